@@ -1,0 +1,1 @@
+"""wloadctl runs nightly ETL from XML plans, unattended."""

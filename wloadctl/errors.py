@@ -1,0 +1,27 @@
+"""Errors that are a user's to mend. They are printed as they are, never with a traceback."""
+
+from collections.abc import Iterable
+
+
+class Refusal(Exception):
+    """A bad plan, configuration or argument, or a request that makes no sense now. Nothing was changed."""
+
+    exit_code = 2
+
+
+class NotFound(Refusal):
+    """No such plan, run, node, attempt or variable."""
+
+
+class Unavailable(Refusal):
+    """The daemon is needed and not running, is already running, or cannot store anything at present."""
+
+    exit_code = 3
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """'; did you mean X?' for the known word nearest to a mistyped one, or nothing if none is near."""
+    from difflib import get_close_matches  # every command imports this module, and few get here
+
+    nearest = get_close_matches(word[:100], list(known), n=1)
+    return f"; did you mean {nearest[0]}?" if nearest else ""
