@@ -1,0 +1,69 @@
+"""What an expression may ask of the world, and a record of what it will ask."""
+
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Protocol
+
+
+@dataclass(frozen=True, slots=True)
+class JobFacts:
+    state: str
+    exit_code: int | None
+    outcome: str | None
+    message: str
+
+
+class Scope(Protocol):
+    def variable(self, name: str, /) -> str:
+        """Raises ExprError if it is not set."""
+
+    def now(self, resolution: int, /) -> datetime:
+        """The time in the plan's zone. The caller looks at no unit finer than `resolution` seconds."""
+
+    def job(self, name: str, /) -> JobFacts: ...
+
+    def is_working_day(self, day: date, calendar: str | None, /) -> bool:
+        """None stands for the plan's calendar."""
+
+    def secret(self, name: str, /) -> str: ...
+
+    def attempt(self) -> int:
+        """The attempt's number, counted from 1."""
+
+
+@dataclass(frozen=True, slots=True)
+class Uses:
+    """What a text reads. Jobs and calendars whose names are computed cannot be known, and are left out."""
+
+    variables: frozenset[str] = frozenset()
+    functions: frozenset[str] = frozenset()
+    jobs: frozenset[str] = frozenset()
+    calendars: frozenset[str] = frozenset()
+
+    def __or__(self, other: "Uses") -> "Uses":
+        # Reusing an operand lets the many commands of a large plan share a few of these.
+        if self._covers(other):
+            return self
+        if other._covers(self):
+            return other
+        return Uses(
+            _union(self.variables, other.variables),
+            _union(self.functions, other.functions),
+            _union(self.jobs, other.jobs),
+            _union(self.calendars, other.calendars),
+        )
+
+    def _covers(self, other: "Uses") -> bool:
+        return (
+            self.variables >= other.variables
+            and self.functions >= other.functions
+            and self.jobs >= other.jobs
+            and self.calendars >= other.calendars
+        )
+
+
+def _union(first: frozenset[str], second: frozenset[str]) -> frozenset[str]:
+    return first | second if first and second else first or second
+
+
+NO_USES = Uses()
