@@ -104,8 +104,10 @@ class Command:
             if insertion.is_split or is_secret(insertion.term):
                 return ""
             text += insertion.texts(scope)[0] + following
+        if home:
+            return home + text if text.startswith("/") else ""
         # A ~ or $HOME that was quoted, or came in a value, must not be taken for the shell's.
-        return "" if not home and text.startswith(("~", "$")) else home + text
+        return "" if text.startswith(("~", "$")) else text
 
     @property
     def _pieces(self) -> tuple[str | _Insertion, ...]:
