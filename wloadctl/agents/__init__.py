@@ -1,0 +1,1 @@
+"""Start, watch, read and stop one attempt somewhere: on this host, over SSH, or through Slurm."""

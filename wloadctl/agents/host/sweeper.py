@@ -1,0 +1,145 @@
+"""Finds all processes of some attempts, signals those being stopped, and says when none is left.
+
+A process is an attempt's if it is in the wrapper's session, carries the attempt's marker in its environment, has the
+attempt's log for its output, or descends from one that does. Once found it stays known, whatever it sheds later.
+One scan of /proc serves every sweep in progress.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import signal
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from .processes import Identity, Process, all_living, send, traces
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+_SHORTEST_PAUSE = 0.005
+_LONGEST_PAUSE = 1.0
+_WRAPPER_GRACE = 2.0  # the wrapper outlasts the others by this much, to write down how the command ended
+
+
+@dataclass(eq=False)
+class Sweep:
+    wrapper: Identity
+    paths: tuple[str, ...]  # the record and the log
+    owns_session: bool  # false if the wrapper went unobserved: its pid may have named a stranger's session since
+    finished: Callable[[], None]
+    kill_at: float | None = None  # on the loop's clock; None only waits
+    signalled: bool = False
+    known: set[Identity] = field(default_factory=set)
+    empty_scans: int = 0
+
+
+class _Scan:
+    def __init__(self, since: int, earlier: dict[Identity, frozenset[str]]) -> None:
+        self.processes: dict[Identity, Process] = {}
+        self.traces: dict[Identity, frozenset[str]] = {}
+        self._children: dict[int, list[Process]] = defaultdict(list)
+        self._sessions: dict[int, list[Process]] = defaultdict(list)
+        self._traced: dict[str, list[Process]] = defaultdict(list)
+        own_pid = os.getpid()
+        for process in all_living():
+            identity = process.identity
+            if identity.started < since or identity.pid == own_pid:
+                continue
+            self.processes[identity] = process
+            self.traces[identity] = earlier.get(identity) or traces(identity.pid)
+            self._children[process.parent].append(process)
+            self._sessions[process.session].append(process)
+            for path in self.traces[identity]:
+                self._traced[path].append(process)
+
+    def members(self, sweep: Sweep) -> list[Process]:
+        wrapper = sweep.wrapper
+        pending = [self.processes[identity] for identity in (wrapper, *sweep.known) if identity in self.processes]
+        pending += [p for path in sweep.paths for p in self._traced[path] if p.identity.started >= wrapper.started]
+        if sweep.owns_session or any(process.session == wrapper.pid for process in pending):
+            pending += self._sessions[wrapper.pid]
+        found = {}
+        while pending:
+            process = pending.pop()
+            if process.identity not in found:
+                found[process.identity] = process
+                pending += self._children[process.identity.pid]
+        # Oldest first, so that a script is signalled before its child is, and does not go on to its next line.
+        return sorted(found.values(), key=lambda process: (process.identity.started, process.identity.pid))
+
+
+class Sweeper:
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._sweeps: set[Sweep] = set()
+        self._traces: dict[Identity, frozenset[str]] = {}
+        self._timer: asyncio.TimerHandle | None = None
+        self._pause = _SHORTEST_PAUSE
+
+    def add(self, sweep: Sweep) -> None:
+        """Takes up a sweep, or takes note that its time to kill has changed."""
+        self._sweeps.add(sweep)
+        self._pause = _SHORTEST_PAUSE
+        if self._timer:
+            self._timer.cancel()
+        self._timer = self._loop.call_later(0, self._turn)
+
+    def discard(self, sweep: Sweep) -> None:
+        self._sweeps.discard(sweep)
+
+    def close(self) -> None:
+        self._sweeps.clear()
+        if self._timer:
+            self._timer.cancel()
+
+    def _turn(self) -> None:
+        began, self._timer = self._loop.time(), None
+        if self._sweeps:
+            with suppress(OSError):  # a scan that fails proves nothing, and the next may work
+                self._sweep_all(began)
+        if not self._sweeps:
+            self._traces = {}
+        elif self._timer is None:
+            now = self._loop.time()
+            kills = [sweep.kill_at - now for sweep in self._sweeps if sweep.kill_at and sweep.kill_at > began]
+            # On a crowded host, scanning must leave the loop most of its time.
+            self._timer = self._loop.call_later(max(min([self._pause, *kills]), 2 * (now - began)), self._turn)
+            self._pause = min(1.5 * self._pause, _LONGEST_PAUSE)
+
+    def _sweep_all(self, now: float) -> None:
+        scan = _Scan(min(sweep.wrapper.started for sweep in self._sweeps), self._traces)
+        self._traces = scan.traces
+        for sweep in list(self._sweeps):
+            members = scan.members(sweep)
+            _signal(sweep, members, now)
+            known = {process.identity for process in members}
+            if known != sweep.known and (sweep.kill_at or not known):
+                self._pause = min(self._pause, 10 * _SHORTEST_PAUSE if known else _SHORTEST_PAUSE)
+            sweep.known = known
+            sweep.owns_session = any(process.session == sweep.wrapper.pid for process in members)
+            # One scan can miss a process that forks and exits while it is under way.
+            sweep.empty_scans = 0 if members else sweep.empty_scans + 1
+            if sweep.empty_scans == 2:
+                self._sweeps.discard(sweep)
+                self._loop.call_soon(sweep.finished)
+
+
+def _signal(sweep: Sweep, members: list[Process], now: float) -> None:
+    if sweep.kill_at is None:
+        return
+    first_round = not sweep.signalled
+    job_pids = {process.identity.pid for process in members} - {sweep.wrapper.pid}
+    for process in members:
+        if process.identity == sweep.wrapper:
+            send(process.identity, signal.SIGKILL if now >= sweep.kill_at + _WRAPPER_GRACE else signal.SIGCONT)
+            continue
+        if now >= sweep.kill_at and not first_round:
+            send(process.identity, signal.SIGKILL)
+        # What a signalled process starts afterwards is its cleaning up, and has the rest of the grace.
+        elif first_round or (process.identity not in sweep.known and process.parent not in job_pids):
+            send(process.identity, signal.SIGTERM, signal.SIGCONT)
+        sweep.signalled = True
