@@ -1,0 +1,61 @@
+import asyncio
+import inspect
+
+import pytest
+
+from tests.agents.rig import Rig
+from tests.servers.slurm import slurm
+from tests.servers.sshd import sshd
+from wloadctl.agents.local import LocalAgent
+from wloadctl.agents.slurm import SlurmAgent
+from wloadctl.agents.ssh import SshAgent
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """Runs a coroutine test with its rig connected. An exception that only the event loop saw fails it too."""
+    if not inspect.iscoroutinefunction(pyfuncitem.obj):
+        return None
+    arguments = {name: pyfuncitem.funcargs[name] for name in inspect.signature(pyfuncitem.obj).parameters}
+    unhandled = []
+
+    async def run(rig):
+        asyncio.get_running_loop().set_exception_handler(lambda _, context: unhandled.append(context))
+        try:
+            await rig.connect()
+            await pyfuncitem.obj(**arguments)
+        finally:
+            await rig.close()
+
+    asyncio.run(run(arguments["rig"]))
+    assert not unhandled
+    return True
+
+
+@pytest.fixture(scope="module")
+def host():
+    with sshd() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with slurm() as server:
+        yield server
+
+
+@pytest.fixture
+def local_rig(tmp_path):
+    return Rig(tmp_path, lambda jobs, listener: LocalAgent("here", jobs, listener))
+
+
+@pytest.fixture
+def ssh_rig(tmp_path, host):
+    return Rig(tmp_path, lambda jobs, listener: SshAgent("far", jobs, listener, host.host, host.options))
+
+
+@pytest.fixture
+def slurm_rig(tmp_path, cluster, monkeypatch):
+    for name, value in {**cluster.environment, "HOME": str(tmp_path)}.items():
+        monkeypatch.setenv(name, value)
+    return Rig(tmp_path, lambda jobs, listener: SlurmAgent("cluster", jobs, listener, cluster.partition, [], None))

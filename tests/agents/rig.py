@@ -1,0 +1,115 @@
+"""An agent of any kind with a listener, a folder to work in, and ways to wait for what it reports."""
+
+import asyncio
+import os
+import time
+import uuid
+from collections import defaultdict
+from pathlib import Path
+
+from tests.servers.processes import end_family, inherited, living
+from wloadctl.agents.interface import Launch, Presence, log_path
+
+# Says that it has begun, then runs until the file `go` exists.
+BLOCK = "echo began >> trace; until [ -e go ]; do sleep 0.05; done"
+
+
+async def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still not true after {seconds} s"
+        await asyncio.sleep(0.01)
+    return value
+
+
+def alive(pid):
+    return int(pid) in living()
+
+
+def parent(pid):
+    return living()[int(pid)]
+
+
+class Rig:
+    def __init__(self, root: Path, make):
+        self.make = make  # of the jobs folder and a listener
+        self.jobs, self.work = root / "jobs", root / "work"
+        self.work.mkdir()
+        self.folder = uuid.uuid4().hex  # servers are shared between tests, and remember keys
+        self.key = f"{self.folder}/job.1"
+        self.agent = self.origin = self.trouble = None
+        self.sightings, self.results = defaultdict(list), {}
+
+    def attempt_seen(self, key, presence, detail):
+        self.sightings[key].append((presence, detail))
+
+    def attempt_ended(self, key, result):
+        self.results[key] = result
+
+    def agent_up(self, name, origin):
+        self.origin, self.trouble = origin, None
+
+    def agent_down(self, name, reason):
+        self.trouble = reason
+
+    async def connect(self):
+        """Stands for a new daemon: a new agent that has heard nothing yet."""
+        await self.disconnect()
+        self.sightings.clear()
+        self.results.clear()
+        self.origin = self.trouble = None
+        self.agent = self.make(self.jobs, self)
+        self.agent.connect()
+        await until(lambda: self.origin or self.trouble)
+
+    async def disconnect(self):
+        if self.agent:
+            await self.agent.close()
+            self.agent = None
+            await asyncio.sleep(0)
+
+    async def close(self):
+        await self.disconnect()
+        end_family(lambda pid: inherited(pid, f"RIG={self.folder}"))
+
+    def launch(self, command, key=None, env=(), **fields):
+        fields.setdefault("workdir", str(self.work))
+        return Launch(key or self.key, command, {"RIG": self.folder, **dict(env)}, str(self.work), **fields)
+
+    def start(self, command, **fields):
+        self.agent.start(self.launch(command, **fields))
+
+    async def begin(self, command=BLOCK, **fields):
+        self.start(command, **fields)
+        return await until(self.trace)
+
+    async def run(self, command, **fields):
+        self.start(command, **fields)
+        return await self.end(fields.get("key"))
+
+    async def end(self, key=None):
+        result = await until(lambda: self.results.get(key or self.key))
+        return result.ending, result.exit_code
+
+    async def seen(self, presence: Presence):
+        """Waits until that is the latest presence, and returns its detail."""
+        await until(lambda: self.sightings[self.key] and self.sightings[self.key][-1][0] is presence)
+        return self.sightings[self.key][-1][1]
+
+    def adopt(self, origin=None):
+        self.agent.adopt(self.key, origin or self.origin)
+
+    def go(self):
+        (self.work / "go").touch()
+
+    def write(self, name, text, mode=0o644):
+        (self.work / name).write_text(text)
+        os.chmod(self.work / name, mode)
+
+    def trace(self):
+        path = self.work / "trace"
+        return path.read_text().splitlines() if path.exists() else []
+
+    def log(self, key=None):
+        path = log_path(self.jobs, key or self.key)
+        return path.read_bytes() if path.exists() else b""

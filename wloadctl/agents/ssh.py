@@ -1,0 +1,192 @@
+"""Runs attempts on another host, by driving the same supervisor there that the local agent uses here.
+
+The agent holds what is wanted of each attempt, and says all of it again on every new stream. So a broken link
+loses nothing, and the claim on the host makes the repetition harmless.
+"""
+
+import asyncio
+import base64
+import itertools
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from wloadctl.agents.host.messages import pack_launch
+from wloadctl.agents.interface import Ending, Glob, Launch, Listener, Presence, Result, log_path
+from wloadctl.agents.link import Link
+
+_LOOK_PATIENCE = 20.0
+_REFETCH_PAUSE = 2.0
+
+
+@dataclass(slots=True)
+class _Wanted:
+    launch: Launch | None = None
+    origin: str | None = None  # where it may have been started; None while no host has heard of it
+    grace: float | None = None
+    forgotten: bool = False
+    refetch: asyncio.TimerHandle | None = None  # set while a piece of the log is missing here
+
+
+class SshAgent:
+    def __init__(self, name: str, jobs: Path, listener: Listener, host: str, options: Sequence[str]) -> None:
+        self._name, self._jobs, self._listener = name, jobs, listener
+        self._loop = asyncio.get_running_loop()
+        self._link = Link(host, options, self._received, self._broken)
+        self._origin: str | None = None  # set while the link is up
+        self._trouble: str | None = None  # set while it is known to be down
+        self._wanted: dict[str, _Wanted] = {}
+        self._looks: dict[int, asyncio.Future[list[float | None] | None]] = {}
+        self._look_numbers = itertools.count()
+
+    def connect(self) -> None:
+        self._link.open()
+        if self._origin is not None:
+            self._loop.call_soon(self._listener.agent_up, self._name, self._origin)
+        elif self._trouble is not None:
+            self._loop.call_soon(self._listener.agent_down, self._name, self._trouble)
+
+    def start(self, launch: Launch) -> None:
+        wanted = self._want(launch.key)
+        wanted.launch = launch
+        self._ask(launch.key, wanted)
+
+    def adopt(self, key: str, origin: str) -> None:
+        wanted = self._want(key)
+        wanted.origin, wanted.forgotten = origin, False
+        self._ask(key, wanted)
+
+    def stop(self, key: str, grace: float) -> None:
+        wanted = self._want(key)
+        wanted.grace = grace
+        self._ask(key, wanted)
+
+    def forget(self, key: str) -> None:
+        wanted = self._want(key)
+        wanted.launch, wanted.forgotten = None, True
+        self._ask(key, wanted)
+
+    async def look(self, globs: Sequence[Glob]) -> list[float | None]:
+        ages = None
+        if self._origin is not None:
+            number = next(self._look_numbers)
+            self._looks[number] = self._loop.create_future()
+            self._link.send("look", number=number, globs=[(glob.pattern, glob.workdir) for glob in globs])
+            try:
+                with suppress(TimeoutError):
+                    ages = await asyncio.wait_for(self._looks[number], _LOOK_PATIENCE)
+            finally:
+                del self._looks[number]
+        return ages or [None] * len(globs)
+
+    async def close(self) -> None:
+        self._wanted.clear()
+        self._origin = None
+        self._abandon_looks()
+        await self._link.close()
+
+    def _want(self, key: str) -> _Wanted:
+        return self._wanted.setdefault(key, _Wanted())
+
+    def _ask(self, key: str, wanted: _Wanted) -> None:
+        self._link.open()
+        if wanted.refetch:
+            wanted.refetch.cancel()
+            wanted.refetch = None
+        if self._origin is None:
+            if self._trouble is not None and not wanted.forgotten:
+                self._loop.call_soon(self._listener.attempt_seen, key, Presence.UNREACHABLE, self._trouble)
+            return
+        if wanted.grace is not None or not wanted.forgotten:
+            launch = pack_launch(wanted.launch) if wanted.launch and wanted.grace is None else None
+            offset = self._log_size(key)
+            self._link.send("follow", key=key, launch=launch, origin=wanted.origin, grace=wanted.grace, offset=offset)
+            if wanted.origin is None:
+                wanted.origin = self._origin
+        if wanted.forgotten:
+            self._link.send("forget", key=key)
+
+    def _broken(self, reason: str) -> None:
+        first, changed = self._trouble is None, self._trouble != reason
+        self._origin, self._trouble = None, reason
+        self._abandon_looks()
+        if changed:
+            self._loop.call_soon(self._listener.agent_down, self._name, reason)
+        if first:
+            for key, wanted in self._wanted.items():
+                self._ask(key, wanted)
+
+    def _abandon_looks(self) -> None:
+        for look in self._looks.values():
+            if not look.done():
+                look.set_result(None)
+
+    def _received(self, message: dict[str, Any]) -> None:
+        if message["kind"] == "hello":
+            self._greet(message["origin"])
+        elif message["kind"] == "looked":
+            if (look := self._looks.get(message["number"])) and not look.done():
+                look.set_result(message["ages"])
+        elif wanted := self._wanted.get(message.get("key", "")):
+            if not wanted.forgotten:
+                self._take_news(message["key"], wanted, message)
+            elif message["kind"] == "forgotten":
+                del self._wanted[message["key"]]
+
+    def _greet(self, origin: str) -> None:
+        was_down = self._trouble is not None
+        self._origin, self._trouble = origin, None
+        self._loop.call_soon(self._listener.agent_up, self._name, origin)
+        for key, wanted in self._wanted.items():
+            if was_down and wanted.origin is None:
+                wanted.origin = origin  # it was called unreachable, and an adoption is always answered
+            self._ask(key, wanted)
+
+    def _take_news(self, key: str, wanted: _Wanted, message: dict[str, Any]) -> None:
+        if message["kind"] == "seen":
+            presence = Presence(message["presence"])
+            if presence is Presence.UNSTARTED:
+                if wanted.launch or wanted.grace is not None:
+                    return  # overtaken by a later call
+                del self._wanted[key]
+            self._loop.call_soon(self._listener.attempt_seen, key, presence, message["detail"])
+        elif not wanted.refetch:
+            try:
+                whole = self._keep_log(key, message)
+            except OSError:
+                whole = False
+            if not whole:
+                wanted.refetch = self._loop.call_later(_REFETCH_PAUSE, self._refetch, key, wanted)
+            elif message["kind"] == "ended":
+                del self._wanted[key]
+                result = Result(Ending(message["ending"]), message["exit_code"], message["age"])
+                self._loop.call_soon(self._listener.attempt_ended, key, result)
+
+    def _refetch(self, key: str, wanted: _Wanted) -> None:
+        if self._wanted.get(key) is wanted:
+            self._ask(key, wanted)
+
+    def _keep_log(self, key: str, message: dict[str, Any]) -> bool:
+        """Applies a message to the copy of the log. False if something before it is missing."""
+        path = log_path(self._jobs, key)
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
+        try:
+            size = os.fstat(descriptor).st_size
+            if message["kind"] == "truncated":
+                os.ftruncate(descriptor, 0)
+            elif message["kind"] == "log":
+                chunk = base64.b64decode(message["data"])
+                return bool(message["offset"] <= size and os.pwrite(descriptor, chunk, message["offset"]) == len(chunk))
+            return bool(size >= message.get("size", 0))
+        finally:
+            os.close(descriptor)
+
+    def _log_size(self, key: str) -> int:
+        try:
+            return log_path(self._jobs, key).stat().st_size
+        except OSError:
+            return 0
