@@ -47,9 +47,10 @@ class Link:
         self._input: asyncio.StreamWriter | None = None
         self._pings = 0  # sent since anything was heard
         self._complaint = ""
+        self._closed = False
 
     def open(self) -> None:
-        if self._task is None:
+        if self._task is None and not self._closed:
             self._task = asyncio.create_task(self._keep_open())
 
     def send(self, kind: str, **fields: object) -> None:
@@ -57,10 +58,10 @@ class Link:
             self._input.write(encode(kind, **fields))
 
     async def close(self) -> None:
-        if task := self._task:
-            self._task = None
-            task.cancel()
-            await asyncio.wait([task])
+        self._closed = True
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
 
     async def _keep_open(self) -> None:
         loop, pause = asyncio.get_running_loop(), _SHORTEST_PAUSE
@@ -68,7 +69,7 @@ class Link:
             began = loop.time()
             try:
                 reason = await self._run_ssh()
-            except (OSError, ValueError) as error:
+            except (OSError, ValueError, RuntimeError) as error:
                 reason = f"ssh cannot be run: {error}"
             loop.call_soon(self._broken, reason)
             if loop.time() - began > _LONGEST_PAUSE:

@@ -16,6 +16,7 @@ from .processes import Identity, read_bytes
 
 RECORD = ".record"
 LOG = ".log"
+TORN = "?"  # ends a line that was cut short, so that what is left of `exited 143` is never read as `exited 1`
 _OWN_ENDINGS = ("exited", "before_failed", "after_failed", "unstartable")
 
 
@@ -66,7 +67,7 @@ def append_line(path: str, line: str) -> None:
     try:
         size = os.fstat(descriptor).st_size
         unfinished = size and os.pread(descriptor, 1, size - 1) != b"\n"
-        os.write(descriptor, os.fsencode(f"\n{line}\n" if unfinished else f"{line}\n"))
+        os.write(descriptor, os.fsencode(f"{TORN}\n{line}\n" if unfinished else f"{line}\n"))
     finally:
         os.close(descriptor)
 

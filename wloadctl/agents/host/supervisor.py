@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 
     from wloadctl.agents.interface import Launch
 
-_LONGEST_PAUSE = 5.0
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
+_PATIENCE = 1.0  # trouble with a record that passes sooner than this is not worth telling
 
 
 @dataclass(eq=False)
@@ -44,7 +45,7 @@ class _Attempt:
     sweep: Sweep | None = None
     swept: bool = False
     timer: asyncio.TimerHandle | None = None
-    pause: float = 0.05
+    pause: float = _SHORTEST_PAUSE
 
 
 class Supervisor:
@@ -116,11 +117,13 @@ class Supervisor:
         try:
             self._advance(attempt)
         except OSError as error:
-            if attempt.presence is None:
+            if attempt.presence is None or attempt.pause > _PATIENCE:
                 self._tell(attempt, "unreachable", f"its record cannot be used: {error.strerror}")
             self._step_later(attempt)
 
     def _step_later(self, attempt: _Attempt) -> None:
+        if attempt.timer:
+            attempt.timer.cancel()
         attempt.timer = self._loop.call_later(attempt.pause, self._step, attempt)
         attempt.pause = min(2 * attempt.pause, _LONGEST_PAUSE)
 
@@ -178,7 +181,8 @@ class Supervisor:
             attempt.watched = True
             self._watcher.watch_child(pid, partial(self._child_ended, attempt))
             if attempt.presence and attempt.presence[0] == "queued":
-                self._step_later(attempt)  # it counts as running once this wrapper has lasted
+                # It counts as running once this wrapper has lasted a moment.
+                attempt.timer = self._loop.call_later(_SHORTEST_PAUSE, self._step, attempt)
             else:
                 self._tell(attempt, "running")
 

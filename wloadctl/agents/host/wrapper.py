@@ -7,10 +7,11 @@ import re
 import shlex
 import shutil
 import signal
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from .folders import expand_home, working_folder
-from .processes import MARKER
+from .processes import MARKER, living
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -25,9 +26,11 @@ _SURVIVE = "trap : HUP INT QUIT PIPE ALRM TERM USR1 USR2"
 
 # Takes the boot id, the working folder and the command's words. It uses builtins alone, so the command is its only
 # fork. `command eval` fails only if that fork does; nothing has run then, and `again` gives the claim back.
-# It exits 0 if it ran the attempt.
+# It exits 0 if it ran the attempt. A shell reads a byte at a time, so looking up its own start time would be a
+# seventh of its work: it is told that on its standard input, and looks only if we die before telling it.
 _WRAPPER = f"""{_SURVIVE}
-read -r {"_ " * 21}_wl_started _ </proc/self/stat || exit 1
+read -r _wl_started || read -r {"_ " * 21}_wl_started _ </proc/self/stat || exit 1
+exec </dev/null
 _wl_claim="start $$ $_wl_started $1" _wl_owner= _wl_code=
 echo "$_wl_claim" 2>&- >>{_RECORD} || exit 1
 while read -r _wl_line; do
@@ -57,19 +60,27 @@ def spawn_wrapper(launch: Launch, host_env: Mapping[str, str], boot: str, record
         words = [_SHELL, "-c", _steps(launch, command, log)]
     else:
         words = command.split() if _PLAIN_COMMAND.fullmatch(command) else [_SHELL, "-c", command]
-    return os.posix_spawn(
-        _SHELL,
-        ["sh", "-c", _WRAPPER, "sh", boot, folder, *words],
-        env,
-        file_actions=[
-            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+    return _spawn(["sh", "-c", _WRAPPER, "sh", boot, folder, *words], env, log)
+
+
+def _spawn(arguments: list[str], env: Mapping[str, str], log: str) -> int:
+    reading, writing = os.pipe()
+    try:
+        actions: list[tuple[object, ...]] = [
+            (os.POSIX_SPAWN_DUP2, reading, 0),
             (os.POSIX_SPAWN_OPEN, 1, log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600),
             (os.POSIX_SPAWN_DUP2, 1, 2),
-        ],
-        setsid=True,
-        setsigmask=(),
-        setsigdef=_CATCHABLE,
-    )
+        ]
+        pid = os.posix_spawn(
+            _SHELL, arguments, env, file_actions=actions, setsid=True, setsigmask=(), setsigdef=_CATCHABLE
+        )
+        with suppress(OSError):
+            if process := living(pid):
+                os.write(writing, b"%d\n" % process.identity.started)
+        return pid
+    finally:
+        os.close(reading)
+        os.close(writing)
 
 
 def _interpreter(script: str, folder: str, env: Mapping[str, str]) -> str:

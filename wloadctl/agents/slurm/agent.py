@@ -122,7 +122,10 @@ class SlurmAgent:
                     await self._called.wait()
             pause = _SHORTEST_PAUSE if self._called.is_set() else min(1.25 * pause, _LONGEST_PAUSE)
             self._called.clear()
-            await self._poll()
+            try:
+                await self._poll()
+            except RuntimeError as error:  # no thread could be started
+                self._tell_health(str(error), self._answer_owed)
             await asyncio.sleep(_SHORTEST_PAUSE)  # however often we are called, the controller is not flooded
 
     async def _poll(self) -> None:
@@ -214,7 +217,8 @@ class SlurmAgent:
         files = attempt.files
         submission, claim = files.submission(), files.claim()
         result = submission.result or (claim.result if claim else None)
-        if attempt.forgotten and (result or attempt.grace is None):
+        foreign = not submission.tries and attempt.origin not in (None, self._origin)
+        if attempt.forgotten and (result or foreign or attempt.grace is None):
             if not claim and submission.tries:
                 files.withhold()
             files.drop_log()
@@ -222,10 +226,9 @@ class SlurmAgent:
         elif result:
             files.copy_log()
             found.news[attempt] = result
-        elif not submission.tries and attempt.origin not in (None, self._origin):
+        elif foreign:
             reason = f"it was not submitted through {self._shared}, and this agent sees no other folder"
             found.news[attempt] = Presence.UNREACHABLE, reason
-            attempt.grace = None if attempt.forgotten else attempt.grace
         else:
             if attempt.grace is not None and attempt.grace != submission.grace:
                 files.note_stop(attempt.grace)
@@ -240,6 +243,8 @@ class SlurmAgent:
                 news = self._examine(attempt, submission, jobs, attempt in submitting, found)
                 if not attempt.forgotten:
                     attempt.files.copy_log()
+                elif isinstance(news, Result):
+                    attempt.files.drop_log()
             except (OSError, ValueError, IndexError) as error:
                 news = Presence.UNREACHABLE, f"its files cannot be used: {error}"
             found.news[attempt] = news

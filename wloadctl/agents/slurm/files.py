@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wloadctl.agents.host.batch import CLAIM, SUBMISSION, claim
-from wloadctl.agents.host.record import age_of, append_line
+from wloadctl.agents.host.record import TORN, age_of, append_line
 from wloadctl.agents.interface import Ending, Result, log_path
 
 _WITHHELD = "withheld"
@@ -134,7 +134,8 @@ def _lock(descriptor: int, kind: int) -> bool:
 
 def _words(content: bytes) -> list[list[str]]:
     """Each whole line, split."""
-    return [words for line in content.decode("ascii", "replace").split("\n")[:-1] if (words := line.split())]
+    lines = content.decode("ascii", "replace").split("\n")[:-1]
+    return [line.split() for line in lines if line.strip() and not line.endswith(TORN)]
 
 
 def _result(words: list[str], path: str) -> Result:
