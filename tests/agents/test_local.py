@@ -1,0 +1,256 @@
+import os
+import random
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pytest
+
+from tests.agents.rig import BLOCK, alive, until
+from tests.servers import require
+from wloadctl.agents.host.origin import Origin
+from wloadctl.agents.host.processes import living
+from wloadctl.agents.interface import Ending, Presence
+
+DRIVER = [sys.executable, str(Path(__file__).with_name("driver.py"))]
+
+
+@pytest.fixture
+def rig(local_rig):
+    return local_rig
+
+
+@pytest.fixture
+def small_disk(rig):
+    rig.jobs.mkdir()
+    mount = subprocess.run(["mount", "-t", "tmpfs", "-o", "size=256k", "small", rig.jobs], capture_output=True)
+    require(mount.returncode == 0, "needs the right to mount a file system, as root has")
+    yield rig.jobs
+    subprocess.run(["umount", "--lazy", rig.jobs], check=True)
+
+
+def fill(disk):
+    with suppress(OSError):
+        (disk / "filler").write_bytes(bytes(1 << 20))
+
+
+@contextmanager
+def descriptor_limit(count):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(count, limits[1]), limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+def write_record(rig, text):
+    (rig.jobs / rig.folder).mkdir(parents=True)
+    (rig.jobs / f"{rig.key}.record").write_text(text)
+
+
+def children():
+    """Zombies too."""
+    pids = set()
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            if int(path.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+                pids.add(path.parent.name)
+    return pids
+
+
+async def test_a_job_gets_the_given_environment_and_the_plans_folder(rig):
+    (rig.work / "sub").mkdir()
+    base = {"PATH": os.environ["PATH"], "HOME": "/nowhere", "A": "base", "B": "base"}
+    await rig.run('echo "$A $B $HOME $PYTEST_CURRENT_TEST$(pwd)"', env={"B": "own"}, base_env=base, workdir="sub")
+    assert rig.log().decode() == f"base own /nowhere {rig.work}/sub\n"
+
+
+async def test_a_job_inherits_no_descriptor_and_no_ignored_or_blocked_signal(rig):
+    reading, writing = os.pipe()
+    os.set_inheritable(writing, True)
+    handler = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR2})
+    try:
+        await rig.connect()
+        await rig.run("ls /proc/$$/fd; grep -E 'Sig(Blk|Ign)' /proc/self/status")
+    finally:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGUSR2})
+        signal.signal(signal.SIGHUP, handler)
+        os.close(reading), os.close(writing)
+    *descriptors, _, blocked, _, ignored = rig.log().decode().split()
+    assert descriptors == ["0", "1", "2"]
+    assert (int(blocked, 16) | int(ignored, 16)) & 0x7FFFFFFF == 0  # the C library keeps the next two for itself
+
+
+async def test_an_ordinary_start_is_silent(rig):
+    assert await rig.run("/bin/echo a  b=c") == (Ending.EXITED, 0)
+    assert (rig.log(), rig.sightings) == (b"a b=c\n", {})
+
+
+@pytest.mark.parametrize(
+    "record, end",
+    [
+        ("start 7 7 old\nexited 3\n", (Ending.EXITED, 3)),
+        ("start 7 7 old\nstart 8 8 old\nexited 0\nstop 10.0\n", (Ending.EXITED, 0)),
+        ("start 7 7 old\nagain\nstart 8 8 old\nafter_failed 4\nexited 1\n", (Ending.AFTER_FAILED, 4)),
+        ("start 7 7 old\nstop 10.0\nexited 143\n", (Ending.STOPPED, 143)),
+        ("start 7 7 old\n", (Ending.LOST, None)),
+        ("start 7 7 old\nexited 1", (Ending.LOST, None)),
+        ("\0\0\0\0", (Ending.LOST, None)),
+    ],
+)
+async def test_records_of_this_format_keep_their_meaning(rig, record, end):
+    write_record(rig, record)
+    assert await rig.run("echo ran >> trace") == end
+    assert rig.trace() == []
+
+
+async def test_no_claim_after_a_reboot_is_lost_and_stays_so(rig):
+    rig.adopt(str(Origin.parse(rig.origin)._replace(boot="earlier")))
+    assert await rig.end() == (Ending.LOST, None)
+    await rig.connect()
+    assert await rig.run("true") == (Ending.LOST, None)
+
+
+async def test_a_standby_on_the_same_host_does_not_take_a_missing_claim_for_proof(rig):
+    await rig.begin()
+    origin, rig.jobs = rig.origin, rig.jobs.with_name("standby")
+    await rig.connect()
+    rig.adopt(origin)
+    assert "another jobs folder" in await rig.seen(Presence.UNREACHABLE)
+
+
+async def test_a_stranger_with_the_wrappers_pid_is_left_alone(rig):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True) as stranger:
+        started = living(stranger.pid).identity.started
+        write_record(rig, f"start {stranger.pid} {started - 1} {Origin.parse(rig.origin).boot}\n")
+        rig.adopt()
+        rig.agent.stop(rig.key, 0)
+        assert await rig.end() == (Ending.LOST, None)
+        assert stranger.poll() is None
+
+
+async def test_a_stop_spares_other_jobs_and_a_reader_of_the_log(rig):
+    await rig.begin()
+    rig.start(BLOCK, key=f"{rig.folder}/other")
+    with (rig.jobs / f"{rig.key}.log").open() as log:
+        reader = subprocess.Popen(["tail", "-f"], stdin=log, stdout=subprocess.DEVNULL)
+    try:
+        rig.agent.stop(rig.key, 0)
+        assert (await rig.end())[0] is Ending.STOPPED
+        assert reader.poll() is None
+    finally:
+        reader.kill(), reader.wait()
+    rig.go()
+    assert await rig.end(f"{rig.folder}/other") == (Ending.EXITED, 0)
+
+
+async def test_a_stop_at_any_moment_of_the_start_needs_no_sigkill(rig):
+    for number in range(30):
+        key = f"{rig.folder}/{number}"
+        rig.start("/bin/sleep 600", key=key)
+        sum(range(number * 3000))
+        rig.agent.stop(key, 5)
+        assert await rig.end(key) in {(Ending.STOPPED, None), (Ending.STOPPED, 143)}
+
+
+async def test_a_job_whose_folder_was_deleted_is_not_run_again(rig):
+    await rig.begin()
+    shutil.rmtree(rig.jobs)
+    rig.go()
+    assert await rig.end() == (Ending.LOST, None)
+    assert rig.trace() == ["began"]
+
+
+async def test_a_full_disk_keeps_neither_a_result_nor_a_stop_out(rig, small_disk):
+    await rig.begin(f"{BLOCK}; exit 6")
+    rig.start("echo began >> trace; sleep 600", key=(other := f"{rig.folder}/other"))
+    await until(lambda: len(rig.trace()) == 2)
+    fill(small_disk)
+    rig.go()
+    rig.agent.stop(other, 1)
+    assert (await rig.end(), await rig.end(other)) == ((Ending.EXITED, 6), (Ending.STOPPED, 143))
+
+
+async def test_a_start_waits_for_room_on_the_disk(rig, small_disk):
+    fill(small_disk)
+    rig.start("echo ran >> trace")
+    assert "no room" in await rig.seen(Presence.QUEUED)
+    assert rig.trace() == []
+    (small_disk / "filler").unlink()
+    assert (await rig.end(), rig.trace()) == ((Ending.EXITED, 0), ["ran"])
+
+
+async def test_a_start_waits_for_a_descriptor(rig):
+    with descriptor_limit(3):
+        rig.start("echo ran >> trace")
+    assert (await rig.end(), rig.trace()) == ((Ending.EXITED, 0), ["ran"])
+
+
+@pytest.mark.parametrize("process_limit", [1, 2], ids=["our fork fails", "the wrapper's fork fails"])
+def test_a_start_waits_for_room_in_the_process_table(process_limit):
+    require(os.getuid() == 0, "needs root, to run as a user who has no other process")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        told = subprocess.check_output([*DRIVER, folder, "1", str(process_limit)], text=True).splitlines()
+        assert "queued" in told and told[-1] == "exited 0"
+        assert Path(folder, "trace").read_text() == "run/0\n"
+
+
+async def test_a_wrapper_that_is_not_told_its_start_time_finds_it(rig, monkeypatch):
+    monkeypatch.setattr("wloadctl.agents.host.wrapper.living", lambda pid: None)
+    (wrapper,) = await rig.begin("echo $PPID >> trace; sleep 600")
+    claim = (rig.jobs / f"{rig.key}.record").read_text().split()
+    assert claim[:3] == ["start", *map(str, living(int(wrapper)).identity)]
+
+
+async def test_jobs_are_watched_without_pidfd(rig, monkeypatch):
+    monkeypatch.delattr(os, "pidfd_open")
+    assert await rig.run("exit 2", key=f"{rig.folder}/own") == (Ending.EXITED, 2)
+    await rig.begin()
+    await rig.connect()
+    rig.adopt()
+    rig.go()
+    assert await rig.end() == (Ending.EXITED, 0)
+
+
+async def test_a_job_that_was_given_up_runs_on_and_leaves_no_zombie(rig):
+    (wrapper,) = await rig.begin("echo $PPID >> trace; until [ -e go ]; do sleep 0.05; done")
+    rig.agent.forget(rig.key)
+    await rig.run("true", key=f"{rig.folder}/other")
+    assert alive(wrapper)
+    rig.go()
+    await until(lambda: wrapper not in children())
+    assert rig.key not in rig.results
+
+
+async def test_two_thousand_jobs_run_and_stop_at_once_and_nothing_leaks(rig):
+    descriptors, processes = len(os.listdir("/proc/self/fd")), children()
+    keys = [f"{rig.folder}/{number}" for number in range(2000)]
+    with descriptor_limit(4096):
+        for key in keys:
+            rig.start("echo >> trace; exec sleep 600", key=key)
+        await until(lambda: len(rig.trace()) == len(keys))
+        for key in keys:
+            rig.agent.stop(key, 60)
+        assert {await rig.end(key) for key in keys} == {(Ending.STOPPED, 143)}
+    await until(lambda: children() <= processes and len(os.listdir("/proc/self/fd")) <= descriptors)
+
+
+def test_killing_the_daemon_at_any_moment_neither_doubles_nor_loses_a_job(tmp_path):
+    command, chance = [*DRIVER, tmp_path, "400"], random.Random(1)
+    for _ in range(25):
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as daemon:
+            starts = (line for line in daemon.stdout if line == "unstarted\n")
+            for _ in range(chance.randrange(1, 12)):
+                next(starts, None)
+            daemon.kill()
+    told = subprocess.check_output(command, text=True).splitlines()
+    assert told.count("exited 0") == 400
+    assert sorted((tmp_path / "trace").read_text().split()) == sorted(f"run/{number}" for number in range(400))
