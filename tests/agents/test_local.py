@@ -8,6 +8,7 @@ import sys
 import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -208,6 +209,14 @@ async def test_a_wrapper_that_is_not_told_its_start_time_finds_it(rig, monkeypat
     (wrapper,) = await rig.begin("echo $PPID >> trace; sleep 600")
     claim = (rig.jobs / f"{rig.key}.record").read_text().split()
     assert claim[:3] == ["start", *map(str, living(int(wrapper)).identity)]
+
+
+async def test_a_job_gets_its_own_session_from_a_python_that_cannot_spawn_one(rig, monkeypatch):
+    monkeypatch.setattr(os, "posix_spawn", Mock(side_effect=NotImplementedError))
+    (wrapper,) = await rig.begin("echo $PPID >> trace; sleep 600")
+    assert os.getsid(int(wrapper)) == int(wrapper)
+    rig.agent.stop(rig.key, 60)
+    assert await rig.end() == (Ending.STOPPED, 143)
 
 
 async def test_jobs_are_watched_without_pidfd(rig, monkeypatch):

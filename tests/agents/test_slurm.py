@@ -68,6 +68,14 @@ async def test_stopping_a_pending_job_takes_it_out_of_the_queue(rig, cluster):
     assert (await rig.end(), queue(rig, cluster)) == ((Ending.STOPPED, None), ["CANCELLED"])
 
 
+async def test_a_pending_job_that_someone_else_cancels_is_unstartable(rig, cluster):
+    await reconfigure(rig, options=["--hold"])
+    rig.start(BLOCK)
+    cluster.run("scancel", *await until(lambda: queue(rig, cluster, "%i")))
+    assert await rig.end() == (Ending.UNSTARTABLE, None)
+    assert b"CANCELLED" in rig.log()
+
+
 async def test_a_refusal_is_unstartable_and_the_log_gives_its_words(rig):
     await reconfigure(rig, partition="nowhere")
     assert await rig.run("true") == (Ending.UNSTARTABLE, None)

@@ -1,4 +1,4 @@
-"""Network namespaces without names: each is held by a process, so none outlives a test run that is killed."""
+"""Network namespaces without names: each lasts only as long as a process is in it."""
 
 import os
 import shutil

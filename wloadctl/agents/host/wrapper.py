@@ -60,7 +60,7 @@ def spawn_wrapper(launch: Launch, host_env: Mapping[str, str], boot: str, record
         words = [_SHELL, "-c", _steps(launch, command, log)]
     else:
         words = command.split() if _PLAIN_COMMAND.fullmatch(command) else [_SHELL, "-c", command]
-    return _spawn(["sh", "-c", _WRAPPER, "sh", boot, folder, *words], env, log)
+    return _spawn(["-c", _WRAPPER, "sh", boot, folder, *words], env, log)
 
 
 def _spawn(arguments: list[str], env: Mapping[str, str], log: str) -> int:
@@ -71,9 +71,14 @@ def _spawn(arguments: list[str], env: Mapping[str, str], log: str) -> int:
             (os.POSIX_SPAWN_OPEN, 1, log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600),
             (os.POSIX_SPAWN_DUP2, 1, 2),
         ]
-        pid = os.posix_spawn(
-            _SHELL, arguments, env, file_actions=actions, setsid=True, setsigmask=(), setsigdef=_CATCHABLE
-        )
+        try:
+            pid = os.posix_spawn(
+                _SHELL, ["sh", *arguments], env, file_actions=actions, setsid=True, setsigmask=(), setsigdef=_CATCHABLE
+            )
+        except NotImplementedError:  # a Python built for old C libraries, as conda's may be
+            pid = os.posix_spawnp(
+                "setsid", ["setsid", _SHELL, *arguments], env, file_actions=actions, setsigmask=(), setsigdef=_CATCHABLE
+            )
         with suppress(OSError):
             if process := living(pid):
                 os.write(writing, b"%d\n" % process.identity.started)
