@@ -19,6 +19,13 @@ class Unavailable(Refusal):
     exit_code = 3
 
 
+class NoDaemon(Unavailable):
+    def __init__(self, message: str = "") -> None:
+        super().__init__(
+            message or "the daemon is not running, and nothing was changed; `wloadctl daemon start` starts it"
+        )
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """'; did you mean X?' for the known word nearest to a mistyped one, or nothing if none is near."""
     from difflib import get_close_matches  # every command imports this module, and few get here

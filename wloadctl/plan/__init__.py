@@ -1,0 +1,1 @@
+"""XML to an immutable, checked tree with inheritance resolved."""

@@ -1,0 +1,56 @@
+"""Kinds of job: the built-in ones, and those that a site defines in its configuration."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from wloadctl.errors import Refusal, suggest
+from wloadctl.expr import parse_command
+from wloadctl.plan import rules
+from wloadctl.plan.attributes import ALIASES, ATTRIBUTES, REFUSED
+from wloadctl.plan.options import OPTIONS
+from wloadctl.plan.setting import JOB_TYPE_DEPTH, Setting, Settings, merge_env, parse
+from wloadctl.plan.tags import TAGS, Kind
+
+_PLACEHOLDER = re.compile(r"(?<!\$)\{(progname|para|exppara)\}")
+
+
+@dataclass(frozen=True)
+class JobType:
+    command: str
+    defaults: Settings
+
+    def command_line(self, settings: Settings) -> str:
+        return _PLACEHOLDER.sub(lambda m: settings[m[1]].text if m[1] in settings else "", self.command).strip()
+
+
+BUILT_IN_TYPES = {name: JobType(tag.command, {}) for name, tag in TAGS.items() if tag.kind is Kind.JOB}
+
+
+def site_job_type(name: str, definition: Mapping[str, str]) -> JobType:
+    if not re.fullmatch(r"[^\W\d][\w.-]*", name) or name != name.lower():
+        raise Refusal("that cannot be a tag; name it in small letters, digits, dots and dashes")
+    if name in (*TAGS, *ATTRIBUTES, *ALIASES, *REFUSED, *OPTIONS, "plan", "var"):
+        raise Refusal(f"<{name}> is already part of the plan language; choose another name")
+    if not definition.get("command"):
+        raise Refusal('it has no command; add command = "program {progname} {para}"')
+    parse_command(definition["command"])
+    defaults: dict[str, Setting] = {}
+    inheritable = [each for each, attribute in ATTRIBUTES.items() if attribute.inherited]
+    for written, text in definition.items():
+        key = ALIASES.get(written, written)
+        if key == "command":
+            continue
+        if key not in inheritable:
+            raise Refusal(f"{key} is not an inherited attribute{suggest(key, inheritable) or '; remove it'}")
+        for entry in text.splitlines() if key == "env" else [text]:
+            try:
+                setting = Setting(
+                    ATTRIBUTES[key], entry, parse(key, Kind.JOB, entry), f"jobtype {name}", JOB_TYPE_DEPTH
+                )
+            except Refusal as problem:
+                raise Refusal(f"{key}: {problem}") from None
+            defaults[key] = merge_env(defaults[key], setting) if key == "env" and key in defaults else setting
+    for _, clash in rules.clashes(defaults):
+        raise Refusal(clash)
+    return JobType(definition["command"], defaults)

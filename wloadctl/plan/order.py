@@ -1,0 +1,63 @@
+"""What each node must wait for: the tree's own order, barriers, handlers and `lean`."""
+
+from collections.abc import Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+from itertools import groupby
+
+from wloadctl.plan.fields import Problems
+from wloadctl.plan.tags import HANDLERS, Kind
+from wloadctl.plan.tree import Node
+
+Needs = tuple[tuple[int, ...], ...]
+
+
+def find_needs(nodes: Sequence[Node], by_name: Mapping[str, Node], problems: Problems) -> Needs:
+    needs: list[tuple[int, ...]] = [()] * len(nodes)
+    for group in nodes:
+        if group.is_group and group.kind is not Kind.PARALLEL:
+            _chain([nodes[child] for child in group.children], needs)
+    leaning = [node for node in nodes if "lean" in node.own]
+    for node in leaning:
+        leans = [by_name[name].position for name in node.own["lean"].parsed.value if name in by_name]
+        needs[node.position] = tuple(dict.fromkeys((*needs[node.position], *leans)))
+    if leaning:
+        try:
+            sorter(nodes, needs).prepare()
+        except CycleError as error:
+            cycle = [nodes[position] for position, _ in groupby(moment // 2 for moment in reversed(error.args[1]))]
+            culprit = next(node for node in cycle if "lean" in node.own)
+            path = " waits for ".join(node.name for node in (cycle if len(cycle) > 1 else cycle * 2))
+            problems.add(culprit.file, culprit.line, f"a cycle, so nothing in it could start: {path}; remove a <lean>")
+    return tuple(needs)
+
+
+def _chain(children: list[Node], needs: list[tuple[int, ...]]) -> None:
+    previous: tuple[int, ...] = ()
+    started: list[int] = []  # async nodes that no barrier has waited for
+    for number, child in enumerate(children):
+        if child.kind in HANDLERS:
+            needs[child.position] = tuple(earlier.position for earlier in children[:number])
+            continue
+        is_async = "async" in child.own and bool(child.own["async"].parsed.value)
+        if child.kind is Kind.WAIT and "lean" not in child.own:
+            needs[child.position] = (*previous, *started)
+            if not is_async:
+                started = []
+        else:
+            needs[child.position] = previous
+        if is_async:
+            started.append(child.position)
+        else:
+            previous = (child.position,)
+
+
+def sorter(nodes: Sequence[Node], needs: Sequence[tuple[int, ...]]) -> TopologicalSorter[int]:
+    """The order of all moments: 2n is the start of the node at position n, and 2n + 1 its end."""
+    graph: TopologicalSorter[int] = TopologicalSorter()
+    for node in nodes:
+        start = 2 * node.position
+        graph.add(start, *(2 * need + 1 for need in needs[node.position]))
+        if node.parent is not None:
+            graph.add(start, 2 * node.parent)
+        graph.add(start + 1, start, *(2 * child + 1 for child in node.children))
+    return graph

@@ -1,0 +1,58 @@
+"""What must be true of a node's attributes together, and of its children. Each rule yields (attribute, problem)."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+from wloadctl.plan.attributes import OUTCOME_LISTS
+from wloadctl.plan.setting import Settings
+from wloadctl.plan.tags import HANDLERS, NEEDS_PROGNAME, Kind
+from wloadctl.plan.tree import Node
+
+_EXCLUSIVE = (("agentid", "hostuser"), ("splitcount", "foreach"))
+_ONLY_WITH = {"cycleinterval": "cyclecount", "cyclebreak": "cyclecount"}
+
+
+def clashes(own: Settings) -> Iterator[tuple[str, str]]:
+    for first, second in _EXCLUSIVE:
+        if first in own and second in own:
+            yield second, f"<{first}> and <{second}> are both set; keep one"
+    lists = [(name, own[name].parsed.value) for name in OUTCOME_LISTS if name in own and own[name].parsed.value]
+    for (first, one), (second, other) in combinations(lists, 2):
+        if shared := one.codes & other.codes:
+            yield second, f"exit code {min(shared)} is in both {first} and {second}; take it out of one"
+
+
+def gaps(tag: str, kind: Kind, parent: Kind | None, given: set[str], command: str) -> Iterator[tuple[str, str]]:
+    """Attributes that are missing, or that mean nothing without something else."""
+    if kind is Kind.JOB and "name" not in given:
+        yield "", f"this <{tag}> has no name; add <name>"
+    if "progname" not in given and ("{progname}" in command if kind is Kind.JOB else kind in NEEDS_PROGNAME):
+        yield "", f"this <{tag}> has no progname; add <progname>"
+    if kind is Kind.MODIVARV and "para" not in given:
+        yield "", "this <modivarv> sets nothing; add <para>varname=NAME,varvalue=VALUE</para>"
+    for name, needed in _ONLY_WITH.items():
+        if name in given and needed not in given:
+            yield name, f"<{name}> has no meaning without <{needed}>; add it (0 is no limit)"
+    if kind is Kind.JOB:
+        for name in ("progname", "para", "exppara"):
+            if name in given and f"{{{name}}}" not in command:
+                yield name, f"the command of <{tag}> has no place for <{name}>; remove it"
+        if "maxparallel" in given and not given & {"splitcount", "foreach"}:
+            yield "maxparallel", "<maxparallel> has no meaning on a single job; move it to a group"
+    unordered = parent in (None, Kind.PARALLEL)
+    if unordered and "async" in given:
+        yield "async", "<async> has meaning only on a child of a serial group; remove it"
+    if unordered and kind is Kind.WAIT and "lean" not in given:
+        yield "", "this <wait> has nothing before it to wait for; move it into a serial group, or give it a <lean>"
+    if kind in HANDLERS and parent is not Kind.TRY:
+        yield "", f"<{tag}> belongs directly inside a <try>; move it there"
+
+
+def misplaced(children: Sequence[Node]) -> Iterator[Node]:
+    """The children of a try that break its order: the body, then one catch, then one finally."""
+    reached = 0
+    for child in children:
+        rank = {Kind.CATCH: 1, Kind.FINALLY: 2}.get(child.kind, 0)
+        if rank < reached or (rank and rank == reached):
+            yield child
+        reached = max(reached, rank)

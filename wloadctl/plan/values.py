@@ -1,0 +1,162 @@
+"""Parsers for the text of attributes. Each raises a Refusal that says what is allowed."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+from wloadctl.errors import Refusal
+from wloadctl.expr import YES_NO, Template, is_variable_name, parse_template
+
+MAX_NAME = 200
+MAX_NUMBER = 1_000_000_000
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def quoted(text: str) -> str:
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def name(text: str) -> str:
+    if not 0 < len(text) <= MAX_NAME:
+        raise Refusal(f"a name has 1 to {MAX_NAME} characters, and this has {len(text)}")
+    if "," in text or "/" in text or not (text.isprintable() or all(unicodedata.category(c) != "Cc" for c in text)):
+        raise Refusal(f"{quoted(text)} holds a comma, slash or control character; take it out")
+    return text
+
+
+def items(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(item for part in text.split(",") if (item := part.strip())))
+
+
+def names(text: str) -> tuple[str, ...]:
+    return tuple(map(name, items(text)))
+
+
+def yes_no(text: str) -> bool:
+    if text.lower() not in YES_NO:
+        raise Refusal(f"{quoted(text)} is neither yes nor no; write Y or N")
+    return YES_NO[text.lower()]
+
+
+def whole_number(least: int, most: int = MAX_NUMBER) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not re.fullmatch(r"[+-]?[0-9]{1,12}", text) or not least <= int(text) <= most:
+            raise Refusal(f"{quoted(text)} is not allowed; write a whole number from {least:,} to {most:,}")
+        return int(text)
+
+    return parse
+
+
+def one_of(*words: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text.lower() not in words:
+            raise Refusal(f"{quoted(text)} is not allowed; write one of {', '.join(words)}")
+        return text.lower()
+
+    return parse
+
+
+def duration(text: str) -> float:
+    match = re.fullmatch(r"([0-9]{1,10}(?:\.[0-9]*)?|\.[0-9]+)\s*([smhd]?)", text.lower())
+    if not match or (seconds := float(match[1]) * _UNITS[match[2]]) > MAX_NUMBER:
+        raise Refusal(f"{quoted(text)} is not a duration; write seconds (30, 0.5) or a number with s, m, h or d (5m)")
+    return seconds
+
+
+@dataclass(frozen=True)
+class TimeLimit:
+    """A time of day, or a duration since the run was due."""
+
+    limit: time | float
+
+    def after(self, due: float, zone: ZoneInfo) -> float:
+        if not isinstance(self.limit, time):
+            return due + self.limit
+        day = datetime.fromtimestamp(due, zone).date()
+        moments = (datetime.combine(day + timedelta(days), self.limit, zone).timestamp() for days in range(3))
+        return next(moment for moment in moments if moment > due)
+
+
+def time_limit(text: str) -> TimeLimit:
+    if ":" not in text:
+        return TimeLimit(duration(text))
+    match = re.fullmatch(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9]))?", text)
+    if not match:
+        raise Refusal(f"{quoted(text)} is not a time of day; write HH:MM from 00:00 to 23:59, or a duration such as 2h")
+    return TimeLimit(time(int(match[1]), int(match[2]), int(match[3] or 0)))
+
+
+@dataclass(frozen=True)
+class OutcomeList:
+    codes: frozenset[int] = frozenset()
+    text: str | None = None
+
+
+def outcome_list(text: str) -> OutcomeList:
+    if text.startswith("[") and text.endswith("]") and len(text) > 2 and "\n" not in text:
+        return OutcomeList(text=text[1:-1])
+    codes: set[int] = set()
+    for part in items(text) or (text,):
+        match = re.fullmatch(r"([0-9]{1,3})(?:\s*-\s*([0-9]{1,3}))?", part)
+        if not match or not int(match[1]) <= int(match[2] or match[1]) <= 255:
+            raise Refusal(
+                f"{quoted(part)} is not a code or a rising range from 0 to 255; write a list such as 0,1-10,16, "
+                "or one [text]"
+            )
+        codes.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+    return OutcomeList(frozenset(codes))
+
+
+@dataclass(frozen=True)
+class HostUser:
+    destination: str  # [user@]host
+    port: int | None
+
+    @property
+    def agent(self) -> str:
+        """The name of the agent that stands for it. No configured agent's name has a colon."""
+        return f"ssh:{self.destination}:{self.port}" if self.port else f"ssh:{self.destination}"
+
+
+def host_user(text: str) -> HostUser:
+    match = re.fullmatch(r"((?:\w[\w.-]*@)?\w[\w.-]*)(?::([0-9]{1,5}))?", text)
+    if not match or not 0 < int(match[2] or 22) < 65536:
+        raise Refusal(f"{quoted(text)} is not a host; write [user@]host[:port], and let ssh's keys do the signing in")
+    return HostUser(match[1], int(match[2]) if match[2] else None)
+
+
+def variable_name(text: str) -> str:
+    if not is_variable_name(text):
+        raise Refusal(f"{quoted(text)} cannot name a variable; use letters, digits and _, starting with a letter")
+    return text
+
+
+Assignments = dict[str, Template]
+
+
+def environment_entry(text: str) -> Assignments:
+    match = re.fullmatch(r"([A-Za-z_][A-Za-z0-9_]*)\s*=\s*(.*)", text, re.DOTALL)
+    if not match:
+        raise Refusal(f"{quoted(text)} sets nothing; write NAME=value, with letters, digits and _ in NAME")
+    return {match[1]: parse_template(match[2])}
+
+
+def variable_change(text: str) -> Assignments:
+    match = re.fullmatch(r"varname\s*=([^,]*),\s*varvalue\s*=\s*(.*)", text, re.DOTALL | re.IGNORECASE)
+    if not match:
+        raise Refusal(f"{quoted(text)} sets nothing; write varname=NAME,varvalue=VALUE")
+    return {variable_name(match[1].strip()): parse_template(match[2])}
+
+
+def arguments(text: str) -> Assignments:
+    """`A=1,B=2`. It is split before any value is put in, so a value's commas stay its own."""
+    given = {}
+    for part in re.split(r",\s*(?=\w+\s*=(?!=))", text):
+        variable, equals, value = part.partition("=")
+        if not equals:
+            raise Refusal(f"{quoted(part)} sets nothing; write NAME=value, with commas between several")
+        given[variable_name(variable.strip())] = parse_template(value.strip())
+    return given

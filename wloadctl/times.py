@@ -1,0 +1,56 @@
+"""Dates and times as users write and read them."""
+
+import re
+from contextlib import suppress
+from datetime import date, datetime, tzinfo
+
+from wloadctl.errors import Refusal
+
+_YEARS = range(1971, 9000)
+
+
+def parse_date(text: str) -> date:
+    with suppress(ValueError):
+        if (
+            re.fullmatch(r"[0-9]{8}|[0-9]{4}-[0-9]{2}-[0-9]{2}", text)
+            and (day := date.fromisoformat(text)).year in _YEARS
+        ):
+            return day
+    raise Refusal(f"{text!r} is not a date; write 2027-01-04 or 20270104")
+
+
+def rundate_of(day: date) -> str:
+    return day.isoformat().replace("-", "")
+
+
+def rundate_at(time: float, zone: tzinfo) -> str:
+    return rundate_of(datetime.fromtimestamp(time, zone).date())
+
+
+def parse_rundate(text: str | None) -> str | None:
+    return None if text is None else rundate_of(parse_date(text))
+
+
+def parse_time(text: str, zone: tzinfo) -> float:
+    with suppress(ValueError):
+        if (moment := datetime.fromisoformat(text)).year in _YEARS:
+            return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
+    raise Refusal(f"{text!r} is not a time; write 2027-01-04T02:30, with an offset such as +01:00 if you wish")
+
+
+def iso(time: float | None, zone: tzinfo) -> str | None:
+    if time is None:
+        return None
+    moment = datetime.fromtimestamp(round(time, 3), zone)
+    return moment.isoformat(timespec="milliseconds" if moment.microsecond else "seconds")
+
+
+def spoken(seconds: float) -> str:
+    """A duration as people say it: 0.5s, 45s, 2m 30s, 1h 05m, 3d 4h."""
+    if seconds < 59.95:
+        return f"{round(seconds, 1):g}s"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes < 60:
+        return f"{minutes}m {rest:02}s" if rest else f"{minutes}m"
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}h {minutes:02}m" if hours < 48 else f"{hours // 24}d {hours % 24}h"
