@@ -1,0 +1,60 @@
+"""What to look at: now, at a time, or when something is announced."""
+
+import heapq
+import itertools
+from collections import OrderedDict
+from collections.abc import Hashable, Iterable
+
+from wloadctl.engine.changes import NodeRef
+
+Subject = NodeRef | int | str  # a node, a run's number or a plan's name
+
+
+class Agenda:
+    def __init__(self) -> None:
+        self._ready: OrderedDict[Subject, None] = OrderedDict()
+        self._timers: dict[Subject, tuple[float, int, Subject]] = {}
+        self._heap: list[tuple[float, int, Subject]] = []  # may hold timers that were since replaced
+        self._sequence = itertools.count()
+        self._listeners: dict[Hashable, dict[Subject, None]] = {}
+        self._topics: dict[Subject, list[Hashable]] = {}
+
+    def add(self, subject: Subject) -> None:
+        self._ready[subject] = None
+
+    def take(self) -> Subject | None:
+        return self._ready.popitem(last=False)[0] if self._ready else None
+
+    def __bool__(self) -> bool:
+        return bool(self._ready)
+
+    def wait(self, subject: Subject, *times: float | None, topics: Iterable[Hashable] = ()) -> None:
+        """The one kind of wait: until the earliest of the times, or an announcement. It replaces any earlier one."""
+        self._timers.pop(subject, None)
+        for topic in self._topics.pop(subject, ()):
+            del self._listeners[topic][subject]
+            if not self._listeners[topic]:
+                del self._listeners[topic]
+        if times and (at := min((time for time in times if time is not None), default=None)) is not None:
+            timer = self._timers[subject] = (at, next(self._sequence), subject)
+            heapq.heappush(self._heap, timer)
+            if len(self._heap) > 2 * len(self._timers) + 64:
+                self._heap = sorted(self._timers.values())
+        for topic in topics:
+            self._topics.setdefault(subject, []).append(topic)
+            self._listeners.setdefault(topic, {})[subject] = None
+
+    def announce(self, topic: Hashable) -> None:
+        for subject in self._listeners.get(topic, ()):
+            self.add(subject)
+
+    def next_time(self) -> float | None:
+        while self._heap and self._timers.get(self._heap[0][2]) is not self._heap[0]:
+            heapq.heappop(self._heap)
+        return self._heap[0][0] if self._heap else None
+
+    def ring(self, now: float) -> None:
+        while (at := self.next_time()) is not None and at <= now:
+            subject = heapq.heappop(self._heap)[2]
+            del self._timers[subject]
+            self.add(subject)

@@ -1,0 +1,71 @@
+"""The whole retry policy: what an attempt's result means, and what follows from it."""
+
+from collections.abc import Collection, Mapping
+from enum import Enum, auto
+from typing import NamedTuple
+
+from wloadctl.engine.states import Outcome
+from wloadctl.plan.attributes import OUTCOME_LISTS
+from wloadctl.plan.values import OutcomeList
+
+_BEST_FIRST = (Outcome.SUCCESS, Outcome.WARNING, Outcome.RESCHEDULE, Outcome.ERROR, Outcome.FATAL)
+OUTCOME_OF_LIST = dict(zip(OUTCOME_LISTS, _BEST_FIRST, strict=True))
+
+Lists = Mapping[Outcome, OutcomeList]  # in order of nearness: where two name one code, the first wins
+
+
+def classify(code: int, lists: Lists, printed: Collection[str]) -> tuple[Outcome, str]:
+    """The outcome of a command that ended by itself, and the facts that decided it."""
+    unlisted = Outcome.SUCCESS if code == 0 else Outcome.ERROR
+    outcome = next((outcome for outcome, listed in lists.items() if code in listed.codes), unlisted)
+    facts = f"exit {code}"
+    for candidate, listed in lists.items():
+        if listed.text is None:
+            continue
+        if candidate is Outcome.SUCCESS:
+            if outcome is Outcome.SUCCESS and listed.text not in printed and not _worse_text(lists, printed):
+                outcome, facts = Outcome.ERROR, f"exit {code} without printing [{listed.text}]"
+        elif listed.text in printed and _BEST_FIRST.index(candidate) > _BEST_FIRST.index(outcome):
+            outcome, facts = candidate, f"exit {code} after printing [{listed.text}]"
+    return outcome, facts
+
+
+def _worse_text(lists: Lists, printed: Collection[str]) -> bool:
+    return any(outcome is not Outcome.SUCCESS and listed.text in printed for outcome, listed in lists.items())
+
+
+class Step(Enum):
+    SUCCEED = auto()
+    WARN = auto()
+    RETRY = auto()
+    RESCHEDULE = auto()
+    GIVE_UP = auto()  # `ignoreerr` decides
+    FAIL = auto()  # whatever `ignoreerr` says
+
+
+class Policy(NamedTuple):
+    maxnum: int
+    maxreschedule: int
+    idempotent: bool
+
+
+def judge(outcome: Outcome, facts: str, errors: int, reschedules: int, policy: Policy) -> tuple[Step, str]:
+    """`errors` and `reschedules` count the attempts before this one."""
+    count = f"attempt {errors + 1}" + (f" of {policy.maxnum}" if policy.maxnum else "")
+    match outcome:
+        case Outcome.SUCCESS:
+            return Step.SUCCEED, f"{facts} on {count}" if errors else facts
+        case Outcome.WARNING:
+            return Step.WARN, f"{facts}, which is in warnningv"
+        case Outcome.KILLED:
+            return Step.FAIL, facts
+        case Outcome.LOST if not policy.idempotent:
+            return Step.FAIL, f"{facts}; it may have done its work, and is not marked idempotent, so it is not retried"
+        case Outcome.FATAL:
+            return Step.GIVE_UP, f"{facts}, which is in failedv"
+        case Outcome.RESCHEDULE | Outcome.PREEMPTED:
+            if 0 < policy.maxreschedule <= reschedules:
+                return Step.GIVE_UP, f"{facts} after {reschedules} reschedules, which is maxreschedule"
+            return Step.RESCHEDULE, f"{facts}: reschedule {reschedules + 1}"
+        case _:
+            return Step.GIVE_UP if 0 < policy.maxnum <= errors + 1 else Step.RETRY, f"{facts} on {count}"

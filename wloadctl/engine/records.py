@@ -1,0 +1,160 @@
+"""What the engine stores. Each field is a column, except those marked as derived. Times are UTC epoch seconds."""
+
+from dataclasses import dataclass, field
+
+from wloadctl.engine.states import ENDED, RUN_ACTIVE, Alert, Awaiting, FireResult, Halt, Outcome, RunState, State
+
+
+@dataclass(slots=True, eq=False)
+class Attempt:
+    run: int
+    node: str
+    number: int
+    command: str  # for people to read: secrets are masked
+    started_at: float
+    key: str | None = None  # its name on its agent; None if it has no process
+    agent: str | None = None
+    origin: str = ""
+    queue: str | None = None
+    slots: int = 0
+    locks: list[str] = field(default_factory=list)
+    queued_at: float | None = None
+    grace: float = 0.0
+    stop: Outcome | None = None  # asked to stop; the outcome if that request is what ends it
+    ended_at: float | None = None
+    exit_code: int | None = None
+    outcome: Outcome | None = None
+    # Derived: after a recovery, whether its agent has spoken of it yet, and whether it said that it never started.
+    heard: bool = True
+    unstarted: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Progress:
+    """Where one node of one run stands. A node that nothing has touched has no row."""
+
+    run: int
+    node: str
+    state: State = State.PENDING
+    reason: str = ""
+    awaiting: Awaiting | None = None
+    waiting_since: float | None = None
+    wake_at: float | None = None  # the end of a delay or a timeout
+    started_at: float | None = None
+    ended_at: float | None = None
+    attempts: int = 0  # the last attempt's number: it only ever grows
+    errors: int = 0
+    reschedules: int = 0
+    exit_code: int | None = None
+    outcome: Outcome | None = None
+    message: str = ""  # for getjretmsg
+    cycle: int = 0  # the pass; 0 until the node has got through its gate
+    between_passes: bool = False
+    warned: bool = False  # an earlier pass ended `warning`, or an operator skipped it
+    held: bool = False
+    released: bool = False  # from `autorun` No
+    verdict: State | None = None  # it ends so when its turn comes, which keeps the order of what follows it
+    halt: Halt | None = None
+    child: int | None = None  # the run of a flow
+    replaced: list[str | None] | None = None  # by a modivarv: the value before its first pass, and before its last
+    # Derived.
+    unmet: int = 0  # needs that have not ended
+    unfinished: int = 0  # children likewise
+
+    @property
+    def ended(self) -> bool:
+        return self.state in ENDED
+
+    @property
+    def shown(self) -> State:
+        if self.verdict:
+            return self.verdict
+        at_rest = self.state in (State.PENDING, State.WAITING, State.RETRYING)
+        return State.HELD if self.held and at_rest else self.state
+
+
+@dataclass(slots=True, eq=False)
+class RunRecord:
+    number: int
+    plan: str
+    source: str  # the digest of the plan's text
+    rundate: str
+    trigger: str  # schedule, manual, file, backfill or flow
+    created_at: float
+    due_at: float
+    state: RunState = RunState.QUEUED
+    reason: str = ""
+    paused: bool = False
+    started_at: float | None = None
+    ended_at: float | None = None
+    given: dict[str, str] = field(default_factory=dict)  # by --var, or by the calling flow
+    variables: dict[str, str] = field(default_factory=dict)
+    storable: dict[str, str | None] = field(default_factory=dict)  # what modivarv may store: the value that we last saw
+    stores: bool = False
+    shape: dict[str, dict[str, str]] = field(default_factory=dict)
+    local: bool = False
+    ignore_errors: bool = False
+    parent: int | None = None
+    parent_node: str | None = None
+    waived: list[str] = field(default_factory=list)  # afterprevious, maxruns
+    troubled: bool = False  # it has raised a `failed` alert, so a pass is worth a `recovered` one
+    late: list[str] = field(default_factory=list)  # nodes whose deadline has passed
+    at_risk: list[str] = field(default_factory=list)  # nodes whose deadline was predicted to pass
+    next_deadline: float | None = None  # keeps a run that ended without passing under watch
+    request_key: str | None = None  # makes a repeated request to trigger harmless
+
+    @property
+    def active(self) -> bool:
+        return self.state in RUN_ACTIVE
+
+    @property
+    def shown(self) -> RunState:
+        return RunState.PAUSED if self.paused and self.active else self.state
+
+
+@dataclass(slots=True, eq=False)
+class Fire:
+    """One due time of one plan."""
+
+    plan: str
+    due_at: float
+    result: FireResult = FireResult.WAITING
+    run: int | None = None
+    reason: str = ""
+    late: bool = False
+
+
+WHOLE_PLAN = ""  # as a key of LoadedPlan.disabled
+
+
+@dataclass(slots=True, eq=False)
+class LoadedPlan:
+    name: str
+    source: str
+    loaded: bool = True  # unloading keeps the row, and so the stored variables
+    versions: list[dict[str, str | float]] = field(default_factory=list)  # source and loaded_at
+    files: dict[str, str] = field(default_factory=dict)  # the hash of each, to tell when it has been edited
+    next_at: float | None = None
+    schedule: list[str] | None = None  # from `load --schedule`
+    anchors: dict[str, float] = field(default_factory=dict)  # when each present schedule was first loaded
+    cursor: float = 0.0  # every due time up to here has its record
+    again_at: float | None = None  # for schedules that count from the end of a run
+    disabled: dict[str, str | None] = field(default_factory=dict)  # by node, with the last run date that it covers
+    variables: dict[str, str] = field(default_factory=dict)
+    # Derived.
+    waiting: list[Fire] = field(default_factory=list)
+
+    def is_disabled(self, node: str, rundate: str) -> bool:
+        return node in self.disabled and rundate <= (self.disabled[node] or rundate)
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """Something that a person should be told."""
+
+    event: Alert
+    text: str
+    plan: str | None = None
+    run: int | None = None
+    node: str | None = None
+    channels: tuple[str, ...] | None = None  # None: all

@@ -1,0 +1,88 @@
+"""The words for where a node, a run or an attempt stands."""
+
+from enum import StrEnum
+
+
+class State(StrEnum):
+    PENDING = "pending"
+    WAITING = "waiting"
+    HELD = "held"  # only ever shown: a hold is a flag beside the state, so that a release loses nothing
+    RUNNING = "running"
+    UNREACHABLE = "unreachable"
+    RETRYING = "retrying"
+    STOPPING = "stopping"
+    SUCCEEDED = "succeeded"
+    WARNING = "warning"
+    SKIPPED = "skipped"
+    FORCED = "forced"
+    FAILED = "failed"
+    BLOCKED = "blocked"
+    CANCELLED = "cancelled"
+
+
+PASSED = frozenset({State.SUCCEEDED, State.WARNING, State.SKIPPED, State.FORCED})
+BROKEN = frozenset({State.FAILED, State.BLOCKED})
+ENDED = PASSED | BROKEN | {State.CANCELLED}
+
+
+class Awaiting(StrEnum):
+    """What a waiting node waits for."""
+
+    GATE = "gate"
+    SLOT = "slot"  # or a lock, or an agent
+    CLUSTER = "cluster"
+    FILE = "file"
+    EVENT = "event"
+    CHILD = "child"
+    NEXT_PASS = "next pass"
+
+
+class Halt(StrEnum):
+    """Why a subtree is being stopped."""
+
+    KILL = "kill"
+    CANCEL = "cancel"
+    RESTART = "restart"
+
+
+class Outcome(StrEnum):
+    SUCCESS = "success"
+    WARNING = "warning"
+    RESCHEDULE = "reschedule"
+    ERROR = "error"
+    FATAL = "fatal"
+    TIMEOUT = "timeout"
+    PREEMPTED = "preempted"
+    KILLED = "killed"
+    LOST = "lost"
+
+
+class RunState(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    PAUSED = "paused"  # only ever shown, like HELD
+    SUCCEEDED = "succeeded"
+    WARNING = "warning"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+RUN_ACTIVE = frozenset({RunState.QUEUED, RunState.RUNNING})
+RUN_PASSED = frozenset({RunState.SUCCEEDED, RunState.WARNING})
+
+
+class FireResult(StrEnum):
+    WAITING = "waiting"
+    STARTED = "started"
+    MISSED = "missed"
+    HOLIDAY = "holiday"
+    DISABLED = "disabled"
+
+
+class Alert(StrEnum):
+    FAILED = "failed"
+    WARNING = "warning"
+    RECOVERED = "recovered"
+    LATE = "late"
+    MISSED = "missed"
+    DAEMON = "daemon"
