@@ -1,0 +1,1 @@
+"""Tables, transactions and history, on SQLite or PostgreSQL."""

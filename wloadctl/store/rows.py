@@ -1,0 +1,72 @@
+"""The engine's records to rows, and back."""
+
+from collections.abc import Collection, Iterator
+from enum import StrEnum
+from operator import attrgetter
+from typing import Any, Generic, TypeVar, get_args, get_type_hints
+
+from sqlalchemy import Connection, Select, Table
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.engine import Dialect
+
+from wloadctl.engine.records import Attempt, Fire, LoadedPlan, Progress, RunRecord
+from wloadctl.store import schema
+
+_Record = TypeVar("_Record")
+
+
+def upsert(table: Table, dialect: Dialect) -> sqlite.Insert | postgresql.Insert:
+    insert = (sqlite if dialect.name == "sqlite" else postgresql).insert(table)
+    changed = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
+    return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed)  # type: ignore[no-any-return]
+
+
+class Rows(Generic[_Record]):
+    def __init__(self, record: type[_Record], table: Table) -> None:
+        self._record, self.table = record, table
+        self._names = [column.name for column in table.c]
+        self._values = attrgetter(*self._names)
+        hints = get_type_hints(record)
+        self._enums = {
+            name: kind
+            for name in self._names
+            for kind in (hints[name], *get_args(hints[name]))
+            if isinstance(kind, type) and issubclass(kind, StrEnum)
+        }
+        self._prebuilt: dict[str, tuple[str, list[tuple[int, Any]]]] = {}
+
+    def read(self, connection: Connection, query: Select[*tuple[Any, ...]]) -> Iterator[_Record]:
+        for row in connection.execute(query):
+            values = dict(zip(self._names, row, strict=True))
+            for name, kind in self._enums.items():
+                values[name] = values[name] and kind(values[name])
+            yield self._record(**values)
+
+    def write(self, connection: Connection, records: Collection[_Record]) -> None:
+        """This is on every job's path, so the statement is compiled once and goes straight to the driver."""
+        if not records:
+            return
+        dialect = connection.dialect
+        if dialect.name not in self._prebuilt:
+            kinds = (column.type.dialect_impl(dialect) for column in self.table.c)
+            encoders = [
+                (index, encode)
+                for index, (column, kind) in enumerate(zip(self.table.c, kinds, strict=True))
+                if column.type is schema.Document and (encode := kind.bind_processor(dialect))
+            ]
+            self._prebuilt[dialect.name] = str(upsert(self.table, dialect).compile(dialect=dialect)), encoders
+        statement, encoders = self._prebuilt[dialect.name]
+        rows: list[Any] = []
+        for record in records:
+            row = list(self._values(record))
+            for index, encode in encoders:
+                row[index] = encode(row[index])
+            rows.append(tuple(row) if dialect.positional else dict(zip(self._names, row, strict=True)))
+        connection.exec_driver_sql(statement, rows)
+
+
+PLANS = Rows(LoadedPlan, schema.plans)
+RUNS = Rows(RunRecord, schema.runs)
+NODES = Rows(Progress, schema.nodes)
+ATTEMPTS = Rows(Attempt, schema.attempts)
+FIRES = Rows(Fire, schema.fires)
