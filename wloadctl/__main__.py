@@ -1,0 +1,3 @@
+from wloadctl.cli import main
+
+main()

@@ -1,0 +1,71 @@
+"""Makes this process the daemon."""
+
+import asyncio
+import logging
+import signal
+import time
+from contextlib import AsyncExitStack, suppress
+from logging.handlers import RotatingFileHandler
+from typing import IO
+
+from wloadctl.cli.client import PATIENCE, Client, Disconnected
+from wloadctl.config.reader import read_config
+from wloadctl.daemon.control import listening
+from wloadctl.daemon.service import Service
+from wloadctl.errors import Refusal, Unavailable
+from wloadctl.reports.desk import Desk
+
+log = logging.getLogger("wloadctl")
+
+LOG_BYTES, OLD_LOGS = 10 << 20, 5
+
+
+def serve(client: Client, quiet: bool) -> None:
+    desk = Desk(client.home, read_config(client.home))
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until it can be served
+    with _take_lock(client):
+        handlers: list[logging.Handler] = [RotatingFileHandler(client.home.log, "a", LOG_BYTES, OLD_LOGS, "utf-8")]
+        handlers += [] if quiet else [logging.StreamHandler()]
+        logging.basicConfig(handlers=handlers, format="%(asctime)s %(levelname)s %(message)s")
+        logging.raiseExceptions = False  # a full disk is told of elsewhere
+        log.setLevel(logging.INFO)
+        asyncio.run(_serve(desk))
+
+
+def _take_lock(client: Client) -> IO[bytes]:
+    """A command that is standing in for the daemon hands its runs over."""
+    deadline = time.monotonic() + PATIENCE
+    while not (lock := client.home.try_lock()):
+        link = client.connect()
+        if link and link.role != "stand-in":
+            raise Unavailable(f"a daemon is already running in {client.home.path}, as process {link.pid}")
+        if time.monotonic() > deadline:
+            raise Unavailable(f"some process holds {client.home.path}/daemon.lock and does not answer; end it")
+        if link:
+            with suppress(Disconnected):
+                link.call("stop")
+        time.sleep(0.05)
+    return lock
+
+
+async def _serve(desk: Desk) -> None:
+    service, loop = Service(desk, "daemon"), asyncio.get_running_loop()
+    reloads: set[asyncio.Task[None]] = set()
+
+    async def reload() -> None:
+        with suppress(Refusal):  # it has been logged, and sent as an alert
+            await service.reload()
+
+    def begin_reload() -> None:
+        reloads.add(task := asyncio.create_task(reload()))
+        task.add_done_callback(reloads.discard)
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, service.stopping.set)
+    async with AsyncExitStack() as parts:
+        await parts.enter_async_context(service.running())
+        await parts.enter_async_context(listening(service))
+        loop.add_signal_handler(signal.SIGHUP, begin_reload)
+        log.info("started in %s", desk.home.path)
+        await service.stopping.wait()
+    log.info("stopped")

@@ -1,0 +1,1 @@
+"""wloadctl.toml: what it may say, and reading it."""

@@ -1,0 +1,133 @@
+"""What the configuration may say."""
+
+import math
+from collections.abc import Callable
+from datetime import date
+from functools import partial
+from typing import Annotated, Literal
+
+from pydantic import Field, model_validator
+
+from wloadctl.config.table import Count, Name, Table, Text, checked_by
+from wloadctl.config.web import Web
+from wloadctl.engine.site import Host, Order, Queue, Site
+from wloadctl.engine.states import Alert
+from wloadctl.errors import Refusal, suggest
+from wloadctl.home import Home
+from wloadctl.plan import values
+from wloadctl.plan.jobtypes import site_job_type
+from wloadctl.schedule import Calendars, SiteCalendar, find_zone
+from wloadctl.secrets import read_secret
+
+
+class QueueTable(Table):
+    slots: Count = 8
+    order: Order = Order.PRIORITY
+    limit: Count | None = None
+
+
+class LocalTable(Table):
+    kind: Literal["local"]
+    slots: Count | None = None
+
+
+class SshTable(Table):
+    kind: Literal["ssh"]
+    host: Annotated[str, Field(pattern=r"^[^\s-]\S*$")]
+    options: tuple[Text, ...] = ()
+    slots: Count | None = None
+
+
+class SlurmTable(Table):
+    kind: Literal["slurm"]
+    partition: Text | None = None
+    options: tuple[Text, ...] = ()
+    shared: Annotated[str, Field(pattern=r"^/")] | None = None
+    slots: Count | None = None
+
+
+class PoolTable(Table):
+    kind: Literal["pool"]
+    members: Annotated[list[str], Field(min_length=1)]
+
+
+AgentTable = LocalTable | SshTable | SlurmTable | PoolTable
+
+
+class CalendarTable(Table):
+    base: str | None = None
+    holidays: frozenset[date] = frozenset()
+    workdays: frozenset[date] = frozenset()
+
+
+class NotifyTable(Table):
+    url: Annotated[str, Field(pattern=r"^\w+://")]
+    on: frozenset[Alert] = frozenset(Alert) - {Alert.WARNING}
+
+
+class HeartbeatTable(Table):
+    url: Annotated[str, Field(pattern=r"^https?://")]
+    every: Annotated[Text, checked_by(values.duration)] = "60"
+
+
+class Config(Table):
+    timezone: Annotated[str, checked_by(find_zone)] | None = None
+    database: Annotated[str, Field(pattern=r"^postgresql(\+psycopg)?://")] | None = None
+    retention_days: Annotated[int, Field(ge=0, le=100_000, strict=True)] = 90
+    vars: dict[Annotated[str, checked_by(values.variable_name)], Text] = Field(default_factory=dict)
+    queue: dict[Name, QueueTable] = Field(default_factory=dict)
+    agent: dict[Name, Annotated[AgentTable, Field(discriminator="kind")]] = Field(default_factory=dict)
+    jobtype: dict[str, dict[str, Text]] = Field(default_factory=dict)
+    calendar: dict[Name, CalendarTable] = Field(default_factory=dict)
+    notify: dict[Name, NotifyTable] = Field(default_factory=dict)
+    heartbeat: HeartbeatTable | None = None
+    web: Web | None = None
+
+    @property
+    def agents(self) -> dict[str, AgentTable]:
+        return {"local": LocalTable(kind="local"), **self.agent}
+
+    @model_validator(mode="after")
+    def _check_tables_together(self) -> "Config":
+        calendars = self._calendars()
+        checks: dict[str, Callable[[], object]] = {}
+        checks |= {f"jobtype.{name}": partial(site_job_type, name, table) for name, table in self.jobtype.items()}
+        checks |= {f"calendar.{name}": partial(calendars.check, name) for name in self.calendar}
+        for place, check in (
+            checks | {f"agent.{name}": partial(self._check_agent, name) for name in self.agent}
+        ).items():
+            try:
+                check()
+            except Refusal as problem:
+                raise ValueError(f"{place}: {problem}") from None
+        return self
+
+    def _check_agent(self, name: str) -> None:
+        table = self.agent[name]
+        if ":" in name:
+            raise Refusal("an agent's name has no colon; take it out")
+        if name == "local" and table.kind != "local":
+            raise Refusal("`local` always means this host; choose another name")
+        hosts = [each for each, other in self.agents.items() if other.kind != "pool"]
+        for member in table.members if isinstance(table, PoolTable) else ():
+            if member not in hosts:
+                raise Refusal(f"the member {member} is a pool or no agent{suggest(member, hosts) or '; add it as one'}")
+
+    def _calendars(self) -> Calendars:
+        return Calendars({name: SiteCalendar(c.base, c.holidays, c.workdays) for name, c in self.calendar.items()})
+
+    def site(self, home: Home) -> Site:
+        agents = self.agents
+        hosts = {name: Host(name, a.slots or math.inf) for name, a in agents.items() if not isinstance(a, PoolTable)}
+        return Site(
+            zone=find_zone(self.timezone),
+            variables=self.vars,
+            queues={"default": Queue()} | {name: Queue(q.slots, q.order, q.limit) for name, q in self.queue.items()},
+            agents={
+                name: tuple(hosts[each] for each in dict.fromkeys(a.members if isinstance(a, PoolTable) else [name]))
+                for name, a in agents.items()
+            },
+            calendars=self._calendars(),
+            channels=frozenset(self.notify),
+            secret=partial(read_secret, home.secrets),
+        )

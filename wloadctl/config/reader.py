@@ -1,0 +1,80 @@
+"""Reads the configuration file, and turns its problems into `file:line: key: what is wrong; how to fix it`."""
+
+import re
+import tomllib
+from collections.abc import Iterator
+from typing import get_args
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from wloadctl.config.model import Config
+from wloadctl.config.table import Table
+from wloadctl.errors import Refusal, suggest
+from wloadctl.home import Home
+
+MAX_CHARACTERS = 1 << 20
+
+
+def read_config(home: Home) -> Config:
+    path = home.config
+    if not home.named_config and not path.exists():
+        return Config()
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read(MAX_CHARACTERS + 1)
+        if len(text) > MAX_CHARACTERS:
+            raise Refusal(f"{path}: it is larger than 1 MiB; is it really the configuration?")
+        return Config.model_validate(tomllib.loads(text))
+    except OSError as error:
+        raise Refusal(f"cannot read {path}: {error.strerror}; check the path") from None
+    except UnicodeDecodeError:
+        raise Refusal(f"{path}: it is not in the encoding UTF-8, which TOML requires; save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        line = re.search(r"line (\d+)", str(error))
+        advice = 'text goes in straight "quotes", and each key and [table] stands once'
+        raise Refusal(f"{path}:{line[1] if line else 1}: not valid TOML: {error}; {advice}") from None
+    except ValidationError as error:
+        raise Refusal("\n".join(f"{path}:{_describe(each, text)}" for each in error.errors())) from None
+
+
+def _describe(error: ErrorDetails, text: str) -> str:
+    keys = [str(key) for key in error["loc"] if isinstance(key, str) and key != "[key]"]
+    message = error["msg"].removeprefix("Value error, ")
+    if not keys:  # a check of several tables together names its own place
+        place, _, message = message.partition(": ")
+        keys = place.split(".", 1)
+    elif keys[0] == "agent" and len(keys) > 3:
+        del keys[2]  # pydantic puts the kind there
+    if error["type"] == "extra_forbidden":
+        known = {
+            key
+            for table in _tables(Config if len(keys) == 1 else Config.model_fields[keys[0]].annotation)
+            for key in table.model_fields
+        }
+        hint = suggest(keys[-1], known - {keys[-1]}) or "; remove it"
+        message = (
+            "this key belongs above the first [table]" if keys[-1] in Config.model_fields else f"unknown key{hint}"
+        )
+    elif error["type"] == "missing":
+        message = "it is missing; add it"
+    elif error["type"].startswith("union_tag"):
+        message = 'write kind = "local", "ssh", "slurm" or "pool"'
+    return f"{_line_of(keys, text)}: {'.'.join(keys)}: {message}"
+
+
+def _tables(annotation: object) -> Iterator[type[Table]]:
+    if isinstance(annotation, type) and issubclass(annotation, Table):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _tables(argument)
+
+
+def _line_of(keys: list[str], text: str) -> int:
+    """tomllib keeps no positions, so this looks for each key after the one before."""
+    bare = re.sub(r"(?m)^\s*#.*$", lambda comment: "\n" * comment[0].count("\n"), text)
+    at = 0
+    for key in keys:
+        if found := re.compile(rf"(?<![\w-]){re.escape(key)}[\"']?\s*[].=]").search(bare, at):
+            at = found.start()
+    return bare.count("\n", 0, at) + 1

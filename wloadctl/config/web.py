@@ -1,0 +1,7 @@
+"""The [web] table."""
+
+from wloadctl.config.table import Table
+
+
+class Web(Table):
+    listen: str

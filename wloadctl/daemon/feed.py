@@ -1,0 +1,88 @@
+"""Tells those who follow or wait for a run what has been stored."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
+
+from wloadctl.daemon.driver import Driver
+from wloadctl.daemon.outlook import Outlook
+from wloadctl.engine.changes import Changes
+from wloadctl.reports.desk import Json
+from wloadctl.reports.runs import awaited, find_run, load_run, node_json, progress_json, run_json
+
+BACKLOG = 50_000  # changes kept for a follower that does not read; past that it gets the whole run again
+GATHER = 0.1
+PIECE = 2000  # nodes in one message
+RECHECK = 2.0  # a standby hears of no changes, and expected ends move with no change at all
+
+
+class _Follower:
+    def __init__(self, number: int, names: set[str] | None) -> None:
+        self.number, self.names = number, names  # None: every node
+        self.nodes: list[Json] = []
+        self.woken = asyncio.Event()
+
+    async def sleep(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.woken.wait(), RECHECK)
+        self.woken.clear()
+
+
+class Feed:
+    def __init__(self, driver: Driver, outlook: Outlook) -> None:
+        self._desk, self._outlook = driver.desk, outlook
+        self._followers: set[_Follower] = set()
+        driver.observers.append(self._observe)
+
+    def _observe(self, changes: Changes) -> None:
+        for follower in self._followers:
+            if any(record.number == follower.number for record in changes.runs):
+                follower.woken.set()
+            for progress in changes.nodes:
+                if progress.run == follower.number and (follower.names is None or progress.node in follower.names):
+                    if follower.names is None and len(follower.nodes) <= BACKLOG:
+                        follower.nodes.append(progress_json(self._desk, progress))
+                    follower.woken.set()
+
+    @contextmanager
+    def _following(self, number: int, names: set[str] | None) -> Iterator[_Follower]:
+        self._followers.add(follower := _Follower(number, names))
+        try:
+            yield follower
+        finally:
+            self._followers.discard(follower)
+
+    async def follow(self, run: str) -> AsyncIterator[Json]:
+        """Messages with the run and some of its `nodes`. One marked `afresh` begins the whole tree, in plan order."""
+        desk = self._desk
+        record = find_run(desk, run)
+        with self._following(record.number, None) as follower:
+            shown = None
+            while True:
+                record = find_run(desk, str(record.number))
+                if shown != (record.source, record.shape) or len(follower.nodes) > BACKLOG:
+                    follower.nodes = []
+                    whole = await asyncio.to_thread(load_run, desk, str(record.number))
+                    record = whole.record
+                    shown = record.source, record.shape
+                    for start in range(0, len(whole.plan.nodes), PIECE):
+                        nodes = [node_json(desk, whole, node) for node in whole.plan.nodes[start : start + PIECE]]
+                        yield run_json(desk, record) | {"afresh": not start, "nodes": nodes}
+                    del whole
+                else:
+                    nodes, follower.nodes = follower.nodes, []
+                    yield run_json(desk, record) | {"afresh": False, "nodes": nodes}
+                if not record.active:
+                    return
+                await follower.sleep()
+                if find_run(desk, str(record.number)).active:
+                    self._outlook.ask()
+                    await asyncio.sleep(GATHER)
+
+    async def wait(self, run: str, jobs: list[str]) -> AsyncIterator[Json]:
+        """One message, when the run or all those nodes have ended."""
+        number = find_run(self._desk, run).number
+        with self._following(number, set(jobs)) as follower:
+            while (result := await asyncio.to_thread(awaited, self._desk, str(number), jobs))["passed"] is None:
+                await follower.sleep()
+        yield result

@@ -1,0 +1,78 @@
+"""Keeps the expected ends of active runs fresh, and warns as soon as a deadline is predicted to be missed."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+
+from wloadctl.daemon.driver import Driver
+from wloadctl.engine.changes import Changes
+from wloadctl.engine.states import Alert
+from wloadctl.errors import Refusal
+from wloadctl.reports.rehearsals import Prediction, predict
+
+log = logging.getLogger(__name__)
+
+LEAST_PAUSE = 2.0
+DUTY = 50  # it pauses this many times as long as a prediction took
+RECHECK = 30.0  # a job that runs long changes the outlook without any event
+
+
+class Outlook:
+    def __init__(self, driver: Driver) -> None:
+        self._driver, self._desk = driver, driver.desk
+        self._wanted = asyncio.Event()
+        self._fresh = asyncio.Event()
+        self._rested_at = 0.0
+        self._cost = 0.0
+        driver.observers.append(self._observe)
+        driver.recovered.append(lambda: self.ask() if self._has_deadlines() else None)
+
+    def _has_deadlines(self) -> bool:
+        runs = self._driver.engine.world.runs.values() if self._driver.engine else ()
+        return any(run.record.active and run.record.next_deadline for run in runs)
+
+    def _observe(self, changes: Changes) -> None:
+        if any(record.next_deadline for record in changes.runs):
+            self._wanted.set()
+
+    def ask(self) -> None:
+        self._wanted.set()
+
+    async def refresh(self) -> None:
+        """For a command that shows expected ends. It waits only for a prediction that is quick to make."""
+        if self._driver.engine and self._driver.engine.world.runs:
+            self._wanted.set()
+            if time.monotonic() >= self._rested_at:
+                self._fresh.clear()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._fresh.wait(), 0.25 if self._cost < 0.25 else 0)
+
+    async def keep_fresh(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._wanted.wait(), RECHECK if self._has_deadlines() else None)
+            self._wanted.clear()
+            began = time.monotonic()
+            try:
+                prediction = await asyncio.to_thread(predict, self._desk)
+                self._desk.live.expected_ends = prediction.ends
+                self._warn(prediction)
+            except Refusal as problem:
+                log.info("no prediction: %s", problem)
+            self._cost = time.monotonic() - began
+            pause = max(self._cost * DUTY, LEAST_PAUSE if self._has_deadlines() else 0)
+            self._rested_at = time.monotonic() + pause
+            self._fresh.set()
+            await asyncio.sleep(pause)
+
+    def _warn(self, prediction: Prediction) -> None:
+        if not prediction.overruns:
+            return
+        with self._driver.change() as world:
+            for number, (node, at, expected) in prediction.overruns:
+                run = world.runs.get(number)
+                if run and node.name in run.plan.by_name and node.name not in run.record.at_risk + run.record.late:
+                    world.edit_run(run).at_risk.append(node.name)
+                    text = f"it is expected to pass at {self._desk.iso(round(expected or 0))}, after its deadline"
+                    world.tell(Alert.LATE, run, node, f"{text} of {self._desk.iso(round(at))}")

@@ -1,0 +1,168 @@
+"""All parts of a daemon together, behind the one door through which the command line and the web come."""
+
+import asyncio
+import logging
+import os
+import resource
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from wloadctl import reports
+from wloadctl.config.reader import read_config
+from wloadctl.daemon.alerts import Post, beat
+from wloadctl.daemon.commands import Commands
+from wloadctl.daemon.driver import Driver
+from wloadctl.daemon.feed import Feed
+from wloadctl.daemon.outlook import Outlook
+from wloadctl.daemon.upkeep import Upkeep
+from wloadctl.engine.records import Notice
+from wloadctl.engine.states import Alert, State
+from wloadctl.errors import Refusal
+from wloadctl.reports.desk import Desk, Json
+
+log = logging.getLogger(__name__)
+
+MOST_DESCRIPTORS = 65536  # each running job takes one
+LAST_ALERTS = 10.0  # how long a stand-in waits for its alerts to leave
+_SHOW_EXPECTED_ENDS = ("status", "overview")
+_OWN = ("ping", "stop", "reload")
+
+
+class Service:
+    def __init__(self, desk: Desk, role: str) -> None:
+        """`role` is daemon, or stand-in for a command that does the work itself."""
+        desk.live.role = role
+        self.desk = desk
+        self.is_daemon = role == "daemon"
+        self.driver = Driver(desk, None if self.is_daemon else set())
+        self.outlook = Outlook(self.driver)
+        self.feed = Feed(self.driver, self.outlook)
+        self.post = Post(self.driver)
+        self.stopping = asyncio.Event()
+        self._started_at = time.time()
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, MOST_DESCRIPTORS)), hard))
+        self.desk.store  # noqa: B018  (a store that cannot be opened is refused here, not retried for ever)
+        self._keep("outlook", self.outlook.keep_fresh)
+        if self.is_daemon:
+            self.driver.recovered.append(self.post.look)
+            self._keep("trouble", self.post.watch_trouble)
+            self._keep("pruning", Upkeep(self.driver, "daemon").prune_regularly)
+            self._keep("heartbeat", lambda: beat(self.driver))
+        self.driver.rebuild()
+        try:
+            await self.driver.settle()
+            yield
+        finally:
+            for task in self._tasks.values():
+                task.cancel()
+            await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+            await self.post.close(LAST_ALERTS if self.driver.environments else 0)
+            await self.driver.close()
+            self.desk.store.close()
+
+    def _keep(self, name: str, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Runs a chore in the background, in place of any of that name. After a fault it starts again."""
+
+        async def keep() -> None:
+            while True:
+                try:
+                    return await work()
+                except Exception:
+                    log.exception("a fault in the %s task", name)
+                    await asyncio.sleep(60)
+
+        if name in self._tasks:
+            self._tasks[name].cancel()
+        self._tasks[name] = asyncio.create_task(keep())
+
+    async def call(self, operation: str, actor: str, /, **arguments: Any) -> Any:
+        """Any report, any method of `Commands` or `Upkeep`, or ping, stop or reload."""
+        for text in _texts({name: value for name, value in arguments.items() if name != "environment"}):
+            if "\0" in text or (not text.isascii() and text != text.encode(errors="replace").decode()):
+                raise Refusal(f"{text[:60]!a} holds a NUL or bytes that are not UTF-8; write it as plain text")
+        if reports.is_report(operation):
+            if operation in _SHOW_EXPECTED_ENDS:
+                await self.outlook.refresh()
+            return await asyncio.to_thread(reports.answer, self.desk, operation, arguments)
+        if operation in _OWN:
+            return await getattr(self, operation)(**arguments)
+        await self.driver.settle()
+        for desk in (Commands(self.driver, actor), Upkeep(self.driver, actor)):
+            if method := getattr(desk, operation, None):
+                return await method(**arguments)
+        raise Refusal(f"this daemon does not know {operation}; restart it, if wloadctl was upgraded")
+
+    async def ping(self) -> Json:
+        runs = self.driver.engine.world.runs.values() if self.driver.engine else ()
+        return {
+            "pid": os.getpid(),
+            "role": self.desk.live.role,
+            "started_at": self.desk.iso(self._started_at),
+            "home": str(self.desk.home.path),
+            "config": self.desk.home.named_config,
+            "trouble": self.desk.live.trouble,
+            "draining": "drain" in self._tasks,
+            "active_runs": sum(run.record.active for run in runs),
+            "running_jobs": self._running_jobs(),
+        }
+
+    def _running_jobs(self) -> int:
+        """Those whose end can be waited for."""
+        runs = self.driver.engine.world.runs.values() if self.driver.engine else ()
+        return sum(
+            bool(attempt.key) and not attempt.unstarted and run[run.plan.nodes[at]].state is not State.UNREACHABLE
+            for run in runs
+            for at, attempt in run.live.items()
+        )
+
+    async def stop(self, drain: bool = False) -> None:
+        async def wait_for_jobs() -> None:
+            while self._running_jobs():
+                await asyncio.sleep(0.1)
+            self.stopping.set()
+
+        if not drain:
+            self.stopping.set()
+            return
+        await self.driver.settle()
+        self.driver.only = set()
+        if self.driver.engine:
+            self.driver.engine.work_on(set())
+        self._keep("drain", wait_for_jobs)
+
+    async def reload(self) -> None:
+        """Keeps the old configuration if the new one is bad."""
+        desk, driver = self.desk, self.driver
+        try:
+            config = read_config(desk.home)
+            for key in ("database", "web"):
+                if getattr(config, key) != getattr(desk.config, key):
+                    raise Refusal(f"{desk.home.config}: a change of `{key}` needs a restart of the daemon")
+            site = config.site(desk.home)
+        except Refusal as problem:
+            await driver.settle()
+            with driver.change() as world:
+                world.changes.notices.append(Notice(Alert.DAEMON, f"keeping the old configuration: {problem}"))
+            raise
+        await driver.fleet.use(config.agents)
+        desk.config, desk.site = config, site
+        desk.store.use_job_types(config.jobtype)
+        driver.rebuild()
+        await driver.settle()
+        self._keep("heartbeat", lambda: beat(driver))
+        log.info("reloaded %s", desk.home.config)
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from _texts(each)

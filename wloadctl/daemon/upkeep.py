@@ -1,0 +1,117 @@
+"""Operations that look after the installation rather than after runs."""
+
+import asyncio
+import logging
+import shutil
+import time
+from collections import Counter
+from pathlib import Path
+
+from wloadctl.config.model import PoolTable
+from wloadctl.daemon.courier import deliver
+from wloadctl.daemon.driver import Driver
+from wloadctl.engine.run import folder_of
+from wloadctl.errors import Refusal, Unavailable
+from wloadctl.reports.desk import Json
+from wloadctl.store import recording, upkeep
+from wloadctl.store.recording import Deed
+from wloadctl.store.writer import Writer
+
+log = logging.getLogger(__name__)
+
+DAY = 86400
+FIRST_PRUNING, BETWEEN_PRUNINGS = 600, 6 * 3600
+BATCH = 20  # runs in one transaction
+
+
+class Upkeep:
+    def __init__(self, driver: Driver, actor: str) -> None:
+        self._driver, self._desk, self._actor = driver, driver.desk, actor
+
+    def _writer(self) -> Writer:
+        """These need no engine, so that `prune` works on a full disk."""
+        if not self._driver.writer:
+            raise Unavailable(f"nothing was changed: {self._desk.live.trouble}")
+        return self._driver.writer
+
+    async def prune(self, days: int | None = None) -> Json:
+        desk, writer = self._desk, self._writer()
+        if days is None and not (days := desk.config.retention_days):
+            raise Refusal("retention_days is 0, which keeps everything; say how much to keep with --days")
+        before, count = time.time() - days * DAY, 0
+        while True:
+            with desk.store.reading() as connection:
+                expired = upkeep.expired_runs(connection, before, BATCH)
+            if not expired:
+                break
+            folders = [desk.home.jobs / folder_of(record.number, record.created_at) for record in expired]
+            if desk.live.trouble:  # perhaps a full disk: the logs go first, to make room for the transaction
+                await asyncio.to_thread(_remove, folders)
+            with writer.transaction() as connection:
+                upkeep.delete_runs(connection, [record.number for record in expired])
+            await asyncio.to_thread(_remove, folders)
+            count += len(expired)
+        with writer.transaction() as connection:
+            upkeep.delete_the_rest(connection, before)
+            if count:
+                detail = f"{count} runs that ended more than {days} days ago"
+                recording.record_deeds(connection, [Deed(time.time(), self._actor, "prune", detail=detail)])
+        return {"runs": count, "days": days}
+
+    async def prune_regularly(self) -> None:
+        await asyncio.sleep(FIRST_PRUNING)
+        while True:
+            try:
+                if self._desk.config.retention_days and self._driver.engine:
+                    await self.prune()
+            except Refusal as problem:
+                log.warning("cannot prune: %s", problem)
+            await asyncio.sleep(BETWEEN_PRUNINGS)
+
+    async def restore(self, file: str) -> Json:
+        if self._desk.live.role != "stand-in":
+            raise Unavailable("the daemon is running; stop it first, so that you can look before anything starts")
+        if not Path(file).is_file():
+            raise Refusal(f"{file} is not a file; give one made by `wloadctl backup`")
+        with self._writer().transaction() as connection:
+            upkeep.restore(Path(file), connection)
+            recording.record_deeds(connection, [Deed(time.time(), self._actor, "restore", detail=file)])
+        self._driver.rebuild()
+        return {"file": file}
+
+    async def agents(self) -> list[Json]:
+        driver, fleet, tables = self._driver, self._driver.fleet, self._desk.config.agents
+        if driver.engine:
+            await fleet.probe(fleet.configured)
+        holders = driver.engine.world.dispatcher.held.values() if driver.engine else ()
+        load = Counter(demand.hosts[0].name for demand in holders)
+
+        def describe(name: str) -> Json:
+            table = tables.get(name)
+            members = table.members if isinstance(table, PoolTable) else [name]
+            silent = all(member in fleet.silent for member in members)
+            return {
+                "name": name,
+                "kind": table.kind if table else "ssh",
+                "state": "up" if fleet.origins.keys() & members else "down" if silent else "unknown",
+                "reason": fleet.silent.get(name, ""),
+                "running": sum(load[member] for member in members),
+                "slots": getattr(table, "slots", None),
+                "members": getattr(table, "members", []),
+            }
+
+        return [describe(name) for name in dict.fromkeys([*tables, *fleet.origins, *fleet.silent])]
+
+    async def test_channels(self, channel: str | None = None) -> list[Json]:
+        channels = self._desk.config.notify
+        if channel or not channels:
+            self._desk.site.check_channel(channel or "ops")
+        names = [channel] if channel else list(channels)
+        body = f"{self._actor} is testing this channel. Nothing is wrong."
+        problems = await asyncio.gather(*(deliver(channels[name].url, "wloadctl: a test", body) for name in names))
+        return [{"channel": name, "problem": problem} for name, problem in zip(names, problems, strict=True)]
+
+
+def _remove(folders: list[Path]) -> None:
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,32 @@
+"""Answers to the questions that only read. They come from the store, so they are the same with or without a daemon.
+
+Each is a function of a `Desk` and plain arguments that returns plain JSON values.
+"""
+
+from importlib import import_module
+from typing import Any
+
+from wloadctl.reports.desk import Desk
+
+# By name, the module that has the function. Each is imported when first asked: `check` has no need of SQLAlchemy.
+_MODULES = {
+    name: module
+    for module, names in {
+        "language": ("check", "show", "evaluate", "due_times"),
+        "plans": ("plans", "fires", "variables", "names"),
+        "runs": ("status", "runs", "summary", "awaited", "log", "audit"),
+        "overview": ("overview",),
+        "waits": ("why", "queues"),
+        "rehearsals": ("simulate", "forecast"),
+        "upkeep": ("doctor", "backup"),
+    }.items()
+    for name in names
+}
+
+
+def is_report(name: str) -> bool:
+    return name in _MODULES
+
+
+def answer(desk: Desk, name: str, arguments: dict[str, Any]) -> Any:
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)(desk, **arguments)

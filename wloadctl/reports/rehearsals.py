@@ -1,0 +1,201 @@
+"""Looking ahead with the real engine: `simulate`, `forecast`, expected ends, and what a repair would run."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from wloadctl import times
+from wloadctl.engine import lifecycle, requests
+from wloadctl.engine.engine import Snapshot
+from wloadctl.engine.explain import Explainer
+from wloadctl.engine.rehearsal import Rehearsal, Script, critical_path
+from wloadctl.engine.run import Run
+from wloadctl.engine.scope import NodeScope
+from wloadctl.engine.states import PASSED, FireResult, State
+from wloadctl.engine.world import World
+from wloadctl.errors import Refusal
+from wloadctl.plan import values
+from wloadctl.plan.tags import TAGS, WATCHES, Kind
+from wloadctl.plan.tree import Node
+from wloadctl.reports.desk import Desk, Json
+from wloadctl.reports.runs import RECENT_ATTEMPTS, run_json, whole_run_json
+
+MAX_FORECAST_DAYS = 366
+
+
+class Deadline(NamedTuple):
+    node: Node
+    at: float
+    expected: float | None  # when the node passes, if it does
+
+    @property
+    def at_risk(self) -> bool:
+        return self.expected is None or self.expected > self.at
+
+
+def deadlines(world: World, run: Run) -> Iterator[Deadline]:
+    for node in run.plan.having("deadline"):
+        try:
+            at = NodeScope(world, run, node).time_of("deadline")
+        except Refusal:
+            continue
+        if at is not None:
+            yield Deadline(node, at, run[node].ended_at if run[node].shown in PASSED else None)
+
+
+def _outlook_json(desk: Desk, world: World, run: Run) -> Json:
+    causes = Explainer(world, {}, lambda at: desk.iso(at) or "").explain(run, run.root) if run.record.active else []
+    return {
+        "never_ends": [cause.chain[-2 if cause.chain[-1].startswith("it ") else -1] for cause in causes],
+        "deadlines": [
+            {
+                "node": each.node.name,
+                "deadline": desk.iso(each.at),
+                "expected": desk.iso(each.expected),
+                "at_risk": each.at_risk,
+            }
+            for each in deadlines(world, run)
+        ],
+    }
+
+
+def simulate(
+    desk: Desk,
+    target: str,
+    at: str | None,
+    date: str | None,
+    variables: dict[str, str],
+    failing: list[str],
+    durations: dict[str, str],
+    slots: dict[str, str],
+    encoding: str | None,
+) -> Json:
+    """One run alone, whatever else is going on."""
+    name, plan = desk.plan(target, encoding)
+    queues = {
+        queue: replace(desk.site.queue(queue), slots=values.whole_number(1)(text)) for queue, text in slots.items()
+    }
+    site = replace(desk.site, queues={**desk.site.queues, **queues})
+    start = times.parse_time(at, site.zone_of(plan)) if at else float(int(time.time()))
+    factors = {job: values.duration(text[:-1]) for job, text in durations.items() if text.endswith("x")}
+    seconds = {job: values.duration(text) for job, text in durations.items() if job not in factors}
+    stored = desk.store.snapshot()
+    rehearsal = Rehearsal(
+        site, desk.store, Snapshot(stored.last_number, stored.plans), start, Script(seconds, factors, failing)
+    )
+    world = rehearsal.world
+    record = lifecycle.draft(
+        world, name, plan, "file" if target.startswith("/") else "manual", times.parse_rundate(date), start
+    )
+    record.given, record.waived = variables, ["afterprevious"]
+    run = requests.trigger(world, record, plan)
+    rehearsal.play()
+    for job in (*failing, *durations):
+        node = next((each.plan for each in rehearsal.runs.values() if job in each.plan.by_name), run.plan).node(job)
+        if node.kind not in WATCHES and node.tag in TAGS and TAGS[node.tag].kind is not Kind.JOB:
+            raise Refusal(f"{job} is a <{node.tag}>; --fail and --duration take a job, a filewatch or a recvevent")
+    known = desk.store.durations(name).keys() | seconds.keys()
+    attempts = (
+        each
+        for each in rehearsal.attempts
+        if each.run == run.number and each.number > run[run.plan.by_name[each.node]].attempts - RECENT_ATTEMPTS
+    )
+    return (
+        whole_run_json(desk, run, attempts)
+        | _outlook_json(desk, world, run)
+        | {
+            "critical_path": [node.name for node in critical_path(run)],
+            "guessed": [node.name for node in run.plan.nodes if node.kind is Kind.JOB and node.name not in known],
+        }
+    )
+
+
+def forecast(desk: Desk, first: str | None = None, last: str | None = None) -> Json:
+    """All loaded plans together, from where things stand now. By default for the next 24 hours."""
+    now, zone = time.time(), desk.site.zone
+
+    def midnight(day: str, days: int) -> float:
+        return datetime.combine(times.parse_date(day) + timedelta(days), datetime.min.time(), zone).timestamp()
+
+    start = max(midnight(first, 0), now) if first else now
+    end = midnight(last, 1) if last else midnight(first, 1) if first else now + 86400
+    if not start < end <= now + MAX_FORECAST_DAYS * 86400:
+        raise Refusal(
+            f"a forecast ends after it starts, and within {MAX_FORECAST_DAYS} days from now; check --from and --to"
+        )
+    rehearsal = Rehearsal(desk.site, desk.store, desk.store.snapshot(), now, Script())
+    rehearsal.play(schedules_until=end)
+    runs = [run for run in rehearsal.runs.values() if (run.record.ended_at or end) >= start and run.record.due_at < end]
+    has_history = {name: bool(desk.store.durations(name)) for name in {run.record.plan for run in runs}}
+    not_run = Counter(
+        (f.plan, f.result) for f in rehearsal.fires if f.result is not FireResult.STARTED and f.due_at >= start
+    )
+    return {
+        "from": desk.iso(start),
+        "to": desk.iso(end),
+        "cut_short_at": desk.iso(rehearsal.world.now) if rehearsal.cut_short and rehearsal.world.now < end else None,
+        "runs": [
+            run_json(desk, run.record)
+            | _outlook_json(desk, rehearsal.world, run)
+            | {"guessed": not has_history[run.record.plan]}
+            for run in sorted(runs, key=lambda run: (run.record.due_at, run.number))
+        ],
+        "not_run": [{"plan": plan, "result": result, "count": count} for (plan, result), count in not_run.items()],
+    }
+
+
+class Prediction(NamedTuple):
+    ends: dict[int, float]  # by run
+    overruns: list[tuple[int, Deadline]]
+
+
+def predict(desk: Desk) -> Prediction:
+    """For the active runs of plans that have a history. Runs that are not due yet are left out of account."""
+    snapshot = desk.store.snapshot()
+    known = {
+        name for name in {run.record.plan for run in snapshot.runs if run.record.active} if desk.store.durations(name)
+    }
+    wanted = [run for run in snapshot.runs if run.record.active and run.record.plan in known]
+    if not wanted:
+        return Prediction({}, [])
+    rehearsal = Rehearsal(desk.site, desk.store, snapshot, time.time(), Script())
+    rehearsal.play()
+    return Prediction(
+        {run.number: run.record.ended_at for run in wanted if run.record.ended_at},
+        [
+            (run.number, each)
+            for run in wanted
+            for each in deadlines(rehearsal.world, run)
+            if each.expected and each.at_risk
+        ],
+    )
+
+
+def preview(desk: Desk, request: Callable[[World], Run]) -> Json:
+    """Makes the request of a copy of the engine, and says which nodes would then run, and which be stopped."""
+    rehearsal = Rehearsal(desk.site, desk.store, desk.store.snapshot(), time.time(), Script())
+    world = rehearsal.world
+    live = {number: list(each.live) for number, each in world.runs.items()}
+    run = request(world)
+    running = [run.plan.nodes[position] for position in live.get(run.number, ())]
+    halted = [node for node in running if run.halt_on(node) or node.position not in run.live]
+    to_come = [n for n in run.plan.nodes if not n.is_group and not run[n].ended and n.position not in run.live]
+    rehearsal.engine.work_on({run.number})
+    rehearsal.play()
+    would_run = []
+    for node in to_come:
+        lineage = list(run.plan.lineage(node))
+        conditions = [each.own["condition"] for each in lineage if "condition" in each.own]
+        unsure = [each.text for each in conditions if each.parsed.uses.jobs]  # a rehearsal cannot know what a job says
+        progress = run[node]
+        is_out = progress.shown in (State.BLOCKED, State.CANCELLED, State.FORCED) or (
+            progress.ended and not progress.cycle
+        )
+        if not any(run[each].verdict for each in lineage) and (
+            not is_out or (unsure and progress.state is State.SKIPPED)
+        ):
+            would_run.append({"name": node.name, "type": node.tag, "if": " and ".join(unsure) or None})
+    return {"run": run.number, "would_run": would_run, "would_stop": [node.name for node in halted]}

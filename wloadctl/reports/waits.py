@@ -1,0 +1,85 @@
+"""Who waits for what."""
+
+import time
+from collections import defaultdict
+from dataclasses import asdict
+from datetime import datetime
+
+from wloadctl.engine import placement
+from wloadctl.engine.changes import NodeRef
+from wloadctl.engine.dispatch import LOCK
+from wloadctl.engine.engine import Engine
+from wloadctl.engine.explain import Cause, Explainer, command
+from wloadctl.engine.scope import NodeScope
+from wloadctl.engine.states import Awaiting
+from wloadctl.engine.world import World
+from wloadctl.errors import Refusal
+from wloadctl.reports.desk import Desk, Json
+from wloadctl.reports.runs import find_run
+from wloadctl.store import history
+
+SAMPLE = 5000  # attempts behind the mean times
+
+
+def stored_world(desk: Desk) -> World:
+    """The engine as it would wake from the store. It is never stepped, so it decides nothing."""
+    return Engine(desk.site, desk.store, desk.store.snapshot(), time.time()).world
+
+
+def why(desk: Desk, run: str, node: str | None = None) -> Json:
+    def clock(moment: float) -> str:
+        return f"{datetime.fromtimestamp(moment, desk.site.zone):%Y-%m-%d %H:%M:%S}"
+
+    number = find_run(desk, run).number
+    world = stored_world(desk)
+    found = world.find(number)
+    subject = found.plan.node(node) if node else found.root
+    causes = Explainer(world, desk.live.silent, clock).explain(found, subject)
+    if found.record.active and not found[subject].ended:
+        if desk.live.trouble:
+            causes.insert(0, Cause((f"the daemon starts nothing: {desk.live.trouble}",), (command("doctor"),)))
+        elif desk.live.role is None:
+            causes.insert(
+                0, Cause(("the daemon is not running, so nothing new starts",), (command("daemon", "start"),))
+            )
+    return {"run": number, "node": subject.name, "state": found[subject].shown, "causes": list(map(asdict, causes))}
+
+
+def queues(desk: Desk) -> Json:
+    world = stored_world(desk)
+    dispatcher = world.dispatcher
+    waits: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for run in world.runs.values():
+        for node in run.plan.nodes if run.record.active else ():
+            if run[node].awaiting is Awaiting.SLOT:
+                try:
+                    demand = placement.demand(NodeScope(world, run, node))
+                except Refusal:
+                    continue  # it fails as soon as a daemon looks at it
+                for wanted in (("queue", demand.queue), *((limit.kind, limit.name) for limit in demand.limits)):
+                    waits[wanted].append(world.now - (run[node].waiting_since or world.now))
+
+    def holder(subject: NodeRef) -> Json:
+        run = world.runs[subject.run]
+        attempt = run.live[subject.position]
+        since = desk.iso(attempt.started_at)
+        return {"run": run.number, "plan": run.record.plan, "job": attempt.node, "slots": attempt.slots, "since": since}
+
+    def waiting(kind: str, name: str) -> Json:
+        return {"depth": len(waits[kind, name]), "oldest_wait": max(waits[kind, name], default=None)}
+
+    with desk.store.reading() as connection:
+        means = history.queue_times(connection, SAMPLE)
+    locks: dict[str, list[NodeRef]] = {name: [] for kind, name in waits if kind == LOCK}
+    locks |= {limit.name: list(holders) for limit, holders in dispatcher.holders.items() if limit.kind == LOCK}
+    return {
+        "queues": [
+            {"name": name, **asdict(queue), "used": dispatcher.used[name], **waiting("queue", name)}
+            | dict(zip(("mean_wait", "mean_service"), means.get(name, (None, None)), strict=True))
+            | {"holders": [holder(subject) for subject, held in dispatcher.held.items() if held.queue == name]}
+            for name, queue in desk.site.queues.items()
+        ],
+        "locks": [
+            {"name": name, **waiting(LOCK, name), "holders": list(map(holder, locks[name]))} for name in sorted(locks)
+        ],
+    }
