@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 MARKER = "WLOADCTL_RECORD"  # in every job's environment: the path of its attempt's record
+_FORKNOEXEC = 0x40  # among the kernel's flags for a process
 _OUT_OF_SIGHT = (FileNotFoundError, ProcessLookupError, PermissionError)
 
 
@@ -25,6 +26,7 @@ class Process(NamedTuple):
     identity: Identity
     parent: int
     session: int
+    before_exec: bool  # still a copy of its parent
 
 
 def read_bytes(path: str) -> bytes:
@@ -47,7 +49,7 @@ def living(pid: int) -> Process | None:
     # A process whose first thread has ended looks like a zombie while its other threads work on.
     if not fields or (fields[0] in b"ZX" and int(fields[17]) <= 1):
         return None
-    return Process(Identity(pid, int(fields[19])), int(fields[1]), int(fields[3]))
+    return Process(Identity(pid, int(fields[19])), int(fields[1]), int(fields[3]), bool(int(fields[6]) & _FORKNOEXEC))
 
 
 def is_alive(identity: Identity) -> bool:

@@ -137,6 +137,8 @@ def _signal(sweep: Sweep, members: list[Process], now: float) -> None:
         if process.identity == sweep.wrapper:
             send(process.identity, signal.SIGKILL if now >= sweep.kill_at + _WRAPPER_GRACE else signal.SIGCONT)
             continue
+        if process.parent == sweep.wrapper.pid and process.before_exec and now < sweep.kill_at:
+            continue  # it still has the wrapper's trap, which would swallow the signal
         if now >= sweep.kill_at and not first_round:
             send(process.identity, signal.SIGKILL)
         # What a signalled process starts afterwards is its cleaning up, and has the rest of the grace.
