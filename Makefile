@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench storm reference
+
+demo: .venv/.product
+	@PATH="$(CURDIR)/$(BIN):$$PATH" sh plans/demo.sh
+
+test: .venv/.test
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: .venv/.test .venv/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict wloadctl
+	$(BIN)/lint-imports --no-cache
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks
+
+storm: .venv/.product
+	$(BIN)/python -m benchmarks.storm
+
+reference: .venv/.product
+	$(BIN)/python -m docs.generate
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.product: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+.venv/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@touch $@
