@@ -287,14 +287,14 @@ def stop(scope: NodeScope, outcome: Outcome) -> None:
 def conclude(scope: NodeScope, outcome: Outcome, facts: str, exit_code: int | None = None, age: float = 0) -> None:
     """Closes the attempt, and does what the retry policy says."""
     world, run, node = scope.world, scope.run, scope.node
-    progress, stopped_for = run[node], run.live[node.position].stop
+    progress, attempt = run[node], run.live[node.position]
     close(world, run, node, outcome, exit_code, age)
     halted = run.halt_on(node)
     if halted and outcome not in (Outcome.SUCCESS, Outcome.WARNING):
         if halted[1] is not Halt.RESTART:
             end_halted(world, run, node, halted[1])
             return
-        if outcome is Outcome.PREEMPTED and (stopped_for or node.kind is not Kind.JOB):
+        if outcome is Outcome.PREEMPTED and (attempt.stop or node.kind is not Kind.JOB):
             world.move(run, node, State.RETRYING, facts)
             return
     policy = Policy(scope["maxnum"], scope["maxreschedule"], scope["idempotent"])
@@ -313,6 +313,8 @@ def conclude(scope: NodeScope, outcome: Outcome, facts: str, exit_code: int | No
             rest(scope, State.RETRYING, reason, max(scope["errdelay"] - age, 0))
             _restart_gang_of(scope)
         case Step.GIVE_UP:
+            if outcome is Outcome.RESCHEDULE:  # one too many
+                attempt.outcome = progress.outcome = Outcome.FATAL
             give_up(scope, reason)
         case Step.FAIL:
             fail(world, run, node, reason)

@@ -170,6 +170,7 @@ def _blocked_by(run: Run, node: Node) -> list[Node]:
         each
         for each in run.plan.downstream([node])
         if run[each].state is State.BLOCKED
+        and not node.position <= each.position < node.end
         and not _shut_group(run, each)
         and not any(run[group].state in PASSED for group in run.plan.lineage(each) if group not in around)
     ]

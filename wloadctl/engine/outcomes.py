@@ -19,19 +19,13 @@ def classify(code: int, lists: Lists, printed: Collection[str]) -> tuple[Outcome
     unlisted = Outcome.SUCCESS if code == 0 else Outcome.ERROR
     outcome = next((outcome for outcome, listed in lists.items() if code in listed.codes), unlisted)
     facts = f"exit {code}"
+    required = lists[Outcome.SUCCESS].text if Outcome.SUCCESS in lists else None
+    if outcome is Outcome.SUCCESS and required and required not in printed:
+        outcome, facts = Outcome.ERROR, f"exit {code} without printing [{required}]"
     for candidate, listed in lists.items():
-        if listed.text is None:
-            continue
-        if candidate is Outcome.SUCCESS:
-            if outcome is Outcome.SUCCESS and listed.text not in printed and not _worse_text(lists, printed):
-                outcome, facts = Outcome.ERROR, f"exit {code} without printing [{listed.text}]"
-        elif listed.text in printed and _BEST_FIRST.index(candidate) > _BEST_FIRST.index(outcome):
+        if listed.text in printed and _BEST_FIRST.index(candidate) > _BEST_FIRST.index(outcome):
             outcome, facts = candidate, f"exit {code} after printing [{listed.text}]"
     return outcome, facts
-
-
-def _worse_text(lists: Lists, printed: Collection[str]) -> bool:
-    return any(outcome is not Outcome.SUCCESS and listed.text in printed for outcome, listed in lists.items())
 
 
 class Step(Enum):

@@ -129,7 +129,8 @@ def _record_due_times(world: World, entry: LoadedPlan) -> bool:
             return True
         plan = world.plan(entry.name)
         fire, rundate = Fire(entry.name, due), world.rundate(plan, due)
-        if entry.is_disabled(WHOLE_PLAN, rundate):
+        entry.disabled = {node: last for node, last in entry.disabled.items() if entry.is_disabled(node, rundate)}
+        if WHOLE_PLAN in entry.disabled:
             fire.result, fire.reason = FireResult.DISABLED, "disabled by an operator"
         elif not is_working_day(world, plan, rundate):
             fire.result, fire.reason = FireResult.HOLIDAY, f"{rundate} is no working day in {plan.options.calendar}"

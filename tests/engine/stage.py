@@ -1,0 +1,252 @@
+"""The real engine and the real store on a virtual clock, with hosts that only pretend and that outlive any crash."""
+
+import tomllib
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import event
+
+from wloadctl import reports
+from wloadctl.agents.interface import Ending, Launch, Presence, Result
+from wloadctl.config.model import Config
+from wloadctl.engine import lifecycle, requests, timetable
+from wloadctl.engine.attempts import Output
+from wloadctl.engine.changes import Adopt, Connect, Start, Stop, Watch
+from wloadctl.engine.engine import Engine
+from wloadctl.engine.records import Attempt
+from wloadctl.home import Home
+from wloadctl.reports.desk import Desk
+from wloadctl.store import recording
+from wloadctl.store.writer import Writer
+
+
+def at(text):
+    return datetime.fromisoformat(text if "+" in text else f"{text}+00:00").timestamp()
+
+
+MONDAY = at("2027-01-04T00:00")
+
+
+class Does(NamedTuple):
+    """What one attempt does."""
+
+    code: int | None = 0
+    seconds: float = 10
+    printed: tuple[str, ...] = ()
+    message: str = ""
+    ending: Ending = Ending.EXITED
+
+
+@dataclass
+class Process:
+    attempt: Attempt
+    launch: Launch | None
+    does: Does
+    started: float
+    ends: float
+    reported: bool = False
+
+
+class Crash(Exception):
+    pass
+
+
+class Stage:
+    def __init__(self, folder, config="", now=MONDAY):
+        folder.mkdir(exist_ok=True)
+        self.folder, self.now = folder, now
+        self.desk = Desk(Home(str(folder / "home")), Config.model_validate({"timezone": "UTC"} | tomllib.loads(config)))
+        self.desk.live.role = "daemon"
+        self.store = self.desk.store
+        self.store.close()
+        event.listen(self.store.engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous = OFF"))
+        self.writer = Writer(self.store.engine)
+        self.script = {}  # by job: what its attempts do, as Does or an exit code; the last repeats
+        self.processes = {}
+        self.files = {}  # when each comes
+        self.down = set()
+        self.notices = []
+        self.turns = 0
+        self._counts = Counter()
+        self.crash()
+
+    def close(self):
+        self.writer.close()
+        self.store.close()
+
+    def crash(self, downtime=0):
+        self.now += downtime
+        self.engine = Engine(self.desk.site, self.store, self.store.snapshot(), self.now)
+        self.world = self.engine.world
+        self._mail, self._watches = [], {}
+        for name in self.desk.site.agents.keys() - self.down:
+            self.engine.agent_up(name, "here")
+
+    # Turning.
+
+    def may_crash(self, where):
+        """For a subclass."""
+
+    def stored(self, changes):
+        """For a subclass."""
+
+    def turn(self):
+        self.turns += 1
+        self.engine.step()
+        changes = self.engine.take_changes()
+        self.may_crash("before the commit")
+        with self.writer.transaction() as connection:
+            recording.record_changes(connection, changes)
+        self.notices += changes.notices
+        self.stored(changes)
+        for decision in changes.decisions:
+            self.may_crash("before a decision")
+            self._act(decision)
+
+    def _act(self, decision):
+        match decision:
+            case Connect(agent) if agent not in self.down:
+                self._mail.append(lambda: self.engine.agent_up(agent, "here"))
+            case Start(attempt, launch):
+                assert attempt.key not in self.processes, f"attempt {attempt.number} of {attempt.node} started twice"
+                self.start(attempt, launch)
+            case Adopt(attempt):
+                process = self.processes.get(attempt.key)
+                if process:
+                    process.reported = False
+                if not process or process.ends > self.now:
+                    presence = Presence.RUNNING if process else Presence.UNSTARTED
+                    self._mail.append(lambda: self.engine.attempt_seen(attempt.key, presence, ""))
+            case Stop(attempt):
+                process = self.processes.setdefault(attempt.key, Process(attempt, None, Does(), self.now, 1e12))
+                if process.ends > self.now + 1:
+                    process.does, process.ends = Does(143, ending=Ending.STOPPED), self.now + 1
+            case Watch(node):
+                self._watches[node] = decision
+                self._mail.append(lambda: self._look(decision))
+
+    def does(self, attempt):
+        self._counts[attempt.node] += 1
+        acts = self.script.get(attempt.node, [0])
+        acts = acts if isinstance(acts, list) else [acts]
+        act = acts[min(self._counts[attempt.node], len(acts)) - 1]
+        return act if isinstance(act, Does) else Does(act)
+
+    def start(self, attempt, launch):
+        does = self.does(attempt)
+        self.processes[attempt.key] = Process(attempt, launch, does, self.now, self.now + does.seconds)
+
+    def _comes(self, watch):
+        return self.files.get(watch.glob.pattern, float("inf")) + watch.settle
+
+    def _look(self, watch):
+        self.engine.file_seen(watch.node, self._comes(watch) <= self.now)
+
+    def _unreported(self):
+        return [each for each in self.processes.values() if not each.reported and each.attempt.agent not in self.down]
+
+    def next_time(self):
+        if self._mail or self.world.agenda:
+            return self.now
+        times = [process.ends for process in self._unreported()]
+        times += [self._comes(watch) for node, watch in self._watches.items() if node in self.world.files]
+        soonest = min([*times, self.engine.next_time() or float("inf")])
+        return None if soonest == float("inf") else max(soonest, self.now)
+
+    def tick(self):
+        self.engine.set_time(self.now)
+        mail, self._mail = self._mail, []
+        for deliver in mail:
+            deliver()
+        for process in self._unreported():
+            if process.ends <= self.now:
+                process.reported, does = True, process.does
+                result = Result(does.ending, does.code, self.now - process.ends)
+                self.engine.attempt_ended(process.attempt.key, result, Output(does.printed, does.message))
+        for watch in self._watches.values():
+            self._look(watch)
+        self.turn()
+
+    def play(self, seconds=None):
+        """For that long, or until nothing more can happen."""
+        end = None if seconds is None else self.now + seconds
+        for _ in range(200_000):
+            if (time := self.next_time()) is None or (end is not None and time > end):
+                self.now = end or self.now
+                return self
+            self.now = time
+            self.tick()
+        raise AssertionError("it never comes to rest")
+
+    # What users do.
+
+    def do(self, request, *arguments, **options):
+        self.engine.set_time(self.now)
+        result = request(self.world, *arguments, **options)
+        self.turn()
+        return result
+
+    def ask(self, action, number, node=None, *arguments, **options):
+        def request(world):
+            run = world.find(number)
+            action(world, run, *([run.plan.node(node)] if node else []), *arguments, **options)
+
+        self.do(request)
+        return self
+
+    def load(self, xml, name="plan", schedule=None):
+        (path := self.folder / f"{name}.xml").write_text(xml)
+        name, plan = self.desk.plan(str(path))
+        return self.do(timetable.load, name, self.store.remember(plan), schedule)
+
+    def trigger(self, name="plan", date=None, **given):
+        def request(world):
+            record = lifecycle.draft(world, name, world.plan(name), "manual", date, world.now)
+            record.given = given
+            return requests.trigger(world, record, world.plan(name)).number
+
+        return self.do(request)
+
+    def begin(self, xml, name="plan", **script):
+        self.script |= script
+        return self.trigger(self.load(xml, name).name)
+
+    def run(self, xml, **script):
+        number = self.begin(xml, **script)
+        return self.play().result(number)
+
+    # What they see. It is all read from the store.
+
+    def report(self, name, **arguments):
+        return reports.answer(self.desk, name, arguments)
+
+    def result(self, number=1):
+        return Seen(self.report("status", run=str(number), verbose=True))
+
+    @property
+    def started(self):
+        return [process.attempt.node for process in self.processes.values() if process.launch]
+
+    def starts(self, name):
+        """In seconds since Monday."""
+        return [each.started - MONDAY for each in self.processes.values() if each.attempt.node == name]
+
+    def commands(self):
+        return [process.attempt.command for process in self.processes.values()]
+
+    @property
+    def alive(self):
+        return [process for process in self.processes.values() if process.ends > self.now and process.launch]
+
+
+class Seen(dict):
+    def node(self, name):
+        return next(node for node in self["nodes"] if node["name"] == name)
+
+    def states(self, names):
+        return " ".join(self.node(name)["state"] for name in names.split())
+
+    def outcomes(self, name):
+        return " ".join(attempt["outcome"] or "none" for attempt in self.node(name)["attempts"])

@@ -1,0 +1,196 @@
+"""Repairs, and `why`."""
+
+import pytest
+
+from tests.engine.stage import Does
+from tests.markup import job, parallel, plan, serial, tag
+from wloadctl.agents.interface import Presence
+from wloadctl.engine import operator
+from wloadctl.errors import Refusal
+
+CHAIN = serial("root", job("a"), job("b"), job("c"))
+GUARDED = serial("root", tag("try", "t", job("a"), job("b"), tag("finally", "f", job("tidy"))), job("z"))
+
+
+def resume(stage, latest=None, force=False):
+    tree = latest and stage.store.plan(stage.load(latest).source)
+    return stage.ask(operator.resume, 1, None, tree, force).play().result()
+
+
+def test_resume_keeps_what_passed_and_gives_a_fresh_maxnum(stage):
+    stage.run(serial("root", job("a"), job("b", maxnum=2), job("c")), b=[1, 1, 1, 0])
+    assert (resume(stage)["state"], stage.started) == ("succeeded", ["a", "b", "b", "b", "b", "c"])
+
+
+def test_resume_goes_on_in_the_same_pass_and_does_not_ask_a_passed_gate_again(stage):
+    stage.run(serial("g", job("a", "a $(cycle)"), cyclecount=3, condition="systime('mi') == 0"), a=[0, 1, 0])
+    resume(stage.play(600))
+    assert stage.commands() == ["a 1", "a 2", "a 2", "a 3"]
+
+
+@pytest.mark.parametrize("repair", [(operator.resume, None, None, False), (operator.force_pass, "a", "by hand")])
+def test_finally_runs_again_after_more_of_its_body_has(stage, repair):
+    stage.run(GUARDED, a=[1, 0])
+    stage.ask(repair[0], 1, *repair[1:]).play()
+    assert stage.started[-3:] == ["b", "tidy", "z"]
+
+
+def test_resume_leaves_a_caught_failure_caught(stage):
+    stage.run(serial("root", tag("try", "t", job("a"), tag("catch", None, job("mend"))), job("z")), a=1, z=[1, 0])
+    assert (resume(stage)["state"], stage.started) == ("warning", ["a", "mend", "z", "z"])
+
+
+def test_a_resumed_run_waits_for_maxruns(stage):
+    stage.run(job("a"), a=[1, 0])
+    stage.trigger()
+    assert stage.ask(operator.resume, 1, None, None, False).result()["state"] == "queued"
+    assert stage.play().starts("a") == [0, 10, 20]
+
+
+def test_the_latest_plan_runs_new_nodes_in_the_order_of_the_plan(stage):
+    stage.run(serial("root", serial("g", job("a")), job("b"), job("c", "typo")), c=[1, 0])
+    run = resume(stage, serial("root", serial("g", job("new"), job("a")), job("b"), job("c"), job("last")))
+    assert (run["state"], stage.started[3:], stage.starts("c")) == ("succeeded", ["new", "c", "last"], [20, 40])
+
+
+def test_the_latest_plan_is_refused_if_a_passed_job_has_vanished_unless_forced(stage):
+    stage.run(CHAIN, b=[1, 0])
+    renamed = serial("root", job("first"), job("b"), job("c"))
+    with pytest.raises(Refusal, match="a passed, and the new plan has no such job"):
+        resume(stage, renamed)
+    assert (resume(stage, renamed, force=True)["state"], stage.started[2:]) == ("succeeded", ["first", "b", "c"])
+
+
+@pytest.mark.parametrize(("downstream", "again"), [(False, ["b"]), (True, ["b", "c", "leaning"])])
+def test_rerun(stage, downstream, again):
+    stage.run(parallel("top", CHAIN, job("aside"), job("leaning", lean="c")))
+    assert stage.ask(operator.rerun, 1, "b", downstream).play().started[5:] == again
+
+
+def test_rerunning_a_failed_job_in_a_live_run_lets_what_it_blocked_go_on(stage):
+    stage.begin(parallel("top", CHAIN, job("slow")), b=[1, 0], slow=Does(0, 1000))
+    assert stage.play(50).ask(operator.rerun, 1, "b", False).play().result()["state"] == "succeeded"
+
+
+def test_a_skip_shows_at_once_and_keeps_the_order_of_what_follows(stage):
+    stage.begin(CHAIN)
+    assert stage.ask(operator.skip, 1, "b", "not today").result().states("a b c") == "running skipped pending"
+    run = stage.play().result()
+    assert (stage.starts("c"), run["state"], run.node("b")["reason"]) == ([10], "warning", "not today")
+
+
+@pytest.mark.parametrize("node", ["b", "g", "root"])
+def test_pass_works_on_a_job_a_group_and_the_root(stage, node):
+    stage.run(serial("root", serial("g", job("a"), job("b")), job("c")), b=1)
+    run = stage.ask(operator.force_pass, 1, node, "by hand").play().result()
+    assert (run["state"], run.states("a b"), "c" in stage.started) == ("warning", "succeeded forced", node != "root")
+
+
+@pytest.mark.parametrize("target", [(operator.pause, None), (operator.hold, "root"), (operator.hold, "b")])
+def test_a_pause_or_a_hold_survives_a_crash_and_lets_running_jobs_end(stage, target):
+    stage.begin(CHAIN)
+    stage.ask(target[0], 1, target[1]).crash()
+    assert (stage.play().result().states("a"), stage.started) == ("succeeded", ["a"])
+    undo = (operator.release, 1, target[1]) if target[1] else (operator.resume, 1, None, None, False)
+    assert stage.ask(*undo).play().result()["state"] == "succeeded"
+
+
+def test_a_kill_is_stopping_until_the_job_is_gone_and_is_neither_retried_nor_ignored(stage):
+    stage.begin(serial("root", serial("g", job("a"), job("b")), job("c"), maxnum=0, ignoreerr="Y"))
+    assert stage.ask(operator.kill, 1, "g", False).result().states("a") == "stopping"
+    run = stage.play().result()
+    assert (run.outcomes("a"), run.states("a b g c")) == ("killed", "failed blocked failed blocked")
+
+
+@pytest.mark.parametrize(
+    "xml",
+    [
+        tag("nulljob", "a", condition="if(1 == 2) CTL_DOIT else CTL_WAIT"),
+        tag("filewatch", "a", progname="never"),
+        tag("recvevent", "a", progname="never"),
+        job("a", maxnum=0, errdelay="1h"),
+        tag("nulljob", "a", cyclecount=0, cycleinterval="1h"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("action", "state"),
+    [
+        ((operator.kill, "a", False), "failed"),
+        ((operator.force_pass, "a", ""), "warning"),
+        ((operator.cancel, None, False), "cancelled"),
+    ],
+)
+def test_every_wait_can_be_ended(stage, xml, action, state):
+    stage.begin(xml, a=1)
+    assert stage.play(60).ask(action[0], 1, *action[1:]).play().result()["state"] == state
+
+
+def test_an_unreachable_job_is_given_up_only_by_force(stage):
+    stage.begin(parallel("root", job("a"), job("b"), ostr="x"))
+    stage.down.add("local")
+    stage.engine.attempt_seen(next(iter(stage.processes)), Presence.UNREACHABLE, "no route")
+    assert stage.ask(operator.kill, 1, "a", False).play(60).result().states("a b") == "unreachable waiting"
+    assert stage.ask(operator.kill, 1, "a", True).result().states("a b") == "failed running"
+
+
+def test_a_cancel_runs_finally_and_a_second_one_stops_that_too(stage):
+    stage.begin(GUARDED, tidy=Does(0, 1000))
+    assert (
+        stage.ask(operator.cancel, 1, None, False).play(60).result().states("a b tidy") == "cancelled cancelled running"
+    )
+    run = stage.ask(operator.cancel, 1, None, False).play(5).result()
+    assert (run["state"], run.states("tidy z")) == ("cancelled", "cancelled cancelled")
+
+
+def test_a_queued_run_can_be_cancelled_and_resumed(stage):
+    stage.begin(job("a"))
+    stage.trigger()
+    assert (stage.ask(operator.cancel, 2, None, False).play().result(2)["state"], stage.started) == ("cancelled", ["a"])
+    assert stage.ask(operator.resume, 2, None, None, False).play().result(2)["state"] == "succeeded"
+
+
+@pytest.mark.parametrize(
+    ("request_", "words"),
+    [
+        ((operator.skip, "a", ""), "a is succeeded"),
+        ((operator.skip, "b", ""), "b is running"),
+        ((operator.force_pass, "b", ""), "kill it first"),
+        ((operator.rerun, "b", False), "b is running"),
+        ((operator.rerun, "a", True), "b would have to run again"),
+        ((operator.kill, "c", False), "nothing to kill"),
+        ((operator.hold, "b"), "already started"),
+        ((operator.release, "c"), "not held"),
+        ((operator.resume, None, None, False), "run 1 is running"),
+        ((operator.hold, "cc"), "did you mean c"),
+    ],
+)
+def test_a_request_that_makes_no_sense_says_why_and_changes_nothing(stage, request_, words):
+    stage.begin(CHAIN)
+    stage.play(15)
+    with pytest.raises(Refusal, match=words):
+        stage.ask(request_[0], 1, *request_[1:])
+    assert not stage.world.changes.to_store
+
+
+@pytest.mark.parametrize(
+    ("first", "words", "advice"),
+    [
+        (job("a"), "exit 1 on attempt 1 of 1", "wloadctl resume 2"),
+        (job("a", maxnum=2, errdelay="1h"), "it goes on at 2027-01-04 01:00:10", "wloadctl kill 2 a"),
+        (job("a", ostr="ledger"), "the lock ledger is held by holder (run 1 of other", "wloadctl kill 1 holder"),
+        (job("a", virresource=8), "8 of the 8 slots of queue default, where 1 are taken by holder", "wloadctl queues"),
+        (job("a", autorun="N"), "a in run 2 is held", "wloadctl release 2 a"),
+        (
+            job("a", condition="if($(GO) == 'Y') CTL_DOIT else CTL_WAIT"),
+            "$(GO) = N",
+            "wloadctl var set --run 2 GO VALUE",
+        ),
+        (tag("recvevent", "a", progname="it's"), "the event it's", "wloadctl event send 'it'\"'\"'s' --date 20270104"),
+        (tag("flow", "a", progname="other"), "holder in run 1 is running", "wloadctl release 3 --force"),
+    ],
+)
+def test_why_follows_a_wait_to_its_root_and_names_the_command(stage, first, words, advice):
+    stage.begin(job("holder", ostr="ledger"), "other", holder=Does(0, 10**6))
+    stage.begin(plan("plan", serial("root", first, serial("g", job("b"), job("c"))), {"GO": "N"}), a=1)
+    (cause,) = stage.play(60).report("why", run="2", node="c")["causes"]
+    assert words in "\n".join(cause["chain"]) and advice in cause["commands"]

@@ -1,0 +1,209 @@
+"""Seeded random plans, outcomes, operators and crashes on the virtual clock.
+
+A seed replays exactly: `pytest tests/engine/test_simulation.py -k 'seed17-'`. SEEDS=2000 tries more of them.
+"""
+
+import os
+from collections import Counter
+from contextlib import closing
+from dataclasses import asdict
+from functools import partial
+from random import Random
+
+import pytest
+
+from tests.engine.generator import CHILD, CONFIG, SLOTS, Generator
+from tests.engine.stage import MONDAY, Crash, Does, Stage
+from wloadctl.agents.interface import Ending
+from wloadctl.engine import operator
+from wloadctl.engine.explain import Explainer
+from wloadctl.engine.states import PASSED, State
+from wloadctl.engine.world import World
+from wloadctl.errors import Refusal
+
+SEEDS = [pytest.param(seed, id=f"seed{seed}-") for seed in range(int(os.environ.get("SEEDS", 60)))]
+
+
+class Trial(Stage):
+    """Checks what must always hold, at every start and after every commit."""
+
+    def __init__(self, folder, seed, timeless, crashes=0.0, downtime=0):
+        self.seed, self.crashes, self.downtime = seed, 0.0, downtime
+        self.fate = Random(f"crashes {seed}")
+        self.passed, self.given_up = set(), set()
+        self.generator = Generator(Random(seed), timeless)
+        super().__init__(folder, CONFIG)
+        self.files = {"early": MONDAY, "late": MONDAY + 60.5}
+        xml = self.generator.plan()
+        for name, module in self.generator.modules.items():
+            (folder / name).write_text(module)
+        self.load(CHILD, "child")
+        self.load(xml)
+        self.trigger()
+        self.trigger(date="20270105")
+        self.crashes = crashes
+
+    def does(self, attempt):
+        run = self.store.run(attempt.run).record
+        random = Random(f"{self.seed} {run.rundate} {run.parent_node} {attempt.node} {attempt.number}")
+        seconds = random.uniform(2, 30)
+        if random.random() < 0.04:
+            return Does(None, seconds, ending=random.choice([Ending.LOST, Ending.PREEMPTED]))
+        return Does(random.choice([0] * 12 + [1, 1, 1, 4, 9, 75, 75]), seconds)
+
+    def may_crash(self, where):
+        if self.fate.random() < self.crashes:
+            raise Crash(where)
+
+    def tick(self):
+        try:
+            super().tick()
+        except Crash:
+            self.crash(self.fate.uniform(0, self.downtime))
+
+    def do(self, request, *arguments, **options):
+        crashes, self.crashes = self.crashes, 0.0  # whoever gets no answer asks again
+        try:
+            return super().do(request, *arguments, **options)
+        finally:
+            self.crashes = crashes
+
+    def start(self, attempt, launch):
+        super().start(attempt, launch)
+        known, name = self.generator, attempt.node.partition("[")[0]
+        for need in known.needs.get(name, ()):
+            assert (attempt.run, need) in self.passed, f"{attempt.node} started before {need} passed"
+        alive = [process.attempt for process in self.alive if process.attempt.key not in self.given_up]
+        used = Counter()
+        for each in alive:
+            used.update(
+                {each.queue: each.slots, each.agent: 1, (each.run, each.node): 1, **dict.fromkeys(each.locks, 1)}
+            )
+            for group, most in known.caps.get(each.node.partition("[")[0], ()):
+                used[each.run, group, most] += 1
+        for what, count in used.items():
+            most = what[2] if isinstance(what, tuple) and len(what) == 3 else SLOTS.get(what, 1)
+            assert what == "local" or count <= most, f"{count} jobs hold {what}"
+
+    def stored(self, changes):
+        self.passed |= {(each.run, each.node) for each in changes.nodes if each.shown in PASSED or each.between_passes}
+        self.passed |= self.world.ever_passed
+        self.given_up |= {each.key for each in changes.attempts if each.ended_at}
+        live = [attempt for run in self.world.runs.values() for attempt in run.live.values() if attempt.key]
+        assert sum(self.world.dispatcher.used.values()) == sum(attempt.slots for attempt in live), "a slot leaked"
+        assert len(self.world.dispatcher.held) == len(live)
+        running = Counter(run.record.plan for run in self.world.runs.values() if run.record.state == "running")
+        assert all(count <= self.world.plan(name).options.maxruns for name, count in running.items())
+        if self.turns % 7 == 0:
+            for run in self.world.runs.values():
+                stored = self.store.run(run.number)
+                assert asdict(stored.record) == asdict(run.record)
+                for node in run.plan.nodes:
+                    assert asdict(stored[node]) == asdict(run[node]), "the store and the engine differ"
+
+    def open_gates(self):
+        """Does all that the plans wait for a person to do, until nothing is left."""
+        for _ in range(500):
+            self.play(50)
+            if not (active := [run for run in self.world.runs.values() if run.record.active]):
+                return
+            for run in active:
+                self.do(World.send_event, "sent", run.record.rundate)
+                if run.record.active:
+                    self.ask(operator.set_variable, run.number, None, "go", "Y")
+                if run.record.paused:
+                    self.ask(operator.resume, run.number, None, None, False)
+                for position in sorted(run.holds):
+                    if run[run.plan.nodes[position]].held:
+                        self.ask(operator.release, run.number, run.plan.nodes[position].name)
+        raise AssertionError(f"it never ends: {[self.report('why', run=str(run.number)) for run in active]}")
+
+    def meddle(self, random):
+        """One request, which may well make no sense."""
+        self.play(random.uniform(0, 15))
+        run = self.world.find(random.randint(1, self.world.last_number))
+        node = random.choice(run.plan.nodes)
+        assert Explainer(self.world, {}, str).explain(run, node), f"no answer to why {node.name}"
+        failed = [each for each in run.plan.nodes if run[each].state is State.FAILED]
+        node = random.choice(failed) if failed and random.random() < 0.3 else node
+        flag = random.random() < 0.5
+        action, *arguments = random.choice(
+            [
+                (operator.resume, None, None, False),
+                (operator.resume, None, self.world.plan(run.record.plan), False),
+                (operator.pause, None),
+                (operator.cancel, None, flag),
+                (operator.release_run, None, False),
+                *[(operator.rerun, node.name, flag)] * 3,
+                *[(operator.hold, node.name), (operator.release, node.name)] * 2,
+                *[(operator.skip, node.name, "skipped"), (operator.force_pass, node.name, "passed")] * 2,
+                *[(operator.kill, node.name, flag)] * 2,
+            ]
+        )
+        try:
+            self.ask(action, run.number, *arguments)
+        except Refusal:
+            assert not self.world.changes.to_store, f"a refused {action.__name__} changed something"
+
+    def results(self):
+        runs = [self.result(number) for number in range(1, self.world.last_number + 1)]
+        return sorted(
+            (
+                run["plan"],
+                run["rundate"],
+                run["state"],
+                [(n["name"], n["state"], run.outcomes(n["name"])) for n in run["nodes"]],
+            )
+            for run in runs
+        )
+
+
+@pytest.fixture(autouse=True)
+def note_every_pass(monkeypatch):
+    """A node in a loop may pass and be reset within one turn, where no commit shows it."""
+    move, start = World.move, World.__init__
+
+    def noting(world, run, node, state, *arguments, **options):
+        world.ever_passed |= {(run.number, node.name)} if state in PASSED else set()
+        move(world, run, node, state, *arguments, **options)
+
+    monkeypatch.setattr(
+        World, "__init__", lambda world, *given: (start(world, *given), setattr(world, "ever_passed", set()))[0]
+    )
+    monkeypatch.setattr(World, "move", noting)
+
+
+def played(folder, seed, meddling=0, **options):
+    with closing(Trial(folder, seed, **options)) as trial:
+        random = Random(f"operator {seed}")
+        for _ in range(meddling):
+            trial.meddle(random)
+        trial.open_gates()
+        trial.play()
+        results = trial.results()
+        assert not trial.alive and not trial.world.dispatcher.tickets and not trial.world.dispatcher.holders
+        for _, _, state, nodes in results:
+            assert state in ("succeeded", "warning", "failed", "cancelled")
+            assert not [node for node in nodes if node[1] not in PASSED | {"failed", "blocked", "cancelled"}]
+            assert not [node for node in nodes if "none" in node[2]], "an attempt was left open"
+        if not meddling:
+            for name, _, outcomes in (node for _, _, _, nodes in results for node in nodes):
+                assert name.partition("[")[0] in trial.generator.repeats or outcomes.count("success") <= 1
+        return results
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_crashes_and_downtime_change_no_result(tmp_path, seed):
+    play = partial(played, seed=seed, timeless=True)
+    assert play(tmp_path / "crashing", crashes=0.1, downtime=40) == play(tmp_path / "calm")
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_crashes_change_no_result_with_gangs_timeouts_and_clock_gates_either(tmp_path, seed):
+    play = partial(played, seed=seed, timeless=False)
+    assert play(tmp_path / "crashing", crashes=0.1) == play(tmp_path / "calm")
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_nothing_that_an_operator_does_breaks_a_promise(tmp_path, seed):
+    assert played(tmp_path, seed, meddling=40, timeless=False, crashes=0.05, downtime=10)
