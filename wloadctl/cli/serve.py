@@ -4,7 +4,8 @@ import asyncio
 import logging
 import signal
 import time
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from logging.handlers import RotatingFileHandler
 from typing import IO
 
@@ -63,9 +64,24 @@ async def _serve(desk: Desk) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, service.stopping.set)
     async with AsyncExitStack() as parts:
-        await parts.enter_async_context(service.running())
+        await parts.enter_async_context(_running(service))
         await parts.enter_async_context(listening(service))
         loop.add_signal_handler(signal.SIGHUP, begin_reload)
         log.info("started in %s", desk.home.path)
         await service.stopping.wait()
     log.info("stopped")
+
+
+@asynccontextmanager
+async def _running(service: Service) -> AsyncIterator[None]:
+    """The service, with its web listener if it has one."""
+    if not (web := service.desk.config.web):
+        async with service.running():
+            yield
+        return
+    from wloadctl.web.listener import claim_port, serving
+
+    with claim_port(web) as port:
+        async with service.running(), serving(service, web, port):
+            log.info("serving %s", web.url)
+            yield

@@ -18,6 +18,11 @@ _MODULES = {
         "overview": ("overview",),
         "waits": ("why", "queues"),
         "rehearsals": ("simulate", "forecast"),
+        "nodes": ("node_detail", "output"),
+        "timeline": ("timeline",),
+        "nights": ("nights",),
+        "access": ("tokens", "token_holder"),
+        "measures": ("measures",),
         "upkeep": ("doctor", "backup"),
     }.items()
     for name in names

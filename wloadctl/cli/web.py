@@ -1,0 +1,47 @@
+"""Commands that give access to the web monitor and the HTTP API."""
+
+import click
+
+from wloadctl.cli import text
+from wloadctl.cli.client import Client
+from wloadctl.cli.root import cli, command, emit, note
+
+_ROLES = click.Choice(["viewer", "operator", "admin"])
+_WHAT_ROLES_DO = "A viewer reads, an operator also acts on runs, an admin also loads plans and makes tokens."
+
+
+@command("web", "web", "web --role viewer")
+@click.option("--role", type=_ROLES, default="admin", show_default=True, help=_WHAT_ROLES_DO)
+def web(client: Client, role: str) -> None:
+    """Print a link that signs you in to the web monitor. It works once, within 10 minutes."""
+    emit(client.daemon().call("create_link", role=role), lambda link: [link["url"]])
+
+
+@cli.group()
+def token() -> None:
+    """Make, list and revoke tokens for the HTTP API."""
+
+
+@command("create", "token create grafana --role viewer", "token create hook --role operator --days 90", group=token)
+@click.argument("name")
+@click.option("--role", type=_ROLES, required=True, help=_WHAT_ROLES_DO)
+@click.option("--days", type=click.IntRange(1, 36500), help="How long it lasts. Default: until it is revoked.")
+def create(client: Client, name: str, role: str, days: int | None) -> None:
+    """Print a new bearer token, once. Its name is the actor in the audit trail."""
+    emit(client.tell("create_token", name=name, role=role, days=days), lambda made: [made["token"]])
+    note("keep it now: only its hash is stored")
+
+
+@command("list", "token list", group=token)
+def list_tokens(client: Client) -> None:
+    """List the tokens that are valid."""
+    found = client.ask("tokens")
+    rows = ((t["name"], t["role"], text.when(t["created_at"]), text.when(t["expires_at"]) or "never") for t in found)
+    emit(found, lambda _: text.table(("NAME", "ROLE", "CREATED", "EXPIRES"), rows, "No tokens."))
+
+
+@command("revoke", "token revoke grafana", group=token)
+@click.argument("name")
+def revoke(client: Client, name: str) -> None:
+    """End a token, and the sessions that were made from it."""
+    emit(client.tell("revoke_token", name=name), lambda _: [f"revoked {text.plain(name)}"])

@@ -1,0 +1,99 @@
+"""A run as a tree that is folded down to a size that a person can take in, however large the plan is."""
+
+import heapq
+import time
+from collections import Counter
+from collections.abc import Callable, Collection
+
+from wloadctl.engine.critical import critical_path
+from wloadctl.engine.run import Run
+from wloadctl.engine.states import RUN_PASSED, State
+from wloadctl.engine.world import World
+from wloadctl.plan.tree import Node
+from wloadctl.reports.desk import Desk, Json
+from wloadctl.reports.nodes import timed_attempt_json
+from wloadctl.reports.rehearsals import deadlines
+from wloadctl.reports.runs import failed_nodes, failure_json, load_run, node_json, run_json
+from wloadctl.store import history
+
+USUAL_ROWS = 100  # groups open by themselves up to this many
+MOST_CHILDREN = 24  # of one group
+MOST_DEPTH = 30
+MOST_ATTEMPTS = 20  # of one node
+MOST_FAILURES = 3
+
+# What is shown first when not all can be. A group ranks with the first of its descendants.
+_RANKS = {
+    state: rank
+    for rank, states in enumerate(
+        [
+            (State.FAILED, State.UNREACHABLE),
+            (State.HELD, State.RETRYING, State.STOPPING),
+            (State.RUNNING,),
+            (State.WARNING, State.FORCED),
+        ]
+    )
+    for state in states
+}
+_CRITICAL, _ORDINARY = 4, 5
+
+
+def timeline(desk: Desk, run: str, opened: Collection[str] = (), folded: Collection[str] = ()) -> Json:
+    found = load_run(desk, run)
+    plan, now = found.plan, time.time()
+    critical = set(critical_path(found))
+    limits = {each.node: each.at for each in deadlines(World(desk.site, desk.store, now, 0), found)}
+    ranks = [_RANKS.get(found[node].shown, _CRITICAL if node in critical else _ORDINARY) for node in plan.nodes]
+    for node in reversed(plan.nodes[1:]):
+        parent = node.parent or 0
+        ranks[parent] = min(ranks[parent], ranks[node.position])
+        if node in critical:
+            critical.add(plan.nodes[parent])
+    shown = _unfold(found, lambda node: ranks[node.position], opened, folded)
+
+    def branch(node: Node) -> Json:
+        has_tried = found[node].attempts > 0
+        attempts = history.attempts_of_node(connection, found.number, node.name, MOST_ATTEMPTS) if has_tried else []
+        return node_json(desk, found, node) | {
+            "kind": node.kind,
+            "critical": node in critical,
+            "deadline": desk.iso(limits.get(node)),
+            "waiting_since": desk.iso(found[node].waiting_since if found[node].state is State.WAITING else None),
+            "attempts": [timed_attempt_json(desk, each) for each in reversed(attempts)],
+            "counts": Counter(found[each].shown for each in plan.subtree(node) if not each.is_group),
+            "child_count": len(node.children),
+            "children": [branch(child) for child in shown.get(node, ())],
+        }
+
+    with desk.store.reading() as connection:
+        root = branch(found.root)
+    failed = [] if found.record.state in RUN_PASSED else failed_nodes(found)
+    return run_json(desk, found.record) | {
+        "now": desk.iso(now),
+        "root": root,
+        "variables": found.record.given | found.record.variables,
+        "failures": [failure_json(desk, found, node) for node in failed[:MOST_FAILURES]],
+        "failure_count": len(failed),
+    }
+
+
+def _unfold(
+    run: Run, rank: Callable[[Node], int], opened: Collection[str], folded: Collection[str]
+) -> dict[Node, list[Node]]:
+    """The open groups, each with the children to show, in plan order."""
+    shown: dict[Node, list[Node]] = {}
+    waiting = [(0, 0, run.root.position)]
+    room = USUAL_ROWS
+    while waiting:
+        _, depth, position = heapq.heappop(waiting)
+        group = run.plan.nodes[position]
+        children = heapq.nsmallest(MOST_CHILDREN, run.children(group), key=rank)
+        # What is opened or folded by hand leaves the room as it was, so that no other group moves with it.
+        fits = len(children) <= room
+        room -= len(children) if fits else 0
+        if (fits or group.name in opened) and group.name not in folded and depth < MOST_DEPTH:
+            shown[group] = sorted(children, key=lambda child: child.position)
+            for child in children:
+                if child.children:
+                    heapq.heappush(waiting, (rank(child), depth + 1, child.position))
+    return shown

@@ -1,0 +1,1 @@
+"""The web monitor, and the listener that serves it together with the API."""
