@@ -26,6 +26,15 @@ class NoDaemon(Unavailable):
         )
 
 
+def refuse_odd_text(value: object) -> None:
+    """Anywhere in an operation's arguments: no database or command line could take it."""
+    if isinstance(value, dict | list):
+        for each in [*value, *value.values()] if isinstance(value, dict) else value:
+            refuse_odd_text(each)
+    elif isinstance(value, str) and ("\0" in value or value != value.encode(errors="replace").decode()):
+        raise Refusal(f"{value[:60]!a} holds a NUL or bytes that are not UTF-8; write it as plain text")
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """'; did you mean X?' for the known word nearest to a mistyped one, or nothing if none is near."""
     from difflib import get_close_matches  # every command imports this module, and few get here

@@ -57,10 +57,10 @@ class Generator:
         groups = ["serial", "parallel", "parallel", "try", "include"] if depth < 3 and self.count < 25 else []
         others = ["nulljob", "modivarv", "flow", "filewatch", "sendevent", "recvevent", "task"]
         kind = kind or pick([*groups, *groups, *["sh"] * 12, *others])
-        if kind not in ("catch", "finally") and chance(0.15):
-            if candidates := [each for each in self.finished if timely or each not in self.repeats]:
-                attributes["lean"] = pick(candidates)
-                needs = needs | {attributes["lean"]}
+        candidates = [each for each in self.finished if timely or each not in self.repeats]
+        if kind not in ("catch", "finally") and candidates and chance(0.15):
+            attributes["lean"] = pick(candidates)
+            needs = needs | {attributes["lean"]}
         if chance(0.1):
             attributes |= {"cyclecount": pick([2, 3]), "cycleinterval": pick([0, 7])}
             attributes |= {"cyclebreak": "$(cycle) == 2"} if chance(0.3) else {}

@@ -17,7 +17,7 @@ def test_a_failure_blocks_only_what_depends_on_it_and_shows_at_every_level(stage
 def test_maxnum_counts_attempts_with_errdelay_between_and_none_after(stage):
     run = stage.run(serial("root", job("a", maxnum=3, errdelay="1m", ignoreerr="Y"), job("b")), a=1)
     assert (stage.starts("a"), stage.starts("b")) == ([0, 70, 140], [150])
-    assert run.node("a")["reason"] == "exit 1 on attempt 3 of 3; ignored: ignoreerr"
+    assert run.node("a")["reason"] == "exit 1 on attempt 3 of 3; ignored: ignoreerr is Y"
 
 
 def test_maxnum_zero_goes_on_until_success(stage):

@@ -25,10 +25,8 @@ def test_a_lean_waits_across_branches_and_blocks_on_a_failure(stage):
 
 def test_a_barrier_waits_for_some_or_all_and_a_group_for_everything(stage):
     first, second, third = (job(name, async_="Y") for name in "abc")
-    stage.run(
-        serial("root", serial("g", first, second, tag("wait", lean="a"), job("x"), tag("wait"), job("y"), third), job("z")),
-        a=Does(0, 5), b=Does(0, 100), c=Does(0, 50),
-    )  # fmt: skip
+    group = serial("g", first, second, tag("wait", lean="a"), job("x"), tag("wait"), job("y"), third)
+    stage.run(serial("root", group, job("z")), a=Does(0, 5), b=Does(0, 100), c=Does(0, 50))
     assert [stage.starts(name) for name in "xyz"] == [[5], [100], [160]]
 
 

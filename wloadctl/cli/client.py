@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from wloadctl.errors import NoDaemon, Refusal, Unavailable
+from wloadctl.errors import NoDaemon, Refusal, Unavailable, refuse_odd_text
 from wloadctl.home import Home
 
 if TYPE_CHECKING:
@@ -129,6 +129,7 @@ class Client:
         from wloadctl.config.reader import read_config
         from wloadctl.reports.desk import Desk
 
+        refuse_odd_text(arguments)
         if not self._desk:
             if not self.home.named_config and (link := self.connect()):
                 self.home.named_config = link.call("ping")["config"]

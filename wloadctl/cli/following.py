@@ -17,7 +17,7 @@ Display = Callable[[Json], None]  # takes the messages of the operation `follow`
 
 
 @contextmanager
-def _plain_lines() -> Iterator[Display]:
+def _plain_lines(since: float) -> Iterator[Display]:
     """For a pipe or a log file: one line when a job starts, waits for something unusual, or ends."""
     seen: dict[str, tuple[str, int]] = {}
     groups: set[str] = set()
@@ -32,23 +32,26 @@ def _plain_lines() -> Iterator[Display]:
         for node in message["nodes"]:
             name, state = node["name"], node["state"]
             is_quiet = state in ("pending", "blocked") or node["reason"].startswith("waiting for a slot")
+            is_quiet |= bool(node["ended_at"]) and text.seconds(node["ended_at"]) < since  # before a resume
             if name in groups and state != "held" and not node["reason"].startswith("waiting for its"):
                 continue
             if not is_quiet and seen.get(name) != (state, node["attempt_count"]):
                 seen[name] = state, node["attempt_count"]
-                at = (node["ended_at"] or node["started_at"] or "") if state in text.ENDED else ""
-                took = f" in {text.took(node)}" if at and node["attempt_count"] else ""
-                reason = f": {text.plain(node['reason'])}" if node["reason"] not in ("", "exit 0") else ""
-                lines.append(f"{at[11:19] or time.strftime('%H:%M:%S')} {name} {state}{took}{reason}")
+                took = (
+                    f" in {text.took(node)}"
+                    if node["ended_at"] and node["started_at"] and node["attempt_count"]
+                    else ""
+                )
+                lines.append(f"{time.strftime('%H:%M:%S')} {name} {state}{took}{text.because(node)}")
         if lines:
             note("\n".join(lines))
 
     yield show
 
 
-def _display() -> AbstractContextManager[Display]:
+def _display(since: float) -> AbstractContextManager[Display]:
     if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
-        return _plain_lines()
+        return _plain_lines(since)
     from wloadctl.cli.live import live_tree
 
     return live_tree()
@@ -61,13 +64,14 @@ def work_and_wait(client: Client, operation: str, strict: bool, **arguments: obj
     is_mine = link.role == "stand-in"
     if is_mine:
         signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a dropped terminal never cancels
+    since = time.time() - 0.001  # times come in whole milliseconds
     asked = link.call(operation, environment=environment, **arguments)
     number, interrupts, is_alone = asked["run"], 0, False
     for path in asked.get("changed_files", ()):
         note(
             f"note: {path} has changed, and the run keeps its own copy; `load` it and use --latest-plan to take the new"
         )
-    with _display() as show:
+    with _display(since) as show:
         while True:
             try:
                 found = client.connect_or_stand_in() if is_mine else client.connect()

@@ -180,7 +180,7 @@ def simulate(client: Client, target: str, strict: bool, **arguments: object) -> 
 @click.option("--from", "first", metavar="DATE", help="The first day. Default: the next 24 hours.")
 @click.option("--to", "last", metavar="DATE", help="The last day.")
 def forecast(client: Client, **arguments: object) -> None:
-    """Say what will run, when it should end, and which deadlines are at risk."""
+    """Say what will run, when it ends, and which deadlines are at risk."""
 
     def lines(found: Json) -> Iterator[str]:
         rows = (

@@ -100,8 +100,8 @@ class Tree:
             details.append(f"attempt {node['attempt_count']}")
         if node["retry_at"]:
             details.append(f"again in {spoken(max(round(text.seconds(node['retry_at']) - time.time()), 0))}")
-        if node["reason"] != "exit 0" and (node["is_leaf"] or node["state"] not in ENDED):
-            details.append(text.plain(node["reason"]))
+        if node["is_leaf"] or node["state"] not in ENDED:
+            details.append(text.reason(node))
         return name, Text(node["state"], colour), Text(text.took(node)), Text("; ".join(filter(None, details)), "dim")
 
     def render(self, height: int) -> RenderableType:

@@ -81,6 +81,21 @@ def took(thing: Json) -> str:
     return spoken(max(end - seconds(thing["started_at"]), 0))
 
 
+def reason(node: Json) -> str:
+    """Unless it goes without saying."""
+    return "" if node["reason"] == "exit 0" else plain(node["reason"])
+
+
+def because(node: Json) -> str:
+    """The reason, to follow the state on one line."""
+    words = reason(node)
+    return (
+        words.removeprefix(node["state"])
+        if words.startswith("waiting ") and node["state"] == "waiting"
+        else words and f": {words}"
+    )
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -137,7 +152,7 @@ def run_tree(run: Json, verbose: bool) -> Iterator[str]:
                 attempts,
                 when(node["started_at"])[11:],
                 took(node),
-                node["reason"] + retry,
+                reason(node) + retry,
             )
         )
         for each in node["attempts"] if verbose else ():

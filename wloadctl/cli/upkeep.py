@@ -15,7 +15,10 @@ from wloadctl.errors import Refusal
 
 @command("doctor", "doctor")
 def doctor(client: Client) -> int:
-    """Check the configuration, store, disk, agents, alerts, calendars and plans. Exits 1 if something is wrong."""
+    """Look for trouble ahead.
+
+    It checks the configuration, store, disk, agents, alerts, calendars and plans, and exits 1 if something is wrong.
+    """
 
     def lines(checks: list[Json]) -> Iterator[str]:
         for check in checks:
@@ -91,7 +94,7 @@ def notify_test(client: Client, channel: str | None) -> int:
 @command("completion", "completion bash > ~/.local/share/bash-completion/completions/wloadctl", prints=False)
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 def completion(client: Client, shell: str) -> None:
-    """Print a script with which the shell completes commands, plans, runs and jobs."""
+    """Print a shell script that completes commands, plans, runs and jobs."""
     kind = get_completion_class(shell)
     assert kind
     click.echo(kind(cli, {}, "wloadctl", "_WLOADCTL_COMPLETE").source())

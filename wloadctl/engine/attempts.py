@@ -75,7 +75,9 @@ def explain_wait(world: World, run: Run, node: Node, limits: tuple[Limit, ...]) 
 def start_job(scope: NodeScope, ticket: Ticket, host: str) -> None:
     world, run, node = scope.world, scope.run, scope.node
     assert node.command
-    world.edit(run, node).attempts += 1
+    progress = world.edit(run, node)
+    progress.attempts += 1
+    progress.started_at = progress.started_at or world.now
     attempt = _open(scope, "")
     attempt.agent, attempt.queued_at = host, ticket.since
     attempt.queue, attempt.slots = ticket.demand.queue, ticket.demand.slots

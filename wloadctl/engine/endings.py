@@ -66,7 +66,7 @@ def give_up(scope: NodeScope, reason: str, *, whole: bool = False) -> None:
     if not ignored:
         fail(world, run, node, reason)
         return
-    why = "ignoreerr" if rule.text.lower() in YES_NO else rule.text
+    why = f"ignoreerr is {rule.text}" if rule.text.lower() in YES_NO else rule.text
     reason = f"{reason}; ignored: {'--ignore-errors' if run.record.ignore_errors else why}"
     world.tell(Alert.WARNING, run, node, reason)
     if whole:

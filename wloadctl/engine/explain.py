@@ -158,7 +158,9 @@ class Explainer:
         values = condition.value.explain(NodeScope(self.world, run, node))
         variables = sorted(condition.uses.variables & run.record.variables.keys())
         changes = (command("var", "set", "--run", run.number, name, "VALUE") for name in variables)
-        return Cause((line, f"at present {values}"), (*changes, command("skip", run.number, node.name)))
+        return Cause(
+            (line, f"at present {values}") if values else (line,), (*changes, command("skip", run.number, node.name))
+        )
 
     def _of_slot(self, run: Run, node: Node, line: str) -> Cause:
         dispatcher = self.world.dispatcher

@@ -190,24 +190,3 @@ class Rehearsal:
         is_sent = any(attempt.command in plan.events_sent for plan in plans)
         if (seconds := self._duration(run, node)) is not None and (node.name in self._script.durations or not is_sent):
             self._at(attempt.started_at + seconds, partial(self.world.send_event, attempt.command, run.record.rundate))
-
-
-def critical_path(run: Run) -> list[Node]:
-    """The chain of nodes, each the last that the next had to wait for, which ends with the last to finish."""
-
-    def latest(nodes: list[Node]) -> Node | None:
-        return max((node for node in nodes if run[node].started_at), key=finish, default=None)
-
-    def finish(node: Node) -> tuple[float, int]:
-        return run[node].ended_at or float("inf"), node.position
-
-    path: dict[Node, None] = {}
-    node = latest([run.root])
-    while node:
-        while below := latest(run.children(node)):
-            node = below
-        if node in path:
-            break
-        path[node] = None
-        node = latest([need for each in run.plan.lineage(node) for need in run.needs(each)])
-    return [node for node in reversed(path) if run[node].attempts]

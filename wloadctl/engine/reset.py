@@ -26,6 +26,8 @@ def reset(world: World, run: Run, nodes: Iterable[Node], *, afresh: bool) -> Non
                 progress.verdict, progress.warned = None, False
             progress.cycle, progress.between_passes, progress.released = 0, False, False
             progress.started_at = progress.child = None
+        elif not node.is_group and not progress.verdict:
+            progress.started_at = None
         if progress.halt:
             world.set_halt(run, node, None)
         world.move(run, node, State.PENDING)

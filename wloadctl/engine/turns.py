@@ -113,7 +113,8 @@ def _begin(scope: NodeScope) -> None:
         progress.child = None
     if progress.between_passes or progress.cycle == 0:
         progress.cycle, progress.between_passes = progress.cycle + 1, False
-    progress.started_at = progress.started_at or world.now
+    if node.kind is not Kind.JOB:  # a job starts when it gets its slot
+        progress.started_at = progress.started_at or world.now
     if node.is_group:
         world.move(run, node, State.RUNNING, f"pass {progress.cycle}" if "cyclecount" in node.own else "")
         for child in run.children(node):

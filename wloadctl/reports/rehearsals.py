@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from wloadctl import times
 from wloadctl.engine import lifecycle, requests
+from wloadctl.engine.critical import critical_path
 from wloadctl.engine.engine import Snapshot
 from wloadctl.engine.explain import Explainer
-from wloadctl.engine.rehearsal import Rehearsal, Script, critical_path
+from wloadctl.engine.rehearsal import Rehearsal, Script
 from wloadctl.engine.run import Run
 from wloadctl.engine.scope import NodeScope
 from wloadctl.engine.states import PASSED, FireResult, State
@@ -49,7 +50,7 @@ def deadlines(world: World, run: Run) -> Iterator[Deadline]:
 def _outlook_json(desk: Desk, world: World, run: Run) -> Json:
     causes = Explainer(world, {}, lambda at: desk.iso(at) or "").explain(run, run.root) if run.record.active else []
     return {
-        "never_ends": [cause.chain[-2 if cause.chain[-1].startswith("it ") else -1] for cause in causes],
+        "never_ends": ["; ".join(cause.chain) for cause in causes],
         "deadlines": [
             {
                 "node": each.node.name,

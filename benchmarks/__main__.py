@@ -1,0 +1,36 @@
+"""`python -m benchmarks [NAME...]` measures the product, beside GNU make and Luigi, and prints a table."""
+
+import os
+import platform
+import sys
+
+from benchmarks import daemon, looking_ahead, remote, throughput
+
+MEASURES = {
+    "jobs": throughput.beside_others,
+    "scale": throughput.scale,
+    "status": daemon.status,
+    "burst": daemon.burst,
+    "idle": daemon.idle,
+    "simulate": looking_ahead.simulate,
+    "orders": looking_ahead.orders,
+    "ssh": remote.ssh,
+    "failover": remote.failover,
+}
+
+
+def main(names):
+    if unknown := set(names) - MEASURES.keys():
+        sys.exit(f"no such measure: {', '.join(unknown)}; choose from {', '.join(MEASURES)}")
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
+    print("| Measure | Result | Target | |\n|---|---|---|---|")
+    missed = False
+    for name in names or MEASURES:
+        for figure in MEASURES[name]():
+            verdict = "" if figure.met is None else "met" if figure.met else "MISSED"
+            print(f"| {figure.measure} | {figure.result} | {figure.target} | {verdict} |", flush=True)
+            missed |= figure.met is False
+    return int(missed)
+
+
+sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,61 @@
+"""What the measures share."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing, contextmanager
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from tests.installation import Installation
+from tests.markup import job, parallel, serial
+
+COMMAND = str(Path(sys.executable).with_name("wloadctl"))
+
+
+class Figure(NamedTuple):
+    measure: str
+    result: str
+    target: str = ""
+    met: bool | None = None
+
+
+@contextmanager
+def installation(config=""):
+    """Under /var/tmp, which is a real disk where /tmp may be memory: every commit must pay for its fsync."""
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, closing(Installation(Path(folder))) as made:
+        made.configure(config)
+        yield made
+
+
+def true_jobs(count, wide, **attributes):
+    return (parallel if wide else serial)("root", *(job(f"j{n}", "/bin/true") for n in range(count)), **attributes)
+
+
+def timed(where, *words):
+    """The wall time and the peak memory, in MiB, of a command that must succeed."""
+    began = time.perf_counter()
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(list(map(str, words)), cwd=where.folder, env=where.environment, **quiet) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, f"{words} failed"
+    return time.perf_counter() - began, usage.ru_maxrss / 1024
+
+
+def medians(rounds, *commands):
+    """Each command is (installation, words...). They take turns, so that a busy moment slows them alike."""
+    times = [[timed(*command)[0] for command in commands] for _ in range(rounds)]
+    return [median(column) for column in zip(*times, strict=True)]
+
+
+def memory(pid, field="VmRSS"):
+    """In MiB."""
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(f"{field}:")) / 1024
+
+
+def cpu_seconds(pid):
+    return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9

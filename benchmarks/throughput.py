@@ -1,0 +1,71 @@
+"""The cost of a job."""
+
+import sys
+
+from benchmarks.measuring import COMMAND, Figure, installation, medians, memory, timed, true_jobs
+
+JOBS = 1000
+LUIGI = """
+import subprocess, sys, tempfile
+import luigi
+
+WIDE, FOLDER = sys.argv[1] == "wide", tempfile.mkdtemp(dir=".")
+
+class Job(luigi.Task):
+    number = luigi.IntParameter()
+
+    def requires(self):
+        return [] if WIDE or not self.number else Job(self.number - 1)
+
+    def output(self):
+        return luigi.LocalTarget(f"{FOLDER}/{self.number}")
+
+    def run(self):
+        subprocess.run(["/bin/true"], check=True)
+        self.output().open("w").close()
+
+jobs = [Job(number) for number in range(int(sys.argv[2]))]
+sys.exit(not luigi.build(jobs if WIDE else jobs[-1:], workers=8 if WIDE else 1, local_scheduler=True, log_level="ERROR"))
+"""
+
+
+def makefile(wide):
+    names = [f"j{n}" for n in range(JOBS)]
+    rules = [f"{name}: {'' if wide or not n else names[n - 1]}\n\t@/bin/true\n" for n, name in enumerate(names)]
+    return f".PHONY: all {' '.join(names)}\nall: {' '.join(names)}\n{''.join(rules)}"
+
+
+def beside_others():
+    for wide, shape, most in ((False, "in a chain", 5), (True, "8 wide", 4)):
+        with installation() as served, installation() as alone:
+            served.start().load(true_jobs(JOBS, wide))
+            served.write("Makefile", makefile(wide))
+            served.write("flow.py", LUIGI)
+            make, ours, ours_alone = medians(
+                7,
+                (served, "make", "-j8"),
+                (served, COMMAND, "run", "plan"),
+                (alone, COMMAND, "run", served.folder / "plan.xml"),
+            )
+            luigi, _ = timed(served, sys.executable, "flow.py", "wide" if wide else "chain", JOBS)
+        result = f"{ours:.2f} s, {ours / make:.1f} times make's {make:.2f} s (Luigi: {luigi / make:.0f} times)"
+        yield Figure(f"1,000 jobs {shape}", result, f"at most {most} times", ours / make <= most)
+        yield Figure("The same with no daemon", f"{ours_alone:.2f} s, {ours_alone / make:.1f} times")
+
+
+def scale():
+    for wide, shape in ((False, "in a chain"), (True, "8 wide")):
+        costs = {}
+        for count in (JOBS, 10_000, 100_000):
+            with installation() as wl:
+                wl.start().write("plan.xml", true_jobs(count, wide))
+                timed(wl, COMMAND, "load", "plan.xml")
+                (seconds,) = medians(5 if count == JOBS else 1, (wl, COMMAND, "run", "plan"))
+                costs[count] = seconds / count
+                if count == 100_000:
+                    timed(wl, COMMAND, "status", "plan", "--json")
+                    peak = memory(wl.daemon.pid, "VmHWM")
+        ratios = [costs[count] / costs[JOBS] for count in (10_000, 100_000)]
+        result = f"{ratios[0]:.2f} and {ratios[1]:.2f} times {costs[JOBS] * 1000:.2f} ms"
+        yield Figure(f"Cost per job at 10,000 and 100,000, {shape}", result, "at most 1.3 times", max(ratios) <= 1.3)
+        yield Figure(f"Load, run and show 100,000 jobs {shape}", f"{peak:.0f} MiB at peak", "under 500 MiB", peak < 500)

@@ -1,0 +1,54 @@
+"""check, show, eval and next."""
+
+import pytest
+
+from tests.markup import job, serial
+
+
+def test_check_reports_every_file_and_notes_what_a_run_would_lack(wl):
+    good = wl.write("good.xml", job("a", "x $(WHO)", agentid="far"))
+    done = wl.call("check", good)
+    assert done.stdout == "good.xml: ok, 1 job\n" and "--var WHO=" in done.stderr and "[agent.far]" in done.stderr
+    message = wl.refusal("check", wl.write("one.xml", "<sh/>"), good, "missing.xml")
+    assert message.startswith("one.xml:1: ") and "missing.xml: No such file" in message
+
+
+def test_show_says_where_each_value_came_from(wl):
+    path = wl.write("plan.xml", serial("root", job("a", timeout=5), maxnum=3))
+    assert "maxnum = 3  (from root)" in wl.out("show", path) and "errdelay" not in wl.out("show", path)
+    assert "errdelay = 30  (default)" in wl.out("show", path, "--defaults")
+    assert wl.json("show", path)["nodes"][1]["attributes"]["timeout"] == {"value": "5", "from": "a"}
+
+
+@pytest.mark.parametrize(
+    ("expression", "text", "value"), [("$(N) / 2", "3.5", 3.5), ("dayofweek() == 5", "true", True)]
+)
+def test_eval_prints_text_or_json(wl, expression, text, value):
+    words = "eval", expression, "--var", "N=7", "--at", "2027-01-07T23:30+00:00", "--timezone", "Asia/Shanghai"
+    assert (wl.out(*words), wl.json(*words)) == (text, value)
+
+
+def test_next_prints_due_times_with_their_offset(wl):
+    due = wl.json("next", "30 2 * * *", "--from", "2027-03-27T12:00", "--timezone", "Europe/Berlin", "--count", 2)
+    assert due == ["2027-03-28T03:00:00+02:00", "2027-03-29T02:30:00+02:00"]
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        (("eval", "1 +"), ""),
+        (("eval", "1", "--at", "tomorrow"), "2027-01-04T02:30"),
+        (("eval", "1", "--var", "N"), "NAME=VALUE"),
+        (("next", "@daily", "--timezone", "Europe/Berln"), "Europe/Berlin"),
+        (("next", "continuous"), "no due times"),
+        (("status", "9" * 30), "no run"),
+        (("status", "plan@04.01.2027"), "2027-01-04"),
+        (("status", "caf\udce9"), "UTF-8"),
+        (("run", "nightly"), "wloadctl load"),
+        (("var", "set", "plan", "A"), "PLAN NAME VALUE"),
+        (("--config", "nowhere.toml", "plans"), "cannot read"),
+        (("--home", "/dev/null/home", "plans"), "--home"),
+    ],
+)
+def test_a_mistake_is_exit_2_with_advice(wl, words, advice):
+    assert advice in wl.refusal(*words)

@@ -1,0 +1,99 @@
+"""Mending runs from the command line."""
+
+from tests.installation import eventually, gated, noting, states
+from tests.markup import job, parallel, plan, serial, tag
+
+
+def would_run(wl, *words):
+    return [node["name"] for node in wl.json(*words, "--dry-run")["would_run"]]
+
+
+def test_a_dry_run_names_exactly_what_then_runs_and_changes_nothing(live):
+    guarded = tag(
+        "try",
+        "t",
+        noting("b", "[ -e mended ]"),
+        tag("catch", None, noting("c", "false")),
+        tag("finally", None, noting("f")),
+    )
+    run = live.launch(serial("root", noting("a"), guarded, noting("never", condition="1 == 2"), noting("z")))
+    before = live.wait(run)
+    live.write("mended", "")
+    for words in (("resume", run), ("rerun", run, "a", "--downstream"), ("rerun", run, "z")):
+        promised, done = would_run(live, *words), len(live.journal)
+        assert live.json("status", run) == before
+        live.out(*words)
+        before = live.wait(run)
+        assert promised and promised == live.journal[done:]
+
+
+def test_resume_with_no_daemon_takes_the_mended_file_only_when_asked(wl):
+    wl.run(serial("root", noting("a"), job("b", "typo")), code=1)
+    wl.write("plan.xml", serial("root", noting("a"), noting("b")))
+    assert "--latest-plan" in wl.call("resume", "plan", code=1).stderr
+    assert (wl.json("resume", "plan", "--latest-plan")["state"], wl.journal) == ("succeeded", ["a", "b"])
+
+
+def test_every_action_is_visible_at_once_and_in_the_audit_trail(live):
+    run = live.launch(serial("root", gated("a"), noting("b"), noting("c")))
+    eventually(lambda: live.journal)
+    for words, state in (
+        (("hold", run, "b"), "held"),
+        (("release", run, "b"), "pending"),
+        (("skip", run, "b"), "skipped"),
+    ):
+        live.out(*words, "--reason", f"to try {words[0]}")
+        assert live.states(run)["b"] == state
+    assert live.json("pause", run)["state"] == "paused"
+    assert live.json("kill", run, "a", "--dry-run")["would_stop"] == ["a"]
+    live.out("kill", run, "a")
+    live.wait(run)
+    live.out("pass", run, "a")
+    assert (live.wait(run)["state"], live.journal) == ("warning", ["a", "c"])
+    live.refusal("hold", run, "c")
+    trail = live.json("audit", run)[::-1]
+    assert [entry["action"] for entry in trail] == ["trigger", "hold", "release", "skip", "pause", "kill", "pass"]
+    assert trail[1]["actor"] and trail[1]["at"] and trail[1]["reason"] == "to try hold"
+
+
+def test_cancel_with_no_daemon_does_the_work_itself(live):
+    run = live.launch(tag("try", "t", gated("a"), tag("finally", "f", noting("tidy"))))
+    eventually(lambda: live.journal)
+    live.out("daemon", "stop")
+    assert "the daemon is not running" in live.out("why", run)
+    assert states(live.json("cancel", run)) == {
+        "t": "cancelled",
+        "a": "cancelled",
+        "f": "succeeded",
+        "tidy": "succeeded",
+    }
+
+
+def test_why_and_queues_name_the_holder_and_an_event_opens_its_gate(live):
+    run = live.launch(
+        parallel("root", gated("holder", ostr="x"), job("b", ostr="x"), tag("recvevent", "e", progname="go"))
+    )
+    assert "the lock x is held by holder" in live.out("why", run, "b") and "holder (run 1)" in live.out("queues")
+    live.out("event", "send", "go")
+    assert live.states(run)["e"] == "succeeded"
+
+
+def test_backfill_has_a_dry_run_and_disable_shows_in_plans(live):
+    live.load(plan("plan", job("a", "echo $(rundate) >> journal"), schedule="0 3 29 2 *"))
+    dates = "backfill", "plan", "--from", "2020-01-01", "--to", "2024-12-31"
+    assert (live.out(*dates, "--dry-run"), live.json("runs")) == ("would run for 20200229\nwould run for 20240229", [])
+    live.wait(live.json(*dates)[-1]["run"])
+    assert live.journal == ["20200229", "20240229"]
+    live.out("disable", "plan")
+    assert "disabled" in live.out("plans") and not live.json("enable", "plan")["disabled"]
+
+
+def test_doctor_is_quiet_when_all_is_well_and_names_each_problem(wl):
+    assert "PROBLEM" not in wl.out("doctor")
+    wl.configure('[notify.ops]\nurl = "nonsense://"\n[calendar.office]\nholidays = [2020-01-01]\n')
+    wl.load(plan("plan", job("a", agentid="far"), schedule="@daily"))
+    wl.write("plan.xml", "edited")
+    found = {check["check"] for check in wl.json("doctor", code=1) if check["problems"]}
+    assert found == {"daemon", "alerts", "calendars", "plans"}
+    wl.configure("timzone = 'UTC'")
+    assert "did you mean timezone" in wl.out("doctor", code=1)
