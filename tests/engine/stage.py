@@ -81,6 +81,8 @@ class Stage:
         self.engine = Engine(self.desk.site, self.store, self.store.snapshot(), self.now)
         self.world = self.engine.world
         self._mail, self._watches = [], {}
+        for key in self.world.by_key.keys() & self.processes.keys():
+            self.processes[key].reported = False
         for name in self.desk.site.agents.keys() - self.down:
             self.engine.agent_up(name, "here")
 
@@ -114,8 +116,6 @@ class Stage:
                 self.start(attempt, launch)
             case Adopt(attempt):
                 process = self.processes.get(attempt.key)
-                if process:
-                    process.reported = False
                 if not process or process.ends > self.now:
                     presence = Presence.RUNNING if process else Presence.UNSTARTED
                     self._mail.append(lambda: self.engine.attempt_seen(attempt.key, presence, ""))

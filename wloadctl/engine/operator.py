@@ -85,7 +85,6 @@ def release(world: World, run: Run, node: Node) -> None:
         raise Refusal(f"{node.name} is not held" + (f"; release {holder.name}, which is" if holder else ""))
     world.set_hold(run, node, False)
     progress.released = True
-    world.agenda.add(run.record.plan)
     world.visit_all(run, node)
 
 
@@ -127,7 +126,7 @@ def force_pass(world: World, run: Run, node: Node, reason: str) -> None:
     _end_waits(world, run, node, State.FORCED, reason)
     reopen_around(world, run, node)
     repeat(world, run, [], blocked)
-    _go_on(world, run)
+    lifecycle.reopen(world, run)
 
 
 def _end_waits(world: World, run: Run, top: Node, state: State, reason: str) -> None:
@@ -153,7 +152,7 @@ def rerun(world: World, run: Run, node: Node, downstream: bool) -> None:
     _must_be_at_rest(run, afresh + handlers_of(run, afresh + blocked))
     progress.verdict = None
     repeat(world, run, afresh, blocked)
-    _go_on(world, run)
+    lifecycle.reopen(world, run)
 
 
 def _shut_group(run: Run, node: Node, reopened: list[Node] | None = None) -> Node | None:
@@ -174,13 +173,6 @@ def _blocked_by(run: Run, node: Node) -> list[Node]:
         and not _shut_group(run, each)
         and not any(run[group].state in PASSED for group in run.plan.lineage(each) if group not in around)
     ]
-
-
-def _go_on(world: World, run: Run) -> None:
-    if not run.record.active and run[run.root].ended:  # the root itself was passed
-        run.record.state = RunState.RUNNING
-        world.agenda.add(run.number)
-    lifecycle.reopen(world, run)
 
 
 def set_variable(world: World, run: Run, name: str, value: str | None) -> None:

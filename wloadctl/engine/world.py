@@ -149,6 +149,8 @@ class World:
     def set_hold(self, run: Run, node: Node, held: bool) -> None:
         self.edit(run, node).held = held
         (run.holds.add if held else run.holds.discard)(node.position)
+        if node.parent is None:  # which keeps a queued run from starting
+            self.agenda.add(run.record.plan)
 
     def set_halt(self, run: Run, node: Node, halt: Halt | None) -> None:
         self.edit(run, node).halt = halt
