@@ -31,7 +31,8 @@ class Place(NamedTuple):
     after_backslash: bool = False  # one that would escape the first character put here
 
 
-_SPECIAL = re.compile(r"""['"\\`#<$(]""")
+_BARE = Place(Quoting.BARE)
+_SPECIAL = re.compile(r"""['"\\`#<(]|\$\W""")
 _WORD_ENDS = " \t\n;&|()<>"
 _RESERVED = re.compile(r"(case|esac|if|then|elif|else|while|until|do|for|!|\{)(?=[ \t\n;&|()<>]|\Z)")
 _DOCUMENT = re.compile(r"""<<(-?)[ \t]*((?:'[^']*'|"[^"]*"|\\.|[^ \t\n;&|()<>'"\\])*)""", re.DOTALL)
@@ -51,7 +52,7 @@ class _Document(NamedTuple):
 def find_places(line: str) -> list[Place]:
     """The place of each HOLE in a command line, in order."""
     if not _SPECIAL.search(line):
-        return [Place(Quoting.BARE)] * line.count(HOLE)
+        return [_BARE] * line.count(HOLE)
     places: list[Place] = []
     _Reader(line, places, 0).commands(is_nested=False)
     return places

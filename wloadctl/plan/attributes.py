@@ -7,10 +7,9 @@ from typing import Any
 
 from wloadctl.expr import parse_condition, parse_expression
 from wloadctl.plan import values
+from wloadctl.plan.limits import MAX_NODES
 from wloadctl.plan.tags import GROUPS, HANDLERS, NEEDS_PROGNAME, WATCHES, Kind
 from wloadctl.plan.values import MAX_NUMBER, duration, outcome_list, time_limit, whole_number, yes_no
-
-MAX_NODES = 200_000
 
 
 class Form(Enum):
@@ -104,7 +103,7 @@ _TABLE = [
     Attribute("splitcount", whole_number(1, MAX_NODES), JOB,
               "Run as that many parallel shards, `NAME[1]` and up.", "v", form=SHAPE),
     Attribute("issplit", yes_no, JOB, "No turns `splitcount` off.", "v", "Y", SHAPE),
-    Attribute("foreach", values.items, JOB,
+    Attribute("foreach", values.shard_items, JOB,
               "Run one shard for each comma-separated value: `NAME[orders]` gets `$(item)`.", form=SHAPE),
     Attribute("maxparallel", whole_number(1), GROUPS | JOB,
               "At most this many jobs below a group, or shards of a job, at once.", form=SHAPE),

@@ -1,43 +1,15 @@
 """The children of one element, sorted into attributes, plan settings and nodes, with every problem noted."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any
 
 from wloadctl.errors import Refusal, suggest
 from wloadctl.plan import values
 from wloadctl.plan.attributes import ALIASES, ATTRIBUTES, REFUSED
+from wloadctl.plan.elements import Element
 from wloadctl.plan.options import OPTIONS
-from wloadctl.plan.source import Element, PlanError
-
-MAX_PROBLEMS = 500
-_SCHEMA_INSTANCE = "{http://www.w3.org/2001/XMLSchema-instance}"
-
-
-class Problems:
-    def __init__(self) -> None:
-        self._found: dict[tuple[str, int, str], None] = {}
-
-    def add(self, file: str, line: int | None, message: str) -> None:
-        self._found[file, line or 1, message] = None
-        if len(self._found) >= MAX_PROBLEMS:
-            self.abort(file, line, f"stopped reading after {MAX_PROBLEMS} problems; mend these first")
-
-    def abort(self, file: str, line: int | None, message: str) -> NoReturn:
-        self._found[file, line or 1, message] = None
-        raise self._error()
-
-    def raise_any(self) -> None:
-        if self._found:
-            raise self._error()
-
-    def _error(self) -> PlanError:
-        found = sorted(self._found, key=lambda problem: problem[:2])
-        return PlanError("\n".join(f"{file}:{line}: {message}" for file, line, message in found))
-
-
-def tag_of(element: Element) -> str:
-    return str(element.tag).rpartition("}")[2].lower()
+from wloadctl.plan.problems import Problems
 
 
 @dataclass
@@ -50,50 +22,45 @@ class Fields:
     options: dict[str, Any] = field(default_factory=dict)
 
     def complain(self, element: Element, message: str) -> None:
-        self.problems.add(self.file, element.sourceline, message)
+        self.problems.add(self.file, element.line, message)
 
-    def children(self, element: Element) -> list[tuple[str, Element]]:
+    def children(self, element: Element) -> Sequence[Element]:
         """Of an element that holds only elements."""
-        self._refuse_xml_attributes(element)
-        found = [(tag_of(child), child) for child in element]
-        for holder, text in ((element, element.text), *((child, child.tail) for _, child in found)):
-            if text and not text.isspace():
-                stray = values.quoted(text.strip())
-                self.complain(
-                    holder, f"stray text {stray} in <{tag_of(element)}>; put it in a tag or a <!-- comment -->"
-                )
-        return found
+        if element.text:
+            self._stray(element, element.text, element)
+        for child in element.children:
+            if child.tail:
+                self._stray(child, child.tail, element)
+        return element.children
+
+    def _stray(self, near: Element, text: str, holder: Element) -> None:
+        self.complain(
+            near, f"stray text {values.quoted(text)} in <{holder.tag}>; put it in a tag or a <!-- comment -->"
+        )
 
     def text(self, element: Element) -> str:
         """Of an element that holds only text."""
-        self._refuse_xml_attributes(element)
-        if len(element):
-            self.complain(
-                element[0], f"<{tag_of(element)}> holds a tag; close it first, or write &lt; for < or use <![CDATA[ ]]>"
-            )
-        return (element.text or "").strip()
+        if element.children:
+            advice = "close it first, or write &lt; for < or use <![CDATA[ ]]>"
+            self.complain(element.children[0], f"<{element.tag}> holds a tag; {advice}")
+        return element.text
 
-    def _refuse_xml_attributes(self, element: Element) -> None:
-        for key, value in element.items():
-            if not key.startswith(_SCHEMA_INSTANCE):
-                self.complain(
-                    element, f"XML attributes are not used; write <{key}>{value[:60]}</{key}> inside the node"
-                )
-
-    def of_node(self, element: Element, is_root: bool) -> tuple[list[tuple[str, str, Element]], list[Element]]:
-        """A node's attributes that are set, as (name, text, element), and its child nodes."""
-        attributes: list[tuple[str, str, Element]] = []
+    def of_node(self, element: Element, is_root: bool) -> tuple[list[tuple[str, Element]], list[Element]]:
+        """A node's attributes that are set, each with its true name, and its child nodes."""
+        attributes: list[tuple[str, Element]] = []
         nodes: list[Element] = []
         seen: dict[str, Element] = {}
-        for tag, child in self.children(element):
+        for child in self.children(element):
+            tag = child.tag
             name = ALIASES.get(tag, tag)
             if name in ATTRIBUTES:
-                if not (text := self.text(child)):
+                if not self.text(child):
                     continue
-                if name != "env" and seen.setdefault(name, child) is not child:
-                    self.complain(child, f"<{name}> is set twice, first on line {seen[name].sourceline}; keep one")
+                key = f"env {child.text.partition('=')[0].strip()}" if name == "env" else name
+                if seen.setdefault(key, child) is child:
+                    attributes.append((name, child))
                 else:
-                    attributes.append((name, text, child))
+                    self.complain(child, f"<{key[:80]}> is set twice, first on line {seen[key].line}; keep one")
             elif tag in self.node_tags:
                 nodes.append(child)
             elif tag == "timingplan" and is_root:
@@ -103,6 +70,8 @@ class Fields:
                     self.complain(child, f"<{tag}> {REFUSED[tag]}")
             elif tag in OPTIONS or tag == "var":
                 self.complain(child, f"<{tag}> is a setting of the whole plan; put it in a <plan> around the root node")
+            elif tag == "plan":
+                self.complain(child, "<plan> is only ever the root of a file; run another plan with <flow>")
             else:
                 self.unknown(child, [*ATTRIBUTES, *self.node_tags])
         return attributes, nodes
@@ -110,8 +79,8 @@ class Fields:
     def of_plan(self, element: Element) -> Element:
         """Takes the settings out of <plan>, and returns its one node."""
         nodes = []
-        for tag, child in self.children(element):
-            if tag in self.node_tags:
+        for child in self.children(element):
+            if (tag := child.tag) in self.node_tags:
                 nodes.append(child)
             elif tag == "var":
                 self._variable(child)
@@ -122,13 +91,13 @@ class Fields:
             else:
                 self.unknown(child, [*OPTIONS, "var", *self.node_tags])
         if not nodes:
-            self.problems.abort(self.file, element.sourceline, "<plan> holds no node; add a <serial> or a job")
+            self.problems.abort(self.file, element.line, "<plan> holds no node; add a <serial> or a job")
         for extra in nodes[1:]:
             self.complain(extra, "<plan> holds exactly one node; put them all inside one <serial> or <parallel>")
         return nodes[0]
 
     def unknown(self, element: Element, known: list[str]) -> None:
-        tag = tag_of(element)
+        tag = element.tag[: values.MAX_NAME]
         hint = suggest(tag, known) or f"; if it is a job type of your own, add [jobtype.{tag}] to wloadctl.toml"
         self.complain(element, f"unknown tag <{tag}>{hint}")
 
@@ -148,10 +117,12 @@ class Fields:
 
     def _variable(self, element: Element) -> None:
         parts: dict[str, str] = {}
-        for tag, child in self.children(element):
-            if tag not in ("name", "value") or tag in parts:
+        for child in self.children(element):
+            if (tag := child.tag) not in ("name", "value") or tag in parts:
                 self.complain(child, f"<{tag}> does not belong here; a <var> holds one <name> and one <value>")
             parts[tag] = self.text(child)
+        if not any(parts.values()):
+            return
         variables = self.options.setdefault("variables", {})
         try:
             name = values.variable_name(parts.get("name", ""))

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from wloadctl.errors import Refusal, suggest
 from wloadctl.expr import parse_command
 from wloadctl.plan import rules
 from wloadctl.plan.attributes import ALIASES, ATTRIBUTES, REFUSED
 from wloadctl.plan.options import OPTIONS
-from wloadctl.plan.setting import JOB_TYPE_DEPTH, Setting, Settings, merge_env, parse
+from wloadctl.plan.setting import JOB_TYPE_DEPTH, Setting, Settings, merge_env, read_setting
 from wloadctl.plan.tags import TAGS, Kind
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(progname|para|exppara)\}")
@@ -20,8 +21,15 @@ class JobType:
     command: str
     defaults: Settings
 
+    @cached_property
+    def _pieces(self) -> list[str]:
+        """Text and the names of placeholders, in turn."""
+        return _PLACEHOLDER.split(self.command)
+
     def command_line(self, settings: Settings) -> str:
-        return _PLACEHOLDER.sub(lambda m: settings[m[1]].text if m[1] in settings else "", self.command).strip()
+        pieces = self._pieces.copy()
+        pieces[1::2] = [settings[name].text if name in settings else "" for name in pieces[1::2]]
+        return "".join(pieces).strip()
 
 
 BUILT_IN_TYPES = {name: JobType(tag.command, {}) for name, tag in TAGS.items() if tag.kind is Kind.JOB}
@@ -43,11 +51,11 @@ def site_job_type(name: str, definition: Mapping[str, str]) -> JobType:
             continue
         if key not in inheritable:
             raise Refusal(f"{key} is not an inherited attribute{suggest(key, inheritable) or '; remove it'}")
+        if key == "exppara" and "{exppara}" not in definition["command"]:
+            raise Refusal("its command has no place for exppara; add {exppara} to it")
         for entry in text.splitlines() if key == "env" else [text]:
             try:
-                setting = Setting(
-                    ATTRIBUTES[key], entry, parse(key, Kind.JOB, entry), f"jobtype {name}", JOB_TYPE_DEPTH
-                )
+                setting = read_setting(key, Kind.JOB, entry, f"jobtype {name}", JOB_TYPE_DEPTH)
             except Refusal as problem:
                 raise Refusal(f"{key}: {problem}") from None
             defaults[key] = merge_env(defaults[key], setting) if key == "env" and key in defaults else setting

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import groupby
 
-from wloadctl.plan.fields import Problems
+from wloadctl.plan.problems import Problems
 from wloadctl.plan.tags import HANDLERS, Kind
 from wloadctl.plan.tree import Node
 
 Needs = tuple[tuple[int, ...], ...]
+_SHOWN = 20  # nodes at each end of a long cycle
 
 
 def find_needs(nodes: Sequence[Node], by_name: Mapping[str, Node], problems: Problems) -> Needs:
@@ -16,19 +17,28 @@ def find_needs(nodes: Sequence[Node], by_name: Mapping[str, Node], problems: Pro
     for group in nodes:
         if group.is_group and group.kind is not Kind.PARALLEL:
             _chain([nodes[child] for child in group.children], needs)
-    leaning = [node for node in nodes if "lean" in node.own]
-    for node in leaning:
-        leans = [by_name[name].position for name in node.own["lean"].parsed.value if name in by_name]
-        needs[node.position] = tuple(dict.fromkeys((*needs[node.position], *leans)))
-    if leaning:
-        try:
-            sorter(nodes, needs).prepare()
-        except CycleError as error:
-            cycle = [nodes[position] for position, _ in groupby(moment // 2 for moment in reversed(error.args[1]))]
-            culprit = next(node for node in cycle if "lean" in node.own)
-            path = " waits for ".join(node.name for node in (cycle if len(cycle) > 1 else cycle * 2))
-            problems.add(culprit.file, culprit.line, f"a cycle, so nothing in it could start: {path}; remove a <lean>")
+    leans_forward = False
+    for node in nodes:
+        if "lean" in node.own:
+            leans = [by_name[name] for name in node.own["lean"].parsed.value if name in by_name]
+            needs[node.position] = tuple(dict.fromkeys((*needs[node.position], *(each.position for each in leans))))
+            leans_forward |= any(each.end > node.position for each in leans)
+    if leans_forward:  # otherwise plan order is itself a possible order, and a large plan is spared the search
+        _refuse_cycle(nodes, needs, problems)
     return tuple(needs)
+
+
+def _refuse_cycle(nodes: Sequence[Node], needs: Sequence[tuple[int, ...]], problems: Problems) -> None:
+    try:
+        sorter(nodes, needs).prepare()
+    except CycleError as error:
+        cycle = [nodes[position] for position, _ in groupby(moment // 2 for moment in reversed(error.args[1]))]
+        culprit = next(node for node in cycle if "lean" in node.own)
+        names = [node.name for node in (cycle if len(cycle) > 1 else cycle * 2)]
+        if len(names) > 2 * _SHOWN:
+            names[_SHOWN:-_SHOWN] = [f"({len(names) - 2 * _SHOWN:,} more)"]
+        path = " waits for ".join(names)
+        problems.add(culprit.file, culprit.line, f"a cycle, so nothing in it could start: {path}; remove a <lean>")
 
 
 def _chain(children: list[Node], needs: list[tuple[int, ...]]) -> None:
@@ -41,8 +51,7 @@ def _chain(children: list[Node], needs: list[tuple[int, ...]]) -> None:
         is_async = "async" in child.own and bool(child.own["async"].parsed.value)
         if child.kind is Kind.WAIT and "lean" not in child.own:
             needs[child.position] = (*previous, *started)
-            if not is_async:
-                started = []
+            started = []
         else:
             needs[child.position] = previous
         if is_async:

@@ -1,6 +1,6 @@
 """What must be true of a node's attributes together, and of its children. Each rule yields (attribute, problem)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from itertools import combinations
 
 from wloadctl.plan.attributes import OUTCOME_LISTS
@@ -22,7 +22,7 @@ def clashes(own: Settings) -> Iterator[tuple[str, str]]:
             yield second, f"exit code {min(shared)} is in both {first} and {second}; take it out of one"
 
 
-def gaps(tag: str, kind: Kind, parent: Kind | None, given: set[str], command: str) -> Iterator[tuple[str, str]]:
+def gaps(tag: str, kind: Kind, parent: Kind | None, given: Set[str], command: str) -> Iterator[tuple[str, str]]:
     """Attributes that are missing, or that mean nothing without something else."""
     if kind is Kind.JOB and "name" not in given:
         yield "", f"this <{tag}> has no name; add <name>"

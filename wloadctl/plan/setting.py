@@ -12,6 +12,7 @@ from wloadctl.plan.attributes import ATTRIBUTES, SECRETS_ALLOWED, Attribute, For
 from wloadctl.plan.tags import Kind
 
 DEFAULT_DEPTH, JOB_TYPE_DEPTH = -2, -1
+ITSELF = ""  # as a source: the node that has the setting, which lets like nodes share one
 
 
 class Parsed(NamedTuple):
@@ -20,7 +21,7 @@ class Parsed(NamedTuple):
     uses: Uses = NO_USES
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Setting:
     attribute: Attribute
     text: str
@@ -48,12 +49,19 @@ def _unset(attribute: Attribute) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def parse(name: str, kind: Kind, text: str) -> Parsed:
+def read_setting(name: str, kind: Kind, text: str, source: str | None, depth: int) -> Setting:
+    return Setting(ATTRIBUTES[name], text, _parse_checked(name, kind, text), source, depth)
+
+
+@lru_cache(maxsize=1024)
+def _parse_checked(name: str, kind: Kind, text: str) -> Parsed:
     if kind is Kind.JOB and name in ("progname", "para"):
         return Parsed(text)  # quotes may span the two, so they are parsed together as the job's command
     parsed = _parse(ATTRIBUTES[name], kind, text)
     if "secret" in parsed.uses.functions and name not in SECRETS_ALLOWED:
-        raise Refusal("secret() would be stored or shown from here; use it only in a job's command or env")
+        raise Refusal(
+            "secret() would be stored or shown from here; use it only in a job's command, prevshell, nextshell or env"
+        )
     return parsed
 
 
@@ -61,7 +69,8 @@ def _parse(attribute: Attribute, kind: Kind, text: str) -> Parsed:
     if attribute.form is Form.LITERAL:
         return Parsed(attribute.parse(text))
     if attribute.form is not Form.CODE:
-        template = parse_template(f"$({text})" if text.startswith("backoff(") else text)
+        is_bare_call = attribute.name == "errdelay" and text.startswith("backoff(")
+        template = parse_template(f"$({text})" if is_bare_call else text)
         if template.constant is None:
             return Parsed(None, template, template.uses)
         return Parsed(attribute.parse(template.constant))
@@ -76,7 +85,7 @@ def _parse(attribute: Attribute, kind: Kind, text: str) -> Parsed:
 
 
 DEFAULTS: Settings = {
-    name: Setting(attribute, attribute.default, parse(name, Kind.JOB, attribute.default), None, DEFAULT_DEPTH)
+    name: read_setting(name, Kind.JOB, attribute.default, None, DEFAULT_DEPTH)
     for name, attribute in ATTRIBUTES.items()
     if attribute.default
 }

@@ -1,7 +1,7 @@
 """A plan that has been read. Nodes are numbered in plan order, so a subtree is a range of positions."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from wloadctl.errors import NotFound, suggest
 from wloadctl.expr import Command
 from wloadctl.plan.attributes import ATTRIBUTES, Form
 from wloadctl.plan.options import Options
-from wloadctl.plan.setting import DEFAULTS, Setting, Settings
+from wloadctl.plan.setting import DEFAULTS, ITSELF, Setting, Settings
 from wloadctl.plan.source import Source
 from wloadctl.plan.tags import GROUPS, Kind
 
@@ -56,7 +56,7 @@ class Node:
         """Every attribute that has a value and a meaning here, in the table's order."""
         unused = "agentid" if "hostuser" in self.inherited else None
         return {
-            name: setting
+            name: replace(setting, source=self.name) if setting.source == ITSELF else setting
             for name, attribute in ATTRIBUTES.items()
             if self.kind in attribute.on and name != unused
             if (setting := self.setting(name) if attribute.inherited else self.own.get(name))

@@ -1,7 +1,6 @@
 """Parsers for the text of attributes. Each raises a Refusal that says what is allowed."""
 
 import re
-import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
@@ -12,6 +11,7 @@ from wloadctl.expr import YES_NO, Template, is_variable_name, parse_template
 
 MAX_NAME = 200
 MAX_NUMBER = 1_000_000_000
+_NOT_IN_A_NAME = re.compile(r"[,/\x00-\x1f\x7f-\x9f]")
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -22,7 +22,7 @@ def quoted(text: str) -> str:
 def name(text: str) -> str:
     if not 0 < len(text) <= MAX_NAME:
         raise Refusal(f"a name has 1 to {MAX_NAME} characters, and this has {len(text)}")
-    if "," in text or "/" in text or not (text.isprintable() or all(unicodedata.category(c) != "Cc" for c in text)):
+    if _NOT_IN_A_NAME.search(text):
         raise Refusal(f"{quoted(text)} holds a comma, slash or control character; take it out")
     return text
 
@@ -33,6 +33,20 @@ def items(text: str) -> tuple[str, ...]:
 
 def names(text: str) -> tuple[str, ...]:
     return tuple(map(name, items(text)))
+
+
+def shard_label(item: str) -> str:
+    """How an item stands in its shard's name. It may be a path, and no name has a slash."""
+    return item.replace("/", "_")
+
+
+def shard_items(text: str) -> tuple[str, ...]:
+    found: dict[str, str] = {}
+    for item in filter(None, map(str.strip, text.split(","))):
+        if (label := name(shard_label(item))) in found:
+            raise Refusal(f"two shards would be named [{label}]; list each value once")
+        found[label] = item
+    return tuple(found.values())
 
 
 def yes_no(text: str) -> bool:
@@ -97,6 +111,8 @@ class OutcomeList:
 
 def outcome_list(text: str) -> OutcomeList:
     if text.startswith("[") and text.endswith("]") and len(text) > 2 and "\n" not in text:
+        if re.search(r"\]\s*,\s*\[", text):
+            raise Refusal(f"{quoted(text)} holds several texts, and a list takes only one [text]; keep one")
         return OutcomeList(text=text[1:-1])
     codes: set[int] = set()
     for part in items(text) or (text,):
@@ -158,5 +174,7 @@ def arguments(text: str) -> Assignments:
         variable, equals, value = part.partition("=")
         if not equals:
             raise Refusal(f"{quoted(part)} sets nothing; write NAME=value, with commas between several")
-        given[variable_name(variable.strip())] = parse_template(value.strip())
+        if (variable := variable_name(variable.strip())) in given:
+            raise Refusal(f"{variable} is given twice; keep one")
+        given[variable] = parse_template(value.strip())
     return given

@@ -1,0 +1,107 @@
+"""Each limit holds in a process whose memory and processor time are capped."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.markup import job, serial, tag
+
+READER = """
+import resource, sys
+resource.setrlimit(resource.RLIMIT_AS, (int(sys.argv[2]) << 20,) * 2)
+resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+from wloadctl.errors import Refusal
+from wloadctl.plan.reader import read_plan
+try:
+    print(len(read_plan(sys.argv[1], {"loader": {"command": "load {progname} {exppara}"}}).nodes), "nodes")
+except Refusal as problem:
+    print(problem)
+"""
+
+
+def capped(path, mebibytes=500):
+    child = subprocess.run([sys.executable, "-c", READER, path, str(mebibytes)], capture_output=True, text=True)
+    assert child.returncode == 0, child.stderr[-2000:]
+    assert len(child.stdout) < 200_000
+    return child.stdout.strip()
+
+
+def nested(depth, inner="<begin/>"):
+    return "<serial>" * (depth - 1) + inner + "</serial>" * (depth - 1)
+
+
+def padded(size):
+    """A plan of exactly that many bytes."""
+    comments, rest = divmod(size - len("<serial></serial>"), 1000)
+    return "<serial>" + f"<!--{'x' * 993}-->" * comments + " " * rest + "</serial>"
+
+
+def entities():
+    levels = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(12))
+    return f'<!DOCTYPE sh [<!ENTITY e0 "ha">{levels}]><sh><name>&e12;</name></sh>'
+
+
+def variables(count):
+    return [f"V{number}=x" for number in range(count)]
+
+
+PLANS = {
+    "64 MiB": (lambda: padded(64 << 20), "1 nodes"),
+    "one byte more": (lambda: padded((64 << 20) + 1), "larger than 64 MiB"),
+    "200,000 nodes": (lambda: serial(None, "<end/>" * 199_999), "200000 nodes"),
+    "one node more": (lambda: serial(None, "<end/>" * 200_000), "more than 200,000 nodes"),
+    "many more nodes": (lambda: serial(None, "<end/>" * 1_900_000), "more than 200,000 nodes"),
+    "shards": (lambda: serial(None, *(job(name, splitcount=150_000) for name in "ab")), "more than 200,000 nodes"),
+    "100 levels": (lambda: nested(100), "100 nodes"),
+    "one level more": (lambda: nested(101), "more than 100 levels"),
+    "many more levels": (lambda: nested(1_000_000), "more than 100 levels"),
+    "elements": (lambda: serial(None, "<para/>" * 9_000_000), "more than 2,000,000 elements"),
+    "entities": (entities, "DOCTYPE is not allowed"),
+    "one mistake on one line": (lambda: serial(None, "<maxnun/>" * 300_000), "stopped reading"),
+    "XML attributes": (lambda: serial(None, '<end a="" b="" c=""/>' * 1_900_000), "stopped reading"),
+    "barriers": (lambda: serial(None, "<wait><async>Y</async></wait>" * 30_000), "30001 nodes"),
+    "handlers": (lambda: tag("try", None, "<catch/>" * 30_000), "stopped reading"),
+    "env on one node": (lambda: job("a", env=variables(100_000)), "more than 1,000 <env>"),
+    "inherited env": (
+        lambda: serial(None, *(job(f"j{n}", env=f"A={n}") for n in range(30_000)), env=variables(1000)),
+        "written out",
+    ),
+    "inherited exppara": (
+        lambda: serial(None, *(tag("loader", f"j{n}", progname=n) for n in range(10_000)), exppara="x" * 1_000_000),
+        "written out",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PLANS)
+def test_a_plan_at_a_limit_is_read_and_one_beyond_it_refused(write, name):
+    make, told = PLANS[name]
+    assert told in capped(write("plan.xml", make()))
+
+
+def test_a_file_with_no_end_is_refused():
+    assert "larger than 64 MiB" in capped("/dev/zero")
+
+
+def test_includes_count_towards_the_size(write):
+    write("part.xml", padded(30 << 20))
+    refusal = capped(write("plan.xml", serial(None, tag("include", progname="part.xml") * 100)))
+    assert refusal.count("larger than 64 MiB") == 1
+
+
+def test_includes_count_towards_the_nodes(write):
+    write("0.xml", serial(None, "<end/>" * 1000))
+    for level in range(1, 10):
+        top = write(f"{level}.xml", serial(None, tag("include", progname=f"{level - 1}.xml") * 10))
+    assert capped(top).count("more than 200,000 nodes") == 1
+
+
+def test_includes_count_towards_the_depth(write):
+    write("part.xml", nested(60))
+    assert "more than 100 levels" in capped(write("plan.xml", nested(60, tag("include", progname="part.xml"))))
+
+
+def test_a_hundred_thousand_different_jobs_are_read_in_250_mib(write):
+    jobs = (job(f"j{n}", "$HOME/load.sh", para=f"table{n} $(rundate)", timeout="10m") for n in range(100_000))
+    assert capped(write("plan.xml", serial("root", *jobs)), 250) == "100001 nodes"

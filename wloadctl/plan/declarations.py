@@ -1,0 +1,91 @@
+"""From the attributes written on one node to its settings. Like nodes share theirs, which keeps a large plan small."""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from wloadctl.errors import Refusal
+from wloadctl.expr import NO_USES, Uses
+from wloadctl.plan import limits, rules, values
+from wloadctl.plan.attributes import ATTRIBUTES
+from wloadctl.plan.elements import Element
+from wloadctl.plan.fields import Fields
+from wloadctl.plan.setting import ITSELF, Parsed, Setting, Settings, merge_env, read_setting
+from wloadctl.plan.tags import GROUPS, Kind
+from wloadctl.plan.tree import Shape
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a node takes from its parent."""
+
+    fields: Fields
+    including: tuple[str, ...]
+    inherited: Settings
+    parent: int | None = None
+    kind: Kind | None = None
+    depth: int = 0
+    named: str = ""  # the nearest ancestor that has a name of its own
+    overridden: dict[tuple[object, ...], Settings] = field(default_factory=dict)  # by a child's tag and overrides
+
+
+class Declarations:
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+        self.uses: dict[Uses, tuple[str, int]] = {}  # with the first place of each
+
+    def note(self, uses: Uses, file: str, line: int) -> None:
+        if uses is not NO_USES:
+            self.uses.setdefault(uses, (file, line))
+
+    def read(
+        self,
+        element: Element,
+        kind: Kind,
+        command: str,
+        node: str,
+        written: list[tuple[str, Element]],
+        context: Context,
+    ) -> tuple[Settings, Settings]:
+        """The settings that act on the node itself, and those that are inherited."""
+        fields, places = context.fields, dict(written)
+        if len(written) - len(places) >= limits.MAX_VARIABLES:
+            fields.problems.abort(fields.file, element.line, limits.TOO_MANY_VARIABLES)
+        source = node if kind in GROUPS or "foreach" in places or "splitcount" in places else ITSELF
+        fixed = self.shape.get(node, ())
+        settings: dict[str, Setting] = {}
+        for name, child in written:
+            attribute = ATTRIBUTES[name]
+            if kind not in attribute.on:
+                advice = "remove it, or move it to where it acts"
+                fields.complain(child, f"<{name}> has no meaning on <{element.tag}>; {advice}")
+                continue
+            try:
+                if name == "name":
+                    values.name(child.text)
+                    continue
+                if name in fixed:
+                    parsed = Parsed(attribute.parse(self.shape[node][name]))
+                    setting = Setting(attribute, child.text, parsed, source, context.depth)
+                else:
+                    setting = read_setting(name, kind, child.text, source, context.depth)
+            except Refusal as problem:
+                fields.complain(child, f"{name}: {problem}")
+                continue
+            self.note(setting.parsed.uses, fields.file, child.line)
+            settings[name] = merge_env(settings[name], setting) if name in settings else setting
+        own, overrides, clashes = _sorted(*settings.values())
+        for name, message in (*_gaps(element.tag, kind, context.kind, frozenset(places), command), *clashes):
+            fields.complain(places.get(name, element), message)
+        return own, overrides
+
+
+@lru_cache(maxsize=256)
+def _sorted(*settings: Setting) -> tuple[Settings, Settings, list[tuple[str, str]]]:
+    own = {each.attribute.name: each for each in settings if not each.attribute.inherited}
+    overrides = {each.attribute.name: each for each in settings if each.attribute.inherited}
+    return own, overrides, list(rules.clashes(own | overrides))
+
+
+@lru_cache(maxsize=256)
+def _gaps(tag: str, kind: Kind, parent: Kind | None, given: frozenset[str], command: str) -> list[tuple[str, str]]:
+    return list(rules.gaps(tag, kind, parent, given, command))

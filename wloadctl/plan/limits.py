@@ -1,0 +1,19 @@
+"""Bounds that keep any plan from exhausting the daemon's stack, memory or time. Includes count towards each."""
+
+MAX_BYTES = 64 * 2**20
+MAX_NODES = 200_000
+MAX_DEPTH = 100
+MAX_ELEMENTS = 2_000_000  # a short element needs some 20 times its bytes in memory, so size alone bounds too little
+MAX_VARIABLES = 1000  # in one node's own `env`
+MAX_EXPANSION = 256 * 2**20  # bytes of commands and environments, with what they inherit written out
+
+_SPLIT = "split it into plans joined by <flow>"
+TOO_LARGE = f"the plan is larger than {MAX_BYTES >> 20} MiB; {_SPLIT}"
+TOO_MANY_NODES = f"the plan has more than {MAX_NODES:,} nodes; {_SPLIT}"
+TOO_DEEP = f"nodes are nested more than {MAX_DEPTH} levels deep; flatten the plan"
+TOO_MANY_ELEMENTS = f"the plan has more than {MAX_ELEMENTS:,} elements; {_SPLIT}"
+TOO_MANY_VARIABLES = f"one node has more than {MAX_VARIABLES:,} <env>; move them into a file that the job reads"
+TOO_EXPANDED = (
+    f"with inherited env and exppara written out, the plan is larger than {MAX_EXPANSION >> 20} MiB; "
+    "move that text into a file that the jobs read"
+)
