@@ -86,6 +86,10 @@ def reason(node: Json) -> str:
     return "" if node["reason"] == "exit 0" else plain(node["reason"])
 
 
+def label(node: Json) -> str:
+    return ": ".join(plain(node[key]) for key in ("title", "description") if node.get(key))
+
+
 def because(node: Json) -> str:
     """The reason, to follow the state on one line."""
     words = reason(node)
@@ -152,7 +156,7 @@ def run_tree(run: Json, verbose: bool) -> Iterator[str]:
                 attempts,
                 when(node["started_at"])[11:],
                 took(node),
-                reason(node) + retry,
+                reason(node) + retry or label(node),
             )
         )
         for each in node["attempts"] if verbose else ():
@@ -177,6 +181,7 @@ def run_report(summary: Json) -> Iterator[str]:
         yield f"\n{state('failed')}: {click.style(failure['name'], bold=True)}: {plain(failure['reason'])}"
         more = failure["blocked_count"] - len(failure["blocked"])
         facts = {
+            "what": label(failure) or None,
             "at": shortened(f"{failure['file']}:{failure['line']}"),
             "command": failure["command"],
             "agent": failure["agent"],

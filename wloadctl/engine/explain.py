@@ -89,8 +89,9 @@ class Explainer:
     def _behind(self, run: Run, node: Node) -> list[Node]:
         """The nodes whose state explains this one's. None if it is a root cause."""
         progress = run[node]
-        if progress.shown in PASSED and progress.state is not State.PENDING and progress.state is not State.BLOCKED:
-            return []
+        if progress.state in PASSED:
+            odd = (State.WARNING, State.FORCED) if progress.state is State.WARNING else ()
+            return [child for child in run.children(node) if odd and (run[child].state in odd or run[child].warned)]
         if progress.state in (State.PENDING, State.BLOCKED):
             parent = run.plan.nodes[node.parent] if node.parent is not None else None
             if progress.held and not progress.ended:

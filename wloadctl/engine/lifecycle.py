@@ -95,6 +95,11 @@ def admit(world: World, name: str) -> None:
 def _obstacle(world: World, run: Run, running: list[Run]) -> str | None:
     record, options = run.record, run.plan.options
     if len(running) >= options.maxruns and "maxruns" not in record.waived:
+        if world.is_dormant(running[0]) and not world.is_dormant(run):
+            other = running[0].number
+            return (
+                f"maxruns is {options.maxruns}, and nobody works on run {other}; `resume {other}` or `cancel {other}`"
+            )
         return f"maxruns is {options.maxruns}, and an earlier run is still going"
     if record.started_at is not None:
         return None

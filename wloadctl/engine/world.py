@@ -148,6 +148,7 @@ class World:
 
     def set_hold(self, run: Run, node: Node, held: bool) -> None:
         self.edit(run, node).held = held
+        self.agenda.announce(("node", run.number, node.name))
         (run.holds.add if held else run.holds.discard)(node.position)
         if node.parent is None:  # which keeps a queued run from starting
             self.agenda.add(run.record.plan)

@@ -1,5 +1,6 @@
 """Runs, their nodes and their attempts."""
 
+import time
 from collections import Counter
 from collections.abc import Iterable
 
@@ -8,7 +9,9 @@ from wloadctl.agents.interface import log_path
 from wloadctl.engine.explain import command, repairs
 from wloadctl.engine.records import Attempt, Progress, RunRecord
 from wloadctl.engine.run import Run
+from wloadctl.engine.scope import NodeScope
 from wloadctl.engine.states import ENDED, PASSED, RUN_PASSED, RunState, State
+from wloadctl.engine.world import World
 from wloadctl.errors import NotFound, Refusal, suggest
 from wloadctl.logs import Log
 from wloadctl.plan.tags import Kind
@@ -81,7 +84,23 @@ def progress_json(desk: Desk, progress: Progress) -> Json:
 
 def node_json(desk: Desk, run: Run, node: Node) -> Json:
     parent = None if node.parent is None else run.plan.nodes[node.parent].name
-    return {"name": node.name, "type": node.tag, "parent": parent} | progress_json(desk, run[node])
+    return (
+        {"name": node.name, "type": node.tag, "parent": parent}
+        | progress_json(desk, run[node])
+        | _labels(desk, run, node)
+    )
+
+
+def _labels(desk: Desk, run: Run, node: Node) -> Json:
+    """`title` and `description`, for a node that has them. One that cannot be resolved yet stands as written."""
+    labels = {}
+    for key, attribute in (("title", "monititle"), ("description", "jobdesc")):
+        if setting := node.own.get(attribute):
+            try:
+                labels[key] = setting.resolve(NodeScope(World(desk.site, desk.store, time.time(), 0), run, node))
+            except Refusal:
+                labels[key] = setting.text
+    return labels
 
 
 def attempt_json(desk: Desk, attempt: Attempt) -> Json:
@@ -166,7 +185,7 @@ def failure_json(desk: Desk, run: Run, node: Node) -> Json:
     }
     blocked = [each.name for each in following if not each.is_group and each not in handlers]
     output = Log(log_path(desk.home.jobs, last.key), all_secrets(desk.home.secrets)) if last and last.key else None
-    return progress_json(desk, run[node]) | {
+    return node_json(desk, run, node) | {
         "file": node.file,
         "line": node.line,
         "command": last.command if last and node.kind is Kind.JOB else None,
