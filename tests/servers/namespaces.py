@@ -24,6 +24,32 @@ class Namespace:
         subprocess.run([*self.enter, "ip", *arguments.split()], check=True)
 
 
+@dataclass(frozen=True)
+class Cable:
+    """Two namespaces and the link between them."""
+
+    near: Namespace
+    far: Namespace
+    far_address = "10.77.0.2"
+
+    def cut(self) -> None:
+        """From now on no packet gets through, and neither end is told."""
+        self.far.ip("link set far down")
+
+    def mend(self) -> None:
+        self.far.ip("link set far up")
+
+
+@contextmanager
+def cable() -> Iterator[Cable]:
+    with namespace() as near, namespace() as far:
+        near.ip(f"link add near type veth peer name far netns {far.holder}")
+        for side, device, address in ((near, "near", "10.77.0.1"), (far, "far", Cable.far_address)):
+            side.ip(f"address add {address}/30 dev {device}")
+            side.ip(f"link set {device} up")
+        yield Cable(near, far)
+
+
 @contextmanager
 def namespace() -> Iterator[Namespace]:
     require(all(map(shutil.which, ("ip", "nsenter", "unshare"))), "needs the packages iproute2 and util-linux")

@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tests.servers import free_port, require, wait_until
-from tests.servers.namespaces import Namespace, namespace
+from tests.servers.namespaces import Cable, cable
 from tests.servers.processes import end_family, family, inherited
 
 _SSHD = "/usr/sbin/sshd"
@@ -22,14 +22,14 @@ _SSHD = "/usr/sbin/sshd"
 class Sshd:
     """`host` and `options` are all that an agent needs. `home` is the login folder."""
 
-    def __init__(self, folder: Path, near: Namespace | None, far: Namespace | None) -> None:
+    def __init__(self, folder: Path, link: Cable | None) -> None:
         self.home = folder / "home"
         self.records = self.home / "state/wloadctl-agent"
         self.known_hosts = folder / "known_hosts"
         self.host = f"{getpass.getuser()}@test-host"
         self.options = ["-F", str(folder / "ssh_config")]
         self.environment: dict[str, str] = {}
-        self._folder, self._near, self._far = folder, near, far
+        self._folder, self._link = folder, link
         self._server: subprocess.Popen[bytes] | None = None
         self._port = 0
         self.home.mkdir()
@@ -57,13 +57,14 @@ class Sshd:
 
     def cut(self) -> None:
         """From now on no packet gets through, and neither end is told. Needs `isolated`."""
-        self._far.ip("link set far down")
+        self._link.cut()
 
     def mend(self) -> None:
-        self._far.ip("link set far up")
+        self._link.mend()
 
     def _listen(self, port: int) -> bool:
-        folder, address = self._folder, "10.77.0.2" if self._far else "127.0.0.1"
+        folder, link = self._folder, self._link
+        address = link.far_address if link else "127.0.0.1"
         settings = f"""
             ListenAddress {address}:{port}
             HostKey {folder}/host_key
@@ -79,7 +80,7 @@ class Sshd:
             SetEnv HOME={self.home} XDG_STATE_HOME={self.records.parent}
         """
         (folder / "sshd_config").write_text(settings)
-        relay = self._near and [*self._near.enter, sys.executable, "-I", str(Path(__file__).with_name("relay.py"))]
+        relay = link and [*link.near.enter, sys.executable, "-I", str(Path(__file__).with_name("relay.py"))]
         client_settings = f"""
             HostName {address}
             Port {port}
@@ -95,7 +96,7 @@ class Sshd:
         (folder / "ssh_config").write_text(client_settings)
         log = folder / "sshd.log"
         log.write_text("")
-        command = [*(self._far.enter if self._far else []), _SSHD, "-D", "-f", folder / "sshd_config", "-E", log]
+        command = [*(link.far.enter if link else []), _SSHD, "-D", "-f", folder / "sshd_config", "-E", log]
         server = self._server = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
         wait_until(lambda: "Server listening" in log.read_text() or server.poll() is not None, log.read_text)
         self._port = port
@@ -110,14 +111,7 @@ def sshd(isolated: bool = False) -> Iterator[Sshd]:
         os.makedirs("/run/sshd", exist_ok=True)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sshd-")))
-        near = far = None
-        if isolated:
-            near, far = stack.enter_context(namespace()), stack.enter_context(namespace())
-            near.ip(f"link add near type veth peer name far netns {far.holder}")
-            for side, device, address in ((near, "near", "10.77.0.1"), (far, "far", "10.77.0.2")):
-                side.ip(f"address add {address}/30 dev {device}")
-                side.ip(f"link set {device} up")
-        server = Sshd(folder, near, far)
+        server = Sshd(folder, stack.enter_context(cable()) if isolated else None)
         stack.callback(end_family, lambda pid: inherited(pid, f"XDG_STATE_HOME={server.records.parent}"))
         stack.callback(server.stop)
         server.start()

@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 DAY = 86400
 FIRST_PRUNING, BETWEEN_PRUNINGS = 600, 6 * 3600
+ROOM_TO_PRUNE = 64 << 20  # with less, the logs go first, to make room for the transaction
 BATCH = 20  # runs in one transaction
 
 
@@ -45,8 +46,8 @@ class Upkeep:
             if not expired:
                 break
             folders = [desk.home.jobs / folder_of(record.number, record.created_at) for record in expired]
-            if desk.live.trouble:  # perhaps a full disk: the logs go first, to make room for the transaction
-                await asyncio.to_thread(_remove, folders)
+            if desk.home.shortage(ROOM_TO_PRUNE, 0):
+                _remove(folders)  # not on a thread, so that none of these runs is resumed meanwhile
             with writer.transaction() as connection:
                 upkeep.delete_runs(connection, [record.number for record in expired])
             await asyncio.to_thread(_remove, folders)
@@ -73,8 +74,8 @@ class Upkeep:
             raise Unavailable("the daemon is running; stop it first, so that you can look before anything starts")
         if not Path(file).is_file():
             raise Refusal(f"{file} is not a file; give one made by `wloadctl backup`")
-        with self._writer().transaction() as connection:
-            upkeep.restore(Path(file), connection)
+        with upkeep.opened_backup(Path(file)) as backup, self._writer().transaction() as connection:
+            upkeep.restore(backup, connection)
             recording.record_deeds(connection, [Deed(time.time(), self._actor, "restore", detail=file)])
         self._driver.rebuild()
         return {"file": file}

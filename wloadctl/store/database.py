@@ -54,12 +54,25 @@ def postgresql_url(text: str) -> URL:
 def connect(url: URL) -> Engine:
     if url.get_backend_name() == "sqlite":
         return _connect_sqlite(url)
+    return _connect_postgresql(url)
+
+
+def _connect_postgresql(url: URL) -> Engine:
     # A link that has gone silent must fail in seconds, not after the kernel's quarter of an hour.
     patience = {"connect_timeout": 3, "tcp_user_timeout": 4000, "keepalives_idle": 2, "keepalives_interval": 1}
     try:
-        return create_engine(url, connect_args=patience, pool_pre_ping=True, isolation_level="REPEATABLE READ")
+        engine = create_engine(
+            url, connect_args=patience, pool_pre_ping=True, max_overflow=-1, isolation_level="REPEATABLE READ"
+        )
     except ImportError:
         raise Refusal("PostgreSQL needs the `postgresql` extra; in the checkout, pip install '.[postgresql]'") from None
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: Any) -> None:
+        connection.execute(f"SET lock_timeout = '{BUSY_SECONDS}s'")  # a held lock must not hold the event loop
+        connection.commit()
+
+    return engine
 
 
 def _connect_sqlite(url: URL) -> Engine:
@@ -118,6 +131,7 @@ def upgrade(engine: Engine, revision: str, backups: Path | None) -> None:
             connection.execution_options(isolation_level="READ COMMITTED")  # to see what a rival did while we waited
         with transaction(connection, writes=True):
             if engine.name == "postgresql":
+                connection.execute(text("SET LOCAL lock_timeout = 0"))
                 connection.execute(text(f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"))
             command.upgrade(_alembic(connection), revision)
 
@@ -151,6 +165,6 @@ def copy_rows(source: Connection, target: Connection) -> None:
     from_tables.reflect(source)
     to_tables.reflect(target)
     for name, table in from_tables.tables.items():
-        if name != "alembic_version":
+        if name in to_tables.tables and name != "alembic_version":  # a shared database has others' tables too
             for rows in source.execute(table.select().execution_options(yield_per=5000)).mappings().partitions():
                 target.execute(to_tables.tables[name].insert(), [dict(row) for row in rows])

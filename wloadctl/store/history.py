@@ -29,8 +29,9 @@ def find_runs(
     query = select(runs).where(*(runs.c[name] == value for name, value in equal.items() if value is not None))
     if before is not None:
         query = query.where(runs.c.number < before)
-    if active:
-        query = query.where(runs.c.state.in_(RUN_ACTIVE))
+    if active:  # by way of their numbers, or SQLite would walk through the plan's whole history
+        other = runs.alias()
+        query = query.where(runs.c.number.in_(select(other.c.number).where(other.c.state.in_(RUN_ACTIVE))))
     return list(RUNS.read(connection, query.order_by(runs.c.number.desc()).limit(limit)))
 
 

@@ -2,9 +2,11 @@
 
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, select
 
 from wloadctl.engine.records import RunRecord
 from wloadctl.engine.states import RUN_ACTIVE, FireResult, RunState
@@ -16,18 +18,17 @@ from wloadctl.store.store import Store
 
 
 def expired_runs(connection: Connection, before: float, limit: int) -> list[RunRecord]:
-    """It spares the children of active runs, and each plan's last run to end.
+    """It spares each plan's last run to end, and a child for as long as its parent is there to be resumed.
 
     That last one is what `afterprevious` and `status` go by, and keeps run numbers from being used twice.
     """
     other = runs.alias()
-    active = select(other.c.number).where(other.c.state.in_(RUN_ACTIVE))
     newer = select(1).where(other.c.plan == runs.c.plan, other.c.number > runs.c.number, other.c.ended_at > 0)
     query = select(runs).where(
         runs.c.state.in_(set(RunState) - RUN_ACTIVE),
         runs.c.ended_at < before,
         runs.c.next_deadline.is_(None),
-        func.coalesce(runs.c.parent, 0).not_in(active),
+        ~select(1).where(other.c.number == runs.c.parent).exists(),
         newer.exists(),
     )
     return list(RUNS.read(connection, query.limit(limit)))
@@ -51,13 +52,15 @@ def delete_the_rest(connection: Connection, before: float) -> None:
         connection.execute(table.delete().where(table.c.digest.not_in(used)))
 
 
-def restore(backup: Path, target: Connection) -> None:
-    """Into an empty store of either kind. A copy of the backup is migrated, so the backup itself is left alone."""
-    if target.scalar(select(runs.c.number).limit(1)) or target.scalar(select(schema.plans.c.name).limit(1)):
-        raise Refusal("this store already has plans or runs; restore into a new home, or into an empty database")
+@contextmanager
+def opened_backup(path: Path) -> Iterator[Store]:
+    """A copy in the present format, so that the backup itself is left alone."""
     with tempfile.TemporaryDirectory() as folder:
-        copy = Path(shutil.copyfile(backup, Path(folder, "backup.db")))
-        engine = database.connect(database.sqlite_url(copy))
+        try:
+            copy = database.sqlite_url(Path(shutil.copyfile(path, Path(folder, "backup.db"))))
+        except OSError as error:
+            raise Refusal(f"cannot copy {path} to {folder}: {error.strerror}; check the file, or set TMPDIR") from None
+        engine = database.connect(copy)
         try:
             with database.translated(), engine.connect() as connection:
                 is_ours = database.revision_of(connection) is not None
@@ -66,12 +69,16 @@ def restore(backup: Path, target: Connection) -> None:
         finally:
             engine.dispose()
         if not is_ours:
-            raise Refusal(f"{backup} is not a backup; give a file made by `wloadctl backup`")
-        source = Store(database.sqlite_url(copy), {})
-        try:
-            for table in schema.metadata.sorted_tables:
-                target.execute(table.delete())
-            with source.reading() as connection:
-                database.copy_rows(connection, target)
-        finally:
-            source.close()
+            raise Refusal(f"{path} is not a backup; give a file made by `wloadctl backup`")
+        with closing(Store(copy, {})) as backup:
+            yield backup
+
+
+def restore(backup: Store, target: Connection) -> None:
+    """Into an empty store of either kind."""
+    if target.scalar(select(runs.c.number).limit(1)) or target.scalar(select(schema.plans.c.name).limit(1)):
+        raise Refusal("this store already has plans or runs; restore into a new home, or into an empty database")
+    for table in schema.metadata.sorted_tables:
+        target.execute(table.delete())
+    with backup.reading() as connection:
+        database.copy_rows(connection, target)

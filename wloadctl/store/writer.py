@@ -12,7 +12,8 @@ from contextlib import contextmanager
 
 from sqlalchemy import Connection, Engine, text
 
-from wloadctl.store.database import StoreError, transaction, translated
+from wloadctl.store.database import StoreError, revision_of, transaction, translated
+from wloadctl.store.schema import REVISION
 
 LEASE = 5.0
 LEADER_LOCK = 0x776C6F64
@@ -63,6 +64,8 @@ class Writer:
                     )
                 )
                 raise Standby(f"another daemon ({leader}) leads this database; give commands that change things there")
+            if (found := revision_of(connection)) != REVISION:  # it may have stood by for months
+                raise StoreError(f"the store is now in format {found}, from another release; upgrade wloadctl here")
 
     def _renew(self) -> None:
         while not self._closed.wait(LEASE / 5):

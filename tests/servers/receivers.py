@@ -1,0 +1,88 @@
+"""Servers on loopback that take alerts and heartbeats."""
+
+import email
+import email.policy
+import json
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from email.message import EmailMessage
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from aiosmtpd.controller import Controller
+
+from tests.servers import free_port
+
+
+class Webhook(ThreadingHTTPServer):
+    """Answers with `status`, and keeps what it accepted."""
+
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.status = 200
+        self.messages: list[str] = []  # each is its title, a newline and its body
+        self.refused = self.fetched = 0
+        self.url = f"json://127.0.0.1:{self.server_port}/"
+
+    def having(self, text: str) -> list[str]:
+        return [message for message in self.messages if text in message]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self) -> None:
+        self.server.fetched += 1
+        self._answer(200)
+
+    def do_POST(self) -> None:
+        message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if (status := self.server.status) == 200:
+            self.server.messages.append(f"{message['title']}\n{message['message']}")
+        else:
+            self.server.refused += 1
+        self._answer(status)
+
+    def _answer(self, status: int) -> None:
+        self.send_response(status)
+        self.end_headers()
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+@contextmanager
+def webhook() -> Iterator[Webhook]:
+    with Webhook() as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+@contextmanager
+def mute_port() -> Iterator[int]:
+    """It takes connections, and never answers."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        yield listener.getsockname()[1]
+
+
+class Mailbox:
+    def __init__(self, port: int) -> None:
+        self.mails: list[EmailMessage] = []
+        self.url = f"mailto://127.0.0.1:{port}?from=wloadctl@example.org&to=ops@example.org"
+
+    async def handle_DATA(self, _server, _session, envelope) -> str:
+        self.mails.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+        return "250 OK"
+
+
+@contextmanager
+def smtp() -> Iterator[Mailbox]:
+    mailbox = Mailbox(port := free_port())
+    controller = Controller(mailbox, hostname="127.0.0.1", port=port, ready_timeout=60)
+    controller.start()
+    try:
+        yield mailbox
+    finally:
+        controller.stop()

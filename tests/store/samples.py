@@ -1,0 +1,51 @@
+"""Records with awkward values, and ways to store and compare them."""
+
+from sqlalchemy import select
+
+from tests.markup import job, serial
+from wloadctl.engine.changes import Changes
+from wloadctl.engine.records import Attempt, Fire, LoadedPlan, Progress, RunRecord
+from wloadctl.engine.states import Awaiting, FireResult, Halt, Outcome, RunState, State
+from wloadctl.plan.reader import read_plan
+from wloadctl.store import recording, schema
+
+NOW = 1_800_000_000.123456
+AWKWARD = "订单 100% :name 'a' \"b\" \\ \U0001f319"
+
+
+def a_plan(folder, command="true"):
+    (path := folder / "plan.xml").write_text(serial("root", job("a", command), job("订单")))
+    return read_plan(str(path), {}, None)
+
+
+def a_run(plan, number, state=RunState.SUCCEEDED, name="plan", rundate="20270104", **fields):
+    fields = ({} if state in (RunState.QUEUED, RunState.RUNNING) else {"ended_at": NOW}) | fields
+    return RunRecord(number, name, plan.source.digest, rundate, "manual", NOW, NOW, state, **fields)
+
+
+def a_night(plan):
+    """Something of every kind, by its field in `Changes`."""
+    return {
+        "plans": [LoadedPlan("plan", plan.source.digest, variables={"A": AWKWARD}, disabled={"": None}, cursor=NOW)],
+        "runs": [a_run(plan, 1, RunState.RUNNING, paused=True, given={"A": "007"}, storable={"A": None}, late=["a"])],
+        "nodes": [
+            Progress(1, "a", State.WAITING, AWKWARD, Awaiting.SLOT, halt=Halt.KILL, replaced=[None, "1"], attempts=2),
+            Progress(1, "订单", verdict=State.SKIPPED, held=True),
+        ],
+        "attempts": [
+            Attempt(1, "a", 1, AWKWARD, NOW, ended_at=NOW + 2, exit_code=0, outcome=Outcome.SUCCESS),
+            Attempt(1, "a", 2, AWKWARD, NOW, "1-f/a.2", "local", locks=[AWKWARD], stop=Outcome.TIMEOUT),
+        ],
+        "fires": [Fire("plan", NOW - 1, FireResult.STARTED, 1), Fire("plan", NOW)],
+    }
+
+
+def save(writer, plan, **records):
+    changes = Changes({plan.source.digest: plan.source}, **{key: dict.fromkeys(each) for key, each in records.items()})
+    with writer.transaction() as connection:
+        recording.record_changes(connection, changes)
+
+
+def contents(store):
+    with store.reading() as connection:
+        return {name: sorted(map(repr, connection.execute(select(t)))) for name, t in schema.metadata.tables.items()}

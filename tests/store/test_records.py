@@ -1,0 +1,109 @@
+import pytest
+
+from tests.store.samples import AWKWARD, NOW, a_night, a_plan, a_run, contents, save
+from wloadctl.engine.records import Attempt, Fire, LoadedPlan, Progress
+from wloadctl.engine.states import FireResult, Outcome, RunState
+from wloadctl.store import history, recording, upkeep
+from wloadctl.store.database import StoreError
+from wloadctl.store.recording import Deed, Letter
+
+
+@pytest.fixture
+def plan(tmp_path):
+    return a_plan(tmp_path)
+
+
+def test_a_snapshot_gives_back_exactly_what_was_stored_and_still_matters(store, writer, plan, tmp_path):
+    save(writer, plan, **(night := a_night(plan)))
+    save(writer, plan, runs=[a_run(plan, 2)])
+    (tmp_path / "plan.xml").unlink()
+    snapshot = store.snapshot()
+    (entry,), (run,) = snapshot.plans, snapshot.runs
+    night["plans"][0].waiting = night["fires"][1:]
+    assert snapshot.last_number == 2
+    assert repr([entry, run.record, *run.live.values()]) == repr(
+        [*night["plans"], *night["runs"], night["attempts"][1]]
+    )
+    assert repr([run[node] for node in run.plan.nodes[1:]]).replace("unmet=1", "unmet=0") == repr(night["nodes"])
+
+
+def test_a_due_time_and_an_attempt_number_each_have_one_row(store, writer, plan):
+    for result, code in ((FireResult.WAITING, None), (FireResult.MISSED, 3)):
+        save(writer, plan, fires=[Fire("plan", NOW, result)], attempts=[Attempt(1, "a", 1, "", NOW, exit_code=code)])
+    with store.reading() as connection:
+        assert [fire.result for fire in history.fires_of(connection, "plan", 9)] == [FireResult.MISSED]
+        assert [attempt.exit_code for attempt in history.attempts_of_node(connection, 1, "a", 9)] == [3]
+
+
+def test_a_turn_that_breaks_a_constraint_stores_nothing_and_the_writer_goes_on(store, writer, plan):
+    empty = contents(store)
+    with pytest.raises(StoreError):
+        save(writer, plan, runs=[a_run(plan, number, request_key="same") for number in (1, 2)])
+    assert contents(store) == empty
+    save(writer, plan, runs=[a_run(plan, 1), a_run(plan, 2)])
+    assert store.snapshot().last_number == 2
+
+
+def test_a_reader_sees_one_moment_and_holds_up_no_writer(store, writer, plan):
+    with store.reading() as connection:
+        assert not history.find_runs(connection, 9)
+        save(writer, plan, runs=[a_run(plan, 1)])
+        assert not history.find_runs(connection, 9)
+    assert store.run(1)
+
+
+def test_the_engines_questions_about_the_past(store, writer, plan):
+    dates = ["20270103", "20270103", "20270101", "20270104"]
+    runs = [a_run(plan, number, RunState.FAILED, rundate=date) for number, date in enumerate(dates, 1)]
+    ends = [(1, Outcome.SUCCESS), (2, Outcome.SUCCESS), (9, Outcome.WARNING), (500, Outcome.ERROR)]
+    attempts = [Attempt(run, "a", 1, "", 0, ended_at=end, outcome=how) for run, (end, how) in enumerate(ends, 1)]
+    save(writer, plan, runs=runs, attempts=attempts)
+    assert store.previous("plan", "20270104") == ("20270103", 2, RunState.FAILED)
+    assert (store.previous("plan", "20270101"), store.durations("plan")) == (None, {"a": 2})
+    assert not store.has_event("go", "20270104")
+
+
+def test_history_is_paged_newest_first(store, writer, plan):
+    runs = [a_run(plan, number, name="plan" if number % 2 else "other") for number in range(1, 10)]
+    attempts = [Attempt(9, "a", n, "", 5, queue="default", queued_at=4, ended_at=8) for n in range(1, 6)]
+    nodes, plans = [Progress(9, "a", attempts=5)], [LoadedPlan("other", plan.source.digest)]
+    save(writer, plan, runs=runs, attempts=attempts, nodes=nodes, plans=plans)
+    with writer.transaction() as connection:
+        recording.record_deeds(connection, [Deed(NOW, AWKWARD, "hold", run=run) for run in (1, 2, 1)])
+    with store.reading() as connection:
+        assert [run.number for run in history.find_runs(connection, 2, before=7, plan="plan")] == [5, 3]
+        assert [run.number for run in history.latest_runs(connection)] == [8]
+        assert [attempt.number for attempt in history.attempts_of_run(connection, 9, 2)] == [4, 5]
+        assert [(deed.id, deed.actor) for deed in history.deeds(connection, 9, 3, 1)] == [(1, AWKWARD)]
+        assert history.count_runs(connection, RunState.SUCCEEDED, NOW) == 9
+        assert history.queue_times(connection, 3) == {"default": (1, 3)}
+
+
+def test_delivering_letters_discards_those_of_one_channel_and_no_later_one(store, writer):
+    letters = [Letter(NOW, channel, "failed", AWKWARD) for channel in ("ops", "chat", "ops", "ops")]
+    with writer.transaction() as connection:
+        recording.post_letters(connection, letters)
+        last, found = history.letters(connection, "ops", 2)
+        recording.discard_letters(connection, "ops", last)
+        assert found == [letters[0], letters[2]]
+        assert sorted(map(tuple, history.undelivered(connection))) == [("chat", 1, NOW), ("ops", 1, NOW)]
+
+
+def test_pruning_spares_what_is_active_recent_watched_last_or_a_kept_runs_child(store, writer, plan, tmp_path):
+    old = a_plan(tmp_path, "old")
+    save(writer, old, runs=[a_run(old, 1)], nodes=[Progress(1, "a")], attempts=[Attempt(1, "a", 1, "", NOW)])
+    runs = [
+        a_run(plan, 2, RunState.RUNNING),
+        a_run(plan, 3, ended_at=NOW + 9),
+        a_run(plan, 4, RunState.FAILED, next_deadline=NOW + 9),
+        a_run(plan, 5, RunState.FAILED),
+        *(a_run(plan, number, name="child", parent=parent) for number, parent in ((6, 1), (7, 5), (8, None))),
+    ]
+    save(writer, plan, runs=runs, fires=[Fire("plan", 1), Fire("plan", 2, FireResult.MISSED)])
+    with writer.transaction() as connection:
+        while expired := upkeep.expired_runs(connection, NOW + 1, 20):
+            upkeep.delete_runs(connection, [run.number for run in expired])
+        upkeep.delete_the_rest(connection, NOW + 1)
+        assert [run.number for run in history.find_runs(connection, 9)] == [8, 7, 5, 4, 3, 2]
+    left = {name: len(rows) for name, rows in contents(store).items() if rows}
+    assert left == {"runs": 6, "fires": 1, "sources": 1, "source_files": 1}
