@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -52,7 +53,15 @@ class Home:
         except BlockingIOError:
             file.close()
             return None
+        if self._is_served():  # somebody took the file for a stale one, and deleted it under its holder
+            file.close()
+            return None
         return file
+
+    def _is_served(self) -> bool:
+        with socket.socket(socket.AF_UNIX) as probe, self.socket_address() as address:
+            probe.setblocking(False)
+            return probe.connect_ex(address) == 0
 
     def shortage(self, least_bytes: int, least_inodes: int) -> str | None:
         room = os.statvfs(self.jobs)

@@ -36,6 +36,7 @@ class Post:
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._hurry = asyncio.Event()
         self._again: set[str] = set()
+        self._resting: set[str] = set()  # after a failure
         driver.observers.append(self._observe)
 
     def _observe(self, changes: Changes) -> None:
@@ -50,6 +51,12 @@ class Post:
             self._again.add(channel)
             if channel not in self._tasks or self._tasks[channel].done():
                 self._tasks[channel] = asyncio.create_task(self._serve(channel))
+
+    def try_afresh(self) -> None:
+        """After a recovery or a reload, which may have mended a channel that is waiting minutes for its next try."""
+        while self._resting:
+            self._tasks.pop(self._resting.pop()).cancel()
+        self.look()
 
     async def close(self, patience: float) -> None:
         """What cannot be delivered in that time stays in the outbox."""
@@ -70,20 +77,22 @@ class Post:
             self._again.discard(channel)
             try:
                 problem = await self._send_next(channel)
-            except (StoreError, OSError) as error:
+            except StoreError as error:
                 problem = str(error)
             if problem:
                 log.warning("cannot deliver to %s: %s", channel, problem)
                 if self._hurry.is_set():
                     return
+                self._resting.add(channel)
                 await self._pause(retry)
+                self._resting.discard(channel)
                 self._again.add(channel)
             retry = min(retry * 2, LAST_RETRY) if problem else FIRST_RETRY
 
     async def _send_next(self, channel: str) -> str | None:
         driver, url = self._driver, self._desk.config.notify[channel].url
         if not driver.engine:
-            return None  # a standby sends nothing, and `look` is called again after every recovery
+            return None  # a standby sends nothing, and every recovery leads here again
         with self._desk.store.reading() as connection:
             last_id, letters = history.letters(connection, channel, BATCH)
         if not letters:

@@ -70,6 +70,7 @@ class Commands:
             raise Refusal("two of these files hold plans of the same name; give each its own <plan><name>")
         deeds: list[Deed] = []
         loaded = []
+        await self._driver.settle()
         with self._driver.change(deeds) as world:
             for each in plans:
                 preflight.refuse_recursion(world, each, plans)

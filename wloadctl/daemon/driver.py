@@ -7,6 +7,7 @@ by that, because results lie on the agents' disks until they have been stored.
 
 import asyncio
 import logging
+import socket
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -14,6 +15,7 @@ from dataclasses import replace
 from functools import partial
 
 from wloadctl.agents.interface import Ending, Presence, Result, log_path
+from wloadctl.daemon.archive import ReadFailed, StoreArchive
 from wloadctl.daemon.files import FileWatcher
 from wloadctl.daemon.fleet import Fleet
 from wloadctl.engine.attempts import Output
@@ -54,6 +56,8 @@ class Driver:
         self._loop = asyncio.get_running_loop()
         self._settled = asyncio.Event()  # set unless a first try at recovery is under way
         self._recovery: asyncio.Task[None] | None = None
+        self._outdated = False  # another rebuild was asked for during that try
+        self._reported_silent: set[str] = set()
         self._next_turn: asyncio.Handle | None = None
         self._alarm: asyncio.TimerHandle | None = None
         self._offset = time.time() - time.monotonic()
@@ -69,19 +73,21 @@ class Driver:
         self._watchers.clear()
         if trouble:
             self._set_trouble(trouble)
-        if self._recovery:
-            self._recovery.cancel()
         self._settled.clear()
-        self._recovery = asyncio.create_task(self._recover(RETRY if trouble else 0))
+        # A try is never cancelled: its thread would go on to take the lead, and nobody would have the writer.
+        self._outdated = True
+        self._recovery = self._recovery or asyncio.create_task(self._recover(RETRY if trouble else 0))
 
     async def _recover(self, delay: float) -> None:
         await asyncio.sleep(delay)
         while True:
             try:
-                await self._build()
-                return
+                self._outdated = False
+                engine = await self._build()
+                if self._outdated:
+                    continue
+                break
             except Standby as problem:
-                await self.fleet.close()
                 self.desk.live.role = "standby" if self._role == "daemon" else self._role
                 self._set_trouble(str(problem))
             except Refusal as problem:
@@ -91,10 +97,16 @@ class Driver:
                 self._set_trouble(f"a fault in wloadctl ({fault!r}); see {self.desk.home.log}")
             self._settled.set()
             await asyncio.sleep(RETRY)
+        self._recovery = None
+        self._install(engine)
+        self._settled.set()
 
-    async def _build(self) -> None:
+    async def _build(self) -> Engine:
         desk = self.desk
+        await self.fleet.use(desk.config.agents)
         if self.writer and not self.writer.leads:
+            await self.fleet.close()  # with any start that an agent has put off
+            desk.live.silent = {}
             await asyncio.to_thread(self.writer.close)
             self.writer = None
         self.writer = writer = self.writer or await asyncio.to_thread(Writer, desk.store.engine, self._lease_lost)
@@ -103,18 +115,25 @@ class Driver:
         snapshot = await asyncio.to_thread(desk.store.snapshot)
         await self.fleet.probe([name for name, table in desk.config.agents.items() if table.kind == "local"])
         self._offset = time.time() - time.monotonic()
-        engine = Engine(desk.site, desk.store, snapshot, time.time())
+        engine = Engine(desk.site, StoreArchive(desk.store), snapshot, time.time())
         engine.work_on(self.only)
         for name in self.fleet.configured if self.only is None else ():
             engine.world.connect(name)
         for name, origin in self.fleet.origins.items():
             engine.agent_up(name, origin)
-        self.engine, self._recovery, desk.live.role = engine, None, self._role
-        self._set_trouble(None)
-        self._settled.set()
-        self._poke()
-        for tell in self.recovered:
-            tell()
+        return engine
+
+    def _install(self, engine: Engine) -> None:
+        """The trouble is over only when a turn has worked."""
+        if self.desk.live.role == "standby":
+            text = f"the standby on {socket.gethostname()}, in {self.desk.home.path}, has taken over"
+            engine.world.changes.notices.append(Notice(Alert.DAEMON, text))
+        self.engine, self.desk.live.role = engine, self._role
+        self._report_silence(engine)
+        if self._turn():
+            self._set_trouble(None)
+            for tell in self.recovered:
+                tell()
 
     def _lease_lost(self) -> None:
         def check() -> None:
@@ -173,9 +192,10 @@ class Driver:
             raise
         except Exception as fault:
             self._give_up(fault)
-            raise
+            raise Unavailable(f"nothing was changed: {self.desk.live.trouble}") from fault
         if not self._turn(deeds):
-            raise Unavailable(f"it could not be stored: {self.desk.live.trouble}")
+            # A link can break after the server has committed, and a repeated trigger would run the night twice.
+            raise Unavailable(f"it may not have been stored: {self.desk.live.trouble}; `wloadctl audit` will tell")
 
     def _event(self, tell: Callable[[Engine], None]) -> None:
         """With no engine it is dropped: the next one asks the agents again."""
@@ -213,7 +233,7 @@ class Driver:
         return True
 
     def _give_up(self, problem: Exception) -> None:
-        if isinstance(problem, StoreError):
+        if isinstance(problem, StoreError | ReadFailed):
             self.rebuild(str(problem))
         else:
             log.error("dropping the engine", exc_info=problem)
@@ -274,7 +294,7 @@ class Driver:
                 self._event(lambda engine: engine.file_seen(node, found))
 
         if agent not in self._watchers:
-            self._watchers[agent] = FileWatcher(partial(self.fleet.get, agent), engine.world.files.__contains__, seen)
+            self._watchers[agent] = FileWatcher(partial(self.fleet.reach, agent), engine.world.files.__contains__, seen)
         return self._watchers[agent]
 
     # What the agents say.
@@ -292,26 +312,31 @@ class Driver:
 
     async def _scan(self, key: str, result: Result, texts: list[str], wants_message: bool) -> None:
         output = Log(log_path(self.desk.home.jobs, key), all_secrets(self.desk.home.secrets))
-        try:
-            found = Output(*await asyncio.to_thread(output.scan, texts, wants_message))
-        except OSError as error:
-            self.rebuild(f"cannot read a job's log: {error}")  # an outcome must not be guessed
-        else:
-            self._event(lambda engine: engine.attempt_ended(key, result, found))
+        while self.engine and key in self.engine.world.by_key:
+            try:
+                found = Output(*await asyncio.to_thread(output.scan, texts, wants_message))
+            except OSError as error:  # an outcome must not be guessed
+                self.attempt_seen(key, Presence.UNREACHABLE, f"it has ended, and its log cannot be read: {error}")
+                await asyncio.sleep(RETRY)
+            else:
+                self._event(partial(Engine.attempt_ended, key=key, result=result, output=found))
+                return
 
     def health_changed(self, name: str) -> None:
-        before, now = self.desk.live.silent, dict(self.fleet.silent)
-        self.desk.live.silent = now
+        self.desk.live.silent = dict(self.fleet.silent)
 
         def tell(engine: Engine) -> None:
             if name in self.fleet.origins:
                 engine.agent_up(name, self.fleet.origins[name])
             else:
                 engine.agent_down(name)
-            for agent in before.keys() ^ now.keys():
-                text = (
-                    f"agent {agent} does not answer: {now[agent]}" if agent in now else f"agent {agent} answers again"
-                )
-                engine.world.changes.notices.append(Notice(Alert.DAEMON, text))
+            self._report_silence(engine)
 
         self._event(tell)
+
+    def _report_silence(self, engine: Engine) -> None:
+        silent, reported = self.fleet.silent, self._reported_silent
+        texts = [f"agent {name} does not answer: {silent[name]}" for name in silent.keys() - reported]
+        texts += [f"agent {name} answers again" for name in reported & self.fleet.origins.keys()]
+        self._reported_silent = (reported | silent.keys()) - self.fleet.origins.keys()
+        engine.world.changes.notices += [Notice(Alert.DAEMON, text) for text in texts]

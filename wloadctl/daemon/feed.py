@@ -1,14 +1,15 @@
 """Tells those who follow or wait for a run what has been stored."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import aclosing, contextmanager, suppress
 
 from wloadctl.daemon.driver import Driver
 from wloadctl.daemon.outlook import Outlook
 from wloadctl.engine.changes import Changes
 from wloadctl.reports.desk import Json
 from wloadctl.reports.runs import awaited, find_run, load_run, node_json, progress_json, run_json
+from wloadctl.store.database import StoreError
 
 BACKLOG = 50_000  # changes kept for a follower that does not read; past that it gets the whole run again
 GATHER = 0.1
@@ -54,12 +55,21 @@ class Feed:
 
     async def follow(self, run: str) -> AsyncIterator[Json]:
         """Messages with the run and some of its `nodes`. One marked `afresh` begins the whole tree, in plan order."""
+        number = find_run(self._desk, run).number
+        while True:
+            with suppress(StoreError):  # the run outlasts that, and so does its follower
+                async with aclosing(self._follow(number)) as messages:
+                    async for message in messages:
+                        yield message
+                return
+            await asyncio.sleep(RECHECK)
+
+    async def _follow(self, number: int) -> AsyncGenerator[Json, None]:
         desk = self._desk
-        record = find_run(desk, run)
-        with self._following(record.number, None) as follower:
+        with self._following(number, None) as follower:
             shown = None
             while True:
-                record = find_run(desk, str(record.number))
+                record = find_run(desk, str(number))
                 if shown != (record.source, record.shape) or len(follower.nodes) > BACKLOG:
                     follower.nodes = []
                     whole = await asyncio.to_thread(load_run, desk, str(record.number))
@@ -83,6 +93,10 @@ class Feed:
         """One message, when the run or all those nodes have ended."""
         number = find_run(self._desk, run).number
         with self._following(number, set(jobs)) as follower:
-            while (result := await asyncio.to_thread(awaited, self._desk, str(number), jobs))["passed"] is None:
+            while True:
+                with suppress(StoreError):
+                    result = await asyncio.to_thread(awaited, self._desk, str(number), jobs)
+                    if result["passed"] is not None:
+                        break
                 await follower.sleep()
         yield result

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from wloadctl.agents.interface import Agent
@@ -15,7 +15,7 @@ DUTY = 100  # it pauses this many times as long as its own work on a round took
 class FileWatcher:
     def __init__(
         self,
-        agent: Callable[[], Agent | None],
+        agent: Callable[[], Awaitable[Agent | None]],
         is_wanted: Callable[[NodeRef], bool],
         seen: Callable[[NodeRef, bool], None],
     ) -> None:
@@ -47,7 +47,7 @@ class FileWatcher:
 
     async def _look(self, watches: dict[NodeRef, Watch]) -> None:
         globs = list({watch.glob: None for watch in watches.values()})
-        agent = self._agent()
+        agent = await self._agent()  # a link that is still being opened must not spoil a node's only look
         ages = dict(zip(globs, await agent.look(globs), strict=True)) if agent and globs else {}
         for node, watch in watches.items():
             if self._watches.get(node) is watch:

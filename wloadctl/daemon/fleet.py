@@ -73,19 +73,23 @@ class Fleet:
             for wait in late:
                 wait.cancel()
 
+    async def reach(self, name: str) -> Agent | None:
+        await self.probe([name])
+        return self.get(name)
+
     def agent_up(self, name: str, origin: str) -> None:
-        self.origins[name] = origin
-        self.silent.pop(name, None)
-        self._answered(name)
+        if name in self._agents:  # else these are the last words of one that was dropped
+            self.origins[name] = origin
+            self.silent.pop(name, None)
+            self._answered(name)
 
     def agent_down(self, name: str, reason: str) -> None:
-        self.origins.pop(name, None)
-        self.silent[name] = reason
-        self._answered(name)
+        if name in self._agents:
+            self.origins.pop(name, None)
+            self.silent[name] = reason
+            self._answered(name)
 
     def _answered(self, name: str) -> None:
-        if name not in self._answers:
-            return
         first = not self._answers[name].is_set()
         self._answers[name].set()
         pools = (table.members for table in self._tables.values() if isinstance(table, PoolTable))
@@ -108,8 +112,7 @@ class Fleet:
     async def _drop(self, names: list[str]) -> None:
         agents = [self._agents.pop(name) for name in names]
         for name in names:
-            del self._answers[name]
-        await asyncio.gather(*(agent.close() for agent in agents))
-        for name in names:
+            self._answers.pop(name).set()
             self.origins.pop(name, None)
             self.silent.pop(name, None)
+        await asyncio.gather(*(agent.close() for agent in agents))

@@ -1,5 +1,6 @@
 """From the letters in the outbox to one message that can be acted on from a phone."""
 
+import logging
 import socket
 from collections import Counter
 from collections.abc import Sequence
@@ -12,6 +13,8 @@ from wloadctl.reports.desk import Desk
 from wloadctl.reports.runs import failure_json
 from wloadctl.store.recording import Letter
 
+log = logging.getLogger(__name__)
+
 IN_FULL, IN_BRIEF = 3, 40  # letters of one message that get all their details, and that get a line
 
 
@@ -19,6 +22,18 @@ def compose(desk: Desk, letters: Sequence[Letter]) -> tuple[str, str]:
     """The title and the body. The worst comes first."""
     worst_first = [Alert.DAEMON, Alert.FAILED, Alert.LATE, Alert.MISSED, Alert.WARNING, Alert.RECOVERED]
     letters = sorted(letters, key=lambda letter: (worst_first.index(Alert(letter.event)), letter.run or 0))
+    try:
+        body = _body(desk, letters)
+    except Exception:  # a bare alert is better than none, and one letter must not jam its channel
+        log.exception("cannot gather the details of an alert")
+        body = "\n".join(
+            ": ".join(filter(None, (each.event.upper(), each.plan, each.node, each.text)))
+            for each in letters[:IN_BRIEF]
+        )
+    return " ".join(_title(letters).split()), body
+
+
+def _body(desk: Desk, letters: Sequence[Letter]) -> str:
     sections, detailed = [], 0
     for (event, number, plan), group in groupby(letters[:IN_BRIEF], lambda each: (each.event, each.run, each.plan)):
         run = desk.store.run(number) if number else None
@@ -34,7 +49,7 @@ def compose(desk: Desk, letters: Sequence[Letter]) -> tuple[str, str]:
         sections.append("\n".join([*lines, *_advice(desk, Alert(event), plan, run, nodes)]))
     if len(letters) > IN_BRIEF:
         sections.append(f"... and {len(letters) - IN_BRIEF} more; see `wloadctl status`")
-    return _title(letters), "\n\n".join(sections)
+    return "\n\n".join(sections)
 
 
 def _title(letters: Sequence[Letter]) -> str:

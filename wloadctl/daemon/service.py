@@ -5,12 +5,13 @@ import logging
 import os
 import resource
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from wloadctl import reports
 from wloadctl.config.reader import read_config
+from wloadctl.daemon.access import Access
 from wloadctl.daemon.alerts import Post, beat
 from wloadctl.daemon.commands import Commands
 from wloadctl.daemon.driver import Driver
@@ -19,7 +20,7 @@ from wloadctl.daemon.outlook import Outlook
 from wloadctl.daemon.upkeep import Upkeep
 from wloadctl.engine.records import Notice
 from wloadctl.engine.states import Alert, State
-from wloadctl.errors import Refusal
+from wloadctl.errors import Refusal, Unavailable, refuse_odd_text
 from wloadctl.reports.desk import Desk, Json
 
 log = logging.getLogger(__name__)
@@ -51,7 +52,7 @@ class Service:
         self.desk.store  # noqa: B018  (a store that cannot be opened is refused here, not retried for ever)
         self._keep("outlook", self.outlook.keep_fresh)
         if self.is_daemon:
-            self.driver.recovered.append(self.post.look)
+            self.driver.recovered.append(self.post.try_afresh)
             self._keep("trouble", self.post.watch_trouble)
             self._keep("pruning", Upkeep(self.driver, "daemon").prune_regularly)
             self._keep("heartbeat", lambda: beat(self.driver))
@@ -84,9 +85,7 @@ class Service:
 
     async def call(self, operation: str, actor: str, /, **arguments: Any) -> Any:
         """Any report, any method of `Commands` or `Upkeep`, or ping, stop or reload."""
-        for text in _texts({name: value for name, value in arguments.items() if name != "environment"}):
-            if "\0" in text or (not text.isascii() and text != text.encode(errors="replace").decode()):
-                raise Refusal(f"{text[:60]!a} holds a NUL or bytes that are not UTF-8; write it as plain text")
+        refuse_odd_text({name: value for name, value in arguments.items() if name != "environment"})
         if reports.is_report(operation):
             if operation in _SHOW_EXPECTED_ENDS:
                 await self.outlook.refresh()
@@ -94,7 +93,7 @@ class Service:
         if operation in _OWN:
             return await getattr(self, operation)(**arguments)
         await self.driver.settle()
-        for desk in (Commands(self.driver, actor), Upkeep(self.driver, actor)):
+        for desk in (Commands(self.driver, actor), Upkeep(self.driver, actor), Access(self.driver, actor)):
             if method := getattr(desk, operation, None):
                 return await method(**arguments)
         raise Refusal(f"this daemon does not know {operation}; restart it, if wloadctl was upgraded")
@@ -124,7 +123,8 @@ class Service:
 
     async def stop(self, drain: bool = False) -> None:
         async def wait_for_jobs() -> None:
-            while self._running_jobs():
+            # With no engine it is not known what runs. A standby has nothing to wait for.
+            while self._running_jobs() if self.driver.engine else self.desk.live.role != "standby":
                 await asyncio.sleep(0.1)
             self.stopping.set()
 
@@ -147,22 +147,16 @@ class Service:
                     raise Refusal(f"{desk.home.config}: a change of `{key}` needs a restart of the daemon")
             site = config.site(desk.home)
         except Refusal as problem:
+            text = f"keeping the old configuration: {problem}"
             await driver.settle()
-            with driver.change() as world:
-                world.changes.notices.append(Notice(Alert.DAEMON, f"keeping the old configuration: {problem}"))
+            if not driver.engine:
+                log.warning(text)
+            with suppress(Unavailable), driver.change() as world:
+                world.changes.notices.append(Notice(Alert.DAEMON, text))
             raise
-        await driver.fleet.use(config.agents)
         desk.config, desk.site = config, site
         desk.store.use_job_types(config.jobtype)
         driver.rebuild()
         await driver.settle()
         self._keep("heartbeat", lambda: beat(driver))
         log.info("reloaded %s", desk.home.config)
-
-
-def _texts(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for each in [*value, *value.values()] if isinstance(value, dict) else value:
-            yield from _texts(each)

@@ -20,6 +20,7 @@ class StandIn:
         self._ready: Future[tuple[asyncio.AbstractEventLoop, Service]] = Future()
         handler = logging.FileHandler(home.log, delay=True)
         logging.basicConfig(handlers=[handler], level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+        logging.raiseExceptions = False  # a full disk is told of elsewhere
         self._thread = threading.Thread(target=self._run, args=(home, lock), name="stand-in", daemon=True)
         self._thread.start()
         self._ready.result()

@@ -1,0 +1,88 @@
+import random
+
+import pytest
+
+from wloadctl import logs
+from wloadctl.errors import Refusal
+from wloadctl.logs import Log, printable
+from wloadctl.secrets import all_secrets, read_secret
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "job.log"
+
+
+def read_on(log, offset, **options):
+    output = b""
+    while (read := log.read(offset, **options))[1] > offset:
+        output, offset = output + read[0], read[1]
+    return output, offset
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_secrets_are_masked_wherever_writes_and_reads_are_cut(path, seed):
+    dice, secrets = random.Random(seed), [b"hunter2", b"two\nlines", b"abab"]
+    words = dice.choices([*secrets, b"hunt", b"two\n", b"plain", b"\xff\x00"], k=60)
+    whole, log, shown, offset, size = b" ".join(words), Log(path, secrets), b"", 0, 0
+    while size < len(whole):
+        size += dice.randint(1, 12)
+        path.write_bytes(whole[:size])
+        output, offset = read_on(log, offset, growing=size < len(whole), most=dice.randint(1, 20))
+        shown += output
+    assert shown == b" ".join(b"***" if word in secrets else word for word in words)
+
+
+def test_secrets_that_overlap_leave_no_part_showing(path):
+    path.write_bytes(b"<abcdef>")
+    assert Log(path, [b"abcd", b"cdef"]).tail(1) == ["<***>"]
+
+
+def test_a_tail_that_begins_inside_a_secret_shows_none_of_it(path):
+    path.write_bytes(b"first\nsecond end\n")
+    assert Log(path, [b"first\nsecond"]).tail(1) == [" end"]
+
+
+def test_a_secret_that_colour_codes_had_split_is_masked_when_they_are_removed(path):
+    path.write_bytes(b"WLOADCTL_JOB_RETMSG=\x1b[31mhun\x1b[0mter2\n")
+    log = Log(path, [b"hunter2"])
+    assert (log.tail(1), log.scan([], True)[1]) == (["WLOADCTL_JOB_RETMSG=***"], "***")
+
+
+@pytest.mark.parametrize("ending", [b"", b"\n"])
+@pytest.mark.parametrize("count", [0, 1, 3, 20_000, 50_000])
+def test_the_tail_begins_at_a_line(path, count, ending):
+    lines = [b"%d" % number for number in range(30_000)]
+    path.write_bytes(b"\n".join(lines) + ending)
+    log = Log(path, [])
+    assert read_on(log, log.start_of_tail(count), growing=False)[0].split() == lines[max(len(lines) - count, 0) :]
+
+
+def test_a_log_that_is_not_there_yet_is_empty(path):
+    log = Log(path, [b"secret"])
+    assert (log.read(0, growing=True), log.tail(5), log.scan(["x"], True)) == ((b"", 0), [], (set(), ""))
+
+
+@pytest.mark.parametrize("before", range(0, 60, 7))
+def test_texts_and_the_message_are_found_across_chunks(path, monkeypatch, before):
+    monkeypatch.setattr(logs, "CHUNK", 16)
+    path.write_bytes(b"x" * before + "错误 42\nTASKCTL_JOB_RETMSG=7 rows\nWLOADCTL_JOB_RETMSG=later\n".encode())
+    assert Log(path, []).scan(["错误 42", "absent"], True) == ({"错误 42"}, "7 rows")
+
+
+def test_nothing_printable_is_obeyed_by_a_terminal():
+    assert printable(b"\x1b[1;31mred\x1b[0m\r\n50%\r100%\x07\xff") == "red\n50%\n100%\ufffd\ufffd"
+
+
+def test_a_secret_is_its_file_less_one_newline(tmp_path):
+    (tmp_path / "DB").write_bytes(b"pass\n\n")
+    (tmp_path / "empty").write_bytes(b"\n")
+    (tmp_path / "folder").mkdir()
+    assert (read_secret(tmp_path, "DB"), all_secrets(tmp_path)) == ("pass\n", [b"pass\n"])
+
+
+@pytest.mark.parametrize(("name", "advice"), [("../DB", "made of letters"), ("absent", "put it in"), ("wide", "NUL")])
+def test_a_secret_that_cannot_be_used_is_refused(tmp_path, name, advice):
+    (tmp_path / "wide").write_text("pass", encoding="utf-16")
+    with pytest.raises(Refusal, match=advice):
+        read_secret(tmp_path, name)

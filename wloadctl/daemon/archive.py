@@ -1,0 +1,33 @@
+"""The store as the engine sees it."""
+
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+from wloadctl.store.database import StoreError
+from wloadctl.store.store import Store
+
+_P = ParamSpec("_P")
+_Answer = TypeVar("_Answer")
+
+
+class ReadFailed(Exception):
+    """Not a Refusal, which the engine takes for a node's own fault: a store that falters must fail no job."""
+
+
+def _insisting(read: Callable[_P, _Answer]) -> Callable[_P, _Answer]:
+    def insist(*args: _P.args, **kwargs: _P.kwargs) -> _Answer:
+        try:
+            return read(*args, **kwargs)
+        except StoreError as problem:
+            raise ReadFailed(problem) from problem
+
+    return insist
+
+
+class StoreArchive:
+    def __init__(self, store: Store) -> None:
+        self.plan = _insisting(store.plan)
+        self.run = _insisting(store.run)
+        self.previous = _insisting(store.previous)
+        self.has_event = _insisting(store.has_event)
+        self.durations = _insisting(store.durations)
