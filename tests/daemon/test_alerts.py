@@ -1,0 +1,151 @@
+"""Alerts and the heartbeat, against real receivers."""
+
+import shlex
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.daemon.rig import begun, ping, table, tamper
+from tests.installation import eventually, gated, noting
+from tests.markup import job, parallel, plan, serial
+from tests.servers.receivers import mute_port, smtp, webhook
+
+EVENTS = ["failed", "warning", "recovered", "late", "missed", "daemon"]
+
+
+@pytest.fixture
+def alerting(wl, hook):
+    wl.configure(table("notify.ops", url=hook.url, on=EVENTS) + table("queue.default", slots=40))
+    return wl.start()
+
+
+def outbox(wl):
+    with closing(sqlite3.connect(wl.home / "wloadctl.db")) as store:
+        return [channel for (channel,) in store.execute("SELECT channel FROM outbox")]
+
+
+def test_a_mail_tells_of_the_last_attempt_only_and_its_command_mends_the_run(wl):
+    with smtp() as mailbox:
+        wl.configure(table("notify.ops", url=mailbox.url))
+        load = job("load", "echo '<b>no table</b> 订单'; [ -e mended ] || exit 7", maxnum=2, errdelay=0)
+        wl.start().launch(serial("root", load, noting("publish")), "--date", "2027-01-04", name="nightly")
+        (mail,) = eventually(lambda: mailbox.mails)
+        body = mail.get_body(["plain"]).get_content().replace("\r", "")
+        assert mail["Subject"] == "wloadctl: nightly load failed"
+        for fact in (
+            "run date 20270104",
+            "agent local, exit code 7, attempts 2",
+            "no table",
+            "订单",
+            "blocks: publish",
+        ):
+            assert fact in body
+        assert mail.get_body(["html"]) is None
+        wl.write("mended", "")
+        del wl.environment["WLOADCTL_HOME"]
+        wl.environment["XDG_STATE_HOME"] = str(wl.folder / "elsewhere")
+        wl.call(*shlex.split(body.partition("When the cause is mended: wloadctl")[2].splitlines()[0]))
+        eventually(lambda: len(mailbox.mails) == 2)
+        assert (mailbox.mails[1]["Subject"], wl.journal) == ("wloadctl: nightly recovered", ["publish"])
+
+
+def test_forty_jobs_that_fail_together_send_one_message(alerting, hook):
+    alerting.run(parallel("root", *(job(f"job{number:02}", "exit 1") for number in range(40))))
+    eventually(lambda: not outbox(alerting))
+    (message,) = hook.messages
+    assert message.startswith("wloadctl: plan: 40 failed\n") and all(f"job{each:02}:" in message for each in range(40))
+
+
+def test_each_channel_gets_the_events_that_it_and_the_plan_ask_for(wl, hook):
+    with webhook() as usual, webhook() as unnamed:
+        channels = table("notify.usual", url=usual.url) + table("notify.unnamed", url=unnamed.url)
+        wl.configure(channels + table("notify.all", url=hook.url, on=EVENTS))
+        tree = serial("root", job("optional", "false", ignoreerr="Y"), job("needed", "false"))
+        wl.run(plan("plan", tree, notify="all,usual"))
+        assert hook.having("WARNING: plan") and hook.having("FAILED: plan")
+        assert usual.having("FAILED: plan") and not usual.having("WARNING") and not unnamed.messages
+
+
+def test_deadlines_and_missed_due_times_are_told_also_of_a_run_that_never_started(alerting, hook):
+    run = alerting.launch(gated("slow", deadline=1), name="going")
+    alerting.call("trigger", "going")
+    alerting.load(plan("often", gated("a"), schedule="* s 1"), name="often")
+    eventually(lambda: hook.having("missed") or "missed" in alerting.out("fires", "often"))
+    alerting.call("unload", "often")
+    for text in ("has passed; it is running", "it is not started", f"why {run}", "MISSED: often"):
+        eventually(lambda text=text: hook.having(text), text)
+
+
+def test_a_deadline_that_history_says_will_be_missed_is_told_before_it_passes(alerting, hook):
+    tree = serial("root", gated("a"), job("b", deadline="1h"))
+    alerting.open("a")
+    alerting.wait(alerting.launch(tree))
+    with closing(sqlite3.connect(alerting.home / "wloadctl.db", timeout=60)) as store, store:
+        store.execute("UPDATE attempts SET started_at = started_at - 7200 WHERE node = 'a'")
+    (alerting.folder / "open.a").unlink()
+    run = alerting.launch(tree)
+    (message,) = eventually(lambda: hook.messages)
+    assert "LATE: plan" in message and "b: it is expected to pass at" in message
+    assert alerting.json("status", run)["at_risk"] == ["b"]
+
+
+def test_the_outbox_survives_a_crash(alerting, hook):
+    hook.status = 503
+    alerting.run(job("a", "false"))
+    eventually(lambda: hook.refused)
+    assert "1 alerts for ops wait" in alerting.out("doctor", code=1)
+    alerting.crash()
+    hook.status = 200
+    alerting.start()
+    eventually(lambda: not outbox(alerting))
+    assert hook.having("plan a failed")
+
+
+def test_a_channel_that_never_answers_holds_up_no_run_and_no_other_channel_and_is_mended_by_a_reload(wl, hook):
+    tamper(wl, "from wloadctl.daemon import alerts, courier; alerts.FIRST_RETRY = 600; courier.PATIENCE = 8")
+    with mute_port() as port, webhook() as mended:
+        working = table("notify.ops", url=hook.url)
+        wl.configure(table("notify.dead", url=f"json://127.0.0.1:{port}/?rto=1000") + working)
+        wl.start().run(job("a", "false"))
+        eventually(lambda: outbox(wl) == ["dead"])
+        assert hook.having("plan a failed") and wl.run(job("b"))["state"] == "succeeded"
+        eventually(lambda: "cannot deliver to dead: no answer" in (wl.home / "daemon.log").read_text())
+        assert wl.processes() == [wl.daemon.pid]
+        wl.configure(table("notify.dead", url=mended.url) + working)
+        wl.call("daemon", "reload")
+        eventually(lambda: mended.having("plan a failed"))
+
+
+def test_an_alert_goes_out_even_if_its_details_cannot_be_read(alerting, hook):
+    alerting.run(job("a", 'log="${WLOADCTL_RECORD%record}log"; rm "$log"; mkdir "$log"; exit 1'), code=None)
+    eventually(lambda: hook.having("FAILED: plan: a: exit 1"))
+
+
+def test_the_heartbeat_beats_only_while_the_daemon_can_work(wl, hook):
+    tamper(wl, "import wloadctl.daemon.alerts as alerts; alerts.TROUBLE_WORTH_TELLING = 0.1")
+    heartbeat = table("heartbeat", url=f"http://127.0.0.1:{hook.server_port}/", every=1)
+    wl.configure(heartbeat + table("notify.ops", url=hook.url))
+    wl.start().launch(gated("a"))
+    begun(wl, "a")
+    eventually(lambda: hook.fetched >= 2)
+    with closing(sqlite3.connect(wl.home / "wloadctl.db", timeout=60)) as store:
+        store.execute("BEGIN IMMEDIATE")
+        wl.open("a")
+        eventually(lambda: hook.having("starts nothing: the store cannot be used: database is locked"))
+        beats = hook.fetched
+        wl.call("trigger", "plan", code=3)
+        assert ping(wl)["trouble"] and hook.fetched == beats
+    eventually(lambda: hook.fetched > beats and hook.having("working again"))
+
+
+def test_notify_test_says_which_channels_work(wl, hook):
+    with webhook() as broken:
+        broken.status = 500
+        channels = {"ops": hook.url, "broken": broken.url, "odd": "nosuchservice://user:hunter2@127.0.0.1"}
+        wl.configure("".join(table(f"notify.{name}", url=url) for name, url in channels.items()))
+        assert wl.out("notify", "test", "ops") == "ops: delivered" and hook.having("a test")
+        problems = {each["channel"]: each["problem"] for each in wl.json("notify", "test", code=1)}
+        assert problems["ops"] is None and "500" in problems["broken"] and "does not understand" in problems["odd"]
+        assert "hunter2" not in str(problems)
+        assert "did you mean ops" in wl.refusal("notify", "test", "opz")
