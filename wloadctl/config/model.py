@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Callable
-from datetime import date
 from functools import partial
 from typing import Annotated, Literal
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from wloadctl.config.table import Count, Name, Table, Text, checked_by
+from wloadctl.config.table import Count, Date, Listed, Name, Table, Text, checked_by, matching
 from wloadctl.config.web import Web
 from wloadctl.engine.site import Host, Order, Queue, Site
 from wloadctl.engine.states import Alert
@@ -18,6 +17,8 @@ from wloadctl.plan import values
 from wloadctl.plan.jobtypes import site_job_type
 from wloadctl.schedule import Calendars, SiteCalendar, find_zone
 from wloadctl.secrets import read_secret
+
+_DATABASE = 'write "postgresql://user@host/name", or remove the key to use SQLite in the home'
 
 
 class QueueTable(Table):
@@ -33,7 +34,7 @@ class LocalTable(Table):
 
 class SshTable(Table):
     kind: Literal["ssh"]
-    host: Annotated[str, Field(pattern=r"^[^\s-]\S*$")]
+    host: Annotated[Text, matching(r"[^\s-]\S*\Z", 'write "user@host" alone, and put arguments for ssh in `options`')]
     options: tuple[Text, ...] = ()
     slots: Count | None = None
 
@@ -42,7 +43,7 @@ class SlurmTable(Table):
     kind: Literal["slurm"]
     partition: Text | None = None
     options: tuple[Text, ...] = ()
-    shared: Annotated[str, Field(pattern=r"^/")] | None = None
+    shared: Annotated[Text, matching("/", "give the whole path, starting with /")] | None = None
     slots: Count | None = None
 
 
@@ -56,28 +57,35 @@ AgentTable = LocalTable | SshTable | SlurmTable | PoolTable
 
 class CalendarTable(Table):
     base: str | None = None
-    holidays: frozenset[date] = frozenset()
-    workdays: frozenset[date] = frozenset()
+    holidays: frozenset[Date] = frozenset()
+    workdays: frozenset[Date] = frozenset()
 
 
 class NotifyTable(Table):
-    url: Annotated[str, Field(pattern=r"^\w+://")]
+    url: Annotated[str, matching(r"\w+://", 'write an Apprise URL, such as "mailto://..."')]
     on: frozenset[Alert] = frozenset(Alert) - {Alert.WARNING}
 
 
 class HeartbeatTable(Table):
-    url: Annotated[str, Field(pattern=r"^https?://")]
+    url: Annotated[str, matching("https?://", "write a URL that starts with http:// or https://")]
     every: Annotated[Text, checked_by(values.duration)] = "60"
+
+
+def _env_as_lines(table: object) -> object:
+    """A job type's `env` may be a list, and its values may hold commas."""
+    if isinstance(table, dict) and isinstance(env := table.get("env"), list) and all(isinstance(e, str) for e in env):
+        return table | {"env": "\n".join(env)}
+    return table
 
 
 class Config(Table):
     timezone: Annotated[str, checked_by(find_zone)] | None = None
-    database: Annotated[str, Field(pattern=r"^postgresql(\+psycopg)?://")] | None = None
+    database: Annotated[str, matching(r"postgresql(\+psycopg)?://", _DATABASE)] | None = None
     retention_days: Annotated[int, Field(ge=0, le=100_000, strict=True)] = 90
-    vars: dict[Annotated[str, checked_by(values.variable_name)], Text] = Field(default_factory=dict)
+    vars: dict[Annotated[str, checked_by(values.variable_name)], Listed] = Field(default_factory=dict)
     queue: dict[Name, QueueTable] = Field(default_factory=dict)
     agent: dict[Name, Annotated[AgentTable, Field(discriminator="kind")]] = Field(default_factory=dict)
-    jobtype: dict[str, dict[str, Text]] = Field(default_factory=dict)
+    jobtype: dict[str, Annotated[dict[str, Listed], BeforeValidator(_env_as_lines)]] = Field(default_factory=dict)
     calendar: dict[Name, CalendarTable] = Field(default_factory=dict)
     notify: dict[Name, NotifyTable] = Field(default_factory=dict)
     heartbeat: HeartbeatTable | None = None

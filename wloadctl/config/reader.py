@@ -14,6 +14,23 @@ from wloadctl.errors import Refusal, suggest
 from wloadctl.home import Home
 
 MAX_CHARACTERS = 1 << 20
+MAX_PROBLEMS = 100
+
+# In TOML's words, for the errors that pydantic tells in Python's.
+_ADVICE = {
+    "missing": "it is missing; add it",
+    "string_type": 'it must be text; put it in "quotes"',
+    "int_type": "it must be a whole number; write one with no quotes",
+    "bool_type": "write true or false, with no quotes",
+    "too_short": "the list is empty; name at least one",
+    **dict.fromkeys(("list_type", "tuple_type", "frozen_set_type"), "it must be a list; put it in [brackets]"),
+    **dict.fromkeys(("union_tag_invalid", "union_tag_not_found"), 'write kind = "local", "ssh", "slurm" or "pool"'),
+    **dict.fromkeys(
+        ("dict_type", "model_type", "model_attributes_type"),
+        "it must be a table; give it a header, such as [vars] or [queue.NAME], with its keys below",
+    ),
+}
+_TOP_KEYS = ("timezone", "database", "retention_days")
 
 
 def read_config(home: Home) -> Config:
@@ -25,22 +42,25 @@ def read_config(home: Home) -> Config:
             text = file.read(MAX_CHARACTERS + 1)
         if len(text) > MAX_CHARACTERS:
             raise Refusal(f"{path}: it is larger than 1 MiB; is it really the configuration?")
-        return Config.model_validate(tomllib.loads(text))
+        return Config.model_validate(tomllib.loads(text, parse_float=str))  # so that 1.10 does not become 1.1
     except OSError as error:
         raise Refusal(f"cannot read {path}: {error.strerror}; check the path") from None
     except UnicodeDecodeError:
         raise Refusal(f"{path}: it is not in the encoding UTF-8, which TOML requires; save it as UTF-8") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        line = re.search(r"line (\d+)", str(error))
-        advice = 'text goes in straight "quotes", and each key and [table] stands once'
-        raise Refusal(f"{path}:{line[1] if line else 1}: not valid TOML: {error}; {advice}") from None
     except ValidationError as error:
-        raise Refusal("\n".join(f"{path}:{_describe(each, text)}" for each in error.errors())) from None
+        found = error.errors()[:MAX_PROBLEMS]
+        raise Refusal("\n".join(f"{path}:{_describe(each, text)}" for each in found)) from None
+    except (ValueError, RecursionError) as error:
+        line = re.search(r"line (\d+)", str(error))
+        advice = 'text goes in straight "quotes", a backslash is doubled, and each key and [table] stands once'
+        raise Refusal(f"{path}:{line[1] if line else 1}: not valid TOML: {error}; {advice}") from None
 
 
 def _describe(error: ErrorDetails, text: str) -> str:
     keys = [str(key) for key in error["loc"] if isinstance(key, str) and key != "[key]"]
-    message = error["msg"].removeprefix("Value error, ")
+    message = _ADVICE.get(error["type"]) or error["msg"].removeprefix("Value error, ").replace(
+        "Input should", "it must"
+    )
     if not keys:  # a check of several tables together names its own place
         place, _, message = message.partition(": ")
         keys = place.split(".", 1)
@@ -53,13 +73,7 @@ def _describe(error: ErrorDetails, text: str) -> str:
             for key in table.model_fields
         }
         hint = suggest(keys[-1], known - {keys[-1]}) or "; remove it"
-        message = (
-            "this key belongs above the first [table]" if keys[-1] in Config.model_fields else f"unknown key{hint}"
-        )
-    elif error["type"] == "missing":
-        message = "it is missing; add it"
-    elif error["type"].startswith("union_tag"):
-        message = 'write kind = "local", "ssh", "slurm" or "pool"'
+        message = "this key belongs above the first [table]" if keys[-1] in _TOP_KEYS else f"unknown key{hint}"
     return f"{_line_of(keys, text)}: {'.'.join(keys)}: {message}"
 
 
@@ -72,7 +86,7 @@ def _tables(annotation: object) -> Iterator[type[Table]]:
 
 def _line_of(keys: list[str], text: str) -> int:
     """tomllib keeps no positions, so this looks for each key after the one before."""
-    bare = re.sub(r"(?m)^\s*#.*$", lambda comment: "\n" * comment[0].count("\n"), text)
+    bare = re.sub(r"(?m)^[ \t]*#.*$", "", text)
     at = 0
     for key in keys:
         if found := re.compile(rf"(?<![\w-]){re.escape(key)}[\"']?\s*[].=]").search(bare, at):

@@ -1,6 +1,8 @@
 """What all tables of the configuration have in common."""
 
+import re
 from collections.abc import Callable
+from datetime import date
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
@@ -26,15 +28,38 @@ def checked_by(check: Callable[[Any], object]) -> AfterValidator:
     return AfterValidator(validate)
 
 
+def matching(pattern: str, advice: str) -> AfterValidator:
+    """The message leaves the value out, since a URL may hold a password."""
+
+    def check(text: str) -> None:
+        if not re.match(pattern, text):
+            raise Refusal(advice)
+
+    return checked_by(check)
+
+
 def _as_text(value: object) -> object:
-    """TOML has numbers, booleans and lists where a plan has only text."""
+    """TOML has numbers and booleans where a plan has only text."""
     if isinstance(value, bool):
         return "Y" if value else "N"
-    if isinstance(value, list) and all(isinstance(each, str) for each in value):
-        return "\n".join(value)
-    return str(value) if isinstance(value, int | float) else value
+    return str(value) if isinstance(value, int) else value
 
 
-Text = Annotated[str, BeforeValidator(_as_text), Field(pattern=r"^[^\x00]*$")]
+def _as_list_text(value: object) -> object:
+    if isinstance(value, list) and all(isinstance(each, str | int) for each in value):
+        return ",".join(str(_as_text(each)) for each in value)
+    return value
+
+
+def _as_date(value: object) -> date:
+    try:
+        return date.fromisoformat(str(value))
+    except ValueError:
+        raise ValueError(f"{values.quoted(str(value))} is not a date; write it as 2027-12-24") from None
+
+
+Text = Annotated[str, BeforeValidator(_as_text), matching(r"[^\x00]*\Z", "it holds a NUL character; remove it")]
+Listed = Annotated[Text, BeforeValidator(_as_list_text)]  # a list is written with commas, as in a plan
+Date = Annotated[date, BeforeValidator(_as_date)]
 Count = Annotated[int, Field(ge=1, le=values.MAX_NUMBER, strict=True)]
 Name = Annotated[str, checked_by(values.name)]
