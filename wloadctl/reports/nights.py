@@ -35,6 +35,8 @@ def nights(desk: Desk, plan: str, before: int | None = None, offset: int = 0, li
 
     versions = list(enumerate(entry.versions, 1))
     return plan_json(desk, entry) | {
+        "file": tree.source.path,
+        "encoding": tree.source.encoding,
         "runs": [run_json(desk, record) for record in records],
         "earlier_than": earlier,
         "job_count": len(jobs),

@@ -17,7 +17,8 @@ from wloadctl.reports.runs import failed_nodes, failure_json, load_run, node_jso
 from wloadctl.store import history
 
 USUAL_ROWS = 100  # groups open by themselves up to this many
-MOST_CHILDREN = 24  # of one group
+MOST_CHILDREN = 40  # a group with more shows only those that stand out
+LEAST_CHILDREN = 10  # filled up with others to this many
 MOST_DEPTH = 30
 MOST_ATTEMPTS = 20  # of one node
 MOST_FAILURES = 3
@@ -88,8 +89,11 @@ def _unfold(
         _, depth, position = heapq.heappop(waiting)
         group = run.plan.nodes[position]
         children = heapq.nsmallest(MOST_CHILDREN, run.children(group), key=rank)
+        if is_huge := len(group.children) > MOST_CHILDREN:
+            children[LEAST_CHILDREN:] = [child for child in children[LEAST_CHILDREN:] if rank(child) < _CRITICAL]
+        is_dull = is_huge and depth > 0 and rank(group) >= _CRITICAL
         # What is opened or folded by hand leaves the room as it was, so that no other group moves with it.
-        fits = len(children) <= room
+        fits = len(children) <= room and not is_dull
         room -= len(children) if fits else 0
         if (fits or group.name in opened) and group.name not in folded and depth < MOST_DEPTH:
             shown[group] = sorted(children, key=lambda child: child.position)

@@ -1,6 +1,5 @@
 """The API and the pages as one application."""
 
-from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp
 
 from wloadctl.api.app import create_app
@@ -8,8 +7,10 @@ from wloadctl.api.callers import Door
 from wloadctl.api.sessions import Sessions, session_key
 from wloadctl.config.web import Web
 from wloadctl.daemon.service import Service
+from wloadctl.web import actions, frame, pages, signin
 
 
 def create_monitor(service: Service, web: Web) -> ASGIApp:
     door = Door(service, Sessions(session_key(service.desk.home.path / "session.key"), web))
-    return create_app(door, web, [], lambda request, status, text: PlainTextResponse(text, status))
+    routers = [frame.create_router(service.driver), signin.router, pages.router, actions.router]
+    return create_app(door, web, routers, signin.refusal_page)

@@ -1,0 +1,107 @@
+"""The geometry of the charts, in percent. It goes into SVG attributes, because our policy allows no inline style."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from wloadctl.reports.desk import Json
+from wloadctl.times import spoken
+from wloadctl.web.rendering import epoch, outcome_state, seconds_taken
+
+MOST_TICKS = 8
+_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 3 * 3600, 6 * 3600, 12 * 3600, 86400)
+LEAST_WIDTH = 0.4
+DEADLINE_REACH = 3  # a deadline is drawn to scale if it lies within this many times the run's length
+
+
+class Bar(NamedTuple):
+    x: float
+    width: float
+    kind: str  # attempt, wait or span
+    state: str
+    words: str
+
+
+class Row(NamedTuple):
+    node: Json
+    depth: int
+    bars: list[Bar]
+    deadline: float | None
+
+
+def _walk(node: Json, depth: int = 0) -> Iterator[tuple[Json, int]]:
+    yield node, depth
+    for child in node["children"]:
+        yield from _walk(child, depth + 1)
+
+
+class Gantt:
+    def __init__(self, run: Json) -> None:
+        nodes = list(_walk(run["root"]))
+        began = [each["started_at"] for node, _ in nodes for each in node["attempts"][:1]]
+        first = min([run["started_at"], *began], key=epoch)
+        self._start, self._now = epoch(first), epoch(run["ended_at"] or run["now"])
+        end = max(self._now, epoch(run["expected_end"] or first), self._start + 1)
+        reach = self._start + DEADLINE_REACH * (end - self._start)
+        limits = [epoch(node["deadline"]) for node, _ in nodes if node["deadline"]]
+        self._span = (max([end, *(at for at in limits if at <= reach)]) - self._start) * 1.02
+        self.now = None if run["ended_at"] else self._place(self._now)
+        self.ticks = list(self._ticks(datetime.fromisoformat(first)))
+        self.rows = [
+            Row(node, depth, list(self._bars(node)), node["deadline"] and self._place(epoch(node["deadline"])))
+            for node, depth in nodes
+        ]
+
+    def _place(self, moment: float) -> float:
+        return round(min(max((moment - self._start) / self._span * 100, 0), 100 - LEAST_WIDTH), 2)
+
+    def _ticks(self, first: datetime) -> Iterator[tuple[float, str]]:
+        least = self._span / MOST_TICKS
+        step = next((step for step in _STEPS if step >= least), 86400 * (least // 86400 + 1))
+        form = "%H:%M:%S" if step < 60 else "%H:%M" if step < 86400 else "%d %b"
+        ahead = -(first - first.replace(hour=0, minute=0, second=0, microsecond=0)).total_seconds() % step
+        while ahead < self._span * 0.93:
+            yield self._place(self._start + ahead), format(first + timedelta(seconds=ahead), form)
+            ahead += step
+
+    def _bar(self, start: str, end: str | None, kind: str, state: str, words: str) -> Bar:
+        left, right = epoch(start), epoch(end) if end else self._now
+        width = max(round(self._place(right) - self._place(left), 2), LEAST_WIDTH)
+        return Bar(self._place(left), width, kind, state, f"{words}, {spoken(max(right - left, 0))}")
+
+    def _bars(self, node: Json) -> Iterator[Bar]:
+        attempts = node["attempts"]
+        if not attempts and node["started_at"] and not node["waiting_since"]:
+            yield self._bar(node["started_at"], node["ended_at"], "span", node["state"], node["state"])
+        for before, attempt in zip([None, *attempts], attempts, strict=False):
+            since = before["ended_at"] if before else attempt["queued_at"]
+            if since and self._place(epoch(attempt["started_at"])) - self._place(epoch(since)) >= LEAST_WIDTH:
+                yield self._bar(since, attempt["started_at"], "wait", "waiting", "waited")
+            state = outcome_state(attempt["outcome"]) if attempt["outcome"] else node["state"]
+            words = f"attempt {attempt['number']}: {attempt['outcome'] or node['state']}"
+            yield self._bar(attempt["started_at"], attempt["ended_at"], "attempt", state, words)
+        since = attempts[-1]["ended_at"] if attempts else node["waiting_since"]
+        if since and node["state"] in ("waiting", "retrying", "held"):
+            yield self._bar(since, None, "wait", "waiting", "waiting")
+
+
+def shares(counts: Sequence[tuple[str, int]]) -> Iterator[tuple[str, float, float]]:
+    """Each state with the start and width of its part of a bar. Even one job in thousands can be seen."""
+    total = sum(count for _, count in counts)
+    widths = [max(count / total, 0.01) for _, count in counts]
+    start = 0.0
+    for (state, _), width in zip(counts, widths, strict=True):
+        yield state, round(start, 2), round(share := width / sum(widths) * 100, 2)
+        start += share
+
+
+def elapsed_share(run: Mapping[str, str]) -> int:
+    whole = epoch(run["expected_end"]) - epoch(run["started_at"])
+    return min(round(100 * seconds_taken(dict(run)) / max(whole, 0.001)), 100)
+
+
+def heights(things: Sequence[Json | None]) -> list[float | None]:
+    """Of each duration, against the longest."""
+    durations = [seconds_taken(each) if each and each["started_at"] else None for each in things]
+    longest = max(filter(None, durations), default=1)
+    return [None if each is None else max(round(100 * each / longest, 1), 4) for each in durations]
