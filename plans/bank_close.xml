@@ -16,6 +16,8 @@
       rm $out/ledger.lock
       wloadctl resume bank_close            # goes on from `post`, and extracts nothing again
 
+  Or, as from the web monitor, set the failed run's variable UNLOCK to Y and resume it.
+
   Run it for the date 2027-01-29 to see the month's end.
 -->
 <plan>
@@ -31,6 +33,8 @@
   <var><name>CUTOFF</name><value>03:00</value></var>
   <!-- N: nobody delivers, so the run waits until you put the files in OUT/DATE/inbox. -->
   <var><name>DELIVER</name><value>Y</value></var>
+  <!-- Y: an operator has seen that nothing else is posting, so `post` may remove the ledger's lock. -->
+  <var><name>UNLOCK</name><value>N</value></var>
   <!-- `core` in etc/wloadctl.toml has two slots, which all plans share. `default` needs no configuration. -->
   <var><name>CORE_QUEUE</name><value>default</value></var>
 
@@ -71,7 +75,7 @@
     <sh>
       <name>post</name>
       <progname>bank/close.sh</progname>
-      <para>post</para>
+      <para>post $(UNLOCK)</para>
       <maxnum>2</maxnum>
       <ostr>ledger</ostr>
     </sh>

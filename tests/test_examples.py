@@ -143,6 +143,13 @@ def test_the_bank_breaks_and_mends_as_its_comment_says(wl, out):
     assert outcomes(mended, "extract[accounts]") == ["success"]
 
 
+def test_the_bank_is_also_mended_by_a_variable(live, out):
+    live.write(out / "ledger.lock", "")
+    run = live.json("run", BANK, "--var", f"OUT={out}", code=1)["run"]
+    live.call("var", "set", "--run", run, "UNLOCK", "Y")
+    assert live.json("resume", run)["state"] == "succeeded"
+
+
 def test_the_bank_waits_for_its_files(live, out):
     live.call("load", BANK)
     given = ("--var", f"OUT={out}", "--var", "DELIVER=N", "--var", "CUTOFF=1h")

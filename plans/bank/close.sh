@@ -34,8 +34,9 @@ extract)
     esac
     ;;
 post)
+    if [ "$2" = Y ]; then rm -f "$OUT/ledger.lock"; fi
     if [ -e "$OUT/ledger.lock" ]; then
-        echo "the ledger is locked; if nothing is posting, remove $OUT/ledger.lock" >&2
+        echo "the ledger is locked; if nothing is posting, remove $OUT/ledger.lock or set UNLOCK to Y" >&2
         exit 1
     fi
     awk -F, '{ print; print "settlement," (0 - $2) }' "$day"/inbox/*.csv "$day/tables/transfers.csv" > "$scratch/entries"

@@ -135,5 +135,9 @@ def test_a_refused_url_is_not_repeated(problems):
     assert "hunter2" not in problem
 
 
+def test_a_character_that_looks_like_a_space_is_named(problems):
+    assert "NO-BREAK SPACE" in problems("retention_days =\xa090")[0]
+
+
 def test_several_mistakes_are_told_at_once(problems):
     assert len(problems("colour = 1\n[queue.a]\nslots = 0")) == 2

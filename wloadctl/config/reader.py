@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator
 from typing import get_args
 
@@ -51,9 +52,19 @@ def read_config(home: Home) -> Config:
         found = error.errors()[:MAX_PROBLEMS]
         raise Refusal("\n".join(f"{path}:{_describe(each, text)}" for each in found)) from None
     except (ValueError, RecursionError) as error:
-        line = re.search(r"line (\d+)", str(error))
-        advice = 'text goes in straight "quotes", a backslash is doubled, and each key and [table] stands once'
-        raise Refusal(f"{path}:{line[1] if line else 1}: not valid TOML: {error}; {advice}") from None
+        raise Refusal(f"{path}:{_describe_syntax(str(error), text)}") from None
+
+
+def _describe_syntax(error: str, text: str) -> str:
+    place = re.search(r"line (\d+), column (\d+)", error)
+    line, column = map(int, place.groups()) if place else (1, 0)
+    character = text.split("\n")[line - 1][column - 1 : column]
+    advice = 'text goes in straight "quotes", a backslash is doubled, and each key and [table] stands once'
+    if not character.isascii():  # a no-break space, say, which looks like any other
+        advice = (
+            f'there is a {unicodedata.name(character, "strange character")} there; retype it, or put it in "quotes"'
+        )
+    return f"{line}: not valid TOML: {error}; {advice}"
 
 
 def _describe(error: ErrorDetails, text: str) -> str:

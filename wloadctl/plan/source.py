@@ -48,3 +48,5 @@ def read_file(path: str) -> bytes:
             return file.read(MAX_BYTES + 1)
     except OSError as error:
         raise Refusal(f"cannot read {path}: {error.strerror}; check the path") from None
+    except UnicodeEncodeError:
+        raise Refusal(f"cannot read {path}: this locale has no such characters; set LANG=C.UTF-8") from None

@@ -1,0 +1,183 @@
+"""Fuzzes one of our parsers. Any result but a value or a Refusal is a fault.
+
+    pip install atheris
+    python -m benchmarks.fuzz TARGET -max_total_time=120
+
+Further arguments are libFuzzer's. The corpus, and any input that found a fault, stay in a new folder under $TMPDIR.
+Give such an input as an argument to see its fault again.
+"""
+
+import re
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import date, datetime
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import atheris
+
+with atheris.instrument_imports(include=["wloadctl"]):
+    from wloadctl import expr
+    from wloadctl.config.reader import read_config
+    from wloadctl.errors import Refusal
+    from wloadctl.expr import grammar  # noqa: F401, as it is otherwise imported too late to be instrumented
+    from wloadctl.home import Home
+    from wloadctl.plan.attributes import ATTRIBUTES
+    from wloadctl.plan.options import OPTIONS
+    from wloadctl.plan.reader import reread_plan
+    from wloadctl.plan.setting import read_setting
+    from wloadctl.plan.source import Source
+    from wloadctl.plan.tags import TAGS, Kind
+    from wloadctl.schedule import Continuous, Timed, parse_schedule
+
+ROOT = Path(__file__).parents[1]
+ZONE = ZoneInfo("America/New_York")
+NOW = datetime(2027, 3, 14, 1, 30, tzinfo=ZONE)
+SCRATCH = tempfile.mkdtemp(prefix="wloadctl-fuzz-")
+
+
+class Scope:
+    def variable(self, name: str) -> str:
+        return {"d": "20270131", "n": "-08", "e": "", "z": "0"}.get(name, 'it\'s a "b" $(c)')
+
+    def now(self, resolution: int) -> datetime:
+        return NOW
+
+    def job(self, name: str) -> expr.JobFacts:
+        return expr.JobFacts("warning", 4, "warning", "12")
+
+    def is_working_day(self, day: date, calendar: str | None) -> bool:
+        return day.weekday() < 5
+
+    def secret(self, name: str) -> str:
+        return "7"
+
+    def attempt(self) -> int:
+        return 3
+
+
+class Files(dict[str, bytes]):
+    def __missing__(self, path: str) -> bytes:
+        raise Refusal(f"cannot read {path}")
+
+
+def plan(data: bytes) -> None:
+    files = Files({"/plan.xml": data, "/part.xml": b"<serial><begin/></serial>"})
+    tree = reread_plan(Source("/plan.xml", None, files, {"own": {"command": "own {progname} {exppara}"}}), {})
+    _ = tree.open_variables, tree.placements, tree.unshaped, tree.events_sent, tree.downstream([tree.nodes[-1]])
+    for node in tree.nodes[:50]:
+        for setting in node.effective().values():
+            setting.resolve(Scope())
+
+
+def expression(text: str) -> None:
+    with suppress(Refusal):
+        expr.as_text(expr.parse_expression(text).evaluate(Scope()))
+    condition = expr.parse_condition(text)
+    condition.explain(Scope())
+    condition.decide(Scope())
+
+
+def command(text: str) -> None:
+    with suppress(Refusal):
+        expr.parse_template(text).render(Scope())
+    parsed = expr.parse_command(text)
+    parsed.render(Scope(), {})
+    parsed.describe(Scope())
+    parsed.first_word(Scope())
+
+
+def schedule(text: str) -> None:
+    parsed, now = parse_schedule(text), NOW.timestamp()
+    if not isinstance(parsed, Continuous):
+        due = parsed.next_after(now, ZONE, now) if isinstance(parsed, Timed) else parsed.next_after_end(now, ZONE)
+        assert due is None or due > now
+
+
+def value(text: str) -> None:
+    """`NAME TEXT`, for an attribute or a plan setting."""
+    name, _, text = text.partition(" ")
+    if name in OPTIONS:
+        OPTIONS[name].parse(text)
+    elif name in ATTRIBUTES:
+        for kind in (Kind.MODIVARV, Kind.FLOW) if name == "para" else (min(ATTRIBUTES[name].on),):
+            with suppress(Refusal):
+                read_setting(name, kind, text, None, 0).resolve(Scope())
+
+
+def configuration(data: bytes) -> None:
+    home = Home(SCRATCH)
+    home.config.write_bytes(data)
+    read_config(home).site(home)
+
+
+def as_text(target: Callable[[str], None]) -> Callable[[bytes], None]:
+    return lambda data: target(data.decode(errors="replace"))
+
+
+def calls() -> list[str]:
+    arguments = {"date": "$(d)", "fmt": "'yyyymmdd'", "job": "'a'", "calendar": "'CN'", "s": "$(s)"}
+    return [
+        f"{name}({', '.join(arguments.get(parameter, '2') for parameter in function.parameters)})"
+        for name, function in expr.FUNCTIONS.items()
+    ]
+
+
+def seeds(name: str) -> list[str]:
+    match name:
+        case "plan":
+            small = "<name>a</name><progname>part.xml</progname>"
+            return [
+                *(re.sub(r"(?s)<!--.*?-->|\n *", "", path.read_text()) for path in (ROOT / "plans").glob("*.xml")),
+                *(f"<serial><{tag}>{small}</{tag}></serial>" for tag in (*TAGS, "own")),
+                *(f"<sh>{small}<{key}>{each.default or 1}</{key}></sh>" for key, each in ATTRIBUTES.items()),
+            ]
+        case "expression":
+            return [*calls(), "if($(n) * 2.5 % $(z) not in (1, '$(e)') or not Y) CTL_DOIT else CTL_WAIT"]
+        case "command":
+            shell = "$HOME/x '$(s)' \"$(words($(e)))\" `a \\$(s)` $((1$(n))) ${a:-$(s)} $$(case a in a) b;; esac)"
+            return [*(f"a $({call})" for call in calls()), shell, "cat <<-E # $(s)\n$(s)\nE\n$'a' ${a[$(n)]}"]
+        case "schedule":
+            crons = ["30 2 * * 1-5", "*/5 8-18/2 L jan fri#2", "0 0 29 2 5L", "@daily"]
+            return [*crons, "230001 d 1", "* m 5", "5.months", "Tuesday|Friday.23.55.00", "01|02.05.**.00.00"]
+        case "value":
+            return [
+                *("successv 0,1-10,16", "failedv [text]", "timeout 1.5m", "until 06:30:01", "hostuser u@h:22"),
+                *("para A=$(s),B=2", "para varname=A,varvalue=$(d)", "errdelay backoff(1,60)", "env A=$(s)"),
+                *("foreach a,/b", "ostr a,$(e)", "priority $(n)", "async Y", "timezone Europe/Berlin", "catchup all"),
+            ]
+    return re.sub(r"(?m)^# .*\n|^#", "", (ROOT / "etc/wloadctl.toml").read_text()).split("\n\n")
+
+
+TARGETS = {
+    "plan": plan,
+    "expression": as_text(expression),
+    "command": as_text(command),
+    "schedule": as_text(schedule),
+    "value": as_text(value),
+    "configuration": configuration,
+}
+
+
+def main() -> None:
+    if len(sys.argv) < 2 or (name := sys.argv[1]) not in TARGETS:
+        sys.exit(f"{__doc__}\nTARGET is one of {', '.join(TARGETS)}.")
+    corpus = Path(SCRATCH, "corpus")
+    corpus.mkdir()
+    for number, seed in enumerate(seeds(name)):
+        (corpus / str(number)).write_text(seed)
+
+    def attempt(data: bytes) -> None:
+        with suppress(Refusal):
+            TARGETS[name](data)
+
+    is_replay = any(not word.startswith("-") for word in sys.argv[2:])
+    options = ["-timeout=10", "-len_control=0", f"-artifact_prefix={SCRATCH}/", *sys.argv[2:]]
+    atheris.Setup([sys.argv[0], *options, *([] if is_replay else [str(corpus)])], attempt)
+    atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()
