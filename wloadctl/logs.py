@@ -28,7 +28,7 @@ class Log:
         except FileNotFoundError:
             return io.BytesIO()
 
-    def _shown(self, output: bytes) -> str:
+    def shown(self, output: bytes) -> str:
         """Masks once more: `grep --color` may have split a secret with the very codes that go here."""
         text = printable(output)
         for secret in self._secrets:
@@ -81,7 +81,7 @@ class Log:
 
     def tail(self, lines: int, *, growing: bool = False) -> list[str]:
         output, _ = self.read(self.start_of_tail(lines, 16384), growing=growing, most=16384)
-        return [line if len(line) <= 300 else f"...{line[-300:]}" for line in self._shown(output).splitlines()[-lines:]]
+        return [line if len(line) <= 300 else f"...{line[-300:]}" for line in self.shown(output).splitlines()[-lines:]]
 
     def scan(self, texts: Collection[str], wants_message: bool) -> tuple[set[str], str]:
         """Which of the texts were printed, and the text of the first RETMSG line."""
@@ -94,5 +94,5 @@ class Log:
                 missing = {text: wanted for text, wanted in missing.items() if wanted not in window}
                 if wants_message and (match := _MESSAGE.search(window)):
                     line, _ = self.read(file.tell() - len(window) + match.end(), growing=False, most=MAX_MESSAGE)
-                    message, wants_message = self._shown(line).partition("\n")[0], False
+                    message, wants_message = self.shown(line).partition("\n")[0], False
         return set(texts) - missing.keys(), message

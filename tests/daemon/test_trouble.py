@@ -94,6 +94,19 @@ def test_while_the_database_is_locked_nothing_starts_and_no_result_is_lost(wl, r
     assert (outcomes(wl.wait(run), "a"), wl.journal) == (["warning"], ["a", "b"])
 
 
+def test_a_drain_does_not_take_a_locked_database_for_the_end_of_its_jobs(live):
+    run = live.launch(parallel("root", gated("a"), gated("b")))
+    begun(live, "a", "b")
+    stopper = live.spawn("daemon", "stop", "--drain")
+    eventually(lambda: ping(live)["draining"])
+    with locked(live, None):
+        live.open("a")
+        eventually(lambda: ping(live)["trouble"])
+    reach(live, run, a="succeeded")
+    live.open("b")
+    assert (stopper.wait(), live.states(run)["b"]) == (0, "succeeded")
+
+
 def test_a_read_that_fails_in_mid_turn_fails_no_node(wl, database_server):
     wl.configure(f'database = "{(url := database_server.database())}"')
     run = wl.start().launch(serial("root", gated("a"), tag("recvevent", "b", progname="go")))
@@ -106,6 +119,7 @@ def test_a_read_that_fails_in_mid_turn_fails_no_node(wl, database_server):
 
 def test_a_run_and_those_who_wait_for_it_outlast_a_restart_of_postgresql(wl, database_server):
     wl.configure(f'database = "{database_server.database()}"')
+    tamper(wl, "import wloadctl.daemon.feed as feed; feed.RECHECK = 0.02")
     runner = wl.start().spawn("run", wl.write("plan.xml", serial("root", gated("a"), noting("b"))))
     assert "run" in runner.stderr.readline().lower()
     begun(wl, "a")
