@@ -9,10 +9,10 @@ from functools import partial
 from wloadctl.agents.interface import Ending, Presence, Result
 from wloadctl.engine import placement
 from wloadctl.engine.attempts import Output
-from wloadctl.engine.changes import Adopt, Connect, NodeRef, Start, Stop, Watch
+from wloadctl.engine.changes import Adopt, Changes, Connect, NodeRef, Start, Stop, Watch
 from wloadctl.engine.engine import Engine, Snapshot
 from wloadctl.engine.outcomes import classify
-from wloadctl.engine.records import Attempt, Fire
+from wloadctl.engine.records import Attempt
 from wloadctl.engine.run import Run
 from wloadctl.engine.scope import NodeScope
 from wloadctl.engine.site import Archive, Night, Site
@@ -70,8 +70,6 @@ class Rehearsal:
         self.engine = Engine(replace(site, secret=lambda name: ""), self._memory, snapshot, now)
         self.world = self.engine.world
         self.runs = self._memory.runs
-        self.attempts: dict[Attempt, None] = {}
-        self.fires: dict[Fire, None] = {}
         self.cut_short = False
         self._coming: list[tuple[float, int, Callable[[], None]]] = []
         self._sequence = itertools.count()
@@ -82,7 +80,7 @@ class Rehearsal:
             for attempt in run.live.values():
                 self._expect_event(attempt)
 
-    def play(self, schedules_until: float | None = None) -> None:
+    def play(self, schedules_until: float | None = None, observe: Callable[[Changes], None] = lambda _: None) -> None:
         """Until nothing more can happen. Schedules start runs up to the given time, and otherwise none."""
         engine, world = self.engine, self.world
         if schedules_until is None and world.only is None:
@@ -91,7 +89,7 @@ class Rehearsal:
         while True:
             engine.step()
             ended = len(self._ended)
-            self._absorb()
+            observe(self._absorb())
             idle = idle + 1 if len(self._ended) == ended else 0
             times = [time for time in (engine.next_time(), self._coming[0][0] if self._coming else None) if time]
             self.cut_short = idle > IDLE_STEPS or len(self.runs) > MAX_RUNS
@@ -104,7 +102,7 @@ class Rehearsal:
             while self._coming and self._coming[0][0] <= world.now:
                 heapq.heappop(self._coming)[2]()
 
-    def _absorb(self) -> None:
+    def _absorb(self) -> Changes:
         world, memory = self.world, self._memory
         for record in world.changes.runs:
             memory.runs[record.number] = world.runs[record.number]
@@ -113,11 +111,9 @@ class Rehearsal:
                 nights[record.rundate] = Night(record.rundate, record.number, record.state)
         changes = self.engine.take_changes()
         memory.events.update(changes.events)
-        self.fires.update(changes.fires)
         self._ended.update((progress.run, progress.node) for progress in changes.nodes if progress.ended)
         for attempt in changes.attempts:
-            if attempt not in self.attempts:
-                self.attempts[attempt] = None
+            if not attempt.key and not attempt.ended_at:
                 self._expect_event(attempt)
         for decision in changes.decisions:
             match decision:
@@ -129,6 +125,7 @@ class Rehearsal:
                     self._at(world.now, partial(self._end, attempt, Result(Ending.STOPPED, 143), Output()))
                 case Watch(node):
                     self._expect_file(node)
+        return changes
 
     def _at(self, time: float, action: Callable[[], None]) -> None:
         heapq.heappush(self._coming, (time, next(self._sequence), action))

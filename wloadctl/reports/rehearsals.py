@@ -12,7 +12,8 @@ from wloadctl.engine import lifecycle, requests
 from wloadctl.engine.critical import critical_path
 from wloadctl.engine.engine import Snapshot
 from wloadctl.engine.explain import Explainer
-from wloadctl.engine.rehearsal import Rehearsal, Script
+from wloadctl.engine.records import Attempt, Fire
+from wloadctl.engine.rehearsal import MAX_RUNS, Rehearsal, Script
 from wloadctl.engine.run import Run
 from wloadctl.engine.scope import NodeScope
 from wloadctl.engine.states import PASSED, FireResult, State
@@ -23,6 +24,7 @@ from wloadctl.plan.tags import TAGS, WATCHES, Kind
 from wloadctl.plan.tree import Node
 from wloadctl.reports.desk import Desk, Json
 from wloadctl.reports.runs import RECENT_ATTEMPTS, run_json, whole_run_json
+from wloadctl.store import history
 
 MAX_FORECAST_DAYS = 366
 
@@ -93,7 +95,8 @@ def simulate(
     )
     record.given, record.waived = variables, ["afterprevious"]
     run = requests.trigger(world, record, plan)
-    rehearsal.play()
+    made: dict[Attempt, None] = {}
+    rehearsal.play(observe=lambda changes: made.update(changes.attempts))
     for job in (*failing, *durations):
         node = next((each.plan for each in rehearsal.runs.values() if job in each.plan.by_name), run.plan).node(job)
         if node.kind not in WATCHES and node.tag in TAGS and TAGS[node.tag].kind is not Kind.JOB:
@@ -101,7 +104,7 @@ def simulate(
     known = desk.store.durations(name).keys() | seconds.keys()
     attempts = (
         each
-        for each in rehearsal.attempts
+        for each in made
         if each.run == run.number and each.number > run[run.plan.by_name[each.node]].attempts - RECENT_ATTEMPTS
     )
     return (
@@ -128,12 +131,11 @@ def forecast(desk: Desk, first: str | None = None, last: str | None = None) -> J
             f"a forecast ends after it starts, and within {MAX_FORECAST_DAYS} days from now; check --from and --to"
         )
     rehearsal = Rehearsal(desk.site, desk.store, desk.store.snapshot(), now, Script())
-    rehearsal.play(schedules_until=end)
+    fires: dict[Fire, None] = {}
+    rehearsal.play(end, lambda changes: fires.update(changes.fires))
     runs = [run for run in rehearsal.runs.values() if (run.record.ended_at or end) >= start and run.record.due_at < end]
     has_history = {name: bool(desk.store.durations(name)) for name in {run.record.plan for run in runs}}
-    not_run = Counter(
-        (f.plan, f.result) for f in rehearsal.fires if f.result is not FireResult.STARTED and f.due_at >= start
-    )
+    not_run = Counter((f.plan, f.result) for f in fires if f.result is not FireResult.STARTED and f.due_at >= start)
     return {
         "from": desk.iso(start),
         "to": desk.iso(end),
@@ -155,13 +157,12 @@ class Prediction(NamedTuple):
 
 def predict(desk: Desk) -> Prediction:
     """For the active runs of plans that have a history. Runs that are not due yet are left out of account."""
-    snapshot = desk.store.snapshot()
-    known = {
-        name for name in {run.record.plan for run in snapshot.runs if run.record.active} if desk.store.durations(name)
-    }
-    wanted = [run for run in snapshot.runs if run.record.active and run.record.plan in known]
-    if not wanted:
+    with desk.store.reading() as connection:
+        active = {record.plan for record in history.find_runs(connection, MAX_RUNS, active=True)}
+    if not (known := {name for name in active if desk.store.durations(name)}):
         return Prediction({}, [])
+    snapshot = desk.store.snapshot()
+    wanted = [run for run in snapshot.runs if run.record.active and run.record.plan in known]
     rehearsal = Rehearsal(desk.site, desk.store, snapshot, time.time(), Script())
     rehearsal.play()
     return Prediction(
