@@ -24,7 +24,7 @@ def morning_report(report: Json) -> Iterator[str]:
         "Waiting to start": [*_runs(report["queued"]), *_due_times(report["waiting"])],
         "Next": text.table(
             (),
-            ((text.when(e["due_at"]), e["plan"], "disabled" if e["disabled"] else "") for e in report["next"]),
+            ((text.due(e["due_at"]), e["plan"], "disabled" if e["disabled"] else "") for e in report["next"]),
             indent="  ",
         ),
         "Edited since they were loaded": (f"  {plan}" for plan in report["changed_plans"]),
@@ -46,4 +46,4 @@ def _runs(runs: list[Json]) -> Iterator[str]:
 
 def _due_times(plans: list[Json]) -> Iterator[str]:
     for each in plans:
-        yield f"  {each['plan']}: {text.count(each['count'], 'due time')}, the last at {text.when(each['last_due_at'])}"
+        yield f"  {each['plan']}: {text.count(each['count'], 'due time')}, the last at {text.due(each['last_due_at'])}"

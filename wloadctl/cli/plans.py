@@ -95,7 +95,7 @@ def next_times(client: Client, **arguments: object) -> None:
 def _schedule_of(plan: Json) -> str:
     if plan["disabled"]:
         return "disabled" + (f" up to and including {plan['disabled_until']}" if plan["disabled_until"] else "")
-    return text.when(plan["next_due_at"]) or ("after its run" if plan["schedule"] else "")
+    return text.due(plan["next_due_at"]) or ("after its run" if plan["schedule"] else "")
 
 
 @command("load", "load plans/*.xml", "load etl.xml --name nightly --schedule '30 2 * * *'")

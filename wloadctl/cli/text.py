@@ -69,6 +69,11 @@ def when(time: str | None) -> str:
     return f"{time[:10]} {time[11:19]}" if time else ""
 
 
+def due(time: str | None) -> str:
+    """With its offset, since a plan may be written for another zone."""
+    return f"{when(time)}{time[-6:]}" if time else ""
+
+
 def seconds(time: str) -> float:
     return datetime.fromisoformat(time).timestamp()
 

@@ -63,7 +63,9 @@ def _abandon(world: World, run: Run, top: Node) -> None:
             if child.record.active:
                 cancel(world, child, force=True)
         elif run[node].state in (State.UNREACHABLE, State.STOPPING):
-            attempts.conclude(NodeScope(world, run, node), Outcome.KILLED, "given up by an operator")
+            scope = NodeScope(world, run, node)
+            attempts.stop(scope, Outcome.KILLED)  # so that it is stopped if its host comes back
+            attempts.conclude(scope, Outcome.KILLED, "given up by an operator")
 
 
 def hold(world: World, run: Run, node: Node) -> None:
