@@ -13,7 +13,6 @@ from wloadctl.engine.run import Run
 from wloadctl.engine.scope import NodeScope
 from wloadctl.engine.site import Host, Order
 from wloadctl.engine.states import Outcome
-from wloadctl.errors import Refusal
 from wloadctl.plan.order import sorter
 from wloadctl.plan.tags import Kind
 from wloadctl.plan.tree import Node, Plan
@@ -31,8 +30,7 @@ def hosts(scope: NodeScope) -> tuple[Host, ...]:
 
 def demand(scope: NodeScope) -> Demand:
     queue, slots = scope["queue"], scope["virresource"]
-    if slots > (most := scope.world.site.queue(queue).slots):
-        raise Refusal(f"virresource is {slots}, and queue {queue} has only {most} slots; lower one or raise the other")
+    scope.world.site.queue(queue, slots)
     choice = tuple(Limit(AGENT, *host) for host in hosts(scope))
     return Demand(queue, slots, choice, _limits(scope.run, scope.node, scope["ostr"] or ()))
 

@@ -45,9 +45,14 @@ class Site:
     channels: frozenset[str]
     secret: Callable[[str], str]
 
-    def queue(self, name: str) -> Queue:
+    def queue(self, name: str, slots: int = 0) -> Queue:
+        """One that has room for a job of that many slots."""
         if name not in self.queues:
             raise _undefined("queue", name, self.queues, "slots = 4")
+        if slots > (most := self.queues[name].slots):
+            raise Refusal(
+                f"virresource is {slots}, and queue {name} has only {most} slots; lower one or raise the other"
+            )
         return self.queues[name]
 
     def hosts(self, agent: str) -> tuple[Host, ...]:

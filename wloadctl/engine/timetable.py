@@ -172,8 +172,9 @@ def _catchup(plan: Plan, entry: LoadedPlan) -> str:
 def _start_waiting(world: World, entry: LoadedPlan) -> None:
     plan = world.plan(entry.name)
     drops = _catchup(plan, entry) == "none"
-    if drops and entry.waiting[-1].due_at < max(world.up_since, world.now - GRACE):
-        _settle_waiting(world, entry, len(entry.waiting), FireResult.MISSED, "the daemon was not running")
+    if drops and (due := entry.waiting[-1].due_at) < max(world.up_since, world.now - GRACE):
+        why = "the daemon was not running" if due < world.up_since else f"it could not start within {GRACE:g} s"
+        _settle_waiting(world, entry, len(entry.waiting), FireResult.MISSED, why)
     if queue := preflight.crowded_queue(world, plan):
         world.crowded[entry.name] = queue
     while entry.waiting and not queue and _active(world, entry.name) < plan.options.maxruns:

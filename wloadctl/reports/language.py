@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
+from functools import partial
 
 from wloadctl import times
 from wloadctl.engine.site import Site
@@ -48,22 +49,22 @@ def notes(site: Site, plan: Plan, stored: Mapping[str, str]) -> Iterator[str]:
             yield f"{place}: nothing gives {name} a value yet; a run needs --var {name}=VALUE or `wloadctl var set`"
     if plan.options.calendar and (place := plan.functions.get("ismonthend", "")):
         yield f"{place}: a month may end on a day off, when this plan does not run; did you mean islastworkday?"
-    top = f"{plan.source.path}:1"
-    checks: list[tuple[str, Callable[[str], object], str]]
-    checks = [(place, site.calendars.check, name) for name, place in plan.all_calendars.items()]
-    checks += [(top, site.check_channel, name) for name in plan.options.notify or ()]
+    checks: list[tuple[str, Callable[[], object]]] = []
+    checks += [(place, partial(site.calendars.check, name)) for name, place in plan.all_calendars.items()]
+    checks += [(f"{plan.source.path}:1", partial(site.check_channel, name)) for name in plan.options.notify or ()]
     for node in plan.placements:
-        for attribute, look_up in (("agentid", site.hosts), ("queue", site.queue)):
-            if (setting := node.effective().get(attribute)) and setting.parsed.value:
-                checks.append((node.place, look_up, setting.parsed.value))
-    seen = set()
-    for place, look_up_name, name in checks:
+        fixed = {name: setting.parsed.value for name, setting in node.effective().items()}  # None if it has a variable
+        if fixed.get("agentid"):
+            checks.append((node.place, partial(site.hosts, fixed["agentid"])))
+        if fixed.get("queue"):
+            checks.append((node.place, partial(site.queue, fixed["queue"], fixed["virresource"] or 0)))
+    first_places: dict[str, str] = {}
+    for place, look_up in checks:
         try:
-            look_up_name(name)
+            look_up()
         except Refusal as problem:
-            if str(problem) not in seen:
-                seen.add(str(problem))
-                yield f"{place}: {problem}"
+            first_places.setdefault(str(problem), place)
+    yield from (f"{place}: {problem}" for problem, place in first_places.items())
 
 
 def show(desk: Desk, target: str, encoding: str | None = None) -> Json:
