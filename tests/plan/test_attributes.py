@@ -97,6 +97,12 @@ def test_a_job_types_command_takes_the_jobs_text_once(read):
     assert tree.node("q").command.describe(None) == "psql -q -f {exppara}.sql"
 
 
+def test_a_job_types_variable_is_not_needed_where_the_plan_overrides_it(read):
+    types = {"own": {"command": "own", "agentid": "$(HOST)"}}
+    assert read(tag("own", "a"), types).open_variables.keys() == {"HOST"}
+    assert read(tag("own", "a", agentid="db"), types).open_variables == {}
+
+
 def test_a_plan_keeps_only_the_job_types_that_it_uses(read):
     assert read(job("a"), PSQL).source.job_types == {}
 

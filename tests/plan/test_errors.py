@@ -66,6 +66,7 @@ MISTAKES = [
     (job("a", hostuser="h:70000"), "is not a host"),
     (job("a", agentid="x", hostuser="y"), "both set"),
     (job("a", splitcount=2, foreach="x"), "both set"),
+    (job("a", issplit="Y"), "add <splitcount>"),
     (job("a", splitcount=0), "from 1 to"),
     (job("a", foreach="x, y, x"), "list each value once"),
     (job("a", foreach="x\ny"), "control character"),

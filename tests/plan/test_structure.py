@@ -97,6 +97,11 @@ def test_a_problem_in_an_include_names_its_file(problems, write, part, told):
     assert problem.startswith(told)
 
 
+def test_an_include_that_the_locale_cannot_name_is_refused(wl):
+    wl.environment |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert "LANG=C.UTF-8" in wl.refusal("check", wl.write("plan.xml", include("top", "日终.xml")))
+
+
 def test_a_split_job_is_a_group_of_shards_that_inherit_from_it(read):
     tree = read(serial("root", job("x"), job("a", splitcount=2, maxnum=3, condition="Y"), job("b", lean="a[2]")))
     first, second = tree.subtree(tree.node("a"))[1:]

@@ -130,10 +130,10 @@ class _Reader:
         if key not in context.overridden:
             inherited = override(context.inherited, overrides)
             defaults = self.types[element.tag].defaults if element.tag in self.types else {}
-            for default in defaults.values():
-                self.declarations.note(default.parsed.uses, context.fields.file, element.line)
             if defaults:
                 inherited = override(defaults, inherited)
+            for name in sorted(defaults.keys() & inherited.keys()):
+                self.declarations.note(inherited[name].parsed.uses, context.fields.file, element.line)
             if (env := inherited.get("env")) is not context.inherited.get("env") and env:
                 self._expand(len(env.text) + _ENTRY_BYTES * len(env.parsed.value), context.fields.file, element.line)
             context.overridden[key] = inherited

@@ -16,6 +16,8 @@ def clashes(own: Settings) -> Iterator[tuple[str, str]]:
     for first, second in _EXCLUSIVE:
         if first in own and second in own:
             yield second, f"<{first}> and <{second}> are both set; keep one"
+    if "issplit" in own and own["issplit"].parsed.value and not own.keys() & {"splitcount", "foreach"}:
+        yield "issplit", "<issplit> does not say into how many shards; add <splitcount>"
     lists = [(name, own[name].parsed.value) for name in OUTCOME_LISTS if name in own and own[name].parsed.value]
     for (first, one), (second, other) in combinations(lists, 2):
         if shared := one.codes & other.codes:
