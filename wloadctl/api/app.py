@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from importlib.metadata import version
+from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -13,9 +14,17 @@ from wloadctl.api.answers import Answer, status_and_text
 from wloadctl.api.callers import Door
 from wloadctl.api.guard import Guard, Refuse
 from wloadctl.config.web import Web
-from wloadctl.errors import Refusal
+from wloadctl.errors import Refusal, Unavailable
 
 _FOR_PROGRAMS = ("/api/", "/openapi.json", "/metrics", "/healthz")
+
+
+class _Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """The guard asks for the token, so no route knows of it."""
+        description = super().openapi()
+        description["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        return description | {"security": [{"token": []}]}
 
 
 def create_app(door: Door, web: Web, pages: Sequence[APIRouter], refusal_page: Refuse) -> FastAPI:
@@ -27,11 +36,13 @@ def create_app(door: Door, web: Web, pages: Sequence[APIRouter], refusal_page: R
         return response
 
     async def handle(request: Request, problem: Exception) -> Response:
+        if isinstance(problem, Unavailable) and not hasattr(request.state, "caller"):
+            raise problem  # the guard words it for a stranger
         response = refuse(request, *status_and_text(request, problem))
         response.headers.update(getattr(problem, "headers", None) or {})
         return response
 
-    app = FastAPI(
+    app = _Api(
         title="wloadctl",
         version=version("wloadctl"),
         description="The operations of the command line. Answers are what the commands print with `--json`.",
@@ -49,7 +60,4 @@ def create_app(door: Door, web: Web, pages: Sequence[APIRouter], refusal_page: R
     for kind in (Refusal, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, handle)
     app.add_middleware(Guard, door=door, web=web, refuse=refuse)
-    description = app.openapi()  # it is kept, and served with what is added here
-    description["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-    description["security"] = [{"token": []}]
     return app

@@ -62,7 +62,7 @@ class Guard:
         except HTTPException as problem:
             response = self._refuse(request, problem.status_code, problem.detail)
         except Unavailable:  # its text may name the database, and we do not yet know who is asking
-            response = self._refuse(request, 503, "the store cannot be read at present; see `wloadctl doctor`")
+            response = self._refuse(request, 503, "the store cannot be used at present; see `wloadctl doctor`")
         except Exception:
             log.exception("a fault in a request for %a", scope["path"])
             response = self._refuse(request, 500, "a fault in wloadctl; see daemon.log in its home")

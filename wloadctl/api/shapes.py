@@ -9,10 +9,6 @@ from wloadctl.engine.states import FireResult, Outcome, RunState, State
 from wloadctl.store.tokens import Role
 
 
-class Problem(BaseModel):
-    error: str
-
-
 class Run(BaseModel):
     run: int
     plan: str
@@ -164,8 +160,10 @@ class Health(BaseModel):
 
 Object = dict[str, Any]  # as the command of the same name prints with --json
 
+# Not a model: FastAPI would keep a validator for each status of each route, which is megabytes.
+_PROBLEM = {"type": "object", "properties": {"error": {"type": "string"}}, "required": ["error"]}
 PROBLEMS: dict[int | str, Object] = {
-    status: {"model": Problem, "description": words}
+    status: {"description": words, "content": {"application/json": {"schema": _PROBLEM}}}
     for status, words in {
         400: "The question makes no sense, or the Host header is not ours.",
         401: "No valid token or session.",

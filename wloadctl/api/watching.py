@@ -85,7 +85,7 @@ def _gauge(name: str, words: str, labels: list[str], rows: Iterable[tuple[object
 @router.get(
     "/metrics",
     response_class=PlainTextResponse,
-    responses={status: {"description": each["description"]} for status, each in shapes.PROBLEMS.items()},
+    responses=shapes.PROBLEMS,
 )
 async def metrics(caller: Viewer) -> PlainTextResponse:
     """In the text format of Prometheus."""

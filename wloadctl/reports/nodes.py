@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from wloadctl.engine.records import Attempt
-from wloadctl.logs import Log, printable
+from wloadctl.logs import Log
 from wloadctl.plan.tags import Kind
 from wloadctl.reports.desk import Desk, Json
 from wloadctl.reports.language import shown_node
@@ -45,19 +45,16 @@ def node_detail(desk: Desk, run: str, node: str, state: str | None = None, offse
 def output(desk: Desk, run: str, job: str, attempt: int | None, offset: int | None, tail: int) -> Json:
     """A piece of a log from `offset` on, or else its last `tail` lines."""
     found = log(desk, run, job, attempt)
-    secrets = all_secrets(desk.home.secrets)
-    piece, start, end, is_cut = b"", 0, 0, False
+    text, start, end, is_cut = "", 0, 0, False
     if path := found.pop("path"):
-        source = Log(Path(path), secrets)
+        source = Log(Path(path), all_secrets(desk.home.secrets))
         start = source.start_of_tail(tail, OUTPUT_BYTES) if offset is None else offset
         piece, end = source.read(start, growing=found["growing"], most=OUTPUT_BYTES)
         is_cut = source.read(end, growing=found["growing"], most=1)[1] > end
         if is_cut or found["growing"]:
             unfinished = _unfinished_character(piece)
             piece, end = piece[: len(piece) - unfinished], end - unfinished
-    text = printable(piece)
-    for secret in secrets:  # once more, since the colour codes that have just gone may have split one
-        text = text.replace(secret.decode(errors="replace"), "***")
+        text = source.shown(piece)
     return found | {"offset": start, "next_offset": end, "more": is_cut, "output": text}
 
 

@@ -37,8 +37,9 @@ function patch(old, fresh) {
       old.insertBefore(child, at);
       continue;
     }
-    while (at !== twin) at = drop(at);
-    at = twin.nextSibling;
+    while (at !== twin && !at.id) at = drop(at);
+    if (at === twin) at = twin.nextSibling;
+    else old.insertBefore(twin, at);
     patch(twin, child);
   }
   while (at) at = drop(at);
