@@ -1,0 +1,109 @@
+from concurrent.futures import ThreadPoolExecutor
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.api.listener import body
+from tests.installation import eventually, gated, states
+from tests.markup import job, parallel, plan, serial, tag
+
+
+def test_a_run_is_the_same_json_as_the_command_prints(site):
+    site.put_plan("same", serial("root", job("a"), job("b", "exit 3")))
+    response = site.operator.post("/api/v1/plans/same/runs")
+    number = body(response, 201)["run"]
+    site.finish(number)
+    run = body(site.viewer.get(response.headers["location"]))
+    assert run == site.json("status", number)
+    assert states(run) == {"root": "failed", "a": "succeeded", "b": "failed"}
+
+
+def test_a_repeated_webhook_starts_one_run(site):
+    site.put_plan("hook", serial("root", job("a")))
+
+    def send(key):
+        return site.operator.post("/api/v1/plans/hook/runs", headers={"idempotency-key": key})
+
+    with ThreadPoolExecutor(6) as pool:
+        responses = list(pool.map(send, ["delivery-1"] * 6))
+    assert sorted(each.status_code for each in responses) == [200] * 5 + [201]
+    assert len({each.json()["run"] for each in responses}) == len(site.read("runs", plan="hook")) == 1
+    assert send("delivery-2").status_code == 201
+
+
+def test_lists_are_paged_by_link_headers(site):
+    for name in ("paged1", "paged2", "paged3"):
+        site.put_plan(name, serial("root", tag("nulljob", "a")))
+    numbers = [site.begin("paged1") for _ in range(5)]
+
+    def everything(address):
+        response = site.admin.get(address)
+        found = body(response)
+        assert len(found) <= 2
+        return found + (everything(response.links["next"]["url"]) if response.links else [])
+
+    assert [run["run"] for run in everything("/api/v1/runs?plan=paged1&limit=2")] == numbers[::-1]
+    for name, key in (("plans", "plan"), ("audit", "id"), ("tokens", "name")):
+        whole = body(site.admin.get(f"/api/v1/{name}?limit=1000"))
+        assert [each[key] for each in everything(f"/api/v1/{name}?limit=2")] == [each[key] for each in whole]
+
+
+def test_a_failed_run_is_previewed_and_resumed_in_the_name_of_the_token(site):
+    tree = serial("root", job("a"), job("b", "test $(OK) = Y"), job("c"))
+    number = site.begin("mend", plan("mend", tree, {"OK": "N"}))
+    site.finish(number)
+    assert "b in run" in site.read(f"runs/{number}/why")["causes"][0]["chain"][-1]
+    preview = body(site.operator.post(f"/api/v1/runs/{number}/resume", json={"dry_run": True}))
+    assert [node["name"] for node in preview["would_run"]] == ["b", "c"]
+    assert site.read(f"runs/{number}")["state"] == "failed"
+    body(site.operator.put(f"/api/v1/runs/{number}/variables/OK", json={"value": "Y"}))
+    body(site.operator.post(f"/api/v1/runs/{number}/resume", json={"reason": "mended"}))
+    assert site.finish(number)["state"] == "succeeded"
+    deed = site.json("audit", number)[0]
+    assert (deed["actor"], deed["action"], deed["reason"]) == ("operator", "resume", "mended")
+
+
+def test_waiting_gives_up_after_its_timeout(site):
+    number = site.begin("slow", serial("root", gated("slow")))
+    assert site.read(f"runs/{number}/wait", timeout=0)["passed"] is None
+    site.open("slow")
+    assert site.read(f"runs/{number}/wait", job="slow", timeout=60)["passed"] is True
+
+
+def test_refusals_have_a_status_and_say_what_is_wrong(site):
+    site.finish(number := site.begin("done", serial("root", job("a"))))
+    assert "did you mean done?" in body(site.operator.post("/api/v1/plans/dome/runs"), 404)["error"]
+    assert "nothing to resume" in body(site.operator.post(f"/api/v1/runs/{number}/resume"), 409)["error"]
+    assert "body.date" in body(site.operator.post("/api/v1/plans/done/runs", json={"date": "soon"}), 422)["error"]
+    assert "not a date" in body(site.viewer.get("/api/v1/runs/done@never"), 400)["error"]
+    assert "NUL" in body(site.viewer.get("/api/v1/runs/a%00b"), 400)["error"]
+
+
+def test_a_log_read_in_pieces_is_whole_and_masked(site):
+    site.write("home/secrets/PASSWORD", "hunter2hunter2\n")
+    command = "echo $(secret('PASSWORD')); printf 'hunter2\\033[31mhunter2\\n'; yes 账本ab | head -n 70000"
+    site.finish(number := site.begin("talk", serial("root", job("a", command))))
+    pieces = [site.read(f"runs/{number}/log", job="a", offset=0)]
+    while pieces[-1]["more"]:
+        pieces.append(site.read(f"runs/{number}/log", job="a", offset=pieces[-1]["next_offset"]))
+    whole = "***\n***\n" + "账本ab\n" * 70000
+    assert len(pieces) == 3
+    assert ["".join(piece["output"] for piece in pieces)] == [whole]
+    assert [site.viewer.get(f"/runs/{number}/log?job=a").text] == [whole]
+    assert site.read(f"runs/{number}/log", job="a", tail=2)["output"] == "账本ab\n" * 2
+    for address in (f"/api/v1/runs/{number}/node?name=a", f"/runs/{number}/node?name=a", f"/runs/{number}"):
+        assert "hunter2hunter2" not in site.viewer.get(address).text
+
+
+def test_metrics_tell_of_plans_and_queues(site):
+    site.finish(site.begin("sick", serial("root", job("a", "false"))))
+    busy = site.begin("busy", parallel("root", *(gated(f"busy{n}") for n in range(10))))
+    eventually(lambda: site.read("queues")["queues"][0]["used"] == 8)
+    families = text_string_to_metric_families(site.viewer.get("/metrics").text)
+    samples = {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
+    assert all(name.startswith("wloadctl_") for name, *_ in samples)
+    assert samples["wloadctl_engine_up",] == 1
+    assert samples["wloadctl_plan_last_run_state", "sick", "failed"] == 1
+    assert samples["wloadctl_queue_slots_used", "default"] == 8
+    assert samples["wloadctl_queue_waiting_jobs", "default"] == 2
+    body(site.operator.post(f"/api/v1/runs/{busy}/cancel"))
+    assert site.finish(busy)["state"] == "cancelled"

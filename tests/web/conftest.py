@@ -1,0 +1,48 @@
+import shutil
+from contextlib import closing
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.api.listener import Listener
+from tests.servers import require
+
+PATIENCE = 60_000  # milliseconds
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium")
+    require(bool(program), "chromium is not on PATH; on Debian, `apt install chromium`")
+    expect.set_options(timeout=PATIENCE)
+    with sync_playwright() as playwright, closing(playwright.chromium.launch(executable_path=program)) as chromium:
+        yield chromium
+
+
+@pytest.fixture(scope="module")
+def site(browser, tmp_path_factory):
+    """One daemon for a file's tests, each of which gives its plans names of their own."""
+    with closing(Listener(tmp_path_factory.mktemp("site"))) as listener:
+        yield listener.open_for_business()
+
+
+@pytest.fixture
+def stranger(browser, site):
+    """A page that has not signed in. A script's error, a breach of the policy or a foreign request fails the test."""
+    faults = []
+    with closing(browser.new_context(base_url=site.url)) as context:
+        context.set_default_timeout(PATIENCE)
+        page = context.new_page()
+        page.on("pageerror", faults.append)
+        page.on("dialog", faults.append)
+        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+        page.on("request", lambda request: request.url.startswith(site.url) or faults.append(request.url))
+        yield page
+    assert not faults
+
+
+@pytest.fixture
+def page(stranger, site):
+    """Signed in as an operator."""
+    stranger.request.post("/signin", form={"token": site.tokens["operator"]}, max_redirects=0)
+    return stranger
