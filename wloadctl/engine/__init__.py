@@ -9,12 +9,15 @@ Looking at a subject is always harmless, because it depends on the subject's sta
 So to recover from a crash is to load the stored records and look at everything once.
 
     records, run      what is stored, and one run's view of it
-    world             the agenda, timers and subscriptions, and the one function that changes a node's state
-    turns             a node from its turn to its end: needs, gate, passes, the result of a group
-    attempts          one attempt from its place in a queue to its outcome
+    world, agenda     all state, the one function that changes a node's, and the one kind of wait
+    turns, endings    a node from its turn to its end: needs, gate, passes, the result of a group
+    attempts          one attempt; jobs, watches and flows are its three kinds
     outcomes          what an exit code means, and whether to try again
-    dispatch          who gets slots, locks and agents
+    dispatch          who gets slots, locks and agents; placement says what each job asks for
     reset             sends nodes round again: loops, gangs, resume and rerun
-    lifecycle         a run from its creation to its end
+    lifecycle         a run from its creation to its end; preflight is what must hold before it starts
     timetable         due times to runs
+    operator          repairs; requests makes runs, and replan moves one onto a newer plan
+    explain           why
+    rehearsal         the same engine on a virtual clock
 """

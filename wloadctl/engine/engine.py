@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Concatenate, ParamSpec
 
 from wloadctl.agents.interface import Presence, Result
-from wloadctl.engine import attempts, lifecycle, placement, preflight, timetable, turns
+from wloadctl.engine import attempts, jobs, lifecycle, placement, preflight, timetable, turns
 from wloadctl.engine.changes import Adopt, Changes, NodeRef, Stop
 from wloadctl.engine.dispatch import Grant
 from wloadctl.engine.endings import fail
@@ -88,11 +88,11 @@ class Engine:
 
     def attempt_seen(self, key: str, presence: Presence, detail: str) -> None:
         if node := self.world.by_key.get(key):
-            self._guarded(attempts.job_seen, node, presence, detail)
+            self._guarded(jobs.seen, node, presence, detail)
 
     def attempt_ended(self, key: str, result: Result, output: attempts.Output) -> None:
         if node := self.world.by_key.get(key):
-            self._guarded(attempts.job_ended, node, result, output)
+            self._guarded(jobs.ended, node, result, output)
 
     def file_seen(self, node: NodeRef, found: bool) -> None:
         if self.world.files.get(node, found) != found:
@@ -154,10 +154,10 @@ class Engine:
         world = self.world
         for decision in world.dispatcher.decide():
             if isinstance(decision, Grant):
-                self._guarded(attempts.start_job, decision.ticket.node, decision.ticket, decision.host)
+                self._guarded(jobs.start, decision.ticket.node, decision.ticket, decision.host)
             else:
                 scope = self._scope(decision.ticket.node)
-                attempts.explain_wait(world, scope.run, scope.node, decision.limits)
+                jobs.explain_wait(world, scope.run, scope.node, decision.limits)
         for name, queue in list(world.crowded.items()):
             if not preflight.is_crowded(world, queue):
                 del world.crowded[name]

@@ -1,6 +1,6 @@
 """What a person can ask of a run. Each request checks first, so that one which is refused has changed nothing."""
 
-from wloadctl.engine import attempts, lifecycle, preflight
+from wloadctl.engine import attempts, jobs, lifecycle, preflight
 from wloadctl.engine.endings import end
 from wloadctl.engine.replan import change_plan
 from wloadctl.engine.reset import handlers_of, reopen_around, repeat
@@ -64,7 +64,7 @@ def _abandon(world: World, run: Run, top: Node) -> None:
                 cancel(world, child, force=True)
         elif run[node].state in (State.UNREACHABLE, State.STOPPING):
             scope = NodeScope(world, run, node)
-            attempts.stop(scope, Outcome.KILLED)  # so that it is stopped if its host comes back
+            jobs.stop(scope, Outcome.KILLED)  # so that it is stopped if its host comes back
             attempts.conclude(scope, Outcome.KILLED, "given up by an operator")
 
 

@@ -7,7 +7,10 @@
 `advance` looks at one node and takes it as far as it can go for now.
 """
 
-from wloadctl.engine import attempts
+from collections.abc import Mapping
+from typing import Protocol
+
+from wloadctl.engine import flows, jobs, watches
 from wloadctl.engine.endings import end, end_halted, end_pass, give_up, rest, result_of_group
 from wloadctl.engine.reset import reset, restart_gang
 from wloadctl.engine.scope import NodeScope
@@ -15,8 +18,26 @@ from wloadctl.engine.states import BROKEN, PASSED, Awaiting, Halt, Outcome, Stat
 from wloadctl.engine.world import ref
 from wloadctl.errors import Refusal
 from wloadctl.expr import Action
-from wloadctl.plan.tags import HANDLERS, WATCHES, Kind
+from wloadctl.plan.tags import HANDLERS, Kind
 from wloadctl.plan.tree import Node
+
+
+class _Attempts(Protocol):
+    """A module for one kind of node that makes attempts."""
+
+    def begin(self, scope: NodeScope) -> None: ...
+
+    def tend(self, scope: NodeScope) -> None: ...
+
+    def stop(self, scope: NodeScope, outcome: Outcome) -> None: ...
+
+
+_ATTEMPTS: Mapping[Kind, _Attempts] = {
+    Kind.JOB: jobs,
+    Kind.FILEWATCH: watches,
+    Kind.RECVEVENT: watches,
+    Kind.FLOW: flows,
+}
 
 
 def advance(scope: NodeScope) -> None:
@@ -27,7 +48,7 @@ def advance(scope: NodeScope) -> None:
     if halted := run.halt_on(node):
         _wind_down(scope, *halted)
     elif node.position in run.live:
-        attempts.tend(scope)
+        _ATTEMPTS[node.kind].tend(scope)
     elif progress.state is State.RUNNING:
         _close_group(scope)
     elif progress.state is State.PENDING and (progress.unmet or _ends_without_running(scope)):
@@ -121,12 +142,8 @@ def _begin(scope: NodeScope) -> None:
             if not run[child].unmet:
                 world.visit(run, child)
         _close_group(scope)
-    elif node.kind is Kind.JOB:
-        attempts.line_up(scope)
-    elif node.kind in WATCHES:
-        attempts.start_watch(scope)
-    elif node.kind is Kind.FLOW:
-        attempts.start_flow(scope)
+    elif node.kind in _ATTEMPTS:
+        _ATTEMPTS[node.kind].begin(scope)
     else:
         end_pass(scope, State.SUCCEEDED, _act_at_once(scope))
 
@@ -164,7 +181,7 @@ def _wind_down(scope: NodeScope, origin: Node, halt: Halt) -> None:
     world, run, node = scope.world, scope.run, scope.node
     progress = run[node]
     if node.position in run.live:
-        attempts.stop(scope, Outcome.PREEMPTED if halt is Halt.RESTART else Outcome.KILLED)
+        _ATTEMPTS[node.kind].stop(scope, Outcome.PREEMPTED if halt is Halt.RESTART else Outcome.KILLED)
     elif halt is not Halt.RESTART:
         if progress.state is State.RUNNING:
             _close_group(scope)
