@@ -14,7 +14,7 @@ from wloadctl.reports.rehearsals import Prediction, predict
 log = logging.getLogger(__name__)
 
 LEAST_PAUSE = 2.0
-DUTY = 50  # it pauses this many times as long as a prediction took
+DUTY = 50  # it pauses this many times as long as a prediction kept a processor busy
 RECHECK = 30.0  # a job that runs long changes the outlook without any event
 
 
@@ -53,18 +53,23 @@ class Outlook:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._wanted.wait(), RECHECK if self._has_deadlines() else None)
             self._wanted.clear()
-            began = time.monotonic()
             try:
-                prediction = await asyncio.to_thread(predict, self._desk)
+                prediction = await asyncio.to_thread(self._predict)
                 self._desk.live.expected_ends = prediction.ends
                 self._warn(prediction)
             except Refusal as problem:
                 log.info("no prediction: %s", problem)
-            self._cost = time.monotonic() - began
             pause = max(self._cost * DUTY, LEAST_PAUSE if self._has_deadlines() else 0)
             self._rested_at = time.monotonic() + pause
             self._fresh.set()
             await asyncio.sleep(pause)
+
+    def _predict(self) -> Prediction:
+        began = time.thread_time()  # not the time it took, which on a busy host would make the pause minutes long
+        try:
+            return predict(self._desk)
+        finally:
+            self._cost = time.thread_time() - began
 
     def _warn(self, prediction: Prediction) -> None:
         if not prediction.overruns:
