@@ -97,3 +97,14 @@ def test_doctor_is_quiet_when_all_is_well_and_names_each_problem(wl):
     assert found == {"daemon", "alerts", "calendars", "plans"}
     wl.configure("timzone = 'UTC'")
     assert "did you mean timezone" in wl.out("doctor", code=1)
+
+
+def test_a_dry_run_of_a_run_that_never_started_names_its_shards(live):
+    live.load(plan("plan", serial("root", gated("a"), job("t", foreach="$(T)"), job("b", autorun="N")), {"T": "x,y"}))
+    live.out("trigger", "plan"), live.out("trigger", "plan"), live.out("cancel", 2)
+    assert live.out("resume", 2, "--dry-run").splitlines() == [
+        "would run a",
+        "would run t[x]",
+        "would run t[y]",
+        "would run b, if b is released",
+    ]

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import signal
 import time
 from collections.abc import AsyncIterator
@@ -30,7 +31,18 @@ def serve(client: Client, quiet: bool) -> None:
         logging.basicConfig(handlers=handlers, format="%(asctime)s %(levelname)s %(message)s")
         logging.raiseExceptions = False  # a full disk is told of elsewhere
         log.setLevel(logging.INFO)
+        _migrate_apart(desk)
         asyncio.run(_serve(desk))
+
+
+def _migrate_apart(desk: Desk) -> None:
+    """In a child, or Alembic would be a tenth of the daemon's memory for good. A failure recurs here, and is told."""
+    if not (child := os.fork()):
+        try:
+            desk.store.close()
+        finally:
+            os._exit(0)
+    os.waitpid(child, 0)
 
 
 def _take_lock(client: Client) -> IO[bytes]:

@@ -184,20 +184,26 @@ def preview(desk: Desk, request: Callable[[World], Run]) -> Json:
     run = request(world)
     running = [run.plan.nodes[position] for position in live.get(run.number, ())]
     halted = [node for node in running if run.halt_on(node) or node.position not in run.live]
-    to_come = [n for n in run.plan.nodes if not n.is_group and not run[n].ended and n.position not in run.live]
+    begun = {node.name for node in run.plan.nodes if run[node].ended or node.position in run.live}
+    run.record.waived = ["afterprevious", "maxruns"]  # they change when it runs, not what
     rehearsal.engine.work_on({run.number})
     rehearsal.play()
-    would_run = []
-    for node in to_come:
-        lineage = list(run.plan.lineage(node))
-        conditions = [each.own["condition"] for each in lineage if "condition" in each.own]
-        unsure = [each.text for each in conditions if each.parsed.uses.jobs]  # a rehearsal cannot know what a job says
-        progress = run[node]
-        is_out = progress.shown in (State.BLOCKED, State.CANCELLED, State.FORCED) or (
-            progress.ended and not progress.cycle
-        )
-        if not any(run[each].verdict for each in lineage) and (
-            not is_out or (unsure and progress.state is State.SKIPPED)
-        ):
-            would_run.append({"name": node.name, "type": node.tag, "if": " and ".join(unsure) or None})
+    would_run = [
+        {"name": node.name, "type": node.tag, "if": " and ".join(provisos) or None}
+        for node in run.plan.nodes
+        if not node.is_group and node.name not in begun and (provisos := _provisos(run, node)) is not None
+    ]
     return {"run": run.number, "would_run": would_run, "would_stop": [node.name for node in halted]}
+
+
+def _provisos(run: Run, node: Node) -> list[str] | None:
+    """After a rehearsal: what it still depends on whether the node runs, or None if it does not."""
+    lineage, progress = list(run.plan.lineage(node)), run[node]
+    conditions = [each.own["condition"] for each in lineage if "condition" in each.own]
+    provisos = [each.text for each in conditions if each.parsed.uses.jobs]  # a rehearsal cannot know what a job says
+    left_out = progress.ended and (not progress.cycle or progress.state in (State.BLOCKED, State.CANCELLED))
+    if any(run[each].verdict for each in lineage) or (left_out and not (provisos and progress.state is State.SKIPPED)):
+        return None
+    if holder := run.holder(node):
+        provisos.append(f"{holder.name} is released")
+    return [*provisos, "the run is resumed"] if run.record.paused else provisos
