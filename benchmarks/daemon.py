@@ -60,7 +60,8 @@ def burst():
         took = time.time() - due
         eventually(lambda: not wl.json("daemon", "status")["active_runs"])
         once = set(Counter(wl.journal).values()) == {1} and len(wl.json("runs", "--limit", 2000)) == 1000
-    result = f"{'all ran once' if once else 'NOT once each'}, within {took:.1f} s; `status` took {max(answers):.2f} s at most"
+    verdict = "all ran once" if once else "NOT once each"
+    result = f"{verdict}, within {took:.1f} s; `status` took {max(answers):.2f} s at most"
     yield Figure("1,000 plans due in the same second", result, "all start once; `status` answers", once)
 
 

@@ -25,7 +25,8 @@ class Job(luigi.Task):
         self.output().open("w").close()
 
 jobs = [Job(number) for number in range(int(sys.argv[2]))]
-sys.exit(not luigi.build(jobs if WIDE else jobs[-1:], workers=8 if WIDE else 1, local_scheduler=True, log_level="ERROR"))
+wanted, workers = (jobs, 8) if WIDE else (jobs[-1:], 1)
+sys.exit(not luigi.build(wanted, workers=workers, local_scheduler=True, log_level="ERROR"))
 """
 
 

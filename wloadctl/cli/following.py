@@ -21,13 +21,16 @@ def _plain_lines(since: float) -> Iterator[Display]:
     """For a pipe or a log file: one line when a job starts, waits for something unusual, or ends."""
     seen: dict[str, tuple[str, int]] = {}
     groups: set[str] = set()
-    last = None
+    last, has_told_end = None, False
 
     def show(message: Json) -> None:
-        nonlocal last
+        nonlocal last, has_told_end
         lines = []
         if not message["ended_at"] and last != (last := (message["state"], message["reason"])):
             lines.append(text.headline(message | {"started_at": None, "expected_end": None}))
+        if message["expected_end"] and not has_told_end:
+            has_told_end = True
+            lines.append(f"{time.strftime('%H:%M:%S')} expected to end at {text.when(message['expected_end'])}")
         groups.update(node["parent"] for node in message["nodes"] if node.get("parent"))
         for node in message["nodes"]:
             name, state = node["name"], node["state"]

@@ -37,6 +37,7 @@ log = logging.getLogger(__name__)
 
 RETRY = 1.0
 LEAST_BYTES, LEAST_INODES = 512 << 10, 16  # with less, a job could not even leave its log and result
+GATHER = 0.001
 CLOCK_JUMP = 0.5
 LONGEST_SLEEP = 30.0  # a due time is by the wall clock, which may be set meanwhile
 
@@ -207,8 +208,10 @@ class Driver:
             self._poke()
 
     def _poke(self) -> None:
-        """All the events of one pass of the event loop share a turn, and so a commit."""
-        self._next_turn = self._next_turn or self._loop.call_soon(self._turn)
+        """Events that come together share a turn, and so a commit. With several jobs running, more may be near."""
+        if not self._next_turn:
+            is_busy = self.engine and len(self.engine.world.by_key) > 1
+            self._next_turn = self._loop.call_later(GATHER if is_busy else 0, self._turn)
 
     def _turn(self, deeds: Sequence[Deed] = ()) -> bool:
         for handle in (self._next_turn, self._alarm):

@@ -1,6 +1,7 @@
 """Tells those who follow or wait for a run what has been stored."""
 
 import asyncio
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import aclosing, contextmanager, suppress
 
@@ -13,6 +14,7 @@ from wloadctl.store.database import StoreError
 
 BACKLOG = 50_000  # changes kept for a follower that does not read; past that it gets the whole run again
 GATHER = 0.1
+WORTH_PREDICTING = 3.0  # a run shorter than this needs no expected end
 PIECE = 2000  # nodes in one message
 RECHECK = 2.0  # a standby hears of no changes, and expected ends move with no change at all
 
@@ -21,11 +23,14 @@ class _Follower:
     def __init__(self, number: int, names: set[str] | None) -> None:
         self.number, self.names = number, names  # None: every node
         self.nodes: list[Json] = []
+        self.run_changed = False  # or may have
         self.woken = asyncio.Event()
 
     async def sleep(self) -> None:
-        with suppress(TimeoutError):
+        try:
             await asyncio.wait_for(self.woken.wait(), RECHECK)
+        except TimeoutError:
+            self.run_changed = True
         self.woken.clear()
 
 
@@ -38,6 +43,7 @@ class Feed:
     def _observe(self, changes: Changes) -> None:
         for follower in self._followers:
             if any(record.number == follower.number for record in changes.runs):
+                follower.run_changed = True
                 follower.woken.set()
             for progress in changes.nodes:
                 if progress.run == follower.number and (follower.names is None or progress.node in follower.names):
@@ -67,9 +73,10 @@ class Feed:
     async def _follow(self, number: int) -> AsyncGenerator[Json, None]:
         desk = self._desk
         with self._following(number, None) as follower:
-            shown = None
+            shown, record = None, find_run(desk, str(number))
             while True:
-                record = find_run(desk, str(number))
+                if follower.run_changed:
+                    follower.run_changed, record = False, find_run(desk, str(number))
                 if shown != (record.source, record.shape) or len(follower.nodes) > BACKLOG:
                     follower.nodes = []
                     whole = await asyncio.to_thread(load_run, desk, str(record.number))
@@ -85,8 +92,9 @@ class Feed:
                 if not record.active:
                     return
                 await follower.sleep()
-                if find_run(desk, str(record.number)).active:
+                if time.time() - record.created_at > WORTH_PREDICTING:
                     self._outlook.ask()
+                if not follower.run_changed:
                     await asyncio.sleep(GATHER)
 
     async def wait(self, run: str, jobs: list[str]) -> AsyncIterator[Json]:

@@ -163,13 +163,10 @@ class Supervisor:
         return rebooted or attempt.ran or (record.damaged and not attempt.watched)
 
     def _spawn(self, attempt: _Attempt, launch: Launch) -> None:
-        spawn = partial(spawn_wrapper, launch, self._env, self.origin.boot, attempt.record, attempt.log)
         try:
-            try:
-                pid = spawn()
-            except FileNotFoundError:
-                os.makedirs(os.path.dirname(attempt.log), 0o700, exist_ok=True)
-                pid = spawn()
+            if not os.path.isdir(folder := os.path.dirname(attempt.log)):
+                os.makedirs(folder, 0o700, exist_ok=True)
+            pid = spawn_wrapper(launch, self._env, self.origin.boot, attempt.record, attempt.log)
         except ValueError as error:
             self._refuse(attempt, str(error))
         except OSError as error:
@@ -196,7 +193,7 @@ class Supervisor:
 
     def _child_ended(self, attempt: _Attempt, status: int | None) -> None:
         attempt.watched = False
-        if status == 0 or not os.path.exists(attempt.log):
+        if status == 0 or not os.path.isdir(os.path.dirname(attempt.log)):
             attempt.ran = True
         elif self._attempts.get(attempt.key) is attempt and attempt.grace is None:
             with suppress(OSError):

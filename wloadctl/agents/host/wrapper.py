@@ -24,13 +24,15 @@ _RECORD = f'"${MARKER}"'
 # A trap, unlike an ignored signal, is not inherited: `kill 0` ends the command and spares its bookkeeper.
 _SURVIVE = "trap : HUP INT QUIT PIPE ALRM TERM USR1 USR2"
 
-# Takes the boot id, the working folder and the command's words. It uses builtins alone, so the command is its only
+# Takes the log, the boot id, the working folder and the command's words. It creates the log itself, because our event
+# loop stands still for all that happens inside posix_spawn. It uses builtins alone, so the command is its only
 # fork. `command eval` fails only if that fork does; nothing has run then, and `again` gives the claim back.
 # It exits 0 if it ran the attempt. A shell reads a byte at a time, so looking up its own start time would be a
 # seventh of its work: it is told that on its standard input, and looks only if we die before telling it.
 _WRAPPER = f"""{_SURVIVE}
 read -r _wl_started || read -r {"_ " * 21}_wl_started _ </proc/self/stat || exit 1
-exec </dev/null
+exec </dev/null >>"$1" 2>&1
+shift
 _wl_claim="start $$ $_wl_started $1" _wl_owner= _wl_code=
 echo "$_wl_claim" 2>&- >>{_RECORD} || exit 1
 while read -r _wl_line; do
@@ -60,15 +62,15 @@ def spawn_wrapper(launch: Launch, host_env: Mapping[str, str], boot: str, record
         words = [_SHELL, "-c", _steps(launch, command, log)]
     else:
         words = command.split() if _PLAIN_COMMAND.fullmatch(command) else [_SHELL, "-c", command]
-    return _spawn(["-c", _WRAPPER, "sh", boot, folder, *words], env, log)
+    return _spawn(["-c", _WRAPPER, "sh", log, boot, folder, *words], env)
 
 
-def _spawn(arguments: list[str], env: Mapping[str, str], log: str) -> int:
+def _spawn(arguments: list[str], env: Mapping[str, str]) -> int:
     reading, writing = os.pipe()
     try:
         actions: list[tuple[object, ...]] = [
             (os.POSIX_SPAWN_DUP2, reading, 0),
-            (os.POSIX_SPAWN_OPEN, 1, log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600),
+            (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
             (os.POSIX_SPAWN_DUP2, 1, 2),
         ]
         try:
