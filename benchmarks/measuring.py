@@ -31,6 +31,12 @@ def installation(config=""):
         yield made
 
 
+def let_the_disk_settle():
+    """ext4 with no journal is slow to create files for some seconds after many were deleted, as by the last measure."""
+    os.sync()
+    time.sleep(6)
+
+
 def true_jobs(count, wide, **attributes):
     return (parallel if wide else serial)("root", *(job(f"j{n}", "/bin/true") for n in range(count)), **attributes)
 

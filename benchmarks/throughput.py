@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks.measuring import COMMAND, Figure, installation, medians, memory, timed, true_jobs
+from benchmarks.measuring import COMMAND, Figure, installation, let_the_disk_settle, medians, memory, timed, true_jobs
 
 JOBS = 1000
 LUIGI = """
@@ -38,6 +38,7 @@ def makefile(wide):
 
 def beside_others():
     for wide, shape, most in ((False, "in a chain", 5), (True, "8 wide", 4)):
+        let_the_disk_settle()
         with installation() as served, installation() as alone:
             served.start().load(true_jobs(JOBS, wide))
             served.write("Makefile", makefile(wide))
@@ -58,6 +59,7 @@ def scale():
     for wide, shape in ((False, "in a chain"), (True, "8 wide")):
         costs = {}
         for count in (JOBS, 10_000, 100_000):
+            let_the_disk_settle()
             with installation() as wl:
                 wl.start().write("plan.xml", true_jobs(count, wide))
                 timed(wl, COMMAND, "load", "plan.xml")

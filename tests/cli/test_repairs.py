@@ -108,3 +108,16 @@ def test_a_dry_run_of_a_run_that_never_started_names_its_shards(live):
         "would run t[y]",
         "would run b, if b is released",
     ]
+
+
+def test_a_trial_that_ignores_errors_does_not_stand_for_a_failed_night(live):
+    live.wait(live.launch(plan("plan", job("a", "false"), afterprevious="Y"), "--date", "20270104"))
+    live.out("trigger", "plan", "--date", "20270105")
+    live.call("run", "plan.xml", "--date", "20270104", "--ignore-errors")
+    assert live.json("status", 2)["state"] == "queued"
+
+
+def test_a_dry_run_names_the_jobs_of_a_child_run(live):
+    live.load(serial("inner", job("c"), job("d")), name="child")
+    live.wait(live.launch(tag("flow", "call", progname="child")))
+    assert would_run(live, "rerun", 1, "call") == ["call", "child/c", "child/d"]

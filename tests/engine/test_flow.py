@@ -234,3 +234,21 @@ def test_the_deadline_of_a_run_that_failed_earlier_is_still_watched(stage):
     stage.play(60).crash()
     assert [notice.event for notice in stage.play().notices] == ["failed", "late"]
     assert not stage.world.runs
+
+
+def test_a_job_that_is_run_again_alone_sees_the_business_date_of_its_own_night(stage):
+    stage.run(plan("plan", serial("root", job("a", "a $(day)"), NEXT_DAY, job("b", "b $(day)")), {"day": "20270101"}))
+    stage.ask(operator.rerun, 1, "a", False).play().ask(operator.rerun, 1, "b", False).play()
+    assert stage.commands() == ["a 20270101", "b 20270102"] * 2
+
+
+def test_a_lean_into_a_loop_waits_for_its_last_pass(stage):
+    stage.run(parallel("root", serial("loop", job("a"), cyclecount=3), job("b", lean="a")))
+    assert stage.started == ["a", "a", "a", "b"]
+
+
+def test_rerunning_a_failed_flow_goes_on_with_its_child_and_a_passed_one_starts_anew(stage):
+    stage.load(serial("inner", job("c"), job("d")), "child")
+    stage.run(tag("flow", "call", progname="child"), d=[1, 0])
+    assert stage.ask(operator.rerun, 1, "call", False).play().started == ["c", "d", "d"]
+    assert stage.ask(operator.rerun, 1, "call", False).play().started[3:] == ["c", "d"]

@@ -194,3 +194,18 @@ def test_why_follows_a_wait_to_its_root_and_names_the_command(stage, first, word
     stage.begin(plan("plan", serial("root", first, serial("g", job("b"), job("c"))), {"GO": "N"}), a=1)
     (cause,) = stage.play(60).report("why", run="2", node="c")["causes"]
     assert words in "\n".join(cause["chain"]) and advice in cause["commands"]
+
+
+def test_the_latest_plan_never_mixes_two_ways_of_splitting_a_job(stage):
+    stage.run(job("a", "$(split)/$(splitcount)", splitcount=2), **{"a[2]": [1, 0]})
+    finer = job("a", "$(split)/$(splitcount)", splitcount=3)
+    with pytest.raises(Refusal, match="splits that job differently"):
+        resume(stage, finer)
+    resume(stage, finer, force=True)
+    assert stage.commands()[2:] == ["1/3", "2/3", "3/3"]
+
+
+def test_a_rerun_between_two_passes_is_refused(stage):
+    stage.begin(serial("loop", job("a"), cyclecount=2, cycleinterval=100))
+    with pytest.raises(Refusal, match="between two passes"):
+        stage.play(50).ask(operator.rerun, 1, "a", False)

@@ -187,8 +187,8 @@ def forecast(client: Client, **arguments: object) -> None:
             (
                 r["plan"],
                 r["rundate"],
-                text.when(r["started_at"]),
-                text.when(r["ended_at"]) or "never",
+                text.due(r["started_at"]),
+                text.due(r["ended_at"]) or "never",
                 r["state"],
                 "no history: a guess" if r["guessed"] else "",
             )
@@ -198,7 +198,7 @@ def forecast(client: Client, **arguments: object) -> None:
         for run in found["runs"]:
             risks = run | {"deadlines": [each for each in run["deadlines"] if each["at_risk"]]}
             yield from (f"{run['plan']}@{run['rundate']}: {line}" for line in _outlook(risks))
-        yield from (f"{e['plan']}: {text.count(e['count'], 'due time')} {e['result']}" for e in found["not_run"])
+        yield from (f"{e['plan']}: {e['result']} for {text.count(e['count'], 'due time')}" for e in found["not_run"])
         if found["cut_short_at"]:
             yield f"note: it stops at {text.when(found['cut_short_at'])}, after too many runs or an endless wait"
 

@@ -26,7 +26,9 @@ from wloadctl.errors import NoDaemon
 def _repair(client: Client, action: str, dry_run: bool, **arguments: Any) -> None:
     def lines(run: Json) -> Iterator[str]:
         if run["node"]:
-            yield f"{run['node']['name']} is {text.state(run['node']['state'])}"
+            node = run["node"]
+            hold = ", and is held from now on" if action == "hold" and node["state"] != "held" else ""
+            yield f"{node['name']} is {text.state(node['state'])}{hold}{text.because(node) if action == 'pass' else ''}"
         yield text.headline(run)
 
     result = client.tell("repair", action=action, dry_run=dry_run, **arguments)

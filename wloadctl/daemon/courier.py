@@ -40,7 +40,7 @@ def main() -> None:
     url, title, body = json.load(sys.stdin)
     channel = apprise.Apprise()
     if not channel.add(url):
-        sys.exit("Apprise does not understand its url")
+        sys.exit("Apprise does not understand its url; for a web hook write json:// or jsons://")
     # Saying that it is text makes Apprise escape it for the channels that take HTML.
     sys.exit(not channel.notify(title=title, body=body, body_format=apprise.NotifyFormat.TEXT))
 

@@ -80,7 +80,7 @@ class Explainer:
             self._seen.add((run.number, node.position))
             if behind := self._behind(run, node):
                 if not chain and node is not run.root:
-                    chain = (f"{node.name} is {run[node].shown}, because of what follows",)
+                    chain = (f"{node.name} is {run[node].shown}:",)
                 todo.extend((each, chain) for each in reversed(behind))
             else:
                 for cause in self._at_root(run, node):
@@ -118,6 +118,7 @@ class Explainer:
                 for cause in self._of_run(child, child.root):
                     yield Cause((line, *cause.chain), repairs(run, node)[:1] if progress.ended else cause.commands)
                 return
+            line += f"; run {child.number} has passed since" if progress.ended else ""
         if progress.shown in PASSED:
             yield Cause((line,))
         elif progress.state in BROKEN:

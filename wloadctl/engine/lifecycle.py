@@ -115,7 +115,7 @@ def _obstacle(world: World, run: Run, running: list[Run]) -> str | None:
 
 def previous_night(world: World, run: Run) -> Night | None:
     name, rundate = run.record.plan, run.record.rundate
-    records = (each.record for each in world.runs_of[name].values())
+    records = (each.record for each in world.runs_of[name].values() if not each.record.ignore_errors)
     nights = [Night(each.rundate, each.number, each.state) for each in records if each.rundate < rundate]
     stored = world.archive.previous(name, rundate)
     return max([*nights, *([stored] if stored and stored.number not in world.runs else [])], default=None)

@@ -6,7 +6,7 @@ from wloadctl.engine.replan import change_plan
 from wloadctl.engine.reset import handlers_of, reopen_around, repeat
 from wloadctl.engine.run import Run
 from wloadctl.engine.scope import NodeScope
-from wloadctl.engine.states import PASSED, RUN_PASSED, Halt, Outcome, RunState, State
+from wloadctl.engine.states import PASSED, RUN_PASSED, Awaiting, Halt, Outcome, RunState, State
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 from wloadctl.plan.tags import WATCHES, Kind
@@ -125,7 +125,7 @@ def force_pass(world: World, run: Run, node: Node, reason: str) -> None:
         return
     blocked = _blocked_by(run, node)
     _must_be_at_rest(run, handlers_of(run, blocked))
-    _end_waits(world, run, node, State.FORCED, reason)
+    _end_waits(world, run, node, State.FORCED, reason + ("; that ends its loop" if "cyclecount" in node.own else ""))
     reopen_around(world, run, node)
     repeat(world, run, [], blocked)
     lifecycle.reopen(world, run)
@@ -148,11 +148,15 @@ def rerun(world: World, run: Run, node: Node, downstream: bool) -> None:
         raise Refusal(f"{node.name} is {progress.shown}{_instead(run, node)}")
     if shut := _shut_group(run, node):
         raise Refusal(f"{node.name} is inside {shut.name}, which ended {run[shut].state} as a whole; rerun that")
+    if loop := next((each for each in run.plan.lineage(node) if run[each].awaiting is Awaiting.NEXT_PASS), None):
+        raise Refusal(f"{loop.name} is between two passes, and its next pass runs {node.name} in any case")
     following = run.plan.downstream([node]) if downstream else []
     afresh = [*run.plan.subtree(node), *(each for each in following if not _shut_group(run, each, following))]
     blocked = [] if downstream else _blocked_by(run, node)
     _must_be_at_rest(run, afresh + handlers_of(run, afresh + blocked))
     progress.verdict = None
+    if node.kind is Kind.FLOW and progress.state not in PASSED:  # it goes on with its child run, as on a resume
+        afresh, blocked = afresh[1:], [node, *blocked]
     repeat(world, run, afresh, blocked)
     lifecycle.reopen(world, run)
 
@@ -187,6 +191,8 @@ def set_variable(world: World, run: Run, name: str, value: str | None) -> None:
     run.record.storable.pop(name, None)
     if run.record.started_at is not None:
         world.set_variable(run, name, value)
+        for changer in run.plan.changers.get(name, ()):  # or a rerun would bring the old value back
+            world.edit(run, changer).replaced = None
     world.agenda.add(run.number)
 
 

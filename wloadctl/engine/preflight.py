@@ -9,10 +9,10 @@ from wloadctl.engine.records import RunRecord
 from wloadctl.engine.run import Run
 from wloadctl.engine.scope import NodeScope
 from wloadctl.engine.world import World
-from wloadctl.errors import Refusal
+from wloadctl.errors import Refusal, suggest
 from wloadctl.plan.reader import reread_plan
 from wloadctl.plan.tags import Kind
-from wloadctl.plan.tree import Node, Plan
+from wloadctl.plan.tree import BUILT_IN, Node, Plan
 
 
 def stored_variables(world: World, name: str) -> Mapping[str, str]:
@@ -36,17 +36,20 @@ def prepare(world: World, record: RunRecord, plan: Plan) -> Run:
 
     for name, place in plan.open_variables.items():
         if name not in variables:
+            hint = suggest(name.lower(), BUILT_IN) or suggest(name, variables)
             problems.append(
                 f"{place}: nothing gives the variable {name} a value; pass --var {name}=VALUE or add a <var>, "
-                f"or write $$({name}) if you mean the shell's"
+                f"or write $$({name}) if you mean the shell's{hint}"
             )
     if not problems:
-        trial.record.shape = shape = {node: dict(texts) for node, texts in record.shape.items()}
+        shape: dict[str, dict[str, str]] = {}
+        trial.record.shape = shape
         for node, setting in plan.unshaped:
             with noting(node.place):
                 assert setting.parsed.template
                 text = setting.parsed.template.render(NodeScope(world, trial, node)).strip()
-                shape.setdefault(node.name, {}).setdefault(setting.attribute.name, text)
+                name = setting.attribute.name
+                shape.setdefault(node.name, {})[name] = record.shape.get(node.name, {}).get(name, text)
         if plan.unshaped and not problems:
             trial.take_plan(reread_plan(plan.source, shape))
     for calendar, place in plan.all_calendars.items():
@@ -71,7 +74,7 @@ def prepare(world: World, record: RunRecord, plan: Plan) -> Run:
 def _is_known_now(trial: Run, node: Node, *attributes: str) -> bool:
     """Whether these attributes read nothing that the run itself has yet to produce."""
     uses = [setting.parsed.uses for name in attributes if (setting := node.setting(name))]
-    known = trial.record.variables.keys() - trial.plan.changed_variables
+    known = trial.record.variables.keys() - trial.plan.changers.keys()
     return all(not each.functions and each.variables <= known for each in uses)
 
 

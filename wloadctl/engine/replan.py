@@ -19,6 +19,12 @@ def change_plan(world: World, run: Run, latest: Plan, force: bool) -> None:
             f"{', '.join(gone[:5])} passed, and the new plan has no such job. If it was renamed, it would run again; "
             "put the name back, or pass --force"
         )
+    changed = [node for node in plan.nodes if node.name in old.by_name and _differs(plan, node, old.by_name[node.name])]
+    if (split := [n.name for n in changed if n.shard and run[old.by_name[n.name]].shown in PASSED]) and not force:
+        raise Refusal(
+            f"{split[0]} passed, and the new plan splits that job differently; put its splitcount back, "
+            "or pass --force to run all of its shards again"
+        )
     world.edit_run(run).source = latest.source.digest
     world.changes.sources[latest.source.digest] = latest.source
     if run.record.started_at is None:
@@ -26,9 +32,7 @@ def change_plan(world: World, run: Run, latest: Plan, force: bool) -> None:
     else:
         lifecycle.take_up(world, run, prepared)
     plan = run.plan
-    reset(
-        world, run, [n for n in plan.nodes if n.name in old.by_name and old.by_name[n.name].kind != n.kind], afresh=True
-    )
+    reset(world, run, [plan.by_name[node.name] for node in changed if node.name in plan.by_name], afresh=True)
     new = []
     for node in plan.nodes:
         parent = run[plan.nodes[node.parent]] if node.parent is not None else None
@@ -45,9 +49,15 @@ def change_plan(world: World, run: Run, latest: Plan, force: bool) -> None:
             reopen_around(world, run, node)
 
 
+def _differs(plan: Plan, node: Node, before: Node) -> bool:
+    """Whether a node of the same name does other work, so that its old result says nothing."""
+    is_counted = node.shard and "splitcount" in plan.nodes[node.parent or 0].own
+    return node.kind != before.kind or bool(is_counted and node.shard != before.shard)
+
+
 def _was_in(old: Plan, plan: Plan, node: Node) -> bool:
     """Whether the old plan had this node in a group of the same name."""
     before = old.by_name.get(node.name)
-    if not before or before.kind != node.kind or before.parent is None or node.parent is None:
+    if not before or _differs(plan, node, before) or before.parent is None or node.parent is None:
         return False
     return old.nodes[before.parent].name == plan.nodes[node.parent].name

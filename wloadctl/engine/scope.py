@@ -2,11 +2,13 @@
 
 from collections.abc import Hashable
 from datetime import date, datetime
+from itertools import takewhile
 from typing import Any
 
 from wloadctl.engine.run import Run
 from wloadctl.engine.world import World
 from wloadctl.expr import ExprError, JobFacts
+from wloadctl.plan.tags import Kind
 from wloadctl.plan.tree import BUILT_IN, Node
 
 GATE_POLL = 5.0
@@ -57,10 +59,24 @@ class NodeScope:
     def attempt_number(self) -> int:
         return max(self.run[self.node].attempts, 1)
 
+    def _before_later_changes(self, name: str) -> str | None:
+        """A node that is run again sees a variable as it was before any modivarv that comes after it in the plan."""
+        run, position = self.run, self.node.position
+        for changer in run.plan.changers.get(name, ()):
+            replaced = run[changer].replaced
+            if replaced and changer.position >= self.node.end and run[changer].ended:
+                apart = list(takewhile(lambda each: each.position > position, run.plan.lineage(changer)))
+                branch = next(each for each in run.plan.lineage(self.node) if each.parent == apart[-1].parent)
+                if run.plan.nodes[branch.parent or 0].kind is not Kind.PARALLEL and not branch.is_async:
+                    return replaced[0 if any("cyclecount" in each.own for each in apart) else 1]
+        return None
+
     # The rest is what expressions ask for.
 
     def variable(self, name: str) -> str:
         self.topics["variable", self.run.number, name] = None
+        if (earlier := self._before_later_changes(name)) is not None:
+            return earlier
         if name in self.run.record.variables:
             return self.run.record.variables[name]
         if name in BUILT_IN:

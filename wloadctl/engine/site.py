@@ -88,7 +88,7 @@ class Archive(Protocol):
     def run(self, number: int) -> Run | None: ...
 
     def previous(self, plan: str, rundate: str) -> Night | None:
-        """The newest run for the nearest earlier date."""
+        """The newest run for the nearest earlier date. One that ignored all errors was only a trial."""
 
     def has_event(self, name: str, rundate: str) -> bool: ...
 

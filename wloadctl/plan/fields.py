@@ -11,6 +11,23 @@ from wloadctl.plan.elements import Element
 from wloadctl.plan.options import OPTIONS
 from wloadctl.plan.problems import Problems
 
+# What other schedulers call things, which no likeness of spelling would lead from.
+_OTHER_WORDS = {
+    word: ours
+    for ours, words in {
+        "maxnum": "retry retries attempts",
+        "errdelay": "retrydelay retry_delay delay",
+        "progname": "command cmd script program",
+        "para": "args arguments",
+        "ostr": "lock mutex",
+        "lean": "depends dependson depends_on after needs",
+        "sh": "job task shell bash",
+        "agentid": "host",
+        "condition": "if when",
+    }.items()
+    for word in words.split()
+}
+
 
 @dataclass
 class Fields:
@@ -98,7 +115,8 @@ class Fields:
 
     def unknown(self, element: Element, known: list[str]) -> None:
         tag = element.tag[: values.MAX_NAME]
-        hint = suggest(tag, known) or f"; if it is a job type of your own, add [jobtype.{tag}] to wloadctl.toml"
+        meant = _OTHER_WORDS.get(tag, tag)
+        hint = suggest(meant, known) or f"; if it is a job type of your own, add [jobtype.{tag}] to wloadctl.toml"
         self.complain(element, f"unknown tag <{tag}>{hint}")
 
     def _option(self, name: str, element: Element) -> None:

@@ -1,6 +1,6 @@
 """What each node must wait for: the tree's own order, barriers, handlers and `lean`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import groupby
 
@@ -21,11 +21,20 @@ def find_needs(nodes: Sequence[Node], by_name: Mapping[str, Node], problems: Pro
     for node in nodes:
         if "lean" in node.own:
             leans = [by_name[name] for name in node.own["lean"].parsed.value if name in by_name]
+            leans += [loop for lean in leans for loop in _loops_around(nodes, lean, node)]
             needs[node.position] = tuple(dict.fromkeys((*needs[node.position], *(each.position for each in leans))))
             leans_forward |= any(each.end > node.position for each in leans)
     if leans_forward:  # otherwise plan order is itself a possible order, and a large plan is spared the search
         _refuse_cycle(nodes, needs, problems)
     return tuple(needs)
+
+
+def _loops_around(nodes: Sequence[Node], target: Node, outsider: Node) -> Iterator[Node]:
+    """Its work is not final before these have ended, since they may run it again."""
+    while target.parent is not None:
+        target = nodes[target.parent]
+        if target.repeats and not target.position <= outsider.position < target.end:
+            yield target
 
 
 def _refuse_cycle(nodes: Sequence[Node], needs: Sequence[tuple[int, ...]], problems: Problems) -> None:
@@ -48,13 +57,12 @@ def _chain(children: list[Node], needs: list[tuple[int, ...]]) -> None:
         if child.kind in HANDLERS:
             needs[child.position] = tuple(earlier.position for earlier in children[:number])
             continue
-        is_async = "async" in child.own and bool(child.own["async"].parsed.value)
         if child.kind is Kind.WAIT and "lean" not in child.own:
             needs[child.position] = (*previous, *started)
             started = []
         else:
             needs[child.position] = previous
-        if is_async:
+        if child.is_async:
             started.append(child.position)
         else:
             previous = (child.position,)

@@ -49,6 +49,16 @@ class Node:
     def is_group(self) -> bool:
         return self.kind in GROUPS
 
+    @property
+    def is_async(self) -> bool:
+        return "async" in self.own and bool(self.own["async"].parsed.value)
+
+    @property
+    def repeats(self) -> bool:
+        """Whether it is a loop or a gang, or variables may make it one."""
+        once = {"cyclecount": 1, "restartall": False}
+        return any(name in self.own and self.own[name].parsed.value != value for name, value in once.items())
+
     def setting(self, name: str) -> Setting | None:
         return self.own.get(name) or self.inherited.get(name) or DEFAULTS.get(name)
 
@@ -164,11 +174,16 @@ class Plan:
         ]
 
     @cached_property
-    def changed_variables(self) -> set[str]:
-        return {name for node in self.nodes if node.kind is Kind.MODIVARV for name in node.own["para"].parsed.value}
+    def changers(self) -> Mapping[str, list[Node]]:
+        """By variable, the modivarv nodes that set it."""
+        found: dict[str, list[Node]] = {}
+        for node in self.nodes:
+            for name in node.own["para"].parsed.value if node.kind is Kind.MODIVARV else ():
+                found.setdefault(name, []).append(node)
+        return found
 
     @cached_property
     def open_variables(self) -> Mapping[str, str]:
         """The variables that something outside the plan has to give, with a place that reads each."""
-        given = {*BUILT_IN, *self.options.variables, *self.changed_variables}
+        given = {*BUILT_IN, *self.options.variables, *self.changers}
         return {name: place for name, place in self.variables.items() if name not in given}

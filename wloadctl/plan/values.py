@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from zoneinfo import ZoneInfo
@@ -95,7 +96,7 @@ class TimeLimit:
 
 
 def time_limit(text: str) -> TimeLimit:
-    if ":" not in text:
+    with suppress(Refusal):
         return TimeLimit(duration(text))
     match = re.fullmatch(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9]))?", text)
     if not match:

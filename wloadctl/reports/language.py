@@ -8,10 +8,10 @@ from functools import partial
 
 from wloadctl import times
 from wloadctl.engine.site import Site
-from wloadctl.errors import Refusal
+from wloadctl.errors import Refusal, suggest
 from wloadctl.expr import ExprError, JobFacts, as_text, parse_expression
 from wloadctl.plan.tags import Kind
-from wloadctl.plan.tree import Node, Plan
+from wloadctl.plan.tree import BUILT_IN, Node, Plan
 from wloadctl.reports.desk import Desk, Json
 from wloadctl.schedule import Continuous, Timed, find_zone, parse_schedule
 
@@ -46,7 +46,8 @@ def notes(site: Site, plan: Plan, stored: Mapping[str, str]) -> Iterator[str]:
     """What is valid, and would still stop a run here, or is probably not meant."""
     for name, place in plan.open_variables.items():
         if name not in site.variables and name not in stored:
-            yield f"{place}: nothing gives {name} a value yet; a run needs --var {name}=VALUE or `wloadctl var set`"
+            hint = suggest(name.lower(), BUILT_IN) or f"; a run needs --var {name}=VALUE or `wloadctl var set`"
+            yield f"{place}: nothing gives {name} a value yet{hint}"
     if plan.options.calendar and (place := plan.functions.get("ismonthend", "")):
         yield f"{place}: a month may end on a day off, when this plan does not run; did you mean islastworkday?"
     checks: list[tuple[str, Callable[[], object]]] = []

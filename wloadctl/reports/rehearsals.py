@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from wloadctl import times
 from wloadctl.engine import lifecycle, requests
+from wloadctl.engine.changes import Decision, Start
 from wloadctl.engine.critical import critical_path
 from wloadctl.engine.engine import Snapshot
 from wloadctl.engine.explain import Explainer
@@ -187,12 +188,16 @@ def preview(desk: Desk, request: Callable[[World], Run]) -> Json:
     begun = {node.name for node in run.plan.nodes if run[node].ended or node.position in run.live}
     run.record.waived = ["afterprevious", "maxruns"]  # they change when it runs, not what
     rehearsal.engine.work_on({run.number})
-    rehearsal.play()
+    decisions: list[Decision] = []
+    rehearsal.play(observe=lambda changes: decisions.extend(changes.decisions))
+    started = (each.attempt for each in decisions if isinstance(each, Start) and each.attempt.run != run.number)
+    in_children = {f"{rehearsal.runs[attempt.run].record.plan}/{attempt.node}": None for attempt in started}
     would_run = [
         {"name": node.name, "type": node.tag, "if": " and ".join(provisos) or None}
         for node in run.plan.nodes
         if not node.is_group and node.name not in begun and (provisos := _provisos(run, node)) is not None
     ]
+    would_run += [{"name": name, "type": "job", "if": None} for name in in_children]
     return {"run": run.number, "would_run": would_run, "would_stop": [node.name for node in halted]}
 
 

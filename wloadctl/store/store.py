@@ -112,7 +112,7 @@ class Store:
     def previous(self, plan: str, rundate: str) -> Night | None:
         query = (
             select(runs.c.rundate, runs.c.number, runs.c.state)
-            .where(runs.c.plan == plan, runs.c.rundate < rundate)
+            .where(runs.c.plan == plan, runs.c.rundate < rundate, ~runs.c.ignore_errors)
             .order_by(runs.c.rundate.desc(), runs.c.number.desc())
         )
         with self.reading() as connection:
