@@ -22,8 +22,9 @@ CLAIM = ".claim"
 ORDER = "WLOADCTL_ORDER"  # the environment variable that brings the launch, with its secrets
 STOP_SIGNAL = signal.SIGUSR1
 
-# Slurm signals a job's processes one by one, so the command may die of SIGTERM before ours arrives.
-_SIGNAL_LAG = 0.2
+# Slurm signals a job's processes one by one, so the command may end on its SIGTERM before ours arrives, and with
+# exit 0 if it leaves tidily. Without this wait, work that was cut short would count as a success.
+_SIGNAL_LAG = 0.5
 _LEFT_TO_SLURM = 65536.0  # a grace longer than any KillWait
 _DEFAULT_GRACE = 10.0
 
@@ -69,7 +70,7 @@ async def _run() -> int:
         return 0
     supervisor.start(launch)
     ending, exit_code = await results.get()
-    if exit_code and not interrupted.is_set():
+    if not interrupted.is_set():
         await asyncio.sleep(_SIGNAL_LAG)
     # Whether Slurm preempted it, or ended it for another reason, is for the daemon to find out.
     word = "interrupted" if interrupted.is_set() else ending
