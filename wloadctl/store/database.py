@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from alembic.config import Config
 
 BUSY_SECONDS = 2
+CACHE_KIB = 256  # for each connection. The kernel caches the file too, and every commit empties the readers' caches
 MIGRATION_LOCK = 0x776C6D67
 # An installed wheel has the migrations inside this package; a checkout has them at its top.
 MIGRATIONS = next(
@@ -82,6 +83,7 @@ def _connect_sqlite(url: URL) -> Engine:
     def configure(connection: sqlite3.Connection, _: Any) -> None:
         connection.isolation_level = None  # the driver would begin no transaction for a read, or for DDL
         connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+        connection.execute(f"PRAGMA cache_size = -{CACHE_KIB}")
 
     return engine
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterator
 from enum import StrEnum
+from importlib import import_module
 from operator import attrgetter
 from typing import Any, Generic, TypeVar, get_args, get_type_hints
 
-from sqlalchemy import Connection, Select, Table
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy import Connection, Insert, Select, Table
 from sqlalchemy.engine import Dialect
 
 from wloadctl.engine.records import Attempt, Fire, LoadedPlan, Progress, RunRecord
@@ -15,8 +15,8 @@ from wloadctl.store import schema
 _Record = TypeVar("_Record")
 
 
-def upsert(table: Table, dialect: Dialect) -> sqlite.Insert | postgresql.Insert:
-    insert = (sqlite if dialect.name == "sqlite" else postgresql).insert(table)
+def upsert(table: Table, dialect: Dialect) -> Insert:
+    insert = import_module(f"sqlalchemy.dialects.{dialect.name}").insert(table)  # the unused one would cost 2 MiB
     changed = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
     return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed)  # type: ignore[no-any-return]
 
