@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.markup import job, serial
+from tests.markup import job, plan, serial
 
 
 def test_check_reports_every_file_and_notes_what_a_run_would_lack(wl):
@@ -11,6 +11,17 @@ def test_check_reports_every_file_and_notes_what_a_run_would_lack(wl):
     assert done.stdout == "good.xml: ok, 1 job\n" and "--var WHO=" in done.stderr and "[agent.far]" in done.stderr
     message = wl.refusal("check", wl.write("one.xml", "<sh/>"), good, "missing.xml")
     assert message.startswith("one.xml:1: ") and "missing.xml: No such file" in message
+
+
+def test_check_notes_a_variable_of_the_plan_that_is_written_as_the_shells(wl):
+    jobs = serial(
+        "root",
+        job("slip", "rm -r old/${rundate}", para="$TABLE"),
+        job("loop", "for item in a b; do echo $item $HOME $(plan); done"),
+        job("given", "echo $REGION", env="REGION=$(REGION)"),
+    )
+    (result,) = wl.json("check", wl.write("plan.xml", plan("p", jobs, {"TABLE": "t", "REGION": "eu"})))
+    assert [note.rpartition("write ")[2] for note in result["notes"]] == ["$(TABLE)", "$(rundate)"]
 
 
 def test_show_says_where_each_value_came_from(wl):

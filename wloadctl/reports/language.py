@@ -1,5 +1,6 @@
 """Trying out plans, expressions and schedules. Nothing is run or stored."""
 
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from wloadctl.plan.tags import Kind
 from wloadctl.plan.tree import BUILT_IN, Node, Plan
 from wloadctl.reports.desk import Desk, Json
 from wloadctl.schedule import Continuous, Timed, find_zone, parse_schedule
+
+_SHELL_VARIABLE = re.compile(r"\$\{?(\w+)")
 
 
 def check(desk: Desk, files: list[str], encoding: str | None = None) -> list[Json]:
@@ -50,6 +53,8 @@ def notes(site: Site, plan: Plan, stored: Mapping[str, str]) -> Iterator[str]:
             yield f"{place}: nothing gives {name} a value yet{hint}"
     if plan.options.calendar and (place := plan.functions.get("ismonthend", "")):
         yield f"{place}: a month may end on a day off, when this plan does not run; did you mean islastworkday?"
+    for name, place in _left_to_the_shell(plan).items():
+        yield f"{place}: ${name} is the shell's variable, which nothing here sets; for the plan's, write $({name})"
     checks: list[tuple[str, Callable[[], object]]] = []
     checks += [(place, partial(site.calendars.check, name)) for name, place in plan.all_calendars.items()]
     checks += [(f"{plan.source.path}:1", partial(site.check_channel, name)) for name in plan.options.notify or ()]
@@ -66,6 +71,20 @@ def notes(site: Site, plan: Plan, stored: Mapping[str, str]) -> Iterator[str]:
         except Refusal as problem:
             first_places.setdefault(str(problem), place)
     yield from (f"{place}: {problem}" for problem, place in first_places.items())
+
+
+def _left_to_the_shell(plan: Plan) -> dict[str, str]:
+    """The plan's variables that a command reads as `$name` or `${name}`, and the first place that does."""
+    ours = {*BUILT_IN, *plan.options.variables, *plan.changers}
+    found: dict[str, str] = {}
+    for node in plan.nodes:
+        line = " ".join(node.own[name].text for name in ("progname", "para") if node.command and name in node.own)
+        for name in sorted(ours.intersection(_SHELL_VARIABLE.findall(line)) - found.keys()):
+            env = node.setting("env")
+            may_set_it = re.search(rf"(?<![\w${{(/-]){name}\b", line)  # as in `for item in` or `job=`
+            if not may_set_it and not (env and name in env.parsed.value):
+                found[name] = node.place
+    return found
 
 
 def show(desk: Desk, target: str, encoding: str | None = None) -> Json:
