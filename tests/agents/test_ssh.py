@@ -77,10 +77,10 @@ async def test_a_cut_link_makes_a_job_unreachable_and_its_result_arrives_later(r
 
 
 async def test_a_stuck_server_is_replaced(rig, monkeypatch):
-    monkeypatch.setattr(link, "_PING_PAUSE", 0.3)
-    await rig.connect()
     (wrapper,) = await rig.begin("echo $PPID >> trace; until [ -e go ]; do sleep 0.05; done")
     os.kill(parent(wrapper), signal.SIGSTOP)
+    # Any sooner, and a server that was only slow could be gone, and the wrapper's parent a stranger.
+    monkeypatch.setattr(link, "_PING_PAUSE", 0.3)
     assert await rig.seen(Presence.UNREACHABLE) == "the host does not answer"
     await rig.seen(Presence.RUNNING)
 

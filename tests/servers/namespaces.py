@@ -56,11 +56,14 @@ def namespace() -> Iterator[Namespace]:
     command = ["unshare", "--net", "sh", "-c", "echo; exec cat"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         require(bool(holder.stdout.readline()), "needs the right to make network namespaces, as root has")
-        identity = os.readlink(f"/proc/{holder.pid}/ns/net")
+        path = f"/proc/{holder.pid}/ns/net"
+        identity = os.readlink(path)
         assert identity != os.readlink("/proc/self/ns/net")
-        try:
-            inside = Namespace(holder.pid)
-            inside.ip("link set lo up")
-            yield inside
-        finally:
-            end_family(lambda pid: os.readlink(f"/proc/{pid}/ns/net") == identity)
+        # Held open, so that no other namespace gets its identity while its processes are being ended.
+        with open(path, "rb"):
+            try:
+                inside = Namespace(holder.pid)
+                inside.ip("link set lo up")
+                yield inside
+            finally:
+                end_family(lambda pid: os.readlink(f"/proc/{pid}/ns/net") == identity)
