@@ -106,9 +106,9 @@ class Installation:
     def states(self, run):
         return states(self.json("status", run))
 
-    def start(self):
+    def start(self, **options):
         with open(self.folder / "daemon.out", "a") as output:
-            self.daemon = self.spawn("daemon", "run", stdout=output, stderr=output, start_new_session=True)
+            self.daemon = self.spawn("daemon", "run", stdout=output, stderr=output, start_new_session=True, **options)
 
         def is_up():
             assert self.daemon.poll() is None, (self.folder / "daemon.out").read_text()

@@ -114,6 +114,14 @@ async def test_repeated_messages_and_lost_pieces_of_the_log_do_no_harm(rig, monk
     assert (rig.trace(), rig.log().split()) == (["ran"], [b"%d" % number for number in range(1, 100001)])
 
 
+async def test_repeated_replies_do_no_harm(rig, monkeypatch):
+    received = SshAgent._received
+    monkeypatch.setattr(SshAgent, "_received", lambda *arguments: [received(*arguments) for _ in range(2)])
+    await rig.connect()
+    assert await rig.run("echo ran >> trace; seq 100000") == (Ending.EXITED, 0)
+    assert (rig.trace(), rig.log().split()) == (["ran"], [b"%d" % number for number in range(1, 100001)])
+
+
 async def test_a_new_leader_with_an_empty_jobs_folder_gets_the_whole_log(rig):
     await rig.begin(f"echo early; {BLOCK}; echo late")
     await until(rig.log)

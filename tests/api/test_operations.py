@@ -94,6 +94,17 @@ def test_a_log_read_in_pieces_is_whole_and_masked(site):
         assert "hunter2hunter2" not in site.viewer.get(address).text
 
 
+def test_the_output_of_a_failure_is_masked_and_readable_wherever_it_is_shown(site):
+    site.write("home/secrets/PASSWORD", "hunter2hunter2\n")
+    command = "echo WLOADCTL_JOB_RETMSG=$(secret('PASSWORD')); printf 'bad \\377 as %s' $(secret('PASSWORD')); exit 1"
+    site.finish(number := site.begin("leaky", job("a", command)))
+    for view in ("", "/summary", "/why", "/node?name=a", "/log?job=a"):
+        assert "hunter2" not in str(body(site.viewer.get(f"/api/v1/runs/{number}{view}")))
+    assert site.read(f"runs/{number}/log", job="a")["output"].endswith("as ***")
+    pages = [site.viewer.get(address).text for address in ("/", f"/runs/{number}", f"/runs/{number}/node?name=a")]
+    assert "as ***" in "".join(pages) and "hunter2" not in "".join(pages)
+
+
 def test_metrics_tell_of_plans_and_queues(site):
     site.finish(site.begin("sick", serial("root", job("a", "false"))))
     busy = site.begin("busy", parallel("root", *(gated(f"busy{n}") for n in range(10))))

@@ -1,9 +1,12 @@
 """Whatever jobs do, and however many there are, the daemon bears it."""
 
+import fcntl
 import os
 import re
+import resource
 import signal
 import stat
+import termios
 from contextlib import suppress
 from pathlib import Path
 
@@ -30,7 +33,9 @@ def test_a_gibibyte_with_a_huge_line_is_searched_in_little_memory(live):
             log.unlink()
 
 
-def test_any_bytes_are_fine_in_every_view(live):
+def test_any_bytes_are_fine_in_every_view(wl, hook):
+    wl.configure(table("notify.ops", url=hook.url))
+    live = wl.start()
     command = r"printf 'WLOADCTL_JOB_RETMSG=\377\000\n\033[31mgood \300\000\033]0;title\007 end\n'; exit 1"
     tree = parallel("root", job("a", command), job("b", condition="getjretmsg('a') == 'x'"))
     report = live.call("run", live.write("plan.xml", tree), code=1).stdout
@@ -38,13 +43,18 @@ def test_any_bytes_are_fine_in_every_view(live):
     assert b"good \xc0\x00" in live.spawn("logs", 1, "a", text=False, errors=None).communicate()[0]
     assert "good" in live.json("logs", 1, "a")["output"]
     assert all(live.out(*view) for view in (["status"], ["status", 1, "--verbose"], ["why", 1]))
+    assert "good" in eventually(lambda: hook.messages)[0]
 
 
-def test_a_job_ends_with_its_command_and_has_no_input_or_terminal(live):
+def test_a_job_ends_with_its_command_and_has_no_input_or_terminal_though_the_daemon_has(wl):
     tree = serial(
         "root", job("child", "sleep 1000 &"), job("input", '[ -z "$(cat -)" ]'), job("tty", "! (: </dev/tty)")
     )
-    assert live.run(tree)["state"] == "succeeded"
+    keyboard, terminal = os.openpty()
+    with open(keyboard, "wb", buffering=0) as typed, open(terminal, "rb"):
+        typed.write(b"typed\n\x04")
+        wl.start(stdin=terminal, preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0))
+        assert wl.run(tree)["state"] == "succeeded"
 
 
 def test_environment_and_folder_are_the_same_however_a_run_began(live):
@@ -66,7 +76,8 @@ def test_two_thousand_jobs_run_at_once_and_leak_no_descriptor(wl):
 
     wl.configure(table("queue.default", slots=2000))
     os.mkfifo(wl.folder / "gate")
-    wl.start().run(job("warm"))
+    usual = 1024, resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    wl.start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, usual)).run(job("warm"))
     before = descriptors()
     with open(wl.folder / "gate", "r+b", buffering=0) as gate:
         run = wl.launch(job("a", "exec 3<gate; echo >> journal; read line <&3", splitcount=2000))

@@ -94,6 +94,8 @@ def test_a_cut_link_raises_an_alert_and_its_jobs_start_nowhere_else_unless_they_
         eventually(lambda: hook.having("agent far does not answer"))
         reach(wl, run, kept="unreachable", dropped="unreachable", rival="waiting")
         assert agents(wl)["far"] == ("down", 2) and "--force" in wl.out("why", run, "dropped")
+        holders = wl.json("queues")["queues"][0]["holders"]
+        assert sorted(each["job"] for each in holders) == ["dropped", "kept"]
         wl.call("kill", run, "dropped", "--force")
         assert (wl.states(run)["dropped"], agents(wl)["far"]) == ("failed", ("down", 1))
         host.mend()

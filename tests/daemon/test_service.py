@@ -60,12 +60,14 @@ def test_loading_reloading_enabling_and_pruning_start_nothing_from_the_past(live
     eventually(lambda: len(live.journal) >= 2)
     live.call("disable", "plan")
     eventually(lambda: live.json("fires", "plan")[-1]["result"] == "disabled")
-    last, past = live.wait("plan")["run"], live.json("fires", "plan")[-1]["due_at"]
+    last = live.wait("plan")["run"]
     live.call("prune", "--days", 0)
     live.load(nightly + "<!-- edited -->")
     live.call("daemon", "reload")
     live.crash()
-    live.start().call("enable", "plan")
+    live.start()
+    past = eventually(lambda: live.json("fires", "plan"))[-1]["due_at"]
+    live.call("enable", "plan")
     new = eventually(lambda: [run for run in live.json("runs") if run["run"] > last])
     assert min(run["due_at"] for run in new) > past
 
