@@ -16,7 +16,7 @@ def parse_date(text: str) -> date:
             and (day := date.fromisoformat(text)).year in _YEARS
         ):
             return day
-    raise Refusal(f"{text!r} is not a date; write 2027-01-04 or 20270104")
+    raise Refusal(f"{text!r} is not a date from {_YEARS[0]} to {_YEARS[-1]}; write 2027-01-04 or 20270104")
 
 
 def rundate_of(day: date) -> str:

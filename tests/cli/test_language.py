@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.markup import job, plan, serial
+from tests.markup import job, plan, serial, tag
 
 
 def test_check_reports_every_file_and_notes_what_a_run_would_lack(wl):
@@ -22,6 +22,20 @@ def test_check_notes_a_variable_of_the_plan_that_is_written_as_the_shells(wl):
     )
     (result,) = wl.json("check", wl.write("plan.xml", plan("p", jobs, {"TABLE": "t", "REGION": "eu"})))
     assert [note.rpartition("write ")[2] for note in result["notes"]] == ["$(TABLE)", "$(rundate)"]
+
+
+@pytest.mark.parametrize(
+    ("node", "words"),
+    [
+        (job("a", "load $(rundate-1)"), "$(rundate-1) is not worked out"),
+        (tag("modivarv", para="varname=N,varvalue=$($(N)+1)"), "$($(N)+1) is not worked out"),
+        (serial("s", tag("modivarv", para="varname=N,varvalue=3"), job("a", splitcount="$(N)")), "before any modivarv"),
+        (tag("flow", "again", progname="p"), "would call itself"),
+    ],
+)
+def test_check_notes_what_will_not_do_as_it_seems_to(wl, node, words):
+    (result,) = wl.json("check", wl.write("plan.xml", plan("p", node, {"N": "1"})))
+    assert [words in note for note in result["notes"]] == [True]
 
 
 def test_show_says_where_each_value_came_from(wl):

@@ -9,7 +9,7 @@ import click
 import pytest
 
 from tests.installation import eventually, gated, noting, outcomes, states
-from tests.markup import job, parallel, plan, serial
+from tests.markup import job, parallel, plan, serial, tag
 from wloadctl.cli import cli
 
 
@@ -154,3 +154,60 @@ def test_the_shell_completes_plans_runs_and_jobs(wl, line, offered):
     words = f"wloadctl {line}"
     wl.environment |= {"_WLOADCTL_COMPLETE": "bash_complete", "COMP_WORDS": words, "COMP_CWORD": str(words.count(" "))}
     assert wl.out().split() == [f"plain,{name}" for name in offered]
+
+
+def test_the_report_tells_of_a_caught_failure(wl):
+    path = wl.write("plan.xml", tag("try", "safe", job("a", "false"), tag("catch", None, job("b"))))
+    assert "warning: safe: the failure of a was caught" in wl.out("run", path)
+
+
+def test_a_run_is_refused_for_its_agent_and_its_queue_at_once(wl):
+    message = wl.refusal("run", wl.write("plan.xml", job("a", agentid="far", queue="heavy")))
+    assert "[agent.far]" in message and "[queue.heavy]" in message
+
+
+def test_a_given_variable_that_will_not_do_as_it_seems_to_gets_a_note(live):
+    live.load(job("a", "echo $(REGION) $(rundate)"))
+    notes = live.call("trigger", "plan", "--var=REGION=eu", "--var=REGOIN=us", "--var=rundate=20200101").stderr
+    assert notes.count("note:") == 2 and "did you mean REGION?" in notes and "use --date" in notes
+
+
+def test_output_that_cannot_be_written_leaves_the_exit_code_to_the_run(wl):
+    path = wl.write("plan.xml", gated("a", "echo said"))
+    piped = wl.spawn("run", path, stderr=subprocess.STDOUT)
+    piped.stdout.close()
+    wl.open("a")
+    assert piped.wait() == 0
+    with open("/dev/full", "w") as full:
+        for words, code in ((("run", path), 0), (("runs", "--json"), 3), (("logs", 1, "a"), 3)):
+            child = wl.spawn(*words, stdout=full)
+            assert child.communicate()[1].endswith("No space left on device\n") and child.returncode == code
+
+
+def test_a_configuration_that_the_daemon_does_not_have_is_refused(live):
+    other, path = live.write("other.toml", ""), live.write("plan.xml", noting("a"))
+    for words in (("run", path), ("queues",), ("trigger", "plan")):
+        assert "leave out --config" in live.refusal(*words, "--config", other)
+    live.call("run", path, "--config", live.home / "wloadctl.toml")
+    assert live.journal == ["a"]
+
+
+def test_an_edit_is_told_of_and_must_be_loaded_before_a_resume_can_take_it(wl):
+    wl.load(noting("a", "false"))
+    assert "`load` it and resume with --latest-plan" in wl.out("run", "plan", code=1)
+    path = wl.write("plan.xml", noting("a"))
+    assert "plan.xml has changed" in wl.call("status", 1).stderr
+    assert "plan.xml has changed" in wl.call("resume", 1, "--dry-run").stderr
+    assert "`load` it first" in wl.refusal("resume", 1, "--latest-plan")
+    wl.call("load", path)
+    wl.call("resume", 1, "--latest-plan")
+    assert wl.journal == ["a", "a"]
+
+
+def test_a_date_names_no_run_to_change_while_two_runs_for_it_are_active(live):
+    for _ in range(2):
+        live.launch(gated("a"), "--date", "20270104")
+    assert "several runs" in live.refusal("cancel", "plan@20270104")
+    assert live.json("status", "plan@20270104")["run"] == 2
+    assert "--timeout" in live.refusal("wait", 1, "--timeout", "nan")
+    assert live.out("cancel", 1) == "Run 1 is being cancelled"

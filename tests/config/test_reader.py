@@ -91,7 +91,7 @@ MISTAKES = [
     ('[agent.a]\nkind = "local"\nqueue = "q"', "3: agent.a.queue: unknown key"),
     ('[agent.a]\nkind = "slurm"\nshared = "etl"', "3: agent.a.shared: give the whole path"),
     ('[agent.a]\nkind = "pool"\nmembers = []', "3: agent.a.members: the list is empty"),
-    ('[agent.a]\nkind = "pool"\nmembers = ["locl"]', "1: agent.a: the member locl is a pool or no agent; did you"),
+    ('[agent.a]\nkind = "pool"\nmembers = ["locl"]', "1: agent.a: the member locl is no agent; did you"),
     ('[agent.a]\nkind = "pool"\nmembers = ["a"]', "1: agent.a: the member a is a pool"),
     ('[agent.local]\nkind = "slurm"', "1: agent.local: `local` always means this host"),
     ('[agent."a:b"]\nkind = "local"', "1: agent.a:b: an agent's name has no colon"),

@@ -4,9 +4,12 @@ import pytest
 
 from tests.engine.stage import MONDAY, Does
 from tests.markup import job, parallel, plan, serial, tag
+from wloadctl.agents.interface import Ending
 from wloadctl.engine import operator
+from wloadctl.engine.states import State
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
+from wloadctl.expr.functions import STATES
 
 NEXT_DAY = tag("modivarv", "flip", para="varname=day,varvalue=$(addday('$(day)','yyyymmdd',1))")
 
@@ -252,3 +255,49 @@ def test_rerunning_a_failed_flow_goes_on_with_its_child_and_a_passed_one_starts_
     stage.run(tag("flow", "call", progname="child"), d=[1, 0])
     assert stage.ask(operator.rerun, 1, "call", False).play().started == ["c", "d", "d"]
     assert stage.ask(operator.rerun, 1, "call", False).play().started[3:] == ["c", "d"]
+
+
+@pytest.mark.parametrize(
+    ("codes", "expected"), [((0, 0), "0 11 one"), ((0, 4), "4 14 one"), ((4, 7), "7 15 one"), ((0, None), "-1 15 one")]
+)
+def test_a_split_job_answers_as_the_worst_of_its_shards(stage, codes, expected):
+    asks = job("b", "echo", env="SEEN=$(getjresult('a')) $(getjstate('a')) $(getjretmsg('a'))")
+    split = job("a", splitcount=2, warnningv=4, ignoreerr="Y", idempotent="Y")
+    last = Does(None, ending=Ending.LOST) if codes[1] is None else Does(codes[1], message="two")
+    stage.run(serial("root", split, asks), **{"a[1]": Does(codes[0], message="one"), "a[2]": last})
+    assert list(stage.processes.values())[-1].launch.env["SEEN"] == expected
+
+
+def test_a_modivarv_that_stores_nothing_says_why(stage):
+    def reason(number):
+        return stage.play().result(number).node("flip")["reason"].partition(", ")[2]
+
+    entry = stage.load(plan("plan", serial("root", job("a"), NEXT_DAY), {"day": "20270104"}))
+    assert reason(stage.trigger()) == "stored for later runs"
+    assert reason(stage.trigger(day="20260101")) == "not stored, because --var gave it"
+    assert reason(stage.trigger(date="20260101")).endswith("a chosen date")
+    number = stage.trigger()
+    entry.variables["day"] = "20280101"
+    assert "the stored value has changed" in reason(number)
+
+
+def test_a_loop_that_fails_names_the_pass(stage):
+    assert stage.run(job("a", cyclecount=4), a=[0, 1]).node("a")["reason"] == "in pass 2, exit 1 on attempt 1 of 1"
+
+
+def test_shards_cannot_wait_for_a_modivarv(stage):
+    tree = serial("root", tag("modivarv", para="varname=L,varvalue=x,y"), job("a", foreach="$(L)"))
+    with pytest.raises(Refusal, match="L a value when the run starts; pass --var L="):
+        stage.begin(tree)
+
+
+def test_the_run_date_holds_past_midnight_through_retries_and_a_resume(stage):
+    stage.run(job("a", "echo $(rundate)", maxnum=2, errdelay="1d"), a=[1, 1, 0])
+    stage.crash(downtime=86400)
+    stage.ask(operator.resume, 1, latest=None, force=False).play()
+    assert [start // 86400 for start in stage.starts("a")] == [0, 1, 2]
+    assert stage.commands() == ["echo 20270104"] * 3
+
+
+def test_expressions_know_every_state():
+    assert set(STATES) == set(State)

@@ -77,6 +77,7 @@ def test_a_marked_or_declared_encoding_works(read, content):
 def test_an_undeclared_encoding_is_not_guessed(read, problems):
     assert "--encoding" in problems(CHINESE.encode("gbk"))[0]
     assert names(read(CHINESE.encode("gbk"), encoding="GBK")) == ["日终 结算"]
+    assert "read as ascii, since --encoding overrides" in problems(CHINESE, encoding="ascii")[0]
     assert "is not known" in problems(CHINESE, encoding="klingon")[0]
 
 

@@ -40,6 +40,7 @@ class Link:
         greeting = self._receive()
         self.role: str = greeting["role"]
         self.pid: int = greeting["pid"]
+        self.config: str = greeting["config"]
         self.result: Any = None
 
     def _receive(self) -> Any:
@@ -79,6 +80,7 @@ class Link:
 class Client:
     def __init__(self, home: Home) -> None:
         self.home = home
+        self._unchecked_config = home.named_config
         self._stand_in: StandIn | None = None
         self._desk: Desk | None = None
 
@@ -107,11 +109,22 @@ class Client:
                 time.sleep(0.05)
             else:
                 raise Unavailable(f"some process holds {self.home.path}/daemon.lock and does not answer; end it")
-        return link
+        return self._agreed(link)
 
     def daemon(self) -> Link:
         if not (link := self.connect()) or link.role == "stand-in":
             raise NoDaemon
+        return self._agreed(link)
+
+    def _agreed(self, link: Link) -> Link:
+        """Whoever listens goes by its own configuration, so a --config that names another would do nothing."""
+        named, self._unchecked_config = self._unchecked_config, None  # once: a daemon may take a run over midway
+        if named and os.path.realpath(named) != os.path.realpath(link.config):
+            link.close()
+            raise Refusal(
+                f"process {link.pid} is at work in this home with the configuration {link.config}, not {named}; "
+                "leave out --config, or choose another --home"
+            )
         return link
 
     def tell(self, operation: str, **arguments: Any) -> Any:
@@ -121,7 +134,7 @@ class Client:
     def ask(self, report: str, **arguments: Any) -> Any:
         """For what only reads."""
         link = self.connect()
-        return link.call(report, **arguments) if link else self.compute(report, **arguments)
+        return self._agreed(link).call(report, **arguments) if link else self.compute(report, **arguments)
 
     def compute(self, report: str, **arguments: Any) -> Any:
         """Answers here, daemon or no daemon, with the configuration file that a daemon was given."""

@@ -6,10 +6,11 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from datetime import datetime
 
 from wloadctl.cli import text
 from wloadctl.cli.client import Client, Disconnected
-from wloadctl.cli.root import emit, note, wants_json
+from wloadctl.cli.root import Unprinted, emit, note, wants_json
 from wloadctl.cli.text import Json
 
 RECONNECT = 0.2
@@ -26,11 +27,12 @@ def _plain_lines(since: float) -> Iterator[Display]:
     def show(message: Json) -> None:
         nonlocal last, has_told_end
         lines = []
+        clock = f"{datetime.now(datetime.fromisoformat(message['due_at']).tzinfo):%H:%M:%S}"
         if not message["ended_at"] and last != (last := (message["state"], message["reason"])):
             lines.append(text.headline(message | {"started_at": None, "expected_end": None}))
         if message["expected_end"] and not has_told_end:
             has_told_end = True
-            lines.append(f"{time.strftime('%H:%M:%S')} expected to end at {text.when(message['expected_end'])}")
+            lines.append(f"{clock} expected to end at {text.when(message['expected_end'])}")
         groups.update(node["parent"] for node in message["nodes"] if node.get("parent"))
         for node in message["nodes"]:
             name, state = node["name"], node["state"]
@@ -45,7 +47,7 @@ def _plain_lines(since: float) -> Iterator[Display]:
                     if node["ended_at"] and node["started_at"] and node["attempt_count"]
                     else ""
                 )
-                lines.append(f"{time.strftime('%H:%M:%S')} {name} {state}{took}{text.because(node)}")
+                lines.append(f"{clock} {name} {state}{took}{text.because(node)}")
         if lines:
             note("\n".join(lines))
 
@@ -60,6 +62,13 @@ def _display(since: float) -> AbstractContextManager[Display]:
     return live_tree()
 
 
+def print_notes(run: Json) -> None:
+    for line in run.get("notes", ()):
+        note(f"note: {line}")
+    for path in run.get("changed_files", ()):
+        note(f"note: {path} has changed, and the run keeps its own copy unless it is resumed with --latest-plan")
+
+
 def work_and_wait(client: Client, operation: str, strict: bool, **arguments: object) -> int:
     """Asks for something that makes a run go, follows that run to its end, and prints the result."""
     environment = dict(os.environ)
@@ -70,10 +79,7 @@ def work_and_wait(client: Client, operation: str, strict: bool, **arguments: obj
     since = time.time() - 0.001  # times come in whole milliseconds
     asked = link.call(operation, environment=environment, **arguments)
     number, interrupts, is_alone = asked["run"], 0, False
-    for path in asked.get("changed_files", ()):
-        note(
-            f"note: {path} has changed, and the run keeps its own copy; `load` it and use --latest-plan to take the new"
-        )
+    print_notes(asked)
     with _display(since) as show:
         while True:
             try:
@@ -114,9 +120,9 @@ def work_and_wait(client: Client, operation: str, strict: bool, **arguments: obj
 def report(client: Client, number: int, jobs: list[str], strict: bool) -> int:
     """Prints a run that has been waited for, and returns the exit code."""
     run = str(number)
-    if wants_json():
-        emit(client.ask("status", run=run), lambda _: ())
-    else:
-        emit(client.ask("summary", run=run), text.run_report)
+    try:
+        emit(client.ask("status" if wants_json() else "summary", run=run), text.run_report)
+    except Unprinted as problem:
+        note(str(problem))  # the exit code stays the run's, or a script might run a good night again
     result = client.ask("awaited", run=run, jobs=jobs)
     return 0 if result["clean" if strict else "passed"] else 1

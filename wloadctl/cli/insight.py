@@ -109,7 +109,7 @@ def _outlook(run: Json) -> Iterator[str]:
         expected = f"expected at {text.when(each['expected'])}" if each["expected"] else "not expected to pass"
         verdict = click.style("AT RISK", fg="red") if each["at_risk"] else "in time"
         yield f"deadline of {each['node']}, {text.when(each['deadline'])}: {verdict}, {expected}"
-    yield from (f"never ends: {text.plain(line)}" for line in run["never_ends"])
+    yield from (f"the run never ends: {text.plain(line)}" for line in run["never_ends"])
 
 
 def _timeline(run: Json) -> Iterator[str]:

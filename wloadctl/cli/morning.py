@@ -10,7 +10,7 @@ from wloadctl.cli.text import Json
 
 def morning_report(report: Json) -> Iterator[str]:
     if report["daemon"] is None:
-        yield click.style("The daemon is not running, so nothing starts: wloadctl daemon start", fg="red")
+        yield click.style("The daemon is not running, so no schedule fires: wloadctl daemon start", fg="red")
     if report["trouble"]:
         yield click.style(f"The daemon starts nothing: {report['trouble']}", fg="red")
     for agent, reason in report["silent_agents"].items():

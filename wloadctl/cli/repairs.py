@@ -7,14 +7,13 @@ import click
 
 from wloadctl.cli import text
 from wloadctl.cli.client import Client
-from wloadctl.cli.following import work_and_wait
+from wloadctl.cli.following import print_notes, work_and_wait
 from wloadctl.cli.root import (
     Decorator,
     command,
     dry_run_option,
     emit,
     node_argument,
-    note,
     reason_option,
     run_argument,
     strict_option,
@@ -29,11 +28,11 @@ def _repair(client: Client, action: str, dry_run: bool, **arguments: Any) -> Non
             node = run["node"]
             hold = ", and is held from now on" if action == "hold" and node["state"] != "held" else ""
             yield f"{node['name']} is {text.state(node['state'])}{hold}{text.because(node) if action == 'pass' else ''}"
-        yield text.headline(run)
+        is_winding_down = action == "cancel" and not run["ended_at"]
+        yield f"Run {run['run']} is being cancelled" if is_winding_down else text.headline(run)
 
     result = client.tell("repair", action=action, dry_run=dry_run, **arguments)
-    for path in result["changed_files"]:
-        note(f"note: {path} has changed, and the run keeps its own copy")
+    print_notes(result)
     emit(result, text.preview if dry_run else lines)
 
 

@@ -1,18 +1,19 @@
 """The `wloadctl` group, and what its commands share: options, argument types, printing and errors."""
 
+import errno
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import wraps
-from typing import Any
+from typing import Any, TextIO
 
 import click
 from click.shell_completion import CompletionItem
 
 from wloadctl.cli.client import Client
-from wloadctl.errors import Refusal
+from wloadctl.errors import Refusal, Unavailable
 from wloadctl.home import Home
 
 Function = Callable[..., Any]
@@ -116,18 +117,41 @@ def wants_json() -> bool:
 
 def emit(result: Any, lines: Callable[[Any], Iterable[str]]) -> None:
     """Prints a command's result."""
-    if wants_json():
-        json.dump(result, sys.stdout)
-        print()
-    else:
-        for line in lines(result):
-            click.echo(line.encode(errors="replace").decode())
+    with printing():
+        if wants_json():
+            json.dump(result, sys.stdout)
+            print(flush=True)
+        else:
+            for line in lines(result):
+                click.echo(line.encode(errors="replace").decode())
+
+
+class Unprinted(Unavailable):
+    pass
+
+
+@contextmanager
+def printing() -> Iterator[None]:
+    """A reader or a terminal that has gone away is no error. A full disk is."""
+    try:
+        yield
+    except OSError as error:
+        _abandon(sys.stdout)
+        if error.errno not in (errno.EPIPE, errno.EIO):
+            raise Unprinted(f"the command did its work, but cannot print the result: {error.strerror}") from None
 
 
 def note(text: str) -> None:
     """Progress and errors. A terminal that has gone away stops nothing."""
-    with suppress(OSError):
+    try:
         click.echo(text, err=True)
+    except OSError:
+        _abandon(sys.stderr)
+
+
+def _abandon(stream: TextIO) -> None:
+    """Or Python would try to write what is left as it exits, and change the exit code."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def shortened(text: str) -> str:
@@ -144,8 +168,8 @@ def target_of(text: str) -> str:
 
 def _pairs(context: click.Context, option: click.Parameter, values: Sequence[str]) -> dict[str, str]:
     for value in values:
-        if "=" not in value:
-            raise click.BadParameter(f"{value!r} has no =; write {option.metavar}")
+        if value.find("=") < 1:
+            raise click.BadParameter(f"{value!r} has no = after a name; write {option.metavar}")
     return {name: text for name, _, text in (value.partition("=") for value in values)}
 
 
@@ -185,7 +209,7 @@ def limit_option(default: int) -> Decorator:
 target_argument = click.argument("target", metavar="FILE|PLAN", shell_complete=completing("plans", "files"))
 variables_option = pairs_option("--var", "variables", "NAME=VALUE", "Give a variable a value.")
 date_option = click.option("--date", metavar="DATE", help="The run date, as 2027-01-04 or 20270104. Default: today.")
-encoding_option = click.option("--encoding", metavar="NAME", help="Of a file that does not declare its own, as GBK.")
+encoding_option = click.option("--encoding", metavar="NAME", help="As GBK. It overrides what a file declares.")
 reason_option = click.option("--reason", default="", metavar="TEXT", help="Why, for the audit trail.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would run, and change nothing.")
 strict_option = click.option("--strict", is_flag=True, help="Exit 1 for a `warning` too.")

@@ -1,5 +1,6 @@
 """Commands that start runs, wait for them and show them."""
 
+import math
 import signal
 import sys
 import time
@@ -11,7 +12,7 @@ import click
 
 from wloadctl.cli import text
 from wloadctl.cli.client import Client, Disconnected
-from wloadctl.cli.following import RECONNECT, report, work_and_wait
+from wloadctl.cli.following import RECONNECT, print_notes, report, work_and_wait
 from wloadctl.cli.morning import morning_report
 from wloadctl.cli.root import (
     command,
@@ -23,6 +24,7 @@ from wloadctl.cli.root import (
     limit_option,
     note,
     plan_argument,
+    printing,
     reason_option,
     run_argument,
     strict_option,
@@ -64,7 +66,8 @@ def trigger(client: Client, plan: str, **arguments: object) -> None:
     """Start a run of a loaded plan, and print its number."""
     if "/" in plan:
         raise Refusal(f"trigger takes a loaded plan's name; `wloadctl load {plan}` first, or `wloadctl run {plan}`")
-    emit(client.daemon().call("trigger", target=plan, **arguments), lambda run: [str(run["run"])])
+    print_notes(started := client.daemon().call("trigger", target=plan, **arguments))
+    emit(started, lambda run: [str(run["run"])])
 
 
 @command("backfill", "backfill nightly --from 2027-01-04 --to 2027-01-08 --dry-run")
@@ -92,6 +95,8 @@ def wait(client: Client, run: str, jobs: tuple[str, ...], timeout: float | None,
     def give_up(*_: object) -> None:
         raise TimeoutError
 
+    if timeout is not None and math.isnan(timeout):  # which is in every range
+        raise click.BadParameter("write a number of seconds", param_hint="--timeout")
     result = client.ask("awaited", run=run, jobs=list(jobs))
     number = result["run"]
     if result["passed"] is None and not client.connect():
@@ -126,7 +131,8 @@ def status(client: Client, run: str | None, verbose: bool) -> None:
     if run is None:
         emit(client.ask("overview"), morning_report)
     else:
-        emit(client.ask("status", run=run, verbose=verbose), lambda found: text.run_tree(found, verbose))
+        print_notes(found := client.ask("status", run=run, verbose=verbose))
+        emit(found, lambda _: text.run_tree(found, verbose))
 
 
 @command("runs", "runs", "runs nightly --limit 10")
@@ -159,9 +165,10 @@ def logs(client: Client, run: str, job: str, attempt: int | None, tail: int | No
         output = b"".join(pieces).decode(errors="replace")
         emit({key: found[key] for key in ("run", "job", "attempt")} | {"output": output}, lambda _: ())
         return
-    for piece in pieces:
-        sys.stdout.buffer.write(piece)
-        sys.stdout.buffer.flush()
+    with printing():
+        for piece in pieces:
+            sys.stdout.buffer.write(piece)
+            sys.stdout.buffer.flush()
 
 
 def _output(client: Client, found: Json, tail: int | None, follow: bool, to_last_attempt: bool) -> Iterator[bytes]:

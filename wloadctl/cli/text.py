@@ -205,7 +205,9 @@ def run_report(summary: Json) -> Iterator[str]:
         yield f"{state(node['state'])}: {node['name']}: {plain(node['reason'])}"
     yield f"{headline(summary)} ({counted(summary['counts'])})"
     if summary["state"] in ("failed", "cancelled"):
-        yield f"To go on from there: wloadctl resume {summary['run']}   (add --latest-plan if you mend the plan itself)"
+        yield f"To go on from there: wloadctl resume {summary['run']}"
+        load = "" if summary["trigger"] == "file" else "`load` it and "
+        yield f"If you mend the plan itself, {load}resume with --latest-plan"
 
 
 def preview(result: Json) -> Iterator[str]:

@@ -118,8 +118,10 @@ class Config(Table):
             raise Refusal("`local` always means this host; choose another name")
         hosts = [each for each, other in self.agents.items() if other.kind != "pool"]
         for member in table.members if isinstance(table, PoolTable) else ():
+            if member not in self.agents:
+                raise Refusal(f"the member {member} is no agent{suggest(member, hosts) or f'; add [agent.{member}]'}")
             if member not in hosts:
-                raise Refusal(f"the member {member} is a pool or no agent{suggest(member, hosts) or '; add it as one'}")
+                raise Refusal(f"the member {member} is a pool; list that pool's members in its place")
 
     def _calendars(self) -> Calendars:
         return Calendars({name: SiteCalendar(c.base, c.holidays, c.workdays) for name, c in self.calendar.items()})

@@ -16,7 +16,8 @@ from wloadctl.plan import values
 from wloadctl.plan.source import changed_files
 from wloadctl.reports import rehearsals
 from wloadctl.reports.desk import Json
-from wloadctl.reports.language import notes, read_all
+from wloadctl.reports.language import read_all
+from wloadctl.reports.notes import given_notes, notes
 from wloadctl.reports.plans import plan_json
 from wloadctl.reports.runs import find_run, progress_json, run_json
 from wloadctl.schedule import parse_schedule
@@ -128,6 +129,8 @@ class Commands:
         return {"name": name, "value": value}
 
     async def send_event(self, name: str, date: str | None = None) -> Json:
+        if not name.strip():
+            raise Refusal("the event has no name; give the progname of its <recvevent>")
         rundate = times.parse_rundate(date) or times.rundate_at(time.time(), self._desk.site.zone)
         with self._driver.change([self._deed("event send", detail=f"{name} for {rundate}")]) as world:
             world.send_event(name, rundate)
@@ -168,13 +171,13 @@ class Commands:
         if request_key is not None:
             with desk.store.reading() as connection:
                 if earlier := history.find_runs(connection, 1, plan=name, request_key=request_key):
-                    return run_json(desk, earlier[0]) | {"repeated": True}
+                    return run_json(desk, earlier[0]) | {"repeated": True, "notes": []}
         deeds: list[Deed] = []
         with self._driver.change(deeds) as world:
             run = request(world)
             deeds.append(self._deed("trigger", reason, f"for {run.record.rundate}", name, run.number))
             self._work_on(run.number, environment)
-        return run_json(desk, run.record) | {"repeated": False}
+        return run_json(desk, run.record) | {"repeated": False, "notes": list(given_notes(plan, run.record.given))}
 
     async def backfill(
         self,
@@ -221,6 +224,8 @@ class Commands:
             if latest_plan:
                 _, latest = await asyncio.to_thread(desk.plan, source.path if is_file else record.plan, source.encoding)
             stale = changed_files((latest.source if latest else source).hashes)
+            if stale and latest and latest.source.digest == source.digest:
+                raise Refusal(f"{stale[0]} has changed, but the run has the latest version loaded; `load` it first")
         words = f"{'skipped' if action == 'skip' else 'passed'} by {self._actor}" + (f": {reason}" if reason else "")
         of_run: dict[str, Callable[..., None]] = {
             "resume": partial(operator.resume, latest=latest, force=force),

@@ -66,7 +66,7 @@ async def _serve(service: Service, reader: asyncio.StreamReader, writer: asyncio
 
     try:
         with suppress(ConnectionError):
-            await send(role=service.desk.live.role, pid=os.getpid())
+            await send(role=service.desk.live.role, pid=os.getpid(), config=str(service.desk.home.config))
             if not (line := await reader.readline()):
                 return
             try:

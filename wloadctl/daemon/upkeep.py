@@ -105,8 +105,10 @@ class Upkeep:
 
     async def test_channels(self, channel: str | None = None) -> list[Json]:
         channels = self._desk.config.notify
-        if channel or not channels:
-            self._desk.site.check_channel(channel or "ops")
+        if channel:
+            self._desk.site.check_channel(channel)
+        elif not channels:
+            raise Refusal('no channel is configured; add to wloadctl.toml:\n    [notify.ops]\n    url = "mailto://..."')
         names = [channel] if channel else list(channels)
         body = f"{self._actor} is testing this channel. Nothing is wrong."
         problems = await asyncio.gather(*(deliver(channels[name].url, "wloadctl: a test", body) for name in names))

@@ -82,6 +82,8 @@ def conclude(scope: NodeScope, outcome: Outcome, facts: str, exit_code: int | No
             return
     policy = Policy(scope["maxnum"], scope["maxreschedule"], scope["idempotent"])
     step, reason = judge(outcome, facts, progress.errors, progress.reschedules, policy)
+    if "cyclecount" in node.own and step is not Step.SUCCEED:
+        reason = f"in pass {progress.cycle}, {reason}"
     match step:
         case Step.SUCCEED:
             end_pass(scope, State.SUCCEEDED, reason)

@@ -92,7 +92,7 @@ def tend(scope: NodeScope) -> None:
 _ENDINGS = {
     Ending.BEFORE_FAILED: (Outcome.ERROR, "prevshell failed with exit {}"),
     Ending.AFTER_FAILED: (Outcome.ERROR, "nextshell failed with exit {}"),
-    Ending.UNSTARTABLE: (Outcome.ERROR, "could not be started (its log says why)"),
+    Ending.UNSTARTABLE: (Outcome.ERROR, "could not be started, as when its workdir is missing (its log says why)"),
     Ending.STOPPED: (Outcome.KILLED, "stopped from outside"),
     Ending.PREEMPTED: (Outcome.PREEMPTED, "preempted by the cluster"),
     Ending.LOST: (Outcome.LOST, "its process is gone and left no result"),

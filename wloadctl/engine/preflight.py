@@ -37,8 +37,9 @@ def prepare(world: World, record: RunRecord, plan: Plan) -> Run:
     for name, place in plan.open_variables.items():
         if name not in variables:
             hint = suggest(name.lower(), BUILT_IN) or suggest(name, variables)
+            when = " when the run starts" if name in plan.changers else ""
             problems.append(
-                f"{place}: nothing gives the variable {name} a value; pass --var {name}=VALUE or add a <var>, "
+                f"{place}: nothing gives the variable {name} a value{when}; pass --var {name}=VALUE or add a <var>, "
                 f"or write $$({name}) if you mean the shell's{hint}"
             )
     if not problems:
@@ -60,8 +61,9 @@ def prepare(world: World, record: RunRecord, plan: Plan) -> Run:
             world.site.check_channel(channel)
     for node in trial.plan.placements:
         if _is_known_now(trial, node, "agentid", "hostuser", "queue", "virresource"):
-            with noting(node.place):
-                (placement.demand if node.kind is Kind.JOB else placement.hosts)(NodeScope(world, trial, node))
+            for look_up in (placement.hosts, placement.demand) if node.kind is Kind.JOB else (placement.hosts,):
+                with noting(node.place):
+                    look_up(NodeScope(world, trial, node))
     for node in trial.plan.flows:
         if _is_known_now(trial, node, "progname"):
             with noting(node.place):

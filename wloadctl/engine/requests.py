@@ -23,8 +23,10 @@ def trigger(world: World, record: RunRecord, plan: Plan) -> Run:
 
 
 def backfill_dates(world: World, name: str, first: date, last: date) -> list[str]:
-    if not 0 <= (last - first).days < MAX_BACKFILL_DAYS:
-        raise Refusal(f"--to must be the same as --from, or less than {MAX_BACKFILL_DAYS} days after it")
+    if last < first:
+        raise Refusal("--to is before --from; swap them")
+    if (last - first).days >= MAX_BACKFILL_DAYS:
+        raise Refusal(f"a backfill covers at most {MAX_BACKFILL_DAYS} days; do it in parts")
     entry, plan = world.entry(name), world.plan(name)
     zone = world.site.zone_of(plan)
     timed = [each for each in timetable.schedules(entry) if isinstance(each, Timed)]

@@ -6,6 +6,7 @@ from itertools import takewhile
 from typing import Any
 
 from wloadctl.engine.run import Run
+from wloadctl.engine.states import Outcome
 from wloadctl.engine.world import World
 from wloadctl.expr import ExprError, JobFacts
 from wloadctl.plan.tags import Kind
@@ -96,8 +97,20 @@ class NodeScope:
         self.topics["node", self.run.number, name] = None
         if name not in self.run.plan.by_name:
             raise ExprError(f"there is no node named {name}; name a node of this plan")
-        progress = self.run[self.run.plan.by_name[name]]
-        return JobFacts(progress.shown, progress.exit_code, progress.outcome, progress.message)
+        run, node = self.run, self.run.plan.by_name[name]
+        progress = run[node]
+        if not (node.is_group and progress.ended):
+            return JobFacts(progress.shown, progress.exit_code, progress.outcome, progress.message)
+        # A group answers as the worst of its jobs, so that splitting a job into shards changes no test of it.
+        jobs = [run[each] for each in run.plan.subtree(node) if each.kind is Kind.JOB and run[each].outcome]
+        codes = [job.exit_code for job in jobs if job.exit_code is not None]
+        only_codes = {job.outcome for job in jobs} - {Outcome.SUCCESS} == {Outcome.WARNING}
+        return JobFacts(
+            progress.shown,
+            max(codes, default=None) if len(codes) == len(jobs) else None,
+            Outcome.WARNING if only_codes else None,
+            next((job.message for job in jobs if job.message), ""),
+        )
 
     def is_working_day(self, day: date, calendar: str | None) -> bool:
         return self.world.site.calendars.is_working_day(day, calendar or self.run.plan.options.calendar)

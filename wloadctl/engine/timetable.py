@@ -139,8 +139,9 @@ def _record_due_times(world: World, entry: LoadedPlan) -> bool:
             entry.again_at = None if fire.result is FireResult.WAITING else min(_after_a_day_off(world, entry, due))
         world.changes.plans[entry] = world.changes.fires[fire] = None
         if fire.result is FireResult.WAITING:
-            if _catchup(plan, entry) != "all":
-                _settle_waiting(world, entry, len(entry.waiting), FireResult.MISSED, "a later due time came first")
+            if (catchup := _catchup(plan, entry)) != "all":
+                reason = f"it could not start before the next due time, and catchup is {catchup}"
+                _settle_waiting(world, entry, len(entry.waiting), FireResult.MISSED, reason)
             entry.waiting.append(fire)
     return False
 

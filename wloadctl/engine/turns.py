@@ -164,11 +164,17 @@ def _act_at_once(scope: NodeScope) -> str:
     progress.replaced = [progress.replaced[0] if progress.replaced else before, before]
     world.set_variable(run, name, value)
     entry = world.loaded.get(record.plan)
-    if entry and record.stores and name in record.storable and entry.variables.get(name) == record.storable[name]:
+    if not entry or name not in record.storable:
+        fate = ", not stored, because --var gave it" if name in record.given else ""
+    elif not record.stores:
+        fate = ", not stored, because this is a run of a file or of a chosen date"
+    elif entry.variables.get(name) != record.storable[name]:
+        fate = ", not stored, because the stored value has changed since this run read it"
+    else:
         entry.variables[name] = record.storable[name] = value
         world.changes.plans[entry] = None
-        return f"{name} = {value}, stored for later runs"
-    return f"{name} = {value}"
+        fate = ", stored for later runs"
+    return f"{name} = {value}{fate}"
 
 
 def _close_group(scope: NodeScope) -> None:

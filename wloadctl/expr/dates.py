@@ -11,6 +11,7 @@ from wloadctl.expr.values import BadValue, ExprError, Value, as_text
 DAY = 86400
 
 _FIELD = re.compile("yyyy|mm|dd|hh|mi|ss")
+_LOOKS_LIKE_FIELDS = re.compile("(?<![a-z])(?:yy|mm|dd|hh|mi|ss)+(?![a-z])", re.IGNORECASE)
 _ATTRIBUTES = {"yyyy": "year", "mm": "month", "dd": "day", "hh": "hour", "mi": "minute", "ss": "second"}
 _SECONDS = {"hh": 3600, "mi": 60, "ss": 1}
 _LEAP_YEAR = 2000  # so that a format with no year can hold 29 February
@@ -20,7 +21,8 @@ _LONGEST_BREAK = 366
 def resolution(pattern: str) -> int:
     """The finest unit that a format shows, in seconds, and at most a day."""
     fields = _FIELD.findall(pattern)
-    if not fields:
+    # Java's yyyy-MM-dd would otherwise come out as 2027-MM-04.
+    if not fields or any(_FIELD.sub("", word) for word in _LOOKS_LIKE_FIELDS.findall(pattern)):
         raise BadValue("{} is not a date format; make one from yyyy, mm, dd, hh, mi and ss, in lower case", pattern)
     return min(_SECONDS.get(field, DAY) for field in fields)
 

@@ -15,6 +15,11 @@ from wloadctl.expr.values import BadValue, Value, as_integer, as_number, as_text
 _Implementation = TypeVar("_Implementation", bound=Callable[..., Value])
 _WORD = re.compile(r"[^ \t\r\n]+")
 _ENOUGH_DOUBLINGS = 7 * MAX_DIGITS  # takes the smallest number past the largest
+# What jobstate() can give.
+STATES = (
+    *("pending", "waiting", "held", "running", "unreachable", "retrying", "stopping"),
+    *("succeeded", "warning", "skipped", "forced", "failed", "blocked", "cancelled"),
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from wloadctl.errors import suggest
 from wloadctl.expr import dates
-from wloadctl.expr.functions import FUNCTIONS
+from wloadctl.expr.functions import FUNCTIONS, STATES
 from wloadctl.expr.limits import MAX_EXPRESSION_LENGTH, MAX_TEXT_LENGTH
 from wloadctl.expr.scope import Uses
 from wloadctl.expr.tokens import check_depth, is_variable_name, split_references
@@ -83,6 +83,8 @@ def _build(tree: "Tree[Token]", text: str, depth: int) -> Term:
     words = tuple(map(str, tokens))
     operands = tuple(_build(branch, text, depth + 1) for branch in branches)
     uses = uses_of(operands)
+    if tree.data in ("comparison", "among", "not_among"):
+        _check_states(operands)
     match tree.data:
         case "number":
             return Constant(as_number(words[0]))
@@ -114,6 +116,15 @@ def _build(tree: "Tree[Token]", text: str, depth: int) -> Term:
             return operands[0]
 
 
+def _check_states(compared: tuple[Term, ...]) -> None:
+    """A mistyped state would never be equal, and would skip its node night after night."""
+    if any(isinstance(term, Call) and term.function.name == "jobstate" for term in compared):
+        for word in (as_text(term.value) for term in compared if isinstance(term, Constant)):
+            if word not in STATES:
+                advice = suggest(word.lower(), STATES) or f"; it gives one of {', '.join(STATES)}"
+                raise ExprError(f"jobstate() never gives '{clipped(word)}'{advice}")
+
+
 def _opposite(term: Term) -> Logic:
     return Logic((term,), term.uses, lambda truths: not any(truths))
 
@@ -138,7 +149,7 @@ def _call(name: str, operands: tuple[Term, ...], source: str) -> Call:
 
 def _constant_uses(parameter: str, argument: str) -> Uses:
     if parameter == "fmt":
-        dates.resolution(argument)  # refuses a format with no field in it
+        dates.resolution(argument)  # refuses what is no format
     if parameter == "job":
         return Uses(jobs=frozenset({argument}))
     return Uses(calendars=frozenset({argument})) if parameter == "calendar" else Uses()

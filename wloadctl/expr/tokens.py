@@ -116,7 +116,10 @@ def _word_kind(word: str, is_called: bool) -> str:
         return "ACTION"
     if name in FUNCTIONS:
         raise ExprError(f"{name} is a function; write {FUNCTIONS[name].signature}, or $({name}) for a variable")
-    raise ExprError(f"{quoted(word)} means nothing by itself; write a variable as $(name), and put text in quotes")
+    raise ExprError(
+        f"{quoted(word)} means nothing by itself; write a variable as $(name), text in quotes, yes or no as Y or N, "
+        "and a duration as a number of seconds"
+    )
 
 
 def _reference_end(text: str, found: re.Match[str], depth: int) -> int | None:

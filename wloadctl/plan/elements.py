@@ -57,7 +57,7 @@ class XmlReader:
         except etree.XMLSyntaxError as error:
             first = events.error_log.filter_from_errors()
             line, message = (first[0].line, first[0].message) if first else (error.lineno, error.msg)
-            self.problems.abort(path, line or 1, _explain(message.strip()))
+            self.problems.abort(path, line or 1, _explain(message.strip(), self.encoding))
 
     def _build(self, path: str, content: bytes, events: Iterator[tuple[str, etree._Element]]) -> Element:
         levels: list[list[Element]] = [[]]  # for each open element, its children so far
@@ -86,8 +86,10 @@ class XmlReader:
             self.problems.abort(path, element.line, limits.TOO_MANY_NODES)
         for key in parsed.keys():  # noqa: SIM118, as an element iterates over its children
             if not key.startswith(_SCHEMA_INSTANCE):
-                written = f"<{_plain(key)}>{parsed.get(key, '')[:60]}</{_plain(key)}>"
-                self.problems.add(path, element.line, f"XML attributes are not used; write {written} inside the node")
+                tag = _plain(key)
+                written = f"write <{tag}>{parsed.get(key, '')[:60]}</{tag}> inside the node"
+                advice = f"remove {tag}=" if key.startswith("{") else written
+                self.problems.add(path, element.line, f"XML attributes are not used; {advice}")
         return element
 
 
@@ -102,12 +104,13 @@ _ADVICE = {
         "its bytes are not in the encoding that it declares (UTF-8, if it declares none); save it as UTF-8, declare "
         'the true one as in <?xml version="1.0" encoding="GBK"?>, or pass --encoding'
     ),
-    r"declaration allowed only at the start": "there is something before <?xml; remove it, blank lines too",
+    r"declaration allowed only at the start": (
+        f"there is something before <?xml; remove it, blank lines too, or if a command holds the <?xml, {_ESCAPE}"
+    ),
     r"Document is empty|no element found|Start tag expected": (
         "it does not start with a tag; a plan is XML such as <serial>...</serial>"
     ),
     r"Extra content": "something follows the root element; put all nodes inside one <serial> or <parallel>",
-    r"Excessive depth": limits.TOO_DEEP,
     r"[Ee]ntity amplification|entity reference loop": _NO_DOCTYPE,
     r"Double hyphen": "a comment holds two hyphens in a row, which XML forbids; part them with a space",
     r"tag mismatch|Premature end": f"a tag is not closed; close it, or if a command holds a <, {_ESCAPE}",
@@ -115,6 +118,10 @@ _ADVICE = {
 }
 
 
-def _explain(message: str) -> str:
+def _explain(message: str, encoding: str | None) -> str:
+    if "Excessive depth" in message:
+        return limits.TOO_DEEP
     advice = next((text for pattern, text in _ADVICE.items() if re.search(pattern, message)), "mend the XML there")
+    if encoding:
+        advice += f" (it was read as {encoding}, since --encoding overrides what a file declares)"
     return f"not well-formed XML ({message.splitlines()[0] if message else 'no detail'}): {advice}"

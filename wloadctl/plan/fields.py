@@ -44,15 +44,15 @@ class Fields:
     def children(self, element: Element) -> Sequence[Element]:
         """Of an element that holds only elements."""
         if element.text:
-            self._stray(element, element.text, element)
+            self._stray(element, element.text, "in")
         for child in element.children:
             if child.tail:
-                self._stray(child, child.tail, element)
+                self._stray(child, child.tail, "after the end of")
         return element.children
 
-    def _stray(self, near: Element, text: str, holder: Element) -> None:
+    def _stray(self, near: Element, text: str, where: str) -> None:
         self.complain(
-            near, f"stray text {values.quoted(text)} in <{holder.tag}>; put it in a tag or a <!-- comment -->"
+            near, f"stray text {values.quoted(text)} {where} this <{near.tag}>; put it in a tag or a <!-- comment -->"
         )
 
     def text(self, element: Element) -> str:
@@ -134,6 +134,9 @@ class Fields:
         self.options[name] = value
 
     def _variable(self, element: Element) -> None:
+        if element.text:
+            self.complain(element, "a <var> holds no text of its own; write <name>NAME</name><value>VALUE</value>")
+            return
         parts: dict[str, str] = {}
         for child in self.children(element):
             if (tag := child.tag) not in ("name", "value") or tag in parts:

@@ -174,6 +174,11 @@ class Plan:
         ]
 
     @cached_property
+    def shaping_variables(self) -> Mapping[str, Node]:
+        """The variables that those settings read, before any modivarv can run, with a node that reads each."""
+        return {name: node for node, setting in self.unshaped for name in sorted(setting.parsed.uses.variables)}
+
+    @cached_property
     def changers(self) -> Mapping[str, list[Node]]:
         """By variable, the modivarv nodes that set it."""
         found: dict[str, list[Node]] = {}
@@ -185,5 +190,5 @@ class Plan:
     @cached_property
     def open_variables(self) -> Mapping[str, str]:
         """The variables that something outside the plan has to give, with a place that reads each."""
-        given = {*BUILT_IN, *self.options.variables, *self.changers}
+        given = {*BUILT_IN, *self.options.variables, *(self.changers.keys() - self.shaping_variables.keys())}
         return {name: place for name, place in self.variables.items() if name not in given}

@@ -75,9 +75,11 @@ def one_of(*words: str) -> Callable[[str], str]:
 
 
 def duration(text: str) -> float:
-    match = re.fullmatch(r"([0-9]{1,10}(?:\.[0-9]*)?|\.[0-9]+)\s*([smhd]?)", text.lower())
-    if not match or (seconds := float(match[1]) * _UNITS[match[2]]) > MAX_NUMBER:
+    match = re.fullmatch(r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)\s*([smhd]?)", text.lower())
+    if not match:
         raise Refusal(f"{quoted(text)} is not a duration; write seconds (30, 0.5) or a number with s, m, h or d (5m)")
+    if (seconds := float(match[1]) * _UNITS[match[2]]) > MAX_NUMBER:
+        raise Refusal(f"{quoted(text)} is too long a duration; write at most {MAX_NUMBER:,} seconds")
     return seconds
 
 
@@ -121,7 +123,7 @@ def outcome_list(text: str) -> OutcomeList:
         if not match or not int(match[1]) <= int(match[2] or match[1]) <= 255:
             raise Refusal(
                 f"{quoted(part)} is not a code or a rising range from 0 to 255; write a list such as 0,1-10,16, "
-                "or one [text]"
+                "or one [text] with no codes"
             )
         codes.update(range(int(match[1]), int(match[2] or match[1]) + 1))
     return OutcomeList(frozenset(codes))

@@ -1,22 +1,19 @@
 """Trying out plans, expressions and schedules. Nothing is run or stored."""
 
-import re
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
-from functools import partial
 
 from wloadctl import times
 from wloadctl.engine.site import Site
-from wloadctl.errors import Refusal, suggest
+from wloadctl.errors import Refusal
 from wloadctl.expr import ExprError, JobFacts, as_text, parse_expression
 from wloadctl.plan.tags import Kind
-from wloadctl.plan.tree import BUILT_IN, Node, Plan
+from wloadctl.plan.tree import Node, Plan
 from wloadctl.reports.desk import Desk, Json
+from wloadctl.reports.notes import notes
 from wloadctl.schedule import Continuous, Timed, find_zone, parse_schedule
-
-_SHELL_VARIABLE = re.compile(r"\$\{?(\w+)")
 
 
 def check(desk: Desk, files: list[str], encoding: str | None = None) -> list[Json]:
@@ -43,48 +40,6 @@ def read_all(desk: Desk, files: list[str], encoding: str | None) -> list[Plan]:
     if problems:
         raise Refusal("\n".join(problems))
     return plans
-
-
-def notes(site: Site, plan: Plan, stored: Mapping[str, str]) -> Iterator[str]:
-    """What is valid, and would still stop a run here, or is probably not meant."""
-    for name, place in plan.open_variables.items():
-        if name not in site.variables and name not in stored:
-            hint = suggest(name.lower(), BUILT_IN) or f"; a run needs --var {name}=VALUE or `wloadctl var set`"
-            yield f"{place}: nothing gives {name} a value yet{hint}"
-    if plan.options.calendar and (place := plan.functions.get("ismonthend", "")):
-        yield f"{place}: a month may end on a day off, when this plan does not run; did you mean islastworkday?"
-    for name, place in _left_to_the_shell(plan).items():
-        yield f"{place}: ${name} is the shell's variable, which nothing here sets; for the plan's, write $({name})"
-    checks: list[tuple[str, Callable[[], object]]] = []
-    checks += [(place, partial(site.calendars.check, name)) for name, place in plan.all_calendars.items()]
-    checks += [(f"{plan.source.path}:1", partial(site.check_channel, name)) for name in plan.options.notify or ()]
-    for node in plan.placements:
-        fixed = {name: setting.parsed.value for name, setting in node.effective().items()}  # None if it has a variable
-        if fixed.get("agentid"):
-            checks.append((node.place, partial(site.hosts, fixed["agentid"])))
-        if fixed.get("queue"):
-            checks.append((node.place, partial(site.queue, fixed["queue"], fixed["virresource"] or 0)))
-    first_places: dict[str, str] = {}
-    for place, look_up in checks:
-        try:
-            look_up()
-        except Refusal as problem:
-            first_places.setdefault(str(problem), place)
-    yield from (f"{place}: {problem}" for problem, place in first_places.items())
-
-
-def _left_to_the_shell(plan: Plan) -> dict[str, str]:
-    """The plan's variables that a command reads as `$name` or `${name}`, and the first place that does."""
-    ours = {*BUILT_IN, *plan.options.variables, *plan.changers}
-    found: dict[str, str] = {}
-    for node in plan.nodes:
-        line = " ".join(node.own[name].text for name in ("progname", "para") if node.command and name in node.own)
-        for name in sorted(ours.intersection(_SHELL_VARIABLE.findall(line)) - found.keys()):
-            env = node.setting("env")
-            may_set_it = re.search(rf"(?<![\w${{(/-]){name}\b", line)  # as in `for item in` or `job=`
-            if not may_set_it and not (env and name in env.parsed.value):
-                found[name] = node.place
-    return found
 
 
 def show(desk: Desk, target: str, encoding: str | None = None) -> Json:

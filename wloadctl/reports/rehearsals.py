@@ -84,7 +84,7 @@ def simulate(
     }
     site = replace(desk.site, queues={**desk.site.queues, **queues})
     start = times.parse_time(at, site.zone_of(plan)) if at else float(int(time.time()))
-    factors = {job: values.duration(text[:-1]) for job, text in durations.items() if text.endswith("x")}
+    factors = {job: values.duration(text[:-1]) for job, text in durations.items() if text[1:].endswith("x")}
     seconds = {job: values.duration(text) for job, text in durations.items() if job not in factors}
     stored = desk.store.snapshot()
     rehearsal = Rehearsal(

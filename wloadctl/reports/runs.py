@@ -3,9 +3,11 @@
 import time
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 
 from wloadctl import times
 from wloadctl.agents.interface import log_path
+from wloadctl.engine.endings import is_caught
 from wloadctl.engine.explain import command, repairs
 from wloadctl.engine.records import Attempt, Progress, RunRecord
 from wloadctl.engine.run import Run
@@ -14,6 +16,7 @@ from wloadctl.engine.states import ENDED, PASSED, RUN_PASSED, RunState, State
 from wloadctl.engine.world import World
 from wloadctl.errors import NotFound, Refusal, suggest
 from wloadctl.logs import Log
+from wloadctl.plan.source import changed_files
 from wloadctl.plan.tags import Kind
 from wloadctl.plan.tree import Node
 from wloadctl.reports.desk import Desk, Json
@@ -27,22 +30,27 @@ BLOCKED_SHOWN = 20
 
 def find_run(desk: Desk, text: str, *, to_change: bool = False) -> RunRecord:
     """From a number, PLAN@DATE, or a plan's name for its latest run."""
+    is_number = text.isascii() and text.isdigit()
     with desk.store.reading() as connection:
-        if text.isascii() and text.isdigit():
+        if is_number:
             found = history.find_runs(connection, 1, number=int(text)) if len(text) < 10 else []
-        elif found := history.find_runs(connection, 1, plan=text):
-            active = history.find_runs(connection, 5, active=True, plan=text) if to_change else []
-            if len(active) > 1:
+        else:
+            matching = partial(history.find_runs, connection, plan=text)
+            if "@" in text and not matching(1):
+                plan, _, day = text.rpartition("@")
+                matching = partial(matching, plan=plan, rundate=times.parse_rundate(day))
+            found = matching(1)
+            if to_change and len(active := matching(5, active=True)) > 1:
                 numbers = ", ".join(f"{each.number} ({each.rundate})" for each in reversed(active))
                 raise Refusal(f"several runs of {text} are active: {numbers}; name one by its number")
-        elif "@" in text:
-            plan, _, day = text.rpartition("@")
-            found = history.find_runs(connection, 1, plan=plan, rundate=times.parse_rundate(day))
         if found:
             return found[0]
         names = [entry.name for entry in history.loaded_plans(connection)]
+    if text in names and is_number:
+        raise NotFound(f"there is no run {text}; for a run of the plan of that name, write {text}@DATE")
     if text in names:
-        raise NotFound(f"plan {text} has not run yet; `{command('trigger', text)}` starts it")
+        advice = f"`{command('fires', text)}` lists its due times, and `{command('trigger', text)}` starts it"
+        raise NotFound(f"plan {text} has not run yet; {advice}")
     raise NotFound(f"there is no run {text}{suggest(text, names) or '; `wloadctl runs` lists them'}")
 
 
@@ -128,7 +136,7 @@ def status(desk: Desk, run: str, verbose: bool = False) -> Json:
         if not (found := desk.store.read_run(connection, number)):
             raise NotFound(f"run {number} has just been pruned")
         attempts = history.attempts_of_run(connection, number, None if verbose else RECENT_ATTEMPTS)
-        return whole_run_json(desk, found, attempts)
+        return whole_run_json(desk, found, attempts) | {"changed_files": changed_files(found.plan.source.hashes)}
 
 
 def runs(desk: Desk, plan: str | None = None, limit: int = 50, before: int | None = None) -> list[Json]:
@@ -144,7 +152,8 @@ def summary(desk: Desk, run: str) -> Json:
     found = load_run(desk, run)
     leaves = [node for node in found.plan.nodes if not node.is_group]
     failed = [] if found.record.state in RUN_PASSED else failed_nodes(found)
-    odd = [node for node in leaves if found[node].shown in (State.WARNING, State.FORCED)]
+    origins = (node for node in found.plan.nodes if not node.is_group or is_caught(found, node))
+    odd = [node for node in origins if found[node].shown in (State.WARNING, State.FORCED)]
     return run_json(desk, found.record) | {
         "counts": Counter(found[node].shown for node in leaves),
         "failures": [failure_json(desk, found, node) for node in failed[:FAILURES_SHOWN]],

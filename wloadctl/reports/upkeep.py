@@ -8,7 +8,7 @@ from pathlib import Path
 from wloadctl.errors import Refusal
 from wloadctl.plan.source import changed_files
 from wloadctl.reports.desk import Desk, Json
-from wloadctl.reports.language import notes
+from wloadctl.reports.notes import notes
 from wloadctl.store import database, history
 
 LOW_BYTES, LOW_INODES = 500 << 20, 10_000

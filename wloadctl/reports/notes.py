@@ -1,0 +1,90 @@
+"""Notes on what is allowed, and is probably a slip."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+
+from wloadctl.engine.site import Site
+from wloadctl.errors import Refusal, suggest
+from wloadctl.plan.tree import BUILT_IN, Node, Plan
+
+_SHELL_VARIABLE = re.compile(r"\$\{?(\w+)")
+_SUM = re.compile(r"(?<!\$)\$\((?:\$\((\w+)\)|(\w+)) *[-+] *[0-9]+\)")  # $(day-1) or $($(day)-1)
+
+
+def notes(site: Site, plan: Plan, stored: Mapping[str, str]) -> Iterator[str]:
+    """What is valid, and would still stop a run here, or is probably not meant."""
+    for name, place in plan.open_variables.items():
+        if name not in site.variables and name not in stored:
+            fix = f"; a run needs --var {name}=VALUE or `wloadctl var set`, unless you mean the shell's $$({name})"
+            yield f"{place}: nothing gives {name} a value yet{suggest(name.lower(), BUILT_IN) or fix}"
+    for name, node in plan.shaping_variables.items():
+        if name in plan.changers:
+            yield f"{node.place}: {node.name} takes its shape from {name} when the run starts, before any modivarv runs"
+    for node in plan.flows:
+        if node.own["progname"].parsed.value == plan.name:
+            yield f"{node.place}: plan {plan.name} would call itself; remove this <flow>, or name another plan"
+    if plan.options.calendar and (place := plan.functions.get("ismonthend", "")):
+        yield f"{place}: a month may end on a day off, when this plan does not run; did you mean islastworkday?"
+    for name, place in _left_to_the_shell(plan).items():
+        yield f"{place}: ${name} is the shell's variable, which nothing here sets; for the plan's, write $({name})"
+    for written, place in _sums(plan).items():
+        yield f"{place}: {written} is not worked out; for a date, write $(addday($(rundate), 'yyyymmdd', -1))"
+    checks: list[tuple[str, Callable[[], object]]] = []
+    checks += [(place, partial(site.calendars.check, name)) for name, place in plan.all_calendars.items()]
+    checks += [(f"{plan.source.path}:1", partial(site.check_channel, name)) for name in plan.options.notify or ()]
+    for node in plan.placements:
+        fixed = {name: setting.parsed.value for name, setting in node.effective().items()}  # None if it has a variable
+        if fixed.get("agentid"):
+            checks.append((node.place, partial(site.hosts, fixed["agentid"])))
+        if fixed.get("queue"):
+            checks.append((node.place, partial(site.queue, fixed["queue"], fixed["virresource"] or 0)))
+    first_places: dict[str, str] = {}
+    for place, look_up in checks:
+        try:
+            look_up()
+        except Refusal as problem:
+            first_places.setdefault(str(problem), place)
+    yield from (f"{place}: {problem}" for problem, place in first_places.items())
+
+
+def _left_to_the_shell(plan: Plan) -> dict[str, str]:
+    """The plan's variables that a command reads as `$name` or `${name}`, and the first place that does."""
+    ours = _own_variables(plan)
+    found: dict[str, str] = {}
+    for node in plan.nodes:
+        line = _line(node) if node.command else ""
+        for name in sorted(ours.intersection(_SHELL_VARIABLE.findall(line)) - found.keys()):
+            env = node.setting("env")
+            may_set_it = re.search(rf"(?<![\w${{(/-]){name}\b", line)  # as in `for item in` or `job=`
+            if not may_set_it and not (env and name in env.parsed.value):
+                found[name] = node.place
+    return found
+
+
+def _sums(plan: Plan) -> dict[str, str]:
+    """What looks like arithmetic on one of the plan's variables, and the first place that has it."""
+    ours = _own_variables(plan)
+    found: dict[str, str] = {}
+    for node in plan.nodes:
+        for match in _SUM.finditer(_line(node)):
+            if (match[1] or match[2]) in ours:
+                found.setdefault(match[0], node.place)
+    return found
+
+
+def _own_variables(plan: Plan) -> set[str]:
+    return {*BUILT_IN, *plan.options.variables, *plan.changers}
+
+
+def _line(node: Node) -> str:
+    return " ".join(node.own[name].text for name in ("progname", "para") if name in node.own)
+
+
+def given_notes(plan: Plan, given: Iterable[str]) -> Iterator[str]:
+    """On the variables that one run is given."""
+    for name in given:
+        if name == "rundate":
+            yield "--var rundate changes $(rundate) alone; to run for another date, use --date"
+        elif name not in plan.variables and name not in plan.changers:
+            yield f"nothing in this plan reads the variable {name}{suggest(name, plan.variables)}"
