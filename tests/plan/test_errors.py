@@ -81,7 +81,7 @@ MISTAKES = [
     (job("a", condition="jobstate('a') in ('failed', 'success')"), "did you mean succeeded?"),
     (job("a", "echo $(systime('yyyy-MM-dd'))"), "in lower case"),
     (job("a", "echo $(systime('yymmdd'))"), "is not a date format"),
-    (job("a", timeout="99999999999999999999d"), "too long a duration"),
+    *((job("a", timeout=text), "too long a duration") for text in ("99999999d", "99999999999999999999d")),
     ('<nulljob xml:space="preserve"/>', "remove space="),
     ("<plan><var>A=1</var><nulljob/></plan>", "write <name>NAME</name>"),
     (job("a", condition="if(Y) CTL_GO else CTL_IGN"), "not an action"),
