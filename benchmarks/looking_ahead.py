@@ -7,9 +7,9 @@ from statistics import mean
 from benchmarks.measuring import COMMAND, Figure, installation, medians
 from tests.markup import job, parallel
 from wloadctl.config.model import Config
-from wloadctl.engine import lifecycle
+from wloadctl.engine.analysis.simulation import Scenario, Simulation
 from wloadctl.engine.engine import Snapshot
-from wloadctl.engine.rehearsal import Rehearsal, Script
+from wloadctl.engine.runs import lifecycle
 from wloadctl.engine.site import Order, Queue
 from wloadctl.home import Home
 from wloadctl.plan.reader import read_plan
@@ -47,7 +47,7 @@ def orders():
             usual = {name: each * random.uniform(0.8, 1.2) for name, each in seconds.items()}
             for order, found in excess.items():
                 queued = replace(site, queues={"default": Queue(SLOTS, order)})
-                rehearsal = Rehearsal(queued, History(usual), Snapshot(), 1e9, Script(seconds))
+                rehearsal = Simulation(queued, History(usual), Snapshot(), 1e9, Scenario(seconds))
                 run = lifecycle.create(
                     rehearsal.world, lifecycle.draft(rehearsal.world, "plan", plan, "file", None, 1e9), plan
                 )

@@ -26,11 +26,11 @@ class NoDaemon(Unavailable):
         )
 
 
-def refuse_odd_text(value: object) -> None:
+def require_utf8(value: object) -> None:
     """Anywhere in an operation's arguments: no database or command line could take it."""
     if isinstance(value, dict | list):
         for each in [*value, *value.values()] if isinstance(value, dict) else value:
-            refuse_odd_text(each)
+            require_utf8(each)
     elif isinstance(value, str) and ("\0" in value or value != value.encode(errors="replace").decode()):
         raise Refusal(f"{value[:60]!a} holds a NUL or bytes that are not UTF-8; write it as plain text")
 

@@ -45,7 +45,7 @@ def iso(time: float | None, zone: tzinfo) -> str | None:
     return moment.isoformat(timespec="milliseconds" if moment.microsecond else "seconds")
 
 
-def spoken(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     """A duration as people say it: 0.5s, 45s, 2m 30s, 1h 05m, 3d 4h."""
     if seconds < 59.95:
         return f"{round(seconds, 1):g}s"

@@ -10,7 +10,7 @@ import pytest
 
 from tests.agents.rig import BLOCK, alive, parent, until
 from tests.servers.processes import living
-from wloadctl.agents.interface import Ending, Glob, Presence, Sequel
+from wloadctl.agents.interface import Ending, Glob, PostCommand, Presence
 
 
 @pytest.fixture(params=["local", "ssh", "slurm"])
@@ -80,7 +80,7 @@ async def test_an_environment_that_no_process_can_have_is_unstartable(rig):
 
 async def test_commands_before_and_after_decide_the_ending(rig):
     def after(command="echo after", **tests):
-        return {"after": Sequel(command, frozenset({0, 4}), **tests)}
+        return {"after": PostCommand(command, frozenset({0, 4}), **tests)}
 
     cases = {
         "all": ("echo main; exit 4", {"before": "echo before", **after(required="main", forbidden=("ORA-",))}),
@@ -183,7 +183,7 @@ async def test_a_stop_ends_every_descendant_and_is_remembered(rig):
 
 async def test_a_stopped_job_has_its_grace_to_clean_up_and_gets_no_sequel(rig):
     command = f"trap 'sleep 0.3 && echo tidied >> trace; exit 0' TERM; {BLOCK}"
-    await rig.begin(command, after=Sequel("echo after >> trace", frozenset({0})))
+    await rig.begin(command, after=PostCommand("echo after >> trace", frozenset({0})))
     rig.agent.stop(rig.key, 600)
     assert (await rig.end())[0] is Ending.STOPPED
     assert rig.trace() == ["began", "tidied"]

@@ -77,7 +77,11 @@ def test_a_token_is_stored_hashed_and_ends_with_its_sessions_when_revoked(site):
     site.call("token", "revoke", "hook")
     site.issue("hook", "operator")
     assert program.get("/api/v1/runs").status_code == browser.get("/api/v1/runs").status_code == 401
-    assert [deed["action"] for deed in site.read("audit", limit=3)] == ["token create", "token revoke", "token create"]
+    assert [audit_entry["action"] for audit_entry in site.read("audit", limit=3)] == [
+        "token create",
+        "token revoke",
+        "token create",
+    ]
 
 
 def test_a_token_expires(site):

@@ -58,8 +58,8 @@ def test_a_failed_run_is_previewed_and_resumed_in_the_name_of_the_token(site):
     body(site.operator.put(f"/api/v1/runs/{number}/variables/OK", json={"value": "Y"}))
     body(site.operator.post(f"/api/v1/runs/{number}/resume", json={"reason": "mended"}))
     assert site.finish(number)["state"] == "succeeded"
-    deed = site.json("audit", number)[0]
-    assert (deed["actor"], deed["action"], deed["reason"]) == ("operator", "resume", "mended")
+    audit_entry = site.json("audit", number)[0]
+    assert (audit_entry["actor"], audit_entry["action"], audit_entry["reason"]) == ("operator", "resume", "mended")
 
 
 def test_waiting_gives_up_after_its_timeout(site):

@@ -103,7 +103,7 @@ def test_the_outbox_survives_a_crash(alerting, hook):
 
 
 def test_a_channel_that_never_answers_holds_up_no_run_and_no_other_channel_and_is_mended_by_a_reload(wl, hook):
-    tamper(wl, "from wloadctl.daemon import alerts, courier; alerts.FIRST_RETRY = 600; courier.PATIENCE = 8")
+    tamper(wl, "from wloadctl.daemon.alerts import courier, sender; sender.FIRST_RETRY = 600; courier.PATIENCE = 8")
     with mute_port() as port, webhook() as mended:
         working = table("notify.ops", url=hook.url)
         wl.configure(table("notify.dead", url=f"json://127.0.0.1:{port}/?rto=1000") + working)
@@ -123,7 +123,7 @@ def test_an_alert_goes_out_even_if_its_details_cannot_be_read(alerting, hook):
 
 
 def test_the_heartbeat_beats_only_while_the_daemon_can_work(wl, hook):
-    tamper(wl, "import wloadctl.daemon.alerts as alerts; alerts.TROUBLE_WORTH_TELLING = 0.1")
+    tamper(wl, "import wloadctl.daemon.alerts.sender as alerts; alerts.TROUBLE_WORTH_TELLING = 0.1")
     heartbeat = table("heartbeat", url=f"http://127.0.0.1:{hook.server_port}/", every=1)
     wl.configure(heartbeat + table("notify.ops", url=hook.url))
     wl.start().launch(gated("a"))

@@ -14,7 +14,7 @@ from tests.installation import eventually, gated, noting, outcomes
 from tests.markup import job, parallel, plan, serial, tag
 from tests.servers import require
 
-QUICK_TO_COMPLAIN = "import wloadctl.daemon.alerts as alerts; alerts.TROUBLE_WORTH_TELLING = 0.1"
+QUICK_TO_COMPLAIN = "import wloadctl.daemon.alerts.sender as alerts; alerts.TROUBLE_WORTH_TELLING = 0.1"
 
 
 @pytest.fixture

@@ -11,13 +11,13 @@ from sqlalchemy import event
 from wloadctl import reports
 from wloadctl.agents.interface import Ending, Launch, Presence, Result
 from wloadctl.config.model import Config
-from wloadctl.engine import lifecycle, requests, timetable
-from wloadctl.engine.attempts import Output
 from wloadctl.engine.changes import Adopt, Connect, Start, Stop, Watch
 from wloadctl.engine.engine import Engine
+from wloadctl.engine.nodes.attempts import Output
 from wloadctl.engine.records import Attempt
+from wloadctl.engine.runs import lifecycle, requests, timetable
 from wloadctl.home import Home
-from wloadctl.reports.desk import Desk
+from wloadctl.reports.context import AppContext
 from wloadctl.store import recording
 from wloadctl.store.writer import Writer
 
@@ -57,9 +57,11 @@ class Stage:
     def __init__(self, folder, config="", now=MONDAY):
         folder.mkdir(exist_ok=True)
         self.folder, self.now = folder, now
-        self.desk = Desk(Home(str(folder / "home")), Config.model_validate({"timezone": "UTC"} | tomllib.loads(config)))
-        self.desk.live.role = "daemon"
-        self.store = self.desk.store
+        self.context = AppContext(
+            Home(str(folder / "home")), Config.model_validate({"timezone": "UTC"} | tomllib.loads(config))
+        )
+        self.context.daemon.role = "daemon"
+        self.store = self.context.store
         self.store.close()
         event.listen(self.store.engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous = OFF"))
         self.writer = Writer(self.store.engine)
@@ -78,12 +80,12 @@ class Stage:
 
     def crash(self, downtime=0):
         self.now += downtime
-        self.engine = Engine(self.desk.site, self.store, self.store.snapshot(), self.now)
+        self.engine = Engine(self.context.site, self.store, self.store.snapshot(), self.now)
         self.world = self.engine.world
         self._mail, self._watches = [], {}
         for key in self.world.by_key.keys() & self.processes.keys():
             self.processes[key].reported = False
-        for name in self.desk.site.agents.keys() - self.down:
+        for name in self.context.site.agents.keys() - self.down:
             self.engine.agent_up(name, "here")
 
     # Turning.
@@ -198,7 +200,7 @@ class Stage:
 
     def load(self, xml, name="plan", schedule=None):
         (path := self.folder / f"{name}.xml").write_text(xml)
-        name, plan = self.desk.plan(str(path))
+        name, plan = self.context.plan(str(path))
         return self.do(timetable.load, name, self.store.remember(plan), schedule)
 
     def trigger(self, name="plan", date=None, **given):
@@ -220,7 +222,7 @@ class Stage:
     # What they see. It is all read from the store.
 
     def report(self, name, **arguments):
-        return reports.answer(self.desk, name, arguments)
+        return reports.answer(self.context, name, arguments)
 
     def result(self, number=1):
         return Seen(self.report("status", run=str(number), verbose=True))

@@ -4,8 +4,8 @@ import pytest
 
 from tests.engine.stage import Does
 from tests.markup import job, parallel, serial
-from wloadctl.engine import operator
-from wloadctl.engine.dispatch import PATIENCE
+from wloadctl.engine.resources.dispatch import PATIENCE
+from wloadctl.engine.runs import operator
 from wloadctl.errors import Refusal
 
 ONE_SLOT = "[queue.default]\nslots = 1\n"

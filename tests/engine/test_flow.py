@@ -5,8 +5,8 @@ import pytest
 from tests.engine.stage import MONDAY, Does
 from tests.markup import job, parallel, plan, serial, tag
 from wloadctl.agents.interface import Ending
-from wloadctl.engine import operator
-from wloadctl.engine.states import State
+from wloadctl.contract.states import State
+from wloadctl.engine.runs import operator
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 from wloadctl.expr.functions import STATES

@@ -5,7 +5,7 @@ import pytest
 from tests.engine.stage import Does
 from tests.markup import job, parallel, plan, serial, tag
 from wloadctl.agents.interface import Presence
-from wloadctl.engine import operator
+from wloadctl.engine.runs import operator
 from wloadctl.errors import Refusal
 
 CHAIN = serial("root", job("a"), job("b"), job("c"))

@@ -15,9 +15,9 @@ import pytest
 from tests.engine.generator import CHILD, CONFIG, SLOTS, Generator
 from tests.engine.stage import MONDAY, Crash, Does, Stage
 from wloadctl.agents.interface import Ending
-from wloadctl.engine import operator
-from wloadctl.engine.explain import Explainer
-from wloadctl.engine.states import PASSED, State
+from wloadctl.contract.states import PASSED, State
+from wloadctl.engine.analysis.explain import Explainer
+from wloadctl.engine.runs import operator
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 
@@ -86,7 +86,9 @@ class Trial(Stage):
             assert what == "local" or count <= most, f"{count} jobs hold {what}"
 
     def stored(self, changes):
-        self.passed |= {(each.run, each.node) for each in changes.nodes if each.shown in PASSED or each.between_passes}
+        self.passed |= {
+            (each.run, each.node) for each in changes.nodes if each.shown in PASSED or each.between_iterations
+        }
         self.passed |= self.world.ever_passed
         self.given_up |= {each.key for each in changes.attempts if each.ended_at}
         live = [attempt for run in self.world.runs.values() for attempt in run.live.values() if attempt.key]

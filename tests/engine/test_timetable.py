@@ -7,8 +7,8 @@ import pytest
 
 from tests.engine.stage import MONDAY, Does, at
 from tests.markup import job, plan
-from wloadctl.engine import operator, requests, timetable
 from wloadctl.engine.records import WHOLE_PLAN
+from wloadctl.engine.runs import operator, requests, timetable
 from wloadctl.store import upkeep
 
 DAY = 86400

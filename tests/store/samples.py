@@ -3,9 +3,9 @@
 from sqlalchemy import select
 
 from tests.markup import job, serial
+from wloadctl.contract.states import Awaiting, FireResult, Halt, Outcome, RunState, State
 from wloadctl.engine.changes import Changes
-from wloadctl.engine.records import Attempt, Fire, LoadedPlan, Progress, RunRecord
-from wloadctl.engine.states import Awaiting, FireResult, Halt, Outcome, RunState, State
+from wloadctl.engine.records import Attempt, Fire, LoadedPlan, NodeRecord, RunRecord
 from wloadctl.plan.reader import read_plan
 from wloadctl.store import recording, schema
 
@@ -27,10 +27,12 @@ def a_night(plan):
     """Something of every kind, by its field in `Changes`."""
     return {
         "plans": [LoadedPlan("plan", plan.source.digest, variables={"A": AWKWARD}, disabled={"": None}, cursor=NOW)],
-        "runs": [a_run(plan, 1, RunState.RUNNING, paused=True, given={"A": "007"}, storable={"A": None}, late=["a"])],
+        "runs": [
+            a_run(plan, 1, RunState.RUNNING, paused=True, given={"A": "007"}, stored_baseline={"A": None}, late=["a"])
+        ],
         "nodes": [
-            Progress(1, "a", State.WAITING, AWKWARD, Awaiting.SLOT, halt=Halt.KILL, replaced=[None, "1"], attempts=2),
-            Progress(1, "订单", verdict=State.SKIPPED, held=True),
+            NodeRecord(1, "a", State.WAITING, AWKWARD, Awaiting.SLOT, halt=Halt.KILL, replaced=[None, "1"], attempts=2),
+            NodeRecord(1, "订单", override=State.SKIPPED, held=True),
         ],
         "attempts": [
             Attempt(1, "a", 1, AWKWARD, NOW, ended_at=NOW + 2, exit_code=0, outcome=Outcome.SUCCESS),

@@ -8,13 +8,13 @@ from sqlalchemy import event
 from tests.store.samples import a_plan, a_run, save
 from wloadctl import reports
 from wloadctl.config.model import Config
-from wloadctl.engine.records import Attempt, Fire, LoadedPlan, Progress
-from wloadctl.engine.states import FireResult, Outcome, RunState, State
+from wloadctl.contract.states import FireResult, Outcome, RunState, State
+from wloadctl.engine.records import Attempt, Fire, LoadedPlan, NodeRecord
 from wloadctl.home import Home
-from wloadctl.reports.desk import Desk
+from wloadctl.reports.context import AppContext
 from wloadctl.reports.runs import find_run
 from wloadctl.store import recording
-from wloadctl.store.recording import Deed
+from wloadctl.store.recording import AuditEntry
 from wloadctl.store.writer import Writer
 
 SHORT, LONG = 6000, 18_000  # both are more than any sample that a report takes
@@ -31,41 +31,41 @@ QUESTIONS = {
 
 
 def desk_with(folder, count):
-    plan, desk, numbers = a_plan(folder), Desk(Home(str(folder / "home")), Config()), range(1, count + 1)
+    plan, context, numbers = a_plan(folder), AppContext(Home(str(folder / "home")), Config()), range(1, count + 1)
     ended = {"queue": "default", "queued_at": 0, "ended_at": 2, "outcome": Outcome.SUCCESS}
-    with closing(Writer(desk.store.engine)) as writer:
+    with closing(Writer(context.store.engine)) as writer:
         save(
             writer,
             plan,
             plans=[LoadedPlan("plan", plan.source.digest, versions=[{"source": plan.source.digest, "loaded_at": 1}])],
             runs=[a_run(plan, n, RunState.SUCCEEDED if n % 2 else RunState.FAILED, ended_at=n) for n in numbers],
-            nodes=[Progress(n, "a", State.SUCCEEDED, attempts=1) for n in numbers],
+            nodes=[NodeRecord(n, "a", State.SUCCEEDED, attempts=1) for n in numbers],
             attempts=[Attempt(n, "a", 1, "", 1, **ended) for n in numbers],
             fires=[Fire("plan", n, FireResult.STARTED if n % 2 else FireResult.MISSED) for n in numbers],
         )
         with writer.transaction() as connection:
-            recording.record_deeds(connection, [Deed(n, "ops", "trigger", run=n) for n in numbers])
-    return desk
+            recording.record_audit_entries(connection, [AuditEntry(n, "ops", "trigger", run=n) for n in numbers])
+    return context
 
 
 @pytest.fixture(scope="module")
 def desks(tmp_path_factory):
     made = [desk_with(tmp_path_factory.mktemp("history"), count) for count in (SHORT, LONG)]
     yield made
-    for desk in made:
-        desk.store.close()
+    for context in made:
+        context.store.close()
 
 
 def assert_no_growth(desks, ask):
-    def steps(desk):
+    def steps(context):
         counted = []
 
         def count(connection, *_):
             connection.set_progress_handler(lambda: counted.append(1), 10)
 
-        event.listen(desk.store.engine, "checkout", count)
-        ask(desk)
-        event.remove(desk.store.engine, "checkout", count)
+        event.listen(context.store.engine, "checkout", count)
+        ask(context)
+        event.remove(context.store.engine, "checkout", count)
         return len(counted)
 
     short, long = map(steps, desks)
@@ -74,17 +74,17 @@ def assert_no_growth(desks, ask):
 
 @pytest.mark.parametrize("name", QUESTIONS)
 def test_a_report_costs_no_more_on_a_longer_history(desks, name):
-    assert_no_growth(desks, lambda desk: reports.answer(desk, name, QUESTIONS[name]))
+    assert_no_growth(desks, lambda context: reports.answer(context, name, QUESTIONS[name]))
 
 
 def test_nor_does_recovery_or_what_the_engine_and_a_repair_ask(desks):
-    def ask(desk):
-        store = desk.store
+    def ask(context):
+        store = context.store
         return (
             store.snapshot(),
             store.previous("plan", "20270105"),
             store.durations("plan"),
-            find_run(desk, "plan", to_change=True),
+            find_run(context, "plan", to_change=True),
         )
 
     assert_no_growth(desks, ask)

@@ -1,11 +1,11 @@
 import pytest
 
 from tests.store.samples import AWKWARD, NOW, a_night, a_plan, a_run, contents, save
-from wloadctl.engine.records import Attempt, Fire, LoadedPlan, Progress
-from wloadctl.engine.states import FireResult, Outcome, RunState
+from wloadctl.contract.states import FireResult, Outcome, RunState
+from wloadctl.engine.records import Attempt, Fire, LoadedPlan, NodeRecord
 from wloadctl.store import history, recording, upkeep
 from wloadctl.store.database import StoreError
-from wloadctl.store.recording import Deed, Letter
+from wloadctl.store.recording import AuditEntry, OutboxEntry
 
 
 @pytest.fixture
@@ -66,21 +66,23 @@ def test_the_engines_questions_about_the_past(store, writer, plan):
 def test_history_is_paged_newest_first(store, writer, plan):
     runs = [a_run(plan, number, name="plan" if number % 2 else "other") for number in range(1, 10)]
     attempts = [Attempt(9, "a", n, "", 5, queue="default", queued_at=4, ended_at=8) for n in range(1, 6)]
-    nodes, plans = [Progress(9, "a", attempts=5)], [LoadedPlan("other", plan.source.digest)]
+    nodes, plans = [NodeRecord(9, "a", attempts=5)], [LoadedPlan("other", plan.source.digest)]
     save(writer, plan, runs=runs, attempts=attempts, nodes=nodes, plans=plans)
     with writer.transaction() as connection:
-        recording.record_deeds(connection, [Deed(NOW, AWKWARD, "hold", run=run) for run in (1, 2, 1)])
+        recording.record_audit_entries(connection, [AuditEntry(NOW, AWKWARD, "hold", run=run) for run in (1, 2, 1)])
     with store.reading() as connection:
         assert [run.number for run in history.find_runs(connection, 2, before=7, plan="plan")] == [5, 3]
         assert [run.number for run in history.latest_runs(connection)] == [8]
         assert [attempt.number for attempt in history.attempts_of_run(connection, 9, 2)] == [4, 5]
-        assert [(deed.id, deed.actor) for deed in history.deeds(connection, 9, 3, 1)] == [(1, AWKWARD)]
+        assert [(audit_entry.id, audit_entry.actor) for audit_entry in history.audit_entries(connection, 9, 3, 1)] == [
+            (1, AWKWARD)
+        ]
         assert history.count_runs(connection, RunState.SUCCEEDED, NOW) == 9
         assert history.queue_times(connection, 3) == {"default": (1, 3)}
 
 
 def test_delivering_letters_discards_those_of_one_channel_and_no_later_one(store, writer):
-    letters = [Letter(NOW, channel, "failed", AWKWARD) for channel in ("ops", "chat", "ops", "ops")]
+    letters = [OutboxEntry(NOW, channel, "failed", AWKWARD) for channel in ("ops", "chat", "ops", "ops")]
     with writer.transaction() as connection:
         recording.post_letters(connection, letters)
         last, found = history.letters(connection, "ops", 2)
@@ -91,7 +93,7 @@ def test_delivering_letters_discards_those_of_one_channel_and_no_later_one(store
 
 def test_pruning_spares_what_is_active_recent_watched_last_or_a_kept_runs_child(store, writer, plan, tmp_path):
     old = a_plan(tmp_path, "old")
-    save(writer, old, runs=[a_run(old, 1)], nodes=[Progress(1, "a")], attempts=[Attempt(1, "a", 1, "", NOW)])
+    save(writer, old, runs=[a_run(old, 1)], nodes=[NodeRecord(1, "a")], attempts=[Attempt(1, "a", 1, "", NOW)])
     runs = [
         a_run(plan, 2, RunState.RUNNING),
         a_run(plan, 3, ended_at=NOW + 9),

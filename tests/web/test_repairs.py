@@ -91,7 +91,7 @@ def test_each_repair_has_a_preview_and_a_reason(site, page):
         expect(page.locator("#preview")).to_contain_text("Would stop 1" if action in ("Kill", "Cancel") else "ould run")
         confirm(page, f"to {action}")
         eventually(lambda node=node, state=state: states(site.read(f"runs/{number}"))[node or "root"] == state, action)
-    reasons = [deed["reason"] for deed in site.read("audit", run=number)]
+    reasons = [audit_entry["reason"] for audit_entry in site.read("audit", run=number)]
     assert reasons[::-1] == ["", *(f"to {action}" for _, action, _ in steps)]
     assert site.operator.post(f"/runs/{number}/resume", data={"reason": " "}).status_code == 422
     page.goto(f"/runs/{number}/pause")

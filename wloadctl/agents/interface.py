@@ -19,7 +19,7 @@ def log_path(jobs: Path, key: str) -> Path:
 
 
 @dataclass(frozen=True, slots=True)
-class Sequel:
+class PostCommand:
     """A command to run after the main one, if that succeeded by these tests."""
 
     command: str
@@ -37,7 +37,7 @@ class Launch:
     workdir: str = ""  # may start with ~ or $HOME, which are the host's
     script: str = ""  # the command's first word; a file with no run bit gets its #! interpreter, else sh
     before: str = ""
-    after: Sequel | None = None
+    after: PostCommand | None = None
     base_env: Mapping[str, str] | None = None  # on the daemon's host, stands in for this process's environment
 
 

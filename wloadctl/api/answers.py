@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 
 from wloadctl.errors import NotFound, Unavailable
-from wloadctl.reports.desk import Json
+from wloadctl.reports.context import Json
 
 LARGEST = 2**31 - 1  # that a column of the store holds
 

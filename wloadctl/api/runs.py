@@ -10,7 +10,7 @@ from wloadctl.api import bodies, shapes
 from wloadctl.api.answers import LARGEST, Answer, Before, Limit, Offset, paged
 from wloadctl.api.bodies import RunName
 from wloadctl.api.callers import Admin, Operator, Viewer
-from wloadctl.engine.states import State
+from wloadctl.contract.states import State
 
 router = APIRouter(prefix="/runs", tags=["runs"])
 

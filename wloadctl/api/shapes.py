@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from wloadctl.engine.states import FireResult, Outcome, RunState, State
+from wloadctl.contract.states import FireResult, Outcome, RunState, State
 from wloadctl.store.tokens import Role
 
 
@@ -34,7 +34,7 @@ class Attempt(BaseModel):
     ended_at: datetime | None
 
 
-class Progress(BaseModel):
+class NodeRecord(BaseModel):
     name: str
     state: State
     reason: str
@@ -44,7 +44,7 @@ class Progress(BaseModel):
     attempt_count: int
 
 
-class Node(Progress):
+class Node(NodeRecord):
     type: str
     parent: str | None
     attempts: list[Attempt]
@@ -59,7 +59,7 @@ class Triggered(Run):
 
 
 class Repaired(Run):
-    node: Progress | None
+    node: NodeRecord | None
     changed_files: list[str]
 
 
@@ -72,7 +72,7 @@ class Preview(BaseModel):
 class NodeDetail(Node):
     run: Run
     attributes: dict[str, dict[str, str | None]]
-    children: list[Progress]
+    children: list[NodeRecord]
 
 
 class Cause(BaseModel):
@@ -122,7 +122,7 @@ class Fire(BaseModel):
     reason: str
 
 
-class Deed(BaseModel):
+class AuditEntry(BaseModel):
     id: int
     at: datetime
     actor: str

@@ -36,7 +36,7 @@ async def list_agents(request: Request, caller: Viewer, limit: Limit = 100, afte
     return paged_by_name(request, await caller.call("agents"), "name", after, limit)
 
 
-@router.get("/audit", response_model=list[shapes.Deed])
+@router.get("/audit", response_model=list[shapes.AuditEntry])
 async def audit(
     request: Request, caller: Viewer, run: str | None = None, limit: Limit = 100, before: Before = LARGEST
 ) -> Answer:

@@ -12,9 +12,9 @@ from starlette.responses import PlainTextResponse
 from wloadctl.api import shapes
 from wloadctl.api.answers import Answer
 from wloadctl.api.callers import TheDoor, Viewer
+from wloadctl.contract.states import RunState
 from wloadctl.daemon.driver import LONGEST_SLEEP, Driver
-from wloadctl.engine.states import RunState
-from wloadctl.reports.desk import Json
+from wloadctl.reports.context import Json
 
 router = APIRouter(tags=["watching"])
 
@@ -36,7 +36,7 @@ _OF_QUEUES = {
 
 def health_of(driver: Driver) -> str:
     """That this is asked at all shows that the event loop runs. The engine must also exist and keep its times."""
-    if driver.desk.live.role == "standby":
+    if driver.context.daemon.role == "standby":
         return "standby"
     if not driver.engine or not driver.writer or not driver.writer.leads:
         return "stalled"

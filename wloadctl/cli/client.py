@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from wloadctl.errors import NoDaemon, Refusal, Unavailable, refuse_odd_text
+from wloadctl.errors import NoDaemon, Refusal, Unavailable, require_utf8
 from wloadctl.home import Home
 
 if TYPE_CHECKING:
-    from wloadctl.daemon.standin import StandIn
-    from wloadctl.reports.desk import Desk
+    from wloadctl.daemon.embedded import EmbeddedDaemon
+    from wloadctl.reports.context import AppContext
 
 PATIENCE = 120.0  # for whoever holds the home's lock to begin listening
 
@@ -81,8 +81,8 @@ class Client:
     def __init__(self, home: Home) -> None:
         self.home = home
         self._unchecked_config = home.named_config
-        self._stand_in: StandIn | None = None
-        self._desk: Desk | None = None
+        self._stand_in: EmbeddedDaemon | None = None
+        self._context: AppContext | None = None
 
     def connect(self) -> Link | None:
         connection = socket.socket(socket.AF_UNIX)
@@ -102,9 +102,9 @@ class Client:
         deadline = time.monotonic() + PATIENCE
         while not (link := self.connect()):
             if lock := self.home.try_lock():
-                from wloadctl.daemon.standin import StandIn
+                from wloadctl.daemon.embedded import EmbeddedDaemon
 
-                self._stand_in = StandIn(self.home, lock)
+                self._stand_in = EmbeddedDaemon(self.home, lock)
             elif time.monotonic() < deadline:
                 time.sleep(0.05)
             else:
@@ -140,14 +140,14 @@ class Client:
         """Answers here, daemon or no daemon, with the configuration file that a daemon was given."""
         from wloadctl import reports
         from wloadctl.config.reader import read_config
-        from wloadctl.reports.desk import Desk
+        from wloadctl.reports.context import AppContext
 
-        refuse_odd_text(arguments)
-        if not self._desk:
+        require_utf8(arguments)
+        if not self._context:
             if not self.home.named_config and (link := self.connect()):
                 self.home.named_config = link.call("ping")["config"]
-            self._desk = Desk(self.home, read_config(self.home))
-        return reports.answer(self._desk, report, arguments)
+            self._context = AppContext(self.home, read_config(self.home))
+        return reports.answer(self._context, report, arguments)
 
     def close(self) -> None:
         if self._stand_in:

@@ -22,7 +22,7 @@ from wloadctl.cli.root import (
     variables_option,
 )
 from wloadctl.cli.text import Json
-from wloadctl.times import spoken
+from wloadctl.times import format_duration
 
 BAR = 40
 MOST_BARS = 60
@@ -54,7 +54,7 @@ def queues(client: Client) -> None:
         return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
 
     def time(seconds: float | None) -> str:
-        return "" if seconds is None else spoken(seconds)
+        return "" if seconds is None else format_duration(seconds)
 
     def lines(found: Json) -> Iterator[str]:
         yield from text.table(
@@ -104,7 +104,7 @@ def audit(client: Client, **arguments: object) -> None:
     )
 
 
-def _outlook(run: Json) -> Iterator[str]:
+def _predictor(run: Json) -> Iterator[str]:
     for each in run["deadlines"]:
         expected = f"expected at {text.when(each['expected'])}" if each["expected"] else "not expected to pass"
         verdict = click.style("AT RISK", fg="red") if each["at_risk"] else "in time"
@@ -165,7 +165,7 @@ def simulate(client: Client, target: str, strict: bool, **arguments: object) -> 
         yield f"\ncritical path: {' > '.join(path if len(path) <= 20 else [*path[:10], '...', *path[-9:]]) or 'none'}"
         for node in [node for node in run["nodes"] if node["attempts"] and node["state"] in ("failed", "warning")][:10]:
             yield f"{text.state(node['state'])}: {node['name']}: {text.plain(node['reason'])}"
-        yield from _outlook(run)
+        yield from _predictor(run)
         if run["guessed"]:
             yield f"note: {text.count(len(run['guessed']), 'job')} had a guessed duration, for want of history"
         ending = f"end {text.state(run['state'])} at {text.when(run['ended_at'])}, after {text.took(run)}"
@@ -197,7 +197,7 @@ def forecast(client: Client, **arguments: object) -> None:
         yield from text.table(("PLAN", "DATE", "STARTS", "ENDS", "STATE", ""), rows, "Nothing is due.")
         for run in found["runs"]:
             risks = run | {"deadlines": [each for each in run["deadlines"] if each["at_risk"]]}
-            yield from (f"{run['plan']}@{run['rundate']}: {line}" for line in _outlook(risks))
+            yield from (f"{run['plan']}@{run['rundate']}: {line}" for line in _predictor(risks))
         yield from (f"{e['plan']}: {e['result']} for {text.count(e['count'], 'due time')}" for e in found["not_run"])
         if found["cut_short_at"]:
             yield f"note: it stops at {text.when(found['cut_short_at'])}, after too many runs or an endless wait"

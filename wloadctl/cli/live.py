@@ -16,7 +16,7 @@ from rich.text import Text
 
 from wloadctl.cli import text
 from wloadctl.cli.text import ENDED, LOOKS, Json
-from wloadctl.times import spoken
+from wloadctl.times import format_duration
 
 # When not everything fits, rows go to these states first.
 _URGENCY = (
@@ -99,7 +99,7 @@ class Tree:
         if node["state"] == "running" and node["attempt_count"] > 1:
             details.append(f"attempt {node['attempt_count']}")
         if node["retry_at"]:
-            details.append(f"again in {spoken(max(round(text.seconds(node['retry_at']) - time.time()), 0))}")
+            details.append(f"again in {format_duration(max(round(text.seconds(node['retry_at']) - time.time()), 0))}")
         if node["is_leaf"] or node["state"] not in ENDED:
             details.append(text.reason(node))
         return name, Text(node["state"], colour), Text(text.took(node)), Text("; ".join(filter(None, details)), "dim")

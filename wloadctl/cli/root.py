@@ -142,7 +142,7 @@ def printing() -> Iterator[None]:
 
 
 def note(text: str) -> None:
-    """Progress and errors. A terminal that has gone away stops nothing."""
+    """NodeRecord and errors. A terminal that has gone away stops nothing."""
     try:
         click.echo(text, err=True)
     except OSError:

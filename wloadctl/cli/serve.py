@@ -15,7 +15,7 @@ from wloadctl.config.reader import read_config
 from wloadctl.daemon.control import listening
 from wloadctl.daemon.service import Service
 from wloadctl.errors import Refusal, Unavailable
-from wloadctl.reports.desk import Desk
+from wloadctl.reports.context import AppContext
 
 log = logging.getLogger("wloadctl")
 
@@ -23,7 +23,7 @@ LOG_BYTES, OLD_LOGS = 10 << 20, 5
 
 
 def serve(client: Client, quiet: bool) -> None:
-    desk = Desk(client.home, read_config(client.home))
+    context = AppContext(client.home, read_config(client.home))
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until it can be served
     with _take_lock(client):
         handlers: list[logging.Handler] = [RotatingFileHandler(client.home.log, "a", LOG_BYTES, OLD_LOGS, "utf-8")]
@@ -31,15 +31,15 @@ def serve(client: Client, quiet: bool) -> None:
         logging.basicConfig(handlers=handlers, format="%(asctime)s %(levelname)s %(message)s")
         logging.raiseExceptions = False  # a full disk is told of elsewhere
         log.setLevel(logging.INFO)
-        _migrate_apart(desk)
-        asyncio.run(_serve(desk))
+        _migrate_apart(context)
+        asyncio.run(_serve(context))
 
 
-def _migrate_apart(desk: Desk) -> None:
+def _migrate_apart(context: AppContext) -> None:
     """In a child, or Alembic would be a tenth of the daemon's memory for good. A failure recurs here, and is told."""
     if not (child := os.fork()):
         try:
-            desk.store.close()
+            context.store.close()
         finally:
             os._exit(0)
     os.waitpid(child, 0)
@@ -61,8 +61,8 @@ def _take_lock(client: Client) -> IO[bytes]:
     return lock
 
 
-async def _serve(desk: Desk) -> None:
-    service, loop = Service(desk, "daemon"), asyncio.get_running_loop()
+async def _serve(context: AppContext) -> None:
+    service, loop = Service(context, "daemon"), asyncio.get_running_loop()
     reloads: set[asyncio.Task[None]] = set()
 
     async def reload() -> None:
@@ -79,7 +79,7 @@ async def _serve(desk: Desk) -> None:
         await parts.enter_async_context(_running(service))
         await parts.enter_async_context(listening(service))
         loop.add_signal_handler(signal.SIGHUP, begin_reload)
-        log.info("started in %s", desk.home.path)
+        log.info("started in %s", context.home.path)
         await service.stopping.wait()
     log.info("stopped")
 
@@ -87,7 +87,7 @@ async def _serve(desk: Desk) -> None:
 @asynccontextmanager
 async def _running(service: Service) -> AsyncIterator[None]:
     """The service, with its web listener if it has one."""
-    if not (web := service.desk.config.web):
+    if not (web := service.context.config.web):
         async with service.running():
             yield
         return

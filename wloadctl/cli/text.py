@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from wloadctl.cli.root import shortened
-from wloadctl.times import spoken
+from wloadctl.times import format_duration
 
 Json = dict[str, Any]
 
@@ -83,7 +83,7 @@ def took(thing: Json) -> str:
     if not thing["started_at"]:
         return ""
     end = seconds(thing["ended_at"]) if thing["ended_at"] else datetime.now().timestamp()
-    return spoken(max(end - seconds(thing["started_at"]), 0))
+    return format_duration(max(end - seconds(thing["started_at"]), 0))
 
 
 def reason(node: Json) -> str:

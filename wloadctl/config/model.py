@@ -9,8 +9,8 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from wloadctl.config.table import Count, Date, Listed, Name, Table, Text, checked_by, matching
 from wloadctl.config.web import Web
+from wloadctl.contract.states import Alert
 from wloadctl.engine.site import Host, Order, Queue, Site
-from wloadctl.engine.states import Alert
 from wloadctl.errors import Refusal, suggest
 from wloadctl.home import Home
 from wloadctl.plan import values
@@ -82,6 +82,7 @@ class Config(Table):
     timezone: Annotated[str, checked_by(find_zone)] | None = None
     database: Annotated[str, matching(r"postgresql(\+psycopg)?://", _DATABASE)] | None = None
     retention_days: Annotated[int, Field(ge=0, le=100_000, strict=True)] = 90
+    audit_days: Annotated[int, Field(ge=0, le=100_000, strict=True)] = 400
     vars: dict[Annotated[str, checked_by(values.variable_name)], Listed] = Field(default_factory=dict)
     queue: dict[Name, QueueTable] = Field(default_factory=dict)
     agent: dict[Name, Annotated[AgentTable, Field(discriminator="kind")]] = Field(default_factory=dict)

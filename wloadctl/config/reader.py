@@ -31,7 +31,7 @@ _ADVICE = {
         "it must be a table; give it a header, such as [vars] or [queue.NAME], with its keys below",
     ),
 }
-_TOP_KEYS = ("timezone", "database", "retention_days")
+_TOP_KEYS = ("timezone", "database", "retention_days", "audit_days")
 
 
 def read_config(home: Home) -> Config:

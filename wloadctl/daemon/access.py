@@ -12,9 +12,9 @@ from wloadctl.daemon.driver import Driver
 from wloadctl.errors import NotFound, Refusal, Unavailable, suggest
 from wloadctl.plan import values
 from wloadctl.reports.access import token_json
-from wloadctl.reports.desk import Json
+from wloadctl.reports.context import Json
 from wloadctl.store import recording, tokens
-from wloadctl.store.recording import Deed
+from wloadctl.store.recording import AuditEntry
 from wloadctl.store.tokens import TOKENS, Role, Token, digest_of
 
 DAY = 86400
@@ -25,16 +25,16 @@ TOKEN_PREFIX, LINK_PREFIX = "wlt_", "wll_"  # they also let a secret scanner fin
 
 class Access:
     def __init__(self, driver: Driver, actor: str) -> None:
-        self._driver, self._desk, self._actor = driver, driver.desk, actor
+        self._driver, self._context, self._actor = driver, driver.context, actor
 
     @contextmanager
     def _recording(self, action: str, detail: str) -> Iterator[Connection]:
         if not self._driver.writer:
-            raise Unavailable(f"nothing was changed: {self._desk.live.trouble}")
+            raise Unavailable(f"nothing was changed: {self._context.daemon.trouble}")
         with self._driver.writer.transaction() as connection:
             tokens.delete_expired(connection, time.time())
             yield connection
-            recording.record_deeds(connection, [Deed(time.time(), self._actor, action, detail=detail)])
+            recording.record_audit_entries(connection, [AuditEntry(time.time(), self._actor, action, detail=detail)])
 
     def _issue(self, name: str, role: str, prefix: str, lifetime: float | None) -> Json:
         secret, now = prefix + secrets.token_urlsafe(32), time.time()
@@ -43,7 +43,7 @@ class Access:
             if tokens.valid_tokens(connection, now, name=name):
                 raise Refusal(f"there is a token named {name} already; revoke it first, or choose another name")
             TOKENS.write(connection, [token])
-        return token_json(self._desk, token) | {"token": secret}
+        return token_json(self._context, token) | {"token": secret}
 
     async def create_token(self, name: str, role: str, days: int | None = None) -> Json:
         return self._issue(name, role, TOKEN_PREFIX, days and days * DAY)
@@ -54,13 +54,13 @@ class Access:
             if name not in known:
                 raise NotFound(f"there is no token {name}{suggest(name, known) or '; `wloadctl token list` has them'}")
             tokens.delete_token(connection, name)
-        return token_json(self._desk, known[name])
+        return token_json(self._context, known[name])
 
     async def create_link(self, role: str) -> Json:
         """A link holds a short-lived token in the actor's name, which is listed and revoked like any other."""
-        if not (web := self._desk.config.web):
+        if not (web := self._context.config.web):
             raise Refusal(
-                f"the daemon serves no web pages; add these lines to {self._desk.home.config} and restart it:\n"
+                f"the daemon serves no web pages; add these lines to {self._context.home.config} and restart it:\n"
                 '  [web]\n  listen = "127.0.0.1:8750"'
             )
         made = self._issue(f"{self._actor}@web-{secrets.token_hex(3)}", role, LINK_PREFIX, LINK_SECONDS)
@@ -68,7 +68,7 @@ class Access:
 
     async def redeem_link(self, link: str) -> str | None:
         """Swaps the link's token for one that lasts a session, so that a link in a browser's history is worthless."""
-        with self._desk.store.reading() as connection:
+        with self._context.store.reading() as connection:
             found = tokens.valid_tokens(connection, time.time(), digest=digest_of(link))
         if not found or not link.startswith(LINK_PREFIX):
             return None

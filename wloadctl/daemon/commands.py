@@ -7,22 +7,22 @@ from functools import partial
 
 from wloadctl import times
 from wloadctl.daemon.driver import Driver
-from wloadctl.engine import lifecycle, operator, preflight, requests, timetable
 from wloadctl.engine.records import WHOLE_PLAN
 from wloadctl.engine.run import Run
+from wloadctl.engine.runs import lifecycle, operator, preflight, requests, timetable
 from wloadctl.engine.world import World
 from wloadctl.errors import NoDaemon, NotFound, Refusal
 from wloadctl.plan import values
 from wloadctl.plan.source import changed_files
 from wloadctl.reports import rehearsals
-from wloadctl.reports.desk import Json
+from wloadctl.reports.context import Json
 from wloadctl.reports.language import read_all
 from wloadctl.reports.notes import given_notes, notes
 from wloadctl.reports.plans import plan_json
 from wloadctl.reports.runs import find_run, progress_json, run_json
 from wloadctl.schedule import parse_schedule
 from wloadctl.store import history
-from wloadctl.store.recording import Deed
+from wloadctl.store.recording import AuditEntry
 
 _NEED_A_WORKER = ("release", "pass", "rerun", "kill", "cancel", "resume")
 
@@ -33,9 +33,9 @@ class Commands:
     """`environment` comes from a command that will wait for its run: a stand-in then works on it, in that one."""
 
     def __init__(self, driver: Driver, actor: str) -> None:
-        self._driver, self._desk, self._actor = driver, driver.desk, actor
+        self._driver, self._context, self._actor = driver, driver.context, actor
 
-    def _deed(
+    def _audit_entry(
         self,
         action: str,
         reason: str = "",
@@ -43,19 +43,24 @@ class Commands:
         plan: str | None = None,
         run: int | None = None,
         node: str | None = None,
-    ) -> Deed:
-        return Deed(time.time(), self._actor, action, reason, detail, plan, run, node)
+    ) -> AuditEntry:
+        return AuditEntry(time.time(), self._actor, action, reason, detail, plan, run, node)
 
     def _need_worker(self, environment: Environment | None) -> None:
-        if self._desk.live.role == "stand-in" and environment is None:
+        if self._context.daemon.role == "stand-in" and environment is None:
             raise NoDaemon
 
     def _work_on(self, number: int, environment: Environment | None) -> None:
         driver = self._driver
-        if self._desk.live.role == "stand-in" and environment is not None and driver.engine and driver.only is not None:
+        if (
+            self._context.daemon.role == "stand-in"
+            and environment is not None
+            and driver.engine
+            and driver.owned_runs is not None
+        ):
             driver.environments[number] = environment
-            driver.only = driver.only | {number}
-            driver.engine.work_on(driver.only)
+            driver.owned_runs = driver.owned_runs | {number}
+            driver.engine.work_on(driver.owned_runs)
 
     # Plans.
 
@@ -65,28 +70,30 @@ class Commands:
         if name is not None and len(files) > 1:
             raise Refusal("--name names one plan; load the files one at a time")
         schedule = schedule and [parse_schedule(text).text for text in schedule if text]
-        read = await asyncio.to_thread(read_all, self._desk, files, encoding)
-        plans = {plan.name if name is None else values.name(name): self._desk.store.remember(plan) for plan in read}
+        read = await asyncio.to_thread(read_all, self._context, files, encoding)
+        plans = {plan.name if name is None else values.name(name): self._context.store.remember(plan) for plan in read}
         if len(plans) < len(read):
             raise Refusal("two of these files hold plans of the same name; give each its own <plan><name>")
-        deeds: list[Deed] = []
+        audit_entries: list[AuditEntry] = []
         loaded = []
         await self._driver.settle()
-        with self._driver.change(deeds) as world:
+        with self._driver.change(audit_entries) as world:
             for each in plans:
                 preflight.refuse_recursion(world, each, plans)
             for each, plan in plans.items():
                 versions = len(world.loaded[each].versions) if each in world.loaded else 0
                 loaded.append((entry := timetable.load(world, each, plan, schedule), len(entry.versions) > versions))
-                deeds.append(self._deed("load", detail=f"version {len(entry.versions)}, {plan.source.path}", plan=each))
+                audit_entries.append(
+                    self._audit_entry("load", detail=f"version {len(entry.versions)}, {plan.source.path}", plan=each)
+                )
         return [
-            plan_json(self._desk, entry)
-            | {"new_version": new, "notes": list(notes(self._desk.site, plans[entry.name], entry.variables))}
+            plan_json(self._context, entry)
+            | {"new_version": new, "notes": list(notes(self._context.site, plans[entry.name], entry.variables))}
             for entry, new in loaded
         ]
 
     async def unload(self, plan: str) -> Json:
-        with self._driver.change([self._deed("unload", plan=plan)]) as world:
+        with self._driver.change([self._audit_entry("unload", plan=plan)]) as world:
             timetable.unload(world, world.entry(plan))
             active = [run.number for run in world.runs_of.get(plan, {}).values() if run.record.active]
         return {"plan": plan, "active_runs": active}
@@ -94,10 +101,10 @@ class Commands:
     async def set_disabled(
         self, plan: str, disabled: bool, node: str | None = None, until: str | None = None, reason: str = ""
     ) -> Json:
-        deed = self._deed(
+        audit_entry = self._audit_entry(
             "disable" if disabled else "enable", reason, f"until {until}" if until else "", plan, node=node
         )
-        with self._driver.change([deed]) as world:
+        with self._driver.change([audit_entry]) as world:
             entry, tree, last = world.entry(plan), world.plan(plan), times.parse_rundate(until)
             if not disabled and (node or WHOLE_PLAN) not in entry.disabled:
                 raise Refusal(f"{node or plan} is not disabled")
@@ -106,17 +113,19 @@ class Commands:
             if last and last < world.rundate(tree, world.now):
                 raise Refusal(f"--until {until} has passed; give the last run date to leave out")
             timetable.set_disabled(world, entry, node or WHOLE_PLAN, disabled, last)
-        return plan_json(self._desk, entry)
+        return plan_json(self._context, entry)
 
     async def set_variable(
         self, name: str, value: str | None, plan: str | None = None, run: str | None = None, reason: str = ""
     ) -> Json:
         """A value of None unsets it."""
         values.variable_name(name)
-        record = find_run(self._desk, run, to_change=True) if run is not None else None
+        record = find_run(self._context, run, to_change=True) if run is not None else None
         action, detail = ("var unset", name) if value is None else ("var set", f"{name}={value}")
-        deed = self._deed(action, reason, detail, record.plan if record else plan, record.number if record else None)
-        with self._driver.change([deed]) as world:
+        audit_entry = self._audit_entry(
+            action, reason, detail, record.plan if record else plan, record.number if record else None
+        )
+        with self._driver.change([audit_entry]) as world:
             if record:
                 operator.set_variable(world, world.find(record.number), name, value)
             else:
@@ -131,8 +140,8 @@ class Commands:
     async def send_event(self, name: str, date: str | None = None) -> Json:
         if not name.strip():
             raise Refusal("the event has no name; give the progname of its <recvevent>")
-        rundate = times.parse_rundate(date) or times.rundate_at(time.time(), self._desk.site.zone)
-        with self._driver.change([self._deed("event send", detail=f"{name} for {rundate}")]) as world:
+        rundate = times.parse_rundate(date) or times.rundate_at(time.time(), self._context.site.zone)
+        with self._driver.change([self._audit_entry("event send", detail=f"{name} for {rundate}")]) as world:
             world.send_event(name, rundate)
         return {"event": name, "rundate": rundate}
 
@@ -153,9 +162,9 @@ class Commands:
     ) -> Json:
         """`target` is a loaded plan's name, or a file's absolute path."""
         self._need_worker(environment)
-        desk, is_file = self._desk, target.startswith("/")
-        name, plan = await asyncio.to_thread(desk.plan, target, encoding)
-        plan = desk.store.remember(plan)
+        context, is_file = self._context, target.startswith("/")
+        name, plan = await asyncio.to_thread(context.plan, target, encoding)
+        plan = context.store.remember(plan)
 
         def request(world: World) -> Run:
             record = lifecycle.draft(
@@ -166,18 +175,18 @@ class Commands:
             return requests.trigger(world, record, plan)
 
         if dry_run:
-            return await asyncio.to_thread(rehearsals.preview, desk, request)
+            return await asyncio.to_thread(rehearsals.preview, context, request)
         await self._driver.settle()
         if request_key is not None:
-            with desk.store.reading() as connection:
+            with context.store.reading() as connection:
                 if earlier := history.find_runs(connection, 1, plan=name, request_key=request_key):
-                    return run_json(desk, earlier[0]) | {"repeated": True, "notes": []}
-        deeds: list[Deed] = []
-        with self._driver.change(deeds) as world:
+                    return run_json(context, earlier[0]) | {"repeated": True, "notes": []}
+        audit_entries: list[AuditEntry] = []
+        with self._driver.change(audit_entries) as world:
             run = request(world)
-            deeds.append(self._deed("trigger", reason, f"for {run.record.rundate}", name, run.number))
+            audit_entries.append(self._audit_entry("trigger", reason, f"for {run.record.rundate}", name, run.number))
             self._work_on(run.number, environment)
-        return run_json(desk, run.record) | {"repeated": False, "notes": list(given_notes(plan, run.record.given))}
+        return run_json(context, run.record) | {"repeated": False, "notes": list(given_notes(plan, run.record.given))}
 
     async def backfill(
         self,
@@ -190,13 +199,13 @@ class Commands:
     ) -> list[Json]:
         self._need_worker({} if dry_run else None)
         given = {values.variable_name(name): value for name, value in (variables or {}).items()}
-        deed = self._deed("backfill", reason, f"from {first} to {last}", plan)
-        with self._driver.change([] if dry_run else [deed]) as world:
+        audit_entry = self._audit_entry("backfill", reason, f"from {first} to {last}", plan)
+        with self._driver.change([] if dry_run else [audit_entry]) as world:
             rundates = requests.backfill_dates(world, plan, times.parse_date(first), times.parse_date(last))
             if not rundates:
                 raise Refusal(f"plan {plan} is due on none of those dates; `trigger --date` runs it for any date")
             runs = [] if dry_run else requests.backfill(world, plan, rundates, given)
-        return [run_json(self._desk, run.record) for run in runs] or [
+        return [run_json(self._context, run.record) for run in runs] or [
             {"plan": plan, "rundate": each} for each in rundates
         ]
 
@@ -215,14 +224,16 @@ class Commands:
         environment: Environment | None = None,
     ) -> Json:
         """`action` is resume, pause, cancel or release, or with a node rerun, hold, release, skip, pass or kill."""
-        desk = self._desk
-        record = find_run(desk, run, to_change=True)
+        context = self._context
+        record = find_run(context, run, to_change=True)
         is_file = record.trigger == "file"
         latest, stale = None, []
         if action == "resume":
-            source = (await asyncio.to_thread(desk.store.plan, record.source)).source
+            source = (await asyncio.to_thread(context.store.plan, record.source)).source
             if latest_plan:
-                _, latest = await asyncio.to_thread(desk.plan, source.path if is_file else record.plan, source.encoding)
+                _, latest = await asyncio.to_thread(
+                    context.plan, source.path if is_file else record.plan, source.encoding
+                )
             stale = changed_files((latest.source if latest else source).hashes)
             if stale and latest and latest.source.digest == source.digest:
                 raise Refusal(f"{stale[0]} has changed, but the run has the latest version loaded; `load` it first")
@@ -243,12 +254,12 @@ class Commands:
         }
         if action not in (of_run if node is None else of_node):
             raise Refusal(f"{action} is not something to do to a {'run' if node is None else 'node'}")
-        only = self._driver.only
+        owned_runs = self._driver.owned_runs
 
         def request(world: World) -> Run:
             found = world.find(record.number)
             if dry_run:
-                world.only = only  # whether anybody works on the run decides whether it can be resumed
+                world.owned_runs = owned_runs  # whether anybody works on the run decides whether it can be resumed
             if node is None:
                 of_run[action](world, found)
             else:
@@ -256,20 +267,20 @@ class Commands:
             return found
 
         if dry_run:
-            return await asyncio.to_thread(rehearsals.preview, desk, request) | {"changed_files": stale}
+            return await asyncio.to_thread(rehearsals.preview, context, request) | {"changed_files": stale}
         flags = {"--force": force, "--downstream": downstream, "--latest-plan": latest_plan}
-        deed = self._deed(
+        audit_entry = self._audit_entry(
             action, reason, " ".join(f for f, on in flags.items() if on), record.plan, record.number, node
         )
         await self._driver.settle()
-        with self._driver.change([deed]) as world:
+        with self._driver.change([audit_entry]) as world:
             found = world.find(record.number)
-            if action in _NEED_A_WORKER and (world.is_dormant(found) or not found.record.active):
+            if action in _NEED_A_WORKER and (world.is_unowned(found) or not found.record.active):
                 self._need_worker(environment)
             request(world)
             self._work_on(record.number, environment)
-        subject = progress_json(desk, found[found.plan.node(node)]) if node else None
-        return run_json(desk, found.record) | {"node": subject, "changed_files": stale}
+        subject = progress_json(context, found[found.plan.node(node)]) if node else None
+        return run_json(context, found.record) | {"node": subject, "changed_files": stale}
 
     async def take_up(self, run: int, environment: Environment) -> None:
         """For a command whose run was in the hands of another that has now ended."""

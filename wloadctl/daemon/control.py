@@ -27,7 +27,7 @@ _STREAMS = ("follow", "wait")
 @asynccontextmanager
 async def listening(service: Service) -> AsyncIterator[None]:
     """The caller holds the home's lock, so any socket that is there already is stale."""
-    home = service.desk.home
+    home = service.context.home
     path = home.path / "control.sock"
     path.unlink(missing_ok=True)
     listener = socket.socket(socket.AF_UNIX)
@@ -66,7 +66,7 @@ async def _serve(service: Service, reader: asyncio.StreamReader, writer: asyncio
 
     try:
         with suppress(ConnectionError):
-            await send(role=service.desk.live.role, pid=os.getpid(), config=str(service.desk.home.config))
+            await send(role=service.context.daemon.role, pid=os.getpid(), config=str(service.context.home.config))
             if not (line := await reader.readline()):
                 return
             try:
@@ -89,7 +89,7 @@ async def _serve(service: Service, reader: asyncio.StreamReader, writer: asyncio
                 raise
             except Exception as fault:
                 log.exception("a fault in a request")
-                await send(error=f"a fault in wloadctl ({fault!r}); see {service.desk.home.log}", kind="Unavailable")
+                await send(error=f"a fault in wloadctl ({fault!r}); see {service.context.home.log}", kind="Unavailable")
     finally:
         writer.close()
 

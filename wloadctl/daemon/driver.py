@@ -15,22 +15,22 @@ from dataclasses import replace
 from functools import partial
 
 from wloadctl.agents.interface import Ending, Presence, Result, log_path
-from wloadctl.daemon.archive import ReadFailed, StoreArchive
+from wloadctl.contract.states import Alert
 from wloadctl.daemon.files import FileWatcher
 from wloadctl.daemon.fleet import Fleet
-from wloadctl.engine.attempts import Output
+from wloadctl.daemon.history import ReadFailed, StoreHistory
 from wloadctl.engine.changes import Adopt, Changes, Connect, Decision, Forget, NodeRef, Start, Stop, Watch
 from wloadctl.engine.engine import Engine
+from wloadctl.engine.nodes.attempts import Output
 from wloadctl.engine.records import Notice
-from wloadctl.engine.states import Alert
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal, Unavailable
 from wloadctl.logs import Log
-from wloadctl.reports.desk import Desk
+from wloadctl.reports.context import AppContext
 from wloadctl.secrets import all_secrets
 from wloadctl.store import recording
 from wloadctl.store.database import StoreError
-from wloadctl.store.recording import Deed, Letter
+from wloadctl.store.recording import AuditEntry, OutboxEntry
 from wloadctl.store.writer import Standby, Writer
 
 log = logging.getLogger(__name__)
@@ -43,17 +43,17 @@ LONGEST_SLEEP = 30.0  # a due time is by the wall clock, which may be set meanwh
 
 
 class Driver:
-    def __init__(self, desk: Desk, only: set[int] | None) -> None:
-        self.desk = desk
-        self.only = only
+    def __init__(self, context: AppContext, owned_runs: set[int] | None) -> None:
+        self.context = context
+        self.owned_runs = owned_runs
         self.engine: Engine | None = None
         self.writer: Writer | None = None
-        self.fleet = Fleet(desk.home.jobs, desk.config.agents, self)
+        self.fleet = Fleet(context.home.jobs, context.config.agents, self)
         self.observers: list[Callable[[Changes], None]] = []  # told of each turn that was stored
         self.environments: dict[int, Mapping[str, str]] = {}  # of runs that another command has handed to a stand-in
         self.recovered: list[Callable[[], None]] = []  # told of each new engine
         self.troubled = asyncio.Event()
-        self._role = desk.live.role
+        self._role = context.daemon.role
         self._loop = asyncio.get_running_loop()
         self._settled = asyncio.Event()  # set unless a first try at recovery is under way
         self._recovery: asyncio.Task[None] | None = None
@@ -89,13 +89,13 @@ class Driver:
                     continue
                 break
             except Standby as problem:
-                self.desk.live.role = "standby" if self._role == "daemon" else self._role
+                self.context.daemon.role = "standby" if self._role == "daemon" else self._role
                 self._set_trouble(str(problem))
             except Refusal as problem:
                 self._set_trouble(str(problem))
             except Exception as fault:
                 log.exception("cannot rebuild the engine")
-                self._set_trouble(f"a fault in wloadctl ({fault!r}); see {self.desk.home.log}")
+                self._set_trouble(f"a fault in wloadctl ({fault!r}); see {self.context.home.log}")
             self._settled.set()
             await asyncio.sleep(RETRY)
         self._recovery = None
@@ -103,22 +103,22 @@ class Driver:
         self._settled.set()
 
     async def _build(self) -> Engine:
-        desk = self.desk
-        await self.fleet.use(desk.config.agents)
+        context = self.context
+        await self.fleet.use(context.config.agents)
         if self.writer and not self.writer.leads:
             await self.fleet.close()  # with any start that an agent has put off
-            desk.live.silent = {}
+            context.daemon.silent = {}
             await asyncio.to_thread(self.writer.close)
             self.writer = None
-        self.writer = writer = self.writer or await asyncio.to_thread(Writer, desk.store.engine, self._lease_lost)
+        self.writer = writer = self.writer or await asyncio.to_thread(Writer, context.store.engine, self._lease_lost)
         self._check_room()
         await asyncio.to_thread(writer.probe)
-        snapshot = await asyncio.to_thread(desk.store.snapshot)
-        await self.fleet.probe([name for name, table in desk.config.agents.items() if table.kind == "local"])
+        snapshot = await asyncio.to_thread(context.store.snapshot)
+        await self.fleet.probe([name for name, table in context.config.agents.items() if table.kind == "local"])
         self._offset = time.time() - time.monotonic()
-        engine = Engine(desk.site, StoreArchive(desk.store), snapshot, time.time())
-        engine.work_on(self.only)
-        for name in self.fleet.configured if self.only is None else ():
+        engine = Engine(context.site, StoreHistory(context.store), snapshot, time.time())
+        engine.work_on(self.owned_runs)
+        for name in self.fleet.configured if self.owned_runs is None else ():
             engine.world.connect(name)
         for name, origin in self.fleet.origins.items():
             engine.agent_up(name, origin)
@@ -126,10 +126,10 @@ class Driver:
 
     def _install(self, engine: Engine) -> None:
         """The trouble is over only when a turn has worked."""
-        if self.desk.live.role == "standby":
-            text = f"the standby on {socket.gethostname()}, in {self.desk.home.path}, has taken over"
+        if self.context.daemon.role == "standby":
+            text = f"the standby on {socket.gethostname()}, in {self.context.home.path}, has taken over"
             engine.world.changes.notices.append(Notice(Alert.DAEMON, text))
-        self.engine, self.desk.live.role = engine, self._role
+        self.engine, self.context.daemon.role = engine, self._role
         self._report_silence(engine)
         if self._turn():
             self._set_trouble(None)
@@ -145,13 +145,13 @@ class Driver:
             self._loop.call_soon_threadsafe(check)
 
     def _set_trouble(self, trouble: str | None) -> None:
-        if trouble != self.desk.live.trouble:
+        if trouble != self.context.daemon.trouble:
             log.warning("starting nothing: %s", trouble) if trouble else log.info("working again")
-        self.desk.live.trouble = trouble
+        self.context.daemon.trouble = trouble
         (self.troubled.set if trouble else self.troubled.clear)()
 
     def _check_room(self) -> None:
-        if shortage := self.desk.home.shortage(LEAST_BYTES, LEAST_INODES):
+        if shortage := self.context.home.shortage(LEAST_BYTES, LEAST_INODES):
             raise StoreError(f"{shortage}, which is as good as full; make room, or `wloadctl prune --days N`")
 
     async def settle(self) -> None:
@@ -182,10 +182,10 @@ class Driver:
         return self.engine
 
     @contextmanager
-    def change(self, deeds: Sequence[Deed] = ()) -> Iterator[World]:
-        """For a request. Its body must not await, and may add to `deeds`. On return, all that it did is stored."""
+    def change(self, audit_entries: Sequence[AuditEntry] = ()) -> Iterator[World]:
+        """For a request. Its body must not await, and may add to `audit_entries`. On return, all that it did is stored."""
         if not (engine := self._now()):
-            raise Unavailable(f"nothing was changed: {self.desk.live.trouble or 'the daemon is stopping'}")
+            raise Unavailable(f"nothing was changed: {self.context.daemon.trouble or 'the daemon is stopping'}")
         try:
             yield engine.world
         except Refusal:
@@ -193,10 +193,10 @@ class Driver:
             raise
         except Exception as fault:
             self._give_up(fault)
-            raise Unavailable(f"nothing was changed: {self.desk.live.trouble}") from fault
-        if not self._turn(deeds):
+            raise Unavailable(f"nothing was changed: {self.context.daemon.trouble}") from fault
+        if not self._turn(audit_entries):
             # A link can break after the server has committed, and a repeated trigger would run the night twice.
-            raise Unavailable(f"it may not have been stored: {self.desk.live.trouble}; `wloadctl audit` will tell")
+            raise Unavailable(f"it may not have been stored: {self.context.daemon.trouble}; `wloadctl audit` will tell")
 
     def _event(self, tell: Callable[[Engine], None]) -> None:
         """With no engine it is dropped: the next one asks the agents again."""
@@ -213,7 +213,7 @@ class Driver:
             is_busy = self.engine and len(self.engine.world.by_key) > 1
             self._next_turn = self._loop.call_later(GATHER if is_busy else 0, self._turn)
 
-    def _turn(self, deeds: Sequence[Deed] = ()) -> bool:
+    def _turn(self, audit_entries: Sequence[AuditEntry] = ()) -> bool:
         for handle in (self._next_turn, self._alarm):
             if handle:
                 handle.cancel()
@@ -223,7 +223,7 @@ class Driver:
         try:
             engine.step()
             changes = engine.take_changes()
-            self._record(changes, deeds)
+            self._record(changes, audit_entries)
             for decision in changes.decisions:
                 self._act(engine, decision)
         except Exception as problem:
@@ -231,7 +231,7 @@ class Driver:
             return False
         if (wake_at := engine.next_time()) is not None:
             self._alarm = self._loop.call_later(min(wake_at - time.time(), LONGEST_SLEEP), self._poke)
-        for observer in self.observers if changes.to_store or deeds else ():
+        for observer in self.observers if changes.to_store or audit_entries else ():
             observer(changes)
         return True
 
@@ -240,24 +240,24 @@ class Driver:
             self.rebuild(str(problem))
         else:
             log.error("dropping the engine", exc_info=problem)
-            self.rebuild(f"a fault in wloadctl ({problem!r}); see {self.desk.home.log}")
+            self.rebuild(f"a fault in wloadctl ({problem!r}); see {self.context.home.log}")
 
-    def _record(self, changes: Changes, deeds: Sequence[Deed]) -> None:
+    def _record(self, changes: Changes, audit_entries: Sequence[AuditEntry]) -> None:
         assert self.writer
         if any(isinstance(decision, Start) for decision in changes.decisions):
             self._check_room()
-        if changes.to_store or deeds:
+        if changes.to_store or audit_entries:
             with self.writer.transaction() as connection:
                 recording.record_changes(connection, changes)
-                recording.record_deeds(connection, deeds)
+                recording.record_audit_entries(connection, audit_entries)
                 recording.post_letters(
                     connection, [each for notice in changes.notices for each in self.letters(notice)]
                 )
 
-    def letters(self, notice: Notice) -> list[Letter]:
+    def letters(self, notice: Notice) -> list[OutboxEntry]:
         return [
-            Letter(time.time(), name, notice.event, notice.text, notice.plan, notice.run, notice.node)
-            for name, channel in self.desk.config.notify.items()
+            OutboxEntry(time.time(), name, notice.event, notice.text, notice.plan, notice.run, notice.node)
+            for name, channel in self.context.config.notify.items()
             if notice.event in channel.on and (notice.channels is None or name in notice.channels)
         ]
 
@@ -314,7 +314,7 @@ class Driver:
             self._event(lambda engine: engine.attempt_ended(key, result, Output()))
 
     async def _scan(self, key: str, result: Result, texts: list[str], wants_message: bool) -> None:
-        output = Log(log_path(self.desk.home.jobs, key), all_secrets(self.desk.home.secrets))
+        output = Log(log_path(self.context.home.jobs, key), all_secrets(self.context.home.secrets))
         while self.engine and key in self.engine.world.by_key:
             try:
                 found = Output(*await asyncio.to_thread(output.scan, texts, wants_message))
@@ -326,7 +326,7 @@ class Driver:
                 return
 
     def health_changed(self, name: str) -> None:
-        self.desk.live.silent = dict(self.fleet.silent)
+        self.context.daemon.silent = dict(self.fleet.silent)
 
         def tell(engine: Engine) -> None:
             if name in self.fleet.origins:

@@ -6,9 +6,9 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import aclosing, contextmanager, suppress
 
 from wloadctl.daemon.driver import Driver
-from wloadctl.daemon.outlook import Outlook
+from wloadctl.daemon.predictor import Predictor
 from wloadctl.engine.changes import Changes
-from wloadctl.reports.desk import Json
+from wloadctl.reports.context import Json
 from wloadctl.reports.runs import awaited, find_run, load_run, node_json, progress_json, run_json
 from wloadctl.store.database import StoreError
 
@@ -35,8 +35,8 @@ class _Follower:
 
 
 class Feed:
-    def __init__(self, driver: Driver, outlook: Outlook) -> None:
-        self._desk, self._outlook = driver.desk, outlook
+    def __init__(self, driver: Driver, predictor: Predictor) -> None:
+        self._context, self._predictor = driver.context, predictor
         self._followers: set[_Follower] = set()
         driver.observers.append(self._observe)
 
@@ -48,7 +48,7 @@ class Feed:
             for progress in changes.nodes:
                 if progress.run == follower.number and (follower.names is None or progress.node in follower.names):
                     if follower.names is None and len(follower.nodes) <= BACKLOG:
-                        follower.nodes.append(progress_json(self._desk, progress))
+                        follower.nodes.append(progress_json(self._context, progress))
                     follower.woken.set()
 
     @contextmanager
@@ -61,7 +61,7 @@ class Feed:
 
     async def follow(self, run: str) -> AsyncIterator[Json]:
         """Messages with the run and some of its `nodes`. One marked `afresh` begins the whole tree, in plan order."""
-        number = find_run(self._desk, run).number
+        number = find_run(self._context, run).number
         while True:
             with suppress(StoreError):  # the run outlasts that, and so does its follower
                 async with aclosing(self._follow(number)) as messages:
@@ -71,39 +71,39 @@ class Feed:
             await asyncio.sleep(RECHECK)
 
     async def _follow(self, number: int) -> AsyncGenerator[Json, None]:
-        desk = self._desk
+        context = self._context
         with self._following(number, None) as follower:
-            shown, record = None, find_run(desk, str(number))
+            shown, record = None, find_run(context, str(number))
             while True:
                 if follower.run_changed:
-                    follower.run_changed, record = False, find_run(desk, str(number))
+                    follower.run_changed, record = False, find_run(context, str(number))
                 if shown != (record.source, record.shape) or len(follower.nodes) > BACKLOG:
                     follower.nodes = []
-                    whole = await asyncio.to_thread(load_run, desk, str(record.number))
+                    whole = await asyncio.to_thread(load_run, context, str(record.number))
                     record = whole.record
                     shown = record.source, record.shape
                     for start in range(0, len(whole.plan.nodes), PIECE):
-                        nodes = [node_json(desk, whole, node) for node in whole.plan.nodes[start : start + PIECE]]
-                        yield run_json(desk, record) | {"afresh": not start, "nodes": nodes}
+                        nodes = [node_json(context, whole, node) for node in whole.plan.nodes[start : start + PIECE]]
+                        yield run_json(context, record) | {"afresh": not start, "nodes": nodes}
                     del whole
                 else:
                     nodes, follower.nodes = follower.nodes, []
-                    yield run_json(desk, record) | {"afresh": False, "nodes": nodes}
+                    yield run_json(context, record) | {"afresh": False, "nodes": nodes}
                 if not record.active:
                     return
                 await follower.sleep()
                 if time.time() - record.created_at > WORTH_PREDICTING:
-                    self._outlook.ask()
+                    self._predictor.ask()
                 if not follower.run_changed:
                     await asyncio.sleep(GATHER)
 
     async def wait(self, run: str, jobs: list[str]) -> AsyncIterator[Json]:
         """One message, when the run or all those nodes have ended."""
-        number = find_run(self._desk, run).number
+        number = find_run(self._context, run).number
         with self._following(number, set(jobs)) as follower:
             while True:
                 with suppress(StoreError):
-                    result = await asyncio.to_thread(awaited, self._desk, str(number), jobs)
+                    result = await asyncio.to_thread(awaited, self._context, str(number), jobs)
                     if result["passed"] is not None:
                         break
                 await follower.sleep()

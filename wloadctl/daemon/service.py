@@ -11,17 +11,17 @@ from typing import Any
 
 from wloadctl import reports
 from wloadctl.config.reader import read_config
+from wloadctl.contract.states import Alert, State
 from wloadctl.daemon.access import Access
-from wloadctl.daemon.alerts import Post, beat
+from wloadctl.daemon.alerts.sender import AlertSender, beat
 from wloadctl.daemon.commands import Commands
 from wloadctl.daemon.driver import Driver
 from wloadctl.daemon.feed import Feed
-from wloadctl.daemon.outlook import Outlook
+from wloadctl.daemon.predictor import Predictor
 from wloadctl.daemon.upkeep import Upkeep
 from wloadctl.engine.records import Notice
-from wloadctl.engine.states import Alert, State
-from wloadctl.errors import Refusal, Unavailable, refuse_odd_text
-from wloadctl.reports.desk import Desk, Json
+from wloadctl.errors import Refusal, Unavailable, require_utf8
+from wloadctl.reports.context import AppContext, Json
 
 log = logging.getLogger(__name__)
 
@@ -32,15 +32,15 @@ _OWN = ("ping", "stop", "reload")
 
 
 class Service:
-    def __init__(self, desk: Desk, role: str) -> None:
+    def __init__(self, context: AppContext, role: str) -> None:
         """`role` is daemon, or stand-in for a command that does the work itself."""
-        desk.live.role = role
-        self.desk = desk
+        context.daemon.role = role
+        self.context = context
         self.is_daemon = role == "daemon"
-        self.driver = Driver(desk, None if self.is_daemon else set())
-        self.outlook = Outlook(self.driver)
-        self.feed = Feed(self.driver, self.outlook)
-        self.post = Post(self.driver)
+        self.driver = Driver(context, None if self.is_daemon else set())
+        self.predictor = Predictor(self.driver)
+        self.feed = Feed(self.driver, self.predictor)
+        self.post = AlertSender(self.driver)
         self.stopping = asyncio.Event()
         self._started_at = time.time()
         self._tasks: dict[str, asyncio.Task[None]] = {}
@@ -49,8 +49,8 @@ class Service:
     async def running(self) -> AsyncIterator[None]:
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, MOST_DESCRIPTORS)), hard))
-        self.desk.store  # noqa: B018  (a store that cannot be opened is refused here, not retried for ever)
-        self._keep("outlook", self.outlook.keep_fresh)
+        self.context.store  # noqa: B018  (a store that cannot be opened is refused here, not retried for ever)
+        self._keep("predictor", self.predictor.keep_fresh)
         if self.is_daemon:
             self.driver.recovered.append(self.post.try_afresh)
             self._keep("trouble", self.post.watch_trouble)
@@ -66,7 +66,7 @@ class Service:
             await asyncio.gather(*self._tasks.values(), return_exceptions=True)
             await self.post.close(LAST_ALERTS if self.driver.environments else 0)
             await self.driver.close()
-            self.desk.store.close()
+            self.context.store.close()
 
     def _keep(self, name: str, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Runs a chore in the background, in place of any of that name. After a fault it starts again."""
@@ -85,16 +85,16 @@ class Service:
 
     async def call(self, operation: str, actor: str, /, **arguments: Any) -> Any:
         """Any report, any method of `Commands` or `Upkeep`, or ping, stop or reload."""
-        refuse_odd_text({name: value for name, value in arguments.items() if name != "environment"})
+        require_utf8({name: value for name, value in arguments.items() if name != "environment"})
         if reports.is_report(operation):
             if operation in _SHOW_EXPECTED_ENDS:
-                await self.outlook.refresh()
-            return await asyncio.to_thread(reports.answer, self.desk, operation, arguments)
+                await self.predictor.refresh()
+            return await asyncio.to_thread(reports.answer, self.context, operation, arguments)
         if operation in _OWN:
             return await getattr(self, operation)(**arguments)
         await self.driver.settle()
-        for desk in (Commands(self.driver, actor), Upkeep(self.driver, actor), Access(self.driver, actor)):
-            if method := getattr(desk, operation, None):
+        for context in (Commands(self.driver, actor), Upkeep(self.driver, actor), Access(self.driver, actor)):
+            if method := getattr(context, operation, None):
                 return await method(**arguments)
         raise Refusal(f"this daemon does not know {operation}; restart it, if wloadctl was upgraded")
 
@@ -102,11 +102,11 @@ class Service:
         runs = self.driver.engine.world.runs.values() if self.driver.engine else ()
         return {
             "pid": os.getpid(),
-            "role": self.desk.live.role,
-            "started_at": self.desk.iso(self._started_at),
-            "home": str(self.desk.home.path),
-            "config": self.desk.home.named_config,
-            "trouble": self.desk.live.trouble,
+            "role": self.context.daemon.role,
+            "started_at": self.context.iso(self._started_at),
+            "home": str(self.context.home.path),
+            "config": self.context.home.named_config,
+            "trouble": self.context.daemon.trouble,
             "draining": "drain" in self._tasks,
             "active_runs": sum(run.record.active for run in runs),
             "running_jobs": self._running_jobs(),
@@ -124,7 +124,7 @@ class Service:
     async def stop(self, drain: bool = False) -> None:
         async def wait_for_jobs() -> None:
             # With no engine it is not known what runs. A standby has nothing to wait for.
-            while self._running_jobs() if self.driver.engine else self.desk.live.role != "standby":
+            while self._running_jobs() if self.driver.engine else self.context.daemon.role != "standby":
                 await asyncio.sleep(0.1)
             self.stopping.set()
 
@@ -132,20 +132,20 @@ class Service:
             self.stopping.set()
             return
         await self.driver.settle()
-        self.driver.only = set()
+        self.driver.owned_runs = set()
         if self.driver.engine:
             self.driver.engine.work_on(set())
         self._keep("drain", wait_for_jobs)
 
     async def reload(self) -> None:
         """Keeps the old configuration if the new one is bad."""
-        desk, driver = self.desk, self.driver
+        context, driver = self.context, self.driver
         try:
-            config = read_config(desk.home)
+            config = read_config(context.home)
             for key in ("database", "web"):
-                if getattr(config, key) != getattr(desk.config, key):
-                    raise Refusal(f"{desk.home.config}: a change of `{key}` needs a restart of the daemon")
-            site = config.site(desk.home)
+                if getattr(config, key) != getattr(context.config, key):
+                    raise Refusal(f"{context.home.config}: a change of `{key}` needs a restart of the daemon")
+            site = config.site(context.home)
         except Refusal as problem:
             text = f"keeping the old configuration: {problem}"
             await driver.settle()
@@ -154,9 +154,9 @@ class Service:
             with suppress(Unavailable), driver.change() as world:
                 world.changes.notices.append(Notice(Alert.DAEMON, text))
             raise
-        desk.config, desk.site = config, site
-        desk.store.use_job_types(config.jobtype)
+        context.config, context.site = config, site
+        context.store.use_job_types(config.jobtype)
         driver.rebuild()
         await driver.settle()
         self._keep("heartbeat", lambda: beat(driver))
-        log.info("reloaded %s", desk.home.config)
+        log.info("reloaded %s", context.home.config)

@@ -8,13 +8,13 @@ from collections import Counter
 from pathlib import Path
 
 from wloadctl.config.model import PoolTable
-from wloadctl.daemon.courier import deliver
+from wloadctl.daemon.alerts.courier import deliver
 from wloadctl.daemon.driver import Driver
 from wloadctl.engine.run import folder_of
 from wloadctl.errors import Refusal, Unavailable
-from wloadctl.reports.desk import Json
+from wloadctl.reports.context import Json
 from wloadctl.store import recording, upkeep
-from wloadctl.store.recording import Deed
+from wloadctl.store.recording import AuditEntry
 from wloadctl.store.writer import Writer
 
 log = logging.getLogger(__name__)
@@ -27,26 +27,26 @@ BATCH = 20  # runs in one transaction
 
 class Upkeep:
     def __init__(self, driver: Driver, actor: str) -> None:
-        self._driver, self._desk, self._actor = driver, driver.desk, actor
+        self._driver, self._context, self._actor = driver, driver.context, actor
 
     def _writer(self) -> Writer:
         """These need no engine, so that `prune` works on a full disk."""
         if not self._driver.writer:
-            raise Unavailable(f"nothing was changed: {self._desk.live.trouble}")
+            raise Unavailable(f"nothing was changed: {self._context.daemon.trouble}")
         return self._driver.writer
 
     async def prune(self, days: int | None = None) -> Json:
-        desk, writer = self._desk, self._writer()
-        if days is None and not (days := desk.config.retention_days):
+        context, writer = self._context, self._writer()
+        if days is None and not (days := context.config.retention_days):
             raise Refusal("retention_days is 0, which keeps everything; say how much to keep with --days")
         before, count = time.time() - days * DAY, 0
         while True:
-            with desk.store.reading() as connection:
+            with context.store.reading() as connection:
                 expired = upkeep.expired_runs(connection, before, BATCH)
             if not expired:
                 break
-            folders = [desk.home.jobs / folder_of(record.number, record.created_at) for record in expired]
-            if desk.home.shortage(ROOM_TO_PRUNE, 0):
+            folders = [context.home.jobs / folder_of(record.number, record.created_at) for record in expired]
+            if context.home.shortage(ROOM_TO_PRUNE, 0):
                 _remove(folders)  # not on a thread, so that none of these runs is resumed meanwhile
             with writer.transaction() as connection:
                 upkeep.delete_runs(connection, [record.number for record in expired])
@@ -56,32 +56,34 @@ class Upkeep:
             upkeep.delete_the_rest(connection, before)
             if count:
                 detail = f"{count} runs that ended more than {days} days ago"
-                recording.record_deeds(connection, [Deed(time.time(), self._actor, "prune", detail=detail)])
+                recording.record_audit_entries(
+                    connection, [AuditEntry(time.time(), self._actor, "prune", detail=detail)]
+                )
         return {"runs": count, "days": days}
 
     async def prune_regularly(self) -> None:
         await asyncio.sleep(FIRST_PRUNING)
         while True:
             try:
-                if self._desk.config.retention_days and self._driver.engine:
+                if self._context.config.retention_days and self._driver.engine:
                     await self.prune()
             except Refusal as problem:
                 log.warning("cannot prune: %s", problem)
             await asyncio.sleep(BETWEEN_PRUNINGS)
 
     async def restore(self, file: str) -> Json:
-        if self._desk.live.role != "stand-in":
+        if self._context.daemon.role != "stand-in":
             raise Unavailable("the daemon is running; stop it first, so that you can look before anything starts")
         if not Path(file).is_file():
             raise Refusal(f"{file} is not a file; give one made by `wloadctl backup`")
         with upkeep.opened_backup(Path(file)) as backup, self._writer().transaction() as connection:
             upkeep.restore(backup, connection)
-            recording.record_deeds(connection, [Deed(time.time(), self._actor, "restore", detail=file)])
+            recording.record_audit_entries(connection, [AuditEntry(time.time(), self._actor, "restore", detail=file)])
         self._driver.rebuild()
         return {"file": file}
 
     async def agents(self) -> list[Json]:
-        driver, fleet, tables = self._driver, self._driver.fleet, self._desk.config.agents
+        driver, fleet, tables = self._driver, self._driver.fleet, self._context.config.agents
         if driver.engine:
             await fleet.probe(fleet.configured)
         holders = driver.engine.world.dispatcher.held.values() if driver.engine else ()
@@ -104,9 +106,9 @@ class Upkeep:
         return [describe(name) for name in dict.fromkeys([*tables, *fleet.origins, *fleet.silent])]
 
     async def test_channels(self, channel: str | None = None) -> list[Json]:
-        channels = self._desk.config.notify
+        channels = self._context.config.notify
         if channel:
-            self._desk.site.check_channel(channel)
+            self._context.site.check_channel(channel)
         elif not channels:
             raise Refusal('no channel is configured; add to wloadctl.toml:\n    [notify.ops]\n    url = "mailto://..."')
         names = [channel] if channel else list(channels)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from wloadctl.agents.interface import Glob, Launch
-from wloadctl.engine.records import Attempt, Fire, LoadedPlan, Notice, Progress, RunRecord
+from wloadctl.engine.records import Attempt, Fire, LoadedPlan, NodeRecord, Notice, RunRecord
 from wloadctl.plan.source import Source
 
 
@@ -53,7 +53,7 @@ class Changes:
     sources: dict[str, Source] = field(default_factory=dict)
     plans: dict[LoadedPlan, None] = field(default_factory=dict)
     runs: dict[RunRecord, None] = field(default_factory=dict)
-    nodes: dict[Progress, None] = field(default_factory=dict)
+    nodes: dict[NodeRecord, None] = field(default_factory=dict)
     attempts: dict[Attempt, None] = field(default_factory=dict)
     fires: dict[Fire, None] = field(default_factory=dict)
     events: dict[tuple[str, str], float] = field(default_factory=dict)  # name and run date, with when it was sent

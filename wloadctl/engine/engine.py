@@ -5,15 +5,18 @@ from dataclasses import dataclass, field
 from typing import Concatenate, ParamSpec
 
 from wloadctl.agents.interface import Presence, Result
-from wloadctl.engine import attempts, jobs, lifecycle, placement, preflight, timetable, turns
+from wloadctl.contract.states import Outcome
 from wloadctl.engine.changes import Adopt, Changes, NodeRef, Stop
-from wloadctl.engine.dispatch import Grant
-from wloadctl.engine.endings import fail
+from wloadctl.engine.kinds import jobs
+from wloadctl.engine.nodes import attempts, turns
+from wloadctl.engine.nodes.endings import fail
+from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import LoadedPlan
+from wloadctl.engine.resources import placement
+from wloadctl.engine.resources.dispatch import Grant
 from wloadctl.engine.run import Run
-from wloadctl.engine.scope import NodeScope
-from wloadctl.engine.site import Archive, Site
-from wloadctl.engine.states import Outcome
+from wloadctl.engine.runs import lifecycle, preflight, timetable
+from wloadctl.engine.site import History, Site
 from wloadctl.engine.world import World, ref
 from wloadctl.errors import Refusal
 
@@ -30,8 +33,8 @@ class Snapshot:
 
 
 class Engine:
-    def __init__(self, site: Site, archive: Archive, snapshot: Snapshot, now: float) -> None:
-        self.world = world = World(site, archive, now, snapshot.last_number)
+    def __init__(self, site: Site, history: History, snapshot: Snapshot, now: float) -> None:
+        self.world = world = World(site, history, now, snapshot.last_number)
         world.loaded = {entry.name: entry for entry in snapshot.plans}
         for run in snapshot.runs:
             world.keep(run)
@@ -59,9 +62,9 @@ class Engine:
 
     # Events. Each may come twice, or after its attempt has been given up.
 
-    def work_on(self, only: set[int] | None) -> None:
+    def work_on(self, owned_runs: set[int] | None) -> None:
         """Limits the engine to these runs and their children. None is a daemon's job: all runs, and the schedules."""
-        self.world.only = only
+        self.world.owned_runs = owned_runs
         self._look_at(self.world.loaded, self.world.runs.values())
 
     def set_time(self, now: float, jump: float = 0.0) -> None:
@@ -75,8 +78,8 @@ class Engine:
                 if (wake_at := run[node].wake_at) is not None:
                     world.edit(run, node).wake_at = wake_at + jump
         for entry in world.loaded.values():
-            if entry.again_at is not None:
-                entry.again_at += jump
+            if entry.interval_due_at is not None:
+                entry.interval_due_at += jump
                 world.changes.plans[entry] = None
         self._look_at(world.loaded, world.runs.values())
 
@@ -133,7 +136,7 @@ class Engine:
         return self.world.agenda.next_time()
 
     def take_changes(self) -> Changes:
-        """The caller must store them, or else drop this engine: it now forgets what the archive can tell it."""
+        """The caller must store them, or else drop this engine: it now forgets what the history can tell it."""
         world = self.world
         changes, world.changes = world.changes, Changes()
         for number in world.settled:
@@ -147,7 +150,7 @@ class Engine:
         while world.just_ended:
             timetable.run_ended(world, world.just_ended.pop())
         lifecycle.admit(world, name)
-        if world.only is None and name in world.loaded and not world.just_ended:
+        if world.owned_runs is None and name in world.loaded and not world.just_ended:
             timetable.review(world, world.loaded[name])
 
     def _dispatch(self) -> None:

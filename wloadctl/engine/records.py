@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from wloadctl.engine.states import ENDED, RUN_ACTIVE, Alert, Awaiting, FireResult, Halt, Outcome, RunState, State
+from wloadctl.contract.states import ENDED, RUN_ACTIVE, Alert, Awaiting, FireResult, Halt, Outcome, RunState, State
 
 
 @dataclass(slots=True, eq=False)
@@ -24,13 +24,18 @@ class Attempt:
     ended_at: float | None = None
     exit_code: int | None = None
     outcome: Outcome | None = None
+    frozen: dict[str, tuple[int, str]] | None = None  # of attributes with variables: depth and text at the start
+    seen: str | None = None  # a digest of the files that a filewatch last saw
+    seen_at: float | None = None  # when it first saw them so
+    cpu_seconds: float | None = None
+    peak_memory: int | None = None  # in bytes
     # Derived: after a recovery, whether its agent has spoken of it yet, and whether it said that it never started.
     heard: bool = True
     unstarted: bool = False
 
 
 @dataclass(slots=True, eq=False)
-class Progress:
+class NodeRecord:
     """Where one node of one run stands. A node that nothing has touched has no row."""
 
     run: int
@@ -49,14 +54,16 @@ class Progress:
     outcome: Outcome | None = None
     message: str = ""  # for getjretmsg
     cycle: int = 0  # the pass; 0 until the node has got through its gate
-    between_passes: bool = False
+    between_iterations: bool = False
     warned: bool = False  # an earlier pass ended `warning`, or an operator skipped it
     held: bool = False
     released: bool = False  # from `autorun` No
-    verdict: State | None = None  # it ends so when its turn comes, which keeps the order of what follows it
+    override: State | None = None  # it ends so when its turn comes, which keeps the order of what follows it
     halt: Halt | None = None
     child: int | None = None  # the run of a flow
     replaced: list[str | None] | None = None  # by a modivarv: the value before its first pass, and before its last
+    queue: str | None = None  # while a job is in line: the queue, and the locks that it asks for
+    locks: list[str] | None = None
     # Derived.
     unmet: int = 0  # needs that have not ended
     unfinished: int = 0  # children likewise
@@ -67,8 +74,8 @@ class Progress:
 
     @property
     def shown(self) -> State:
-        if self.verdict:
-            return self.verdict
+        if self.override:
+            return self.override
         at_rest = self.state in (State.PENDING, State.WAITING, State.RETRYING)
         return State.HELD if self.held and at_rest else self.state
 
@@ -89,19 +96,23 @@ class RunRecord:
     ended_at: float | None = None
     given: dict[str, str] = field(default_factory=dict)  # by --var, or by the calling flow
     variables: dict[str, str] = field(default_factory=dict)
-    storable: dict[str, str | None] = field(default_factory=dict)  # what modivarv may store: the value that we last saw
-    stores: bool = False
+    stored_baseline: dict[str, str | None] = field(default_factory=dict)  # the stored values last seen
+    persists_variables: bool = False
     shape: dict[str, dict[str, str]] = field(default_factory=dict)
     local: bool = False
     ignore_errors: bool = False
     parent: int | None = None
     parent_node: str | None = None
     waived: list[str] = field(default_factory=list)  # afterprevious, maxruns
-    troubled: bool = False  # it has raised a `failed` alert, so a pass is worth a `recovered` one
+    failure_alerted: bool = False  # it has raised a `failed` alert, so a pass is worth a `recovered` one
     late: list[str] = field(default_factory=list)  # nodes whose deadline has passed
     at_risk: list[str] = field(default_factory=list)  # nodes whose deadline was predicted to pass
     next_deadline: float | None = None  # keeps a run that ended without passing under watch
     request_key: str | None = None  # makes a repeated request to trigger harmless
+    duetime: float = 0.0  # the due time that it stands for, which for a run by hand need not be `due_at`
+    intraday: bool = False  # its plan was due more than once a day, so it stands for its due time and not its date
+    acknowledged_at: float | None = None  # an operator has said that its failure needs nobody
+    awaiting: str | None = None  # what it waits for while it is queued
 
     @property
     def active(self) -> bool:
@@ -138,9 +149,11 @@ class LoadedPlan:
     schedule: list[str] | None = None  # from `load --schedule`
     anchors: dict[str, float] = field(default_factory=dict)  # when each present schedule was first loaded
     cursor: float = 0.0  # every due time up to here has its record
-    again_at: float | None = None  # for schedules that count from the end of a run
+    interval_due_at: float | None = None  # for schedules that count from the end of a run
     disabled: dict[str, str | None] = field(default_factory=dict)  # by node, with the last run date that it covers
     variables: dict[str, str] = field(default_factory=dict)
+    problem: str | None = None  # why it cannot be read, and is set aside
+    gaps: list[dict[str, str]] = field(default_factory=list)
     # Derived.
     waiting: list[Fire] = field(default_factory=list)
 

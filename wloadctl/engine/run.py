@@ -3,19 +3,19 @@
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 
-from wloadctl.engine.records import Attempt, Progress, RunRecord
-from wloadctl.engine.states import Halt, RunState, State
+from wloadctl.contract.states import Halt, RunState, State
+from wloadctl.engine.records import Attempt, NodeRecord, RunRecord
 from wloadctl.plan.tags import Kind
 from wloadctl.plan.tree import Node, Plan
 
 
 class Run:
     def __init__(
-        self, record: RunRecord, plan: Plan, stored: Iterable[Progress] = (), live: Iterable[Attempt] = ()
+        self, record: RunRecord, plan: Plan, stored: Iterable[NodeRecord] = (), live: Iterable[Attempt] = ()
     ) -> None:
         self.record = record
         self.number = record.number
-        self._progress: dict[int, Progress] = {}
+        self._progress: dict[int, NodeRecord] = {}
         self._retired = list(stored)
         self.take_plan(plan)
         self.live = {plan.by_name[attempt.node].position: attempt for attempt in live}
@@ -39,10 +39,10 @@ class Run:
             if progress.ended:
                 self.count_end(plan.nodes[position], 1)
 
-    def __getitem__(self, node: Node) -> Progress:
+    def __getitem__(self, node: Node) -> NodeRecord:
         progress = self._progress.get(node.position)
         if progress is None:
-            progress = self._progress[node.position] = Progress(
+            progress = self._progress[node.position] = NodeRecord(
                 self.number, node.name, unmet=len(self.plan.needs[node.position]), unfinished=len(node.children)
             )
         return progress

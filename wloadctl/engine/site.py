@@ -7,8 +7,8 @@ from enum import StrEnum
 from typing import NamedTuple, Protocol
 from zoneinfo import ZoneInfo
 
+from wloadctl.contract.states import RunState
 from wloadctl.engine.run import Run
-from wloadctl.engine.states import RunState
 from wloadctl.errors import Refusal, suggest
 from wloadctl.plan.tree import Plan
 from wloadctl.schedule import Calendars
@@ -74,20 +74,20 @@ def _undefined(table: str, name: str, known: Mapping[str, object], line: str) ->
     return Refusal(f"{table} {name} is not configured{hint} add to wloadctl.toml:\n    [{table}.{key}]\n    {line}")
 
 
-class Night(NamedTuple):
+class RunSummary(NamedTuple):
     rundate: str
     number: int
     state: RunState
 
 
-class Archive(Protocol):
+class History(Protocol):
     """What is stored and not in memory. The engine only reads it."""
 
     def plan(self, source: str) -> Plan: ...
 
     def run(self, number: int) -> Run | None: ...
 
-    def previous(self, plan: str, rundate: str) -> Night | None:
+    def previous(self, plan: str, rundate: str) -> RunSummary | None:
         """The newest run for the nearest earlier date. One that ignored all errors was only a trial."""
 
     def has_event(self, name: str, rundate: str) -> bool: ...

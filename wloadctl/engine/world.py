@@ -3,13 +3,13 @@
 from collections.abc import Hashable, Iterable
 from datetime import datetime, timedelta
 
+from wloadctl.contract.states import ENDED, Alert, Awaiting, Halt, State
 from wloadctl.engine.agenda import Agenda
 from wloadctl.engine.changes import Changes, Connect, NodeRef
-from wloadctl.engine.dispatch import Dispatcher
-from wloadctl.engine.records import LoadedPlan, Notice, Progress, RunRecord
+from wloadctl.engine.records import LoadedPlan, NodeRecord, Notice, RunRecord
+from wloadctl.engine.resources.dispatch import Dispatcher
 from wloadctl.engine.run import Run
-from wloadctl.engine.site import Archive, Site
-from wloadctl.engine.states import ENDED, Alert, Awaiting, Halt, State
+from wloadctl.engine.site import History, Site
 from wloadctl.errors import NotFound, suggest
 from wloadctl.plan.tree import Node, Plan
 from wloadctl.times import rundate_of
@@ -20,8 +20,8 @@ def ref(run: Run, node: Node) -> NodeRef:
 
 
 class World:
-    def __init__(self, site: Site, archive: Archive, now: float, last_number: int) -> None:
-        self.site, self.archive = site, archive
+    def __init__(self, site: Site, history: History, now: float, last_number: int) -> None:
+        self.site, self.history = site, history
         self.now = self.up_since = now
         self.last_number = last_number
         self.runs: dict[int, Run] = {}  # those that are active, under watch, or changed and not yet stored
@@ -38,14 +38,14 @@ class World:
         self.dispatcher = Dispatcher(site.queues)
         self.changes = Changes()
         # None for a daemon. Otherwise schedules start nothing, and only these runs and their children go on.
-        self.only: set[int] | None = None
+        self.owned_runs: set[int] | None = None
 
     # Looking things up.
 
     def find(self, number: int) -> Run:
         if run := self.runs.get(number):
             return run
-        if not (run := self.archive.run(number)):
+        if not (run := self.history.run(number)):
             raise NotFound(f"there is no run {number}; `wloadctl runs` lists them")
         self.keep(run)
         return run
@@ -62,7 +62,7 @@ class World:
 
     def plan(self, name: str) -> Plan:
         if name not in self.plans:
-            self.plans[name] = self.archive.plan(self.entry(name).source)
+            self.plans[name] = self.history.plan(self.entry(name).source)
         return self.plans[name]
 
     def rundate(self, plan: Plan, due: float) -> str:
@@ -75,21 +75,21 @@ class World:
         node = parent.plan.by_name.get(run.record.parent_node or "") if parent else None
         return (parent, node) if parent and node and node.position in parent.live else None
 
-    def is_dormant(self, run: Run) -> bool:
+    def is_unowned(self, run: Run) -> bool:
         """Whether it is for some other process to work on."""
-        if self.only is None or run.number in self.only:
+        if self.owned_runs is None or run.number in self.owned_runs:
             return False
-        return not (caller := self.caller(run)) or self.is_dormant(caller[0])
+        return not (caller := self.caller(run)) or self.is_unowned(caller[0])
 
     def is_frozen(self, run: Run, node: Node) -> bool:
         """Whether nothing may begin here."""
-        if run.record.paused or run.holder(node) or self.is_dormant(run):
+        if run.record.paused or run.holder(node) or self.is_unowned(run):
             return True
         return bool((caller := self.caller(run)) and self.is_frozen(*caller))
 
     # Changing things.
 
-    def edit(self, run: Run, node: Node) -> Progress:
+    def edit(self, run: Run, node: Node) -> NodeRecord:
         progress = run[node]
         self.changes.nodes[progress] = None
         return progress
@@ -114,7 +114,7 @@ class World:
         if awaiting is not progress.awaiting:
             progress.waiting_since = self.now if awaiting else None
         progress.state, progress.awaiting, progress.wake_at = state, awaiting, wake_at
-        if not progress.verdict:  # else it has said all there is to say
+        if not progress.override:  # else it has said all there is to say
             progress.reason, progress.ended_at = reason, self.now if ends else None
         self.agenda.wait(subject)
         self.dispatcher.withdraw(subject)
@@ -172,7 +172,7 @@ class World:
         self.agenda.announce(("event", name, rundate))
 
     def has_event(self, name: str, rundate: str) -> bool:
-        return (name, rundate) in self.changes.events or self.archive.has_event(name, rundate)
+        return (name, rundate) in self.changes.events or self.history.has_event(name, rundate)
 
     def connect(self, agent: str) -> None:
         if agent not in self.asked:
@@ -180,7 +180,7 @@ class World:
             self.changes.decisions.append(Connect(agent))
 
     def tell(self, event: Alert, run: Run, node: Node | None, text: str) -> None:
-        if event is Alert.FAILED and not run.record.troubled:
-            self.edit_run(run).troubled = True
+        if event is Alert.FAILED and not run.record.failure_alerted:
+            self.edit_run(run).failure_alerted = True
         name = node.name if node else None
         self.changes.notices.append(Notice(event, text, run.record.plan, run.number, name, run.plan.options.notify))

@@ -1,12 +1,12 @@
 """Answers to the questions that only read. They come from the store, so they are the same with or without a daemon.
 
-Each is a function of a `Desk` and plain arguments that returns plain JSON values.
+Each is a function of a `AppContext` and plain arguments that returns plain JSON values.
 """
 
 from importlib import import_module
 from typing import Any
 
-from wloadctl.reports.desk import Desk
+from wloadctl.reports.context import AppContext
 
 # By name, the module that has the function. Each is imported when first asked: `check` has no need of SQLAlchemy.
 _MODULES = {
@@ -33,5 +33,5 @@ def is_report(name: str) -> bool:
     return name in _MODULES
 
 
-def answer(desk: Desk, name: str, arguments: dict[str, Any]) -> Any:
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)(desk, **arguments)
+def answer(context: AppContext, name: str, arguments: dict[str, Any]) -> Any:
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)(context, **arguments)

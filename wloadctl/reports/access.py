@@ -2,24 +2,26 @@
 
 import time
 
-from wloadctl.reports.desk import Desk, Json
+from wloadctl.reports.context import AppContext, Json
 from wloadctl.store.tokens import Token, valid_tokens
 
 
-def token_json(desk: Desk, token: Token) -> Json:
+def token_json(context: AppContext, token: Token) -> Json:
     return {
         "name": token.name,
         "role": token.role,
-        "created_at": desk.iso(token.created_at),
-        "expires_at": desk.iso(token.expires_at),
+        "created_at": context.iso(token.created_at),
+        "expires_at": context.iso(token.expires_at),
     }
 
 
-def tokens(desk: Desk) -> list[Json]:
-    with desk.store.reading() as connection:
-        return [token_json(desk, token) for token in valid_tokens(connection, time.time())]
+def tokens(context: AppContext) -> list[Json]:
+    with context.store.reading() as connection:
+        return [token_json(context, token) for token in valid_tokens(connection, time.time())]
 
 
-def token_holder(desk: Desk, digest: str) -> Json | None:
-    with desk.store.reading() as connection:
-        return next((token_json(desk, token) for token in valid_tokens(connection, time.time(), digest=digest)), None)
+def token_holder(context: AppContext, digest: str) -> Json | None:
+    with context.store.reading() as connection:
+        return next(
+            (token_json(context, token) for token in valid_tokens(connection, time.time(), digest=digest)), None
+        )

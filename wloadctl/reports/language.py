@@ -11,30 +11,30 @@ from wloadctl.errors import Refusal
 from wloadctl.expr import ExprError, JobFacts, as_text, parse_expression
 from wloadctl.plan.tags import Kind
 from wloadctl.plan.tree import Node, Plan
-from wloadctl.reports.desk import Desk, Json
+from wloadctl.reports.context import AppContext, Json
 from wloadctl.reports.notes import notes
 from wloadctl.schedule import Continuous, Timed, find_zone, parse_schedule
 
 
-def check(desk: Desk, files: list[str], encoding: str | None = None) -> list[Json]:
+def check(context: AppContext, files: list[str], encoding: str | None = None) -> list[Json]:
     return [
         {
             "file": plan.source.path,
             "plan": plan.name,
             "nodes": len(plan.nodes),
             "jobs": sum(node.kind is Kind.JOB for node in plan.nodes),
-            "notes": list(notes(desk.site, plan, {})),
+            "notes": list(notes(context.site, plan, {})),
         }
-        for plan in read_all(desk, files, encoding)
+        for plan in read_all(context, files, encoding)
     ]
 
 
-def read_all(desk: Desk, files: list[str], encoding: str | None) -> list[Plan]:
+def read_all(context: AppContext, files: list[str], encoding: str | None) -> list[Plan]:
     """Refuses with the problems of every file at once."""
     plans, problems = [], []
     for file in files:
         try:
-            plans.append(desk.plan(file, encoding)[1])
+            plans.append(context.plan(file, encoding)[1])
         except Refusal as problem:
             problems.append(str(problem))
     if problems:
@@ -42,8 +42,8 @@ def read_all(desk: Desk, files: list[str], encoding: str | None) -> list[Plan]:
     return plans
 
 
-def show(desk: Desk, target: str, encoding: str | None = None) -> Json:
-    name, plan = desk.plan(target, encoding)
+def show(context: AppContext, target: str, encoding: str | None = None) -> Json:
+    name, plan = context.plan(target, encoding)
     return {"plan": name, "file": plan.source.path, "nodes": [shown_node(plan, node) for node in plan.nodes]}
 
 
@@ -85,17 +85,21 @@ class _TrialScope:
         return 1
 
 
-def evaluate(desk: Desk, expression: str, variables: dict[str, str], at: str | None, timezone: str | None) -> object:
-    zone = find_zone(timezone) if timezone else desk.site.zone
+def evaluate(
+    context: AppContext, expression: str, variables: dict[str, str], at: str | None, timezone: str | None
+) -> object:
+    zone = find_zone(timezone) if timezone else context.site.zone
     moment = datetime.fromtimestamp(times.parse_time(at, zone) if at else time.time(), zone)
-    known = {"rundate": times.rundate_of(moment.date()), **desk.site.variables, **variables}
-    value = parse_expression(expression).evaluate(_TrialScope(desk.site, known, moment))
+    known = {"rundate": times.rundate_of(moment.date()), **context.site.variables, **variables}
+    value = parse_expression(expression).evaluate(_TrialScope(context.site, known, moment))
     return {"value": value if isinstance(value, bool | int | str) else float(value), "text": as_text(value)}
 
 
-def due_times(desk: Desk, schedule: str, start: str | None, timezone: str | None, count: int) -> list[str | None]:
+def due_times(
+    context: AppContext, schedule: str, start: str | None, timezone: str | None, count: int
+) -> list[str | None]:
     """As if the schedule had been loaded at `start`, and its runs took no time."""
-    zone = find_zone(timezone) if timezone else desk.site.zone
+    zone = find_zone(timezone) if timezone else context.site.zone
     loaded_at = times.parse_time(start, zone) if start else float(int(time.time()))
     parsed = parse_schedule(schedule)
     if isinstance(parsed, Continuous):

@@ -1,14 +1,14 @@
 """The figures that a monitoring system asks for."""
 
-from wloadctl.engine.states import RUN_ACTIVE, RUN_PASSED
-from wloadctl.reports.desk import Desk, Json
+from wloadctl.contract.states import RUN_ACTIVE, RUN_PASSED
+from wloadctl.reports.context import AppContext, Json
 from wloadctl.reports.waits import queues
 from wloadctl.store import history
 
 
-def measures(desk: Desk) -> Json:
+def measures(context: AppContext) -> Json:
     """Times are epoch seconds. A figure that is not known is None."""
-    with desk.store.reading() as connection:
+    with context.store.reading() as connection:
         latest = {record.plan: record for record in history.latest_runs(connection)}
 
         def of_plan(name: str) -> Json:
@@ -29,4 +29,4 @@ def measures(desk: Desk) -> Json:
             ],
             "undelivered": {channel: count for channel, count, _ in history.undelivered(connection)},
         }
-    return found | {"queues": queues(desk)["queues"], "silent_agents": len(desk.live.silent)}
+    return found | {"queues": queues(context)["queues"], "silent_agents": len(context.daemon.silent)}

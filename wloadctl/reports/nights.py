@@ -2,8 +2,8 @@
 
 from sqlalchemy import select
 
-from wloadctl.engine.states import State
-from wloadctl.reports.desk import Desk, Json
+from wloadctl.contract.states import State
+from wloadctl.reports.context import AppContext, Json
 from wloadctl.reports.plans import plan_json
 from wloadctl.reports.runs import progress_json, run_json
 from wloadctl.store import history
@@ -13,36 +13,36 @@ from wloadctl.store.schema import nodes
 RUNS_SHOWN = 14
 
 
-def nights(desk: Desk, plan: str, before: int | None = None, offset: int = 0, limit: int = 50) -> Json:
+def nights(context: AppContext, plan: str, before: int | None = None, offset: int = 0, limit: int = 50) -> Json:
     """A page of the plan's jobs, each with how it did in a page of runs. The runs are in order of run date."""
-    entry = desk.entry(plan)
-    with desk.store.reading() as connection:
+    entry = context.entry(plan)
+    with context.store.reading() as connection:
         records = history.find_runs(connection, RUNS_SHOWN + 1, before, plan=plan)
     earlier = records[RUNS_SHOWN - 1].number if len(records) > RUNS_SHOWN else None
     records = records[:RUNS_SHOWN]
     is_current = bool(records) and records[0].source == entry.source
-    tree = desk.store.plan(entry.source, records[0].shape if is_current else None)
+    tree = context.store.plan(entry.source, records[0].shape if is_current else None)
     jobs = [node.name for node in tree.nodes if not node.is_group]
     names = jobs[offset : offset + limit]
     records.sort(key=lambda record: (record.rundate, record.number))
-    with desk.store.reading() as connection:
+    with context.store.reading() as connection:
         query = select(nodes).where(nodes.c.run.in_([each.number for each in records]), nodes.c.node.in_(names))
         cells = {(each.node, each.run): each for each in NODES.read(connection, query)}
 
     def cell(name: str, number: int) -> Json | None:
         progress = cells.get((name, number))
-        return progress_json(desk, progress) if progress and progress.shown is not State.PENDING else None
+        return progress_json(context, progress) if progress and progress.shown is not State.PENDING else None
 
     versions = list(enumerate(entry.versions, 1))
-    return plan_json(desk, entry) | {
+    return plan_json(context, entry) | {
         "file": tree.source.path,
         "encoding": tree.source.encoding,
-        "runs": [run_json(desk, record) for record in records],
+        "runs": [run_json(context, record) for record in records],
         "earlier_than": earlier,
         "job_count": len(jobs),
         "jobs": [{"name": name, "runs": [cell(name, record.number) for record in records]} for name in names],
         "versions": [
-            {"version": number, "digest": each["source"], "loaded_at": desk.iso(float(each["loaded_at"]))}
+            {"version": number, "digest": each["source"], "loaded_at": context.iso(float(each["loaded_at"]))}
             for number, each in reversed(versions[-RUNS_SHOWN:])
         ],
     }

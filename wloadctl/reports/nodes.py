@@ -6,7 +6,7 @@ from pathlib import Path
 from wloadctl.engine.records import Attempt
 from wloadctl.logs import Log
 from wloadctl.plan.tags import Kind
-from wloadctl.reports.desk import Desk, Json
+from wloadctl.reports.context import AppContext, Json
 from wloadctl.reports.language import shown_node
 from wloadctl.reports.runs import RECENT_ATTEMPTS, attempt_json, load_run, log, node_json, run_json
 from wloadctl.secrets import all_secrets
@@ -15,39 +15,41 @@ from wloadctl.store import history
 OUTPUT_BYTES = 256 << 10  # in one answer
 
 
-def timed_attempt_json(desk: Desk, attempt: Attempt) -> Json:
-    return attempt_json(desk, attempt) | {"queued_at": desk.iso(attempt.queued_at)}
+def timed_attempt_json(context: AppContext, attempt: Attempt) -> Json:
+    return attempt_json(context, attempt) | {"queued_at": context.iso(attempt.queued_at)}
 
 
-def node_detail(desk: Desk, run: str, node: str, state: str | None = None, offset: int = 0, limit: int = 100) -> Json:
+def node_detail(
+    context: AppContext, run: str, node: str, state: str | None = None, offset: int = 0, limit: int = 100
+) -> Json:
     """`state`, `offset` and `limit` choose among a group's children."""
-    found = load_run(desk, run)
+    found = load_run(context, run)
     subject = found.plan.node(node)
-    with desk.store.reading() as connection:
+    with context.store.reading() as connection:
         attempts = history.attempts_of_node(connection, found.number, node, RECENT_ATTEMPTS)
     children = found.children(subject)
     chosen = [child for child in children if state in (None, found[child].shown)]
     return (
         shown_node(found.plan, subject)
-        | node_json(desk, found, subject)
+        | node_json(context, found, subject)
         | {
-            "run": run_json(desk, found.record),
+            "run": run_json(context, found.record),
             "ancestors": [each.name for each in found.plan.lineage(subject)][:0:-1],
             "has_output": subject.kind is Kind.JOB,
             "child_run": found[subject].child,
-            "attempts": [timed_attempt_json(desk, each) | {"command": each.command} for each in reversed(attempts)],
+            "attempts": [timed_attempt_json(context, each) | {"command": each.command} for each in reversed(attempts)],
             "child_counts": Counter(found[child].shown for child in children),
-            "children": [node_json(desk, found, child) for child in chosen[offset : offset + limit]],
+            "children": [node_json(context, found, child) for child in chosen[offset : offset + limit]],
         }
     )
 
 
-def output(desk: Desk, run: str, job: str, attempt: int | None, offset: int | None, tail: int) -> Json:
+def output(context: AppContext, run: str, job: str, attempt: int | None, offset: int | None, tail: int) -> Json:
     """A piece of a log from `offset` on, or else its last `tail` lines."""
-    found = log(desk, run, job, attempt)
+    found = log(context, run, job, attempt)
     text, start, end, is_cut = "", 0, 0, False
     if path := found.pop("path"):
-        source = Log(Path(path), all_secrets(desk.home.secrets))
+        source = Log(Path(path), all_secrets(context.home.secrets))
         start = source.start_of_tail(tail, OUTPUT_BYTES) if offset is None else offset
         piece, end = source.read(start, growing=found["growing"], most=OUTPUT_BYTES)
         is_cut = source.read(end, growing=found["growing"], most=1)[1] > end

@@ -3,10 +3,10 @@
 import time
 from collections.abc import Collection
 
+from wloadctl.contract.states import ENDED, FireResult, RunState, State
 from wloadctl.engine.records import WHOLE_PLAN, RunRecord
-from wloadctl.engine.states import ENDED, FireResult, RunState, State
 from wloadctl.plan.source import changed_files
-from wloadctl.reports.desk import Desk, Json
+from wloadctl.reports.context import AppContext, Json
 from wloadctl.reports.runs import progress_json, run_json
 from wloadctl.store import history
 
@@ -20,19 +20,19 @@ _WORTH_NAMING = {
 }
 
 
-def overview(desk: Desk) -> Json:
+def overview(context: AppContext) -> Json:
     """The last 24 hours. A plan whose latest run failed is listed however long ago that was."""
     since = time.time() - WINDOW
-    with desk.store.reading() as connection:
+    with context.store.reading() as connection:
         latest = history.latest_runs(connection)
 
         def listed(records: Collection[RunRecord]) -> list[Json]:
-            return [run_json(desk, record) | {"nodes": named(record)} for record in list(records)[:MOST]]
+            return [run_json(context, record) | {"nodes": named(record)} for record in list(records)[:MOST]]
 
         def named(record: RunRecord) -> list[Json]:
             states = _WORTH_NAMING.get(record.state)
             found = history.nodes_in(connection, record.number, states, 3) if states else []
-            return [progress_json(desk, each) for each in [each for each in found if each.attempts] or found]
+            return [progress_json(context, each) for each in [each for each in found if each.attempts] or found]
 
         def ended(*states: RunState, lasting: bool = False) -> list[RunRecord]:
             found = [record for state in states for record in history.runs_ended(connection, state, since, MOST)]
@@ -42,14 +42,14 @@ def overview(desk: Desk) -> Json:
         entries = history.loaded_plans(connection)
         due = sorted((entry for entry in entries if entry.next_at), key=lambda entry: entry.next_at or 0)
         overdue = [
-            {"plan": plan, "count": count, "last_due_at": desk.iso(last), "result": result}
+            {"plan": plan, "count": count, "last_due_at": context.iso(last), "result": result}
             for result, start in ((FireResult.MISSED, since), (FireResult.WAITING, 0))
             for plan, count, last in history.count_fires(connection, result, start)
         ]
         return {
-            "daemon": desk.live.role if desk.live.role != "stand-in" else None,
-            "trouble": desk.live.trouble,
-            "silent_agents": desk.live.silent,
+            "daemon": context.daemon.role if context.daemon.role != "stand-in" else None,
+            "trouble": context.daemon.trouble,
+            "silent_agents": context.daemon.silent,
             "counts": {
                 state: history.count_runs(connection, state, since) for state in set(RunState) - {RunState.PAUSED}
             },
@@ -60,7 +60,7 @@ def overview(desk: Desk) -> Json:
             "running": listed(history.find_runs(connection, MOST, state=RunState.RUNNING)),
             "queued": listed(history.find_runs(connection, MOST, state=RunState.QUEUED)),
             "next": [
-                {"plan": entry.name, "due_at": desk.iso(entry.next_at), "disabled": WHOLE_PLAN in entry.disabled}
+                {"plan": entry.name, "due_at": context.iso(entry.next_at), "disabled": WHOLE_PLAN in entry.disabled}
                 for entry in due[:MOST]
             ],
             "changed_plans": [entry.name for entry in entries if changed_files(entry.files)],

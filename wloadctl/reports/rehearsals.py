@@ -8,22 +8,22 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from wloadctl import times
-from wloadctl.engine import lifecycle, requests
+from wloadctl.contract.states import PASSED, FireResult, State
+from wloadctl.engine.analysis.critical import critical_path
+from wloadctl.engine.analysis.explain import Explainer
+from wloadctl.engine.analysis.simulation import MAX_RUNS, Scenario, Simulation
 from wloadctl.engine.changes import Decision, Start
-from wloadctl.engine.critical import critical_path
 from wloadctl.engine.engine import Snapshot
-from wloadctl.engine.explain import Explainer
+from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import Attempt, Fire
-from wloadctl.engine.rehearsal import MAX_RUNS, Rehearsal, Script
 from wloadctl.engine.run import Run
-from wloadctl.engine.scope import NodeScope
-from wloadctl.engine.states import PASSED, FireResult, State
+from wloadctl.engine.runs import lifecycle, requests
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 from wloadctl.plan import values
 from wloadctl.plan.tags import TAGS, WATCHES, Kind
 from wloadctl.plan.tree import Node
-from wloadctl.reports.desk import Desk, Json
+from wloadctl.reports.context import AppContext, Json
 from wloadctl.reports.runs import RECENT_ATTEMPTS, run_json, whole_run_json
 from wloadctl.store import history
 
@@ -50,15 +50,15 @@ def deadlines(world: World, run: Run) -> Iterator[Deadline]:
             yield Deadline(node, at, run[node].ended_at if run[node].shown in PASSED else None)
 
 
-def _outlook_json(desk: Desk, world: World, run: Run) -> Json:
-    causes = Explainer(world, {}, lambda at: desk.iso(at) or "").explain(run, run.root) if run.record.active else []
+def _outlook_json(context: AppContext, world: World, run: Run) -> Json:
+    causes = Explainer(world, {}, lambda at: context.iso(at) or "").explain(run, run.root) if run.record.active else []
     return {
         "never_ends": ["; ".join(cause.chain) for cause in causes],
         "deadlines": [
             {
                 "node": each.node.name,
-                "deadline": desk.iso(each.at),
-                "expected": desk.iso(each.expected),
+                "deadline": context.iso(each.at),
+                "expected": context.iso(each.expected),
                 "at_risk": each.at_risk,
             }
             for each in deadlines(world, run)
@@ -67,7 +67,7 @@ def _outlook_json(desk: Desk, world: World, run: Run) -> Json:
 
 
 def simulate(
-    desk: Desk,
+    context: AppContext,
     target: str,
     at: str | None,
     date: str | None,
@@ -78,17 +78,17 @@ def simulate(
     encoding: str | None,
 ) -> Json:
     """One run alone, whatever else is going on."""
-    name, plan = desk.plan(target, encoding)
+    name, plan = context.plan(target, encoding)
     queues = {
-        queue: replace(desk.site.queue(queue), slots=values.whole_number(1)(text)) for queue, text in slots.items()
+        queue: replace(context.site.queue(queue), slots=values.whole_number(1)(text)) for queue, text in slots.items()
     }
-    site = replace(desk.site, queues={**desk.site.queues, **queues})
+    site = replace(context.site, queues={**context.site.queues, **queues})
     start = times.parse_time(at, site.zone_of(plan)) if at else float(int(time.time()))
     factors = {job: values.duration(text[:-1]) for job, text in durations.items() if text[1:].endswith("x")}
     seconds = {job: values.duration(text) for job, text in durations.items() if job not in factors}
-    stored = desk.store.snapshot()
-    rehearsal = Rehearsal(
-        site, desk.store, Snapshot(stored.last_number, stored.plans), start, Script(seconds, factors, failing)
+    stored = context.store.snapshot()
+    rehearsal = Simulation(
+        site, context.store, Snapshot(stored.last_number, stored.plans), start, Scenario(seconds, factors, failing)
     )
     world = rehearsal.world
     record = lifecycle.draft(
@@ -102,15 +102,15 @@ def simulate(
         node = next((each.plan for each in rehearsal.runs.values() if job in each.plan.by_name), run.plan).node(job)
         if node.kind not in WATCHES and node.tag in TAGS and TAGS[node.tag].kind is not Kind.JOB:
             raise Refusal(f"{job} is a <{node.tag}>; --fail and --duration take a job, a filewatch or a recvevent")
-    known = desk.store.durations(name).keys() | seconds.keys()
+    known = context.store.durations(name).keys() | seconds.keys()
     attempts = (
         each
         for each in made
         if each.run == run.number and each.number > run[run.plan.by_name[each.node]].attempts - RECENT_ATTEMPTS
     )
     return (
-        whole_run_json(desk, run, attempts)
-        | _outlook_json(desk, world, run)
+        whole_run_json(context, run, attempts)
+        | _outlook_json(context, world, run)
         | {
             "critical_path": [node.name for node in critical_path(run)],
             "guessed": [node.name for node in run.plan.nodes if node.kind is Kind.JOB and node.name not in known],
@@ -118,9 +118,9 @@ def simulate(
     )
 
 
-def forecast(desk: Desk, first: str | None = None, last: str | None = None) -> Json:
+def forecast(context: AppContext, first: str | None = None, last: str | None = None) -> Json:
     """All loaded plans together, from where things stand now. By default for the next 24 hours."""
-    now, zone = time.time(), desk.site.zone
+    now, zone = time.time(), context.site.zone
 
     def midnight(day: str, days: int) -> float:
         return datetime.combine(times.parse_date(day) + timedelta(days), datetime.min.time(), zone).timestamp()
@@ -131,19 +131,19 @@ def forecast(desk: Desk, first: str | None = None, last: str | None = None) -> J
         raise Refusal(
             f"a forecast ends after it starts, and within {MAX_FORECAST_DAYS} days from now; check --from and --to"
         )
-    rehearsal = Rehearsal(desk.site, desk.store, desk.store.snapshot(), now, Script())
+    rehearsal = Simulation(context.site, context.store, context.store.snapshot(), now, Scenario())
     fires: dict[Fire, None] = {}
     rehearsal.play(end, lambda changes: fires.update(changes.fires))
     runs = [run for run in rehearsal.runs.values() if (run.record.ended_at or end) >= start and run.record.due_at < end]
-    has_history = {name: bool(desk.store.durations(name)) for name in {run.record.plan for run in runs}}
+    has_history = {name: bool(context.store.durations(name)) for name in {run.record.plan for run in runs}}
     not_run = Counter((f.plan, f.result) for f in fires if f.result is not FireResult.STARTED and f.due_at >= start)
     return {
-        "from": desk.iso(start),
-        "to": desk.iso(end),
-        "cut_short_at": desk.iso(rehearsal.world.now) if rehearsal.cut_short and rehearsal.world.now < end else None,
+        "from": context.iso(start),
+        "to": context.iso(end),
+        "cut_short_at": context.iso(rehearsal.world.now) if rehearsal.cut_short and rehearsal.world.now < end else None,
         "runs": [
-            run_json(desk, run.record)
-            | _outlook_json(desk, rehearsal.world, run)
+            run_json(context, run.record)
+            | _outlook_json(context, rehearsal.world, run)
             | {"guessed": not has_history[run.record.plan]}
             for run in sorted(runs, key=lambda run: (run.record.due_at, run.number))
         ],
@@ -156,15 +156,15 @@ class Prediction(NamedTuple):
     overruns: list[tuple[int, Deadline]]
 
 
-def predict(desk: Desk) -> Prediction:
+def predict(context: AppContext) -> Prediction:
     """For the active runs of plans that have a history. Runs that are not due yet are left out of account."""
-    with desk.store.reading() as connection:
+    with context.store.reading() as connection:
         active = {record.plan for record in history.find_runs(connection, MAX_RUNS, active=True)}
-    if not (known := {name for name in active if desk.store.durations(name)}):
+    if not (known := {name for name in active if context.store.durations(name)}):
         return Prediction({}, [])
-    snapshot = desk.store.snapshot()
+    snapshot = context.store.snapshot()
     wanted = [run for run in snapshot.runs if run.record.active and run.record.plan in known]
-    rehearsal = Rehearsal(desk.site, desk.store, snapshot, time.time(), Script())
+    rehearsal = Simulation(context.site, context.store, snapshot, time.time(), Scenario())
     rehearsal.play()
     return Prediction(
         {run.number: run.record.ended_at for run in wanted if run.record.ended_at},
@@ -177,9 +177,9 @@ def predict(desk: Desk) -> Prediction:
     )
 
 
-def preview(desk: Desk, request: Callable[[World], Run]) -> Json:
+def preview(context: AppContext, request: Callable[[World], Run]) -> Json:
     """Makes the request of a copy of the engine, and says which nodes would then run, and which be stopped."""
-    rehearsal = Rehearsal(desk.site, desk.store, desk.store.snapshot(), time.time(), Script())
+    rehearsal = Simulation(context.site, context.store, context.store.snapshot(), time.time(), Scenario())
     world = rehearsal.world
     live = {number: list(each.live) for number, each in world.runs.items()}
     run = request(world)
@@ -207,7 +207,7 @@ def _provisos(run: Run, node: Node) -> list[str] | None:
     conditions = [each.own["condition"] for each in lineage if "condition" in each.own]
     provisos = [each.text for each in conditions if each.parsed.uses.jobs]  # a rehearsal cannot know what a job says
     left_out = progress.ended and (not progress.cycle or progress.state in (State.BLOCKED, State.CANCELLED))
-    if any(run[each].verdict for each in lineage) or (left_out and not (provisos and progress.state is State.SKIPPED)):
+    if any(run[each].override for each in lineage) or (left_out and not (provisos and progress.state is State.SKIPPED)):
         return None
     if holder := run.holder(node):
         provisos.append(f"{holder.name} is released")

@@ -7,19 +7,19 @@ from functools import partial
 
 from wloadctl import times
 from wloadctl.agents.interface import log_path
-from wloadctl.engine.endings import is_caught
-from wloadctl.engine.explain import command, repairs
-from wloadctl.engine.records import Attempt, Progress, RunRecord
+from wloadctl.contract.states import ENDED, PASSED, RUN_PASSED, RunState, State
+from wloadctl.engine.analysis.explain import command, repairs
+from wloadctl.engine.nodes.endings import is_caught
+from wloadctl.engine.nodes.scope import NodeScope
+from wloadctl.engine.records import Attempt, NodeRecord, RunRecord
 from wloadctl.engine.run import Run
-from wloadctl.engine.scope import NodeScope
-from wloadctl.engine.states import ENDED, PASSED, RUN_PASSED, RunState, State
 from wloadctl.engine.world import World
 from wloadctl.errors import NotFound, Refusal, suggest
 from wloadctl.logs import Log
 from wloadctl.plan.source import changed_files
 from wloadctl.plan.tags import Kind
 from wloadctl.plan.tree import Node
-from wloadctl.reports.desk import Desk, Json
+from wloadctl.reports.context import AppContext, Json
 from wloadctl.secrets import all_secrets
 from wloadctl.store import history
 
@@ -28,10 +28,10 @@ FAILURES_SHOWN = 10
 BLOCKED_SHOWN = 20
 
 
-def find_run(desk: Desk, text: str, *, to_change: bool = False) -> RunRecord:
+def find_run(context: AppContext, text: str, *, to_change: bool = False) -> RunRecord:
     """From a number, PLAN@DATE, or a plan's name for its latest run."""
     is_number = text.isascii() and text.isdigit()
-    with desk.store.reading() as connection:
+    with context.store.reading() as connection:
         if is_number:
             found = history.find_runs(connection, 1, number=int(text)) if len(text) < 10 else []
         else:
@@ -54,13 +54,13 @@ def find_run(desk: Desk, text: str, *, to_change: bool = False) -> RunRecord:
     raise NotFound(f"there is no run {text}{suggest(text, names) or '; `wloadctl runs` lists them'}")
 
 
-def load_run(desk: Desk, text: str) -> Run:
-    if not (run := desk.store.run(find_run(desk, text).number)):
+def load_run(context: AppContext, text: str) -> Run:
+    if not (run := context.store.run(find_run(context, text).number)):
         raise NotFound(f"run {text} has just been pruned")
     return run
 
 
-def run_json(desk: Desk, record: RunRecord) -> Json:
+def run_json(context: AppContext, record: RunRecord) -> Json:
     return {
         "run": record.number,
         "plan": record.plan,
@@ -69,109 +69,109 @@ def run_json(desk: Desk, record: RunRecord) -> Json:
         "reason": record.reason,
         "trigger": record.trigger,
         "parent": record.parent,
-        "due_at": desk.iso(record.due_at),
-        "started_at": desk.iso(record.started_at),
-        "ended_at": desk.iso(record.ended_at),
-        "expected_end": desk.iso(desk.live.expected_ends.get(record.number) if record.active else None),
+        "due_at": context.iso(record.due_at),
+        "started_at": context.iso(record.started_at),
+        "ended_at": context.iso(record.ended_at),
+        "expected_end": context.iso(context.daemon.expected_ends.get(record.number) if record.active else None),
         "late": record.late,
         "at_risk": record.at_risk,
     }
 
 
-def progress_json(desk: Desk, progress: Progress) -> Json:
+def progress_json(context: AppContext, progress: NodeRecord) -> Json:
     return {
         "name": progress.node,
         "state": progress.shown,
         "reason": progress.reason,
-        "started_at": desk.iso(progress.started_at),
-        "ended_at": desk.iso(progress.ended_at),
-        "retry_at": desk.iso(progress.wake_at if progress.state is State.RETRYING else None),
+        "started_at": context.iso(progress.started_at),
+        "ended_at": context.iso(progress.ended_at),
+        "retry_at": context.iso(progress.wake_at if progress.state is State.RETRYING else None),
         "attempt_count": progress.attempts,
     }
 
 
-def node_json(desk: Desk, run: Run, node: Node) -> Json:
+def node_json(context: AppContext, run: Run, node: Node) -> Json:
     parent = None if node.parent is None else run.plan.nodes[node.parent].name
     return (
         {"name": node.name, "type": node.tag, "parent": parent}
-        | progress_json(desk, run[node])
-        | _labels(desk, run, node)
+        | progress_json(context, run[node])
+        | _labels(context, run, node)
     )
 
 
-def _labels(desk: Desk, run: Run, node: Node) -> Json:
+def _labels(context: AppContext, run: Run, node: Node) -> Json:
     """`title` and `description`, for a node that has them. One that cannot be resolved yet stands as written."""
     labels = {}
     for key, attribute in (("title", "monititle"), ("description", "jobdesc")):
         if setting := node.own.get(attribute):
             try:
-                labels[key] = setting.resolve(NodeScope(World(desk.site, desk.store, time.time(), 0), run, node))
+                labels[key] = setting.resolve(NodeScope(World(context.site, context.store, time.time(), 0), run, node))
             except Refusal:
                 labels[key] = setting.text
     return labels
 
 
-def attempt_json(desk: Desk, attempt: Attempt) -> Json:
+def attempt_json(context: AppContext, attempt: Attempt) -> Json:
     return {
         "number": attempt.number,
         "exit_code": attempt.exit_code,
         "outcome": attempt.outcome,
         "agent": attempt.agent,
-        "started_at": desk.iso(attempt.started_at),
-        "ended_at": desk.iso(attempt.ended_at),
+        "started_at": context.iso(attempt.started_at),
+        "ended_at": context.iso(attempt.ended_at),
     }
 
 
-def whole_run_json(desk: Desk, run: Run, attempts: Iterable[Attempt]) -> Json:
-    nodes: dict[str, Json] = {node.name: node_json(desk, run, node) | {"attempts": []} for node in run.plan.nodes}
+def whole_run_json(context: AppContext, run: Run, attempts: Iterable[Attempt]) -> Json:
+    nodes: dict[str, Json] = {node.name: node_json(context, run, node) | {"attempts": []} for node in run.plan.nodes}
     for attempt in attempts:
         if attempt.node in nodes:
-            nodes[attempt.node]["attempts"].append(attempt_json(desk, attempt))
-    return run_json(desk, run.record) | {"nodes": list(nodes.values())}
+            nodes[attempt.node]["attempts"].append(attempt_json(context, attempt))
+    return run_json(context, run.record) | {"nodes": list(nodes.values())}
 
 
-def status(desk: Desk, run: str, verbose: bool = False) -> Json:
-    number = find_run(desk, run).number
-    with desk.store.reading() as connection:
-        if not (found := desk.store.read_run(connection, number)):
+def status(context: AppContext, run: str, verbose: bool = False) -> Json:
+    number = find_run(context, run).number
+    with context.store.reading() as connection:
+        if not (found := context.store.read_run(connection, number)):
             raise NotFound(f"run {number} has just been pruned")
         attempts = history.attempts_of_run(connection, number, None if verbose else RECENT_ATTEMPTS)
-        return whole_run_json(desk, found, attempts) | {"changed_files": changed_files(found.plan.source.hashes)}
+        return whole_run_json(context, found, attempts) | {"changed_files": changed_files(found.plan.source.hashes)}
 
 
-def runs(desk: Desk, plan: str | None = None, limit: int = 50, before: int | None = None) -> list[Json]:
-    with desk.store.reading() as connection:
+def runs(context: AppContext, plan: str | None = None, limit: int = 50, before: int | None = None) -> list[Json]:
+    with context.store.reading() as connection:
         found = history.find_runs(connection, limit, before, plan=plan)
     if plan and not found and before is None:
-        desk.entry(plan)  # refuses a mistyped name
-    return [run_json(desk, record) for record in found]
+        context.entry(plan)  # refuses a mistyped name
+    return [run_json(context, record) for record in found]
 
 
-def summary(desk: Desk, run: str) -> Json:
+def summary(context: AppContext, run: str) -> Json:
     """A run without its nodes, but with all that is needed to act on its failures."""
-    found = load_run(desk, run)
+    found = load_run(context, run)
     leaves = [node for node in found.plan.nodes if not node.is_group]
     failed = [] if found.record.state in RUN_PASSED else failed_nodes(found)
     origins = (node for node in found.plan.nodes if not node.is_group or is_caught(found, node))
     odd = [node for node in origins if found[node].shown in (State.WARNING, State.FORCED)]
-    return run_json(desk, found.record) | {
+    return run_json(context, found.record) | {
         "counts": Counter(found[node].shown for node in leaves),
-        "failures": [failure_json(desk, found, node) for node in failed[:FAILURES_SHOWN]],
+        "failures": [failure_json(context, found, node) for node in failed[:FAILURES_SHOWN]],
         "failure_count": len(failed),
-        "warnings": [progress_json(desk, found[node]) for node in odd[:FAILURES_SHOWN]],
+        "warnings": [progress_json(context, found[node]) for node in odd[:FAILURES_SHOWN]],
     }
 
 
-def awaited(desk: Desk, run: str, jobs: list[str]) -> Json:
+def awaited(context: AppContext, run: str, jobs: list[str]) -> Json:
     """Whether the run, or all those nodes, passed. `passed` is None until that is known."""
-    record = find_run(desk, run)
+    record = find_run(context, run)
     if not jobs:
         passed = None if record.active else record.state in RUN_PASSED
         return {"run": record.number, "passed": passed, "clean": record.state is RunState.SUCCEEDED}
-    plan = desk.store.plan(record.source, record.shape)
+    plan = context.store.plan(record.source, record.shape)
     for job in jobs:
         plan.node(job.partition("[")[0] if plan.unshaped and record.started_at is None else job)
-    with desk.store.reading() as connection:
+    with context.store.reading() as connection:
         found = [history.progress_of(connection, record.number, job) for job in jobs]
     states = {progress.shown if progress else State.PENDING for progress in found}
     passed = states <= PASSED if states <= ENDED or not record.active else None
@@ -184,8 +184,8 @@ def failed_nodes(run: Run) -> list[Node]:
     return [node for node in failed if not any(run[child].state is State.FAILED for child in run.children(node))]
 
 
-def failure_json(desk: Desk, run: Run, node: Node) -> Json:
-    with desk.store.reading() as connection:
+def failure_json(context: AppContext, run: Run, node: Node) -> Json:
+    with context.store.reading() as connection:
         last = next(iter(history.attempts_of_node(connection, run.number, node.name, 1)), None)
     stuck = (State.PENDING, State.BLOCKED) if run[node].state is State.FAILED else ()
     following = [each for each in run.plan.downstream([node]) if run[each].shown in stuck]
@@ -193,8 +193,10 @@ def failure_json(desk: Desk, run: Run, node: Node) -> Json:
         below for each in following if each.kind in (Kind.CATCH, Kind.FINALLY) for below in run.plan.subtree(each)
     }
     blocked = [each.name for each in following if not each.is_group and each not in handlers]
-    output = Log(log_path(desk.home.jobs, last.key), all_secrets(desk.home.secrets)) if last and last.key else None
-    return node_json(desk, run, node) | {
+    output = (
+        Log(log_path(context.home.jobs, last.key), all_secrets(context.home.secrets)) if last and last.key else None
+    )
+    return node_json(context, run, node) | {
         "file": node.file,
         "line": node.line,
         "command": last.command if last and node.kind is Kind.JOB else None,
@@ -208,14 +210,14 @@ def failure_json(desk: Desk, run: Run, node: Node) -> Json:
     }
 
 
-def log(desk: Desk, run: str, job: str, attempt: int | None = None) -> Json:
+def log(context: AppContext, run: str, job: str, attempt: int | None = None) -> Json:
     """Where an attempt's output is, for `wloadctl.logs` to read. `path` is None if the job has yet to start."""
-    record = find_run(desk, run)
-    with desk.store.reading() as connection:
+    record = find_run(context, run)
+    with context.store.reading() as connection:
         found = history.attempts_of_node(connection, record.number, job, 1, attempt)
         progress = history.progress_of(connection, record.number, job)
     if not (found and found[0].key):
-        plan = desk.store.plan(record.source, record.shape)
+        plan = context.store.plan(record.source, record.shape)
         if (node := plan.node(job)).kind is not Kind.JOB:
             jobs = [each.name for each in plan.subtree(node) if each.kind is Kind.JOB][:3]
             raise NotFound(f"{job} runs no command, so it has no output" + (f"; try {', '.join(jobs)}" if jobs else ""))
@@ -225,14 +227,17 @@ def log(desk: Desk, run: str, job: str, attempt: int | None = None) -> Json:
         "run": record.number,
         "job": job,
         "attempt": found[0].number if found else None,
-        "path": str(log_path(desk.home.jobs, found[0].key)) if found and found[0].key else None,
+        "path": str(log_path(context.home.jobs, found[0].key)) if found and found[0].key else None,
         "growing": bool(found) and found[0].ended_at is None,
         "state": progress.shown if progress else State.PENDING,
         "job_ended": progress.ended if progress else not record.active,
     }
 
 
-def audit(desk: Desk, run: str | None = None, limit: int = 100, before: int | None = None) -> list[Json]:
-    number = find_run(desk, run).number if run else None
-    with desk.store.reading() as connection:
-        return [row._asdict() | {"at": desk.iso(row.at)} for row in history.deeds(connection, limit, before, number)]
+def audit(context: AppContext, run: str | None = None, limit: int = 100, before: int | None = None) -> list[Json]:
+    number = find_run(context, run).number if run else None
+    with context.store.reading() as connection:
+        return [
+            row._asdict() | {"at": context.iso(row.at)}
+            for row in history.audit_entries(connection, limit, before, number)
+        ]

@@ -5,12 +5,12 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection
 
-from wloadctl.engine.critical import critical_path
+from wloadctl.contract.states import RUN_PASSED, State
+from wloadctl.engine.analysis.critical import critical_path
 from wloadctl.engine.run import Run
-from wloadctl.engine.states import RUN_PASSED, State
 from wloadctl.engine.world import World
 from wloadctl.plan.tree import Node
-from wloadctl.reports.desk import Desk, Json
+from wloadctl.reports.context import AppContext, Json
 from wloadctl.reports.nodes import timed_attempt_json
 from wloadctl.reports.rehearsals import deadlines
 from wloadctl.reports.runs import failed_nodes, failure_json, load_run, node_json, run_json
@@ -39,11 +39,11 @@ _RANKS = {
 _CRITICAL, _ORDINARY = 4, 5
 
 
-def timeline(desk: Desk, run: str, opened: Collection[str] = (), folded: Collection[str] = ()) -> Json:
-    found = load_run(desk, run)
+def timeline(context: AppContext, run: str, opened: Collection[str] = (), folded: Collection[str] = ()) -> Json:
+    found = load_run(context, run)
     plan, now = found.plan, time.time()
     critical = set(critical_path(found))
-    limits = {each.node: each.at for each in deadlines(World(desk.site, desk.store, now, 0), found)}
+    limits = {each.node: each.at for each in deadlines(World(context.site, context.store, now, 0), found)}
     ranks = [_RANKS.get(found[node].shown, _CRITICAL if node in critical else _ORDINARY) for node in plan.nodes]
     for node in reversed(plan.nodes[1:]):
         parent = node.parent or 0
@@ -55,25 +55,25 @@ def timeline(desk: Desk, run: str, opened: Collection[str] = (), folded: Collect
     def branch(node: Node) -> Json:
         has_tried = found[node].attempts > 0
         attempts = history.attempts_of_node(connection, found.number, node.name, MOST_ATTEMPTS) if has_tried else []
-        return node_json(desk, found, node) | {
+        return node_json(context, found, node) | {
             "kind": node.kind,
             "critical": node in critical,
-            "deadline": desk.iso(limits.get(node)),
-            "waiting_since": desk.iso(found[node].waiting_since if found[node].state is State.WAITING else None),
-            "attempts": [timed_attempt_json(desk, each) for each in reversed(attempts)],
+            "deadline": context.iso(limits.get(node)),
+            "waiting_since": context.iso(found[node].waiting_since if found[node].state is State.WAITING else None),
+            "attempts": [timed_attempt_json(context, each) for each in reversed(attempts)],
             "counts": Counter(found[each].shown for each in plan.subtree(node) if not each.is_group),
             "child_count": len(node.children),
             "children": [branch(child) for child in shown.get(node, ())],
         }
 
-    with desk.store.reading() as connection:
+    with context.store.reading() as connection:
         root = branch(found.root)
     failed = [] if found.record.state in RUN_PASSED else failed_nodes(found)
-    return run_json(desk, found.record) | {
-        "now": desk.iso(now),
+    return run_json(context, found.record) | {
+        "now": context.iso(now),
         "root": root,
         "variables": found.record.given | found.record.variables,
-        "failures": [failure_json(desk, found, node) for node in failed[:MOST_FAILURES]],
+        "failures": [failure_json(context, found, node) for node in failed[:MOST_FAILURES]],
         "failure_count": len(failed),
     }
 

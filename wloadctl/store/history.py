@@ -5,9 +5,9 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, and_, func, select
 
-from wloadctl.engine.records import Attempt, Fire, LoadedPlan, Progress, RunRecord
-from wloadctl.engine.states import RUN_ACTIVE, FireResult, RunState, State
-from wloadctl.store.recording import Letter
+from wloadctl.contract.states import RUN_ACTIVE, FireResult, RunState, State
+from wloadctl.engine.records import Attempt, Fire, LoadedPlan, NodeRecord, RunRecord
+from wloadctl.store.recording import OutboxEntry
 from wloadctl.store.rows import ATTEMPTS, FIRES, NODES, PLANS, RUNS
 from wloadctl.store.schema import attempts, audit, fires, nodes, outbox, plans, runs
 
@@ -53,11 +53,11 @@ def count_runs(connection: Connection, state: RunState, since: float) -> int:
     return connection.scalar(select(func.count()).where(runs.c.state == state, *recent)) or 0
 
 
-def progress_of(connection: Connection, run: int, node: str) -> Progress | None:
+def progress_of(connection: Connection, run: int, node: str) -> NodeRecord | None:
     return next(NODES.read(connection, select(nodes).where(nodes.c.run == run, nodes.c.node == node)), None)
 
 
-def nodes_in(connection: Connection, run: int, states: Collection[State], limit: int) -> list[Progress]:
+def nodes_in(connection: Connection, run: int, states: Collection[State], limit: int) -> list[NodeRecord]:
     """Those that made an attempt come first."""
     query = select(nodes).where(nodes.c.run == run, nodes.c.state.in_(states))
     return list(NODES.read(connection, query.order_by(nodes.c.attempts == 0, nodes.c.ended_at).limit(limit)))
@@ -112,18 +112,18 @@ def count_fires(connection: Connection, result: FireResult, since: float) -> Seq
     ).all()
 
 
-def deeds(connection: Connection, limit: int, before: int | None, run: int | None) -> Sequence[AnyRow]:
+def audit_entries(connection: Connection, limit: int, before: int | None, run: int | None) -> Sequence[AnyRow]:
     """Newest first."""
     query = select(audit).where(*([audit.c.id < before] if before else []), *([audit.c.run == run] if run else []))
     return connection.execute(query.order_by(audit.c.id.desc()).limit(limit)).all()
 
 
-def letters(connection: Connection, channel: str, limit: int) -> tuple[int, list[Letter]]:
+def letters(connection: Connection, channel: str, limit: int) -> tuple[int, list[OutboxEntry]]:
     """The oldest in the outbox, and the id of the last of them."""
     rows = connection.execute(
         select(outbox).where(outbox.c.channel == channel).order_by(outbox.c.id).limit(limit)
     ).all()
-    found = [Letter(row.at, row.channel, row.event, row.text, row.plan, row.run, row.node) for row in rows]
+    found = [OutboxEntry(row.at, row.channel, row.event, row.text, row.plan, row.run, row.node) for row in rows]
     return rows[-1].id if rows else 0, found
 
 

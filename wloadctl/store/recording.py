@@ -11,7 +11,7 @@ from wloadctl.store.rows import ATTEMPTS, FIRES, NODES, PLANS, RUNS, upsert
 
 
 @dataclass(frozen=True)
-class Deed:
+class AuditEntry:
     """One line of the audit trail."""
 
     at: float
@@ -25,7 +25,7 @@ class Deed:
 
 
 @dataclass(frozen=True)
-class Letter:
+class OutboxEntry:
     """One notice for one channel, in the outbox until it has been delivered."""
 
     at: float
@@ -54,17 +54,17 @@ def record_changes(connection: Connection, changes: Changes) -> None:
         connection.execute(upsert(schema.events, dialect), events)
 
 
-def _append(connection: Connection, table: Table, entries: Sequence[Deed | Letter]) -> None:
+def _append(connection: Connection, table: Table, entries: Sequence[AuditEntry | OutboxEntry]) -> None:
     if entries:
         last = connection.scalar(select(func.max(table.c.id))) or 0
         connection.execute(table.insert(), [{"id": id, **asdict(each)} for id, each in enumerate(entries, last + 1)])
 
 
-def record_deeds(connection: Connection, deeds: Sequence[Deed]) -> None:
-    _append(connection, schema.audit, deeds)
+def record_audit_entries(connection: Connection, audit_entries: Sequence[AuditEntry]) -> None:
+    _append(connection, schema.audit, audit_entries)
 
 
-def post_letters(connection: Connection, letters: Sequence[Letter]) -> None:
+def post_letters(connection: Connection, letters: Sequence[OutboxEntry]) -> None:
     _append(connection, schema.outbox, letters)
 
 

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar, get_args, get_type_hints
 from sqlalchemy import Connection, Insert, Select, Table
 from sqlalchemy.engine import Dialect
 
-from wloadctl.engine.records import Attempt, Fire, LoadedPlan, Progress, RunRecord
+from wloadctl.engine.records import Attempt, Fire, LoadedPlan, NodeRecord, RunRecord
 from wloadctl.store import schema
 
 _Record = TypeVar("_Record")
@@ -17,14 +17,14 @@ _Record = TypeVar("_Record")
 
 def upsert(table: Table, dialect: Dialect) -> Insert:
     insert = import_module(f"sqlalchemy.dialects.{dialect.name}").insert(table)  # the unused one would cost 2 MiB
-    changed = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
+    changed = {column.key: insert.excluded[column.key] for column in table.c if not column.primary_key}
     return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed)  # type: ignore[no-any-return]
 
 
 class Rows(Generic[_Record]):
     def __init__(self, record: type[_Record], table: Table) -> None:
         self._record, self.table = record, table
-        self._names = [column.name for column in table.c]
+        self._names = [column.key for column in table.c]
         self._values = attrgetter(*self._names)
         hints = get_type_hints(record)
         self._enums = {
@@ -67,6 +67,6 @@ class Rows(Generic[_Record]):
 
 PLANS = Rows(LoadedPlan, schema.plans)
 RUNS = Rows(RunRecord, schema.runs)
-NODES = Rows(Progress, schema.nodes)
+NODES = Rows(NodeRecord, schema.nodes)
 ATTEMPTS = Rows(Attempt, schema.attempts)
 FIRES = Rows(Fire, schema.fires)

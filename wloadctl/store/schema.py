@@ -1,91 +1,247 @@
 """The tables. The keys hold the invariants: one record for each plan and due time, one row for each attempt number.
 
-Columns mean what the fields of the same name in `engine.records` do. Times are UTC epoch seconds. There is only ever
-one writer, which hands out all numbers, so no table depends on a sequence.
+A column means what the field of the same key in `engine.records` does. Where a field was renamed, `key` maps it to
+its column, so that a rename needs no migration. Times are UTC epoch seconds. There is only ever one writer, which
+hands out all numbers, so no table depends on a sequence.
 """
 
-from typing import Any
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    false,
+)
 
-from sqlalchemy import JSON, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
-from sqlalchemy.types import TypeEngine
-
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = MetaData()
 Document = JSON(none_as_null=True)
-_Type = type[TypeEngine[Any]] | TypeEngine[Any]
 
+sources = Table(
+    "sources",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("path", Text, nullable=False),
+    Column("job_types", Document, nullable=False),
+    Column("encoding", Text),
+    Column("language", Integer, nullable=False, server_default="1"),
+)
 
-def _table(name: str, key: dict[str, _Type], required: dict[str, _Type], optional: dict[str, _Type]) -> Table:
-    return Table(
-        name,
-        metadata,
-        *(Column(column, kind, primary_key=True, autoincrement=False) for column, kind in key.items()),
-        *(Column(column, kind, nullable=False) for column, kind in required.items()),
-        *(Column(column, kind) for column, kind in optional.items()),
-        sqlite_with_rowid=name not in ("nodes", "attempts"),  # these two are written for every job
-    )
+source_files = Table(
+    "source_files",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("path", Text, primary_key=True),
+    Column("content", LargeBinary, nullable=False),
+)
 
-
-# fmt: off
-sources = _table("sources", {"digest": Text}, {"path": Text, "job_types": Document}, {"encoding": Text})
-source_files = _table("source_files", {"digest": Text, "path": Text}, {"content": LargeBinary}, {})
-plans = _table(
+plans = Table(
     "plans",
-    {"name": Text},
-    {"source": Text, "loaded": Boolean, "versions": Document, "files": Document, "anchors": Document,
-     "cursor": Double, "disabled": Document, "variables": Document},
-    {"schedule": Document, "next_at": Double, "again_at": Double},
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("source", Text, nullable=False),
+    Column("loaded", Boolean, nullable=False),
+    Column("versions", Document, nullable=False),
+    Column("files", Document, nullable=False),
+    Column("anchors", Document, nullable=False),
+    Column("cursor", Double, nullable=False),
+    Column("disabled", Document, nullable=False),
+    Column("variables", Document, nullable=False),
+    Column("schedule", Document),
+    Column("next_at", Double),
+    Column("again_at", Double, key="interval_due_at"),
+    Column("problem", Text),
+    Column("gaps", Document, nullable=False, server_default="[]"),
 )
-runs = _table(
-    "runs",
-    {"number": Integer},
-    {"plan": Text, "source": Text, "rundate": Text, "trigger": Text, "created_at": Double, "due_at": Double,
-     "state": Text, "reason": Text, "paused": Boolean, "given": Document, "variables": Document,
-     "storable": Document, "stores": Boolean, "shape": Document, "local": Boolean, "ignore_errors": Boolean,
-     "waived": Document, "troubled": Boolean, "late": Document, "at_risk": Document},
-    {"started_at": Double, "ended_at": Double, "parent": Integer, "parent_node": Text, "next_deadline": Double,
-     "request_key": Text},
-)
-nodes = _table(
-    "nodes",
-    {"run": Integer, "node": Text},
-    {"state": Text, "reason": Text, "attempts": Integer, "errors": Integer, "reschedules": Integer, "message": Text,
-     "cycle": Integer, "between_passes": Boolean, "warned": Boolean, "held": Boolean, "released": Boolean},
-    {"awaiting": Text, "waiting_since": Double, "wake_at": Double, "started_at": Double, "ended_at": Double,
-     "exit_code": Integer, "outcome": Text, "verdict": Text, "halt": Text, "child": Integer, "replaced": Document},
-)
-attempts = _table(
-    "attempts",
-    {"run": Integer, "node": Text, "number": Integer},
-    {"command": Text, "started_at": Double, "origin": Text, "slots": Integer, "locks": Document, "grace": Double},
-    {"key": Text, "agent": Text, "queue": Text, "queued_at": Double, "stop": Text, "ended_at": Double,
-     "exit_code": Integer, "outcome": Text},
-)
-fires = _table(
-    "fires", {"plan": Text, "due_at": Double}, {"result": Text, "reason": Text, "late": Boolean}, {"run": Integer}
-)
-events = _table("events", {"name": Text, "rundate": Text}, {"sent_at": Double}, {})
-audit = _table(
-    "audit",
-    {"id": Integer},
-    {"at": Double, "actor": Text, "action": Text, "reason": Text, "detail": Text},
-    {"plan": Text, "run": Integer, "node": Text},
-)
-outbox = _table(
-    "outbox",
-    {"id": Integer},
-    {"at": Double, "channel": Text, "event": Text, "text": Text},
-    {"plan": Text, "run": Integer, "node": Text},
-)
-tokens = _table("tokens", {"name": Text}, {"digest": Text, "role": Text, "created_at": Double}, {"expires_at": Double})
-# fmt: on
 
-Index("runs_by_plan", runs.c.plan, runs.c.number)
-Index("runs_by_date", runs.c.plan, runs.c.rundate, runs.c.number)
-Index("runs_by_state", runs.c.state, runs.c.ended_at)
-Index("runs_by_deadline", runs.c.next_deadline)
-Index("runs_by_request", runs.c.plan, runs.c.request_key, unique=True)
-Index("fires_by_result", fires.c.result, fires.c.due_at)
-Index("audit_by_run", audit.c.run)
-Index("tokens_by_digest", tokens.c.digest, unique=True)
+runs = Table(
+    "runs",
+    metadata,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("plan", Text, nullable=False),
+    Column("source", Text, nullable=False),
+    Column("rundate", Text, nullable=False),
+    Column("trigger", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("due_at", Double, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("paused", Boolean, nullable=False),
+    Column("given", Document, nullable=False),
+    Column("variables", Document, nullable=False),
+    Column("storable", Document, nullable=False, key="stored_baseline"),
+    Column("stores", Boolean, nullable=False, key="persists_variables"),
+    Column("shape", Document, nullable=False),
+    Column("local", Boolean, nullable=False),
+    Column("ignore_errors", Boolean, nullable=False),
+    Column("waived", Document, nullable=False),
+    Column("troubled", Boolean, nullable=False, key="failure_alerted"),
+    Column("late", Document, nullable=False),
+    Column("at_risk", Document, nullable=False),
+    Column("started_at", Double),
+    Column("ended_at", Double),
+    Column("parent", Integer),
+    Column("parent_node", Text),
+    Column("next_deadline", Double),
+    Column("request_key", Text),
+    Column("duetime", Double, nullable=False, server_default="0"),
+    Column("intraday", Boolean, nullable=False, server_default=false()),
+    Column("acknowledged_at", Double),
+    Column("awaiting", Text),
+    Index("runs_by_plan", "plan", "number"),
+    Index("runs_by_date", "plan", "rundate", "number"),
+    Index("runs_by_state", "state", "ended_at"),
+    Index("runs_by_deadline", "next_deadline"),
+    Index("runs_by_request", "plan", "request_key", unique=True),
+)
+
+# What is left of a pruned run that stood for a date, so that `prune` changes nothing for the runs that depend on it.
+pruned_runs = Table(
+    "pruned_runs",
+    metadata,
+    Column("plan", Text, primary_key=True),
+    Column("rundate", Text, primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("duetime", Double, nullable=False),
+    Column("state", Text, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+nodes = Table(
+    "nodes",
+    metadata,
+    Column("run", Integer, primary_key=True, autoincrement=False),
+    Column("node", Text, primary_key=True),
+    Column("state", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("errors", Integer, nullable=False),
+    Column("reschedules", Integer, nullable=False),
+    Column("message", Text, nullable=False),
+    Column("cycle", Integer, nullable=False),
+    Column("between_passes", Boolean, nullable=False, key="between_iterations"),
+    Column("warned", Boolean, nullable=False),
+    Column("held", Boolean, nullable=False),
+    Column("released", Boolean, nullable=False),
+    Column("awaiting", Text),
+    Column("waiting_since", Double),
+    Column("wake_at", Double),
+    Column("started_at", Double),
+    Column("ended_at", Double),
+    Column("exit_code", Integer),
+    Column("outcome", Text),
+    Column("verdict", Text, key="override"),
+    Column("halt", Text),
+    Column("child", Integer),
+    Column("replaced", Document),
+    Column("queue", Text),
+    Column("locks", Document),
+    sqlite_with_rowid=False,  # this and `attempts` are written for every job
+)
+
+attempts = Table(
+    "attempts",
+    metadata,
+    Column("run", Integer, primary_key=True, autoincrement=False),
+    Column("node", Text, primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("command", Text, nullable=False),
+    Column("started_at", Double, nullable=False),
+    Column("origin", Text, nullable=False),
+    Column("slots", Integer, nullable=False),
+    Column("locks", Document, nullable=False),
+    Column("grace", Double, nullable=False),
+    Column("key", Text),
+    Column("agent", Text),
+    Column("queue", Text),
+    Column("queued_at", Double),
+    Column("stop", Text),
+    Column("ended_at", Double),
+    Column("exit_code", Integer),
+    Column("outcome", Text),
+    Column("frozen", Document),
+    Column("seen", Text),
+    Column("seen_at", Double),
+    Column("cpu_seconds", Double),
+    Column("peak_memory", BigInteger),
+    sqlite_with_rowid=False,
+)
+
+fires = Table(
+    "fires",
+    metadata,
+    Column("plan", Text, primary_key=True),
+    Column("due_at", Double, primary_key=True),
+    Column("result", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("late", Boolean, nullable=False),
+    Column("run", Integer),
+    Index("fires_by_result", "result", "due_at"),
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("rundate", Text, primary_key=True),
+    Column("sent_at", Double, nullable=False),
+    Column("trial", Boolean, nullable=False, server_default=false()),  # only trials have sent it
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("at", Double, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("detail", Text, nullable=False),
+    Column("plan", Text),
+    Column("run", Integer),
+    Column("node", Text),
+    Index("audit_by_run", "run"),
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("at", Double, nullable=False),
+    Column("channel", Text, nullable=False),
+    Column("event", Text, nullable=False),
+    Column("text", Text, nullable=False),
+    Column("plan", Text),
+    Column("run", Integer),
+    Column("node", Text),
+    Column("refusal", Text),  # why it was set aside
+)
+
+# The answer to each request that had a once-only key, stored in the transaction of what the request did.
+receipts = Table(
+    "receipts",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("fingerprint", Text, nullable=False),  # of the request, to tell a repeat from another use of the key
+    Column("at", Double, nullable=False),
+    Column("result", Document),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("digest", Text, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("expires_at", Double),
+    Index("tokens_by_digest", "digest", unique=True),
+)

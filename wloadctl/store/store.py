@@ -14,11 +14,11 @@ from weakref import WeakValueDictionary
 from sqlalchemy import Connection, func, select, union
 from sqlalchemy.engine import URL
 
+from wloadctl.contract.states import RUN_ACTIVE, FireResult, Outcome, RunState
 from wloadctl.engine.engine import Snapshot
 from wloadctl.engine.records import RunRecord
 from wloadctl.engine.run import Run
-from wloadctl.engine.site import Night
-from wloadctl.engine.states import RUN_ACTIVE, FireResult, Outcome, RunState
+from wloadctl.engine.site import RunSummary
 from wloadctl.errors import Refusal
 from wloadctl.plan.reader import reread_plan
 from wloadctl.plan.source import JobTypes, Source
@@ -31,7 +31,7 @@ RECENT_RUNS = 10  # whose successes give a job's usual duration
 
 
 class Store:
-    """It is the engine's `Archive`. Any thread may read."""
+    """It is the engine's `History`. Any thread may read."""
 
     def __init__(self, url: URL, job_types: JobTypes, backups: Path | None = None) -> None:
         self.engine = database.connect(url)
@@ -109,7 +109,7 @@ class Store:
             last = connection.scalar(select(func.max(runs.c.number))) or 0
             return Snapshot(last, list(plans.values()), [self._assemble(connection, record) for record in records])
 
-    def previous(self, plan: str, rundate: str) -> Night | None:
+    def previous(self, plan: str, rundate: str) -> RunSummary | None:
         query = (
             select(runs.c.rundate, runs.c.number, runs.c.state)
             .where(runs.c.plan == plan, runs.c.rundate < rundate, ~runs.c.ignore_errors)
@@ -117,7 +117,7 @@ class Store:
         )
         with self.reading() as connection:
             row = connection.execute(query.limit(1)).first()
-        return Night(row.rundate, row.number, RunState(row.state)) if row else None
+        return RunSummary(row.rundate, row.number, RunState(row.state)) if row else None
 
     def has_event(self, name: str, rundate: str) -> bool:
         events = schema.events

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from sqlalchemy import Connection, select
 
+from wloadctl.contract.states import RUN_ACTIVE, FireResult, RunState
 from wloadctl.engine.records import RunRecord
-from wloadctl.engine.states import RUN_ACTIVE, FireResult, RunState
 from wloadctl.errors import Refusal
 from wloadctl.store import database, schema
 from wloadctl.store.rows import RUNS

@@ -13,7 +13,7 @@ from starlette.responses import RedirectResponse, Response
 from wloadctl.api.bodies import PlanName
 from wloadctl.api.callers import Admin, Caller, Operator
 from wloadctl.errors import NotFound, Refusal
-from wloadctl.reports.desk import Json
+from wloadctl.reports.context import Json
 from wloadctl.web import advice
 from wloadctl.web.rendering import page, url
 

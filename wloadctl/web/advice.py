@@ -3,8 +3,8 @@
 import shlex
 from typing import NamedTuple
 
-from wloadctl.engine.states import PASSED
-from wloadctl.reports.desk import Json
+from wloadctl.contract.states import PASSED
+from wloadctl.reports.context import Json
 from wloadctl.web.rendering import url
 
 REPAIRS = {

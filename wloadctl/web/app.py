@@ -11,6 +11,6 @@ from wloadctl.web import actions, frame, pages, signin
 
 
 def create_monitor(service: Service, web: Web) -> ASGIApp:
-    door = Door(service, Sessions(session_key(service.desk.home.path / "session.key"), web))
+    door = Door(service, Sessions(session_key(service.context.home.path / "session.key"), web))
     routers = [frame.create_router(service.driver), signin.router, pages.router, actions.router]
     return create_app(door, web, routers, signin.refusal_page)

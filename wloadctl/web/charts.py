@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from wloadctl.reports.desk import Json
-from wloadctl.times import spoken
+from wloadctl.reports.context import Json
+from wloadctl.times import format_duration
 from wloadctl.web.rendering import epoch, outcome_state, seconds_taken
 
 MOST_TICKS = 8
@@ -67,7 +67,7 @@ class Gantt:
     def _bar(self, start: str, end: str | None, kind: str, state: str, words: str) -> Bar:
         left, right = epoch(start), epoch(end) if end else self._now
         width = max(round(self._place(right) - self._place(left), 2), LEAST_WIDTH)
-        return Bar(self._place(left), width, kind, state, f"{words}, {spoken(max(right - left, 0))}")
+        return Bar(self._place(left), width, kind, state, f"{words}, {format_duration(max(right - left, 0))}")
 
     def _bars(self, node: Json) -> Iterator[Bar]:
         attempts = node["attempts"]

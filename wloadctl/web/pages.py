@@ -9,7 +9,7 @@ from starlette.responses import Response, StreamingResponse
 from wloadctl.api.answers import LARGEST, Offset
 from wloadctl.api.bodies import PlanName
 from wloadctl.api.callers import Viewer
-from wloadctl.reports.desk import Json
+from wloadctl.reports.context import Json
 from wloadctl.web import advice, charts
 from wloadctl.web.rendering import page, url
 
@@ -44,7 +44,7 @@ async def runs(request: Request, caller: Viewer, plan: str | None = None, before
 
 @router.get("/runs/{run}")
 async def run(request: Request, caller: Viewer, run: str, open: _Names, fold: _Names) -> Response:
-    await caller.door.service.outlook.refresh()
+    await caller.door.service.predictor.refresh()
     found = await caller.call("timeline", run=run, opened=open, folded=fold)
     number = found["run"]
     is_well = found["state"] in ("succeeded", "warning")
@@ -129,6 +129,6 @@ async def agents(request: Request, caller: Viewer) -> Response:
 
 @router.get("/audit")
 async def audit(request: Request, caller: Viewer, run: str | None = None, before: _Number = None) -> Response:
-    deeds = await caller.call("audit", run=run, limit=PAGE, before=before)
-    older = url("audit", run=run, before=deeds[-1]["id"]) if len(deeds) == PAGE else None
-    return await page(request, "audit.html", deeds=deeds, run=run, older=older)
+    audit_entries = await caller.call("audit", run=run, limit=PAGE, before=before)
+    older = url("audit", run=run, before=audit_entries[-1]["id"]) if len(audit_entries) == PAGE else None
+    return await page(request, "audit.html", audit_entries=audit_entries, run=run, older=older)

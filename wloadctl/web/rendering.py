@@ -12,9 +12,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 from starlette.responses import HTMLResponse
 
-from wloadctl.reports.desk import Json
+from wloadctl.reports.context import Json
 from wloadctl.store.tokens import Role
-from wloadctl.times import spoken
+from wloadctl.times import format_duration
 
 # A shape for each state, and one of a few tones. Trouble comes first, which is the order in which counts are told.
 LOOKS = {
@@ -75,7 +75,7 @@ def _clock(context: Context, moment: str | None) -> str:
 
 def _relative(moment: str) -> str:
     ahead = round(epoch(moment) - time.time())
-    return f"in {spoken(ahead)}" if ahead > 0 else f"{spoken(-ahead)} ago"
+    return f"in {format_duration(ahead)}" if ahead > 0 else f"{format_duration(-ahead)} ago"
 
 
 def _in_order(counts: Mapping[str, int]) -> list[tuple[str, int]]:
@@ -104,17 +104,17 @@ _templates.filters |= {
     "outcome_state": outcome_state,
     "sign": lambda state: LOOKS.get(state, ("–", "idle"))[0],
     "tone": lambda state: LOOKS.get(state, ("–", "idle"))[1],
-    "took": lambda thing: spoken(seconds_taken(thing)) if thing["started_at"] else "",
-    "spoken": lambda seconds: "" if seconds is None else spoken(seconds),
+    "took": lambda thing: format_duration(seconds_taken(thing)) if thing["started_at"] else "",
+    "duration_text": lambda seconds: "" if seconds is None else format_duration(seconds),
     "day": lambda rundate: f"{rundate[:4]}-{rundate[4:6]}-{rundate[6:]}",
     "number": "{:,}".format,
 }
 
 
 def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
-    desk = request.app.state.door.service.desk
+    context = request.app.state.door.service.context
     text = _templates.get_template(template).render(
-        user=getattr(request.state, "caller", None), live=desk.live, now=datetime.now(desk.site.zone), **values
+        user=getattr(request.state, "caller", None), live=context.daemon, now=datetime.now(context.site.zone), **values
     )
     return HTMLResponse(text.encode(errors="replace"), status)
 

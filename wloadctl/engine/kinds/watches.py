@@ -1,11 +1,11 @@
 """An attempt that waits for a file or an event."""
 
-from wloadctl.engine import placement
-from wloadctl.engine.attempts import STOPPED, close, conclude, open_attempt, time_limit
+from wloadctl.contract.states import Awaiting, Outcome, State
 from wloadctl.engine.changes import Watch
-from wloadctl.engine.endings import give_up
-from wloadctl.engine.scope import NodeScope
-from wloadctl.engine.states import Awaiting, Outcome, State
+from wloadctl.engine.nodes.attempts import STOPPED, close, conclude, open_attempt, time_limit
+from wloadctl.engine.nodes.endings import give_up
+from wloadctl.engine.nodes.scope import NodeScope
+from wloadctl.engine.resources import placement
 from wloadctl.engine.world import ref
 from wloadctl.errors import Refusal
 from wloadctl.plan.tags import Kind
@@ -24,7 +24,7 @@ def begin(scope: NodeScope) -> None:
     world.visit(run, node)
 
 
-def tend(scope: NodeScope) -> None:
+def poll(scope: NodeScope) -> None:
     world, run, node = scope.world, scope.run, scope.node
     attempt = run.live[node.position]
     subject, rundate = ref(run, node), run.record.rundate

@@ -1,12 +1,14 @@
 """What a person can ask of a run. Each request checks first, so that one which is refused has changed nothing."""
 
-from wloadctl.engine import attempts, jobs, lifecycle, preflight
-from wloadctl.engine.endings import end
-from wloadctl.engine.replan import change_plan
-from wloadctl.engine.reset import handlers_of, reopen_around, repeat
+from wloadctl.contract.states import PASSED, RUN_PASSED, Awaiting, Halt, Outcome, RunState, State
+from wloadctl.engine.kinds import jobs
+from wloadctl.engine.nodes import attempts
+from wloadctl.engine.nodes.endings import end
+from wloadctl.engine.nodes.reset import handlers_of, reopen_around, repeat
+from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.run import Run
-from wloadctl.engine.scope import NodeScope
-from wloadctl.engine.states import PASSED, RUN_PASSED, Awaiting, Halt, Outcome, RunState, State
+from wloadctl.engine.runs import lifecycle, preflight
+from wloadctl.engine.runs.replan import change_plan
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 from wloadctl.plan.tags import WATCHES, Kind
@@ -27,7 +29,7 @@ def resume(world: World, run: Run, latest: Plan | None, force: bool) -> None:
         raise Refusal(f"run {run.number} ended {record.state}, so there is nothing to resume; `rerun` repeats a node")
     if record.active and latest:
         raise Refusal(f"run {run.number} is {record.shown}, and only a run that has ended can change its plan")
-    if record.active and not record.paused and not world.is_dormant(run):
+    if record.active and not record.paused and not world.is_unowned(run):
         raise Refusal(
             f"run {run.number} is {record.state}; to repeat a job that has failed meanwhile, use "
             f"`wloadctl rerun {run.number} JOB`"
@@ -109,7 +111,7 @@ def skip(world: World, run: Run, node: Node, reason: str) -> None:
         raise Refusal(f"{node.name} is {progress.shown}, and skip is for what has not started{_instead(run, node)}")
     if not progress.ended and progress.state is not State.PENDING:
         _end_waits(world, run, node, State.SKIPPED, reason)
-    lifecycle.give_verdict(world, run, node, State.SKIPPED, reason)
+    lifecycle.set_override(world, run, node, State.SKIPPED, reason)
 
 
 def force_pass(world: World, run: Run, node: Node, reason: str) -> None:
@@ -121,7 +123,7 @@ def force_pass(world: World, run: Run, node: Node, reason: str) -> None:
     if done := next((each for each in run.plan.lineage(node) if run[each].state in PASSED), None):
         raise Refusal(f"{done.name}, which holds {node.name}, has already passed; `rerun` repeats a node")
     if progress.state is State.PENDING or (progress.state is State.CANCELLED and not progress.cycle):
-        lifecycle.give_verdict(world, run, node, State.FORCED, reason)
+        lifecycle.set_override(world, run, node, State.FORCED, reason)
         return
     blocked = _blocked_by(run, node)
     _must_be_at_rest(run, handlers_of(run, blocked))
@@ -137,14 +139,14 @@ def _end_waits(world: World, run: Run, top: Node, state: State, reason: str) -> 
     for node in reversed(run.plan.subtree(top)):
         if run[node].state not in PASSED:
             world.set_hold(run, node, False)
-            end(world, run, node, run[node].verdict or state, reason)
+            end(world, run, node, run[node].override or state, reason)
     for position in run.halts:
         world.visit(run, run.plan.nodes[position])
 
 
 def rerun(world: World, run: Run, node: Node, downstream: bool) -> None:
     progress = run[node]
-    if not progress.verdict and (not progress.ended or progress.state is State.BLOCKED):
+    if not progress.override and (not progress.ended or progress.state is State.BLOCKED):
         raise Refusal(f"{node.name} is {progress.shown}{_instead(run, node)}")
     if shut := _shut_group(run, node):
         raise Refusal(f"{node.name} is inside {shut.name}, which ended {run[shut].state} as a whole; rerun that")
@@ -154,7 +156,7 @@ def rerun(world: World, run: Run, node: Node, downstream: bool) -> None:
     afresh = [*run.plan.subtree(node), *(each for each in following if not _shut_group(run, each, following))]
     blocked = [] if downstream else _blocked_by(run, node)
     _must_be_at_rest(run, afresh + handlers_of(run, afresh + blocked))
-    progress.verdict = None
+    progress.override = None
     if node.kind is Kind.FLOW and progress.state not in PASSED:  # it goes on with its child run, as on a resume
         afresh, blocked = afresh[1:], [node, *blocked]
     repeat(world, run, afresh, blocked)
@@ -188,7 +190,7 @@ def set_variable(world: World, run: Run, name: str, value: str | None) -> None:
         world.edit_run(run).given.pop(name, None)
     else:
         world.edit_run(run).given[name] = value
-    run.record.storable.pop(name, None)
+    run.record.stored_baseline.pop(name, None)
     if run.record.started_at is not None:
         world.set_variable(run, name, value)
         for changer in run.plan.changers.get(name, ()):  # or a rerun would bring the old value back

@@ -1,9 +1,9 @@
 """Moves a run that has ended onto a newer plan, matching nodes by name."""
 
-from wloadctl.engine import lifecycle, preflight
-from wloadctl.engine.reset import reopen_around, reset
+from wloadctl.contract.states import PASSED, State
+from wloadctl.engine.nodes.reset import reopen_around, reset
 from wloadctl.engine.run import Run
-from wloadctl.engine.states import PASSED, State
+from wloadctl.engine.runs import lifecycle, preflight
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 from wloadctl.plan.tags import Kind
@@ -43,8 +43,8 @@ def change_plan(world: World, run: Run, latest: Plan, force: bool) -> None:
         new += [] if run[node].ended or node.is_group else [node]
     # What passed keeps its result, but hands it on only after the new nodes before it, so the plan's order holds.
     for node in plan.downstream(new):
-        if (progress := run[node]).state in PASSED and not run[plan.nodes[node.parent or 0]].verdict:
-            progress.verdict = progress.state
+        if (progress := run[node]).state in PASSED and not run[plan.nodes[node.parent or 0]].override:
+            progress.override = progress.state
             world.move(run, node, State.PENDING)
             reopen_around(world, run, node)
 

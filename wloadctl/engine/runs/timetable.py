@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 
-from wloadctl.engine import lifecycle, preflight
+from wloadctl.contract.states import RUN_PASSED, Alert, FireResult
 from wloadctl.engine.records import WHOLE_PLAN, Fire, LoadedPlan, Notice
 from wloadctl.engine.run import Run
-from wloadctl.engine.states import RUN_PASSED, Alert, FireResult
+from wloadctl.engine.runs import lifecycle, preflight
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 from wloadctl.plan.tree import Plan
@@ -28,7 +28,7 @@ def next_due(world: World, entry: LoadedPlan) -> float | None:
     zone = world.site.zone_of(world.plan(entry.name))
     timed = [each for each in schedules(entry) if isinstance(each, Timed)]
     times = [each.next_after(entry.cursor, zone, entry.anchors[each.text]) for each in timed]
-    again = None if entry.again_at is None else max(entry.again_at, entry.cursor + TICK)
+    again = None if entry.interval_due_at is None else max(entry.interval_due_at, entry.cursor + TICK)
     return min((each for each in (*times, again) if each is not None), default=None)
 
 
@@ -43,9 +43,9 @@ def load(world: World, name: str, plan: Plan, schedule: list[str] | None) -> Loa
     wanted = [parse_schedule(text) for text in entry.schedule] if entry.schedule else plan.options.schedule
     following = {each.text for each in wanted if not isinstance(each, Timed)}
     if not following:
-        entry.again_at = None
+        entry.interval_due_at = None
     elif not following <= entry.anchors.keys():
-        entry.again_at = world.now
+        entry.interval_due_at = world.now
     entry.anchors = {each.text: entry.anchors.get(each.text, world.now) for each in wanted}
     entry.cursor = max(entry.cursor, world.now - TICK)  # a new schedule starts nothing from the past
     world.plans[name] = plan
@@ -59,7 +59,7 @@ def load(world: World, name: str, plan: Plan, schedule: list[str] | None) -> Loa
 def unload(world: World, entry: LoadedPlan) -> None:
     _catch_up(world, entry)
     _settle_waiting(world, entry, len(entry.waiting), FireResult.DISABLED, "the plan was unloaded")
-    entry.loaded, entry.schedule, entry.anchors, entry.again_at, entry.disabled = False, None, {}, None, {}
+    entry.loaded, entry.schedule, entry.anchors, entry.interval_due_at, entry.disabled = False, None, {}, None, {}
     world.plans.pop(entry.name, None)
     world.changes.plans[entry] = None
 
@@ -72,8 +72,10 @@ def set_disabled(world: World, entry: LoadedPlan, node: str, disabled: bool, unt
         del entry.disabled[node]
     if node == WHOLE_PLAN and disabled:
         _settle_waiting(world, entry, len(entry.waiting), FireResult.DISABLED, "disabled by an operator")
-    elif node == WHOLE_PLAN and entry.again_at and any(isinstance(each, Continuous) for each in schedules(entry)):
-        entry.again_at = world.now
+    elif (
+        node == WHOLE_PLAN and entry.interval_due_at and any(isinstance(each, Continuous) for each in schedules(entry))
+    ):
+        entry.interval_due_at = world.now
     world.changes.plans[entry] = None
     world.agenda.add(entry.name)
 
@@ -90,15 +92,15 @@ def run_ended(world: World, run: Run) -> None:
             times.append(schedule.next_after_end(world.now, zone))
         elif isinstance(schedule, Continuous) and record.state in RUN_PASSED:
             times.append(max(world.now, (record.started_at or 0) + 1))
-    if times or entry.again_at:
-        entry.again_at = min(times, default=None)
+    if times or entry.interval_due_at:
+        entry.interval_due_at = min(times, default=None)
         world.changes.plans[entry] = None
 
 
 def review(world: World, entry: LoadedPlan) -> None:
     records = (run.record for run in world.runs_of.get(entry.name, {}).values())
-    if entry.again_at and any(record.active and record.trigger in COUNTED for record in records):
-        entry.again_at = None  # that run will set it when it ends
+    if entry.interval_due_at and any(record.active and record.trigger in COUNTED for record in records):
+        entry.interval_due_at = None  # that run will set it when it ends
         world.changes.plans[entry] = None
     if not _record_due_times(world, entry):
         world.agenda.wait(entry.name, world.now)
@@ -135,8 +137,10 @@ def _record_due_times(world: World, entry: LoadedPlan) -> bool:
         elif not is_working_day(world, plan, rundate):
             fire.result, fire.reason = FireResult.HOLIDAY, f"{rundate} is no working day in {plan.options.calendar}"
         entry.cursor = due
-        if entry.again_at is not None and entry.again_at <= due:
-            entry.again_at = None if fire.result is FireResult.WAITING else min(_after_a_day_off(world, entry, due))
+        if entry.interval_due_at is not None and entry.interval_due_at <= due:
+            entry.interval_due_at = (
+                None if fire.result is FireResult.WAITING else min(_after_a_day_off(world, entry, due))
+            )
         world.changes.plans[entry] = world.changes.fires[fire] = None
         if fire.result is FireResult.WAITING:
             if (catchup := _catchup(plan, entry)) != "all":

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
-from wloadctl.engine.states import Outcome
+from wloadctl.contract.states import Outcome
 from wloadctl.plan.attributes import OUTCOME_LISTS
 from wloadctl.plan.values import OutcomeList
 

@@ -1,15 +1,15 @@
 """A job's attempt, from its place in a queue to the end of its process."""
 
 from wloadctl.agents.interface import Ending, Presence, Result
-from wloadctl.engine import placement
-from wloadctl.engine.attempts import STOPPED, Output, ask_to_stop, conclude, open_attempt, time_limit
+from wloadctl.contract.states import Awaiting, Outcome, State
 from wloadctl.engine.changes import Start, Stop
-from wloadctl.engine.dispatch import AGENT, GROUP, LOCK, Limit, Ticket
-from wloadctl.engine.outcomes import classify
+from wloadctl.engine.nodes.attempts import STOPPED, Output, ask_to_stop, conclude, open_attempt, time_limit
+from wloadctl.engine.nodes.outcomes import classify
+from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import Attempt
+from wloadctl.engine.resources import placement
+from wloadctl.engine.resources.dispatch import AGENT, GROUP, LOCK, Limit, Ticket
 from wloadctl.engine.run import Run
-from wloadctl.engine.scope import NodeScope
-from wloadctl.engine.states import Awaiting, Outcome, State
 from wloadctl.engine.world import World, ref
 from wloadctl.plan.tree import Node
 
@@ -74,13 +74,13 @@ def seen(scope: NodeScope, presence: Presence, detail: str) -> None:
     world.visit(run, node)
 
 
-def tend(scope: NodeScope) -> None:
+def poll(scope: NodeScope) -> None:
     world, run, node = scope.world, scope.run, scope.node
     attempt = run.live[node.position]
     progress = run[node]
     if attempt.stop:
         return
-    if attempt.unstarted and not world.is_dormant(run):
+    if attempt.unstarted and not world.is_unowned(run):
         _launch(scope, attempt)
     elif attempt.heard and not attempt.unstarted and progress.state is State.RUNNING and progress.wake_at:
         if world.now >= progress.wake_at:

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 
-from wloadctl.engine import lifecycle, preflight, timetable
 from wloadctl.engine.records import RunRecord
 from wloadctl.engine.run import Run
+from wloadctl.engine.runs import lifecycle, preflight, timetable
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 from wloadctl.plan.tree import Plan

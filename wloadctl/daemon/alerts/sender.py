@@ -7,17 +7,17 @@ import urllib.request
 from contextlib import suppress
 from http.client import HTTPException
 
-from wloadctl.daemon.courier import deliver
+from wloadctl.contract.states import Alert
+from wloadctl.daemon.alerts.courier import deliver
+from wloadctl.daemon.alerts.messages import compose
 from wloadctl.daemon.driver import Driver
-from wloadctl.daemon.messages import compose
 from wloadctl.engine.changes import Changes
 from wloadctl.engine.records import Notice
-from wloadctl.engine.states import Alert
 from wloadctl.errors import Unavailable
 from wloadctl.plan.values import duration
 from wloadctl.store import history, recording
 from wloadctl.store.database import StoreError
-from wloadctl.store.recording import Letter
+from wloadctl.store.recording import OutboxEntry
 
 log = logging.getLogger(__name__)
 
@@ -28,11 +28,11 @@ BATCH = 1000
 TROUBLE_WORTH_TELLING = 10.0
 
 
-class Post:
+class AlertSender:
     """Each channel has its own task, so a dead one delays no other. A letter is delivered at least once."""
 
     def __init__(self, driver: Driver) -> None:
-        self._driver, self._desk = driver, driver.desk
+        self._driver, self._context = driver, driver.context
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._hurry = asyncio.Event()
         self._again: set[str] = set()
@@ -47,7 +47,7 @@ class Post:
             self.look()
 
     def look(self) -> None:
-        for channel in self._desk.config.notify:
+        for channel in self._context.config.notify:
             self._again.add(channel)
             if channel not in self._tasks or self._tasks[channel].done():
                 self._tasks[channel] = asyncio.create_task(self._serve(channel))
@@ -73,7 +73,7 @@ class Post:
 
     async def _serve(self, channel: str) -> None:
         retry = FIRST_RETRY
-        while channel in self._again and channel in self._desk.config.notify:
+        while channel in self._again and channel in self._context.config.notify:
             self._again.discard(channel)
             try:
                 problem = await self._send_next(channel)
@@ -90,10 +90,10 @@ class Post:
             retry = min(retry * 2, LAST_RETRY) if problem else FIRST_RETRY
 
     async def _send_next(self, channel: str) -> str | None:
-        driver, url = self._driver, self._desk.config.notify[channel].url
+        driver, url = self._driver, self._context.config.notify[channel].url
         if not driver.engine:
             return None  # a standby sends nothing, and every recovery leads here again
-        with self._desk.store.reading() as connection:
+        with self._context.store.reading() as connection:
             last_id, letters = history.letters(connection, channel, BATCH)
         if not letters:
             return None
@@ -103,7 +103,7 @@ class Post:
         if 0 < ripe - time.time() <= MOST_GATHERING and not self._hurry.is_set():
             await self._pause(min(ripe - time.time(), QUIET))
             return None
-        problem = await deliver(url, *await asyncio.to_thread(compose, self._desk, letters))
+        problem = await deliver(url, *await asyncio.to_thread(compose, self._context, letters))
         if not problem and driver.writer:
             with driver.writer.transaction() as connection:
                 recording.discard_letters(connection, channel, last_id)
@@ -111,7 +111,7 @@ class Post:
 
     async def watch_trouble(self) -> None:
         """These go straight out, since it is the store that does not work, and are retried while the trouble lasts."""
-        driver, live = self._driver, self._desk.live
+        driver, live = self._driver, self._context.daemon
         while True:
             await driver.troubled.wait()
             await asyncio.sleep(TROUBLE_WORTH_TELLING)
@@ -125,9 +125,9 @@ class Post:
                 with suppress(Unavailable), driver.change() as world:
                     world.changes.notices.append(Notice(Alert.DAEMON, "the daemon is working again"))
 
-    async def send_now(self, letter: Letter) -> str | None:
-        channel = self._desk.config.notify.get(letter.channel)
-        return await deliver(channel.url, *compose(self._desk, [letter])) if channel else "it is not configured"
+    async def send_now(self, letter: OutboxEntry) -> str | None:
+        channel = self._context.config.notify.get(letter.channel)
+        return await deliver(channel.url, *compose(self._context, [letter])) if channel else "it is not configured"
 
 
 async def beat(driver: Driver) -> None:
@@ -137,7 +137,7 @@ async def beat(driver: Driver) -> None:
         with urllib.request.urlopen(url, timeout=10):
             pass
 
-    while heartbeat := driver.desk.config.heartbeat:
+    while heartbeat := driver.context.config.heartbeat:
         await driver.settle()
         if driver.engine:
             try:

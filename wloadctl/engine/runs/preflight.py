@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
-from wloadctl.engine import placement
+from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import RunRecord
+from wloadctl.engine.resources import placement
 from wloadctl.engine.run import Run
-from wloadctl.engine.scope import NodeScope
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal, suggest
 from wloadctl.plan.reader import reread_plan
@@ -23,8 +23,10 @@ def prepare(world: World, record: RunRecord, plan: Plan) -> Run:
     """A copy of the run as it would start now. Changes nothing, and refuses with every problem at once."""
     stored = stored_variables(world, record.plan)
     variables = {**world.site.variables, **plan.options.variables, **stored, **record.given, **record.variables}
-    storable = {name: stored.get(name) for name in (*plan.options.variables, *stored) if name not in record.given}
-    trial = Run(replace(record, variables=variables, storable=storable | record.storable), plan)
+    stored_baseline = {
+        name: stored.get(name) for name in (*plan.options.variables, *stored) if name not in record.given
+    }
+    trial = Run(replace(record, variables=variables, stored_baseline=stored_baseline | record.stored_baseline), plan)
     problems: list[str] = []
 
     @contextmanager

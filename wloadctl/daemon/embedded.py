@@ -11,10 +11,10 @@ from wloadctl.config.reader import read_config
 from wloadctl.daemon.control import listening
 from wloadctl.daemon.service import Service
 from wloadctl.home import Home
-from wloadctl.reports.desk import Desk
+from wloadctl.reports.context import AppContext
 
 
-class StandIn:
+class EmbeddedDaemon:
     def __init__(self, home: Home, lock: IO[bytes]) -> None:
         """It owns the lock from here on, and frees it when it ends: by `stop`, or because a daemon asked it to."""
         self._ready: Future[tuple[asyncio.AbstractEventLoop, Service]] = Future()
@@ -27,7 +27,7 @@ class StandIn:
 
     def _run(self, home: Home, lock: IO[bytes]) -> None:
         async def serve() -> None:
-            service = Service(Desk(home, read_config(home)), "stand-in")
+            service = Service(AppContext(home, read_config(home)), "stand-in")
             async with service.running(), listening(service):
                 self._ready.set_result((asyncio.get_running_loop(), service))
                 await service.stopping.wait()

@@ -1,11 +1,11 @@
 """An attempt that is a run of another plan."""
 
-from wloadctl.engine import lifecycle, preflight
-from wloadctl.engine.attempts import ask_to_stop, close, conclude, open_attempt
-from wloadctl.engine.endings import end, end_pass, give_up
+from wloadctl.contract.states import RUN_PASSED, Awaiting, Outcome, RunState, State
+from wloadctl.engine.nodes.attempts import ask_to_stop, close, conclude, open_attempt
+from wloadctl.engine.nodes.endings import end, end_pass, give_up
+from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.run import Run
-from wloadctl.engine.scope import NodeScope
-from wloadctl.engine.states import RUN_PASSED, Awaiting, Outcome, RunState, State
+from wloadctl.engine.runs import lifecycle, preflight
 from wloadctl.errors import Refusal
 
 
@@ -13,7 +13,7 @@ def begin(scope: NodeScope) -> None:
     """On a resume it goes on with the child run that it had, so that what passed there is kept too."""
     world, run, node = scope.world, scope.run, scope.node
     progress, name = world.edit(run, node), scope["progname"]
-    child = (world.runs.get(progress.child) or world.archive.run(progress.child)) if progress.child else None
+    child = (world.runs.get(progress.child) or world.history.run(progress.child)) if progress.child else None
     if child:
         world.keep(child)
         if child.record.state not in RUN_PASSED:
@@ -38,12 +38,16 @@ def _call(scope: NodeScope, name: str) -> Run:
     record = lifecycle.draft(world, name, plan, "flow", parent.rundate, parent.due_at)
     record.given = {variable: template.render(scope) for variable, template in (scope["para"] or {}).items()}
     record.parent, record.parent_node = parent.number, scope.node.name
-    record.stores, record.local, record.ignore_errors = parent.stores, parent.local, parent.ignore_errors
+    record.persists_variables, record.local, record.ignore_errors = (
+        parent.persists_variables,
+        parent.local,
+        parent.ignore_errors,
+    )
     preflight.prepare(world, record, plan)
     return lifecycle.create(world, record, plan)
 
 
-def tend(scope: NodeScope) -> None:
+def poll(scope: NodeScope) -> None:
     world, run, node = scope.world, scope.run, scope.node
     attempt = run.live[node.position]
     child = world.find(run[node].child or 0).record
@@ -68,4 +72,4 @@ def stop(scope: NodeScope, outcome: Outcome) -> None:
     child = scope.world.find(scope.run[scope.node].child or 0)
     if ask_to_stop(scope, outcome) and child.record.active:
         lifecycle.cancel(scope.world, child)
-    tend(scope)
+    poll(scope)

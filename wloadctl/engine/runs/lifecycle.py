@@ -1,13 +1,13 @@
 """A run from its creation to its end."""
 
-from wloadctl.engine import preflight
-from wloadctl.engine.endings import end
+from wloadctl.contract.states import PASSED, RUN_PASSED, Alert, Halt, RunState, State
+from wloadctl.engine.nodes.endings import end
+from wloadctl.engine.nodes.reset import repeat, unpassed
+from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import RunRecord
-from wloadctl.engine.reset import repeat, unpassed
 from wloadctl.engine.run import Run
-from wloadctl.engine.scope import NodeScope
-from wloadctl.engine.site import Night
-from wloadctl.engine.states import PASSED, RUN_PASSED, Alert, Halt, RunState, State
+from wloadctl.engine.runs import preflight
+from wloadctl.engine.site import RunSummary
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 from wloadctl.plan.tags import Kind
@@ -18,10 +18,17 @@ _RESULTS = {State.FAILED: RunState.FAILED, State.BLOCKED: RunState.FAILED, State
 
 def draft(world: World, name: str, plan: Plan, trigger: str, rundate: str | None, due_at: float) -> RunRecord:
     """Only a run of a loaded plan for its own date may store variables: repairing an old night moves no date on."""
-    stores = rundate is None and trigger in ("schedule", "manual")
+    persists = rundate is None and trigger in ("schedule", "manual")
     rundate = rundate or world.rundate(plan, due_at)
     return RunRecord(
-        world.last_number + 1, name, plan.source.digest, rundate, trigger, world.now, due_at, stores=stores
+        world.last_number + 1,
+        name,
+        plan.source.digest,
+        rundate,
+        trigger,
+        world.now,
+        due_at,
+        persists_variables=persists,
     )
 
 
@@ -95,7 +102,7 @@ def admit(world: World, name: str) -> None:
 def _obstacle(world: World, run: Run, running: list[Run]) -> str | None:
     record, options = run.record, run.plan.options
     if len(running) >= options.maxruns and "maxruns" not in record.waived:
-        if world.is_dormant(running[0]) and not world.is_dormant(run):
+        if world.is_unowned(running[0]) and not world.is_unowned(run):
             other = running[0].number
             return (
                 f"maxruns is {options.maxruns}, and nobody works on run {other}; `resume {other}` or `cancel {other}`"
@@ -104,7 +111,7 @@ def _obstacle(world: World, run: Run, running: list[Run]) -> str | None:
     if record.started_at is not None:
         return None
     if options.afterprevious and "afterprevious" not in record.waived:
-        night = previous_night(world, run)
+        night = previous_run(world, run)
         if night and night.state not in RUN_PASSED:
             return f"afterprevious: run {night.number}, for {night.rundate}, has not passed"
     if queue := preflight.crowded_queue(world, run.plan):
@@ -113,11 +120,11 @@ def _obstacle(world: World, run: Run, running: list[Run]) -> str | None:
     return None
 
 
-def previous_night(world: World, run: Run) -> Night | None:
+def previous_run(world: World, run: Run) -> RunSummary | None:
     name, rundate = run.record.plan, run.record.rundate
     records = (each.record for each in world.runs_of[name].values() if not each.record.ignore_errors)
-    nights = [Night(each.rundate, each.number, each.state) for each in records if each.rundate < rundate]
-    stored = world.archive.previous(name, rundate)
+    nights = [RunSummary(each.rundate, each.number, each.state) for each in records if each.rundate < rundate]
+    stored = world.history.previous(name, rundate)
     return max([*nights, *([stored] if stored and stored.number not in world.runs else [])], default=None)
 
 
@@ -135,7 +142,7 @@ def _start(world: World, run: Run) -> None:
         entry = world.loaded.get(record.plan)
         for name in entry.disabled if entry and record.trigger != "file" else ():
             if entry and name in run.plan.by_name and entry.is_disabled(name, record.rundate):
-                give_verdict(world, run, run.plan.by_name[name], State.SKIPPED, "disabled by an operator")
+                set_override(world, run, run.plan.by_name[name], State.SKIPPED, "disabled by an operator")
     record.state, record.reason = RunState.RUNNING, ""
     world.agenda.add(run.number)
     world.visit_all(run, run.root)
@@ -143,15 +150,15 @@ def _start(world: World, run: Run) -> None:
 
 def take_up(world: World, run: Run, prepared: Run) -> None:
     record, settled = world.edit_run(run), prepared.record
-    record.variables, record.storable, record.shape = settled.variables, settled.storable, settled.shape
+    record.variables, record.stored_baseline, record.shape = settled.variables, settled.stored_baseline, settled.shape
     if prepared.plan is not run.plan:
         run.take_plan(prepared.plan)
 
 
-def give_verdict(world: World, run: Run, node: Node, state: State, reason: str) -> None:
+def set_override(world: World, run: Run, node: Node, state: State, reason: str) -> None:
     """An operator's, for a node whose turn has not come."""
     progress = world.edit(run, node)
-    progress.verdict, progress.reason, progress.ended_at = state, reason, world.now
+    progress.override, progress.reason, progress.ended_at = state, reason, world.now
     progress.warned = state is State.SKIPPED
     world.set_hold(run, node, False)
     world.visit(run, node)
@@ -168,8 +175,8 @@ def _finish(world: World, run: Run, reason: str) -> None:
     clean = root.state in (State.SUCCEEDED, State.SKIPPED) and not root.warned
     record.state = _RESULTS.get(root.state, RunState.SUCCEEDED if clean else RunState.WARNING)
     record.reason, record.ended_at, record.paused = reason, world.now, False
-    if record.troubled and record.state in RUN_PASSED:
-        record.troubled = False
+    if record.failure_alerted and record.state in RUN_PASSED:
+        record.failure_alerted = False
         world.tell(Alert.RECOVERED, run, None, f"it has now ended {record.state}")
     world.agenda.announce(("run", run.number))
     world.just_ended.append(run)

@@ -5,14 +5,14 @@ import os
 from collections.abc import Iterable, Mapping
 from statistics import median
 
-from wloadctl.agents.interface import Glob, Launch, Sequel
-from wloadctl.engine.dispatch import AGENT, GROUP, LOCK, Demand, Limit
-from wloadctl.engine.outcomes import OUTCOME_OF_LIST, Lists, classify
+from wloadctl.agents.interface import Glob, Launch, PostCommand
+from wloadctl.contract.states import Outcome
+from wloadctl.engine.nodes.outcomes import OUTCOME_OF_LIST, Lists, classify
+from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import Attempt
+from wloadctl.engine.resources.dispatch import AGENT, GROUP, LOCK, Demand, Limit
 from wloadctl.engine.run import Run
-from wloadctl.engine.scope import NodeScope
 from wloadctl.engine.site import Host, Order
-from wloadctl.engine.states import Outcome
 from wloadctl.plan.order import sorter
 from wloadctl.plan.tags import Kind
 from wloadctl.plan.tree import Node, Plan
@@ -62,7 +62,7 @@ def rank(scope: NodeScope, queue: str, since: float) -> tuple[float, ...]:
     if order is Order.PRIORITY:
         return -scope["priority"], 0, run.number, node.position
     if order not in run.estimates:
-        durations = expected_durations(run.plan, scope.world.archive.durations(run.record.plan))
+        durations = expected_durations(run.plan, scope.world.history.durations(run.record.plan))
         run.estimates[order] = durations if order is Order.SHORTEST else _longest_chains_first(run.plan, durations)
     return -scope["priority"], run.estimates[order][node.name], run.number, node.position
 
@@ -106,7 +106,9 @@ def launch(scope: NodeScope, attempt: Attempt) -> Launch:
     line = command.render(scope, values)
     before = prevshell.render(scope, values) if (prevshell := scope["prevshell"]) else ""
     after = (
-        _sequel(nextshell.render(scope, values), outcome_lists(scope)) if (nextshell := scope["nextshell"]) else None
+        _post_command(nextshell.render(scope, values), outcome_lists(scope))
+        if (nextshell := scope["nextshell"])
+        else None
     )
     env = {f"WLOADCTL_{name.upper()}": value for name, value in scope.built_in().items()}
     env["WLOADCTL_AGENT"] = attempt.agent
@@ -116,11 +118,11 @@ def launch(scope: NodeScope, attempt: Attempt) -> Launch:
     return Launch(attempt.key, line, env | values, _folder(scope.run), workdir, script, before, after)
 
 
-def _sequel(command: str, lists: Lists) -> Sequel:
+def _post_command(command: str, lists: Lists) -> PostCommand:
     required = lists[Outcome.SUCCESS].text if Outcome.SUCCESS in lists else None
     codes = (code for code in range(256) if classify(code, lists, [required or ""])[0] is Outcome.SUCCESS)
     forbidden = (listed.text for outcome, listed in lists.items() if listed.text and outcome is not Outcome.SUCCESS)
-    return Sequel(command, frozenset(codes), required, tuple(forbidden))
+    return PostCommand(command, frozenset(codes), required, tuple(forbidden))
 
 
 def glob(scope: NodeScope, pattern: str) -> Glob:

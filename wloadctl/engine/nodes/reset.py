@@ -3,17 +3,17 @@
 from collections.abc import Iterable
 from itertools import pairwise
 
-from wloadctl.engine.endings import is_caught
-from wloadctl.engine.records import Progress
+from wloadctl.contract.states import PASSED, State
+from wloadctl.engine.nodes.endings import is_caught
+from wloadctl.engine.records import NodeRecord
 from wloadctl.engine.run import Run
-from wloadctl.engine.states import PASSED, State
 from wloadctl.engine.world import World
 from wloadctl.plan.tags import HANDLERS, Kind
 from wloadctl.plan.tree import Node
 
 
-def is_skipped_by_operator(progress: Progress) -> bool:
-    return progress.verdict is State.SKIPPED and progress.warned
+def is_skipped_by_operator(progress: NodeRecord) -> bool:
+    return progress.override is State.SKIPPED and progress.warned
 
 
 def reset(world: World, run: Run, nodes: Iterable[Node], *, afresh: bool) -> None:
@@ -23,10 +23,10 @@ def reset(world: World, run: Run, nodes: Iterable[Node], *, afresh: bool) -> Non
         progress.errors = progress.reschedules = 0
         if afresh:
             if not is_skipped_by_operator(progress):
-                progress.verdict, progress.warned = None, False
-            progress.cycle, progress.between_passes, progress.released = 0, False, False
+                progress.override, progress.warned = None, False
+            progress.cycle, progress.between_iterations, progress.released = 0, False, False
             progress.started_at = progress.child = None
-        elif not node.is_group and not progress.verdict:
+        elif not node.is_group and not progress.override:
             progress.started_at = None
         if progress.halt:
             world.set_halt(run, node, None)
@@ -94,6 +94,6 @@ def repeat(world: World, run: Run, afresh: list[Node], continued: list[Node]) ->
 def reopen_around(world: World, run: Run, node: Node) -> None:
     """The groups that hold it go on as they were: their gates are not asked again."""
     if node.parent is not None and run[parent := run.plan.nodes[node.parent]].ended:
-        run[parent].verdict = None
+        run[parent].override = None
         reset(world, run, [parent], afresh=False)
         reopen_around(world, run, parent)

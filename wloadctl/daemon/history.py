@@ -24,7 +24,7 @@ def _insisting(read: Callable[_P, _Answer]) -> Callable[_P, _Answer]:
     return insist
 
 
-class StoreArchive:
+class StoreHistory:
     def __init__(self, store: Store) -> None:
         self.plan = _insisting(store.plan)
         self.run = _insisting(store.run)

@@ -6,24 +6,24 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
 
-from wloadctl.engine.explain import command
+from wloadctl.contract.states import Alert
+from wloadctl.engine.analysis.explain import command
 from wloadctl.engine.run import Run
-from wloadctl.engine.states import Alert
-from wloadctl.reports.desk import Desk
+from wloadctl.reports.context import AppContext
 from wloadctl.reports.runs import failure_json
-from wloadctl.store.recording import Letter
+from wloadctl.store.recording import OutboxEntry
 
 log = logging.getLogger(__name__)
 
 IN_FULL, IN_BRIEF = 3, 40  # letters of one message that get all their details, and that get a line
 
 
-def compose(desk: Desk, letters: Sequence[Letter]) -> tuple[str, str]:
+def compose(context: AppContext, letters: Sequence[OutboxEntry]) -> tuple[str, str]:
     """The title and the body. The worst comes first."""
     worst_first = [Alert.DAEMON, Alert.FAILED, Alert.LATE, Alert.MISSED, Alert.WARNING, Alert.RECOVERED]
     letters = sorted(letters, key=lambda letter: (worst_first.index(Alert(letter.event)), letter.run or 0))
     try:
-        body = _body(desk, letters)
+        body = _body(context, letters)
     except Exception:  # a bare alert is better than none, and one letter must not jam its channel
         log.exception("cannot gather the details of an alert")
         body = "\n".join(
@@ -33,10 +33,10 @@ def compose(desk: Desk, letters: Sequence[Letter]) -> tuple[str, str]:
     return " ".join(_title(letters).split()), body
 
 
-def _body(desk: Desk, letters: Sequence[Letter]) -> str:
+def _body(context: AppContext, letters: Sequence[OutboxEntry]) -> str:
     sections, detailed = [], 0
     for (event, number, plan), group in groupby(letters[:IN_BRIEF], lambda each: (each.event, each.run, each.plan)):
-        run = desk.store.run(number) if number else None
+        run = context.store.run(number) if number else None
         lines = [f"{event.upper()}: {plan}" if plan else f"{event.upper()} on {socket.gethostname()}"]
         lines[0] += f", run date {run.record.rundate}, run {number}" if run else ""
         nodes = []
@@ -45,14 +45,14 @@ def _body(desk: Desk, letters: Sequence[Letter]) -> str:
             if run and letter.node and letter.node in run.plan.by_name and event in (Alert.FAILED, Alert.WARNING):
                 nodes.append(letter.node)
                 detailed += 1
-                lines += _details(desk, run, letter.node) if detailed <= IN_FULL else []
-        sections.append("\n".join([*lines, *_advice(desk, Alert(event), plan, run, nodes)]))
+                lines += _details(context, run, letter.node) if detailed <= IN_FULL else []
+        sections.append("\n".join([*lines, *_advice(context, Alert(event), plan, run, nodes)]))
     if len(letters) > IN_BRIEF:
         sections.append(f"... and {len(letters) - IN_BRIEF} more; see `wloadctl status`")
     return "\n\n".join(sections)
 
 
-def _title(letters: Sequence[Letter]) -> str:
+def _title(letters: Sequence[OutboxEntry]) -> str:
     first = letters[0]
     if len(letters) == 1:
         return (
@@ -65,8 +65,8 @@ def _title(letters: Sequence[Letter]) -> str:
     return f"wloadctl: {', '.join(plans[:3])}{' and more' if len(plans) > 3 else ''}{': ' if plans else ''}{counts}"
 
 
-def _details(desk: Desk, run: Run, name: str) -> list[str]:
-    facts = failure_json(desk, run, run.plan.by_name[name])
+def _details(context: AppContext, run: Run, name: str) -> list[str]:
+    facts = failure_json(context, run, run.plan.by_name[name])
     lines = [f"  at {facts['file']}:{facts['line']}"]
     if facts["command"]:
         lines.append(f"  command: {facts['command'][:500]}")
@@ -78,9 +78,9 @@ def _details(desk: Desk, run: Run, name: str) -> list[str]:
     return lines
 
 
-def _advice(desk: Desk, event: Alert, plan: str | None, run: Run | None, nodes: list[str]) -> list[str]:
+def _advice(context: AppContext, event: Alert, plan: str | None, run: Run | None, nodes: list[str]) -> list[str]:
     def full(*words: object) -> str:
-        return command("--home", desk.home.path, *words)  # whoever reads this may not have the daemon's environment
+        return command("--home", context.home.path, *words)  # whoever reads this may not have the daemon's environment
 
     if event is Alert.FAILED and run:
         again = full("rerun", run.number, nodes[0]) if run.record.active and nodes else full("resume", run.number)

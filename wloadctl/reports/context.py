@@ -21,7 +21,7 @@ Json = dict[str, Any]
 
 
 @dataclass
-class Live:
+class DaemonStatus:
     """What only the process that runs the engine knows. Its parts are replaced, never changed, so threads may read."""
 
     role: str | None = None  # daemon, standby, or stand-in for a command that does the work itself
@@ -30,11 +30,11 @@ class Live:
     expected_ends: Mapping[int, float] = field(default_factory=dict)  # by run
 
 
-class Desk:
+class AppContext:
     def __init__(self, home: Home, config: Config) -> None:
         self.home, self.config = home, config
         self.site: Site = config.site(home)
-        self.live = Live()
+        self.daemon = DaemonStatus()
 
     @cached_property
     def store(self) -> "Store":

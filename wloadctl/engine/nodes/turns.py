@@ -10,11 +10,11 @@
 from collections.abc import Mapping
 from typing import Protocol
 
-from wloadctl.engine import flows, jobs, watches
-from wloadctl.engine.endings import end, end_halted, end_pass, give_up, rest, result_of_group
-from wloadctl.engine.reset import reset, restart_gang
-from wloadctl.engine.scope import NodeScope
-from wloadctl.engine.states import BROKEN, PASSED, Awaiting, Halt, Outcome, State
+from wloadctl.contract.states import BROKEN, PASSED, Awaiting, Halt, Outcome, State
+from wloadctl.engine.kinds import flows, jobs, watches
+from wloadctl.engine.nodes.endings import delay, end, end_halted, end_pass, give_up, result_of_group
+from wloadctl.engine.nodes.reset import reset, restart_gang
+from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.world import ref
 from wloadctl.errors import Refusal
 from wloadctl.expr import Action
@@ -27,7 +27,7 @@ class _Attempts(Protocol):
 
     def begin(self, scope: NodeScope) -> None: ...
 
-    def tend(self, scope: NodeScope) -> None: ...
+    def poll(self, scope: NodeScope) -> None: ...
 
     def stop(self, scope: NodeScope, outcome: Outcome) -> None: ...
 
@@ -48,7 +48,7 @@ def advance(scope: NodeScope) -> None:
     if halted := run.halt_on(node):
         _wind_down(scope, *halted)
     elif node.position in run.live:
-        _ATTEMPTS[node.kind].tend(scope)
+        _ATTEMPTS[node.kind].poll(scope)
     elif progress.state is State.RUNNING:
         _close_group(scope)
     elif progress.state is State.PENDING and (progress.unmet or _ends_without_running(scope)):
@@ -67,8 +67,8 @@ def _ends_without_running(scope: NodeScope) -> bool:
     needs = run.needs(node)
     if node.kind not in HANDLERS and (need := next((n for n in needs if run[n].state not in PASSED), None)):
         end(world, run, node, State.BLOCKED, f"it needs {need.name}, which ended {run[need].state}")
-    elif verdict := run[node].verdict:
-        end(world, run, node, verdict, "")
+    elif override := run[node].override:
+        end(world, run, node, override, "")
     elif node.kind is Kind.CATCH and not any(run[need].state in BROKEN for need in needs):
         end(world, run, node, State.SKIPPED, "nothing failed")
     return run[node].ended
@@ -128,12 +128,12 @@ def _go_on(scope: NodeScope) -> None:
 def _begin(scope: NodeScope) -> None:
     world, run, node = scope.world, scope.run, scope.node
     progress = world.edit(run, node)
-    if progress.between_passes:
+    if progress.between_iterations:
         reset(world, run, run.plan.subtree(node)[1:], afresh=True)
         progress.errors = progress.reschedules = 0
         progress.child = None
-    if progress.between_passes or progress.cycle == 0:
-        progress.cycle, progress.between_passes = progress.cycle + 1, False
+    if progress.between_iterations or progress.cycle == 0:
+        progress.cycle, progress.between_iterations = progress.cycle + 1, False
     if node.kind is not Kind.JOB:  # a job starts when it gets its slot
         progress.started_at = progress.started_at or world.now
     if node.is_group:
@@ -164,14 +164,14 @@ def _act_at_once(scope: NodeScope) -> str:
     progress.replaced = [progress.replaced[0] if progress.replaced else before, before]
     world.set_variable(run, name, value)
     entry = world.loaded.get(record.plan)
-    if not entry or name not in record.storable:
+    if not entry or name not in record.stored_baseline:
         fate = ", not stored, because --var gave it" if name in record.given else ""
-    elif not record.stores:
+    elif not record.persists_variables:
         fate = ", not stored, because this is a run of a file or of a chosen date"
-    elif entry.variables.get(name) != record.storable[name]:
+    elif entry.variables.get(name) != record.stored_baseline[name]:
         fate = ", not stored, because the stored value has changed since this run read it"
     else:
-        entry.variables[name] = record.storable[name] = value
+        entry.variables[name] = record.stored_baseline[name] = value
         world.changes.plans[entry] = None
         fate = ", stored for later runs"
     return f"{name} = {value}{fate}"
@@ -198,4 +198,4 @@ def _wind_down(scope: NodeScope, origin: Node, halt: Halt) -> None:
     elif not any(run.live_below(node)):
         restart_gang(world, run, node)
         world.set_halt(run, node, None)
-        rest(scope, State.RETRYING, progress.reason, max((progress.wake_at or 0) - world.now, 0))
+        delay(scope, State.RETRYING, progress.reason, max((progress.wake_at or 0) - world.now, 0))

@@ -2,9 +2,9 @@
 
 from itertools import pairwise
 
+from wloadctl.contract.states import BROKEN, PASSED, Alert, Awaiting, Halt, State
+from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.run import Run
-from wloadctl.engine.scope import NodeScope
-from wloadctl.engine.states import BROKEN, PASSED, Alert, Awaiting, Halt, State
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 from wloadctl.expr import YES_NO, as_truth
@@ -30,19 +30,21 @@ def end_pass(scope: NodeScope, state: State, reason: str) -> None:
         world.edit(run, node).warned |= state is State.WARNING
         count = scope["cyclecount"]
         if not 0 < count <= progress.cycle and not as_truth(scope["cyclebreak"].evaluate(scope)):
-            progress.between_passes = True
+            progress.between_iterations = True
             of = f" of {count}" if count else ""
-            rest(scope, State.WAITING, f"pass {progress.cycle}{of} is done", scope["cycleinterval"], Awaiting.NEXT_PASS)
+            delay(
+                scope, State.WAITING, f"pass {progress.cycle}{of} is done", scope["cycleinterval"], Awaiting.NEXT_PASS
+            )
             return
         if progress.warned and state is not State.WARNING:
             state, reason = State.WARNING, "an earlier pass ended with a warning"
     end(world, run, node, state, reason)
 
 
-def rest(scope: NodeScope, state: State, reason: str, delay: float, awaiting: Awaiting | None = None) -> None:
+def delay(scope: NodeScope, state: State, reason: str, seconds: float, awaiting: Awaiting | None = None) -> None:
     """Even a delay of 0 goes through a timer, so that an endless loop cannot keep one step from returning."""
     world, run, node = scope.world, scope.run, scope.node
-    world.move(run, node, state, reason, awaiting, world.now + delay)
+    world.move(run, node, state, reason, awaiting, world.now + seconds)
     world.wait(run, node, scope.cutoff())
     if run.halt_on(node):
         world.visit(run, node)

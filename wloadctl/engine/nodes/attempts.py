@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
+from wloadctl.contract.states import Alert, Halt, Outcome, State
 from wloadctl.engine.changes import Forget
-from wloadctl.engine.endings import end_halted, end_pass, fail, give_up, rest
-from wloadctl.engine.outcomes import Policy, Step, judge
+from wloadctl.engine.nodes.endings import delay, end_halted, end_pass, fail, give_up
+from wloadctl.engine.nodes.outcomes import Policy, Step, judge
+from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import Attempt
 from wloadctl.engine.run import Run
-from wloadctl.engine.scope import NodeScope
-from wloadctl.engine.states import Alert, Halt, Outcome, State
 from wloadctl.engine.world import World, ref
 from wloadctl.plan.tags import Kind
 from wloadctl.plan.tree import Node
@@ -92,10 +92,10 @@ def conclude(scope: NodeScope, outcome: Outcome, facts: str, exit_code: int | No
             end_pass(scope, State.WARNING, reason)
         case Step.RETRY:
             progress.errors += 1
-            rest(scope, State.RETRYING, reason, max(scope["errdelay"] - age, 0))
+            delay(scope, State.RETRYING, reason, max(scope["errdelay"] - age, 0))
         case Step.RESCHEDULE:
             progress.reschedules += 1
-            rest(scope, State.RETRYING, reason, max(scope["errdelay"] - age, 0))
+            delay(scope, State.RETRYING, reason, max(scope["errdelay"] - age, 0))
             _restart_gang_of(scope)
         case Step.GIVE_UP:
             if outcome is Outcome.RESCHEDULE:  # one too many

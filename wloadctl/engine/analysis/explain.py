@@ -5,17 +5,18 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 
-from wloadctl.engine import lifecycle, placement
+from wloadctl.contract.states import BROKEN, PASSED, RUN_PASSED, Awaiting, Outcome, RunState, State
 from wloadctl.engine.changes import NodeRef
-from wloadctl.engine.dispatch import AGENT, LOCK
+from wloadctl.engine.nodes.scope import NodeScope
+from wloadctl.engine.resources import placement
+from wloadctl.engine.resources.dispatch import AGENT, LOCK
 from wloadctl.engine.run import Run
-from wloadctl.engine.scope import NodeScope
-from wloadctl.engine.states import BROKEN, PASSED, RUN_PASSED, Awaiting, Outcome, RunState, State
+from wloadctl.engine.runs import lifecycle
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 from wloadctl.plan.tags import HANDLERS, Kind
 from wloadctl.plan.tree import Node
-from wloadctl.times import spoken
+from wloadctl.times import format_duration
 
 MOST = 5  # causes followed from one question
 
@@ -62,7 +63,7 @@ class Explainer:
         line = f"run {run.number} is queued" + (f": {record.reason}" if record.reason else "")
         others = [each for each in self.world.runs_of[record.plan].values() if each.record.state is RunState.RUNNING]
         lift: tuple[str, ...] = ()
-        if record.reason.startswith("afterprevious") and (night := lifecycle.previous_night(self.world, run)):
+        if record.reason.startswith("afterprevious") and (night := lifecycle.previous_run(self.world, run)):
             others, lift = [self.world.find(night.number)], (command("release", run.number),)
         elif others:
             lift = (command("release", run.number, "--force"),)
@@ -112,7 +113,7 @@ class Explainer:
         line = f"{node.name} in run {number} is {progress.shown}" + (f": {progress.reason}" if progress.reason else "")
         kill, force = command("kill", number, node.name), command("pass", number, node.name, "--reason", "not needed")
         holder = run.holder(node)
-        if progress.child and progress.state not in PASSED and (child := self.world.archive.run(progress.child)):
+        if progress.child and progress.state not in PASSED and (child := self.world.history.run(progress.child)):
             child = self.world.runs.get(child.number, child)
             if child.record.state not in RUN_PASSED:
                 for cause in self._of_run(child, child.root):
@@ -145,12 +146,10 @@ class Explainer:
             yield Cause((line, *silent), (force, kill))
         elif node.position in run.live:
             attempt = run.live[node.position]
-            since = (
-                f"attempt {attempt.number} began on {attempt.agent} {spoken(self.world.now - attempt.started_at)} ago"
-            )
+            since = f"attempt {attempt.number} began on {attempt.agent} {format_duration(self.world.now - attempt.started_at)} ago"
             yield Cause((line, since), (command("logs", number, node.name, "--follow"), kill))
         elif progress.wake_at:
-            left = spoken(max(progress.wake_at - self.world.now, 0))
+            left = format_duration(max(progress.wake_at - self.world.now, 0))
             yield Cause((line, f"it goes on at {self.clock(progress.wake_at)}, in {left}"), (force, kill))
         else:
             yield Cause((line, "its turn has come"))
@@ -197,6 +196,6 @@ class Explainer:
         for subject in holders[:3]:
             run = self.world.runs[subject.run]
             node = run.plan.nodes[subject.position]
-            took = spoken(self.world.now - run.live[node.position].started_at)
+            took = format_duration(self.world.now - run.live[node.position].started_at)
             names.append(f"{node.name} (run {run.number} of {run.record.plan}, {run[node].shown} for {took})")
         return ", ".join(names) + (f" and {len(holders) - 3} more" if len(holders) > 3 else "")

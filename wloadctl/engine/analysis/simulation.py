@@ -7,16 +7,16 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from wloadctl.agents.interface import Ending, Presence, Result
-from wloadctl.engine import placement
-from wloadctl.engine.attempts import Output
+from wloadctl.contract.states import Outcome
 from wloadctl.engine.changes import Adopt, Changes, Connect, NodeRef, Start, Stop, Watch
 from wloadctl.engine.engine import Engine, Snapshot
-from wloadctl.engine.outcomes import classify
+from wloadctl.engine.nodes.attempts import Output
+from wloadctl.engine.nodes.outcomes import classify
+from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import Attempt
+from wloadctl.engine.resources import placement
 from wloadctl.engine.run import Run
-from wloadctl.engine.scope import NodeScope
-from wloadctl.engine.site import Archive, Night, Site
-from wloadctl.engine.states import Outcome
+from wloadctl.engine.site import History, RunSummary, Site
 from wloadctl.errors import Refusal
 from wloadctl.plan.tags import Kind
 from wloadctl.plan.tree import Node, Plan
@@ -26,7 +26,7 @@ MAX_RUNS = 20_000
 
 
 @dataclass(frozen=True)
-class Script:
+class Scenario:
     """What is to happen, by node name. A shard also answers to the name of its job."""
 
     durations: Mapping[str, float] = field(default_factory=dict)
@@ -37,10 +37,10 @@ class Script:
 class _Memory:
     """Stands in for the store, on top of the real past."""
 
-    def __init__(self, past: Archive) -> None:
+    def __init__(self, past: History) -> None:
         self._past = past
         self.runs: dict[int, Run] = {}
-        self.nights: dict[str, dict[str, Night]] = {}
+        self.nights: dict[str, dict[str, RunSummary]] = {}
         self.events: set[tuple[str, str]] = set()
         self._durations: dict[str, Mapping[str, float]] = {}
 
@@ -50,7 +50,7 @@ class _Memory:
     def run(self, number: int) -> Run | None:
         return self.runs.get(number) or self._past.run(number)
 
-    def previous(self, plan: str, rundate: str) -> Night | None:
+    def previous(self, plan: str, rundate: str) -> RunSummary | None:
         nights = [night for night in self.nights.get(plan, {}).values() if night.rundate < rundate]
         stored = self._past.previous(plan, rundate)
         return max([*nights, *([stored] if stored and stored.number not in self.runs else [])], default=None)
@@ -64,8 +64,8 @@ class _Memory:
         return self._durations[plan]
 
 
-class Rehearsal:
-    def __init__(self, site: Site, past: Archive, snapshot: Snapshot, now: float, script: Script) -> None:
+class Simulation:
+    def __init__(self, site: Site, past: History, snapshot: Snapshot, now: float, script: Scenario) -> None:
         self._memory, self._script = _Memory(past), script
         self.engine = Engine(replace(site, secret=lambda name: ""), self._memory, snapshot, now)
         self.world = self.engine.world
@@ -83,7 +83,7 @@ class Rehearsal:
     def play(self, schedules_until: float | None = None, observe: Callable[[Changes], None] = lambda _: None) -> None:
         """Until nothing more can happen. Schedules start runs up to the given time, and otherwise none."""
         engine, world = self.engine, self.world
-        if schedules_until is None and world.only is None:
+        if schedules_until is None and world.owned_runs is None:
             engine.work_on(set(world.runs))
         idle = 0
         while True:
@@ -95,7 +95,7 @@ class Rehearsal:
             self.cut_short = idle > IDLE_STEPS or len(self.runs) > MAX_RUNS
             if not times or self.cut_short:
                 return
-            if world.only is None and schedules_until is not None and min(times) >= schedules_until:
+            if world.owned_runs is None and schedules_until is not None and min(times) >= schedules_until:
                 engine.work_on(set(world.runs))
                 continue
             engine.set_time(max(min(times), world.now))
@@ -108,7 +108,7 @@ class Rehearsal:
             memory.runs[record.number] = world.runs[record.number]
             nights = memory.nights.setdefault(record.plan, {})
             if record.rundate not in nights or nights[record.rundate].number <= record.number:
-                nights[record.rundate] = Night(record.rundate, record.number, record.state)
+                nights[record.rundate] = RunSummary(record.rundate, record.number, record.state)
         changes = self.engine.take_changes()
         memory.events.update(changes.events)
         self._ended.update((progress.run, progress.node) for progress in changes.nodes if progress.ended)

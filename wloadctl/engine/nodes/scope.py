@@ -5,8 +5,8 @@ from datetime import date, datetime
 from itertools import takewhile
 from typing import Any
 
+from wloadctl.contract.states import Outcome
 from wloadctl.engine.run import Run
-from wloadctl.engine.states import Outcome
 from wloadctl.engine.world import World
 from wloadctl.expr import ExprError, JobFacts
 from wloadctl.plan.tags import Kind

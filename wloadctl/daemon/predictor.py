@@ -5,9 +5,9 @@ import logging
 import time
 from contextlib import suppress
 
+from wloadctl.contract.states import Alert
 from wloadctl.daemon.driver import Driver
 from wloadctl.engine.changes import Changes
-from wloadctl.engine.states import Alert
 from wloadctl.errors import Refusal
 from wloadctl.reports.rehearsals import Prediction, predict
 
@@ -15,12 +15,12 @@ log = logging.getLogger(__name__)
 
 LEAST_PAUSE = 2.0
 DUTY = 50  # it pauses this many times as long as a prediction kept a processor busy
-RECHECK = 30.0  # a job that runs long changes the outlook without any event
+RECHECK = 30.0  # a job that runs long changes the predictor without any event
 
 
-class Outlook:
+class Predictor:
     def __init__(self, driver: Driver) -> None:
-        self._driver, self._desk = driver, driver.desk
+        self._driver, self._context = driver, driver.context
         self._wanted = asyncio.Event()
         self._fresh = asyncio.Event()
         self._rested_at = 0.0
@@ -55,7 +55,7 @@ class Outlook:
             self._wanted.clear()
             try:
                 prediction = await asyncio.to_thread(self._predict)
-                self._desk.live.expected_ends = prediction.ends
+                self._context.daemon.expected_ends = prediction.ends
                 self._warn(prediction)
             except Refusal as problem:
                 log.info("no prediction: %s", problem)
@@ -67,7 +67,7 @@ class Outlook:
     def _predict(self) -> Prediction:
         began = time.thread_time()  # not the time it took, which on a busy host would make the pause minutes long
         try:
-            return predict(self._desk)
+            return predict(self._context)
         finally:
             self._cost = time.thread_time() - began
 
@@ -79,5 +79,5 @@ class Outlook:
                 run = world.runs.get(number)
                 if run and node.name in run.plan.by_name and node.name not in run.record.at_risk + run.record.late:
                     world.edit_run(run).at_risk.append(node.name)
-                    text = f"it is expected to pass at {self._desk.iso(round(expected or 0))}, after its deadline"
-                    world.tell(Alert.LATE, run, node, f"{text} of {self._desk.iso(round(at))}")
+                    text = f"it is expected to pass at {self._context.iso(round(expected or 0))}, after its deadline"
+                    world.tell(Alert.LATE, run, node, f"{text} of {self._context.iso(round(at))}")

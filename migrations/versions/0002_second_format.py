@@ -1,0 +1,75 @@
+"""The second format. It only adds columns and tables."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    _add_columns()
+    _add_tables()
+    _fill_in_runs()
+
+
+def _add_columns() -> None:
+    added = {
+        "sources": [sa.Column("language", sa.Integer, nullable=False, server_default="1")],
+        "plans": [
+            sa.Column("problem", sa.Text),
+            sa.Column("gaps", sa.JSON, nullable=False, server_default="[]"),
+        ],
+        "runs": [
+            sa.Column("duetime", sa.Double, nullable=False, server_default="0"),
+            sa.Column("intraday", sa.Boolean, nullable=False, server_default=sa.false()),
+            sa.Column("acknowledged_at", sa.Double),
+            sa.Column("awaiting", sa.Text),
+        ],
+        "nodes": [
+            sa.Column("queue", sa.Text),
+            sa.Column("locks", sa.JSON),
+        ],
+        "attempts": [
+            sa.Column("frozen", sa.JSON),
+            sa.Column("seen", sa.Text),
+            sa.Column("seen_at", sa.Double),
+            sa.Column("cpu_seconds", sa.Double),
+            sa.Column("peak_memory", sa.BigInteger),
+        ],
+        "events": [sa.Column("trial", sa.Boolean, nullable=False, server_default=sa.false())],
+        "outbox": [sa.Column("refusal", sa.Text)],
+    }
+    for table, columns in added.items():
+        for column in columns:
+            op.add_column(table, column)
+
+
+def _add_tables() -> None:
+    op.create_table(
+        "pruned_runs",
+        sa.Column("plan", sa.Text, primary_key=True),
+        sa.Column("rundate", sa.Text, primary_key=True),
+        sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("duetime", sa.Double, nullable=False),
+        sa.Column("state", sa.Text, nullable=False),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "receipts",
+        sa.Column("key", sa.Text, primary_key=True),
+        sa.Column("fingerprint", sa.Text, nullable=False),
+        sa.Column("at", sa.Double, nullable=False),
+        sa.Column("result", sa.JSON),
+    )
+
+
+def _fill_in_runs() -> None:
+    """An old run stands for the time at which it was due. It is intraday if its date had another scheduled run."""
+    op.execute("UPDATE runs SET duetime = due_at")
+    op.execute(
+        """UPDATE runs SET intraday = true WHERE "trigger" = 'schedule' AND EXISTS (
+            SELECT 1 FROM runs AS other
+            WHERE other.plan = runs.plan AND other.rundate = runs.rundate
+                AND other."trigger" = 'schedule' AND other.number <> runs.number)"""
+    )

@@ -1,0 +1,1 @@
+"""Questions about runs that change nothing: why, the critical path, and simulation."""

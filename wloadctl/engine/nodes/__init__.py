@@ -1,0 +1,1 @@
+"""What every node goes through, whatever its kind."""

@@ -1,0 +1,1 @@
+"""Whole runs: how they come about, start, are repaired and end."""
