@@ -13,6 +13,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Protocol
 
+Signature = tuple[int, int, int, int]  # a file's size, mtime and ctime in nanoseconds, and inode
+Matches = dict[str, Signature]  # by path
+
 
 def log_path(jobs: Path, key: str) -> Path:
     return jobs / f"{key}.log"
@@ -29,9 +32,21 @@ class PostCommand:
 
 
 @dataclass(frozen=True, slots=True)
+class Search:
+    """What to look for in an attempt's output. All of it is searched, also what the log has no room for."""
+
+    texts: tuple[str, ...] = ()
+    encoding: str = "utf-8"  # the plan's; each text is looked for in this and in UTF-8
+    message: bool = False  # whether the first RETMSG line is wanted
+
+
+NO_SEARCH = Search()
+
+
+@dataclass(frozen=True, slots=True)
 class Launch:
     key: str
-    command: str  # one line for /bin/sh
+    command: str  # one line for the shell
     env: Mapping[str, str]  # added to the host's; may hold secrets, so it goes into no argument and no file
     folder: str  # the plan's folder: the base of `workdir` on the daemon's host, as the login folder is on others
     workdir: str = ""  # may start with ~ or $HOME, which are the host's
@@ -39,16 +54,26 @@ class Launch:
     before: str = ""
     after: PostCommand | None = None
     base_env: Mapping[str, str] | None = None  # on the daemon's host, stands in for this process's environment
+    shell: str = ""  # a program and its options, to which `-c` and the command are added; by default /bin/sh
+    envfile: str = ""  # sourced before each command; relative to `workdir`, and may start with ~ or $HOME
+    maxlog: int | None = None  # bytes
+    maxmemory: int | None = None  # bytes
+    timeout: float | None = None  # seconds from its start on the host, which enforces it with or without a daemon
+    grace: float = 10.0  # between SIGTERM and SIGKILL, when the host stops it for its timeout or its memory
+    search: Search = NO_SEARCH
+    outputs: bool = False  # whether the job gets $WLOADCTL_OUTPUT
 
 
 class Ending(StrEnum):
     EXITED = "exited"  # the main command ended by itself
     BEFORE_FAILED = "before_failed"
     AFTER_FAILED = "after_failed"
-    UNSTARTABLE = "unstartable"  # such as a missing folder, or a refusal by sbatch; the log says why
+    UNSTARTABLE = "unstartable"  # such as a missing folder, or a refusal by sbatch; `detail` and the log say why
     STOPPED = "stopped"  # `stop` reached it before it ended, and every descendant is gone
+    TIMED_OUT = "timed_out"  # stopped by its host at `Launch.timeout`, or by Slurm at its time limit
+    OUT_OF_MEMORY = "out_of_memory"  # stopped by its host at `Launch.maxmemory`, or by Slurm at its memory limit
     PREEMPTED = "preempted"
-    LOST = "lost"  # known to be gone, and left no result
+    LOST = "lost"  # known to be gone, and left no result that can be trusted
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,11 +81,19 @@ class Result:
     ending: Ending
     exit_code: int | None  # 128+N for death by signal N
     age: float = 0.0  # seconds since it ended, by its host's own clock
+    detail: str = ""  # a clause for the reason, where the ending alone does not tell the cause
+    printed: frozenset[str] = frozenset()  # those of `Search.texts` that it printed
+    message: bytes | None = None  # as printed, so with secrets unmasked; None if there was none, or it was too large
+    message_too_large: bool = False  # more than 1 MiB
+    outputs: bytes = b""  # the content of $WLOADCTL_OUTPUT; empty if it was too large
+    outputs_too_large: bool = False  # more than 1 MiB
+    cpu_seconds: float | None = None
+    peak_memory: int | None = None  # bytes
 
 
 class Presence(StrEnum):
     UNSTARTED = "unstarted"  # known never to have started: `start` may be called
-    QUEUED = "queued"  # handed to a cluster that has not placed it yet
+    QUEUED = "queued"  # its host or cluster cannot start it yet; the detail says why
     RUNNING = "running"
     UNREACHABLE = "unreachable"
 
@@ -91,17 +124,23 @@ class Agent(Protocol):
     def start(self, launch: Launch) -> None:
         """Runs the attempt, unless its key was ever claimed on the host, and reports its end either way."""
 
-    def adopt(self, key: str, origin: str) -> None:
+    def adopt(self, key: str, origin: str, search: Search = NO_SEARCH) -> None:
         """Takes up an attempt that was recorded earlier, and says what has become of it. Starts nothing."""
 
     def stop(self, key: str, grace: float) -> None:
-        """SIGTERM to every descendant, and SIGKILL after `grace`. An attempt that has not started never will."""
+        """SIGTERM to every descendant, and SIGKILL after `grace`. An attempt that has not started never will.
+
+        It needs neither the store nor room on a disk.
+        """
 
     def forget(self, key: str) -> None:
         """The attempt's end is stored, or an operator gave it up: stop watching, and drop copies on other hosts."""
 
     async def look(self, globs: Sequence[Glob]) -> list[float | None]:
         """For each glob, seconds since any matching file last changed, or None if none matches or nobody answers."""
+
+    async def list_files(self, globs: Sequence[Glob]) -> list[Matches] | None:
+        """Lists the files that match each glob. Returns None if nobody answers."""
 
     async def close(self) -> None:
         """Lets go of links, tasks and descriptors. Jobs go on."""

@@ -5,9 +5,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from wloadctl.agents.host.folders import seconds_unchanged
+from wloadctl.agents.host.folders import matching_files, seconds_unchanged
 from wloadctl.agents.host.supervisor import Supervisor
-from wloadctl.agents.interface import Ending, Glob, Launch, Listener, Presence, Result
+from wloadctl.agents.interface import NO_SEARCH, Ending, Glob, Launch, Listener, Matches, Presence, Result, Search
 
 
 class LocalAgent:
@@ -21,7 +21,7 @@ class LocalAgent:
     def start(self, launch: Launch) -> None:
         self._supervisor.start(launch)
 
-    def adopt(self, key: str, origin: str) -> None:
+    def adopt(self, key: str, origin: str, search: Search = NO_SEARCH) -> None:
         self._supervisor.adopt(key, origin)
 
     def stop(self, key: str, grace: float) -> None:
@@ -36,6 +36,10 @@ class LocalAgent:
         return await asyncio.to_thread(
             lambda: [seconds_unchanged(glob.pattern, glob.folder, glob.workdir, home) for glob in globs]
         )
+
+    async def list_files(self, globs: Sequence[Glob]) -> list[Matches] | None:
+        home = os.path.expanduser("~")
+        return await asyncio.to_thread(lambda: [matching_files(g.pattern, g.folder, g.workdir, home) for g in globs])
 
     async def close(self) -> None:
         self._supervisor.close()

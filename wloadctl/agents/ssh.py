@@ -8,14 +8,25 @@ import asyncio
 import base64
 import itertools
 import os
+import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from wloadctl.agents.host.messages import pack_launch
-from wloadctl.agents.interface import Ending, Glob, Launch, Listener, Presence, Result, log_path
+from wloadctl.agents.interface import (
+    NO_SEARCH,
+    Ending,
+    Glob,
+    Launch,
+    Listener,
+    Matches,
+    Presence,
+    Result,
+    Search,
+    log_path,
+)
 from wloadctl.agents.link import Link
 
 _LOOK_PATIENCE = 20.0
@@ -39,7 +50,7 @@ class SshAgent:
         self._origin: str | None = None  # set while the link is up
         self._trouble: str | None = None  # set while it is known to be down
         self._wanted: dict[str, _Wanted] = {}
-        self._looks: dict[int, asyncio.Future[list[float | None] | None]] = {}
+        self._looks: dict[int, asyncio.Future[list[Matches] | None]] = {}
         self._look_numbers = itertools.count()
 
     def connect(self) -> None:
@@ -54,7 +65,7 @@ class SshAgent:
         wanted.launch = launch
         self._ask(launch.key, wanted)
 
-    def adopt(self, key: str, origin: str) -> None:
+    def adopt(self, key: str, origin: str, search: Search = NO_SEARCH) -> None:
         wanted = self._want(key)
         wanted.origin, wanted.forgotten = origin, False
         self._ask(key, wanted)
@@ -70,17 +81,21 @@ class SshAgent:
         self._ask(key, wanted)
 
     async def look(self, globs: Sequence[Glob]) -> list[float | None]:
-        ages = None
-        if self._origin is not None:
-            number = next(self._look_numbers)
-            self._looks[number] = self._loop.create_future()
-            self._link.send("look", number=number, globs=[(glob.pattern, glob.workdir) for glob in globs])
-            try:
-                with suppress(TimeoutError):
-                    ages = await asyncio.wait_for(self._looks[number], _LOOK_PATIENCE)
-            finally:
-                del self._looks[number]
-        return ages or [None] * len(globs)
+        listed = await self.list_files(globs) or [{}] * len(globs)
+        return [max(0, time.time() - max(s[1] for s in each.values()) / 1e9) if each else None for each in listed]
+
+    async def list_files(self, globs: Sequence[Glob]) -> list[Matches] | None:
+        if self._origin is None:
+            return None
+        number = next(self._look_numbers)
+        self._looks[number] = self._loop.create_future()
+        self._link.send("look", number=number, globs=[(glob.pattern, glob.workdir) for glob in globs])
+        try:
+            return await asyncio.wait_for(self._looks[number], _LOOK_PATIENCE)
+        except TimeoutError:
+            return None
+        finally:
+            del self._looks[number]
 
     async def close(self) -> None:
         self._wanted.clear()
@@ -129,7 +144,7 @@ class SshAgent:
             self._greet(message["origin"])
         elif message["kind"] == "looked":
             if (look := self._looks.get(message["number"])) and not look.done():
-                look.set_result(message["ages"])
+                look.set_result([{path: tuple(each[path]) for path in each} for each in message["files"]])
         elif wanted := self._wanted.get(message.get("key", "")):
             if not wanted.forgotten:
                 self._take_news(message["key"], wanted, message)

@@ -26,3 +26,15 @@ def seconds_unchanged(pattern: str, base: str, workdir: str, home: str) -> float
             with suppress(OSError):
                 changes.append(os.stat(path).st_mtime)
     return max(0.0, time.time() - max(changes)) if changes else None
+
+
+def matching_files(pattern: str, base: str, workdir: str, home: str) -> dict[str, tuple[int, int, int, int]]:
+    """Returns the size, mtime, ctime and inode of each file that matches, by path."""
+    folder = glob.escape(working_folder(base, workdir, home))
+    matches = {}
+    with suppress(ValueError):  # a NUL in the pattern
+        for path in glob.iglob(os.path.join(folder, expand_home(pattern, glob.escape(home)))):
+            with suppress(OSError):
+                status = os.stat(path)
+                matches[path] = (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+    return matches

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from .ageing import DAY, remove_old_claims
-from .folders import seconds_unchanged
+from .folders import matching_files
 from .messages import decode, encode, unpack_launch
 from .record import LOG, RECORD, read_record
 from .supervisor import Supervisor
@@ -88,7 +88,7 @@ class _Server:
             self._forget(message["key"])
         elif message["kind"] == "look":
             found = self._loop.run_in_executor(None, self._look, message["globs"])
-            found.add_done_callback(lambda _: self._send("looked", number=message["number"], ages=found.result()))
+            found.add_done_callback(lambda _: self._send("looked", number=message["number"], files=found.result()))
         elif message["kind"] == "ping":
             self._send("pong")
 
@@ -115,8 +115,8 @@ class _Server:
         self._supervisor.forget(key)
         self._send("forgotten", key=key)
 
-    def _look(self, globs: list[list[str]]) -> list[float | None]:
-        return [seconds_unchanged(pattern, self._home, workdir, self._home) for pattern, workdir in globs]
+    def _look(self, globs: list[list[str]]) -> list[dict[str, tuple[int, int, int, int]]]:
+        return [matching_files(pattern, self._home, workdir, self._home) for pattern, workdir in globs]
 
     def _seen(self, key: str, presence: str, detail: str) -> None:
         self._send("seen", key=key, presence=presence, detail=detail)

@@ -14,9 +14,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from wloadctl.agents.host.ageing import DAY, remove_old_claims
-from wloadctl.agents.host.folders import seconds_unchanged
+from wloadctl.agents.host.folders import matching_files, seconds_unchanged
 from wloadctl.agents.host.messages import pack_launch
-from wloadctl.agents.interface import Ending, Glob, Launch, Listener, Presence, Result
+from wloadctl.agents.interface import NO_SEARCH, Ending, Glob, Launch, Listener, Matches, Presence, Result, Search
 from wloadctl.agents.slurm import commands, verdict
 from wloadctl.agents.slurm.commands import Job, NoAnswerError
 from wloadctl.agents.slurm.files import AttemptFiles, Submission
@@ -87,7 +87,7 @@ class SlurmAgent:
     def start(self, launch: Launch) -> None:
         self._want(launch.key).launch = launch
 
-    def adopt(self, key: str, origin: str) -> None:
+    def adopt(self, key: str, origin: str, search: Search = NO_SEARCH) -> None:
         attempt = self._want(key)
         attempt.origin, attempt.told, attempt.forgotten = origin, None, False
 
@@ -102,6 +102,11 @@ class SlurmAgent:
         """Looks from this host, which is taken to see the files that the nodes see."""
         home = os.path.expanduser("~")
         return await asyncio.to_thread(lambda: [seconds_unchanged(g.pattern, home, g.workdir, home) for g in globs])
+
+    async def list_files(self, globs: Sequence[Glob]) -> list[Matches] | None:
+        """Looks from this host, which is taken to see the files that the nodes see."""
+        home = os.path.expanduser("~")
+        return await asyncio.to_thread(lambda: [matching_files(g.pattern, home, g.workdir, home) for g in globs])
 
     async def close(self) -> None:
         for task in self._tasks:
