@@ -1,0 +1,1 @@
+<plan><schedule>continuous</schedule><catchup>all</catchup><nulljob/></plan>

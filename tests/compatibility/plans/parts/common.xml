@@ -1,0 +1,1 @@
+<parallel><sh><name>included</name><progname>true</progname></sh></parallel>

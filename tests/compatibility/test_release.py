@@ -1,0 +1,48 @@
+"""Nothing that a release offered to programs goes away.
+
+Each file in `facts/RELEASE` holds what one function of `surface` or one part of the tour saw of that release, a fact
+to a line. Never edit those files or the plans: more facts may hold today, and none fewer.
+"""
+
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.api.listener import Listener
+from tests.compatibility import surface
+from tests.compatibility.tour import Tour
+from tests.daemon.rig import table
+from tests.servers.receivers import webhook
+
+
+def gone(subject, facts):
+    files = list((Path(__file__).parent / "facts").glob(f"*/{subject}.txt"))
+    assert files
+    return "\n".join(line for file in files for line in file.read_text().splitlines() if line not in facts)
+
+
+@pytest.fixture(scope="module")
+def toured(tmp_path_factory):
+    with (
+        webhook() as hook,
+        closing(Listener(tmp_path_factory.mktemp("tour"), table("notify.ops", url=hook.url))) as site,
+    ):
+        return Tour(site.open_for_business()).take()
+
+
+def test_every_command_and_flag_is_still_there():
+    assert not (lost := gone("commands", surface.commands())), lost
+
+
+def test_every_public_python_name_is_still_there():
+    assert not (lost := gone("python", surface.python_names())), lost
+
+
+def test_the_whole_language_and_configuration_still_give_the_same_trees(tmp_path):
+    assert not (lost := gone("trees", surface.trees(tmp_path))), lost
+
+
+@pytest.mark.parametrize("subject", ["json", "socket", "routes", "openapi", "metrics"])
+def test_a_daemon_still_answers_with_all_that_it_did(toured, subject):
+    assert not (lost := gone(subject, toured[subject])), lost
