@@ -9,6 +9,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from tests import forking
 from tests.markup import job
 
 WLOADCTL = [sys.executable, "-m", "wloadctl"]
@@ -75,12 +76,16 @@ class Installation:
         return child
 
     def call(self, *words, code=0):
-        """`code` is the exit code that it must have, or None for any."""
-        child = self.spawn(*words)
-        out, err = child.communicate(timeout=PATIENCE)
+        """Runs a command to its end. `code` is the exit code that it must have, or None for any."""
+        if forking.can_fork(self.environment):
+            returncode, out, err = forking.call(list(map(str, words)), self.folder, self.environment, PATIENCE)
+        else:
+            child = self.spawn(*words)
+            out, err = child.communicate(timeout=PATIENCE)
+            returncode = child.returncode
         assert "Traceback" not in err, err
-        assert code in (None, child.returncode), f"exit {child.returncode}: {out}{err}"
-        return subprocess.CompletedProcess(words, child.returncode, out, err)
+        assert code in (None, returncode), f"exit {returncode}: {out}{err}"
+        return subprocess.CompletedProcess(words, returncode, out, err)
 
     def out(self, *words, code=0):
         return self.call(*words, code=code).stdout.strip()
@@ -112,6 +117,8 @@ class Installation:
 
         def is_up():
             assert self.daemon.poll() is None, (self.folder / "daemon.out").read_text()
+            if not (self.home / "control.sock").exists():
+                return False
             return self.call("daemon", "status", code=None).returncode == 0
 
         eventually(is_up, "the daemon answers")

@@ -1,0 +1,119 @@
+"""Runs the command in forks of one Python that has imported it already, which is many times cheaper than a new one.
+
+Each call still has a process, a folder and an environment of its own. Run as a script, this file is that one Python.
+"""
+
+import atexit
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from functools import cache
+from importlib import import_module
+from tempfile import TemporaryFile
+
+PRELOADED = (
+    *("wloadctl.cli", "wloadctl.daemon.embedded", "wloadctl.store.store"),
+    *("sqlalchemy.dialects.sqlite", "alembic.command", "alembic.config"),
+)
+READ_AT_START = ("PYTHON", "LC_", "LANG", "LD_", "FAKETIME")  # a fork would not obey a change in these variables
+
+_starting = threading.Lock()
+
+
+def _read_at_start(environment):
+    return {name: value for name, value in environment.items() if name.startswith(READ_AT_START)}
+
+
+_ORIGINAL = dict(os.environ)
+
+
+def can_fork(environment):
+    return _read_at_start(environment) == _read_at_start(_ORIGINAL)
+
+
+@cache
+def _server():
+    ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    with theirs:
+        process = subprocess.Popen([sys.executable, "-P", __file__], stdin=theirs, env=_ORIGINAL)
+    atexit.register(process.wait)
+    atexit.register(ours.close)  # which ends it
+    return ours
+
+
+def call(words, folder, environment, timeout):
+    """Returns the exit code, standard output and standard error of `wloadctl WORDS`."""
+    with _starting:
+        server = _server()
+    ours, theirs = socket.socketpair()
+    with ours, ours.makefile("rw") as channel, TemporaryFile() as out, TemporaryFile() as err:
+        with theirs:
+            socket.send_fds(server, [b"call"], [theirs.fileno(), out.fileno(), err.fileno()])
+        ours.settimeout(timeout)
+        print(json.dumps([words, str(folder), dict(environment)]), file=channel, flush=True)
+        pid = int(channel.readline())
+        try:
+            code = int(channel.readline() or -signal.SIGKILL)
+        except BaseException:
+            os.kill(pid, signal.SIGKILL)
+            raise
+        return code, _text(out), _text(err)
+
+
+def _text(file):
+    file.seek(0)
+    return file.read().decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _be_the_command(descriptors):
+    channel = socket.socket(fileno=descriptors[0]).makefile("rw")
+    for target, source in enumerate([os.open(os.devnull, os.O_RDONLY), *descriptors[1:]]):
+        os.dup2(source, target)
+        os.close(source)
+    os.set_inheritable(descriptors[0], False)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    words, folder, environment = json.loads(channel.readline())
+    print(os.getpid(), file=channel, flush=True)
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    time.tzset()
+    sys.argv = ["wloadctl", *words]
+    code = 0
+    try:
+        import_module("wloadctl.cli").main()
+    except SystemExit as ending:
+        code = ending.code or 0
+    except BaseException:
+        traceback.print_exc()
+        code = 1
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os.closerange(descriptors[0] + 1, 4096)  # so that its locks are free before the test goes on
+    print(code, file=channel, flush=True)
+
+
+def _serve():
+    for module in PRELOADED:
+        import_module(module)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel reaps the forks
+    requests = socket.socket(fileno=0)
+    while descriptors := socket.recv_fds(requests, 16, 3)[1]:
+        if not os.fork():
+            try:
+                _be_the_command(descriptors)
+            finally:
+                os._exit(0)
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+
+if __name__ == "__main__":
+    _serve()
