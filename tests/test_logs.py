@@ -4,7 +4,7 @@ import pytest
 
 from wloadctl import logs
 from wloadctl.errors import Refusal
-from wloadctl.logs import Log, printable
+from wloadctl.logs import Log, largest_logs, printable
 from wloadctl.secrets import all_secrets, read_secret
 
 
@@ -68,6 +68,27 @@ def test_texts_and_the_message_are_found_across_chunks(path, monkeypatch, before
     monkeypatch.setattr(logs, "CHUNK", 16)
     path.write_bytes(b"x" * before + "错误 42\nTASKCTL_JOB_RETMSG=7 rows\nWLOADCTL_JOB_RETMSG=later\n".encode())
     assert Log(path, []).scan(["错误 42", "absent"], True) == ({"错误 42"}, "7 rows")
+
+
+def test_a_progress_bar_takes_one_line_of_a_tail(path):
+    bar = b"".join(b"\r%d rows" % number for number in range(100_000))
+    path.write_bytes(b"ORA-00942\r\n\n" + bar + b"\r\n" + bar + b"\r")
+    assert Log(path, []).tail(10) == ["ORA-00942", "", "99999 rows", "99999 rows"]
+
+
+def test_output_is_shown_in_the_plans_encoding_or_in_utf_8_with_secrets_masked_in_both(path):
+    path.write_bytes("错误：口令 秘密\n".encode("gbk") + "完成 秘密\n".encode())
+    log = Log(path, ["秘密".encode()], "GBK")
+    assert log.tail(2) == ["错误：口令 ***", "完成 ***"]
+    piece, offset = log.read(0, growing=False, most=20)
+    assert (log.as_utf8(piece).decode(), offset) == ("错误：口令 ***\n", 16)
+
+
+def test_the_largest_logs_come_first(tmp_path):
+    (tmp_path / "run").mkdir()
+    for name, size in {"a.log": 1, "b.log": 3, "c.log": 2, "d.record": 9}.items():
+        (tmp_path / "run" / name).write_bytes(bytes(size))
+    assert largest_logs(tmp_path, 2) == [(tmp_path / "run/b.log", 3), (tmp_path / "run/c.log", 2)]
 
 
 def test_nothing_printable_is_obeyed_by_a_terminal():

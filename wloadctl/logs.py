@@ -1,13 +1,20 @@
 """Reads a job's output in pieces of bounded size, with secrets masked. A log that is not there yet is empty."""
 
+import codecs
+import heapq
 import io
+import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
 CHUNK = 1 << 20
 MAX_MESSAGE = 4096
+_TAIL_REACH = 16 << 20  # how far back a tail looks for its lines, which a progress bar can make very long
+_TAIL_WIDTH = 300  # characters of each line
 _MESSAGE = re.compile(rb"\n(?:TASKCTL|WLOADCTL)_JOB_RETMSG=")
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\r(?=\n)")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -18,9 +25,27 @@ def printable(output: bytes) -> str:
     return _CONTROLS.sub("\ufffd", _ESCAPES.sub("", output.decode(errors="replace")).replace("\r", "\n"))
 
 
+def largest_logs(jobs: Path, count: int) -> list[tuple[Path, int]]:
+    """Lists the largest logs in the jobs folder with their sizes, largest first."""
+    sizes = []
+    for folder, _, names in os.walk(jobs):
+        for path in (f"{folder}/{name}" for name in names if name.endswith(".log")):
+            with suppress(OSError):  # pruned meanwhile
+                sizes.append((os.stat(path).st_size, path))
+    return [(Path(path), size) for size, path in heapq.nlargest(count, sizes)]
+
+
 class Log:
-    def __init__(self, path: Path, secrets: Sequence[bytes]) -> None:
-        self._path, self._secrets = path, secrets
+    """`encoding` is the plan's. Its jobs may print that, as its databases do, or UTF-8, as its own commands do."""
+
+    def __init__(self, path: Path, secrets: Sequence[bytes], encoding: str = "utf-8") -> None:
+        self._path, self._secrets = path, list(secrets)
+        # No job prints UTF-16, even if its plan was saved so.
+        self._encoding = None if codecs.lookup(encoding).name.startswith("utf") else encoding
+        for secret in secrets if self._encoding else ():
+            with suppress(UnicodeError):
+                if (encoded := secret.decode().encode(encoding)) != secret:
+                    self._secrets.append(encoded)
 
     def _open(self) -> BinaryIO:
         try:
@@ -28,9 +53,19 @@ class Log:
         except FileNotFoundError:
             return io.BytesIO()
 
+    def as_utf8(self, output: bytes) -> bytes:
+        """Converts the lines that are in the plan's encoding. A UTF-8 plan's output is left as it is."""
+        if not self._encoding or output.isascii():
+            return output
+        from bs4 import UnicodeDammit
+
+        encodings = ["utf-8", self._encoding]
+        lines = (UnicodeDammit(line, encodings).unicode_markup or "" for line in output.splitlines(keepends=True))
+        return "".join(lines).encode()
+
     def shown(self, output: bytes) -> str:
-        """Masks once more: `grep --color` may have split a secret with the very codes that go here."""
-        text = printable(output)
+        """Makes text of output, and masks it once more: `grep --color` may have split a secret with colour codes."""
+        text = printable(self.as_utf8(output))
         for secret in self._secrets:
             text = text.replace(secret.decode(errors="replace"), "***")
         return text
@@ -48,6 +83,9 @@ class Log:
             data = file.read(offset - begin + most + margin)
         start = offset - begin
         stop = min(start + most, len(data))
+        if self._encoding and (growing or stop - start == most):
+            # Only the start of a line is sure to be the start of a character.
+            stop = data.rfind(b"\n", start, stop) + 1 or stop
         hidden = []
         for secret in self._secrets:
             found = data.find(secret)
@@ -65,23 +103,25 @@ class Log:
         return b"".join([*pieces, data[at:stop]]), begin + max(stop, start)
 
     def start_of_tail(self, lines: int, most: int | None = None) -> int:
-        """The offset of the last lines. It looks back `most` bytes at most, however long those lines are."""
+        """Finds the offset of the last lines. It looks back `most` bytes at most, however long those lines are."""
         with self._open() as file:
-            size = file.seek(0, io.SEEK_END)
-            floor = max(size - (most or max(CHUNK, lines * 4096)), 0)
-            end = size - 1  # a newline at the very end begins no line
-            while lines and end > floor:
-                begin = max(end - 65536, floor)
-                file.seek(begin)
-                block = file.read(end - begin)
-                if (count := block.count(b"\n")) >= lines:
-                    return begin + len(block.rsplit(b"\n", lines)[0]) + 1
-                lines, end = lines - count, begin
-        return floor if lines else size
+            start = file.seek(0, io.SEEK_END)
+            for span in islice(_lines_backwards(file, most or max(_TAIL_REACH, lines * 4096)), lines):
+                start = span[0]
+        return start
 
     def tail(self, lines: int, *, growing: bool = False) -> list[str]:
-        output, _ = self.read(self.start_of_tail(lines, 16384), growing=growing, most=16384)
-        return [line if len(line) <= 300 else f"...{line[-300:]}" for line in self.shown(output).splitlines()[-lines:]]
+        """Returns the last lines for a report. Of a line that a progress bar redrew, it gives the last drawing."""
+        found = []
+        with self._open() as file:
+            spans = list(islice(_lines_backwards(file, _TAIL_REACH), lines))
+        for start, end in reversed(spans):
+            start = max(start, end - 8 * _TAIL_WIDTH)
+            output, _ = self.read(start, growing=growing, most=end - start)
+            drawings = self.shown(output).rstrip("\n")
+            line = drawings.rpartition("\n")[2]
+            found.append(line if len(line) <= _TAIL_WIDTH else f"...{line[-_TAIL_WIDTH:]}")
+        return found
 
     def scan(self, texts: Collection[str], wants_message: bool) -> tuple[set[str], str]:
         """Which of the texts were printed, and the text of the first RETMSG line."""
@@ -96,3 +136,21 @@ class Log:
                     line, _ = self.read(file.tell() - len(window) + match.end(), growing=False, most=MAX_MESSAGE)
                     message, wants_message = self.shown(line).partition("\n")[0], False
         return set(texts) - missing.keys(), message
+
+
+def _lines_backwards(file: BinaryIO, reach: int) -> Iterator[tuple[int, int]]:
+    """Yields where each line starts and ends, from the last one back, within the file's last `reach` bytes."""
+    end = file.seek(0, io.SEEK_END)
+    floor = max(end - reach, 0)
+    unread = end - 1  # a newline at the very end begins no line
+    while unread > floor:
+        begin = max(unread - 65536, floor)
+        file.seek(begin)
+        block = file.read(unread - begin)
+        newline = len(block)
+        while (newline := block.rfind(b"\n", 0, newline)) >= 0:
+            yield begin + newline + 1, end
+            end = begin + newline + 1
+        unread = begin
+    if end > floor:
+        yield floor, end
