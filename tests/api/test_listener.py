@@ -1,16 +1,18 @@
+import select
 import shutil
 import socket
 import sqlite3
 import ssl
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import pytest
 
 from tests.api.listener import Listener, body
-from tests.installation import eventually, gated
+from tests.daemon.rig import tamper
+from tests.installation import PATIENCE, eventually, gated
 from tests.markup import job, serial
 from tests.servers import require
 from tests.servers.postgres import postgres
@@ -136,3 +138,31 @@ def test_a_standby_signs_people_in_and_serves_reads(tmp_path):
                 assert "This daemon is a standby" in browser.get(page).raise_for_status().text
             refused = browser.post("/api/v1/plans/p/runs", headers={"origin": other.url})
             assert "another daemon" in body(refused, 503)["error"]
+
+
+def test_idle_connections_are_closed_and_bounded_and_a_request_that_waits_is_kept(tmp_path):
+    def connect(first_words=b""):
+        link = links.enter_context(socket.create_connection(("127.0.0.1", site.port), timeout=PATIENCE))
+        link.sendall(first_words)
+        return link
+
+    def is_closed(link):
+        with suppress(ConnectionResetError):
+            while link.recv(4096):
+                pass
+        return True
+
+    with closing(Listener(tmp_path)) as site, ExitStack() as links:
+        tamper(site, "import wloadctl.web.connections as web; web.MOST_CONNECTIONS, web.IDLE_SECONDS = 8, 2")
+        number = site.open_for_business().begin("p", gated("a"))
+        headers = f"HTTP/1.1\r\nHost: 127.0.0.1:{site.port}\r\nAuthorization: Bearer {site.tokens['admin']}\r\n"
+        waiting = connect(f"GET /api/v1/runs/{number}/wait?timeout=80 {headers}\r\n".encode())
+        assert site.client().get("/healthz").status_code == 200  # by now the other request has been read
+        silent = [connect() for _ in range(30)]
+        assert site.client().get("/healthz").status_code == 200
+        assert len(select.select(silent, [], [], 0)[0]) >= 30 - 8
+        half_a_body = f"POST /api/v1/eval {headers}Content-Type: application/json\r\nContent-Length: 9\r\n\r\n{{"
+        assert all(map(is_closed, [*silent, connect(b"GET / HT"), connect(half_a_body.encode())]))
+        site.open("a")
+        assert waiting.recv(4096).startswith(b"HTTP/1.1 200")
+    assert "Traceback" not in (site.home / "daemon.log").read_text()

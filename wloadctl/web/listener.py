@@ -13,22 +13,24 @@ import uvicorn
 from wloadctl.config.web import Web
 from wloadctl.daemon.service import Service
 from wloadctl.errors import Refusal
+from wloadctl.web.connections import MOST_CONNECTIONS, Port
 
 LAST_REQUESTS = 2
 MAX_HEAD = 64 << 10  # the request line and the headers
 
 
-def claim_port(web: Web) -> socket.socket:
+def claim_port(web: Web) -> Port:
     """Done before the engine starts, so that a daemon which is refused has begun nothing."""
     host, port = web.address
     if web.certificate:
         _check_certificate(web.certificate, web.key)
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listening = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         problem = (error.strerror or "").partition(" (")[0]
         advice = "stop what is using that port, or give [web] listen another address or port"
         raise Refusal(f"cannot listen on {web.listen}: {problem}; {advice}") from None
+    return Port(fileno=listening.detach())
 
 
 def _check_certificate(certificate: str, key: str | None) -> None:
@@ -74,9 +76,10 @@ class _Server(uvicorn.Server):
 
 
 @asynccontextmanager
-async def serving(service: Service, web: Web, port: socket.socket) -> AsyncIterator[None]:
+async def serving(service: Service, web: Web, port: Port) -> AsyncIterator[None]:
     config = uvicorn.Config(
-        _LateApp(service, web),
+        port.watching(_LateApp(service, web)),
+        backlog=MOST_CONNECTIONS,
         interface="asgi3",
         http="h11",
         ws="none",
