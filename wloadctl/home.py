@@ -22,6 +22,7 @@ class Home:
         self.jobs = self.path / "jobs"
         self.secrets = self.path / "secrets"
         self.backups = self.path / "backups"
+        self.known_stores = self.path / "stores"
         self.log = self.path / "daemon.log"
 
     @property
@@ -53,12 +54,13 @@ class Home:
         except BlockingIOError:
             file.close()
             return None
-        if self._is_served():  # somebody took the file for a stale one, and deleted it under its holder
+        if self.is_served():  # somebody took the file for a stale one, and deleted it under its holder
             file.close()
             return None
         return file
 
-    def _is_served(self) -> bool:
+    def is_served(self) -> bool:
+        """Tells whether a daemon, or a command in its place, listens on the control socket."""
         with socket.socket(socket.AF_UNIX) as probe, self.socket_address() as address:
             probe.setblocking(False)
             return probe.connect_ex(address) == 0

@@ -27,13 +27,19 @@ class Postgres:
         self._run("initdb", "-D", "data", "-U", "wloadctl", "--auth=trust", "-E", "UTF8", "--no-locale", "--no-sync")
         (folder / "data/pg_hba.conf").write_text("local all all trust\nhost all all samenet trust\n")
 
-    def database(self) -> str:
-        """The URL of a new, empty database."""
+    def database(self, *options: str) -> str:
+        """The URL of a new, empty database, made with these options of createdb."""
         name = f"test{next(self._numbers)}"
-        self._run("createdb", "-h", str(self._folder), "-p", str(self.port), "-U", "wloadctl", name)
+        self._run("createdb", "-h", str(self._folder), "-p", str(self.port), "-U", "wloadctl", *options, name)
         if self._link:  # a socket's file is reached from any network namespace
             return f"postgresql+psycopg://wloadctl@/{name}?host={self._folder}&port={self.port}"
         return f"postgresql+psycopg://wloadctl@127.0.0.1:{self.port}/{name}"
+
+    def become_replica(self) -> None:
+        """Restarts in recovery, as a hot standby whose primary is away."""
+        self.stop()
+        (self._folder / "data/standby.signal").touch()
+        self.start()
 
     def over_the_link(self, url: str) -> str:
         """The same database, for a process at the link's near end."""

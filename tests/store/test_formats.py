@@ -12,7 +12,7 @@ from sqlalchemy import inspect
 from tests.installation import eventually
 from tests.store.samples import a_night, a_plan, contents, save
 from wloadctl.errors import Refusal
-from wloadctl.store import database, schema, upkeep
+from wloadctl.store import database, restoring, schema
 from wloadctl.store.store import Store
 from wloadctl.store.writer import Standby, Writer
 
@@ -27,8 +27,9 @@ def upgrade():
 
 
 @pytest.fixture
-def filled(store, writer, tmp_path):
-    save(writer, plan := a_plan(tmp_path), **a_night(plan))
+def filled(store, tmp_path):
+    with closing(Writer(store.engine)) as writer:
+        save(writer, plan := a_plan(tmp_path), **a_night(plan))
     return store
 
 
@@ -58,10 +59,17 @@ def test_the_migrations_produce_the_declared_schema(store):
 def test_a_store_is_backed_up_before_a_migration_and_then_refused_by_this_release(filled, url, migrate, tmp_path):
     before = contents(filled)
     migrate(filled)
-    with upkeep.opened_backup(tmp_path / "backups/before-format-next.db") as backup:
+    with restoring.opened_backup(tmp_path / "backups/before-format-next.db") as backup:
         assert contents(backup) == before
     with pytest.raises(Refusal, match="format next, from a newer release"):
         Store(url, {})
+
+
+def test_nothing_migrates_postgresql_while_an_older_daemon_leads_it(server, migrate, tmp_path):
+    with closing(Store(database.postgresql_url(server.database()), {})) as store, closing(Writer(store.engine)):
+        with pytest.raises(database.StoreError, match=r"wloadctl on .* older release.* restart the daemon"):
+            migrate(store)
+        assert database.stored_revision(store.engine) == schema.REVISION and not (tmp_path / "backups").exists()
 
 
 def test_a_migration_that_fails_half_way_changes_nothing(filled, migrate):
@@ -79,15 +87,15 @@ def test_a_backup_of_either_database_restores_into_either(filled, server, tmp_pa
     assert (path.stat().st_mode & 0o777, list(tmp_path.glob(".backup*"))) == (0o600, [])
     for url in (database.sqlite_url(tmp_path / "new.db"), database.postgresql_url(server.database())):
         with closing(Store(url, {})) as target, closing(Writer(target.engine)) as writer:
-            with upkeep.opened_backup(path) as backup, writer.transaction() as connection:
-                upkeep.restore(backup, connection)
+            with restoring.opened_backup(path) as backup, writer.transaction() as connection:
+                restoring.restore(backup, connection)
             assert contents(target) == contents(filled)
 
 
 def test_a_backup_that_was_cut_short_is_refused(filled, tmp_path):
     database.back_up(filled.engine, path := tmp_path / "backup.db")
     path.write_bytes(path.read_bytes()[:20_000])
-    with pytest.raises(Refusal, match="not a backup"), upkeep.opened_backup(path):
+    with pytest.raises(Refusal, match="not a backup"), restoring.opened_backup(path):
         pass
 
 

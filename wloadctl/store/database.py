@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Connection, Engine, MetaData, create_engine, event, inspect, make_url, text
+from sqlalchemy import Connection, Engine, MetaData, QueuePool, create_engine, event, inspect, make_url, text
 from sqlalchemy.engine import URL
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 BUSY_SECONDS = 2
 CACHE_KIB = 256  # for each connection. The kernel caches the file too, and every commit empties the readers' caches
-MIGRATION_LOCK = 0x776C6D67
+OLDEST_SQLITE = (3, 27)  # for VACUUM INTO
+LEADER_LOCK, MIGRATION_LOCK = 0x776C6F64, 0x776C6D67  # PostgreSQL's advisory locks
+# A link that has gone silent must fail in seconds, not after the kernel's quarter of an hour. The URL may set others.
+TIMEOUTS = {"connect_timeout": "3", "tcp_user_timeout": "4000", "keepalives_idle": "2", "keepalives_interval": "1"}
 # An installed wheel has the migrations inside this package; a checkout has them at its top.
 MIGRATIONS = next(
     path for path in (Path(__file__).parent / "migrations", Path(__file__).parents[2] / "migrations") if path.is_dir()
@@ -59,25 +62,31 @@ def connect(url: URL) -> Engine:
 
 
 def _connect_postgresql(url: URL) -> Engine:
-    # A link that has gone silent must fail in seconds, not after the kernel's quarter of an hour.
-    patience = {"connect_timeout": 3, "tcp_user_timeout": 4000, "keepalives_idle": 2, "keepalives_interval": 1}
+    url = url.set(query={**TIMEOUTS, **url.query, "client_encoding": "utf8"})
     try:
-        engine = create_engine(
-            url, connect_args=patience, pool_pre_ping=True, max_overflow=-1, isolation_level="REPEATABLE READ"
-        )
+        engine = create_engine(url, pool_pre_ping=True, max_overflow=-1, isolation_level="REPEATABLE READ")
     except ImportError:
         raise Refusal("PostgreSQL needs the `postgresql` extra; in the checkout, pip install '.[postgresql]'") from None
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: Any) -> None:
-        connection.execute(f"SET lock_timeout = '{BUSY_SECONDS}s'")  # a held lock must not hold the event loop
+        connection.execute(  # a held lock must not hold the event loop, unless the URL's `options` say so
+            f"SELECT set_config(name, '{BUSY_SECONDS}s', false) FROM pg_settings "
+            "WHERE name = 'lock_timeout' AND source <> 'client'"
+        )
         connection.commit()
 
     return engine
 
 
 def _connect_sqlite(url: URL) -> Engine:
-    engine = create_engine(url, connect_args={"timeout": BUSY_SECONDS, "check_same_thread": False}, max_overflow=-1)
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise StoreError(
+            f"this Python has SQLite {sqlite3.sqlite_version}, and wloadctl needs "
+            f"{OLDEST_SQLITE[0]}.{OLDEST_SQLITE[1]} or later; install it with a Python that has a newer one"
+        )
+    options = {"timeout": BUSY_SECONDS, "check_same_thread": False}
+    engine = create_engine(url, connect_args=options, poolclass=QueuePool, max_overflow=-1)
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: Any) -> None:
@@ -97,6 +106,40 @@ def transaction(connection: Connection, *, writes: bool) -> Iterator[Connection]
         yield connection
 
 
+def require_writable(connection: Connection) -> None:
+    """Refuses a PostgreSQL database that no daemon could work on. Such a one may still be read and backed up."""
+    if connection.dialect.name != "postgresql":
+        return
+    name = connection.engine.url.database
+    if connection.scalar(text("SHOW transaction_read_only")) == "on":
+        raise StoreError(
+            f"the database {name} is read-only, as a replica is; name the primary in `database`, "
+            "or list both hosts with target_session_attrs=read-write"
+        )
+    encoding = connection.scalar(text("SHOW server_encoding"))
+    if encoding not in ("UTF8", "SQL_ASCII"):  # the second keeps whatever bytes it is given
+        raise StoreError(
+            f"the database {name} is in the encoding {encoding}, which cannot hold all text; make one with "
+            "`createdb --encoding=UTF8 --template=template0`, and move any history with `wloadctl backup` and `restore`"
+        )
+
+
+def take_lead(connection: Connection, *, for_session: bool) -> str | None:
+    """Takes the leader's lock on PostgreSQL, or else returns the name of the daemon that has it."""
+    function = "pg_try_advisory_lock" if for_session else "pg_try_advisory_xact_lock"
+    if connection.scalar(text(f"SELECT {function}({LEADER_LOCK})")):
+        return None
+    return leader_name(connection) or "unnamed"
+
+
+def leader_name(connection: Connection) -> str | None:
+    holder = text(
+        "SELECT application_name FROM pg_stat_activity JOIN pg_locks USING (pid) "
+        f"WHERE locktype = 'advisory' AND objid = {LEADER_LOCK} AND datname = current_database()"
+    )
+    return connection.execute(holder).scalar()
+
+
 def revision_of(connection: Connection) -> str | None:
     if not inspect(connection).has_table("alembic_version"):
         return None
@@ -111,31 +154,60 @@ def _alembic(connection: Connection) -> "Config":
     return config
 
 
-def upgrade(engine: Engine, revision: str, backups: Path | None) -> None:
-    """Migrates in one transaction, after a backup of anything that was there."""
+@contextmanager
+def exclusive(engine: Engine) -> Iterator[Connection]:
+    """Gives a transaction in which to make or change the tables. It waits for any other of its kind."""
     with translated(), engine.connect() as connection:
-        with transaction(connection, writes=False):
-            found = revision_of(connection)
-        if found == revision:
-            return
-        from alembic import command
-        from alembic.script import ScriptDirectory
-
-        known = [script.revision for script in ScriptDirectory.from_config(_alembic(connection)).walk_revisions()]
-        if found and found not in known:
-            raise Refusal(
-                f"the store is in format {found}, from a newer release; upgrade wloadctl, or restore a backup"
-            )
-        if found and backups:
-            backups.mkdir(mode=0o700, exist_ok=True)
-            back_up(engine, backups / f"before-format-{revision}.db")
         if engine.name == "postgresql":
             connection.execution_options(isolation_level="READ COMMITTED")  # to see what a rival did while we waited
         with transaction(connection, writes=True):
             if engine.name == "postgresql":
-                connection.execute(text("SET LOCAL lock_timeout = 0"))
+                connection.execute(text("SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = 0"))
                 connection.execute(text(f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"))
-            command.upgrade(_alembic(connection), revision)
+            yield connection
+
+
+def stored_revision(engine: Engine) -> str | None:
+    with translated(), engine.connect() as connection, transaction(connection, writes=False):
+        return revision_of(connection)
+
+
+def upgrade(engine: Engine, revision: str, backups: Path | None) -> None:
+    """Brings the database to that format in one transaction, unless it is in it."""
+    if stored_revision(engine) != revision:
+        with exclusive(engine) as connection:
+            migrate(connection, revision, backups)
+
+
+def migrate(connection: Connection, revision: str, backups: Path | None) -> None:
+    """Migrates within an `exclusive` transaction, after a backup of anything that was there."""
+    from alembic import command
+
+    found = revision_of(connection)
+    if found == revision:
+        return
+    if found:
+        refuse_newer(connection, found)
+        if connection.dialect.name == "postgresql" and (leader := take_lead(connection, for_session=False)):
+            raise held_by_older_daemon(f"a daemon ({leader})", found)
+        if backups:
+            backups.mkdir(mode=0o700, parents=True, exist_ok=True)
+            back_up(connection.engine, backups / f"before-format-{revision}.db")
+    command.upgrade(_alembic(connection), revision)
+
+
+def refuse_newer(connection: Connection, found: str) -> None:
+    from alembic.script import ScriptDirectory
+
+    if found not in [script.revision for script in ScriptDirectory.from_config(_alembic(connection)).walk_revisions()]:
+        raise Refusal(f"the store is in format {found}, from a newer release; upgrade wloadctl, or restore a backup")
+
+
+def held_by_older_daemon(who: str, found: str) -> StoreError:
+    return StoreError(
+        f"{who} of an older release is at work on the store, in format {found}, so nothing was changed; restart the "
+        "daemon with this release: `wloadctl daemon stop`, on any standby first, and then `wloadctl daemon start`"
+    )
 
 
 def back_up(engine: Engine, path: Path) -> None:

@@ -1,20 +1,14 @@
 """Pruning old history, and restoring a backup."""
 
-import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
-
 from sqlalchemy import Connection, select
 
 from wloadctl.contract.states import RUN_ACTIVE, FireResult, RunState
 from wloadctl.engine.records import RunRecord
-from wloadctl.errors import Refusal
-from wloadctl.store import database, schema
+from wloadctl.store import schema
+from wloadctl.store.restoring import opened_backup as opened_backup
+from wloadctl.store.restoring import restore as restore
 from wloadctl.store.rows import RUNS
 from wloadctl.store.schema import attempts, fires, nodes, runs
-from wloadctl.store.store import Store
 
 
 def expired_runs(connection: Connection, before: float, limit: int) -> list[RunRecord]:
@@ -50,35 +44,3 @@ def delete_the_rest(connection: Connection, before: float) -> None:
     used = select(runs.c.source).union(select(schema.plans.c.source))
     for table in (schema.source_files, schema.sources):
         connection.execute(table.delete().where(table.c.digest.not_in(used)))
-
-
-@contextmanager
-def opened_backup(path: Path) -> Iterator[Store]:
-    """A copy in the present format, so that the backup itself is left alone."""
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            copy = database.sqlite_url(Path(shutil.copyfile(path, Path(folder, "backup.db"))))
-        except OSError as error:
-            raise Refusal(f"cannot copy {path} to {folder}: {error.strerror}; check the file, or set TMPDIR") from None
-        engine = database.connect(copy)
-        try:
-            with database.translated(), engine.connect() as connection:
-                is_ours = database.revision_of(connection) is not None
-        except database.StoreError:
-            is_ours = False
-        finally:
-            engine.dispose()
-        if not is_ours:
-            raise Refusal(f"{path} is not a backup; give a file made by `wloadctl backup`")
-        with closing(Store(copy, {})) as backup:
-            yield backup
-
-
-def restore(backup: Store, target: Connection) -> None:
-    """Into an empty store of either kind."""
-    if target.scalar(select(runs.c.number).limit(1)) or target.scalar(select(schema.plans.c.name).limit(1)):
-        raise Refusal("this store already has plans or runs; restore into a new home, or into an empty database")
-    for table in schema.metadata.sorted_tables:
-        target.execute(table.delete())
-    with backup.reading() as connection:
-        database.copy_rows(connection, target)
