@@ -58,4 +58,4 @@ def ssh_rig(tmp_path, host):
 def slurm_rig(tmp_path, cluster, monkeypatch):
     for name, value in {**cluster.environment, "HOME": str(tmp_path)}.items():
         monkeypatch.setenv(name, value)
-    return Rig(tmp_path, lambda jobs, listener: SlurmAgent("cluster", jobs, listener, cluster.partition, [], None))
+    return Rig(tmp_path, lambda jobs, listener: SlurmAgent("cluster", jobs, listener, cluster.partition, [], None, 1))

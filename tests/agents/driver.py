@@ -1,24 +1,31 @@
-"""A daemon in miniature, for tests that kill it or limit it: `driver.py FOLDER COUNT [PROCESS_LIMIT]`.
+"""A daemon in miniature, for tests that kill it or limit it: `driver.py FOLDER COUNT [ROOM]`.
 
-It runs COUNT jobs, four at once, each of which appends its number to FOLDER/trace, and prints what it is told.
+It runs COUNT jobs, four at once, each of which appends its number to FOLDER/trace, and prints what it is told. With
+ROOM, it can start only so many more processes until it is told that a job has to wait.
 """
 
 import asyncio
 import os
 import resource
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
+import wloadctl
+from wloadctl.agents import local
 from wloadctl.agents.interface import Launch, Presence
 from wloadctl.agents.local import LocalAgent
 
 UNUSED_USER = 1_000_000 + os.getpid()
+PROCESS_LIMIT = 6
 
 
 class Driver:
     def __init__(self, folder, count):
         self.folder, self.left = folder, count
         self.keys = (f"run/{number}" for number in range(count))
+        self.fillers = []
         self.done = asyncio.Event()
         self.agent = LocalAgent("here", folder / "jobs", self)
 
@@ -36,8 +43,8 @@ class Driver:
         if presence is Presence.UNSTARTED:
             self.agent.start(Launch(key, f"echo {key} >> trace", {}, str(self.folder)))
         elif presence is Presence.QUEUED:
-            hard = resource.getrlimit(resource.RLIMIT_NPROC)[1]
-            resource.setrlimit(resource.RLIMIT_NPROC, (hard, hard))
+            while self.fillers:
+                self.fillers.pop().communicate()
 
     def attempt_ended(self, key, result):
         print(result.ending, result.exit_code, flush=True)
@@ -47,11 +54,22 @@ class Driver:
             self.done.set()
 
 
-async def main(folder, count, process_limit=None):
+def become_a_limited_user(folder):
+    """The limit counts all of a user's processes, and does not bind root. That user needs files that it may read."""
+    package = Path(wloadctl.__file__).parent
+    shutil.copytree(package / "agents/host", f"{folder}/wloadctl/agents/host")
+    local.LOCAL_NURSERY = local.LOCAL_NURSERY.replace(bytes(package.parent), folder.encode())
+    sys.executable = "/usr/bin/python3"
+    os.setuid(UNUSED_USER)
+    resource.setrlimit(resource.RLIMIT_NPROC, (PROCESS_LIMIT, PROCESS_LIMIT))
+
+
+async def main(folder, count, room=None):
+    if room:
+        become_a_limited_user(folder)
     driver = Driver(Path(folder), int(count))
-    if process_limit:
-        os.setuid(UNUSED_USER)  # the limit counts all of a user's processes, and does not bind root
-        resource.setrlimit(resource.RLIMIT_NPROC, (int(process_limit), resource.getrlimit(resource.RLIMIT_NPROC)[1]))
+    for _ in range(PROCESS_LIMIT - 1 - int(room) if room else 0):
+        driver.fillers.append(subprocess.Popen(["cat"], stdin=subprocess.PIPE))
     driver.agent.connect()
     await driver.done.wait()
 

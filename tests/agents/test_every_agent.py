@@ -2,7 +2,6 @@
 
 import os
 import signal
-import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -212,12 +211,16 @@ async def test_a_job_whose_wrapper_was_killed_is_lost_only_when_it_is_gone(rig):
     assert await rig.end() == (Ending.LOST, None)
 
 
-async def test_look_gives_the_age_of_the_newest_match(rig):
-    for name, age in (("a.csv", 5000), ("b.csv", 1000)):
-        rig.write(name, "")
-        os.utime(rig.work / name, (time.time() - age,) * 2)
-    found, missing = await rig.agent.look([Glob(pattern, "/", str(rig.work)) for pattern in ("*.csv", "*.txt")])
-    assert 1000 <= found < 5000 and missing is None
+async def test_matching_files_are_listed_with_signatures_that_show_a_change(rig):
+    names = [f"{number:0200}.csv" for number in range(5000)]  # more than the link's buffer holds
+    for name in names:
+        (rig.work / name).touch()
+    globs = [Glob(pattern, "/", str(rig.work)) for pattern in ("*.csv", "*.txt")]
+    before, missing = await rig.agent.list_files(globs)
+    assert (sorted(before), missing) == ([str(rig.work / name) for name in names], {})
+    rig.write(names[0], "more")
+    after, _ = await rig.agent.list_files(globs)
+    assert [path for path in after if after[path] != before[path]] == [str(rig.work / names[0])]
 
 
 async def test_every_connect_is_answered_and_never_from_inside_the_call(rig):

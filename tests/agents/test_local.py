@@ -8,7 +8,6 @@ import sys
 import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from unittest.mock import Mock
 
 import pytest
 
@@ -182,7 +181,7 @@ async def test_a_full_disk_keeps_neither_a_result_nor_a_stop_out(rig, small_disk
 async def test_a_start_waits_for_room_on_the_disk(rig, small_disk):
     fill(small_disk)
     rig.start("echo ran >> trace")
-    assert "no room" in await rig.seen(Presence.QUEUED)
+    assert "No space" in await rig.seen(Presence.QUEUED)
     assert rig.trace() == []
     (small_disk / "filler").unlink()
     assert (await rig.end(), rig.trace()) == ((Ending.EXITED, 0), ["ran"])
@@ -194,29 +193,14 @@ async def test_a_start_waits_for_a_descriptor(rig):
     assert (await rig.end(), rig.trace()) == ((Ending.EXITED, 0), ["ran"])
 
 
-@pytest.mark.parametrize("process_limit", [1, 2], ids=["our fork fails", "the wrapper's fork fails"])
-def test_a_start_waits_for_room_in_the_process_table(process_limit):
+@pytest.mark.parametrize("room", range(4), ids=["nursery", "keeper", "process group", "command"])
+def test_a_start_waits_for_room_in_the_process_table(room):
     require(os.getuid() == 0, "needs root, to run as a user who has no other process")
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o777)
-        told = subprocess.check_output([*DRIVER, folder, "1", str(process_limit)], text=True).splitlines()
+        told = subprocess.check_output([*DRIVER, folder, "1", str(room)], text=True).splitlines()
         assert "queued" in told and told[-1] == "exited 0"
         assert Path(folder, "trace").read_text() == "run/0\n"
-
-
-async def test_a_wrapper_that_is_not_told_its_start_time_finds_it(rig, monkeypatch):
-    monkeypatch.setattr("wloadctl.agents.host.wrapper.living", lambda pid: None)
-    (wrapper,) = await rig.begin("echo $PPID >> trace; sleep 600")
-    claim = (rig.jobs / f"{rig.key}.record").read_text().split()
-    assert claim[:3] == ["start", *map(str, living(int(wrapper)).identity)]
-
-
-async def test_a_job_gets_its_own_session_from_a_python_that_cannot_spawn_one(rig, monkeypatch):
-    monkeypatch.setattr(os, "posix_spawn", Mock(side_effect=NotImplementedError))
-    (wrapper,) = await rig.begin("echo $PPID >> trace; sleep 600")
-    assert os.getsid(int(wrapper)) == int(wrapper)
-    rig.agent.stop(rig.key, 60)
-    assert await rig.end() == (Ending.STOPPED, 143)
 
 
 async def test_jobs_are_watched_without_pidfd(rig, monkeypatch):

@@ -16,7 +16,7 @@ from wloadctl.agents.interface import Launch
 from wloadctl.agents.slurm import SlurmAgent
 from unittest.mock import Mock
 async def main(jobs, key, work):
-    agent = SlurmAgent("cluster", pathlib.Path(jobs), Mock(), None, [], None)
+    agent = SlurmAgent("cluster", pathlib.Path(jobs), Mock(), None, [], None, 1)
     agent.start(Launch(key, "echo ran >> trace", {}, work, work))
     await asyncio.sleep(600)
 asyncio.run(main(*sys.argv[1:]))
@@ -29,7 +29,7 @@ def rig(slurm_rig):
 
 
 async def reconfigure(rig, partition=None, options=(), shared=None):
-    rig.make = lambda jobs, listener: SlurmAgent("cluster", jobs, listener, partition, options, shared)
+    rig.make = lambda jobs, listener: SlurmAgent("cluster", jobs, listener, partition, options, shared, 1)
     await rig.connect()
 
 
@@ -182,7 +182,7 @@ async def test_jobs_spread_over_the_nodes_and_are_polled_together(rig, monkeypat
     rig.go()
     assert {await rig.end(key) for key in keys} == {(Ending.EXITED, 0)}
     assert set(rig.trace()) == set(NODES)
-    assert len(set((rig.work / "calls").read_text().splitlines())) == 1
+    assert len({call for call in (rig.work / "calls").read_text().splitlines() if "--jobs=" not in call}) == 1
 
 
 @pytest.mark.parametrize("name", ["100%j shared", "back\\slash%j"])

@@ -31,7 +31,7 @@ async def test_a_job_runs_in_the_login_folder_with_the_hosts_environment(rig, ho
     await rig.run('echo "$(pwd) $A"', workdir="", base_env={"A": "the daemon's"})
     assert rig.log().decode() == f"{host.home} \n"
     (host.home / "ready").touch()
-    assert None not in await rig.agent.look([Glob("read?", str(rig.work)), Glob("~/ready", "/", "/tmp")])
+    assert all(await rig.agent.list_files([Glob("read?", str(rig.work)), Glob("~/ready", "/", "/tmp")]))
 
 
 async def test_a_chatty_login_does_no_harm(rig, host):
@@ -69,7 +69,7 @@ async def test_a_cut_link_makes_a_job_unreachable_and_its_result_arrives_later(r
     rig.go()
     await rig.seen(Presence.UNREACHABLE)
     assert rig.trouble and not rig.results and rig.trace() == ["began", "ended"]
-    assert await rig.agent.look([Glob("*", "/", "/")]) == [None]
+    assert await rig.agent.list_files([Glob("*", "/", "/")]) is None
     host.mend()
     assert (await rig.end(), await rig.end(unsent)) == ((Ending.EXITED, 4), (Ending.EXITED, 0))
     assert rig.log().split() == [b"early", *(b"%d" % number for number in range(1, 100001))]
@@ -77,9 +77,9 @@ async def test_a_cut_link_makes_a_job_unreachable_and_its_result_arrives_later(r
 
 
 async def test_a_stuck_server_is_replaced(rig, monkeypatch):
-    (wrapper,) = await rig.begin("echo $PPID >> trace; until [ -e go ]; do sleep 0.05; done")
-    os.kill(parent(wrapper), signal.SIGSTOP)
-    # Any sooner, and a server that was only slow could be gone, and the wrapper's parent a stranger.
+    (keeper,) = await rig.begin("echo $PPID >> trace; until [ -e go ]; do sleep 0.05; done")
+    os.kill(parent(parent(keeper)), signal.SIGSTOP)
+    # Any sooner, and a server that was only slow could be gone, and the nursery's parent a stranger.
     monkeypatch.setattr(link, "_PING_PAUSE", 0.3)
     assert await rig.seen(Presence.UNREACHABLE) == "the host does not answer"
     await rig.seen(Presence.RUNNING)
@@ -135,14 +135,14 @@ async def test_a_new_leader_with_an_empty_jobs_folder_gets_the_whole_log(rig):
 async def test_a_log_that_cannot_be_written_here_holds_back_the_end(rig):
     rig.jobs.write_text("not a folder")
     await rig.begin("echo output; echo ended >> trace")
-    await rig.agent.look([Glob("*", "/", "/")])
+    await rig.agent.list_files([Glob("*", "/", "/")])
     assert not rig.results
     rig.jobs.unlink()
     assert (await rig.end(), rig.log()) == ((Ending.EXITED, 0), b"output\n")
 
 
-async def test_a_log_that_the_job_truncates_is_fetched_afresh(rig):
-    await rig.begin(f"echo a long first line; {BLOCK}; echo short > /dev/stdout")
+async def test_a_log_that_was_truncated_on_the_host_is_fetched_afresh(rig):
+    await rig.begin(f"echo a long first line; {BLOCK}; echo short > ${{WLOADCTL_RECORD%.record}}.log")
     await until(rig.log)
     rig.go()
     assert (await rig.end(), rig.log()) == ((Ending.EXITED, 0), b"short\n")

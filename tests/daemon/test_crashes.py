@@ -1,16 +1,25 @@
 """A daemon that is killed doubles, drops and forgets nothing."""
 
+import os
 import signal
 import subprocess
+from contextlib import suppress
 from datetime import datetime
 from itertools import pairwise
 from time import time
 
 import pytest
 
-from tests.daemon.rig import begun, is_alive, kill_jobs, node, reach, results_on_disk, signal_once_at, table
+from tests.daemon.rig import begun, is_alive, node, reach, results_on_disk, signal_once_at, table
 from tests.installation import eventually, gated, noting, outcomes, states
 from tests.markup import job, parallel, plan, serial
+
+HANDED_OVER = "wloadctl.agents.host.supervisor:Supervisor._tell"
+
+
+def keepers(wl):
+    owners = {int(path.read_text().split()[1]) for path in wl.home.glob("jobs/*/*.record")}
+    return owners & set(wl.processes())
 
 
 def test_jobs_are_adopted_with_their_true_exit_codes_whether_or_not_they_ended_meanwhile(live):
@@ -27,7 +36,7 @@ def test_jobs_are_adopted_with_their_true_exit_codes_whether_or_not_they_ended_m
 
 @pytest.mark.parametrize(
     "moment",
-    ["os:posix_spawn", "wloadctl.agents.host.watcher:Watcher.watch_child", "wloadctl.agents.local:LocalAgent.forget"],
+    ["wloadctl.agents.local:LocalAgent.start", HANDED_OVER, "wloadctl.agents.local:LocalAgent.forget"],
     ids=["between commit and spawn", "just after the spawn", "just after storing the end"],
 )
 def test_a_job_runs_exactly_once_wherever_the_daemon_dies(wl, moment):
@@ -43,7 +52,9 @@ def test_a_dead_job_becomes_lost_even_if_the_daemon_dies_while_finding_that_out(
     run = live.launch(parallel("root", gated("unsafe", maxnum=2), gated("safe", maxnum=2, errdelay=0, idempotent="Y")))
     begun(live, "unsafe", "safe")
     live.crash()
-    kill_jobs(live)
+    for pid in [*keepers(live), *live.processes()]:  # the keepers go first, so that nothing leaves a result
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
     live.open("safe")
     signal_once_at(live, "wloadctl.engine.engine:Engine.attempt_ended", signal.SIGKILL)
     assert live.spawn("daemon", "run").wait() == -signal.SIGKILL
@@ -52,16 +63,13 @@ def test_a_dead_job_becomes_lost_even_if_the_daemon_dies_while_finding_that_out(
 
 
 def test_a_timeout_that_passed_while_the_daemon_was_down_is_enforced(wl):
-    signal_once_at(wl, "wloadctl.agents.host.watcher:Watcher.watch_child", signal.SIGKILL)
+    signal_once_at(wl, HANDED_OVER, signal.SIGKILL)
     wl.start().load(gated("slow", timeout=1))
     wl.call("trigger", "plan", code=None)
     wl.daemon.wait()
     begun(wl, "slow")
-    over = time() + 1
-    eventually(lambda: time() > over)
     assert wl.states(1) == {"slow": "running"}
     assert outcomes(wl.start().wait(1), "slow") == ["timeout"]
-    assert wl.processes() == [wl.daemon.pid]
 
 
 def test_holds_pauses_attempt_counts_and_retry_times_survive(live):

@@ -86,11 +86,11 @@ def test_two_thousand_jobs_run_at_once_and_leak_no_descriptor(wl):
         gate.write(b"\n" * 2000)
         assert wl.wait(run)["state"] == "succeeded"
     eventually(lambda: descriptors() <= before, "the descriptors are given back")
-    assert Path(f"/proc/{wl.daemon.pid}/task/{wl.daemon.pid}/children").read_text() == ""
+    eventually(lambda: wl.processes() == [wl.daemon.pid], "the keepers and their nursery go away")
 
 
 def test_tail_and_follow_read_only_the_end_of_a_huge_log(live):
-    hole = 'truncate -s 5G /proc/self/fd/1; printf "\\none\\ntwo\\n"; echo a >> journal'
+    hole = 'truncate -s 5G ${WLOADCTL_RECORD%.record}.log; printf "\\none\\ntwo\\n"; echo a >> journal'
     run = live.launch(job("a", f"{hole}; until [ -e open.a ]; do sleep 0.02; done; echo three"))
     begun(live, "a")
     assert live.out("logs", run, "a", "--tail", 2) == "one\ntwo"

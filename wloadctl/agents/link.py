@@ -23,7 +23,8 @@ _DEFAULTS = (
 _READY = "wloadctl-ready"
 _LOADER = f'import sys; print("{_READY}", flush=True); pipe = sys.stdin.buffer; exec(pipe.read(int(pipe.readline())))'
 
-_LONGEST_LINE = 1 << 20
+_BUFFER = 1 << 20
+_LONGEST_LINE = 256 << 20
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.25, 15.0
 _LOGIN_PATIENCE = 60.0
 _PING_PAUSE = 5.0
@@ -81,7 +82,7 @@ class Link:
         """Lasts as long as one stream does, and says why it ended."""
         pipe = asyncio.subprocess.PIPE
         ssh = await asyncio.create_subprocess_exec(
-            *self._command, stdin=pipe, stdout=pipe, stderr=pipe, limit=_LONGEST_LINE, start_new_session=True
+            *self._command, stdin=pipe, stdout=pipe, stderr=pipe, limit=_BUFFER, start_new_session=True
         )
         assert ssh.stdin and ssh.stdout and ssh.stderr
         self._complaint, self._pings = "", 0
@@ -134,13 +135,21 @@ class Link:
 
 
 async def _next_line(reader: asyncio.StreamReader) -> bytes:
+    """Reads a line, which may be far longer than the reader's buffer. Returns nothing at the end of the stream."""
+    line = bytearray()
     while True:
-        with suppress(ValueError):  # too long to be ours, and dropped
-            return await reader.readline()
+        try:
+            return bytes(line + await reader.readuntil())
+        except asyncio.IncompleteReadError as error:
+            return bytes(line + error.partial)
+        except asyncio.LimitOverrunError as error:
+            line += await reader.readexactly(error.consumed)
+            if len(line) > _LONGEST_LINE:  # too long to be ours
+                line.clear()
 
 
 async def _discard(reader: asyncio.StreamReader, after: asyncio.Task[None]) -> None:
     """asyncio lets go of a process only when its output has been read to the end."""
     await asyncio.wait([after])
-    while await reader.read(_LONGEST_LINE):
+    while await reader.read(_BUFFER):
         pass

@@ -2,27 +2,32 @@
 
 import asyncio
 import os
-from collections.abc import Sequence
+import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from wloadctl.agents.host.folders import matching_files, seconds_unchanged
+from wloadctl.agents.bundle import LOCAL_NURSERY
+from wloadctl.agents.host.folders import matching_files
+from wloadctl.agents.host.messages import pack_launch
 from wloadctl.agents.host.supervisor import Supervisor
-from wloadctl.agents.interface import NO_SEARCH, Ending, Glob, Launch, Listener, Matches, Presence, Result, Search
+from wloadctl.agents.interface import NO_SEARCH, Glob, Launch, Listener, Matches, Presence, Search
+from wloadctl.agents.results import result_of
 
 
 class LocalAgent:
-    def __init__(self, name: str, jobs: Path, listener: Listener) -> None:
-        self._name, self._listener = name, listener
-        self._supervisor = Supervisor(str(jobs), self._seen, self._ended)
+    def __init__(self, name: str, jobs: Path, listener: Listener, user: str = "") -> None:
+        self._name, self._listener, self._user = name, listener, user
+        self._supervisor = Supervisor(str(jobs), self, LOCAL_NURSERY, user)
 
     def connect(self) -> None:
-        asyncio.get_running_loop().call_soon(self._listener.agent_up, self._name, str(self._supervisor.origin))
+        asyncio.get_running_loop().call_soon(self.origin_changed)
 
     def start(self, launch: Launch) -> None:
-        self._supervisor.start(launch)
+        self._supervisor.start(pack_launch(launch))
 
     def adopt(self, key: str, origin: str, search: Search = NO_SEARCH) -> None:
-        self._supervisor.adopt(key, origin)
+        self._supervisor.adopt(key, origin, search)
 
     def stop(self, key: str, grace: float) -> None:
         self._supervisor.stop(key, grace)
@@ -31,21 +36,26 @@ class LocalAgent:
         self._supervisor.forget(key)
 
     async def look(self, globs: Sequence[Glob]) -> list[float | None]:
-        home = os.path.expanduser("~")
-        # In a thread, because a network folder may hang.
-        return await asyncio.to_thread(
-            lambda: [seconds_unchanged(glob.pattern, glob.folder, glob.workdir, home) for glob in globs]
-        )
+        listed = await self.list_files(globs) or [{}] * len(globs)
+        return [max(0, time.time() - max(s[1] for s in each.values()) / 1e9) if each else None for each in listed]
 
     async def list_files(self, globs: Sequence[Glob]) -> list[Matches] | None:
-        home = os.path.expanduser("~")
-        return await asyncio.to_thread(lambda: [matching_files(g.pattern, g.folder, g.workdir, home) for g in globs])
+        def find() -> list[Matches]:
+            home = os.path.expanduser(f"~{self._user}")
+            return [matching_files(glob.pattern, glob.folder, glob.workdir, home) for glob in globs]
+
+        return await asyncio.to_thread(find)  # because a network folder may hang
 
     async def close(self) -> None:
         self._supervisor.close()
 
-    def _seen(self, key: str, presence: str, detail: str) -> None:
+    # What the supervisor says.
+
+    def seen(self, key: str, presence: str, detail: str) -> None:
         self._listener.attempt_seen(key, Presence(presence), detail)
 
-    def _ended(self, key: str, ending: str, exit_code: int | None, age: float) -> None:
-        self._listener.attempt_ended(key, Result(Ending(ending), exit_code, age))
+    def ended(self, key: str, ending: str, exit_code: int | None, age: float, report: Mapping[str, Any]) -> None:
+        self._listener.attempt_ended(key, result_of(ending, exit_code, age, report))
+
+    def origin_changed(self) -> None:
+        self._listener.agent_up(self._name, str(self._supervisor.origin))

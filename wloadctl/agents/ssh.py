@@ -14,31 +14,33 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from wloadctl.agents.host.messages import pack_launch
+from wloadctl.agents.host.logfile import ALLOWANCE, has_room
+from wloadctl.agents.host.messages import pack_for_another_host, pack_search
 from wloadctl.agents.interface import (
     NO_SEARCH,
-    Ending,
     Glob,
     Launch,
     Listener,
     Matches,
     Presence,
-    Result,
     Search,
     log_path,
 )
 from wloadctl.agents.link import Link
+from wloadctl.agents.results import result_of
 
-_LOOK_PATIENCE = 20.0
+_LOOK_TIMEOUT = 20.0
 _REFETCH_PAUSE = 2.0
 
 
 @dataclass(slots=True)
 class _Wanted:
     launch: Launch | None = None
+    search: Search = NO_SEARCH
     origin: str | None = None  # where it may have been started; None while no host has heard of it
     grace: float | None = None
     forgotten: bool = False
+    is_cramped: bool = False  # the disk here has no room for more of the log
     refetch: asyncio.TimerHandle | None = None  # set while a piece of the log is missing here
 
 
@@ -62,12 +64,12 @@ class SshAgent:
 
     def start(self, launch: Launch) -> None:
         wanted = self._want(launch.key)
-        wanted.launch = launch
+        wanted.launch, wanted.search = launch, launch.search
         self._ask(launch.key, wanted)
 
     def adopt(self, key: str, origin: str, search: Search = NO_SEARCH) -> None:
         wanted = self._want(key)
-        wanted.origin, wanted.forgotten = origin, False
+        wanted.origin, wanted.search, wanted.forgotten = origin, search, False
         self._ask(key, wanted)
 
     def stop(self, key: str, grace: float) -> None:
@@ -91,7 +93,7 @@ class SshAgent:
         self._looks[number] = self._loop.create_future()
         self._link.send("look", number=number, globs=[(glob.pattern, glob.workdir) for glob in globs])
         try:
-            return await asyncio.wait_for(self._looks[number], _LOOK_PATIENCE)
+            return await asyncio.wait_for(self._looks[number], _LOOK_TIMEOUT)
         except TimeoutError:
             return None
         finally:
@@ -116,9 +118,17 @@ class SshAgent:
                 self._loop.call_soon(self._listener.attempt_seen, key, Presence.UNREACHABLE, self._trouble)
             return
         if wanted.grace is not None or not wanted.forgotten:
-            launch = pack_launch(wanted.launch) if wanted.launch and wanted.grace is None else None
-            offset = self._log_size(key)
-            self._link.send("follow", key=key, launch=launch, origin=wanted.origin, grace=wanted.grace, offset=offset)
+            launch = pack_for_another_host(wanted.launch) if wanted.launch and wanted.grace is None else None
+            self._link.send(
+                "follow",
+                key=key,
+                launch=launch,
+                search=pack_search(wanted.search),
+                origin=wanted.origin,
+                grace=wanted.grace,
+                offset=self._log_size(key),
+                cramped=wanted.is_cramped,
+            )
             if wanted.origin is None:
                 wanted.origin = self._origin
         if wanted.forgotten:
@@ -170,22 +180,22 @@ class SshAgent:
             self._loop.call_soon(self._listener.attempt_seen, key, presence, message["detail"])
         elif not wanted.refetch:
             try:
-                whole = self._keep_log(key, message)
+                whole = self._keep_log(key, wanted, message)
             except OSError:
                 whole = False
             if not whole:
                 wanted.refetch = self._loop.call_later(_REFETCH_PAUSE, self._refetch, key, wanted)
             elif message["kind"] == "ended":
                 del self._wanted[key]
-                result = Result(Ending(message["ending"]), message["exit_code"], message["age"])
+                result = result_of(message["ending"], message["exit_code"], message["age"], message["report"])
                 self._loop.call_soon(self._listener.attempt_ended, key, result)
 
     def _refetch(self, key: str, wanted: _Wanted) -> None:
         if self._wanted.get(key) is wanted:
             self._ask(key, wanted)
 
-    def _keep_log(self, key: str, message: dict[str, Any]) -> bool:
-        """Applies a message to the copy of the log. False if something before it is missing."""
+    def _keep_log(self, key: str, wanted: _Wanted, message: dict[str, Any]) -> bool:
+        """Applies a message to the copy of the log. False if it has to be asked for again."""
         path = log_path(self._jobs, key)
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
@@ -193,8 +203,13 @@ class SshAgent:
             size = os.fstat(descriptor).st_size
             if message["kind"] == "truncated":
                 os.ftruncate(descriptor, 0)
-            elif message["kind"] == "log":
+            elif message["kind"] in ("log", "rest"):
                 chunk = base64.b64decode(message["data"])
+                growth = message.get("stands_for", len(chunk))
+                fits = message["offset"] + growth <= ALLOWANCE or has_room(descriptor, growth)
+                wanted.is_cramped = not fits
+                if fits == (message["kind"] == "rest"):  # the room is not what the host took it to be
+                    return False
                 return bool(message["offset"] <= size and os.pwrite(descriptor, chunk, message["offset"]) == len(chunk))
             return bool(size >= message.get("size", 0))
         finally:

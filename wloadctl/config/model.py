@@ -21,6 +21,11 @@ from wloadctl.secrets import read_secret
 _DATABASE = 'write "postgresql://user@host/name", or remove the key to use SQLite in the home'
 
 
+def _poll_interval(text: str) -> None:
+    if not 1 <= values.duration(text) <= 3600:
+        raise Refusal("give a time from 1 second to 1 hour")
+
+
 class QueueTable(Table):
     slots: Count = 8
     order: Order = Order.PRIORITY
@@ -29,6 +34,7 @@ class QueueTable(Table):
 
 class LocalTable(Table):
     kind: Literal["local"]
+    user: Annotated[Text, matching(r"[^\s:/-][^\s:/]*\Z", "write a user's login name")] | None = None
     slots: Count | None = None
 
 
@@ -44,6 +50,7 @@ class SlurmTable(Table):
     partition: Text | None = None
     options: tuple[Text, ...] = ()
     shared: Annotated[Text, matching("/", "give the whole path, starting with /")] | None = None
+    poll: Annotated[Text, checked_by(_poll_interval)] = "5"
     slots: Count | None = None
 
 

@@ -8,7 +8,7 @@ from typing import Protocol
 from wloadctl.agents.interface import Agent, Presence, Result
 from wloadctl.agents.local import LocalAgent
 from wloadctl.config.model import AgentTable, LocalTable, PoolTable, SshTable
-from wloadctl.plan.values import host_user
+from wloadctl.plan.values import duration, host_user
 
 POOL_PATIENCE = 2.0  # how long the first member of a pool to answer waits for the others, so as not to get every job
 PROBE_PATIENCE = 15.0
@@ -54,16 +54,15 @@ class Fleet:
         if table is None or isinstance(table, PoolTable):
             return None
         if isinstance(table, LocalTable):
-            return LocalAgent(name, self._jobs, self)
+            return LocalAgent(name, self._jobs, self, table.user or "")
         if isinstance(table, SshTable):
             from wloadctl.agents.ssh import SshAgent
 
             return SshAgent(name, self._jobs, self, table.host, table.options)
         from wloadctl.agents.slurm import SlurmAgent
 
-        return SlurmAgent(
-            name, self._jobs, self, table.partition, table.options, Path(table.shared) if table.shared else None
-        )
+        shared = Path(table.shared) if table.shared else None
+        return SlurmAgent(name, self._jobs, self, table.partition, table.options, shared, duration(table.poll))
 
     async def probe(self, names: list[str]) -> None:
         """Returns when each has been found up or down."""

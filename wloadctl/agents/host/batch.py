@@ -7,26 +7,56 @@ the daemon's, the record is the node's, and the claim is that of whoever creates
 from __future__ import annotations
 
 import asyncio
+import base64
+import hashlib
 import json
 import os
 import signal
+import subprocess
 import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from .messages import unpack_launch
+from .environment import parse_environment
+from .linux import become_subreaper
 from .processes import read_bytes
-from .record import append_line
+from .record import append_lines, report_line
+from .signals import ATTENTION, FORWARDED
 from .supervisor import Supervisor
+
+if TYPE_CHECKING:
+    from .messages import Message
+    from .record import Report
 
 SUBMISSION = ".submission"
 CLAIM = ".claim"
-ORDER = "WLOADCTL_ORDER"  # the environment variable that brings the launch, with its secrets
-STOP_SIGNAL = signal.SIGUSR1
+KEY = ".key"  # to the launch, which Slurm stores with the script
+ENVIRONMENT_DESCRIPTOR, ORDER_DESCRIPTOR = 3, 4
 
 # Slurm signals a job's processes one by one, so the command may end on its SIGTERM before ours arrives, and with
 # exit 0 if it leaves tidily. Without this wait, work that was cut short would count as a success.
 _SIGNAL_LAG = 0.5
 _LEFT_TO_SLURM = 65536.0  # a grace longer than any KillWait
-_DEFAULT_GRACE = 10.0
+_SLURM_TIMEOUT = 10.0
+_NONCE = 16
+
+
+def seal(launch: Message, key: bytes) -> str:
+    """Encrypts a launch, which may hold secrets."""
+    nonce = os.urandom(_NONCE)
+    return base64.b64encode(nonce + _mask(json.dumps(launch).encode(), key + nonce)).decode()
+
+
+def _unseal(sealed: str, key: bytes) -> Message:
+    data = base64.b64decode(sealed)
+    launch: Message = json.loads(_mask(data[_NONCE:], key + data[:_NONCE]))
+    return launch
+
+
+def _mask(data: bytes, seed: bytes) -> bytes:
+    """XORs the data with SHAKE-256 of the seed. A node has only Python's own library, and that has no cipher."""
+    stream = hashlib.shake_256(seed).digest(len(data))
+    return (int.from_bytes(data, "big") ^ int.from_bytes(stream, "big")).to_bytes(len(data), "big")
 
 
 def claim(path: str, line: str) -> bool:
@@ -46,37 +76,93 @@ def claim(path: str, line: str) -> bool:
     return True
 
 
-def _grace(submission: str) -> float:
-    stops = [line.split()[1] for line in read_bytes(submission).splitlines() if line.startswith(b"stop ")]
-    return float(stops[-1]) if stops else _DEFAULT_GRACE
+class _Batch:
+    def __init__(self, order: Message, nursery_program: bytes) -> None:
+        self._key, self._sealed = order["key"], order["launch"]
+        self._stem = f"{order['jobs']}/{self._key}"
+        self._job = os.environ["SLURM_JOB_ID"]
+        self._supervisor = Supervisor(order["jobs"], self, nursery_program)
+        self._results: asyncio.Queue[tuple[str, int | None, Report]] = asyncio.Queue()
+        self._is_interrupted = False
+
+    async def run(self) -> int:
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGTERM, self._interrupt)
+        loop.add_signal_handler(ATTENTION, self._stop_if_asked)
+        for number in FORWARDED:
+            loop.add_signal_handler(number, self._supervisor.forward, self._key, number)
+        if not claim(self._stem + CLAIM, f"job {self._job} keeper"):
+            return 0
+        self._start()
+        ending, exit_code, report = await self._results.get()
+        self._supervisor.close()
+        if not self._is_interrupted:
+            await asyncio.sleep(_SIGNAL_LAG)
+        if not self._is_interrupted and await loop.run_in_executor(None, self._is_preempted):
+            report["steps_preempted"] = await loop.run_in_executor(None, _has_had_steps)
+        # Whether Slurm preempted it, or ended it for another reason, is for the daemon to find out.
+        word = "interrupted" if self._is_interrupted else ending
+        append_lines(self._stem + CLAIM, report_line(report), word if exit_code is None else f"{word} {exit_code}")
+        return 1 if exit_code is None else exit_code
+
+    def seen(self, key: str, presence: str, detail: str) -> None:
+        """Does nothing: to the daemon, the attempt runs for as long as its Slurm job does."""
+
+    def ended(self, key: str, ending: str, exit_code: int | None, age: float, report: Report) -> None:
+        self._results.put_nowait((ending, exit_code, report))
+
+    def origin_changed(self) -> None:
+        """Does nothing: no attempt is ever adopted on a node."""
+
+    def _start(self) -> None:
+        try:
+            launch = _unseal(self._sealed, read_bytes(self._stem + KEY))
+            os.unlink(self._stem + KEY)
+        except (OSError, ValueError):
+            self.ended(self._key, "unstartable", None, 0, {"detail": f"{self._stem}{KEY} was deleted or changed"})
+        else:
+            self._supervisor.start({**launch, "folder": os.path.expanduser("~")})
+
+    def _interrupt(self) -> None:
+        self._is_interrupted = True
+        self._supervisor.stop(self._key, _LEFT_TO_SLURM)
+
+    def _stop_if_asked(self) -> None:
+        with suppress(OSError, ValueError):  # the daemon asks again
+            lines = read_bytes(self._stem + SUBMISSION).splitlines()
+            if graces := [line.split()[1] for line in lines if line.startswith(b"stop ")]:
+                self._supervisor.stop(self._key, float(graces[-1]))
+
+    def _is_preempted(self) -> bool:
+        """Says whether the job is in its GraceTime, in which Slurm signals its `srun` tasks and not this script."""
+        return _ask("squeue", "--noheader", f"--jobs={self._job}", "--Format=PreemptTime")[:1].isdigit()
 
 
-async def _run() -> int:
-    order = json.loads(os.environ.pop(ORDER))
-    launch = unpack_launch(order["launch"], os.path.expanduser("~"))
-    stem = f"{order['jobs']}/{launch.key}"
-    loop = asyncio.get_running_loop()
-    results: asyncio.Queue[tuple[str, int | None]] = asyncio.Queue()
-    supervisor = Supervisor(order["jobs"], lambda *_: None, lambda _, end, code, __: results.put_nowait((end, code)))
-    interrupted = asyncio.Event()
-
-    def interrupt() -> None:
-        interrupted.set()
-        supervisor.stop(launch.key, _LEFT_TO_SLURM)
-
-    loop.add_signal_handler(signal.SIGTERM, interrupt)
-    loop.add_signal_handler(STOP_SIGNAL, lambda: supervisor.stop(launch.key, _grace(stem + SUBMISSION)))
-    if not claim(stem + CLAIM, f"job {os.environ['SLURM_JOB_ID']}"):
-        return 0
-    supervisor.start(launch)
-    ending, exit_code = await results.get()
-    if not interrupted.is_set():
-        await asyncio.sleep(_SIGNAL_LAG)
-    # Whether Slurm preempted it, or ended it for another reason, is for the daemon to find out.
-    word = "interrupted" if interrupted.is_set() else ending
-    append_line(stem + CLAIM, word if exit_code is None else f"{word} {exit_code}")
-    return 1 if exit_code is None else exit_code
+def _has_had_steps() -> bool:
+    """Says whether `srun` was used in this job, by the number that one more step gets. In doubt, it was."""
+    return _ask("srun", "--overlap", "--nodes=1", "--ntasks=1", "/bin/sh", "-c", "echo $SLURM_STEP_ID") != "0"
 
 
-def main() -> None:
-    sys.exit(asyncio.run(_run()))
+def _ask(*command: str) -> str:
+    env = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
+    env["SLURM_TIME_FORMAT"] = "standard"
+    try:
+        done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SLURM_TIMEOUT)
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return done.stdout.decode(errors="replace").strip()
+
+
+async def _run(nursery_program: bytes) -> int:
+    with open(ENVIRONMENT_DESCRIPTOR) as dump, open(ORDER_DESCRIPTOR) as file:
+        given, order = parse_environment(bytes.fromhex(dump.read())), json.load(file)
+    # As Slurm gave it to the script, before sh and Python changed it.
+    if given:
+        os.environ.clear()
+        os.environ.update(given)
+    become_subreaper()  # Slurm may know a job's processes only by their parents
+    return await _Batch(order, nursery_program).run()
+
+
+def main(nursery_program: bytes) -> None:
+    sys.exit(asyncio.run(_run(nursery_program)))

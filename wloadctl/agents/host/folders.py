@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import glob
 import os
-import time
 from contextlib import suppress
 
 
@@ -15,17 +14,6 @@ def expand_home(path: str, home: str) -> str:
 
 def working_folder(base: str, workdir: str, home: str) -> str:
     return os.path.join(base, expand_home(workdir, home)) if workdir else base
-
-
-def seconds_unchanged(pattern: str, base: str, workdir: str, home: str) -> float | None:
-    """Seconds since any file that matches last changed, or None if none matches."""
-    folder = glob.escape(working_folder(base, workdir, home))
-    changes = []
-    with suppress(ValueError):  # a NUL in the pattern
-        for path in glob.iglob(os.path.join(folder, expand_home(pattern, glob.escape(home)))):
-            with suppress(OSError):
-                changes.append(os.stat(path).st_mtime)
-    return max(0.0, time.time() - max(changes)) if changes else None
 
 
 def matching_files(pattern: str, base: str, workdir: str, home: str) -> dict[str, tuple[int, int, int, int]]:

@@ -33,19 +33,24 @@ def read_bytes(path: str) -> bytes:
     """Several times cheaper than `open`, which counts in a scan of every process."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        content = b""
+        chunks = []
         while chunk := os.read(descriptor, 65536):
-            content += chunk
-        return content
+            chunks.append(chunk)
+        return b"".join(chunks)
     finally:
         os.close(descriptor)
 
 
-def living(pid: int) -> Process | None:
+def stat_fields(pid: int) -> list[bytes]:
+    """Reads the fields that follow the name in /proc/PID/stat. There are none if the process is gone."""
     try:
-        fields = read_bytes(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+        return read_bytes(f"/proc/{pid}/stat").rpartition(b")")[2].split()
     except _OUT_OF_SIGHT:
-        return None
+        return []
+
+
+def living(pid: int) -> Process | None:
+    fields = stat_fields(pid)
     # A process whose first thread has ended looks like a zombie while its other threads work on.
     if not fields or (fields[0] in b"ZX" and int(fields[17]) <= 1):
         return None
@@ -71,7 +76,8 @@ def traces(pid: int) -> frozenset[str]:
     for output in (f"/proc/{pid}/fd/1", f"/proc/{pid}/fd/2"):
         with suppress(*_OUT_OF_SIGHT):
             if os.lstat(output).st_mode & stat.S_IWUSR:
-                paths.add(os.readlink(output))
+                path = os.readlink(output)
+                paths.add(path.rpartition(" (deleted)")[0] or path)
     return frozenset(paths)
 
 

@@ -1,73 +1,123 @@
 """An attempt's record: a file of lines, only ever appended to, whose order settles every race.
 
 Whoever wants to run the attempt appends a `start` line and reads the file back. The first such line owns the attempt.
-A result that stands before any `stop` line is the job's own. All lines fit in the block that the first one took, so
-a full disk does not keep a result out. This is a stored format, set out in docs/agents.md: a line never changes its
-meaning, and a new meaning gets a new first word.
+A result that stands before any `stop` line is the job's own. Unless the job leaves a long message or outputs, all lines
+fit in the block that the first one took, so a full disk does not keep a result out. This is a stored format, set out
+in docs/agents.md: a line never changes its meaning, and a new meaning gets a new first word.
 """
 
 from __future__ import annotations
 
+import json
 import os
 import time
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from .processes import Identity, read_bytes
 
+if TYPE_CHECKING:
+    Report = dict[str, Any]  # what is known of an attempt besides its ending and exit code
+
 RECORD = ".record"
 LOG = ".log"
+OUTPUTS = ".outputs"
 TORN = "?"  # ends a line that was cut short, so that what is left of `exited 143` is never read as `exited 1`
 _OWN_ENDINGS = ("exited", "before_failed", "after_failed", "unstartable")
 
 
-class Record(NamedTuple):
-    wrapper: Identity | None = None  # the owner
-    boot: str = ""  # the owner's
-    grace: float | None = None  # set once a stop was asked for
-    ending: str = ""  # set once it is final
-    exit_code: int | None = None
-    damaged: bool = False  # holds something unreadable, as after a power cut
+class Record:
+    """What the lines of a record come to."""
+
+    def __init__(self, content: bytes) -> None:
+        self.owner: Identity | None = None
+        self.boot = ""  # the owner's
+        self.has_keeper = False  # otherwise the owner is the shell wrapper of release 1.0.0
+        self.is_given_back = False  # its last owner ran nothing
+        self.grace: float | None = None  # set once a stop was asked for
+        self.ending = ""  # set once it is final
+        self.exit_code: int | None = None
+        self.report: Report = {}
+        self.outputs_path = ""  # set if the job's outputs are not beside the record
+        self.damaged = False  # something is unreadable, as after a power cut, or was deleted
+        self._has_result = False
+        self._ending_of_stop = "stopped"
+        *lines, unfinished = content.decode("ascii", "replace").split("\n")
+        for line in lines:
+            word, _, rest = line.lstrip("\0").partition(" ")
+            try:
+                self._apply(word, rest)
+            except (ValueError, IndexError):
+                self.damaged = True
+        self.damaged = self.damaged or bool(unfinished)
+
+    def _apply(self, word: str, rest: str) -> None:
+        if word == "report":
+            self.report = json.loads(rest)
+            return
+        if rest.endswith(TORN):
+            raise ValueError(rest)
+        values = rest.split()
+        if word == "start":
+            if self.owner is None and self.grace is None and not self.damaged:
+                self.owner, self.boot = Identity(int(values[0]), int(values[1])), values[2]
+                self.has_keeper = values[3:] == ["keeper"]
+                self.is_given_back = False
+        elif word in _OWN_ENDINGS:
+            if not self._has_result:
+                self.exit_code, self._has_result = int(values[0]) if values else None, True
+                if self.grace is None:
+                    self.ending = self.ending or word
+        elif word == "again":
+            self.owner, self.boot, self.is_given_back = None, "", True
+        elif word == "outputs":
+            self.outputs_path = rest
+        elif word == "stop":
+            if self.grace is None and values[1:]:
+                self._ending_of_stop = values[1]
+            self.grace = float(values[0])
+        elif word == "stopped":
+            self.ending = self._ending_of_stop
+        elif word == "lost":
+            self.ending = self.ending or word
+        else:  # `missing` among them
+            self.damaged = True
 
 
 def read_record(path: str) -> Record:
     try:
-        *lines, unfinished = read_bytes(path).decode("ascii", "replace").split("\n")
+        return Record(read_bytes(path))
     except FileNotFoundError:
-        return Record()
-    wrapper, boot, grace, ending, exit_code = None, "", None, "", None
-    has_result, damaged = False, bool(unfinished)
-    for line in lines:
-        word, *values = line.lstrip("\0").split(" ")
-        try:
-            if word == "start":
-                if wrapper is None and grace is None:
-                    wrapper, boot = Identity(int(values[0]), int(values[1])), values[2]
-            elif word in _OWN_ENDINGS:
-                if not has_result:
-                    exit_code, has_result = int(values[0]) if values else None, True
-                    ending = ending or (word if grace is None else "")
-            elif word == "again":
-                wrapper, boot = None, ""
-            elif word == "stop":
-                grace = float(values[0])
-            elif word == "stopped":
-                ending = word
-            elif word == "lost":
-                ending = ending or word
-            else:
-                damaged = True
-        except (ValueError, IndexError):
-            damaged = True
-    return Record(wrapper, boot, grace, ending, exit_code, damaged)
+        return Record(b"")
 
 
-def append_line(path: str, line: str) -> None:
-    os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
-    descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
+def report_line(report: Report) -> str:
+    return f"report {json.dumps(report)}"
+
+
+def open_for_appending(path: str) -> int:
+    """Opens a file that only its owner may read, and creates it and its folder if need be."""
+    flags = os.O_RDWR | os.O_APPEND | os.O_CREAT
     try:
-        size = os.fstat(descriptor).st_size
-        unfinished = size and os.pread(descriptor, 1, size - 1) != b"\n"
-        os.write(descriptor, os.fsencode(f"{TORN}\n{line}\n" if unfinished else f"{line}\n"))
+        return os.open(path, flags, 0o600)
+    except FileNotFoundError:
+        os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+        return os.open(path, flags, 0o600)
+
+
+def write_lines(descriptor: int, *lines: str) -> None:
+    """Appends the lines in one write, so that nobody else's come between them."""
+    size = os.lseek(descriptor, 0, os.SEEK_END)
+    if size and os.pread(descriptor, 1, size - 1) != b"\n":
+        lines = (TORN, *lines)
+    data = os.fsencode("\n".join(lines) + "\n")
+    while data:  # a write is short only before an error, which the next one raises
+        data = data[os.write(descriptor, data) :]
+
+
+def append_lines(path: str, *lines: str) -> None:
+    descriptor = open_for_appending(path)
+    try:
+        write_lines(descriptor, *lines)
     finally:
         os.close(descriptor)
 

@@ -9,19 +9,21 @@ from __future__ import annotations
 import asyncio
 import base64
 import os
-import resource
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from .ageing import DAY, remove_old_claims
+from .environment import GIVEN_DESCRIPTOR_LIMIT, limit_descriptors, restore_locale
 from .folders import matching_files
-from .messages import decode, encode, unpack_launch
+from .logfile import rest_without_room
+from .messages import decode, encode, unpack_search
 from .record import LOG, RECORD, read_record
 from .supervisor import Supervisor
 
 if TYPE_CHECKING:
     from .messages import Message
+    from .record import Report
 
 _CHUNK = 48 * 1024
 _LOG_PAUSE = 0.25
@@ -31,16 +33,17 @@ _ORPHAN_GRACE = 10.0
 @dataclass
 class _Followed:
     offset: int  # of the first byte of the log that the daemon lacks
-    ending: tuple[str, int | None] | None = None
+    is_cramped: bool  # the daemon's disk has room only for the log's end
+    end: Message | None = None
     ended_at: float = 0.0
     size: int | None = None  # of the log at the end: a background child may write on for ever
 
 
 class _Server:
-    def __init__(self, jobs: str) -> None:
+    def __init__(self, jobs: str, nursery_program: bytes) -> None:
         self._jobs, self._home = jobs, os.path.expanduser("~")
         self._loop = asyncio.get_running_loop()
-        self._supervisor = Supervisor(jobs, self._seen, self._ended)
+        self._supervisor = Supervisor(jobs, self, nursery_program)
         self._followed: dict[str, _Followed] = {}
         self._behind: dict[str, None] = {}  # keys whose logs may hold news, in the order of their turns
         self._log_timer: asyncio.TimerHandle | None = None
@@ -50,7 +53,7 @@ class _Server:
     async def serve(self) -> None:
         os.set_blocking(1, False)
         self._loop.add_reader(0, self._read)
-        self._send("hello", origin=str(self._supervisor.origin))
+        self.origin_changed()
         self._age()
         await self._hung_up.wait()
         while self._supervisor.stopping:
@@ -94,10 +97,10 @@ class _Server:
 
     def _follow(self, message: Message) -> None:
         key = message["key"]
-        self._followed[key] = _Followed(message["offset"])
-        launch = message["launch"] and unpack_launch(message["launch"], self._home)
+        self._followed[key] = _Followed(message["offset"], message["cramped"])
+        launch = message["launch"] and {**message["launch"], "folder": self._home}
         if message["origin"] is not None:
-            self._supervisor.adopt(key, message["origin"], launch)
+            self._supervisor.adopt(key, message["origin"], unpack_search(message["search"]), launch)
         elif launch:
             self._supervisor.start(launch)
         if message["grace"] is not None:
@@ -109,7 +112,7 @@ class _Server:
         self._followed.pop(key, None)
         with suppress(OSError):
             record = read_record(f"{self._jobs}/{key}{RECORD}")
-            if not record.wrapper and not record.ending:
+            if not record.owner and not record.ending:
                 self._supervisor.stop(key, _ORPHAN_GRACE)  # a start may still be on its way over an older stream
             os.unlink(f"{self._jobs}/{key}{LOG}")
         self._supervisor.forget(key)
@@ -118,12 +121,16 @@ class _Server:
     def _look(self, globs: list[list[str]]) -> list[dict[str, tuple[int, int, int, int]]]:
         return [matching_files(pattern, self._home, workdir, self._home) for pattern, workdir in globs]
 
-    def _seen(self, key: str, presence: str, detail: str) -> None:
+    def origin_changed(self) -> None:
+        self._send("hello", origin=str(self._supervisor.origin))
+
+    def seen(self, key: str, presence: str, detail: str) -> None:
         self._send("seen", key=key, presence=presence, detail=detail)
 
-    def _ended(self, key: str, ending: str, exit_code: int | None, age: float) -> None:
+    def ended(self, key: str, ending: str, exit_code: int | None, age: float, report: Report) -> None:
         if followed := self._followed.get(key):
-            followed.ending, followed.ended_at = (ending, exit_code), self._loop.time() - age
+            followed.end = {"ending": ending, "exit_code": exit_code, "report": report}
+            followed.ended_at = self._loop.time() - age
             self._behind[key] = None
             self._write()
 
@@ -165,34 +172,42 @@ class _Server:
             size = os.stat(path).st_size
         except FileNotFoundError:
             size = followed.offset
-        if size < followed.offset:  # the job truncated it, as `> /dev/stdout` does
+        if size < followed.offset:  # truncated, as a job that release 1.0.0 started can do
             followed.offset, followed.size = 0, None
             self._unsent += encode("truncated", key=key)
-        if followed.ending:
+        if followed.end:
             size = followed.size = size if followed.size is None else min(size, followed.size)
+        if followed.offset < size and followed.is_cramped:
+            if not followed.end:
+                return
+            with open(path, "rb") as log:
+                rest = rest_without_room(log.fileno(), followed.offset, size)
+            data, whole = base64.b64encode(rest).decode(), size - followed.offset
+            self._unsent += encode("rest", key=key, offset=followed.offset, data=data, stands_for=whole)
+            followed.offset = size = followed.offset + len(rest)
         if followed.offset < size:
             with open(path, "rb") as log:
                 chunk = os.pread(log.fileno(), min(_CHUNK, size - followed.offset), followed.offset)
             self._unsent += encode("log", key=key, offset=followed.offset, data=base64.b64encode(chunk).decode())
             followed.offset += len(chunk)
             self._behind[key] = None
-        elif followed.ending:
-            (ending, exit_code), age = followed.ending, self._loop.time() - followed.ended_at
-            self._unsent += encode("ended", key=key, ending=ending, exit_code=exit_code, age=age, size=size)
+        elif followed.end:
+            age = self._loop.time() - followed.ended_at
+            self._unsent += encode("ended", key=key, age=age, size=size, **followed.end)
             del self._followed[key]
 
 
-async def _serve() -> None:
+async def _serve(nursery_program: bytes) -> None:
     state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
     # Apart from `wloadctl`, which may be the home of a daemon that runs on this host.
     jobs = f"{state}/wloadctl-agent"
     with suppress(OSError):  # a start will say what is wrong
         os.makedirs(jobs, 0o700, exist_ok=True)
-    await _Server(jobs).serve()
+    await _Server(jobs, nursery_program).serve()
 
 
-def main() -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+def main(nursery_program: bytes) -> None:
+    restore_locale()
     with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 8192)), hard))
-    asyncio.run(_serve())
+        limit_descriptors(max(GIVEN_DESCRIPTOR_LIMIT, 8192))
+    asyncio.run(_serve(nursery_program))

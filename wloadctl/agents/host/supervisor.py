@@ -7,83 +7,108 @@ leads to the same step: read the record, and do what is still missing. A step th
 from __future__ import annotations
 
 import asyncio
-import errno
 import os
+import signal
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
+from .ledger import Ledger
+from .messages import encode
 from .origin import Origin
-from .processes import Identity, is_alive
-from .record import LOG, RECORD, Record, age_of, append_line, read_record
+from .outputs import remove_outputs
+from .pool import KeeperPool
+from .processes import Identity, is_alive, send
+from .record import LOG, OUTPUTS, RECORD, Record, age_of, append_lines, read_record, report_line
+from .search import is_answered, search_log
+from .signals import ATTENTION
 from .sweeper import Sweep, Sweeper
-from .watcher import Watcher
-from .wrapper import spawn_wrapper
+from .watcher import Watch
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from wloadctl.agents.interface import Search
 
-    from wloadctl.agents.interface import Launch
+    from .messages import Message
+    from .record import Report
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
-_PATIENCE = 1.0  # trouble with a record that passes sooner than this is not worth telling
+_QUIET_RETRIES = 1.0  # trouble with a record that passes sooner than this is not worth telling
+
+
+class Observer(Protocol):
+    """Gets a supervisor's answers, never from inside a call."""
+
+    def seen(self, key: str, presence: str, detail: str) -> None: ...
+
+    def ended(self, key: str, ending: str, exit_code: int | None, age: float, report: Report) -> None: ...
+
+    def origin_changed(self) -> None: ...
 
 
 @dataclass(eq=False)
 class _Attempt:
     key: str
-    record: str
-    log: str
-    launch: Launch | None = None
-    origin: Origin | None = None
+    stem: str
+    launch: Message | None = None
+    search: Search | None = None  # set by an adoption
+    origin: Origin | None = None  # where it may have been started
     grace: float | None = None  # set once a stop was asked for
     presence: tuple[str, str] | None = ("running", "")  # as last told or implied; None if an answer is owed
-    watched: bool = False  # a wrapper's end will bring the next step
-    observed: bool = False  # the owner was watched until it went
-    ran: bool = False  # our own wrapper said so, whatever has become of the record
+    is_handed_over: bool = False  # to one of our keepers, whose answer will bring the next step
+    was_claimed: bool = False  # we have seen it, whatever has become of the record
+    watch: Watch | None = None  # on an owner that is not ours
+    was_observed: bool = False  # the owner was watched until it went
     sweep: Sweep | None = None
-    swept: bool = False
+    is_swept: bool = False
+    log_search: asyncio.Future[tuple[str, Report]] | None = None
     timer: asyncio.TimerHandle | None = None
     pause: float = _SHORTEST_PAUSE
 
+    @property
+    def record(self) -> str:
+        return self.stem + RECORD
+
 
 class Supervisor:
-    """Answers through `seen(key, presence, detail)` and `ended(key, ending, exit_code, age)`, never inside a call."""
-
-    def __init__(
-        self, jobs: str, seen: Callable[[str, str, str], None], ended: Callable[[str, str, int | None, float], None]
-    ) -> None:
+    def __init__(self, jobs: str, observer: Observer, nursery_program: bytes, user: str = "") -> None:
         self._jobs = os.path.realpath(jobs)  # as /proc will show it
-        self.origin = Origin.here(self._jobs)
-        self._seen, self._ended = seen, ended
+        self._ledger = Ledger(self._jobs, os.uname().nodename)
+        self.origin = Origin.here(self._jobs, self._ledger.name())
+        self._observer, self._user = observer, user
         self._loop = asyncio.get_running_loop()
-        self._env = dict(os.environ)
         self._attempts: dict[str, _Attempt] = {}
-        self._watcher, self._sweeper = Watcher(), Sweeper()
-        _keep_descriptors_from_jobs()
+        self._keepers, self._sweeper = KeeperPool(self._jobs, nursery_program), Sweeper()
 
     @property
     def stopping(self) -> bool:
+        """Whether a stop is under way that no keeper would finish."""
         return any(attempt.sweep and attempt.sweep.kill_at for attempt in self._attempts.values())
 
-    def start(self, launch: Launch) -> None:
-        attempt = self._attempt(launch.key)
+    def start(self, launch: Message) -> None:
+        attempt = self._attempt(launch["key"])
         attempt.launch = launch
         self._step(attempt)
 
-    def adopt(self, key: str, origin: str, launch: Launch | None = None) -> None:
-        """With `launch`, also starts the attempt if it is known never to have started."""
+    def adopt(self, key: str, origin: str, search: Search, launch: Message | None = None) -> None:
+        """Takes up an attempt. With `launch`, also starts it if it is known never to have started."""
         attempt = self._attempt(key)
-        attempt.presence, attempt.launch = None, launch or attempt.launch
-        if not attempt.watched and not attempt.sweep:
+        if not attempt.launch and not attempt.was_claimed:  # otherwise we know better
             attempt.origin = Origin.parse(origin)
+        attempt.presence, attempt.search, attempt.launch = None, search, launch or attempt.launch
         self._step(attempt)
 
     def stop(self, key: str, grace: float) -> None:
         attempt = self._attempt(key)
         attempt.grace = grace
         self._step(attempt)
+
+    def forward(self, key: str, number: int) -> None:
+        """Passes a signal on to the attempt's keeper, and so to its command."""
+        with suppress(OSError):
+            record = read_record(f"{self._jobs}/{key}{RECORD}")
+            if record.owner and not record.ending:
+                send(record.owner, number)
 
     def forget(self, key: str) -> None:
         """Stops watching. A stop that is under way is carried through."""
@@ -94,18 +119,19 @@ class Supervisor:
     def close(self) -> None:
         for attempt in list(self._attempts.values()):
             self._drop(attempt)
-        self._watcher.close()
+        self._keepers.close()
         self._sweeper.close()
 
     def _attempt(self, key: str) -> _Attempt:
         if key not in self._attempts:
-            self._attempts[key] = _Attempt(key, f"{self._jobs}/{key}{RECORD}", f"{self._jobs}/{key}{LOG}")
+            self._attempts[key] = _Attempt(key, f"{self._jobs}/{key}")
         return self._attempts[key]
 
     def _drop(self, attempt: _Attempt) -> None:
         del self._attempts[attempt.key]
-        if attempt.timer:
-            attempt.timer.cancel()
+        for pending in (attempt.timer, attempt.watch, attempt.log_search):
+            if pending:
+                pending.cancel()
         if attempt.sweep:
             self._sweeper.discard(attempt.sweep)
 
@@ -117,8 +143,8 @@ class Supervisor:
         try:
             self._advance(attempt)
         except OSError as error:
-            if attempt.presence is None or attempt.pause > _PATIENCE:
-                self._tell(attempt, "unreachable", f"its record cannot be used: {error.strerror}")
+            if attempt.presence is None or attempt.pause > _QUIET_RETRIES:
+                self._tell(attempt, "unreachable", f"its record or log cannot be used: {error.strerror}")
             self._step_later(attempt)
 
     def _step_later(self, attempt: _Attempt) -> None:
@@ -129,107 +155,120 @@ class Supervisor:
 
     def _advance(self, attempt: _Attempt) -> None:
         record = read_record(attempt.record)
-        signalled = attempt.sweep is not None and attempt.sweep.signalled
-        if record.ending and not signalled:
+        is_signalled = attempt.sweep is not None and attempt.sweep.signalled
+        is_from_this_boot = record.boot == self.origin.boot
+        if record.ending and not is_signalled:
             self._end(attempt, record)
-        elif attempt.swept:
-            self._conclude(attempt, "stopped" if signalled or record.grace is not None else "lost")
+        elif attempt.is_swept:
+            self._conclude(attempt, record, "stopped" if is_signalled or record.grace is not None else "lost")
         elif attempt.sweep:
-            self._sweep(attempt, attempt.sweep.wrapper, record)
-        elif record.wrapper and record.boot == self.origin.boot and is_alive(record.wrapper):
-            self._attend(attempt, record.wrapper, record)
+            self._sweep(attempt, attempt.sweep.owner, record)
+        elif record.owner and is_from_this_boot and is_alive(record.owner):
+            self._attend(attempt, record.owner, record)
         elif attempt.origin and (reason := attempt.origin.out_of_reach_from(self.origin)):
             self._tell(attempt, "unreachable", reason)
             self._step_later(attempt)  # its result may yet appear, if the folder is shared
-        elif record.wrapper and record.boot == self.origin.boot:
-            self._sweep(attempt, record.wrapper, record)
-        elif record.grace is not None:
-            self._conclude(attempt, "stopped")
-        elif record.wrapper or self._may_have_run(attempt, record):
-            self._conclude(attempt, "lost")
-        elif attempt.grace is not None:
-            append_line(attempt.record, f"stop {attempt.grace}")
-            self._advance(attempt)  # a wrapper may have got in first
-        elif attempt.watched:
+        elif record.owner and not is_from_this_boot:
+            self._conclude(attempt, record, "lost" if record.grace is None else "stopped")
+        elif record.owner or record.damaged:
+            self._sweep(attempt, record.owner, record)
+        else:
+            self._advance_unclaimed(attempt, record)
+
+    def _advance_unclaimed(self, attempt: _Attempt, record: Record) -> None:
+        if attempt.is_handed_over and attempt.grace is None:
             self._tell(attempt, "running")
+        elif record.grace is not None and not attempt.was_claimed:
+            self._conclude(attempt, record, "stopped")
+        elif self._may_have_run(attempt, record):
+            append_lines(attempt.record, "missing")
+            self._advance(attempt)  # a keeper may have got in first
+        elif attempt.grace is not None:
+            append_lines(attempt.record, f"stop {attempt.grace}")
+            self._advance(attempt)
         elif attempt.launch:
-            self._spawn(attempt, attempt.launch)
+            self._hand_over(attempt, attempt.launch)
         else:
             self._tell(attempt, "unstarted")
             self._drop(attempt)
 
     def _may_have_run(self, attempt: _Attempt, record: Record) -> bool:
-        rebooted = attempt.origin is not None and attempt.origin.boot != self.origin.boot
-        return rebooted or attempt.ran or (record.damaged and not attempt.watched)
+        origin = attempt.origin
+        if origin and origin.boot != self.origin.boot:
+            return True  # its claim may not have reached the disk
+        if record.is_given_back:
+            return False
+        return attempt.was_claimed or (origin is not None and not self._ledger.rules_out(attempt.key, origin.ledger))
 
-    def _spawn(self, attempt: _Attempt, launch: Launch) -> None:
+    def _hand_over(self, attempt: _Attempt, launch: Message) -> None:
+        if (ledger := self._ledger.name()) != self.origin.ledger:
+            self.origin = self.origin._replace(ledger=ledger)
+            self._loop.call_soon(self._observer.origin_changed)
         try:
-            if not os.path.isdir(folder := os.path.dirname(attempt.log)):
-                os.makedirs(folder, 0o700, exist_ok=True)
-            pid = spawn_wrapper(launch, self._env, self.origin.boot, attempt.record, attempt.log)
-        except ValueError as error:
-            self._refuse(attempt, str(error))
+            self._keepers.hand_over(encode("run", launch=launch, user=self._user), partial(self._answered, attempt))
         except OSError as error:
-            if error.errno == errno.E2BIG:
-                self._refuse(attempt, "its command or its environment is too long")
-            else:
-                self._put_off(attempt, error.strerror)
+            self._put_off(attempt, error.strerror)
+            return
+        attempt.is_handed_over, attempt.origin = True, self.origin
+        if attempt.presence and attempt.presence[0] == "queued":
+            self._step_later(attempt)  # it counts as running once this keeper has lasted a while
         else:
-            attempt.watched = True
-            self._watcher.watch_child(pid, partial(self._child_ended, attempt))
-            if attempt.presence and attempt.presence[0] == "queued":
-                # It counts as running once this wrapper has lasted a moment.
-                attempt.timer = self._loop.call_later(_SHORTEST_PAUSE, self._step, attempt)
-            else:
-                self._tell(attempt, "running")
+            self._tell(attempt, "running")
 
-    def _refuse(self, attempt: _Attempt, reason: str) -> None:
-        append_line(attempt.log, f"wloadctl: cannot start the job: {reason}")
-        self._conclude(attempt, "unstartable")
+    def _answered(self, attempt: _Attempt, refusal: str) -> None:
+        attempt.is_handed_over, attempt.was_observed = False, True
+        if self._attempts.get(attempt.key) is not attempt:
+            return
+        with suppress(OSError):  # the step will meet it again
+            record = read_record(attempt.record)
+            if record.ending and not attempt.sweep:
+                self._end(attempt, record)
+                return
+            is_untouched = not record.owner and not record.damaged and attempt.grace is None
+            if is_untouched and (refusal or not self._may_have_run(attempt, record)):
+                attempt.origin, attempt.was_claimed = None, False
+                self._put_off(attempt, refusal or "no keeper could be started")
+                return
+        self._step(attempt)
 
     def _put_off(self, attempt: _Attempt, reason: str | None) -> None:
         self._tell(attempt, "queued", f"its host cannot start it yet: {reason}")
         self._step_later(attempt)
 
-    def _child_ended(self, attempt: _Attempt, status: int | None) -> None:
-        attempt.watched = False
-        if status == 0 or not os.path.isdir(os.path.dirname(attempt.log)):
-            attempt.ran = True
-        elif self._attempts.get(attempt.key) is attempt and attempt.grace is None:
-            with suppress(OSError):
-                record = read_record(attempt.record)
-                if not record.wrapper and not record.ending:
-                    self._put_off(attempt, "no room on the disk, or for another process")
-                    return
-        self._owner_ended(attempt, status)
+    def _attend(self, attempt: _Attempt, owner: Identity, record: Record) -> None:
+        """Waits for a living owner to end, and sees to it that a stop is carried out."""
+        attempt.origin, attempt.was_claimed, attempt.was_observed = None, True, True
+        if attempt.grace is not None and (record.grace is None or attempt.grace < record.grace):
+            try:
+                append_lines(attempt.record, f"stop {attempt.grace}")
+            except OSError:
+                # A job is stopped even if that cannot be written down: it may be what fills the disk. A keeper gets
+                # the SIGTERM too, so that it takes no result of the job's for its own.
+                self._sweep(attempt, None if record.has_keeper else owner, record, known=owner)
+                return
+        is_stopping = attempt.grace is not None or record.grace is not None
+        if record.has_keeper and (is_stopping or not (attempt.is_handed_over or attempt.watch)):
+            send(owner, ATTENTION, signal.SIGCONT)
+        if (record := read_record(attempt.record)).ending:  # then the keeper may have gone on to another attempt
+            self._end(attempt, record)
+        elif is_stopping and not record.has_keeper:
+            self._sweep(attempt, owner, record)
+        else:
+            if not attempt.is_handed_over and not attempt.watch:
+                attempt.watch = Watch(owner, partial(self._owner_ended, attempt))
+            self._tell(attempt, "running")
 
-    def _owner_ended(self, attempt: _Attempt, _status: int | None) -> None:
-        attempt.watched, attempt.observed = False, True
+    def _owner_ended(self, attempt: _Attempt) -> None:
+        attempt.watch = None
         self._step(attempt)
 
-    def _attend(self, attempt: _Attempt, wrapper: Identity, record: Record) -> None:
-        attempt.origin = None
-        if attempt.grace is not None and record.grace is None:
-            # A job is stopped even if that cannot be written down first: it may be what fills the disk.
-            with suppress(OSError):
-                append_line(attempt.record, f"stop {attempt.grace}")
-                if (record := read_record(attempt.record)).ending:
-                    self._end(attempt, record)
-                    return
-        if attempt.grace is not None or record.grace is not None:
-            attempt.observed = True
-            self._sweep(attempt, wrapper, record)
-            return
-        if not attempt.watched:
-            attempt.watched = True
-            self._watcher.watch(wrapper, partial(self._owner_ended, attempt))
-        self._tell(attempt, "running")
-
-    def _sweep(self, attempt: _Attempt, wrapper: Identity, record: Record) -> None:
+    def _sweep(self, attempt: _Attempt, owner: Identity | None, record: Record, known: Identity | None = None) -> None:
         """Waits until none of the attempt's processes is left, and ends them if a stop was asked for."""
         grace = record.grace if attempt.grace is None else attempt.grace
-        paths = (attempt.record, attempt.log)
-        sweep = attempt.sweep or Sweep(wrapper, paths, attempt.observed, partial(self._swept, attempt))
+        paths = (attempt.record, attempt.stem + LOG)
+        sweep = attempt.sweep or Sweep(owner, paths, attempt.was_observed, partial(self._swept, attempt))
+        if known:
+            sweep.known.add(known)
         kill_at = None if grace is None else self._loop.time() + grace
         if not attempt.sweep or (kill_at and (not sweep.kill_at or kill_at < sweep.kill_at)):
             attempt.sweep, sweep.kill_at = sweep, kill_at
@@ -237,27 +276,34 @@ class Supervisor:
         self._tell(attempt, "running")
 
     def _swept(self, attempt: _Attempt) -> None:
-        attempt.swept = True
+        attempt.is_swept = True
         self._step(attempt)
 
-    def _conclude(self, attempt: _Attempt, ending: str) -> None:
-        append_line(attempt.record, ending)
+    def _conclude(self, attempt: _Attempt, record: Record, ending: str) -> None:
+        """Ends an attempt that has no process left, and no owner that could have said so."""
+        remove_outputs(record.outputs_path or attempt.stem + OUTPUTS)
+        lines = [ending]
+        if ending == "lost" and not record.owner:
+            lines.insert(0, report_line({"detail": "its record was deleted, or did not reach the disk"}))
+        append_lines(attempt.record, *lines)
         self._end(attempt, read_record(attempt.record))
 
     def _end(self, attempt: _Attempt, record: Record) -> None:
+        ending, report = record.ending, record.report
+        if ending == "exited" and attempt.search and not is_answered(attempt.search, report):
+            if not attempt.log_search:
+                log = attempt.stem + LOG
+                attempt.log_search = self._loop.run_in_executor(None, search_log, attempt.search, report, log)
+                attempt.log_search.add_done_callback(lambda _: self._step(attempt))
+            if not attempt.log_search.done():
+                return
+            search, attempt.log_search = attempt.log_search, None
+            ending, report = search.result()
         age = age_of(attempt.record)
         self._drop(attempt)
-        self._loop.call_soon(self._ended, attempt.key, record.ending, record.exit_code, age)
+        self._loop.call_soon(self._observer.ended, attempt.key, ending, record.exit_code, age, report)
 
     def _tell(self, attempt: _Attempt, presence: str, detail: str = "") -> None:
         if attempt.presence != (presence, detail):
             attempt.presence = (presence, detail)
-            self._loop.call_soon(self._seen, attempt.key, presence, detail)
-
-
-def _keep_descriptors_from_jobs() -> None:
-    """posix_spawn closes nothing, and a job that held a pipe which we inherited would keep its reader waiting."""
-    for name in os.listdir("/proc/self/fd"):
-        if int(name) > 2:
-            with suppress(OSError):
-                os.set_inheritable(int(name), False)
+            self._loop.call_soon(self._observer.seen, attempt.key, presence, detail)

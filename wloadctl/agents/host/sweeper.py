@@ -1,8 +1,9 @@
-"""Finds all processes of some attempts, signals those being stopped, and says when none is left.
+"""Finds all processes of attempts that no keeper looks after, signals those being stopped, and says when none is left.
 
-A process is an attempt's if it is in the wrapper's session, carries the attempt's marker in its environment, has the
-attempt's log for its output, or descends from one that does. Once found it stays known, whatever it sheds later.
-One scan of /proc serves every sweep in progress.
+Such an attempt has lost its keeper or its record, or its owner is the shell wrapper of release 1.0.0. A process is an
+attempt's if it is in the owner's session, carries the attempt's marker in its environment, has the attempt's log for
+its output, or descends from one that does. Once found it stays known, whatever it sheds later. One scan of /proc
+serves every sweep in progress.
 """
 
 from __future__ import annotations
@@ -27,14 +28,22 @@ _WRAPPER_GRACE = 2.0  # the wrapper outlasts the others by this much, to write d
 
 @dataclass(eq=False)
 class Sweep:
-    wrapper: Identity
+    owner: Identity | None  # None if the record does not say
     paths: tuple[str, ...]  # the record and the log
-    owns_session: bool  # false if the wrapper went unobserved: its pid may have named a stranger's session since
+    owns_session: bool  # false if the owner went unobserved: its pid may have named a stranger's session since
     finished: Callable[[], None]
     kill_at: float | None = None  # on the loop's clock; None only waits
     signalled: bool = False
     known: set[Identity] = field(default_factory=set)
     empty_scans: int = 0
+
+    @property
+    def began(self) -> int:
+        return self.owner.started if self.owner else 0
+
+    @property
+    def session(self) -> int:
+        return self.owner.pid if self.owner else -1
 
 
 class _Scan:
@@ -57,11 +66,14 @@ class _Scan:
                 self._traced[path].append(process)
 
     def members(self, sweep: Sweep) -> list[Process]:
-        wrapper = sweep.wrapper
-        pending = [self.processes[identity] for identity in (wrapper, *sweep.known) if identity in self.processes]
-        pending += [p for path in sweep.paths for p in self._traced[path] if p.identity.started >= wrapper.started]
-        if sweep.owns_session or any(process.session == wrapper.pid for process in pending):
-            pending += self._sessions[wrapper.pid]
+        pending = [
+            self.processes[identity]
+            for identity in (sweep.owner, *sweep.known)
+            if identity and identity in self.processes
+        ]
+        pending += [p for path in sweep.paths for p in self._traced[path] if p.identity.started >= sweep.began]
+        if sweep.owns_session or any(process.session == sweep.session for process in pending):
+            pending += self._sessions[sweep.session]
         found = {}
         while pending:
             process = pending.pop()
@@ -111,7 +123,7 @@ class Sweeper:
             self._pause = min(1.5 * self._pause, _LONGEST_PAUSE)
 
     def _sweep_all(self, now: float) -> None:
-        scan = _Scan(min(sweep.wrapper.started for sweep in self._sweeps), self._traces)
+        scan = _Scan(min(sweep.began for sweep in self._sweeps), self._traces)
         self._traces = scan.traces
         for sweep in list(self._sweeps):
             members = scan.members(sweep)
@@ -120,7 +132,7 @@ class Sweeper:
             if known != sweep.known and (sweep.kill_at or not known):
                 self._pause = min(self._pause, 10 * _SHORTEST_PAUSE if known else _SHORTEST_PAUSE)
             sweep.known = known
-            sweep.owns_session = any(process.session == sweep.wrapper.pid for process in members)
+            sweep.owns_session = any(process.session == sweep.session for process in members)
             # One scan can miss a process that forks and exits while it is under way.
             sweep.empty_scans = 0 if members else sweep.empty_scans + 1
             if sweep.empty_scans == 2:
@@ -132,16 +144,24 @@ def _signal(sweep: Sweep, members: list[Process], now: float) -> None:
     if sweep.kill_at is None:
         return
     first_round = not sweep.signalled
-    job_pids = {process.identity.pid for process in members} - {sweep.wrapper.pid}
+    job_pids = {process.identity.pid for process in members} - {sweep.session}
     for process in members:
-        if process.identity == sweep.wrapper:
+        if process.identity == sweep.owner:
             send(process.identity, signal.SIGKILL if now >= sweep.kill_at + _WRAPPER_GRACE else signal.SIGCONT)
             continue
-        if process.parent == sweep.wrapper.pid and process.before_exec and now < sweep.kill_at:
+        if process.parent == sweep.session and process.before_exec and now < sweep.kill_at:
             continue  # it still has the wrapper's trap, which would swallow the signal
         if now >= sweep.kill_at and not first_round:
-            send(process.identity, signal.SIGKILL)
+            _kill(sweep, process)
         # What a signalled process starts afterwards is its cleaning up, and has the rest of the grace.
         elif first_round or (process.identity not in sweep.known and process.parent not in job_pids):
             send(process.identity, signal.SIGTERM, signal.SIGCONT)
         sweep.signalled = True
+
+
+def _kill(sweep: Sweep, process: Process) -> None:
+    """Kills a process, with its whole group if the owner is not in that, so that it cannot escape by forking."""
+    with suppress(OSError):
+        if process.session == sweep.session and (group := os.getpgid(process.identity.pid)) != sweep.session:
+            os.killpg(group, signal.SIGKILL)
+    send(process.identity, signal.SIGKILL)

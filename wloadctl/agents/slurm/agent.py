@@ -5,25 +5,30 @@ has finished submitting and the list lacks is not in the queue, and one that is 
 """
 
 import asyncio
-import errno
 import json
 import os
+import signal
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from wloadctl.agents.host.ageing import DAY, remove_old_claims
-from wloadctl.agents.host.folders import matching_files, seconds_unchanged
-from wloadctl.agents.host.messages import pack_launch
+from wloadctl.agents.host.batch import seal
+from wloadctl.agents.host.folders import matching_files
+from wloadctl.agents.host.ledger import Ledger
+from wloadctl.agents.host.messages import pack_for_another_host
+from wloadctl.agents.host.signals import ATTENTION
 from wloadctl.agents.interface import NO_SEARCH, Ending, Glob, Launch, Listener, Matches, Presence, Result, Search
-from wloadctl.agents.slurm import commands, verdict
-from wloadctl.agents.slurm.commands import Job, NoAnswerError
-from wloadctl.agents.slurm.files import AttemptFiles, Submission
+from wloadctl.agents.slurm import verdict
+from wloadctl.agents.slurm.commands import Commands, Job, NoAnswerError, Rejection, job_name
+from wloadctl.agents.slurm.files import AttemptFiles, Claim, End, Submission
 
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.25, 5.0
+_POLLS_AFTER_A_CHANGE = 20  # times as frequent as in quiet times
 _SUBMISSIONS_AT_ONCE = 4
-_STOP_PATIENCE = 30.0  # past the grace, after which Slurm is told to cancel the job itself
+_STOP_TIMEOUT = 30.0  # past the grace, after which Slurm is told to cancel the job itself
+_STOP_SIGNAL_OF_1_0_0 = signal.SIGUSR1
 
 _Sighting = tuple[Presence, str]
 
@@ -33,14 +38,14 @@ class _Attempt:
     key: str
     files: AttemptFiles
     launch: Launch | None = None
-    origin: str | None = None
+    search: Search = NO_SEARCH
+    origin: str | None = None  # where it may have been submitted
     grace: float | None = None
     cancel_at: float | None = None
     forgotten: bool = False
     told: _Sighting | None = (Presence.RUNNING, "")  # as last told or implied; None if an answer is owed
     submitting: asyncio.Task[None] | None = None
-    refusal: str | None = None
-    trouble: str = ""  # why the last submission could not be made
+    rejection: Rejection | None = None  # of the last submission
 
 
 @dataclass(slots=True)
@@ -51,8 +56,8 @@ class _Round:
     submissions: dict[_Attempt, Submission] = field(default_factory=dict)
     news: dict[_Attempt, Result | _Sighting] = field(default_factory=dict)
     to_submit: dict[_Attempt, int] = field(default_factory=dict)  # with the tries so far
-    to_signal: list[str] = field(default_factory=list)
-    to_cancel: list[str] = field(default_factory=list)
+    to_signal: dict[signal.Signals, list[Job]] = field(default_factory=dict)
+    to_cancel: list[Job] = field(default_factory=list)
 
 
 class SlurmAgent:
@@ -64,13 +69,16 @@ class SlurmAgent:
         partition: str | None,
         options: Sequence[str],
         shared: Path | None,
+        poll: float,
     ) -> None:
         self._name, self._listener = name, listener
         self._jobs, self._mount = jobs.absolute(), shared
         # A folder of our own, because old files in it are deleted.
         self._shared = shared.absolute() / "wloadctl" if shared else self._jobs
-        self._origin = f"slurm {self._shared}"
-        self._options = [*options, *([f"--partition={partition}"] if partition else [])]
+        self._ledger = Ledger(str(self._shared), "slurm")
+        self._origin = self._origin_told = ""
+        self._commands = Commands([*options, *([f"--partition={partition}"] if partition else [])])
+        self._shortest_pause, self._longest_pause = poll / _POLLS_AFTER_A_CHANGE, poll
         self._loop = asyncio.get_running_loop()
         self._attempts: dict[str, _Attempt] = {}
         self._trouble: str | None = None
@@ -85,11 +93,14 @@ class SlurmAgent:
         self._called.set()
 
     def start(self, launch: Launch) -> None:
-        self._want(launch.key).launch = launch
+        attempt = self._want(launch.key)
+        attempt.launch, attempt.search = launch, launch.search
 
     def adopt(self, key: str, origin: str, search: Search = NO_SEARCH) -> None:
         attempt = self._want(key)
-        attempt.origin, attempt.told, attempt.forgotten = origin, None, False
+        if not attempt.launch:  # otherwise we know better
+            attempt.origin = origin
+        attempt.search, attempt.told, attempt.forgotten = search, None, False
 
     def stop(self, key: str, grace: float) -> None:
         self._want(key).grace = grace
@@ -99,9 +110,8 @@ class SlurmAgent:
         attempt.launch, attempt.forgotten = None, True
 
     async def look(self, globs: Sequence[Glob]) -> list[float | None]:
-        """Looks from this host, which is taken to see the files that the nodes see."""
-        home = os.path.expanduser("~")
-        return await asyncio.to_thread(lambda: [seconds_unchanged(g.pattern, home, g.workdir, home) for g in globs])
+        listed = await self.list_files(globs) or [{}] * len(globs)
+        return [max(0, time.time() - max(s[1] for s in each.values()) / 1e9) if each else None for each in listed]
 
     async def list_files(self, globs: Sequence[Glob]) -> list[Matches] | None:
         """Looks from this host, which is taken to see the files that the nodes see."""
@@ -120,18 +130,18 @@ class SlurmAgent:
         return self._attempts[key]
 
     async def _keep_polling(self) -> None:
-        pause = _SHORTEST_PAUSE
+        pause = self._shortest_pause
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(pause if self._attempts or self._trouble else None):
                     await self._called.wait()
-            pause = _SHORTEST_PAUSE if self._called.is_set() else min(1.25 * pause, _LONGEST_PAUSE)
+            pause = self._shortest_pause if self._called.is_set() else min(1.25 * pause, self._longest_pause)
             self._called.clear()
             try:
                 await self._poll()
             except RuntimeError as error:  # no thread could be started
                 self._tell_health(str(error), self._answer_owed)
-            await asyncio.sleep(_SHORTEST_PAUSE)  # however often we are called, the controller is not flooded
+            await asyncio.sleep(self._shortest_pause)  # however often we are called, the controller is not flooded
 
     async def _poll(self) -> None:
         found, owed = _Round(self._loop.time()), self._answer_owed
@@ -140,7 +150,7 @@ class SlurmAgent:
         try:
             await asyncio.to_thread(self._read_submissions, attempts, found)
             if found.submissions or owed or self._trouble:
-                queue = await commands.list_jobs()
+                queue = await self._commands.list_jobs()
                 self._tell_health(None, owed)
                 await asyncio.to_thread(self._examine_all, queue, submitting, found)
         except NoAnswerError as error:
@@ -152,12 +162,15 @@ class SlurmAgent:
             attempt.submitting = asyncio.create_task(self._submit(attempt, tries))
             self._tasks.add(attempt.submitting)
             attempt.submitting.add_done_callback(self._tasks.discard)
-        await commands.ask_to_stop(found.to_signal)
-        await commands.cancel(found.to_cancel)
+        # The stopping is left to our batch script, because Slurm's own grace is the same for all jobs.
+        for number, jobs in found.to_signal.items():
+            await self._commands.cancel(jobs, "--batch", f"--signal={number.name}")
+        await self._commands.cancel(found.to_cancel)
 
     def _tell_health(self, trouble: str | None, owed: bool) -> None:
-        if owed or trouble != self._trouble:
+        if owed or trouble != self._trouble or (trouble is None and self._origin != self._origin_told):
             if trouble is None:
+                self._origin_told = self._origin
                 self._loop.call_soon(self._listener.agent_up, self._name, self._origin)
             else:
                 self._loop.call_soon(self._listener.agent_down, self._name, trouble)
@@ -181,23 +194,24 @@ class SlurmAgent:
     async def _submit(self, attempt: _Attempt, tries: int) -> None:
         try:
             async with self._turns:
-                submission = await asyncio.to_thread(attempt.files.begin_submission, tries)
-                if submission is None:
+                begun = await asyncio.to_thread(attempt.files.begin_submission, tries)
+                if begun is None:
                     return
+                submission, key = begun
                 try:
+                    attempt.origin = self._origin
+                    await asyncio.to_thread(self._ledger.add, attempt.key)
                     if attempt.launch and attempt.grace is None:
-                        order = json.dumps({"jobs": str(self._shared), "launch": pack_launch(attempt.launch)})
+                        launch = seal(pack_for_another_host(attempt.launch), key)
+                        order = json.dumps({"jobs": str(self._shared), "key": attempt.key, "launch": launch})
                         log = attempt.files.log
-                        attempt.refusal = await commands.submit(attempt.key, order, log, self._options, submission)
-                        attempt.trouble = "sbatch could not hand it over"
+                        attempt.rejection = await self._commands.submit(attempt.key, order, log, submission)
                 finally:
                     os.close(submission)
         except OSError as error:
-            attempt.trouble = f"sbatch cannot be run: {error.strerror}"
-            if error.errno == errno.E2BIG:
-                attempt.refusal = "cannot start the job: its command or its environment is too long"
+            attempt.rejection = Rejection(f"sbatch cannot be run: {error.strerror}", is_final=False)
         except ValueError as error:
-            attempt.refusal = f"sbatch cannot be run: {error}"
+            attempt.rejection = Rejection(f"sbatch cannot be run: {error}", is_final=True)
         finally:
             attempt.submitting = None
             if not tries:
@@ -212,6 +226,7 @@ class SlurmAgent:
             if found.now - self._aged_at > DAY:
                 self._aged_at = found.now
                 remove_old_claims(str(self._shared))
+        self._origin = f"slurm/{self._ledger.name()} {self._shared}"
         for attempt in attempts:
             try:
                 self._read_submission(attempt, found)
@@ -220,67 +235,90 @@ class SlurmAgent:
 
     def _read_submission(self, attempt: _Attempt, found: _Round) -> None:
         files = attempt.files
-        submission, claim = files.submission(), files.claim()
-        result = submission.result or (claim.result if claim else None)
-        foreign = not submission.tries and attempt.origin not in (None, self._origin)
-        if attempt.forgotten and (result or foreign or attempt.grace is None):
-            if not claim and submission.tries:
+        submission = files.submission()
+        is_foreign = attempt.origin is not None and attempt.origin.partition(" ")[2] != str(self._shared)
+        is_foreign = is_foreign and not submission.tries
+        if attempt.forgotten and (submission.end or is_foreign or attempt.grace is None):
+            if submission.tries:
                 files.withhold()
-            files.drop_log()
-            found.news[attempt] = result or Result(Ending.LOST, None)
-        elif result:
-            files.copy_log()
-            found.news[attempt] = result
-        elif foreign:
+            files.drop()
+            found.news[attempt] = Result(Ending.LOST, None)  # which nobody is told
+        elif submission.end:
+            found.news[attempt] = files.result(submission.end, attempt.search)
+        elif is_foreign:
             reason = f"it was not submitted through {self._shared}, and this agent sees no other folder"
             found.news[attempt] = Presence.UNREACHABLE, reason
         else:
             if attempt.grace is not None and attempt.grace != submission.grace:
-                files.note_stop(attempt.grace)
-                files.withhold()
-                submission = files.submission()
+                try:
+                    files.note_stop(attempt.grace)
+                except OSError:  # the node cannot be told, so Slurm has to stop it
+                    attempt.cancel_at = found.now
+                submission = replace(submission, grace=attempt.grace)
             found.submissions[attempt] = submission
 
     def _examine_all(self, queue: Mapping[str, Sequence[Job]], submitting: set[_Attempt], found: _Round) -> None:
         for attempt, submission in found.submissions.items():
-            jobs = queue.get(commands.job_name(attempt.key), ())
+            jobs = queue.get(job_name(attempt.key), ())
+            news: Result | _Sighting
             try:
-                news = self._examine(attempt, submission, jobs, attempt in submitting, found)
-                if not attempt.forgotten:
+                state = self._examine(attempt, submission, jobs, attempt in submitting, found)
+                if isinstance(state, End):
+                    attempt.files.note_end(state)
+                    news = attempt.files.result(state, attempt.search)
+                    if attempt.forgotten:
+                        attempt.files.drop()
+                else:
+                    news = state
                     attempt.files.copy_log()
-                elif isinstance(news, Result):
-                    attempt.files.drop_log()
             except (OSError, ValueError, IndexError) as error:
                 news = Presence.UNREACHABLE, f"its files cannot be used: {error}"
             found.news[attempt] = news
 
     def _examine(
         self, attempt: _Attempt, submission: Submission, jobs: Sequence[Job], submitting: bool, found: _Round
-    ) -> Result | _Sighting:
+    ) -> End | _Sighting:
         files, claim = attempt.files, attempt.files.claim()
-        if claim and claim.result:
-            return claim.result
-        if live := [job for job in jobs if not job.over]:
+        is_stopping = submission.grace is not None
+        if live := [job for job in jobs if not job.over and not (claim and claim.end and claim.job != job.number)]:
             if submission.grace is not None:
-                attempt.cancel_at = attempt.cancel_at or found.now + submission.grace + _STOP_PATIENCE
-                for job in live:
-                    ours = claim and claim.job in (job.number, "") and job.state == "RUNNING"
-                    (found.to_signal if ours and found.now < attempt.cancel_at else found.to_cancel).append(job.number)
+                attempt.cancel_at = attempt.cancel_at or found.now + submission.grace + _STOP_TIMEOUT
+                self._stop(attempt, claim, live, found)
             return verdict.presence_of(live)
+        if claim and claim.job is not None:
+            return verdict.end_after_running(files, claim, jobs, is_stopping)
+        rejection = attempt.rejection
+        waiting = Presence.QUEUED, rejection.words if rejection and not rejection.is_final else "being handed to Slurm"
         if submitting or submission.in_progress:
-            return Presence.QUEUED, "being handed to Slurm"
-        if not (claim or jobs or submission.accepted or attempt.refusal or submission.grace is not None):
+            return waiting
+        refusal = rejection.words if rejection and rejection.is_final else None
+        lost_its_files = not submission.tries and (bool(jobs) or self._may_have_been_submitted(attempt))
+        if not (claim or jobs or submission.accepted or refusal or is_stopping or lost_its_files):
             if not attempt.launch:
                 return Presence.UNSTARTED, ""
             found.to_submit[attempt] = submission.tries
-            return Presence.QUEUED, attempt.trouble or "being handed to Slurm"
-        if claim and claim.job is not None:
-            result = verdict.end_after_running(files, claim, jobs, submission.grace is not None)
-        elif not files.withhold():
+            return waiting
+        if not files.withhold():
             return Presence.RUNNING, ""  # a job that sbatch gave up on was accepted after all
-        elif submission.grace is not None:
-            result = Result(Ending.STOPPED, None)
-        else:
-            result = verdict.end_without_running(files, jobs, attempt.refusal)
-        files.note_end(result)
-        return result
+        if is_stopping:
+            return End(Ending.STOPPED, None, {})
+        return verdict.lost_with_its_files() if lost_its_files else verdict.end_without_running(files, jobs, refusal)
+
+    def _may_have_been_submitted(self, attempt: _Attempt) -> bool:
+        if attempt.origin is None:
+            return False
+        ledger = attempt.origin.partition(" ")[0].partition("/")[2]
+        return not self._ledger.rules_out(attempt.key, ledger)
+
+    def _stop(self, attempt: _Attempt, claim: Claim | None, live: Sequence[Job], found: _Round) -> None:
+        assert attempt.cancel_at is not None
+        if not claim:
+            with suppress(OSError):
+                if not attempt.files.withhold():
+                    claim = attempt.files.claim()
+        for job in live:
+            is_ours = claim and claim.job in (job.number, "")
+            if not claim or not is_ours or job.state == "SUSPENDED" or found.now >= attempt.cancel_at:
+                found.to_cancel.append(job)
+            elif not claim.end:
+                found.to_signal.setdefault(ATTENTION if claim.has_keeper else _STOP_SIGNAL_OF_1_0_0, []).append(job)

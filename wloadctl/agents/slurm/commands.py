@@ -3,36 +3,58 @@
 import asyncio
 import os
 import re
+import tempfile
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from wloadctl.agents.bundle import PYTHON, program
-from wloadctl.agents.host.batch import ORDER, STOP_SIGNAL
+from wloadctl.agents.host.batch import ENVIRONMENT_DESCRIPTOR, ORDER_DESCRIPTOR
+from wloadctl.agents.host.environment import GIVEN_DESCRIPTOR_LIMIT, limit_descriptors
 
-_PATIENCE = 60.0
+_TIMEOUT = 60.0
 _FINAL_STATES = frozenset(
     {"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"}
 )
 # What sbatch says when the fault is not the job's. After some of these the job has been accepted all the same.
 _PASSING_TROUBLE = re.compile(
     r"unable to contact|timed out|zero bytes|temporarily|connection|communication|standby|authentication|munge"
-    r"|MaxSubmit|I/O error|failed to (send|receive)|unexpected message",
+    r"|I/O error|failed to (send|receive)|unexpected message|talking to database|try again"
+    r"|(Max|Grp)Submit|submissions disabled|required (partition|node) not available|not available now|nodes are busy",
     re.IGNORECASE,
 )
+_CLUSTERS = re.compile(r"^(?:--clusters?[=\n]|-M\n?)(.+)", re.MULTILINE)
+# sh drops some variables, such as exported functions, so the script first takes down the environment as it got it.
+_SCRIPT = f"""#!/bin/sh
+exec {PYTHON} - {ENVIRONMENT_DESCRIPTOR}<<ENVIRONMENT {ORDER_DESCRIPTOR}<<'ORDER' <<'END'
+$(command -p od -An -v -tx1 /proc/$$/environ)
+ENVIRONMENT
+%s
+ORDER
+%sEND
+""".encode()
 
 
 class NoAnswerError(Exception):
     """Slurm could not be asked, which says nothing about its jobs."""
 
 
+class Rejection(NamedTuple):
+    words: str  # sbatch's
+    is_final: bool
+
+
 @dataclass(frozen=True, slots=True)
 class Job:
     number: str
+    cluster: str
     state: str
     reason: str
+    was_preempted: bool  # also if it ended by itself within its GraceTime
 
     @property
     def over(self) -> bool:
@@ -43,52 +65,59 @@ def job_name(key: str) -> str:
     return f"wloadctl/{key}"
 
 
-async def list_jobs() -> Mapping[str, Sequence[Job]]:
-    """All of this user's jobs that the controller remembers, by name."""
-    options = ["--noheader", "--all", "--states=all", f"--user={os.getuid()}", "--format=%i|%T|%r|%j"]
-    jobs = defaultdict(list)
-    for line in (await _ask("squeue", *options)).splitlines():
-        if line.count("|") >= 3:
-            *fields, name = line.split("|")
-            jobs[name].append(Job(*fields[:3]))
-    return dict(jobs)
+class Commands:
+    """Runs the tools for one agent, on the clusters that its options for sbatch name."""
 
+    def __init__(self, options: Sequence[str]) -> None:
+        self._options = options
+        named = _CLUSTERS.findall("\n".join(options))
+        self._clusters = named[-1] if named else os.environ.get("SBATCH_CLUSTERS") or os.environ.get("SLURM_CLUSTERS")
 
-async def ask_to_stop(numbers: Sequence[str]) -> None:
-    """Leaves the stopping to our batch script, because Slurm's own grace is the same for all jobs."""
-    if numbers:
-        with suppress(NoAnswerError):  # repeated at the next poll
-            await _ask("scancel", "--batch", f"--signal={STOP_SIGNAL.name}", *numbers)
+    async def list_jobs(self) -> Mapping[str, Sequence[Job]]:
+        """Lists all of this user's jobs that the controllers remember, by name."""
+        options = ["--noheader", "--all", "--states=all", f"--user={os.getuid()}"]
+        options += ["--Format=JobID:|,Cluster:|,State:|,PreemptTime:|,Reason:|,Name:"]
+        options += [f"--clusters={self._clusters}"] if self._clusters else []
+        jobs = defaultdict(list)
+        for line in (await _ask("squeue", *options)).splitlines():
+            if line.count("|") >= 5:
+                number, cluster, state, preempted_at, reason, *_, name = (field.strip() for field in line.split("|"))
+                jobs[name].append(Job(number, cluster, state, reason, preempted_at[:1].isdigit()))
+        return dict(jobs)
 
+    async def cancel(self, jobs: Iterable[Job], *options: str) -> None:
+        """Cancels the jobs, or with `--signal` only signals them. A failure is made up for at the next poll."""
+        by_cluster = defaultdict(list)
+        for job in jobs:
+            by_cluster[job.cluster].append(job.number)
+        for cluster, numbers in by_cluster.items():
+            with suppress(NoAnswerError):
+                await _ask("scancel", *options, *([f"--clusters={cluster}"] if self._clusters else []), *numbers)
 
-async def cancel(numbers: Sequence[str]) -> None:
-    if numbers:
-        with suppress(NoAnswerError):
-            await _ask("scancel", *numbers)
+    async def submit(self, key: str, order: str, log: Path, submission: int) -> Rejection | None:
+        """Runs sbatch, and returns what it said if it failed.
 
-
-async def submit(key: str, order: str, log: Path, options: Sequence[str], submission: int) -> str | None:
-    """Returns sbatch's words if it refused the job for good.
-
-    sbatch prints the job's number straight into the submission, and holds that file's lock while it lives. It reads
-    its script from memory that outlasts us. So it does not matter if the daemon dies meanwhile.
-    """
-    # A backslash turns off sbatch's % patterns, and is then dropped.
-    output = str(log).replace("\\", "\\\\") if "\\" in str(log) else str(log).replace("%", "%%")
-    # These follow the site's options because the last of a kind wins.
-    ours = [f"--job-name={job_name(key)}", f"--output={output}", f"--error={output}", f"--chdir={log.parent}"]
-    ours += ["--open-mode=append", "--no-requeue", "--export=ALL", "--parsable"]
-    with open(os.memfd_create("script"), "w+b") as script:
-        script.write(b"#!/bin/sh\nexec %s - <<'END'\n%sEND\n" % (PYTHON.encode(), program("batch")))
-        script.seek(0)
-        code, _, complaint = await _run(["sbatch", *options, *ours], script.fileno(), submission, {ORDER: order})
-    return None if code <= 0 or _PASSING_TROUBLE.search(complaint) else complaint
+        sbatch prints the job's number straight into the submission, and holds that file's lock while it lives. It
+        reads its script from a nameless file that outlasts us. So it does not matter if the daemon dies meanwhile.
+        """
+        # A backslash turns off sbatch's % patterns, and is then dropped.
+        output = str(log).replace("\\", "\\\\") if "\\" in str(log) else str(log).replace("%", "%%")
+        # These follow the site's options because the last of a kind wins.
+        ours = [f"--job-name={job_name(key)}", f"--output={output}", f"--error={output}", f"--chdir={log.parent}"]
+        ours += ["--open-mode=append", "--no-requeue", "--export=ALL", "--parsable"]
+        with tempfile.TemporaryFile() as script:
+            script.write(_SCRIPT % (order.encode(), program("batch")))
+            script.seek(0)
+            code, _, complaint = await _run(["sbatch", *self._options, *ours], script.fileno(), submission)
+        if not code:
+            return None
+        return Rejection("; ".join(complaint.splitlines()), code > 0 and not _PASSING_TROUBLE.search(complaint))
 
 
 async def _ask(*command: str) -> str:
     try:
-        async with asyncio.timeout(_PATIENCE):
-            code, output, complaint = await _run(command, asyncio.subprocess.DEVNULL, asyncio.subprocess.PIPE, {})
+        async with asyncio.timeout(_TIMEOUT):
+            code, output, complaint = await _run(command, asyncio.subprocess.DEVNULL, asyncio.subprocess.PIPE)
     except TimeoutError:
         raise NoAnswerError(f"{command[0]} does not answer") from None
     except OSError as error:
@@ -98,11 +127,15 @@ async def _ask(*command: str) -> str:
     return output
 
 
-async def _run(command: Sequence[str], stdin: int, stdout: int, extra: dict[str, str]) -> tuple[int, str, str]:
-    # A user's default filters would hide jobs from us.
-    env = {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
+async def _run(command: Sequence[str], stdin: int, stdout: int) -> tuple[int, str, str]:
+    env, prepare = dict(os.environ), None
+    if command[0] == "sbatch":
+        prepare = partial(limit_descriptors, GIVEN_DESCRIPTOR_LIMIT)  # it passes its limits on to the job
+    else:  # a user's defaults would hide jobs from us, or change how they are shown
+        env = {name: env[name] for name in env if not name.startswith(("SQUEUE_", "SCANCEL_", "SLURM_TIME_FORMAT"))}
+    errors_to = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
-        *command, stdin=stdin, stdout=stdout, stderr=asyncio.subprocess.PIPE, env=env | extra, start_new_session=True
+        *command, stdin=stdin, stdout=stdout, stderr=errors_to, env=env, start_new_session=True, preexec_fn=prepare
     )
     try:
         output, errors = await process.communicate()

@@ -2,19 +2,31 @@
 
 import errno
 import fcntl
+import json
 import os
-import re
-import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from wloadctl.agents.host.batch import CLAIM, SUBMISSION, claim
-from wloadctl.agents.host.record import TORN, age_of, append_line
-from wloadctl.agents.interface import Ending, Result, log_path
+from wloadctl.agents.host.batch import CLAIM, KEY, SUBMISSION, claim
+from wloadctl.agents.host.logfile import ALLOWANCE, has_room, rest_without_room
+from wloadctl.agents.host.outputs import remove_outputs
+from wloadctl.agents.host.record import OUTPUTS, RECORD, TORN, age_of, append_lines, report_line
+from wloadctl.agents.host.search import is_answered, search_log
+from wloadctl.agents.interface import Ending, Result, Search, log_path
+from wloadctl.agents.results import result_of
 
+INTERRUPTED = "interrupted"  # a node's word for an attempt whose batch script got SIGTERM
 _WITHHELD = "withheld"
 _LOG_TAIL = 1 << 16
+_PIECE = 1 << 20
+
+
+class End(NamedTuple):
+    ending: str
+    exit_code: int | None
+    report: dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,57 +35,82 @@ class Submission:
     in_progress: bool = False
     accepted: bool = False
     grace: float | None = None
-    result: Result | None = None  # as it was reported
+    end: End | None = None  # the verdict
 
 
 @dataclass(frozen=True, slots=True)
 class Claim:
-    job: str | None  # the Slurm job that ran the attempt; None if the daemon took it so that none would
-    result: Result | None = None
-    interrupted: bool = False  # Slurm ended it
-    exit_code: int | None = None
+    job: str | None  # the Slurm job that ran the attempt, or "" if that is unknown; None if the daemon withheld it
+    has_keeper: bool = False  # otherwise release 1.0.0 submitted it
+    end: End | None = None  # as the node saw it
 
 
 class AttemptFiles:
     def __init__(self, shared: Path, jobs: Path, key: str) -> None:
         self.log, self._copy = log_path(shared, key), log_path(jobs, key)
-        self._submission, self._claim = f"{shared}/{key}{SUBMISSION}", f"{shared}/{key}{CLAIM}"
+        self._stem = f"{shared}/{key}"
+        self._submission, self._claim, self._key = (self._stem + suffix for suffix in (SUBMISSION, CLAIM, KEY))
+
+    @property
+    def has_record(self) -> bool:
+        return os.path.exists(self._stem + RECORD)
 
     def submission(self) -> Submission:
         try:
             with open(self._submission, "rb") as file:
                 in_progress = not _lock(file.fileno(), fcntl.LOCK_SH)
-                lines = _words(file.read())
+                lines = _lines(file.read())
         except FileNotFoundError:
             return Submission()
-        graces = [float(line[1]) for line in lines if line[0] == "stop"]
-        ends = [line[1:] for line in lines if line[0] == "ended"]
+        graces = [float(rest) for word, rest in lines if word == "stop"]
+        ends = [rest for word, rest in lines if word == "ended"]
         return Submission(
-            tries=lines.count(["submit"]),
+            tries=lines.count(("submit", "")),
             in_progress=in_progress,
-            accepted=any(line[0].partition(";")[0].isdigit() for line in lines),
+            accepted=any(word.partition(";")[0].isdigit() for word, _ in lines),
             grace=graces[-1] if graces else None,
-            result=_result(ends[0], self._submission) if ends else None,
+            end=_end(ends[0], lines) if ends else None,
         )
 
-    def begin_submission(self, tries: int) -> int | None:
-        """The locked descriptor to give sbatch, or None if there have been other than `tries` tries by now."""
+    def begin_submission(self, tries: int) -> tuple[int, bytes] | None:
+        """Returns the locked descriptor to give sbatch, and the key to seal the launch with.
+
+        Returns None if there have been other than `tries` tries by now.
+        """
         self.log.parent.mkdir(0o700, parents=True, exist_ok=True)
         with open(os.open(self._submission, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600), "r+b", 0) as file:
-            if not _lock(file.fileno(), fcntl.LOCK_EX) or _words(file.read()).count(["submit"]) != tries:
+            if not _lock(file.fileno(), fcntl.LOCK_EX) or _lines(file.read()).count(("submit", "")) != tries:
                 return None
             os.close(os.open(self.log, os.O_WRONLY | os.O_CREAT, 0o600))
+            # Every try has the same key, because an earlier one may have been accepted after all.
+            with open(os.open(self._key, os.O_RDWR | os.O_CREAT, 0o600), "r+b", 0) as key_file:
+                if not (key := key_file.read()):
+                    key_file.write(key := os.urandom(32))
+                    os.fsync(key_file.fileno())
             file.write(b"submit\n")
             os.fsync(file.fileno())
-            return os.dup(file.fileno())
+            return os.dup(file.fileno()), key
 
     def note_stop(self, grace: float) -> None:
-        append_line(self._submission, f"stop {grace}")
+        append_lines(self._submission, f"stop {grace}")
 
-    def note_end(self, result: Result) -> None:
+    def note_end(self, end: End) -> None:
         """Keeps a verdict that rests on what Slurm will soon have forgotten."""
-        code = "" if result.exit_code is None else f" {result.exit_code}"
-        append_line(self._submission, f"ended {result.ending}{code}")
+        code = "" if end.exit_code is None else f" {end.exit_code}"
+        append_lines(self._submission, report_line(end.report), f"ended {end.ending}{code}")
+        Path(self._key).unlink(missing_ok=True)
+        remove_outputs(self._stem + OUTPUTS)
+
+    def result(self, end: End, search: Search) -> Result:
+        """Brings the log here, and completes a verdict with what was to be looked for in it."""
+        ending, report = end.ending, end.report
+        if ending == Ending.EXITED and not is_answered(search, report):
+            ending, report = search_log(search, report, str(self.log))
+        self.copy_log(is_complete=True)
+        claimed = self.claim()
+        return result_of(
+            ending, end.exit_code, age_of(self._claim if claimed and claimed.end else self._submission), report
+        )
 
     def withhold(self) -> bool:
         """Sees to it that no node starts the attempt. False if one already has."""
@@ -84,38 +121,47 @@ class AttemptFiles:
     def claim(self) -> Claim | None:
         try:
             os.close(os.open(self.log.parent, os.O_RDONLY))  # makes NFS check what it has cached of the folder
-            first, *rest = _words(Path(self._claim).read_bytes()) or [["job", ""]]
+            (word, rest), *later = _lines(Path(self._claim).read_bytes()) or [("", "")]
         except FileNotFoundError:
             return None
-        if first == [_WITHHELD]:
+        if word == _WITHHELD:
             return Claim(None)
-        if rest and rest[0][0] == "interrupted":
-            return Claim(first[-1], interrupted=True, exit_code=int(rest[0][1]) if rest[0][1:] else None)
-        return Claim(first[-1], _result(rest[0], self._claim) if rest else None)
+        if word != "job":  # it is being written, or was deleted while the job ran
+            return Claim("", has_keeper=True)
+        job, _, owner = rest.partition(" ")
+        ends = [" ".join(line) for line in later if line[0] != "report"]
+        return Claim(job, owner == "keeper", _end(ends[0], later) if ends else None)
 
-    def log_tells_of_preemption(self, job: str) -> bool:
-        """Slurm forgets a job minutes after its end, but leaves the cause in its output."""
+    def log_tail(self) -> bytes:
         with suppress(FileNotFoundError), self.log.open("rb") as log:
-            log.seek(max(0, self.log.stat().st_size - _LOG_TAIL))
-            return bool(re.search(rb"\*\*\* JOB %s ON .* DUE TO PREEMPTION" % job.encode(), log.read(_LOG_TAIL)))
-        return False
+            log.seek(max(0, os.fstat(log.fileno()).st_size - _LOG_TAIL))
+            return log.read(_LOG_TAIL)
+        return b""
 
     def explain(self, text: str) -> None:
-        append_line(str(self.log), f"wloadctl: {text}")
+        append_lines(str(self.log), f"wloadctl: {text}")
 
-    def copy_log(self) -> None:
+    def copy_log(self, is_complete: bool = False) -> None:
+        """Copies as much as the disk here has room for, and the end of a complete log in any case."""
         if self.log == self._copy:
             return
         with suppress(FileNotFoundError), self.log.open("rb") as log:
             self._copy.parent.mkdir(0o700, parents=True, exist_ok=True)
-            with open(os.open(self._copy, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as copy:
-                if copy.tell() > os.fstat(log.fileno()).st_size:  # the job truncated it
-                    copy.truncate(0)
-                else:
-                    log.seek(copy.tell())
-                shutil.copyfileobj(log, copy)
+            with open(os.open(self._copy, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab", 0) as copy:
+                offset, size = copy.tell(), os.fstat(log.fileno()).st_size
+                if offset > size:  # truncated, as a job that release 1.0.0 started can do
+                    offset = copy.truncate(0)
+                while offset < size:
+                    fits = _PIECE if has_room(copy.fileno(), _PIECE) else ALLOWANCE - offset
+                    if fits <= 0 or not (piece := os.pread(log.fileno(), fits, offset)):
+                        break
+                    offset += copy.write(piece)
+                if is_complete and offset < size:
+                    copy.write(rest_without_room(log.fileno(), offset, size))
 
-    def drop_log(self) -> None:
+    def drop(self) -> None:
+        """Deletes what is not needed to keep the attempt from running again."""
+        Path(self._key).unlink(missing_ok=True)
         if self.log != self._copy:
             self.log.unlink(missing_ok=True)
 
@@ -132,11 +178,13 @@ def _lock(descriptor: int, kind: int) -> bool:
     return True
 
 
-def _words(content: bytes) -> list[list[str]]:
-    """Each whole line, split."""
+def _lines(content: bytes) -> list[tuple[str, str]]:
+    """Splits each whole line into its first word and the rest."""
     lines = content.decode("ascii", "replace").split("\n")[:-1]
-    return [line.split() for line in lines if line.strip() and not line.endswith(TORN)]
+    return [line.strip().partition(" ")[::2] for line in lines if line.strip() and not line.endswith(TORN)]
 
 
-def _result(words: list[str], path: str) -> Result:
-    return Result(Ending(words[0]), int(words[1]) if words[1:] else None, age_of(path))
+def _end(text: str, lines: list[tuple[str, str]]) -> End:
+    ending, *code = text.split()
+    reports = [rest for word, rest in lines if word == "report"]
+    return End(ending, int(code[0]) if code else None, json.loads(reports[-1]) if reports else {})

@@ -1,0 +1,61 @@
+"""The user whom a job runs as."""
+
+from __future__ import annotations
+
+import os
+import pwd
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from .commands import UnstartableError
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+
+class Account:
+    """Stands for the named user, or for the keeper's own if the name is empty."""
+
+    def __init__(self, name: str) -> None:
+        self.env: dict[str, str] = {}
+        self.is_other = False
+        if not name:
+            return
+        try:
+            entry = pwd.getpwnam(name)
+        except KeyError:
+            raise UnstartableError(f"this host has no user {name}; correct the agent's `user`") from None
+        self.env = {"HOME": entry.pw_dir, "USER": name, "LOGNAME": name}
+        self.is_other = entry.pw_uid != os.geteuid()
+        self._name, self._user, self._group = name, entry.pw_uid, entry.pw_gid
+        self._groups = os.getgrouplist(name, entry.pw_gid)
+        if self.is_other and os.geteuid():
+            raise self._refusal()
+
+    @contextmanager
+    def acting(self) -> Iterator[None]:
+        """Gives the keeper the user's rights and no others. A program started meanwhile has no way back to root."""
+        if not self.is_other:
+            yield
+            return
+        users, groups, more_groups = os.getresuid(), os.getresgid(), os.getgroups()
+        try:
+            os.setgroups(self._groups)
+        except PermissionError:
+            raise self._refusal() from None
+        try:
+            try:
+                os.setresgid(self._group, self._group, -1)
+                os.setresuid(self._user, self._user, 0)
+            except OSError:
+                raise self._refusal() from None
+            yield
+        finally:
+            os.setresuid(*users)
+            os.setresgid(*groups)
+            os.setgroups(more_groups)
+
+    def _refusal(self) -> UnstartableError:
+        return UnstartableError(
+            f"the daemon may not switch to the user {self._name}; run it as root, or remove the agent's `user`"
+        )

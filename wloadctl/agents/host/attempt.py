@@ -1,0 +1,226 @@
+"""One attempt in its keeper: the claim, the commands one after another, and the result."""
+
+from __future__ import annotations
+
+import os
+import signal
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from .account import Account
+from .commands import UnstartableError, spawn
+from .folders import working_folder
+from .job import Job
+from .logfile import LogWriter
+from .outputs import prepare_outputs, remove_outputs, take_outputs
+from .processes import MARKER
+from .record import LOG, RECORD, open_for_appending, read_record, report_line, write_lines
+from .search import Finder
+
+if TYPE_CHECKING:
+    from wloadctl.agents.interface import Launch
+
+    from .keeper import Keeper
+    from .record import Report
+
+# A host that shuts down signals its processes one by one, so a command may end on its SIGTERM before ours arrives,
+# and with exit 0 if it leaves tidily. Its result waits a moment for that, though for no large part of a short job.
+_LAG_AFTER_SIGTERM, _LONGEST_LAG, _SHORTEST_LAG = 0.5, 0.05, 0.003
+_LOG_DESCRIPTORS = (1, 2)  # by these a keeper is found if its record is deleted, and its own faults are logged
+
+
+class Attempt:
+    def __init__(self, keeper: Keeper, launch: Launch, user: str) -> None:
+        """Raises OSError if the attempt's files cannot be opened."""
+        self._keeper, self._launch, self._user = keeper, launch, user
+        self._stem = f"{keeper.jobs}/{launch.key}"
+        self._path = self._stem + RECORD
+        texts = list(launch.search.texts)
+        if launch.after:
+            texts += filter(None, [launch.after.required, *launch.after.forbidden])
+        self._finder = Finder(texts, launch.search.encoding, launch.search.message)
+        self._log = LogWriter(_LOG_DESCRIPTORS[0], launch.maxlog)
+        self._record = open_for_appending(self._path)
+        self._job = Job(launch, self._record, self._path, keeper.signals, self._printed)
+        self._account = Account("")
+        self._outputs = ""
+        self._detail = ""
+        self._has_begun = False
+        self.leaves_keeper_free = True
+
+    def run(self) -> None:
+        """Runs the attempt unless another keeper owns it. Raises OSError if the host lacks the means to begin."""
+        write_lines(self._record, self._keeper.claim)
+        record = read_record(self._path)
+        if record.owner != self._keeper.identity or record.ending:
+            return
+        if record.grace is not None:
+            write_lines(self._record, "stopped")
+            return
+        began = time.monotonic()
+        try:
+            self._keeper.ledger.add(self._launch.key)
+            self._open_log()
+            ending, exit_code = self._run_commands()
+        except UnstartableError as refusal:
+            ending, exit_code, self._detail = "unstartable", None, str(refusal)
+            self._log.write(os.fsencode(f"wloadctl: cannot start the job: {refusal}\n"))
+        except OSError:
+            self.leaves_keeper_free = False  # a supervisor that saw the claim may be waiting for this process's end
+            if not self._has_begun:
+                remove_outputs(self._outputs)
+                write_lines(self._record, "again")
+            raise
+        lag = min((time.monotonic() - began) / 10, _LONGEST_LAG)
+        self._job.pause(_LAG_AFTER_SIGTERM if exit_code == 128 + signal.SIGTERM else lag if lag > _SHORTEST_LAG else 0)
+        self._finish(ending, exit_code)
+
+    def close(self) -> None:
+        """Lets go of the attempt. If background processes can still print, a new process reads on for them."""
+        os.close(self._record)
+        if self._job.is_printing and self._keeper.fork_reader():
+            try:
+                self._job.drain()
+                self._log.flush()
+                remove_outputs(self._outputs)
+            finally:
+                os._exit(0)
+        self._job.close()
+        for descriptor in _LOG_DESCRIPTORS:
+            os.dup2(0, descriptor)
+
+    def _open_log(self) -> None:
+        log = open_for_appending(self._stem + LOG)
+        for descriptor in _LOG_DESCRIPTORS:
+            os.dup2(log, descriptor)
+        os.close(log)
+
+    def _printed(self, output: bytes) -> None:
+        self._finder.feed(output)
+        self._log.write(output)
+
+    def _run_commands(self) -> tuple[str, int | None]:
+        launch = self._launch
+        env = self._environment()
+        if launch.before and (code := self._run_command(launch.before, "", env)) != 0:
+            return "before_failed", code
+        exit_code = self._run_command(launch.command, launch.script, env)
+        if launch.after and self._has_succeeded(exit_code):
+            code = self._run_command(launch.after.command, "", env)
+            if code:
+                return "after_failed", code
+        return "exited", exit_code
+
+    def _environment(self) -> dict[str, str]:
+        launch = self._launch
+        self._account = Account(self._user)
+        env = {**(self._keeper.env if launch.base_env is None else launch.base_env), **self._account.env}
+        self._folder = working_folder(launch.folder, launch.workdir, env.get("HOME") or os.path.expanduser("~"))
+        self._folder = os.path.normpath(self._folder)
+        env.update(launch.env, PWD=self._folder)
+        env[MARKER] = self._path
+        if launch.outputs:
+            self._outputs = env["WLOADCTL_OUTPUT"] = prepare_outputs(self._stem, self._record, self._account)
+        return env
+
+    def _has_succeeded(self, exit_code: int | None) -> bool:
+        tests, printed = self._launch.after, self._finder.printed
+        assert tests
+        return (
+            exit_code in tests.codes
+            and (not tests.required or printed[tests.required])
+            and not any(printed.get(text) for text in tests.forbidden)
+            and "message_too_large" not in self._finder.report()
+        )
+
+    def _run_command(self, line: str, script: str, env: dict[str, str]) -> int | None:
+        """Returns the command's exit code, or None if the attempt was cut short before it."""
+        while not self._is_cut_short():
+            try:
+                pid, pipe = self._spawn(line, script, env)
+            except OSError:
+                if not self._has_begun:
+                    raise
+                self._job.pause(1)  # it is too late to give the claim back
+            else:
+                self._has_begun = True
+                return self._job.follow(pid, pipe)
+        return None
+
+    def _spawn(self, line: str, script: str, env: dict[str, str]) -> tuple[int, int]:
+        reading, writing = os.pipe()
+        try:
+            if self._account.is_other:
+                os.fchmod(writing, 0o666)  # or it could not open /dev/stderr
+            with self._account.acting():
+                try:
+                    os.chdir(self._folder)
+                except (OSError, ValueError) as error:
+                    why = getattr(error, "strerror", error)
+                    raise UnstartableError(f"its workdir {self._folder} cannot be entered: {why}") from None
+                return spawn(self._launch, line, script, env, writing), reading
+        except BaseException:
+            os.close(reading)
+            raise
+        finally:
+            os.close(writing)
+            os.chdir("/")  # so that an idle keeper keeps no file system busy
+
+    def _is_cut_short(self) -> bool:
+        return self._job.is_stopping or self._keeper.signals.is_shutting_down
+
+    def _finish(self, ending: str, exit_code: int | None) -> None:
+        job = self._job
+        result = ending if exit_code is None else f"{ending} {exit_code}"
+        if self._is_cut_short():
+            job.wait_for_all()
+        else:
+            report, is_whole = self._report()
+            self._write_result(report_line(report), result if is_whole else "lost")
+            record = read_record(self._path)
+            if record.ending or record.grace is None:
+                job.family.reap()
+                is_recorded = record.owner == self._keeper.identity
+                self.leaves_keeper_free = is_recorded and not job.family.is_alive and not job.is_printing
+                return
+            job.stop(record.grace)  # it came just before the result
+            job.wait_for_all()
+        self.leaves_keeper_free = False
+        if self._keeper.signals.is_shutting_down and (job.limit_passed or not job.is_stopping):
+            self._detail = "its keeper was told to end, as when its host shuts down"
+            lines = ["lost"]
+        else:
+            lines = [job.stop_line(), result, "stopped"] if job.limit_passed else [result, "stopped"]
+            if job.limit_passed == "out_of_memory":
+                used, limit = job.meter.peak / 2**20, (self._launch.maxmemory or 0) / 2**20
+                self._detail = f"it used {used:,.0f} MiB of memory, and maxmemory is {limit:,.0f} MiB"
+        self._write_result(report_line(self._report()[0]), *lines)
+
+    def _report(self) -> tuple[Report, bool]:
+        """Finishes the log and gathers the report. Also says whether that holds all that the job has left."""
+        self._log.flush()
+        report, details, is_whole = self._finder.report(), [self._detail], True
+        if self._has_begun:
+            report["cpu_seconds"] = round(self._job.family.cpu_seconds, 3)
+            report["peak_memory"] = max(self._job.family.largest, self._job.meter.peak)
+        if self._log.unwritten:
+            details.append(f"{self._log.unwritten:,} bytes of its output could not be written to its log")
+        try:
+            report.update(take_outputs(self._outputs, self._account) if self._outputs else {})
+        except OSError as error:
+            details.append(f"its $WLOADCTL_OUTPUT cannot be read: {error.strerror}")
+            is_whole = False
+        if any(details):
+            report["detail"] = "; ".join(filter(None, details))
+        return report, is_whole
+
+    def _write_result(self, *lines: str) -> None:
+        """Keeps trying while the disk is full, unless the record has been deleted."""
+        while True:
+            with suppress(OSError):
+                write_lines(self._record, *lines)
+                return
+            if not os.path.exists(self._path):
+                return
+            self._job.pause(1)

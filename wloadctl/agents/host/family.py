@@ -1,0 +1,111 @@
+"""A keeper's descendants: whether any is left, how to signal them all, and what they have used.
+
+The keeper is a subreaper, so it has a child for as long as it has any descendant, and `wait` says so even of one
+that /proc hides. Signals go to whole process groups, which a process cannot outrun by forking.
+"""
+
+from __future__ import annotations
+
+import itertools
+import os
+import time
+from collections import defaultdict
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from .linux import newest_pid
+from .processes import all_living, read_bytes
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+
+_RECENT = 256  # how many pids are tried, from the newest back
+
+
+class Family:
+    def __init__(self) -> None:
+        self.cpu_seconds = 0.0  # of those that were reaped, with all that they had reaped
+        self.largest = 0  # the peak resident bytes of any one of those
+        self.is_alive = False
+        self._signalled: set[tuple[int, int]] = set()
+
+    def reap(self) -> dict[int, int]:
+        """Returns the exit code of each child that has ended, by pid."""
+        codes = {}
+        try:
+            while (ended := os.wait4(-1, os.WNOHANG))[0]:
+                pid, status, usage = ended
+                codes[pid] = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+                self.cpu_seconds += usage.ru_utime + usage.ru_stime
+                self.largest = max(self.largest, usage.ru_maxrss << 10)
+            self.is_alive = True
+        except ChildProcessError:
+            self.is_alive = False
+        return codes
+
+    def signal_once(self, pids: Iterable[int], *signals: int) -> None:
+        """Signals the group of each process, unless that group has had the signal."""
+        for pid in pids:
+            with suppress(ProcessLookupError, PermissionError):
+                group = os.getpgid(pid)
+                for number in signals:
+                    if (group, number) not in self._signalled:
+                        self._signalled.add((group, number))
+                        signal_group(pid, number)
+
+
+def signal_group(pid: int, number: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        group = os.getpgid(pid)
+        if group == os.getpgrp():
+            os.kill(pid, number)
+        else:
+            os.killpg(group, number)
+
+
+def ticks_now() -> float:
+    """Returns the time on the clock by which /proc says when a process started."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME) * os.sysconf("SC_CLK_TCK")
+
+
+def descendants(started_by: float) -> Iterator[int]:
+    """Yields the descendants that had started by then, or else the newest children that /proc hides."""
+    children = defaultdict(list)
+    for process in all_living():
+        children[process.parent].append(process.identity)
+    pending = children[os.getpid()]
+    if not pending:
+        yield from _hidden_children()
+    while pending:
+        pid, started = pending.pop(0)
+        pending += children.pop(pid, [])
+        if started <= started_by:
+            yield pid
+
+
+def newest_children() -> Iterator[int]:
+    """Yields children among the newest processes, quickly enough to catch a script that keeps respawning."""
+    return filter(_is_child, itertools.islice(_pids_backwards(), _RECENT))
+
+
+def _hidden_children() -> Iterator[int]:
+    pids = _pids_backwards()
+    yield from itertools.islice(filter(_is_child, pids), 1)
+    yield from filter(_is_child, itertools.islice(pids, _RECENT))
+
+
+def _pids_backwards() -> Iterator[int]:
+    newest = highest = 1 << 22  # the kernel's own limit
+    with suppress(OSError):
+        newest = highest = int(read_bytes("/proc/sys/kernel/pid_max"))
+    with suppress(OSError):  # the process table is full
+        newest = newest_pid()
+    return itertools.chain(range(newest, 1, -1), range(highest, newest, -1))
+
+
+def _is_child(pid: int) -> bool:
+    try:
+        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
