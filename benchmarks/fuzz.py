@@ -66,8 +66,8 @@ class Files(dict[str, bytes]):
 def plan(data: bytes) -> None:
     files = Files({"/plan.xml": data, "/part.xml": b"<serial><begin/></serial>"})
     tree = reread_plan(Source("/plan.xml", None, files, {"own": {"command": "own {progname} {exppara}"}}), {})
-    _ = tree.open_variables, tree.placements, tree.unshaped, tree.events_sent, tree.downstream([tree.nodes[-1]])
-    for node in tree.nodes[:50]:
+    _ = tree.open_variables, tree.placements, tree.unshaped, tree.events_sent, tree.tree.downstream(tree.written[-1:])
+    for node in list(tree.tree)[:50]:
         for setting in node.effective().values():
             setting.resolve(Scope())
 

@@ -7,10 +7,7 @@ from statistics import mean
 from benchmarks.measuring import COMMAND, Figure, installation, medians
 from tests.markup import job, parallel
 from wloadctl.config.model import Config
-from wloadctl.engine.analysis.simulation import Scenario, Simulation
-from wloadctl.engine.engine import Snapshot
-from wloadctl.engine.runs import lifecycle
-from wloadctl.engine.site import Order, Queue
+from wloadctl.engine import Order, Queue, Scenario, Simulation, Snapshot, lifecycle
 from wloadctl.home import Home
 from wloadctl.plan.reader import read_plan
 

@@ -7,7 +7,7 @@ from lxml import etree
 from lxml.builder import ElementMaker
 
 from wloadctl.expr import FUNCTIONS
-from wloadctl.plan.attributes import ALIASES, ATTRIBUTES, Attribute
+from wloadctl.plan.attributes import ALIASES, ANY, ATTRIBUTES, Attribute
 from wloadctl.plan.options import OPTIONS
 from wloadctl.plan.tags import GROUPS, HANDLERS, TAGS, Kind
 
@@ -54,7 +54,7 @@ def schema() -> str:
         *(_element(name, tag.help, type=tag.kind.value, substitutionGroup="node") for name, tag in TAGS.items()),
         *(_element(name, help, type="xs:string") for name, help in helps.items()),
     )
-    for kind in Kind:
+    for kind in (kind for kind in Kind if kind in ANY):
         names = [name for name in (*ATTRIBUTES, *ALIASES) if kind in ATTRIBUTES[ALIASES.get(name, name)].on]
         nodes = ["node"] if kind in GROUPS - {Kind.INCLUDE} else []
         root.append(xs.complexType(_any_of([*names, "timingplan", *nodes]), name=kind.value))
@@ -71,8 +71,8 @@ def _marked(name: str, origin: str) -> str:
     return f"`{name}`{origin and f' [{origin}]'}{others}"
 
 
-def _where(attribute: Attribute) -> str:
-    kinds, left_out = attribute.on - GROUPS if attribute.inherited else attribute.on, set(Kind) - attribute.on
+def _where(attribute: Attribute[object]) -> str:
+    kinds, left_out = attribute.on - GROUPS if attribute.inherited else attribute.on, ANY - attribute.on
     if left_out <= HANDLERS:
         return "any node but `catch` and `finally`" if left_out else "any node"
     words = ["groups"] if kinds >= GROUPS else []

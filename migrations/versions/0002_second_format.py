@@ -11,6 +11,7 @@ def upgrade() -> None:
     _add_columns()
     _add_tables()
     _fill_in_runs()
+    op.create_index("runs_by_duetime", "runs", ["plan", "duetime"])
 
 
 def _add_columns() -> None:

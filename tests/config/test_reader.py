@@ -7,7 +7,7 @@ from datetime import date
 import pytest
 
 from wloadctl.config.reader import read_config
-from wloadctl.engine.site import Host, Order, Queue
+from wloadctl.engine import Host, Order, Queue
 from wloadctl.errors import Refusal
 from wloadctl.home import Home
 

@@ -56,7 +56,7 @@ def test_a_dead_job_becomes_lost_even_if_the_daemon_dies_while_finding_that_out(
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
     live.open("safe")
-    signal_once_at(live, "wloadctl.engine.engine:Engine.attempt_ended", signal.SIGKILL)
+    signal_once_at(live, "wloadctl.engine.commands:AttemptEnded.act_on", signal.SIGKILL)
     assert live.spawn("daemon", "run").wait() == -signal.SIGKILL
     result = live.start().wait(run)
     assert (outcomes(result, "unsafe"), outcomes(result, "safe")) == (["lost"], ["lost", "success"])

@@ -20,7 +20,7 @@ def run_the_night(wl, standby):
     noting = f"import os; print(os.environ['WLOADCTL_JOB'], file=open({str(wl.folder / 'journal')!r}, 'a'), flush=True)"
     for script in plans.glob("etl/*.py"):
         script.write_text(f"{noting}\n{script.read_text()}")
-    signal_once_at(wl, "wloadctl.engine.engine:Engine.attempt_ended", signal.SIGKILL)
+    signal_once_at(wl, "wloadctl.engine.commands:AttemptEnded.act_on", signal.SIGKILL)
     wl.start().call("load", plans / "nightly_etl.xml")
     wl.call("disable", "nightly_etl")
     standby.start()

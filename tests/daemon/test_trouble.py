@@ -135,7 +135,7 @@ def test_a_run_and_those_who_wait_for_it_outlast_a_restart_of_postgresql(wl, dat
 
 def test_a_fault_that_comes_back_every_turn_stops_the_heartbeat(wl, hook):
     wl.configure(table("heartbeat", url=f"http://127.0.0.1:{hook.server_port}/", every=1))
-    tamper(wl, "from wloadctl.engine.engine import Engine; Engine.step = None")
+    tamper(wl, "from wloadctl.engine import Step; Step.act_on = None")
     wl.start()
     eventually(lambda: (wl.home / "daemon.log").read_text().count("dropping the engine") >= 4)
     assert "a fault in wloadctl" in ping(wl)["trouble"]

@@ -2,8 +2,10 @@
 
 import tomllib
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from types import MappingProxyType
 from typing import NamedTuple
 
 from sqlalchemy import event
@@ -11,11 +13,25 @@ from sqlalchemy import event
 from wloadctl import reports
 from wloadctl.agents.interface import Ending, Launch, Presence, Result
 from wloadctl.config.model import Config
-from wloadctl.engine.changes import Adopt, Connect, Start, Stop, Watch
-from wloadctl.engine.engine import Engine
-from wloadctl.engine.nodes.attempts import Output
-from wloadctl.engine.records import Attempt
-from wloadctl.engine.runs import lifecycle, requests, timetable
+from wloadctl.contract.actions import Verb
+from wloadctl.engine import (
+    Adopt,
+    AgentUp,
+    Attempt,
+    AttemptEnded,
+    AttemptSeen,
+    Connect,
+    Engine,
+    FilesSeen,
+    Load,
+    Repair,
+    SetTime,
+    Start,
+    StartRun,
+    Step,
+    Stop,
+    Watch,
+)
 from wloadctl.home import Home
 from wloadctl.reports.context import AppContext
 from wloadctl.store import recording
@@ -37,6 +53,7 @@ class Does(NamedTuple):
     printed: tuple[str, ...] = ()
     message: str = ""
     ending: Ending = Ending.EXITED
+    more: Mapping = MappingProxyType({})  # other fields of its result
 
 
 @dataclass
@@ -54,6 +71,8 @@ class Crash(Exception):
 
 
 class Stage:
+    step_size = Step().most
+
     def __init__(self, folder, config="", now=MONDAY):
         folder.mkdir(exist_ok=True)
         self.folder, self.now = folder, now
@@ -67,7 +86,7 @@ class Stage:
         self.writer = Writer(self.store.engine)
         self.script = {}  # by job: what its attempts do, as Does or an exit code; the last repeats
         self.processes = {}
-        self.files = {}  # when each comes
+        self.files = {}  # by pattern: when a file comes, or a list of the times at which it is written
         self.down = set()
         self.notices = []
         self.turns = 0
@@ -81,12 +100,12 @@ class Stage:
     def crash(self, downtime=0):
         self.now += downtime
         self.engine = Engine(self.context.site, self.store, self.store.snapshot(), self.now)
-        self.world = self.engine.world
-        self._mail, self._watches = [], {}
-        for key in self.world.by_key.keys() & self.processes.keys():
+        self.world = self.engine._world
+        self._mail, self._watches, self._told = [], {}, {}
+        for key in self.engine.live_jobs.keys() & self.processes.keys():
             self.processes[key].reported = False
         for name in self.context.site.agents.keys() - self.down:
-            self.engine.agent_up(name, "here")
+            self.engine.apply(AgentUp(name, "here"))
 
     # Turning.
 
@@ -98,8 +117,7 @@ class Stage:
 
     def turn(self):
         self.turns += 1
-        self.engine.step()
-        changes = self.engine.take_changes()
+        changes = self.engine.apply(Step(self.step_size))
         self.may_crash("before the commit")
         with self.writer.transaction() as connection:
             recording.record_changes(connection, changes)
@@ -112,7 +130,7 @@ class Stage:
     def _act(self, decision):
         match decision:
             case Connect(agent) if agent not in self.down:
-                self._mail.append(lambda: self.engine.agent_up(agent, "here"))
+                self._mail.append(lambda: self.engine.apply(AgentUp(agent, "here")))
             case Start(attempt, launch):
                 assert attempt.key not in self.processes, f"attempt {attempt.number} of {attempt.node} started twice"
                 self.start(attempt, launch)
@@ -120,13 +138,14 @@ class Stage:
                 process = self.processes.get(attempt.key)
                 if not process or process.ends > self.now:
                     presence = Presence.RUNNING if process else Presence.UNSTARTED
-                    self._mail.append(lambda: self.engine.attempt_seen(attempt.key, presence, ""))
+                    self._mail.append(lambda: self.engine.apply(AttemptSeen(attempt.key, presence, "")))
             case Stop(attempt):
                 process = self.processes.setdefault(attempt.key, Process(attempt, None, Does(), self.now, 1e12))
                 if process.ends > self.now + 1:
                     process.does, process.ends = Does(143, ending=Ending.STOPPED), self.now + 1
             case Watch(node):
                 self._watches[node] = decision
+                self._told.pop(node, None)
                 self._mail.append(lambda: self._look(decision))
 
     def does(self, attempt):
@@ -140,33 +159,41 @@ class Stage:
         does = self.does(attempt)
         self.processes[attempt.key] = Process(attempt, launch, does, self.now, self.now + does.seconds)
 
-    def _comes(self, watch):
-        return self.files.get(watch.glob.pattern, float("inf")) + watch.settle
+    def _writes(self, watch):
+        times = self.files.get(watch.glob.pattern, [])
+        return times if isinstance(times, list) else [times]
 
     def _look(self, watch):
-        self.engine.file_seen(watch.node, self._comes(watch) <= self.now)
+        size = sum(time <= self.now for time in self._writes(watch))
+        matches = {watch.glob.pattern: (size, 0, 0, 1)} if size else {}
+        if self._told.get(watch.node) != matches:
+            self._told[watch.node] = matches
+            self.engine.apply(FilesSeen(watch.node, matches))
 
     def _unreported(self):
         return [each for each in self.processes.values() if not each.reported and each.attempt.agent not in self.down]
 
     def next_time(self):
-        if self._mail or self.world.agenda:
+        if self._mail:
             return self.now
         times = [process.ends for process in self._unreported()]
-        times += [self._comes(watch) for node, watch in self._watches.items() if node in self.world.files]
+        watches = [watch for node, watch in self._watches.items() if self.engine.is_watching(node)]
+        times += [time for watch in watches for time in self._writes(watch) if time > self.now]
         soonest = min([*times, self.engine.next_time() or float("inf")])
         return None if soonest == float("inf") else max(soonest, self.now)
 
     def tick(self):
-        self.engine.set_time(self.now)
+        self.engine.apply(SetTime(self.now))
         mail, self._mail = self._mail, []
         for deliver in mail:
             deliver()
         for process in self._unreported():
             if process.ends <= self.now:
                 process.reported, does = True, process.does
-                result = Result(does.ending, does.code, self.now - process.ends)
-                self.engine.attempt_ended(process.attempt.key, result, Output(does.printed, does.message))
+                result = Result(
+                    does.ending, does.code, self.now - process.ends, printed=frozenset(does.printed), **does.more
+                )
+                self.engine.apply(AttemptEnded(process.attempt.key, result, does.message))
         for watch in self._watches.values():
             self._look(watch)
         self.turn()
@@ -184,32 +211,27 @@ class Stage:
 
     # What users do.
 
-    def do(self, request, *arguments, **options):
-        self.engine.set_time(self.now)
-        result = request(self.world, *arguments, **options)
+    def do(self, command):
+        self.engine.apply(SetTime(self.now))
+        self.answer = self.engine.apply(command)
         self.turn()
-        return result
-
-    def ask(self, action, number, node=None, *arguments, **options):
-        def request(world):
-            run = world.find(number)
-            action(world, run, *([run.plan.node(node)] if node else []), *arguments, **options)
-
-        self.do(request)
         return self
 
-    def load(self, xml, name="plan", schedule=None):
+    def ask(self, verb, number, node=None, **options):
+        return self.do(Repair(Verb(verb), number, node, **options))
+
+    def read(self, xml, name="plan"):
         (path := self.folder / f"{name}.xml").write_text(xml)
-        name, plan = self.context.plan(str(path))
-        return self.do(timetable.load, name, self.store.remember(plan), schedule)
+        return self.store.remember(self.context.plan(str(path))[1])
+
+    def load(self, xml, name="plan", schedule=None):
+        plan = self.read(xml, name)
+        (loaded,) = self.do(Load({plan.name: plan}, schedule)).answer
+        self.notes = loaded.notes
+        return loaded.entry
 
     def trigger(self, name="plan", date=None, **given):
-        def request(world):
-            record = lifecycle.draft(world, name, world.plan(name), "manual", date, world.now)
-            record.given = given
-            return requests.trigger(world, record, world.plan(name)).number
-
-        return self.do(request)
+        return self.do(StartRun(name, rundate=date, variables=given)).answer.number
 
     def begin(self, xml, name="plan", **script):
         self.script |= script

@@ -5,6 +5,10 @@ import pytest
 from tests.engine.stage import MONDAY, Does
 from tests.markup import job, parallel, serial
 from wloadctl.agents.interface import Ending, Presence
+from wloadctl.engine import (
+    AttemptSeen,
+    SetTime,
+)
 from wloadctl.errors import Refusal
 
 
@@ -130,7 +134,7 @@ def test_delays_and_timeouts_keep_their_length_when_the_clock_is_set(stage, jump
     stage.begin(parallel("root", job("a", maxnum=2, errdelay=100), job("b", timeout=50)), a=1, b=Does(0, 10**6))
     stage.play(20)
     stage.now += jump
-    stage.engine.set_time(stage.now, jump)
+    stage.engine.apply(SetTime(stage.now, jump))
     stage.turn()
     assert stage.play(29).result().states("a b") == "retrying running"
     assert stage.play(3).result().states("a b") == "retrying failed"
@@ -142,7 +146,7 @@ def test_an_unreachable_job_keeps_its_lock_and_starts_nowhere_else(stage):
     stage.begin(parallel("root", job("a", timeout=20), job("b"), ostr="ledger", maxnum=3))
     (key,) = stage.processes
     stage.down.add("local")
-    stage.engine.attempt_seen(key, Presence.UNREACHABLE, "no route")
+    stage.engine.apply(AttemptSeen(key, Presence.UNREACHABLE, "no route"))
     stage.turn()
     assert stage.play(1000).result().states("a b") == "unreachable waiting"
     stage.down.clear()
@@ -153,8 +157,8 @@ def test_time_in_the_queue_of_a_cluster_does_not_count_towards_the_timeout(stage
     stage.begin(job("a", timeout=20), a=Does(0, 115))
     (key,) = stage.processes
     for presence, seconds in ((Presence.QUEUED, 100), (Presence.RUNNING, 100)):
-        stage.engine.set_time(stage.now)
-        stage.engine.attempt_seen(key, presence, "")
+        stage.engine.apply(SetTime(stage.now))
+        stage.engine.apply(AttemptSeen(key, presence, ""))
         stage.play(seconds)
     assert stage.result().outcomes("a") == "success"
 

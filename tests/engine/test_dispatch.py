@@ -4,8 +4,11 @@ import pytest
 
 from tests.engine.stage import Does
 from tests.markup import job, parallel, serial
-from wloadctl.engine.resources.dispatch import PATIENCE
-from wloadctl.engine.runs import operator
+from wloadctl.engine import (
+    AgentDown,
+    AgentUp,
+)
+from wloadctl.engine.resources.dispatch import MOST_OVERTAKEN
 from wloadctl.errors import Refusal
 
 ONE_SLOT = "[queue.default]\nslots = 1\n"
@@ -85,7 +88,7 @@ def test_a_job_whose_two_locks_are_never_free_together_still_gets_them(stage):
 def test_a_low_priority_is_not_starved_by_an_endless_stream(stage_with):
     stage = stage_with(ONE_SLOT)
     stage.begin(parallel("root", job("low", priority=-1), job("a", cyclecount=0), job("b", cyclecount=0)))
-    assert PATIENCE <= stage.play(20 * PATIENCE).started.index("low") <= PATIENCE + 3
+    assert MOST_OVERTAKEN <= stage.play(20 * MOST_OVERTAKEN).started.index("low") <= MOST_OVERTAKEN + 3
 
 
 def test_maxparallel_counts_the_jobs_of_nested_groups(stage):
@@ -107,7 +110,7 @@ def test_a_pool_picks_its_least_loaded_member_that_answers(stage_with):
     stage = stage_with(POOL)
     stage.begin(parallel("root", *(job(name) for name in "abcd"), agentid="both"))
     assert [process.attempt.agent for process in stage.alive] == ["one", "two", "one", "one"]
-    stage.play().engine.agent_down("one")
+    stage.play().do(AgentDown("one"))
     stage.trigger()
     assert [process.attempt.agent for process in stage.alive] == ["two"]
 
@@ -118,7 +121,7 @@ def test_a_job_waits_for_its_agent_and_says_so(stage_with):
     stage.crash()
     run = stage.run(parallel("root", job("a", agentid="one"), job("b"), ostr="x"))
     assert (run.node("a")["reason"], run.states("b")) == ("waiting for agent one", "succeeded")
-    stage.engine.agent_up("one", "here")
+    stage.engine.apply(AgentUp("one", "here"))
     stage.turn()
     assert stage.started == ["b", "a"]
 
@@ -126,7 +129,7 @@ def test_a_job_waits_for_its_agent_and_says_so(stage_with):
 def test_queues_shows_holders_depth_and_mean_times(stage_with):
     stage = stage_with(ONE_SLOT)
     stage.begin(parallel("root", job("a"), job("b", ostr="x"), job("c", ostr="x"), job("d")))
-    stage.play(15).ask(operator.pause, 1)
+    stage.play(15).ask("pause", 1)
     found = stage.report("queues")
     (queue,), (lock,) = found["queues"], found["locks"]
     assert (queue["used"], queue["depth"], queue["mean_wait"], queue["mean_service"]) == (1, 2, 0, 10)

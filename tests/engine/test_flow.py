@@ -6,8 +6,10 @@ from tests.engine.stage import MONDAY, Does
 from tests.markup import job, parallel, plan, serial, tag
 from wloadctl.agents.interface import Ending
 from wloadctl.contract.states import State
-from wloadctl.engine.runs import operator
-from wloadctl.engine.world import World
+from wloadctl.engine import (
+    SendEvent,
+    SetRunVariable,
+)
 from wloadctl.errors import Refusal
 from wloadctl.expr.functions import STATES
 
@@ -66,14 +68,14 @@ def test_ten_thousand_waiting_nodes_need_no_timer(stage):
     gates = (tag("nulljob", f"g{n}", condition="if($(GO) == 'Y') CTL_DOIT else CTL_WAIT") for n in range(5000))
     events = (tag("recvevent", f"e{n}", progname="closed") for n in range(5000))
     stage.begin(plan("plan", parallel("root", *gates, *events), {"GO": "N"}))
-    assert stage.next_time() is None
-    stage.do(World.send_event, "closed", "20270104")
-    assert stage.ask(operator.set_variable, 1, None, "GO", "Y").result()["state"] == "succeeded"
+    assert stage.play(0).next_time() is None
+    stage.do(SendEvent("closed", "20270104"))
+    assert stage.do(SetRunVariable(1, "GO", "Y")).play(0).result()["state"] == "succeeded"
 
 
 def test_autorun_no_holds_a_node_until_it_is_released(stage):
     assert stage.run(serial("root", job("a"), job("b", autorun="N"))).states("a b") == "succeeded held"
-    assert stage.ask(operator.release, 1, "b").play().result()["state"] == "succeeded"
+    assert stage.ask("release", 1, "b").play().result()["state"] == "succeeded"
 
 
 def test_a_file_must_have_settled(stage):
@@ -113,7 +115,7 @@ def test_until_ends_every_kind_of_wait_below_it_and_ignoreerr_decides(stage):
 def test_after_its_until_a_node_still_gets_one_try_on_a_resume(stage):
     stage.run(serial("root", tag("filewatch", "file", progname="late"), job("a", maxnum=5), until=60), a=1)
     stage.files["late"] = MONDAY
-    run = stage.ask(operator.resume, 1, None, None, False).play().result()
+    run = stage.ask("resume", 1).play().result()
     assert (run.states("file a"), run.outcomes("a")) == ("succeeded failed", "error")
 
 
@@ -171,7 +173,7 @@ def test_loops(stage, attributes, codes, starts, state, on_group):
 def test_shards_have_their_own_attempts_and_are_fixed_when_the_run_starts(stage):
     shards = job("t", "pull $(item) $(split)/$(splitcount)", foreach="$(TABLES)", maxnum=2, maxparallel=1, errdelay=0)
     stage.begin(plan("plan", serial("root", job("first"), shards), {"TABLES": "a, b"}), **{"t[a]": [1, 0]})
-    stage.ask(operator.set_variable, 1, None, "TABLES", "c").crash()
+    stage.do(SetRunVariable(1, "TABLES", "c")).crash()
     run = stage.play().result()
     assert (run.outcomes("t[a]"), run.outcomes("t[b]")) == ("error success", "success")
     assert set(stage.commands()[1:]) == {"pull a 1/2", "pull b 2/2"}
@@ -186,7 +188,7 @@ def test_a_business_date_moves_on_with_each_night_but_not_with_a_repair(stage):
     stage.load(plan("plan", serial("root", job("a", "a $(day)"), NEXT_DAY), {"day": "20270101"}))
     for options in ({}, {}, {"date": "20260101"}, {"day": "20200101"}):
         stage.trigger(**options)
-    stage.play().ask(operator.rerun, 1, "a", True).play().ask(operator.rerun, 2, "a", True).play()
+    stage.play().ask("rerun", 1, "a", downstream=True).play().ask("rerun", 2, "a", downstream=True).play()
     assert [command[2:] for command in stage.commands()] == [
         "20270101", "20270102", "20270103", "20200101", "20270101", "20270102",
     ]  # fmt: skip
@@ -195,7 +197,7 @@ def test_a_business_date_moves_on_with_each_night_but_not_with_a_repair(stage):
 
 def test_rerunning_a_loop_gives_back_the_value_from_before_its_first_pass(stage):
     stage.run(plan("plan", serial("loop", job("a", "a $(day)"), NEXT_DAY, cyclecount=2), {"day": "20270101"}))
-    stage.ask(operator.rerun, 1, "loop", False).play()
+    stage.ask("rerun", 1, "loop").play()
     assert stage.commands() == ["a 20270101", "a 20270102"] * 2
 
 
@@ -206,22 +208,21 @@ def test_a_flow_completes_with_one_slot_inherits_nothing_and_takes_the_result(st
         serial("root", tag("flow", "call", progname="child", para="WHO=$(plan)"), job("z"), maxnum=3), d=[1, 0]
     )
     assert (stage.commands(), run.states("call z")) == (["c plan 20270104", "true"], "failed blocked")
-    run = stage.ask(operator.resume, 1, None, None, False).play().result()
+    run = stage.ask("resume", 1).play().result()
     assert (stage.started, run["state"], stage.world.last_number) == (["c", "d", "d", "z"], "succeeded", 2)
 
 
 def test_a_plan_that_would_call_itself_is_refused(stage):
     stage.load(tag("flow", "call", progname="two"), "one")
-    stage.load(tag("flow", "call", progname="one"), "two")
-    with pytest.raises(Refusal, match="one calls two calls one"):
-        stage.trigger("one")
+    with pytest.raises(Refusal, match="two calls one calls two"):
+        stage.load(tag("flow", "call", progname="one"), "two")
 
 
 def test_a_pause_and_a_cancel_reach_a_child_run(stage):
     stage.load(serial("inner", job("c"), job("d")), "child")
     stage.begin(tag("flow", "call", progname="child"))
-    assert stage.ask(operator.pause, 1).play().started == ["c"]
-    stage.ask(operator.cancel, 1, None, False).play()
+    assert stage.ask("pause", 1).play().started == ["c"]
+    stage.ask("cancel", 1).play()
     assert [stage.result(number)["state"] for number in (1, 2)] == ["cancelled", "cancelled"]
 
 
@@ -241,7 +242,7 @@ def test_the_deadline_of_a_run_that_failed_earlier_is_still_watched(stage):
 
 def test_a_job_that_is_run_again_alone_sees_the_business_date_of_its_own_night(stage):
     stage.run(plan("plan", serial("root", job("a", "a $(day)"), NEXT_DAY, job("b", "b $(day)")), {"day": "20270101"}))
-    stage.ask(operator.rerun, 1, "a", False).play().ask(operator.rerun, 1, "b", False).play()
+    stage.ask("rerun", 1, "a").play().ask("rerun", 1, "b").play()
     assert stage.commands() == ["a 20270101", "b 20270102"] * 2
 
 
@@ -253,8 +254,8 @@ def test_a_lean_into_a_loop_waits_for_its_last_pass(stage):
 def test_rerunning_a_failed_flow_goes_on_with_its_child_and_a_passed_one_starts_anew(stage):
     stage.load(serial("inner", job("c"), job("d")), "child")
     stage.run(tag("flow", "call", progname="child"), d=[1, 0])
-    assert stage.ask(operator.rerun, 1, "call", False).play().started == ["c", "d", "d"]
-    assert stage.ask(operator.rerun, 1, "call", False).play().started[3:] == ["c", "d"]
+    assert stage.ask("rerun", 1, "call").play().started == ["c", "d", "d"]
+    assert stage.ask("rerun", 1, "call").play().started[3:] == ["c", "d"]
 
 
 @pytest.mark.parametrize(
@@ -294,7 +295,7 @@ def test_shards_cannot_wait_for_a_modivarv(stage):
 def test_the_run_date_holds_past_midnight_through_retries_and_a_resume(stage):
     stage.run(job("a", "echo $(rundate)", maxnum=2, errdelay="1d"), a=[1, 1, 0])
     stage.crash(downtime=86400)
-    stage.ask(operator.resume, 1, latest=None, force=False).play()
+    stage.ask("resume", 1).play()
     assert [start // 86400 for start in stage.starts("a")] == [0, 1, 2]
     assert stage.commands() == ["echo 20270104"] * 3
 

@@ -5,7 +5,11 @@ import pytest
 from tests.engine.stage import Does
 from tests.markup import job, parallel, plan, serial, tag
 from wloadctl.agents.interface import Presence
-from wloadctl.engine.runs import operator
+from wloadctl.contract.actions import Verb
+from wloadctl.engine import (
+    AttemptSeen,
+    Repair,
+)
 from wloadctl.errors import Refusal
 
 CHAIN = serial("root", job("a"), job("b"), job("c"))
@@ -14,7 +18,7 @@ GUARDED = serial("root", tag("try", "t", job("a"), job("b"), tag("finally", "f",
 
 def resume(stage, latest=None, force=False):
     tree = latest and stage.store.plan(stage.load(latest).source)
-    return stage.ask(operator.resume, 1, None, tree, force).play().result()
+    return stage.ask("resume", 1, latest=tree, force=force).play().result()
 
 
 def test_resume_keeps_what_passed_and_gives_a_fresh_maxnum(stage):
@@ -28,10 +32,10 @@ def test_resume_goes_on_in_the_same_pass_and_does_not_ask_a_passed_gate_again(st
     assert stage.commands() == ["a 1", "a 2", "a 2", "a 3"]
 
 
-@pytest.mark.parametrize("repair", [(operator.resume, None, None, False), (operator.force_pass, "a", "by hand")])
+@pytest.mark.parametrize("repair", [Repair(Verb.RESUME, 1), Repair(Verb.PASS, 1, "a", reason="by hand")])
 def test_finally_runs_again_after_more_of_its_body_has(stage, repair):
     stage.run(GUARDED, a=[1, 0])
-    stage.ask(repair[0], 1, *repair[1:]).play()
+    stage.do(repair).play()
     assert stage.started[-3:] == ["b", "tidy", "z"]
 
 
@@ -43,7 +47,7 @@ def test_resume_leaves_a_caught_failure_caught(stage):
 def test_a_resumed_run_waits_for_maxruns(stage):
     stage.run(job("a"), a=[1, 0])
     stage.trigger()
-    assert stage.ask(operator.resume, 1, None, None, False).result()["state"] == "queued"
+    assert stage.ask("resume", 1).result()["state"] == "queued"
     assert stage.play().starts("a") == [0, 10, 20]
 
 
@@ -64,17 +68,17 @@ def test_the_latest_plan_is_refused_if_a_passed_job_has_vanished_unless_forced(s
 @pytest.mark.parametrize(("downstream", "again"), [(False, ["b"]), (True, ["b", "c", "leaning"])])
 def test_rerun(stage, downstream, again):
     stage.run(parallel("top", CHAIN, job("aside"), job("leaning", lean="c")))
-    assert stage.ask(operator.rerun, 1, "b", downstream).play().started[5:] == again
+    assert stage.ask("rerun", 1, "b", downstream=downstream).play().started[5:] == again
 
 
 def test_rerunning_a_failed_job_in_a_live_run_lets_what_it_blocked_go_on(stage):
     stage.begin(parallel("top", CHAIN, job("slow")), b=[1, 0], slow=Does(0, 1000))
-    assert stage.play(50).ask(operator.rerun, 1, "b", False).play().result()["state"] == "succeeded"
+    assert stage.play(50).ask("rerun", 1, "b").play().result()["state"] == "succeeded"
 
 
 def test_a_skip_shows_at_once_and_keeps_the_order_of_what_follows(stage):
     stage.begin(CHAIN)
-    assert stage.ask(operator.skip, 1, "b", "not today").result().states("a b c") == "running skipped pending"
+    assert stage.ask("skip", 1, "b", reason="not today").result().states("a b c") == "running skipped pending"
     run = stage.play().result()
     assert (stage.starts("c"), run["state"], run.node("b")["reason"]) == ([10], "warning", "not today")
 
@@ -82,22 +86,21 @@ def test_a_skip_shows_at_once_and_keeps_the_order_of_what_follows(stage):
 @pytest.mark.parametrize("node", ["b", "g", "root"])
 def test_pass_works_on_a_job_a_group_and_the_root(stage, node):
     stage.run(serial("root", serial("g", job("a"), job("b")), job("c")), b=1)
-    run = stage.ask(operator.force_pass, 1, node, "by hand").play().result()
+    run = stage.ask("pass", 1, node, reason="by hand").play().result()
     assert (run["state"], run.states("a b"), "c" in stage.started) == ("warning", "succeeded forced", node != "root")
 
 
-@pytest.mark.parametrize("target", [(operator.pause, None), (operator.hold, "root"), (operator.hold, "b")])
+@pytest.mark.parametrize("target", [Repair(Verb.PAUSE, 1), Repair(Verb.HOLD, 1, "root"), Repair(Verb.HOLD, 1, "b")])
 def test_a_pause_or_a_hold_survives_a_crash_and_lets_running_jobs_end(stage, target):
     stage.begin(CHAIN)
-    stage.ask(target[0], 1, target[1]).crash()
+    stage.do(target).crash()
     assert (stage.play().result().states("a"), stage.started) == ("succeeded", ["a"])
-    undo = (operator.release, 1, target[1]) if target[1] else (operator.resume, 1, None, None, False)
-    assert stage.ask(*undo).play().result()["state"] == "succeeded"
+    assert stage.ask("release" if target.node else "resume", 1, target.node).play().result()["state"] == "succeeded"
 
 
 def test_a_kill_is_stopping_until_the_job_is_gone_and_is_neither_retried_nor_ignored(stage):
     stage.begin(serial("root", serial("g", job("a"), job("b")), job("c"), maxnum=0, ignoreerr="Y"))
-    assert stage.ask(operator.kill, 1, "g", False).result().states("a") == "stopping"
+    assert stage.ask("kill", 1, "g").result().states("a") == "stopping"
     run = stage.play().result()
     assert (run.outcomes("a"), run.states("a b g c")) == ("killed", "failed blocked failed blocked")
 
@@ -115,60 +118,58 @@ def test_a_kill_is_stopping_until_the_job_is_gone_and_is_neither_retried_nor_ign
 @pytest.mark.parametrize(
     ("action", "state"),
     [
-        ((operator.kill, "a", False), "failed"),
-        ((operator.force_pass, "a", ""), "warning"),
-        ((operator.cancel, None, False), "cancelled"),
+        (Repair(Verb.KILL, 1, "a"), "failed"),
+        (Repair(Verb.PASS, 1, "a", reason=""), "warning"),
+        (Repair(Verb.CANCEL, 1), "cancelled"),
     ],
 )
 def test_every_wait_can_be_ended(stage, xml, action, state):
     stage.begin(xml, a=1)
-    assert stage.play(60).ask(action[0], 1, *action[1:]).play().result()["state"] == state
+    assert stage.play(60).do(action).play().result()["state"] == state
 
 
 def test_an_unreachable_job_is_given_up_only_by_force(stage):
     stage.begin(parallel("root", job("a"), job("b"), ostr="x"))
     stage.down.add("local")
-    stage.engine.attempt_seen(next(iter(stage.processes)), Presence.UNREACHABLE, "no route")
-    assert stage.ask(operator.kill, 1, "a", False).play(60).result().states("a b") == "unreachable waiting"
-    assert stage.ask(operator.kill, 1, "a", True).result().states("a b") == "failed running"
+    stage.engine.apply(AttemptSeen(next(iter(stage.processes)), Presence.UNREACHABLE, "no route"))
+    assert stage.ask("kill", 1, "a").play(60).result().states("a b") == "unreachable waiting"
+    assert stage.ask("kill", 1, "a", force=True).result().states("a b") == "failed running"
 
 
 def test_a_cancel_runs_finally_and_a_second_one_stops_that_too(stage):
     stage.begin(GUARDED, tidy=Does(0, 1000))
-    assert (
-        stage.ask(operator.cancel, 1, None, False).play(60).result().states("a b tidy") == "cancelled cancelled running"
-    )
-    run = stage.ask(operator.cancel, 1, None, False).play(5).result()
+    assert stage.ask("cancel", 1).play(60).result().states("a b tidy") == "cancelled cancelled running"
+    run = stage.ask("cancel", 1).play(5).result()
     assert (run["state"], run.states("tidy z")) == ("cancelled", "cancelled cancelled")
 
 
 def test_a_queued_run_can_be_cancelled_and_resumed(stage):
     stage.begin(job("a"))
     stage.trigger()
-    assert (stage.ask(operator.cancel, 2, None, False).play().result(2)["state"], stage.started) == ("cancelled", ["a"])
-    assert stage.ask(operator.resume, 2, None, None, False).play().result(2)["state"] == "succeeded"
+    assert (stage.ask("cancel", 2).play().result(2)["state"], stage.started) == ("cancelled", ["a"])
+    assert stage.ask("resume", 2).play().result(2)["state"] == "succeeded"
 
 
 @pytest.mark.parametrize(
     ("request_", "words"),
     [
-        ((operator.skip, "a", ""), "a is succeeded"),
-        ((operator.skip, "b", ""), "b is running"),
-        ((operator.force_pass, "b", ""), "kill it first"),
-        ((operator.rerun, "b", False), "b is running"),
-        ((operator.rerun, "a", True), "b would have to run again"),
-        ((operator.kill, "c", False), "nothing to kill"),
-        ((operator.hold, "b"), "already started"),
-        ((operator.release, "c"), "not held"),
-        ((operator.resume, None, None, False), "run 1 is running"),
-        ((operator.hold, "cc"), "did you mean c"),
+        (Repair(Verb.SKIP, 1, "a", reason=""), "a is succeeded"),
+        (Repair(Verb.SKIP, 1, "b", reason=""), "b is running"),
+        (Repair(Verb.PASS, 1, "b", reason=""), "kill it first"),
+        (Repair(Verb.RERUN, 1, "b"), "b is running"),
+        (Repair(Verb.RERUN, 1, "a", downstream=True), "b would have to run again"),
+        (Repair(Verb.KILL, 1, "c"), "nothing to kill"),
+        (Repair(Verb.HOLD, 1, "b"), "already started"),
+        (Repair(Verb.RELEASE, 1, "c"), "not held"),
+        (Repair(Verb.RESUME, 1), "run 1 is running"),
+        (Repair(Verb.HOLD, 1, "cc"), "did you mean c"),
     ],
 )
 def test_a_request_that_makes_no_sense_says_why_and_changes_nothing(stage, request_, words):
     stage.begin(CHAIN)
     stage.play(15)
     with pytest.raises(Refusal, match=words):
-        stage.ask(request_[0], 1, *request_[1:])
+        stage.do(request_)
     assert not stage.world.changes.to_store
 
 
@@ -208,4 +209,4 @@ def test_the_latest_plan_never_mixes_two_ways_of_splitting_a_job(stage):
 def test_a_rerun_between_two_passes_is_refused(stage):
     stage.begin(serial("loop", job("a"), cyclecount=2, cycleinterval=100))
     with pytest.raises(Refusal, match="between two passes"):
-        stage.play(50).ask(operator.rerun, 1, "a", False)
+        stage.play(50).ask("rerun", 1, "a")

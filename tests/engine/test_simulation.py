@@ -15,9 +15,15 @@ import pytest
 from tests.engine.generator import CHILD, CONFIG, SLOTS, Generator
 from tests.engine.stage import MONDAY, Crash, Does, Stage
 from wloadctl.agents.interface import Ending
+from wloadctl.contract.actions import Verb
 from wloadctl.contract.states import PASSED, State
-from wloadctl.engine.analysis.explain import Explainer
-from wloadctl.engine.runs import operator
+from wloadctl.engine import (
+    Inspector,
+    Repair,
+    SendEvent,
+    SetRunVariable,
+    allowed_repairs,
+)
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 
@@ -27,7 +33,8 @@ SEEDS = [pytest.param(seed, id=f"seed{seed}-") for seed in range(int(os.environ.
 class Trial(Stage):
     """Checks what must always hold, at every start and after every commit."""
 
-    def __init__(self, folder, seed, timeless, crashes=0.0, downtime=0):
+    def __init__(self, folder, seed, timeless, crashes=0.0, downtime=0, step_size=Stage.step_size):
+        self.step_size = step_size
         self.seed, self.crashes, self.downtime = seed, 0.0, downtime
         self.fate = Random(f"crashes {seed}")
         self.passed, self.given_up = set(), set()
@@ -61,10 +68,10 @@ class Trial(Stage):
         except Crash:
             self.crash(self.fate.uniform(0, self.downtime))
 
-    def do(self, request, *arguments, **options):
+    def do(self, command):
         crashes, self.crashes = self.crashes, 0.0  # whoever gets no answer asks again
         try:
-            return super().do(request, *arguments, **options)
+            return super().do(command)
         finally:
             self.crashes = crashes
 
@@ -91,17 +98,17 @@ class Trial(Stage):
         }
         self.passed |= self.world.ever_passed
         self.given_up |= {each.key for each in changes.attempts if each.ended_at}
-        live = [attempt for run in self.world.runs.values() for attempt in run.live.values() if attempt.key]
-        assert sum(self.world.dispatcher.used.values()) == sum(attempt.slots for attempt in live), "a slot leaked"
-        assert len(self.world.dispatcher.held) == len(live)
+        assert not self.engine.violations()
         running = Counter(run.record.plan for run in self.world.runs.values() if run.record.state == "running")
         assert all(count <= self.world.plan(name).options.maxruns for name, count in running.items())
         if self.turns % 7 == 0:
             for run in self.world.runs.values():
                 stored = self.store.run(run.number)
                 assert asdict(stored.record) == asdict(run.record)
-                for node in run.plan.nodes:
-                    assert asdict(stored[node]) == asdict(run[node]), "the store and the engine differ"
+                for node in run.tree:
+                    assert asdict(stored[stored.node(node.name)]) == asdict(run[node]), (
+                        "the store and the engine differ"
+                    )
 
     def open_gates(self):
         """Does all that the plans wait for a person to do, until nothing is left."""
@@ -110,42 +117,52 @@ class Trial(Stage):
             if not (active := [run for run in self.world.runs.values() if run.record.active]):
                 return
             for run in active:
-                self.do(World.send_event, "sent", run.record.rundate)
+                self.do(SendEvent("sent", run.record.rundate))
                 if run.record.active:
-                    self.ask(operator.set_variable, run.number, None, "go", "Y")
+                    self.do(SetRunVariable(run.number, "go", "Y"))
                 if run.record.paused:
-                    self.ask(operator.resume, run.number, None, None, False)
-                for position in sorted(run.holds):
-                    if run[run.plan.nodes[position]].held:
-                        self.ask(operator.release, run.number, run.plan.nodes[position].name)
+                    self.ask("resume", run.number)
+                for node in list(run.holds):
+                    if run[node].held:
+                        self.ask("release", run.number, node.name)
         raise AssertionError(f"it never ends: {[self.report('why', run=str(run.number)) for run in active]}")
 
     def meddle(self, random):
         """One request, which may well make no sense."""
         self.play(random.uniform(0, 15))
-        run = self.world.find(random.randint(1, self.world.last_number))
-        node = random.choice(run.plan.nodes)
-        assert Explainer(self.world, {}, str).explain(run, node), f"no answer to why {node.name}"
-        failed = [each for each in run.plan.nodes if run[each].state is State.FAILED]
+        run = self.store.run(random.randint(1, self.world.last_number))
+        node = random.choice(list(run.tree))
+        causes = Inspector(self.context.site, self.store, self.now).explain(run, node, {})
+        assert causes, f"no answer to why {node.name}"
+        failed = [each for each in run.tree if run[each].state is State.FAILED]
         node = random.choice(failed) if failed and random.random() < 0.3 else node
-        flag = random.random() < 0.5
-        action, *arguments = random.choice(
+        flag, number = random.random() < 0.5, run.number
+        repair = random.choice(
             [
-                (operator.resume, None, None, False),
-                (operator.resume, None, self.world.plan(run.record.plan), False),
-                (operator.pause, None),
-                (operator.cancel, None, flag),
-                (operator.release_run, None, False),
-                *[(operator.rerun, node.name, flag)] * 3,
-                *[(operator.hold, node.name), (operator.release, node.name)] * 2,
-                *[(operator.skip, node.name, "skipped"), (operator.force_pass, node.name, "passed")] * 2,
-                *[(operator.kill, node.name, flag)] * 2,
+                Repair(Verb.RESUME, number),
+                Repair(Verb.RESUME, number, latest=self.world.plan(run.record.plan)),
+                Repair(Verb.PAUSE, number),
+                Repair(Verb.CANCEL, number, force=flag),
+                Repair(Verb.RELEASE, number, force=False),
+                Repair(Verb.ACK, number),
+                *[Repair(Verb.RERUN, number, node.name, downstream=flag)] * 3,
+                *[
+                    Repair(verb, number, node.name, "by hand")
+                    for verb in (Verb.HOLD, Verb.RELEASE, Verb.SKIP, Verb.PASS)
+                ]
+                * 2,
+                *[Repair(Verb.KILL, number, node.name, force=flag)] * 2,
             ]
         )
+        is_offered = repair.verb in allowed_repairs(run, node if repair.node else None)
         try:
-            self.ask(action, run.number, *arguments)
-        except Refusal:
-            assert not self.world.changes.to_store, f"a refused {action.__name__} changed something"
+            self.do(repair)
+        except Refusal as problem:
+            assert not self.world.changes.to_store, f"a refused {repair.verb} changed something"
+            asks_for_more = repair.downstream or repair.latest or repair == Repair(Verb.RELEASE, number)
+            assert asks_for_more or not is_offered, f"{repair} was offered, and then refused: {problem}"
+        else:
+            assert is_offered, f"{repair} was taken, and not offered"
 
     def results(self):
         runs = [self.result(number) for number in range(1, self.world.last_number + 1)]
@@ -197,7 +214,9 @@ def played(folder, seed, meddling=0, **options):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_crashes_and_downtime_change_no_result(tmp_path, seed):
     play = partial(played, seed=seed, timeless=True)
-    assert play(tmp_path / "crashing", crashes=0.1, downtime=40) == play(tmp_path / "calm")
+    assert play(tmp_path / "crashing", crashes=0.1, downtime=40, step_size=[5, 1000][seed % 2]) == play(
+        tmp_path / "calm"
+    )
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -208,4 +227,4 @@ def test_crashes_change_no_result_with_gangs_timeouts_and_clock_gates_either(tmp
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_nothing_that_an_operator_does_breaks_a_promise(tmp_path, seed):
-    assert played(tmp_path, seed, meddling=40, timeless=False, crashes=0.05, downtime=10)
+    assert played(tmp_path, seed, meddling=40, timeless=False, crashes=0.05, downtime=10, step_size=[7, 1000][seed % 2])

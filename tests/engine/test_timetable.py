@@ -7,8 +7,16 @@ import pytest
 
 from tests.engine.stage import MONDAY, Does, at
 from tests.markup import job, plan
+from wloadctl.engine import (
+    Backfill,
+    Disable,
+    Enable,
+    Load,
+    SetRunVariable,
+    SetTime,
+    backfill_times,
+)
 from wloadctl.engine.records import WHOLE_PLAN
-from wloadctl.engine.runs import operator, requests, timetable
 from wloadctl.store import upkeep
 
 DAY = 86400
@@ -24,7 +32,7 @@ def rundates(stage):
 
 
 def set_disabled(stage, disabled, node=WHOLE_PLAN, until=None):
-    stage.do(lambda world: timetable.set_disabled(world, world.entry("plan"), node, disabled, until))
+    stage.do(Disable("plan", node or None, until) if disabled else Enable("plan", node or None))
 
 
 @pytest.mark.parametrize("schedule", ["30 1 * * *", NIGHTLY, "0 0 * * *", "023000 d 1"])
@@ -74,7 +82,10 @@ def test_catchup_when_maxruns_is_reached(stage, catchup, expected):
 def test_a_long_downtime_of_a_fast_schedule_is_recorded_whole(stage):
     stage.play(0.5).load(job("a"), schedule=["* s 1"])
     stage.crash(downtime=2500)
-    fires = stage.play(0).report("fires", plan="plan", limit=10**6)
+    assert stage.play(0).started == ["a"]  # before the missed ones all have their records
+    stage.crash()
+    stage.do(Disable("plan"))
+    fires = stage.play(0.49).report("fires", plan="plan", limit=10**6)
     assert [fire["result"] for fire in fires] == ["missed"] * 2499 + ["started"]
 
 
@@ -82,7 +93,7 @@ def test_a_clock_set_back_repeats_no_due_time(stage):
     stage.load(job("a"), schedule=[NIGHTLY])
     stage.play(3 * 3600)
     stage.now -= 3600
-    stage.engine.set_time(stage.now, -3600)
+    stage.engine.apply(SetTime(stage.now, -3600))
     assert results(stage.play(7200)) == "started"
 
 
@@ -107,7 +118,7 @@ def test_loading_and_enabling_start_nothing_from_the_past(stage):
     stage.crash(downtime=2 * DAY)
     set_disabled(stage, False)
     stage.play(3600).load(job("a", "changed"), schedule=["30 0 * * *"])
-    assert (results(stage.play(60)), stage.started) == ("disabled disabled", [])
+    assert (results(stage.play(60)), stage.started) == ("disabled disabled missed", [])
 
 
 def test_disabling_until_a_date_includes_that_date(stage):
@@ -135,7 +146,7 @@ def test_continuous_starts_again_at_most_once_a_second_and_stops_at_a_failure(st
     stage.script["a"] = [Does(0, 0), Does(0, 0), Does(1, 0), Does(0, 0)]
     stage.load(job("a"), schedule=["continuous"])
     assert stage.play(100).starts("a") == [0, 1, 2]
-    stage.ask(operator.resume, 3, None, None, False)
+    stage.ask("resume", 3)
     assert stage.play(1.5).starts("a")[3:] == pytest.approx([100, 100, 101], abs=0.01)
 
 
@@ -143,13 +154,13 @@ def test_afterprevious_waits_for_the_nearest_earlier_date_until_released(stage):
     stage.script["a"] = [1, 0]
     stage.load(plan("plan", job("a"), schedule=NIGHTLY, afterprevious="Y"))
     assert "run 1, for 20270104, has not passed" in stage.play(2 * DAY).result(2)["reason"]
-    assert stage.ask(operator.release_run, 2, None, False).play(60).result(2)["state"] == "succeeded"
+    assert stage.ask("release", 2).play(60).result(2)["state"] == "succeeded"
 
 
 def test_a_scheduled_run_that_cannot_start_fails_aloud_and_can_be_resumed(stage):
     stage.load(job("a", "x $(MISSING)"), schedule=[NIGHTLY])
     assert stage.play(DAY).result()["state"] == "failed" and "MISSING" in stage.notices[0].text
-    stage.ask(operator.set_variable, 1, None, "MISSING", "here").ask(operator.resume, 1, None, None, False)
+    stage.do(SetRunVariable(1, "MISSING", "here")).ask("resume", 1)
     assert (stage.play(60).result()["state"], stage.notices[-1].event) == ("succeeded", "recovered")
 
 
@@ -162,13 +173,19 @@ def test_a_due_time_that_never_started_is_late_too(stage):
 
 def test_a_backfill_takes_the_days_of_the_schedule_and_calendar_oldest_first(stage):
     stage.load(plan("plan", job("a", "a $(rundate)"), schedule="0 1 * * 2-6", dateoffset=-1, calendar="DE"))
-    dates = requests.backfill_dates(stage.world, "plan", date(2026, 12, 23), date(2026, 12, 28))
-    stage.do(requests.backfill, "plan", dates, {})
+    dates = backfill_times(
+        stage.context.site,
+        stage.context.entry("plan"),
+        stage.world.plan("plan"),
+        date(2026, 12, 23),
+        date(2026, 12, 28),
+    )
+    stage.do(Backfill("plan", dates))
     assert stage.play(60).commands() == ["a 20261223", "a 20261224", "a 20261228"]
 
 
 def test_a_thousand_plans_due_in_the_same_second_all_start_once(stage_with):
     stage = stage_with("[queue.default]\nslots = 1000")
     tree = stage.store.plan(stage.load(plan("plan", job("a"), schedule=NIGHTLY)).source)
-    stage.do(lambda world: [timetable.load(world, f"p{n}", tree, None) for n in range(999)])
+    stage.do(Load({f"p{n}": tree for n in range(999)}))
     assert stage.play(DAY).starts("a") == [at("2027-01-04T02:30") - MONDAY] * 1000

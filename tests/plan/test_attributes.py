@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from tests.markup import job, parallel, plan, serial, tag
+from wloadctl.plan.attributes import ATTRIBUTES
 from wloadctl.plan.values import HostUser, OutcomeList
 
 PSQL = {"psql": {"command": "psql {exppara} -f {progname}", "maxnum": "5", "timeout": "1h", "env": "A=type\nB=type"}}
@@ -34,7 +35,7 @@ def shown(tree, node):
     ],
 )
 def test_a_value_is_parsed(read, name, text, value):
-    assert read(job("a", **{name: text})).node("a").setting(name).parsed.value == value
+    assert read(job("a", **{name: text})).node("a").setting(ATTRIBUTES[name]).parsed.value == value
 
 
 def test_other_spellings_of_an_attribute_are_accepted(read):
@@ -94,7 +95,7 @@ def test_a_job_type_comes_after_ancestors_and_before_the_defaults(read):
 
 def test_a_job_types_command_takes_the_jobs_text_once(read):
     tree = read(serial("root", tag("psql", "q", progname="{exppara}.sql"), exppara="-q"), PSQL)
-    assert tree.node("q").command.describe(None) == "psql -q -f {exppara}.sql"
+    assert tree.node("q").commands[0].describe(None) == "psql -q -f {exppara}.sql"
 
 
 def test_a_job_types_variable_is_not_needed_where_the_plan_overrides_it(read):
@@ -109,7 +110,7 @@ def test_a_plan_keeps_only_the_job_types_that_it_uses(read):
 
 def test_env_is_merged_down_the_tree(read):
     tree = read(serial("root", job("a", env=["B=own", "C="]), job("b"), env=["A=1", "B=2"]))
-    merged = {name: tree.node(name).setting("env").parsed.value for name in "ab"}
+    merged = {name: tree.node(name).setting(ATTRIBUTES["env"]).parsed.value for name in "ab"}
     assert {key: value.constant for key, value in merged["a"].items()} == {"A": "1", "B": "own", "C": ""}
     assert {key: value.constant for key, value in merged["b"].items()} == {"A": "1", "B": "2"}
 

@@ -6,6 +6,7 @@ import pytest
 
 from tests.markup import job, plan, serial, tag
 from wloadctl.errors import Refusal
+from wloadctl.plan.attributes import ATTRIBUTES
 from wloadctl.plan.reader import read_plan, reread_plan
 from wloadctl.plan.source import changed_files
 
@@ -13,7 +14,7 @@ CHINESE = "<sh><name>日终 结算</name><progname>true</progname></sh>"
 
 
 def names(tree):
-    return [node.name for node in tree.nodes]
+    return [node.name for node in tree.tree]
 
 
 def test_a_lone_job_is_a_plan_named_after_its_file(read):
@@ -31,13 +32,17 @@ def test_a_file_name_that_cannot_name_a_plan_says_what_to_add(problems):
 
 def test_attributes_stand_anywhere_and_tags_match_in_any_case(read):
     tree = read("<SERIAL><Sh><PROGNAME>true</PROGNAME><Name> a\n</Name></Sh><maxNum>4</maxNum></SERIAL>")
-    assert tree.node("a").setting("maxnum").parsed.value == 4
+    assert tree.node("a").setting(ATTRIBUTES["maxnum"]).parsed.value == 4
 
 
 @pytest.mark.parametrize("empty", ["<maxnum/>", "<maxnum> </maxnum>", "<maxnum><!-- 3 --></maxnum>", "<period/>"])
 def test_an_empty_element_is_not_set(read, empty):
     assert (
-        read(serial("root", tag("sh", "a", empty, progname="true"), maxnum=2)).node("a").setting("maxnum").text == "2"
+        read(serial("root", tag("sh", "a", empty, progname="true"), maxnum=2))
+        .node("a")
+        .setting(ATTRIBUTES["maxnum"])
+        .text
+        == "2"
     )
 
 
@@ -121,7 +126,7 @@ def test_a_missing_file_or_a_folder_is_refused(tmp_path):
 
 def test_lines_are_right_in_a_long_file(read):
     tree = read("<serial>\n" + "".join(f"<end><name>{n}</name></end>\n" for n in range(2, 70_000)) + "</serial>")
-    assert all(node.line == int(node.name) for node in tree.nodes[1:])
+    assert all(node.line == int(node.name) for node in list(tree.tree)[1:])
 
 
 def test_generated_names_survive_an_edit_elsewhere(read):

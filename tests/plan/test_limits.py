@@ -14,7 +14,7 @@ resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 from wloadctl.errors import Refusal
 from wloadctl.plan.reader import read_plan
 try:
-    print(len(read_plan(sys.argv[1], {"loader": {"command": "load {progname} {exppara}"}}).nodes), "nodes")
+    print(len(read_plan(sys.argv[1], {"loader": {"command": "load {progname} {exppara}"}}).tree), "nodes")
 except Refusal as problem:
     print(problem)
 """

@@ -4,14 +4,13 @@ import pytest
 
 from tests.markup import job, parallel, plan, serial, tag
 from wloadctl.errors import Refusal
+from wloadctl.plan.attributes import ATTRIBUTES
 from wloadctl.plan.reader import reread_plan
 
 
 def needs(tree):
     return {
-        node.name: " ".join(tree.nodes[each].name for each in tree.needs[node.position])
-        for node in tree.nodes
-        if tree.needs[node.position]
+        node.name: " ".join(each.name for each in tree.tree.needs(node)) for node in tree.tree if tree.tree.needs(node)
     }
 
 
@@ -38,7 +37,7 @@ def test_handlers_wait_for_all_before_them(read):
 def test_downstream_follows_groups_and_leans(read):
     branches = parallel("p", job("a"), job("b"), job("c", lean="a"))
     tree = read(serial("root", branches, serial("s", job("d"))))
-    assert [node.name for node in tree.downstream([tree.node("a")])] == ["c", "s", "d"]
+    assert [node.name for node in tree.tree.downstream([tree.node("a")])] == ["c", "s", "d"]
 
 
 @pytest.mark.parametrize(
@@ -70,7 +69,7 @@ def test_an_include_inherits_and_is_relative_to_its_own_file(read, write):
     write("parts/outer.xml", serial("outer", include("second", "inner.xml")))
     inner = write("parts/inner.xml", "\n" + job("a"))
     node = read(serial("root", include("first", "parts/outer.xml", maxnum=3))).node("a")
-    assert (node.place, node.setting("maxnum").source) == (f"{inner}:2", "first")
+    assert (node.place, node.setting(ATTRIBUTES["maxnum"]).source) == (f"{inner}:2", "first")
 
 
 def test_an_included_job_may_lean_on_the_including_plan(read, write):
@@ -104,20 +103,20 @@ def test_an_include_that_the_locale_cannot_name_is_refused(wl):
 
 def test_a_split_job_is_a_group_of_shards_that_inherit_from_it(read):
     tree = read(serial("root", job("x"), job("a", splitcount=2, maxnum=3, condition="Y"), job("b", lean="a[2]")))
-    first, second = tree.subtree(tree.node("a"))[1:]
-    assert (first.name, second.name, second.shard[:2]) == ("a[1]", "a[2]", (2, 2))
+    first, second = tree.tree.subtree(tree.node("a"))[1:]
+    assert (first.name, second.name, second.copy[:2]) == ("a[1]", "a[2]", (2, 2))
     assert first.effective()["maxnum"].source == "a"
     assert "condition" not in first.own
     assert needs(tree) == {"a": "x", "b": "a a[2]"}
 
 
 def test_issplit_turns_shards_off(read):
-    assert len(read(job("a", splitcount=2, issplit="N")).nodes) == 1
+    assert len(read(job("a", splitcount=2, issplit="N")).tree) == 1
 
 
 def test_an_item_may_be_a_path_though_a_name_has_no_slash(read):
-    shards = read(job("a", foreach="/in/x.csv, two words,")).nodes[1:]
-    assert [(node.name, node.shard.item) for node in shards] == [
+    shards = list(read(job("a", foreach="/in/x.csv, two words,")).tree)[1:]
+    assert [(node.name, node.copy.item) for node in shards] == [
         ("a[_in_x.csv]", "/in/x.csv"),
         ("a[two words]", "two words"),
     ]
@@ -127,7 +126,7 @@ def test_shards_that_a_variable_decides_appear_once_it_has_a_value(read):
     tree = read(job("a", foreach="$(TABLES)"))
     assert [node.name for node, _ in tree.unshaped] == ["a"]
     shaped = reread_plan(tree.source, {"a": {"foreach": "x,y"}})
-    assert ([node.name for node in shaped.nodes], shaped.unshaped) == (["a", "a[x]", "a[y]"], [])
+    assert ([node.name for node in shaped.tree], shaped.unshaped) == (["a", "a[x]", "a[y]"], [])
     assert reread_plan(tree.source, {"a": {"foreach": ""}}).node("a").is_group
     with pytest.raises(Refusal, match="list each value once"):
         reread_plan(tree.source, {"a": {"foreach": "x,x"}})

@@ -3,9 +3,8 @@
 from sqlalchemy import select
 
 from tests.markup import job, serial
-from wloadctl.contract.states import Awaiting, FireResult, Halt, Outcome, RunState, State
-from wloadctl.engine.changes import Changes
-from wloadctl.engine.records import Attempt, Fire, LoadedPlan, NodeRecord, RunRecord
+from wloadctl.contract.states import Awaiting, FireResult, Halt, Outcome, RunState, State, Trigger
+from wloadctl.engine import Attempt, Changes, Fire, LoadedPlan, NodeRecord, RunRecord
 from wloadctl.plan.reader import read_plan
 from wloadctl.store import recording, schema
 
@@ -20,7 +19,7 @@ def a_plan(folder, command="true"):
 
 def a_run(plan, number, state=RunState.SUCCEEDED, name="plan", rundate="20270104", **fields):
     fields = ({} if state in (RunState.QUEUED, RunState.RUNNING) else {"ended_at": NOW}) | fields
-    return RunRecord(number, name, plan.source.digest, rundate, "manual", NOW, NOW, state, **fields)
+    return RunRecord(number, name, plan.source.digest, rundate, Trigger.MANUAL, NOW, NOW, state, **fields)
 
 
 def a_night(plan):

@@ -9,7 +9,7 @@ from tests.store.samples import a_plan, a_run, save
 from wloadctl import reports
 from wloadctl.config.model import Config
 from wloadctl.contract.states import FireResult, Outcome, RunState, State
-from wloadctl.engine.records import Attempt, Fire, LoadedPlan, NodeRecord
+from wloadctl.engine import Attempt, Fire, LoadedPlan, NodeRecord
 from wloadctl.home import Home
 from wloadctl.reports.context import AppContext
 from wloadctl.reports.runs import find_run
@@ -82,8 +82,11 @@ def test_nor_does_recovery_or_what_the_engine_and_a_repair_ask(desks):
         store = context.store
         return (
             store.snapshot(),
-            store.previous("plan", "20270105"),
+            store.previous("plan", "20270105", False),
             store.durations("plan"),
+            store.first_active("plan", RunState.RUNNING),
+            store.scheduled_run("plan", "20270105"),
+            store.holders(),
             find_run(context, "plan", to_change=True),
         )
 

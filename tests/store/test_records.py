@@ -2,7 +2,7 @@ import pytest
 
 from tests.store.samples import AWKWARD, NOW, a_night, a_plan, a_run, contents, save
 from wloadctl.contract.states import FireResult, Outcome, RunState
-from wloadctl.engine.records import Attempt, Fire, LoadedPlan, NodeRecord
+from wloadctl.engine import Attempt, Fire, LoadedPlan, NodeRecord
 from wloadctl.store import history, recording, upkeep
 from wloadctl.store.database import StoreError
 from wloadctl.store.recording import AuditEntry, OutboxEntry
@@ -24,7 +24,7 @@ def test_a_snapshot_gives_back_exactly_what_was_stored_and_still_matters(store, 
     assert repr([entry, run.record, *run.live.values()]) == repr(
         [*night["plans"], *night["runs"], night["attempts"][1]]
     )
-    assert repr([run[node] for node in run.plan.nodes[1:]]).replace("unmet=1", "unmet=0") == repr(night["nodes"])
+    assert repr([run[node] for node in list(run.tree)[1:]]).replace("unmet=1", "unmet=0") == repr(night["nodes"])
 
 
 def test_a_due_time_and_an_attempt_number_each_have_one_row(store, writer, plan):
@@ -58,9 +58,9 @@ def test_the_engines_questions_about_the_past(store, writer, plan):
     ends = [(1, Outcome.SUCCESS), (2, Outcome.SUCCESS), (9, Outcome.WARNING), (500, Outcome.ERROR)]
     attempts = [Attempt(run, "a", 1, "", 0, ended_at=end, outcome=how) for run, (end, how) in enumerate(ends, 1)]
     save(writer, plan, runs=runs, attempts=attempts)
-    assert store.previous("plan", "20270104") == ("20270103", 2, RunState.FAILED)
-    assert (store.previous("plan", "20270101"), store.durations("plan")) == (None, {"a": 2})
-    assert not store.has_event("go", "20270104")
+    assert store.previous("plan", "20270104", False) == ("20270103", 2, RunState.FAILED)
+    assert (store.previous("plan", "20270101", False), store.durations("plan")) == (None, {"a": 2})
+    assert not store.event("go", "20270104")
 
 
 def test_history_is_paged_newest_first(store, writer, plan):

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from wloadctl.config.table import Count, Date, Listed, Name, Table, Text, checked_by, matching
 from wloadctl.config.web import Web
 from wloadctl.contract.states import Alert
-from wloadctl.engine.site import Host, Order, Queue, Site
+from wloadctl.engine import Host, Order, Queue, Site
 from wloadctl.errors import Refusal, suggest
 from wloadctl.home import Home
 from wloadctl.plan import values

@@ -26,7 +26,7 @@ ENDED = PASSED | BROKEN | {State.CANCELLED}
 
 
 class Awaiting(StrEnum):
-    """What a waiting node waits for."""
+    """What a waiting node, or a queued run, waits for."""
 
     GATE = "gate"
     SLOT = "slot"  # or a lock, or an agent
@@ -34,7 +34,11 @@ class Awaiting(StrEnum):
     FILE = "file"
     EVENT = "event"
     CHILD = "child"
-    NEXT_PASS = "next pass"
+    NEXT_ITERATION = "next pass"
+    # A run waits for these.
+    MAXRUNS = "maxruns"
+    PREVIOUS_RUN = "previous run"
+    QUEUE_LIMIT = "queue limit"
 
 
 class Halt(StrEnum):
@@ -77,6 +81,7 @@ class FireResult(StrEnum):
     MISSED = "missed"
     HOLIDAY = "holiday"
     DISABLED = "disabled"
+    DUPLICATE = "duplicate"  # after an edit of the schedule: its date has had its scheduled run
 
 
 class Alert(StrEnum):
@@ -86,3 +91,13 @@ class Alert(StrEnum):
     LATE = "late"
     MISSED = "missed"
     DAEMON = "daemon"
+
+
+class Trigger(StrEnum):
+    """How a run came about."""
+
+    SCHEDULE = "schedule"
+    MANUAL = "manual"
+    FILE = "file"  # a run of a plan's file, and not of a loaded plan
+    BACKFILL = "backfill"
+    FLOW = "flow"

@@ -3,15 +3,27 @@
 import asyncio
 import time
 from collections.abc import Callable, Mapping
-from functools import partial
+from typing import TypeVar
 
 from wloadctl import times
+from wloadctl.contract.actions import Verb
 from wloadctl.daemon.driver import Driver
-from wloadctl.engine.records import WHOLE_PLAN
-from wloadctl.engine.run import Run
-from wloadctl.engine.runs import lifecycle, operator, preflight, requests, timetable
-from wloadctl.engine.world import World
-from wloadctl.errors import NoDaemon, NotFound, Refusal
+from wloadctl.engine import (
+    Backfill,
+    Command,
+    Disable,
+    Enable,
+    Load,
+    Repair,
+    Run,
+    SendEvent,
+    SetPlanVariable,
+    SetRunVariable,
+    StartRun,
+    Unload,
+    backfill_times,
+)
+from wloadctl.errors import NoDaemon, Refusal
 from wloadctl.plan import values
 from wloadctl.plan.source import changed_files
 from wloadctl.reports import rehearsals
@@ -19,13 +31,14 @@ from wloadctl.reports.context import Json
 from wloadctl.reports.language import read_all
 from wloadctl.reports.notes import given_notes, notes
 from wloadctl.reports.plans import plan_json
-from wloadctl.reports.runs import find_run, progress_json, run_json
+from wloadctl.reports.runs import find_run, load_run, progress_json, run_json
 from wloadctl.schedule import parse_schedule
-from wloadctl.store import history
+from wloadctl.store import history, recording
 from wloadctl.store.recording import AuditEntry
 
 _NEED_A_WORKER = ("release", "pass", "rerun", "kill", "cancel", "resume")
 
+_Answer = TypeVar("_Answer")
 Environment = Mapping[str, str]
 
 
@@ -51,16 +64,13 @@ class Commands:
             raise NoDaemon
 
     def _work_on(self, number: int, environment: Environment | None) -> None:
-        driver = self._driver
-        if (
-            self._context.daemon.role == "stand-in"
-            and environment is not None
-            and driver.engine
-            and driver.owned_runs is not None
-        ):
-            driver.environments[number] = environment
-            driver.owned_runs = driver.owned_runs | {number}
-            driver.engine.work_on(driver.owned_runs)
+        if self._context.daemon.role == "stand-in" and environment is not None:
+            self._driver.work_on(number, environment)
+
+    def _apply(self, command: Command[_Answer], entries: Callable[[_Answer], list[AuditEntry]]) -> _Answer:
+        return self._driver.apply(
+            command, lambda connection, answer: recording.record_audit_entries(connection, entries(answer))
+        )
 
     # Plans.
 
@@ -74,29 +84,28 @@ class Commands:
         plans = {plan.name if name is None else values.name(name): self._context.store.remember(plan) for plan in read}
         if len(plans) < len(read):
             raise Refusal("two of these files hold plans of the same name; give each its own <plan><name>")
-        audit_entries: list[AuditEntry] = []
-        loaded = []
         await self._driver.settle()
-        with self._driver.change(audit_entries) as world:
-            for each in plans:
-                preflight.refuse_recursion(world, each, plans)
-            for each, plan in plans.items():
-                versions = len(world.loaded[each].versions) if each in world.loaded else 0
-                loaded.append((entry := timetable.load(world, each, plan, schedule), len(entry.versions) > versions))
-                audit_entries.append(
-                    self._audit_entry("load", detail=f"version {len(entry.versions)}, {plan.source.path}", plan=each)
-                )
+        loaded = self._apply(
+            Load(plans, schedule),
+            lambda loaded: [
+                self._audit_entry("load", detail=f"version {len(entry.versions)}, {entry.path}", plan=entry.name)
+                for entry, _, _ in loaded
+            ],
+        )
         return [
             plan_json(self._context, entry)
-            | {"new_version": new, "notes": list(notes(self._context.site, plans[entry.name], entry.variables))}
-            for entry, new in loaded
+            | {
+                "new_version": new,
+                "notes": [*surprises, *notes(self._context.site, plans[entry.name], entry.variables)],
+            }
+            for entry, new, surprises in loaded
         ]
 
     async def unload(self, plan: str) -> Json:
-        with self._driver.change([self._audit_entry("unload", plan=plan)]) as world:
-            timetable.unload(world, world.entry(plan))
-            active = [run.number for run in world.runs_of.get(plan, {}).values() if run.record.active]
-        return {"plan": plan, "active_runs": active}
+        return {
+            "plan": plan,
+            "active_runs": self._apply(Unload(plan), lambda _: [self._audit_entry("unload", plan=plan)]),
+        }
 
     async def set_disabled(
         self, plan: str, disabled: bool, node: str | None = None, until: str | None = None, reason: str = ""
@@ -104,15 +113,8 @@ class Commands:
         audit_entry = self._audit_entry(
             "disable" if disabled else "enable", reason, f"until {until}" if until else "", plan, node=node
         )
-        with self._driver.change([audit_entry]) as world:
-            entry, tree, last = world.entry(plan), world.plan(plan), times.parse_rundate(until)
-            if not disabled and (node or WHOLE_PLAN) not in entry.disabled:
-                raise Refusal(f"{node or plan} is not disabled")
-            if disabled and node:
-                tree.node(node)
-            if last and last < world.rundate(tree, world.now):
-                raise Refusal(f"--until {until} has passed; give the last run date to leave out")
-            timetable.set_disabled(world, entry, node or WHOLE_PLAN, disabled, last)
+        command = Disable(plan, node, times.parse_rundate(until)) if disabled else Enable(plan, node)
+        entry = self._apply(command, lambda _: [audit_entry])
         return plan_json(self._context, entry)
 
     async def set_variable(
@@ -125,24 +127,17 @@ class Commands:
         audit_entry = self._audit_entry(
             action, reason, detail, record.plan if record else plan, record.number if record else None
         )
-        with self._driver.change([audit_entry]) as world:
-            if record:
-                operator.set_variable(world, world.find(record.number), name, value)
-            else:
-                entry = world.entry(plan or "")
-                if value is not None:
-                    entry.variables[name] = value
-                elif entry.variables.pop(name, None) is None:
-                    raise NotFound(f"plan {plan} has no stored variable {name}")
-                world.changes.plans[entry] = None
+        command = SetRunVariable(record.number, name, value) if record else SetPlanVariable(plan or "", name, value)
+        self._apply(command, lambda _: [audit_entry])
         return {"name": name, "value": value}
 
     async def send_event(self, name: str, date: str | None = None) -> Json:
         if not name.strip():
             raise Refusal("the event has no name; give the progname of its <recvevent>")
         rundate = times.parse_rundate(date) or times.rundate_at(time.time(), self._context.site.zone)
-        with self._driver.change([self._audit_entry("event send", detail=f"{name} for {rundate}")]) as world:
-            world.send_event(name, rundate)
+        self._apply(
+            SendEvent(name, rundate), lambda _: [self._audit_entry("event send", detail=f"{name} for {rundate}")]
+        )
         return {"event": name, "rundate": rundate}
 
     # Starting runs.
@@ -166,14 +161,10 @@ class Commands:
         name, plan = await asyncio.to_thread(context.plan, target, encoding)
         plan = context.store.remember(plan)
 
-        def request(world: World) -> Run:
-            record = lifecycle.draft(
-                world, name, plan, "file" if is_file else "manual", times.parse_rundate(date), world.now
-            )
-            record.given = {values.variable_name(each): value for each, value in (variables or {}).items()}
-            record.local, record.ignore_errors, record.request_key = local, ignore_errors, request_key
-            return requests.trigger(world, record, plan)
-
+        given = {values.variable_name(each): value for each, value in (variables or {}).items()}
+        request = StartRun(
+            name, plan if is_file else None, times.parse_rundate(date), given, local, ignore_errors, request_key
+        )
         if dry_run:
             return await asyncio.to_thread(rehearsals.preview, context, request)
         await self._driver.settle()
@@ -181,11 +172,10 @@ class Commands:
             with context.store.reading() as connection:
                 if earlier := history.find_runs(connection, 1, plan=name, request_key=request_key):
                     return run_json(context, earlier[0]) | {"repeated": True, "notes": []}
-        audit_entries: list[AuditEntry] = []
-        with self._driver.change(audit_entries) as world:
-            run = request(world)
-            audit_entries.append(self._audit_entry("trigger", reason, f"for {run.record.rundate}", name, run.number))
-            self._work_on(run.number, environment)
+        run: Run = self._apply(
+            request, lambda run: [self._audit_entry("trigger", reason, f"for {run.record.rundate}", name, run.number)]
+        )
+        self._work_on(run.number, environment)
         return run_json(context, run.record) | {"repeated": False, "notes": list(given_notes(plan, run.record.given))}
 
     async def backfill(
@@ -200,13 +190,18 @@ class Commands:
         self._need_worker({} if dry_run else None)
         given = {values.variable_name(name): value for name, value in (variables or {}).items()}
         audit_entry = self._audit_entry("backfill", reason, f"from {first} to {last}", plan)
-        with self._driver.change([] if dry_run else [audit_entry]) as world:
-            rundates = requests.backfill_dates(world, plan, times.parse_date(first), times.parse_date(last))
-            if not rundates:
-                raise Refusal(f"plan {plan} is due on none of those dates; `trigger --date` runs it for any date")
-            runs = [] if dry_run else requests.backfill(world, plan, rundates, given)
-        return [run_json(self._context, run.record) for run in runs] or [
-            {"plan": plan, "rundate": each} for each in rundates
+        context = self._context
+        entry = context.entry(plan)
+        due = await asyncio.to_thread(
+            lambda: backfill_times(
+                context.site, entry, context.store.plan(entry.source), times.parse_date(first), times.parse_date(last)
+            )
+        )
+        if dry_run:
+            return [{"plan": plan, "rundate": each.rundate} for each in due]
+        await self._driver.settle()
+        return [
+            run_json(context, run.record) for run in self._apply(Backfill(plan, due, given), lambda _: [audit_entry])
         ]
 
     # Repairs.
@@ -229,7 +224,7 @@ class Commands:
         is_file = record.trigger == "file"
         latest, stale = None, []
         if action == "resume":
-            source = (await asyncio.to_thread(context.store.plan, record.source)).source
+            source = (await asyncio.to_thread(load_run, context, str(record.number))).plan.source
             if latest_plan:
                 _, latest = await asyncio.to_thread(
                     context.plan, source.path if is_file else record.plan, source.encoding
@@ -238,51 +233,25 @@ class Commands:
             if stale and latest and latest.source.digest == source.digest:
                 raise Refusal(f"{stale[0]} has changed, but the run has the latest version loaded; `load` it first")
         words = f"{'skipped' if action == 'skip' else 'passed'} by {self._actor}" + (f": {reason}" if reason else "")
-        of_run: dict[str, Callable[..., None]] = {
-            "resume": partial(operator.resume, latest=latest, force=force),
-            "pause": operator.pause,
-            "cancel": partial(operator.cancel, force=force),
-            "release": partial(operator.release_run, force=force),
-        }
-        of_node: dict[str, Callable[..., None]] = {
-            "rerun": partial(operator.rerun, downstream=downstream),
-            "hold": operator.hold,
-            "release": operator.release,
-            "skip": partial(operator.skip, reason=words),
-            "pass": partial(operator.force_pass, reason=words),
-            "kill": partial(operator.kill, force=force),
-        }
-        if action not in (of_run if node is None else of_node):
+        if action not in list(Verb):
             raise Refusal(f"{action} is not something to do to a {'run' if node is None else 'node'}")
-        owned_runs = self._driver.owned_runs
-
-        def request(world: World) -> Run:
-            found = world.find(record.number)
-            if dry_run:
-                world.owned_runs = owned_runs  # whether anybody works on the run decides whether it can be resumed
-            if node is None:
-                of_run[action](world, found)
-            else:
-                of_node[action](world, found, found.plan.node(node))
-            return found
-
+        request = Repair(Verb(action), record.number, node, words, force, downstream, latest)
         if dry_run:
-            return await asyncio.to_thread(rehearsals.preview, context, request) | {"changed_files": stale}
+            owned_runs = self._driver.owned_runs
+            return await asyncio.to_thread(rehearsals.preview, context, request, owned_runs) | {"changed_files": stale}
         flags = {"--force": force, "--downstream": downstream, "--latest-plan": latest_plan}
         audit_entry = self._audit_entry(
             action, reason, " ".join(f for f, on in flags.items() if on), record.plan, record.number, node
         )
         await self._driver.settle()
-        with self._driver.change([audit_entry]) as world:
-            found = world.find(record.number)
-            if action in _NEED_A_WORKER and (world.is_unowned(found) or not found.record.active):
-                self._need_worker(environment)
-            request(world)
-            self._work_on(record.number, environment)
-        subject = progress_json(context, found[found.plan.node(node)]) if node else None
+        engine = self._driver.engine
+        if engine and action in _NEED_A_WORKER and engine.is_unowned(record.number):
+            self._need_worker(environment)
+        found = self._apply(request, lambda _: [audit_entry])
+        self._work_on(record.number, environment)
+        subject = progress_json(context, found[found.node(node)]) if node else None
         return run_json(context, found.record) | {"node": subject, "changed_files": stale}
 
     async def take_up(self, run: int, environment: Environment) -> None:
         """For a command whose run was in the hands of another that has now ended."""
-        with self._driver.change():
-            self._work_on(run, environment)
+        self._work_on(run, environment)

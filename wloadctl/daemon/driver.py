@@ -9,28 +9,52 @@ import asyncio
 import logging
 import socket
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
-from wloadctl.agents.interface import Ending, Presence, Result, log_path
-from wloadctl.contract.states import Alert
+from sqlalchemy import Connection
+
+from wloadctl.agents.interface import Ending, Matches, Presence, Result, Search, log_path
+from wloadctl.contract.states import State
 from wloadctl.daemon.files import FileWatcher
 from wloadctl.daemon.fleet import Fleet
 from wloadctl.daemon.history import ReadFailed, StoreHistory
-from wloadctl.engine.changes import Adopt, Changes, Connect, Decision, Forget, NodeRef, Start, Stop, Watch
-from wloadctl.engine.engine import Engine
-from wloadctl.engine.nodes.attempts import Output
-from wloadctl.engine.records import Notice
-from wloadctl.engine.world import World
+from wloadctl.engine import (
+    Adopt,
+    AgentDown,
+    AgentUp,
+    AttemptEnded,
+    AttemptSeen,
+    Changes,
+    Command,
+    Connect,
+    Decision,
+    Engine,
+    FilesSeen,
+    Forget,
+    NodeRef,
+    Notice,
+    Notify,
+    Run,
+    SetTime,
+    Start,
+    Step,
+    Stop,
+    Watch,
+    WorkOn,
+)
 from wloadctl.errors import Refusal, Unavailable
 from wloadctl.logs import Log
+from wloadctl.plan.plan import Plan
+from wloadctl.plan.problems import UnreadablePlan
 from wloadctl.reports.context import AppContext
 from wloadctl.secrets import all_secrets
 from wloadctl.store import recording
 from wloadctl.store.database import StoreError
-from wloadctl.store.recording import AuditEntry, OutboxEntry
+from wloadctl.store.recording import OutboxEntry
 from wloadctl.store.writer import Standby, Writer
 
 log = logging.getLogger(__name__)
@@ -41,9 +65,11 @@ GATHER = 0.001
 CLOCK_JUMP = 0.5
 LONGEST_SLEEP = 30.0  # a due time is by the wall clock, which may be set meanwhile
 
+_Answer = TypeVar("_Answer")
+
 
 class Driver:
-    def __init__(self, context: AppContext, owned_runs: set[int] | None) -> None:
+    def __init__(self, context: AppContext, owned_runs: frozenset[int] | None) -> None:
         self.context = context
         self.owned_runs = owned_runs
         self.engine: Engine | None = None
@@ -63,11 +89,15 @@ class Driver:
         self._alarm: asyncio.TimerHandle | None = None
         self._offset = time.time() - time.monotonic()
         self._watchers: dict[str, FileWatcher] = {}
-        self._scans: set[asyncio.Task[None]] = set()
+        self._last_known: dict[str, tuple[Run, NodeRef]] = {}  # while there is no engine: the live jobs, by key
+        self._has_had_no_engine = True
+        self._read_ahead: list[Plan] = []
 
     # Recovery.
 
     def rebuild(self, trouble: str | None = None) -> None:
+        if engine := self.engine:
+            self._last_known = {key: (engine.runs[node.run], node) for key, node in engine.live_jobs.items()}
         self.engine = None
         for watcher in self._watchers.values():
             watcher.task.cancel()
@@ -89,6 +119,7 @@ class Driver:
                     continue
                 break
             except Standby as problem:
+                self._last_known = {}
                 self.context.daemon.role = "standby" if self._role == "daemon" else self._role
                 self._set_trouble(str(problem))
             except Refusal as problem:
@@ -110,27 +141,54 @@ class Driver:
             context.daemon.silent = {}
             await asyncio.to_thread(self.writer.close)
             self.writer = None
-        self.writer = writer = self.writer or await asyncio.to_thread(Writer, context.store.engine, self._lease_lost)
+        is_standby = context.daemon.role == "standby"
+        self.writer = writer = self.writer or await asyncio.to_thread(
+            Writer, context.store.engine, self._lease_lost, is_standby
+        )
+        if self._has_had_no_engine:  # `kill` must work even if this one never gets further
+            self._has_had_no_engine = False
+            self._last_known = await asyncio.to_thread(self._stored_live_jobs) if self._shortage() else {}
         self._check_room()
         await asyncio.to_thread(writer.probe)
         snapshot = await asyncio.to_thread(context.store.snapshot)
+        sources = [entry.source for entry in snapshot.plans if entry.loaded and self.owned_runs is None]
+        self._read_ahead = await asyncio.to_thread(self._read_plans, sources)
         await self.fleet.probe([name for name, table in context.config.agents.items() if table.kind == "local"])
         self._offset = time.time() - time.monotonic()
         engine = Engine(context.site, StoreHistory(context.store), snapshot, time.time())
-        engine.work_on(self.owned_runs)
-        for name in self.fleet.configured if self.owned_runs is None else ():
-            engine.world.connect(name)
+        if self.owned_runs is None:
+            for name in self.fleet.configured:
+                self.fleet.get(name)
+        else:
+            engine.apply(WorkOn(self.owned_runs))
         for name, origin in self.fleet.origins.items():
-            engine.agent_up(name, origin)
+            engine.apply(AgentUp(name, origin))
         return engine
+
+    def _read_plans(self, sources: list[str]) -> list[Plan]:
+        """Reads the loaded plans off the event loop. The store has them at hand for as long as the list is kept."""
+        plans = []
+        for source in sources:
+            with suppress(UnreadablePlan):  # the engine sets it aside
+                plans.append(self.context.store.plan(source))
+        return plans
+
+    def _stored_live_jobs(self) -> dict[str, tuple[Run, NodeRef]]:
+        return {
+            attempt.key: (run, NodeRef(run.number, node))
+            for run in self.context.store.snapshot().runs
+            for node, attempt in run.live.items()
+            if attempt.key
+        }
 
     def _install(self, engine: Engine) -> None:
         """The trouble is over only when a turn has worked."""
         if self.context.daemon.role == "standby":
             text = f"the standby on {socket.gethostname()}, in {self.context.home.path}, has taken over"
-            engine.world.changes.notices.append(Notice(Alert.DAEMON, text))
+            engine.apply(Notify(text))
         self.engine, self.context.daemon.role = engine, self._role
         self._report_silence(engine)
+        self._last_known = {}
         if self._turn():
             self._set_trouble(None)
             for tell in self.recovered:
@@ -150,8 +208,11 @@ class Driver:
         self.context.daemon.trouble = trouble
         (self.troubled.set if trouble else self.troubled.clear)()
 
+    def _shortage(self) -> str | None:
+        return self.context.home.shortage(LEAST_BYTES, LEAST_INODES)
+
     def _check_room(self) -> None:
-        if shortage := self.context.home.shortage(LEAST_BYTES, LEAST_INODES):
+        if shortage := self._shortage():
             raise StoreError(f"{shortage}, which is as good as full; make room, or `wloadctl prune --days N`")
 
     async def settle(self) -> None:
@@ -161,8 +222,7 @@ class Driver:
 
     async def close(self) -> None:
         self.engine = None
-        tasks = [*self._scans, *(watcher.task for watcher in self._watchers.values()), *filter(None, [self._recovery])]
-        for task in tasks:
+        tasks = [*        for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         await self.fleet.close()
@@ -178,42 +238,79 @@ class Driver:
             offset = now - time.monotonic()
             jump = offset - self._offset if abs(offset - self._offset) > CLOCK_JUMP else 0.0
             self._offset = offset
-            self.engine.set_time(now, jump)
+            self.engine.apply(SetTime(now, jump))
         return self.engine
 
-    @contextmanager
-    def change(self, audit_entries: Sequence[AuditEntry] = ()) -> Iterator[World]:
-        """For a request. Its body must not await, and may add to `audit_entries`. On return, all that it did is stored."""
+    def apply(self, command: Command[_Answer], record: Callable[[Connection, _Answer], None] | None = None) -> _Answer:
+        """Applies a person's command, and returns when it is stored.
+
+        `record` is called with its answer inside that transaction, after the engine's changes have been written.
+        """
         if not (engine := self._now()):
             raise Unavailable(f"nothing was changed: {self.context.daemon.trouble or 'the daemon is stopping'}")
         try:
-            yield engine.world
+            answer = engine.apply(command)
         except Refusal:
             self._poke()
             raise
         except Exception as fault:
-            self._give_up(fault)
+            self._drop_engine(fault)
             raise Unavailable(f"nothing was changed: {self.context.daemon.trouble}") from fault
-        if not self._turn(audit_entries):
+        if not self._turn(record and (lambda connection: record(connection, answer))):
             # A link can break after the server has committed, and a repeated trigger would run the night twice.
-            raise Unavailable(f"it may not have been stored: {self.context.daemon.trouble}; `wloadctl audit` will tell")
+            trouble = self.context.daemon.trouble
+            raise Unavailable(f"it may not have been stored: {trouble}; `wloadctl audit` will tell")
+        return answer
 
-    def _event(self, tell: Callable[[Engine], None]) -> None:
-        """With no engine it is dropped: the next one asks the agents again."""
+    def work_on(self, number: int, environment: Mapping[str, str]) -> None:
+        """Has an embedded daemon work on a run, for a command that waits for it and has this environment."""
+        if self.owned_runs is not None:
+            self.environments[number] = environment
+            self.owned_runs |= {number}
+            self._event(WorkOn(self.owned_runs))
+
+    def drain(self) -> None:
+        """Starts nothing more, and goes on seeing jobs to their ends."""
+        self.owned_runs = frozenset()
+        self._event(WorkOn(self.owned_runs))
+
+    def running_jobs(self) -> int:
+        """Counts the jobs whose end can be waited for, also while nothing can be stored."""
+        engine = self.engine
+        jobs = (
+            [(engine.runs[each.run], each) for each in engine.live_jobs.values()]
+            if engine
+            else self._last_known.values()
+        )
+        return sum(not run.live[node].unstarted and run[node].state is not State.UNREACHABLE for run, (_, node) in jobs)
+
+    def stop_unrecorded(self, number: int, name: str | None) -> list[str]:
+        """Stops the live jobs of a run, or those from one node down, while there is no engine. Returns their names."""
+        stopped = []
+        for key, (run, (_, node)) in self._last_known.items():
+            attempt = run.live[node]
+            is_meant = run.number == number and (name is None or any(each.name == name for each in node.lineage()))
+            if is_meant and (agent := self.fleet.get(attempt.agent or "")):
+                agent.stop(key, attempt.grace)
+                stopped.append(node.name)
+        return stopped
+
+    def _event(self, command: Command[None]) -> None:
+        """Applies what an agent said. With no engine it is dropped: the next one asks the agents again."""
         if engine := self._now():
             try:
-                tell(engine)
+                engine.apply(command)
             except Exception as fault:
-                self._give_up(fault)
+                self._drop_engine(fault)
             self._poke()
 
     def _poke(self) -> None:
         """Events that come together share a turn, and so a commit. With several jobs running, more may be near."""
         if not self._next_turn:
-            is_busy = self.engine and len(self.engine.world.by_key) > 1
+            is_busy = self.engine and len(self.engine.live_jobs) > 1
             self._next_turn = self._loop.call_later(GATHER if is_busy else 0, self._turn)
 
-    def _turn(self, audit_entries: Sequence[AuditEntry] = ()) -> bool:
+    def _turn(self, record: Callable[[Connection], None] | None = None) -> bool:
         for handle in (self._next_turn, self._alarm):
             if handle:
                 handle.cancel()
@@ -221,35 +318,38 @@ class Driver:
         if not (engine := self._now()):
             return False
         try:
-            engine.step()
-            changes = engine.take_changes()
-            self._record(changes, audit_entries)
+            changes = engine.apply(Step())
+            self._record(changes, record)
             for decision in changes.decisions:
                 self._act(engine, decision)
         except Exception as problem:
-            self._give_up(problem)
+            self._drop_engine(problem)
             return False
-        if (wake_at := engine.next_time()) is not None:
+        wake_at = engine.next_time()
+        if wake_at is None or wake_at > time.time():
+            self._read_ahead = []  # the engine has come to each by now
+        if wake_at is not None:
             self._alarm = self._loop.call_later(min(wake_at - time.time(), LONGEST_SLEEP), self._poke)
-        for observer in self.observers if changes.to_store or audit_entries else ():
+        for observer in self.observers if changes.to_store or record else ():
             observer(changes)
         return True
 
-    def _give_up(self, problem: Exception) -> None:
+    def _drop_engine(self, problem: Exception) -> None:
         if isinstance(problem, StoreError | ReadFailed):
             self.rebuild(str(problem))
         else:
             log.error("dropping the engine", exc_info=problem)
             self.rebuild(f"a fault in wloadctl ({problem!r}); see {self.context.home.log}")
 
-    def _record(self, changes: Changes, audit_entries: Sequence[AuditEntry]) -> None:
+    def _record(self, changes: Changes, record: Callable[[Connection], None] | None) -> None:
         assert self.writer
         if any(isinstance(decision, Start) for decision in changes.decisions):
             self._check_room()
-        if changes.to_store or audit_entries:
+        if changes.to_store or record:
             with self.writer.transaction() as connection:
                 recording.record_changes(connection, changes)
-                recording.record_audit_entries(connection, audit_entries)
+                if record:
+                    record(connection)
                 recording.post_letters(
                     connection, [each for notice in changes.notices for each in self.letters(notice)]
                 )
@@ -278,68 +378,54 @@ class Driver:
             raise StoreError("the lead may have passed to another daemon")
         match decision:
             case Start(_, launch):
-                environment = self._environment(engine.world, attempt.run) if self.environments else None
+                environment = self._environment(engine, attempt.run) if self.environments else None
                 agent.start(replace(launch, base_env=environment) if environment else launch)
-            case Adopt():
-                agent.adopt(attempt.key, attempt.origin)
+            case Adopt(_, search):
+                agent.adopt(attempt.key, attempt.origin, search)
             case Stop():
                 agent.stop(attempt.key, attempt.grace)
             case Forget():
                 agent.forget(attempt.key)
 
-    def _environment(self, world: World, number: int) -> Mapping[str, str] | None:
-        parent = world.runs[number].record.parent if number in world.runs else None
-        return self.environments.get(number) or (self._environment(world, parent) if parent else None)
+    def _environment(self, engine: Engine, number: int) -> Mapping[str, str] | None:
+        parent = engine.runs[number].record.parent if number in engine.runs else None
+        return self.environments.get(number) or (self._environment(engine, parent) if parent else None)
 
     def _watcher(self, engine: Engine, agent: str) -> FileWatcher:
-        def seen(node: NodeRef, found: bool) -> None:
-            if engine.world.files.get(node, found) != found:
-                self._event(lambda engine: engine.file_seen(node, found))
+        def seen(node: NodeRef, matches: Matches) -> None:
+            self._event(FilesSeen(node, matches))
 
         if agent not in self._watchers:
-            self._watchers[agent] = FileWatcher(partial(self.fleet.reach, agent), engine.world.files.__contains__, seen)
+            self._watchers[agent] = FileWatcher(partial(self.fleet.reach, agent), engine.is_watching, seen)
         return self._watchers[agent]
 
     # What the agents say.
 
     def attempt_seen(self, key: str, presence: Presence, detail: str) -> None:
-        self._event(lambda engine: engine.attempt_seen(key, presence, detail))
+        self._event(AttemptSeen(key, presence, detail))
 
     def attempt_ended(self, key: str, result: Result) -> None:
-        texts, wants_message = self.engine.wanted_from_log(key) if self.engine else ([], False)
-        if (texts or wants_message) and result.ending is Ending.EXITED:
-            self._scans.add(task := asyncio.create_task(self._scan(key, result, texts, wants_message)))
-            task.add_done_callback(self._scans.discard)
-        else:
-            self._event(lambda engine: engine.attempt_ended(key, result, Output()))
+        self._last_known.pop(key, None)
+        if self.engine and (node := self.engine.live_jobs.get(key)):
+            self._event(AttemptEnded(key, result, self._as_text(result.message, key, self.engine.runs[node.run])))
 
-    async def _scan(self, key: str, result: Result, texts: list[str], wants_message: bool) -> None:
-        output = Log(log_path(self.context.home.jobs, key), all_secrets(self.context.home.secrets))
-        while self.engine and key in self.engine.world.by_key:
-            try:
-                found = Output(*await asyncio.to_thread(output.scan, texts, wants_message))
-            except OSError as error:  # an outcome must not be guessed
-                self.attempt_seen(key, Presence.UNREACHABLE, f"it has ended, and its log cannot be read: {error}")
-                await asyncio.sleep(RETRY)
-            else:
-                self._event(partial(Engine.attempt_ended, key=key, result=result, output=found))
-                return
+    def _as_text(self, printed: bytes | None, key: str, run: Run) -> str:
+        """What a job printed, as it may be stored and shown."""
+        if not printed:
+            return ""
+        home = self.context.home
+        return Log(log_path(home.jobs, key), all_secrets(home.secrets), run.plan.encoding).shown(printed)
 
     def health_changed(self, name: str) -> None:
         self.context.daemon.silent = dict(self.fleet.silent)
-
-        def tell(engine: Engine) -> None:
-            if name in self.fleet.origins:
-                engine.agent_up(name, self.fleet.origins[name])
-            else:
-                engine.agent_down(name)
-            self._report_silence(engine)
-
-        self._event(tell)
+        self._event(AgentUp(name, self.fleet.origins[name]) if name in self.fleet.origins else AgentDown(name))
+        if self.engine:
+            self._report_silence(self.engine)
 
     def _report_silence(self, engine: Engine) -> None:
         silent, reported = self.fleet.silent, self._reported_silent
         texts = [f"agent {name} does not answer: {silent[name]}" for name in silent.keys() - reported]
         texts += [f"agent {name} answers again" for name in reported & self.fleet.origins.keys()]
         self._reported_silent = (reported | silent.keys()) - self.fleet.origins.keys()
-        engine.world.changes.notices += [Notice(Alert.DAEMON, text) for text in texts]
+        for text in texts:
+            engine.apply(Notify(text))

@@ -7,7 +7,7 @@ from contextlib import aclosing, contextmanager, suppress
 
 from wloadctl.daemon.driver import Driver
 from wloadctl.daemon.predictor import Predictor
-from wloadctl.engine.changes import Changes
+from wloadctl.engine import Changes
 from wloadctl.reports.context import Json
 from wloadctl.reports.runs import awaited, find_run, load_run, node_json, progress_json, run_json
 from wloadctl.store.database import StoreError
@@ -82,10 +82,11 @@ class Feed:
                     whole = await asyncio.to_thread(load_run, context, str(record.number))
                     record = whole.record
                     shown = record.source, record.shape
-                    for start in range(0, len(whole.plan.nodes), PIECE):
-                        nodes = [node_json(context, whole, node) for node in whole.plan.nodes[start : start + PIECE]]
+                    in_order = list(whole.tree)
+                    for start in range(0, len(in_order), PIECE):
+                        nodes = [node_json(context, whole, node) for node in in_order[start : start + PIECE]]
                         yield run_json(context, record) | {"afresh": not start, "nodes": nodes}
-                    del whole
+                    del whole, in_order
                 else:
                     nodes, follower.nodes = follower.nodes, []
                     yield run_json(context, record) | {"afresh": False, "nodes": nodes}

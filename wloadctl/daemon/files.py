@@ -5,28 +5,32 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from wloadctl.agents.interface import Agent
-from wloadctl.engine.changes import NodeRef, Watch
+from wloadctl.agents.interface import Agent, Matches
+from wloadctl.engine import NodeRef, Watch
 
 LEAST_PAUSE, MOST_PAUSE = 0.5, 30.0
 DUTY = 100  # it pauses this many times as long as its own work on a round took
 
 
 class FileWatcher:
+    """Answers each `Watch` at once, and then whenever what matches has changed. The engine judges what that means."""
+
     def __init__(
         self,
         agent: Callable[[], Awaitable[Agent | None]],
         is_wanted: Callable[[NodeRef], bool],
-        seen: Callable[[NodeRef, bool], None],
+        seen: Callable[[NodeRef, Matches], None],
     ) -> None:
         self._agent, self._is_wanted, self._seen = agent, is_wanted, seen
         self._watches: dict[NodeRef, Watch] = {}
-        self._fresh: dict[NodeRef, Watch] = {}  # these get their first look at once
+        self._told: dict[NodeRef, Matches] = {}
+        self._fresh: dict[NodeRef, Watch] = {}
         self._added = asyncio.Event()
         self.task = asyncio.create_task(self._watch())
 
     def add(self, watch: Watch) -> None:
         self._watches[watch.node] = self._fresh[watch.node] = watch
+        self._told.pop(watch.node, None)
         self._added.set()
 
     async def _watch(self) -> None:
@@ -41,6 +45,7 @@ class FileWatcher:
                 continue
             began, worked = time.monotonic(), time.process_time()
             self._watches = {node: watch for node, watch in self._watches.items() if self._is_wanted(node)}
+            self._told = {node: matches for node, matches in self._told.items() if node in self._watches}
             await self._look(dict(self._watches))
             cost = min(time.monotonic() - began, time.process_time() - worked)
             next_round = time.monotonic() + min(max(cost * DUTY, LEAST_PAUSE), MOST_PAUSE)
@@ -48,8 +53,10 @@ class FileWatcher:
     async def _look(self, watches: dict[NodeRef, Watch]) -> None:
         globs = list({watch.glob: None for watch in watches.values()})
         agent = await self._agent()  # a link that is still being opened must not spoil a node's only look
-        ages = dict(zip(globs, await agent.look(globs), strict=True)) if agent and globs else {}
+        listed = await agent.list_files(globs) if agent and globs else None
+        found = dict(zip(globs, listed, strict=True)) if listed else {}
         for node, watch in watches.items():
-            if self._watches.get(node) is watch:
-                age = ages.get(watch.glob)
-                self._seen(node, age is not None and (not watch.settle or age >= watch.settle))
+            matches = found.get(watch.glob, {})
+            if self._watches.get(node) is watch and self._told.get(node) != matches:
+                self._told[node] = matches
+                self._seen(node, matches)

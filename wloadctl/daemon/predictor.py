@@ -5,9 +5,8 @@ import logging
 import time
 from contextlib import suppress
 
-from wloadctl.contract.states import Alert
 from wloadctl.daemon.driver import Driver
-from wloadctl.engine.changes import Changes
+from wloadctl.engine import Changes, ExpectLate
 from wloadctl.errors import Refusal
 from wloadctl.reports.rehearsals import Prediction, predict
 
@@ -29,7 +28,7 @@ class Predictor:
         driver.recovered.append(lambda: self.ask() if self._has_deadlines() else None)
 
     def _has_deadlines(self) -> bool:
-        runs = self._driver.engine.world.runs.values() if self._driver.engine else ()
+        runs = self._driver.engine.runs.values() if self._driver.engine else ()
         return any(run.record.active and run.record.next_deadline for run in runs)
 
     def _observe(self, changes: Changes) -> None:
@@ -41,7 +40,7 @@ class Predictor:
 
     async def refresh(self) -> None:
         """For a command that shows expected ends. It waits only for a prediction that is quick to make."""
-        if self._driver.engine and self._driver.engine.world.runs:
+        if self._driver.engine and self._driver.engine.runs:
             self._wanted.set()
             if time.monotonic() >= self._rested_at:
                 self._fresh.clear()
@@ -72,12 +71,8 @@ class Predictor:
             self._cost = time.thread_time() - began
 
     def _warn(self, prediction: Prediction) -> None:
-        if not prediction.overruns:
-            return
-        with self._driver.change() as world:
-            for number, (node, at, expected) in prediction.overruns:
-                run = world.runs.get(number)
-                if run and node.name in run.plan.by_name and node.name not in run.record.at_risk + run.record.late:
-                    world.edit_run(run).at_risk.append(node.name)
-                    text = f"it is expected to pass at {self._context.iso(round(expected or 0))}, after its deadline"
-                    world.tell(Alert.LATE, run, node, f"{text} of {self._context.iso(round(at))}")
+        for number, (node, at, expected) in prediction.overruns:
+            when, deadline = self._context.iso(round(expected or 0)), self._context.iso(round(at))
+            self._driver.apply(
+                ExpectLate(number, node.name, f"it is expected to pass at {when}, after its deadline of {deadline}")
+            )

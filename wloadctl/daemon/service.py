@@ -11,7 +11,6 @@ from typing import Any
 
 from wloadctl import reports
 from wloadctl.config.reader import read_config
-from wloadctl.contract.states import Alert, State
 from wloadctl.daemon.access import Access
 from wloadctl.daemon.alerts.sender import AlertSender, beat
 from wloadctl.daemon.commands import Commands
@@ -19,7 +18,7 @@ from wloadctl.daemon.driver import Driver
 from wloadctl.daemon.feed import Feed
 from wloadctl.daemon.predictor import Predictor
 from wloadctl.daemon.upkeep import Upkeep
-from wloadctl.engine.records import Notice
+from wloadctl.engine import Notify
 from wloadctl.errors import Refusal, Unavailable, require_utf8
 from wloadctl.reports.context import AppContext, Json
 
@@ -37,7 +36,7 @@ class Service:
         context.daemon.role = role
         self.context = context
         self.is_daemon = role == "daemon"
-        self.driver = Driver(context, None if self.is_daemon else set())
+        self.driver = Driver(context, None if self.is_daemon else frozenset())
         self.predictor = Predictor(self.driver)
         self.feed = Feed(self.driver, self.predictor)
         self.post = AlertSender(self.driver)
@@ -99,7 +98,7 @@ class Service:
         raise Refusal(f"this daemon does not know {operation}; restart it, if wloadctl was upgraded")
 
     async def ping(self) -> Json:
-        runs = self.driver.engine.world.runs.values() if self.driver.engine else ()
+        runs = self.driver.engine.runs.values() if self.driver.engine else ()
         return {
             "pid": os.getpid(),
             "role": self.context.daemon.role,
@@ -109,22 +108,13 @@ class Service:
             "trouble": self.context.daemon.trouble,
             "draining": "drain" in self._tasks,
             "active_runs": sum(run.record.active for run in runs),
-            "running_jobs": self._running_jobs(),
+            "running_jobs": self.driver.running_jobs(),
         }
-
-    def _running_jobs(self) -> int:
-        """Those whose end can be waited for."""
-        runs = self.driver.engine.world.runs.values() if self.driver.engine else ()
-        return sum(
-            bool(attempt.key) and not attempt.unstarted and run[run.plan.nodes[at]].state is not State.UNREACHABLE
-            for run in runs
-            for at, attempt in run.live.items()
-        )
 
     async def stop(self, drain: bool = False) -> None:
         async def wait_for_jobs() -> None:
             # With no engine it is not known what runs. A standby has nothing to wait for.
-            while self._running_jobs() if self.driver.engine else self.context.daemon.role != "standby":
+            while self.driver.running_jobs() if self.driver.engine else self.context.daemon.role != "standby":
                 await asyncio.sleep(0.1)
             self.stopping.set()
 
@@ -132,9 +122,7 @@ class Service:
             self.stopping.set()
             return
         await self.driver.settle()
-        self.driver.owned_runs = set()
-        if self.driver.engine:
-            self.driver.engine.work_on(set())
+        self.driver.drain()
         self._keep("drain", wait_for_jobs)
 
     async def reload(self) -> None:
@@ -151,8 +139,8 @@ class Service:
             await driver.settle()
             if not driver.engine:
                 log.warning(text)
-            with suppress(Unavailable), driver.change() as world:
-                world.changes.notices.append(Notice(Alert.DAEMON, text))
+            with suppress(Unavailable):
+                driver.apply(Notify(text))
             raise
         context.config, context.site = config, site
         context.store.use_job_types(config.jobtype)

@@ -10,7 +10,7 @@ from pathlib import Path
 from wloadctl.config.model import PoolTable
 from wloadctl.daemon.alerts.courier import deliver
 from wloadctl.daemon.driver import Driver
-from wloadctl.engine.run import folder_of
+from wloadctl.engine import folder_of
 from wloadctl.errors import Refusal, Unavailable
 from wloadctl.reports.context import Json
 from wloadctl.store import recording, upkeep
@@ -86,8 +86,7 @@ class Upkeep:
         driver, fleet, tables = self._driver, self._driver.fleet, self._context.config.agents
         if driver.engine:
             await fleet.probe(fleet.configured)
-        holders = driver.engine.world.dispatcher.held.values() if driver.engine else ()
-        load = Counter(demand.hosts[0].name for demand in holders)
+        load = driver.engine.agent_load() if driver.engine else Counter()
 
         def describe(name: str) -> Json:
             table = tables.get(name)

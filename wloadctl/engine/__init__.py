@@ -1,23 +1,139 @@
 """Every decision about runs, as a state machine with no clock, database, process or socket.
 
-Events go in through `Engine` (an attempt ended, time passed) and `operator` (a person spoke). They only note what
-happened and put the subjects concerned on an agenda. `Engine.step` then looks at each subject, which is a node, a
-run or a plan, and does whatever its state now allows. That puts further subjects on the agenda, until all is quiet.
-What changed and what is to be done come out together as `Changes`, to be stored first and acted on second.
+`Engine.apply(command)` is the only way in, and this module is the only one that code outside may import. Most commands
+only note what happened, and put the subjects concerned on an agenda. `Step` then looks at each subject, which is a
+node, a run or a plan, and does whatever its state now allows. That puts further subjects on the agenda. What changed
+and what is to be done come out together as `Changes`, to be stored first and acted on second.
 
-Looking at a subject is always harmless, because it depends on the subject's state and never on why it was woken.
-So to recover from a crash is to load the stored records and look at everything once.
+Looking at a subject is always harmless, because it depends on the subject's state and never on why it was woken. So a
+step may stop anywhere, and to recover from a crash is to load the stored records and look at everything once.
 
-    records, run      what is stored, and one run's view of it
-    world, agenda     all state, the one function that changes a node's, and the one kind of wait
-    turns, endings    a node from its turn to its end: needs, gate, passes, the result of a group
-    attempts          one attempt; jobs, watches and flows are its three kinds
-    outcomes          what an exit code means, and whether to try again
-    dispatch          who gets slots, locks and agents; placement says what each job asks for
-    reset             sends nodes round again: loops, gangs, resume and rerun
-    lifecycle         a run from its creation to its end; preflight is what must hold before it starts
-    timetable         due times to runs
-    operator          repairs; requests makes runs, and replan moves one onto a newer plan
-    explain           why
-    rehearsal         the same engine on a virtual clock
+    commands, changes   what goes in, and what comes out
+    records, run        what is stored, and one run's view of it
+    world, agenda       all state, the functions that move a node and a run, and the one kind of wait
+    transitions         the legal moves; `invariants` is what holds between them
+    stepping            one turn
+    nodes/              what every node goes through: needs, gate, attempts, retries, loops, and going round again
+    kinds/              what each kind of node does
+    runs/               schedules, admission, a run's life, and repairs with the rules for when each is allowed
+    resources/          who gets slots, locks and agents
+    analysis/           why, the critical path, simulation and dry runs
 """
+
+from wloadctl.engine.analysis.critical import critical_path
+from wloadctl.engine.analysis.inspector import Deadline, Inspector
+from wloadctl.engine.analysis.preview import Preview, WouldRun, preview
+from wloadctl.engine.analysis.simulation import MAX_RUNS, Scenario, Simulation
+from wloadctl.engine.changes import Adopt, Changes, Connect, Decision, Forget, NodeRef, Start, Stop, Watch
+from wloadctl.engine.commands import (
+    AgentDown,
+    AgentUp,
+    AttemptEnded,
+    AttemptSeen,
+    Backfill,
+    Command,
+    Disable,
+    Enable,
+    ExpectLate,
+    FilesSeen,
+    Load,
+    Notify,
+    Repair,
+    SendEvent,
+    SetPlanVariable,
+    SetRunVariable,
+    SetTime,
+    StartRun,
+    Step,
+    Unload,
+    WorkOn,
+)
+from wloadctl.engine.engine import Engine, Snapshot
+from wloadctl.engine.nodes.handlers import is_caught, is_handler
+from wloadctl.engine.nodes.kind import Cause
+from wloadctl.engine.records import (
+    WHOLE_PLAN,
+    Attempt,
+    Event,
+    Fire,
+    LoadedPlan,
+    NodeRecord,
+    Notice,
+    RunRecord,
+    StoredVariable,
+)
+from wloadctl.engine.run import Run, folder_of
+from wloadctl.engine.runs.loading import Loaded
+from wloadctl.engine.runs.repairs import allowed_repairs, mends
+from wloadctl.engine.runs.requests import DueTime, backfill_times
+from wloadctl.engine.site import History, Holder, Host, Order, Queue, RunSummary, Site
+
+__all__ = [
+    "MAX_RUNS",
+    "WHOLE_PLAN",
+    "Adopt",
+    "AgentDown",
+    "AgentUp",
+    "Attempt",
+    "AttemptEnded",
+    "AttemptSeen",
+    "Backfill",
+    "Cause",
+    "Changes",
+    "Command",
+    "Connect",
+    "Deadline",
+    "Decision",
+    "Disable",
+    "DueTime",
+    "Enable",
+    "Engine",
+    "Event",
+    "ExpectLate",
+    "FilesSeen",
+    "Fire",
+    "Forget",
+    "History",
+    "Holder",
+    "Host",
+    "Inspector",
+    "Load",
+    "Loaded",
+    "LoadedPlan",
+    "NodeRecord",
+    "NodeRef",
+    "Notice",
+    "Notify",
+    "Order",
+    "Preview",
+    "Queue",
+    "Repair",
+    "Run",
+    "RunRecord",
+    "RunSummary",
+    "Scenario",
+    "SendEvent",
+    "SetPlanVariable",
+    "SetRunVariable",
+    "SetTime",
+    "Simulation",
+    "Site",
+    "Snapshot",
+    "Start",
+    "StartRun",
+    "Step",
+    "Stop",
+    "StoredVariable",
+    "Unload",
+    "Watch",
+    "WorkOn",
+    "WouldRun",
+    "allowed_repairs",
+    "backfill_times",
+    "critical_path",
+    "folder_of",
+    "is_caught",
+    "is_handler",
+    "mends",
+    "preview",
+]

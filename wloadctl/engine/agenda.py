@@ -1,9 +1,13 @@
-"""What to look at: now, at a time, or when something is announced."""
+"""What to look at: now, at a time, or when something is announced.
+
+Subjects that are ready stand in one lane for each plan, and the lanes take turns, so a plan with much to do holds up no
+other.
+"""
 
 import heapq
 import itertools
 from collections import OrderedDict
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 
 from wloadctl.engine.changes import NodeRef
 
@@ -11,8 +15,9 @@ Subject = NodeRef | int | str  # a node, a run's number or a plan's name
 
 
 class Agenda:
-    def __init__(self) -> None:
-        self._ready: OrderedDict[Subject, None] = OrderedDict()
+    def __init__(self, plan_of: Callable[[int], str]) -> None:
+        self._plan_of = plan_of
+        self.lanes: OrderedDict[str, OrderedDict[Subject, None]] = OrderedDict()
         self._timers: dict[Subject, tuple[float, int, Subject]] = {}
         self._heap: list[tuple[float, int, Subject]] = []  # may hold timers that were since replaced
         self._sequence = itertools.count()
@@ -20,13 +25,23 @@ class Agenda:
         self._topics: dict[Subject, list[Hashable]] = {}
 
     def add(self, subject: Subject) -> None:
-        self._ready[subject] = None
+        if isinstance(subject, str):
+            plan = subject
+        else:
+            plan = self._plan_of(subject if isinstance(subject, int) else subject.run)
+        if plan not in self.lanes:
+            self.lanes[plan] = OrderedDict()
+        self.lanes[plan][subject] = None
 
-    def take(self) -> Subject | None:
-        return self._ready.popitem(last=False)[0] if self._ready else None
+    def take(self) -> Subject:
+        plan, lane = self.lanes.popitem(last=False)
+        subject, _ = lane.popitem(last=False)
+        if lane:
+            self.lanes[plan] = lane
+        return subject
 
     def __bool__(self) -> bool:
-        return bool(self._ready)
+        return bool(self.lanes)
 
     def wait(self, subject: Subject, *times: float | None, topics: Iterable[Hashable] = ()) -> None:
         """The one kind of wait: until the earliest of the times, or an announcement. It replaces any earlier one."""

@@ -3,14 +3,15 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from wloadctl.agents.interface import Glob, Launch
-from wloadctl.engine.records import Attempt, Fire, LoadedPlan, NodeRecord, Notice, RunRecord
+from wloadctl.agents.interface import Glob, Launch, Search
+from wloadctl.engine.records import Attempt, Event, Fire, LoadedPlan, NodeRecord, Notice, RunRecord, StoredVariable
+from wloadctl.plan.node import Node
 from wloadctl.plan.source import Source
 
 
 class NodeRef(NamedTuple):
     run: int
-    position: int
+    node: Node
 
 
 class Connect(NamedTuple):
@@ -24,6 +25,7 @@ class Start(NamedTuple):
 
 class Adopt(NamedTuple):
     attempt: Attempt
+    search: Search
 
 
 class Stop(NamedTuple):
@@ -35,12 +37,11 @@ class Forget(NamedTuple):
 
 
 class Watch(NamedTuple):
-    """Look for a file until the node stops waiting, and tell `Engine.file_seen`."""
+    """Look for files, and answer with `FilesSeen`: now, and whenever they change while the node waits."""
 
     node: NodeRef
     agent: str
     glob: Glob
-    settle: float
 
 
 Decision = Connect | Start | Adopt | Stop | Forget | Watch
@@ -48,7 +49,7 @@ Decision = Connect | Start | Adopt | Stop | Forget | Watch
 
 @dataclass
 class Changes:
-    """Dictionaries serve as sets that keep their order."""
+    """All that one turn of the engine did. Dictionaries serve as sets that keep their order."""
 
     sources: dict[str, Source] = field(default_factory=dict)
     plans: dict[LoadedPlan, None] = field(default_factory=dict)
@@ -56,7 +57,8 @@ class Changes:
     nodes: dict[NodeRecord, None] = field(default_factory=dict)
     attempts: dict[Attempt, None] = field(default_factory=dict)
     fires: dict[Fire, None] = field(default_factory=dict)
-    events: dict[tuple[str, str], float] = field(default_factory=dict)  # name and run date, with when it was sent
+    events: dict[tuple[str, str], Event] = field(default_factory=dict)  # by name and run date
+    stored_variables: list[StoredVariable] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
 

@@ -1,8 +1,20 @@
 """What the engine stores. Each field is a column, except those marked as derived. Times are UTC epoch seconds."""
 
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from wloadctl.contract.states import ENDED, RUN_ACTIVE, Alert, Awaiting, FireResult, Halt, Outcome, RunState, State
+from wloadctl.contract.states import (
+    ENDED,
+    RUN_ACTIVE,
+    Alert,
+    Awaiting,
+    FireResult,
+    Halt,
+    Outcome,
+    RunState,
+    State,
+    Trigger,
+)
 
 
 @dataclass(slots=True, eq=False)
@@ -53,15 +65,15 @@ class NodeRecord:
     exit_code: int | None = None
     outcome: Outcome | None = None
     message: str = ""  # for getjretmsg
-    cycle: int = 0  # the pass; 0 until the node has got through its gate
+    cycle: int = 0  # the iteration; 0 until the node has got through its gate
     between_iterations: bool = False
-    warned: bool = False  # an earlier pass ended `warning`, or an operator skipped it
+    warned: bool = False  # an earlier iteration ended `warning`, or an operator skipped it
     held: bool = False
     released: bool = False  # from `autorun` No
     override: State | None = None  # it ends so when its turn comes, which keeps the order of what follows it
     halt: Halt | None = None
     child: int | None = None  # the run of a flow
-    replaced: list[str | None] | None = None  # by a modivarv: the value before its first pass, and before its last
+    replaced: list[str | None] | None = None  # by a modivarv: the value before its first iteration, and before its last
     queue: str | None = None  # while a job is in line: the queue, and the locks that it asks for
     locks: list[str] | None = None
     # Derived.
@@ -71,6 +83,10 @@ class NodeRecord:
     @property
     def ended(self) -> bool:
         return self.state in ENDED
+
+    def forget_result(self) -> None:
+        """Drops what its last attempt gave, so that a node which did not run never answers with an old result."""
+        self.exit_code, self.outcome, self.message = None, None, ""
 
     @property
     def shown(self) -> State:
@@ -86,7 +102,7 @@ class RunRecord:
     plan: str
     source: str  # the digest of the plan's text
     rundate: str
-    trigger: str  # schedule, manual, file, backfill or flow
+    trigger: Trigger
     created_at: float
     due_at: float
     state: RunState = RunState.QUEUED
@@ -112,11 +128,16 @@ class RunRecord:
     duetime: float = 0.0  # the due time that it stands for, which for a run by hand need not be `due_at`
     intraday: bool = False  # its plan was due more than once a day, so it stands for its due time and not its date
     acknowledged_at: float | None = None  # an operator has said that its failure needs nobody
-    awaiting: str | None = None  # what it waits for while it is queued
+    awaiting: Awaiting | None = None  # what it waits for while it is queued
 
     @property
     def active(self) -> bool:
         return self.state in RUN_ACTIVE
+
+    @property
+    def is_trial(self) -> bool:
+        """Whether it only tries the plan out, so that nothing else may rely on it."""
+        return self.local or self.ignore_errors
 
     @property
     def shown(self) -> RunState:
@@ -145,7 +166,7 @@ class LoadedPlan:
     loaded: bool = True  # unloading keeps the row, and so the stored variables
     versions: list[dict[str, str | float]] = field(default_factory=list)  # source and loaded_at
     files: dict[str, str] = field(default_factory=dict)  # the hash of each, to tell when it has been edited
-    next_at: float | None = None
+    next_at: float | None = None  # the next due time that will start a run
     schedule: list[str] | None = None  # from `load --schedule`
     anchors: dict[str, float] = field(default_factory=dict)  # when each present schedule was first loaded
     cursor: float = 0.0  # every due time up to here has its record
@@ -153,12 +174,35 @@ class LoadedPlan:
     disabled: dict[str, str | None] = field(default_factory=dict)  # by node, with the last run date that it covers
     variables: dict[str, str] = field(default_factory=dict)
     problem: str | None = None  # why it cannot be read, and is set aside
-    gaps: list[dict[str, str]] = field(default_factory=list)
+    gaps: list[dict[str, Any]] = field(default_factory=list)  # spans of missed due times that have no records yet
     # Derived.
     waiting: list[Fire] = field(default_factory=list)
 
+    @property
+    def path(self) -> str:
+        """The file that it was loaded from."""
+        return next(iter(self.files), "")
+
     def is_disabled(self, node: str, rundate: str) -> bool:
         return node in self.disabled and rundate <= (self.disabled[node] or rundate)
+
+
+class Event(NamedTuple):
+    name: str
+    rundate: str
+    sent_at: float
+    trial: bool  # only trials have sent it, and only trials hear it
+
+
+class StoredVariable(NamedTuple):
+    """A value that a modivarv has stored for later runs. It goes into the audit trail."""
+
+    at: float
+    plan: str
+    run: int
+    node: str
+    name: str
+    value: str
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,12 +1,12 @@
 """One run in memory: its plan, its records, and the counts that follow from them."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain
+from collections.abc import Iterable, Mapping
 
 from wloadctl.contract.states import Halt, RunState, State
 from wloadctl.engine.records import Attempt, NodeRecord, RunRecord
+from wloadctl.plan.node import Node
+from wloadctl.plan.plan import Plan
 from wloadctl.plan.tags import Kind
-from wloadctl.plan.tree import Node, Plan
 
 
 class Run:
@@ -15,80 +15,87 @@ class Run:
     ) -> None:
         self.record = record
         self.number = record.number
-        self._progress: dict[int, NodeRecord] = {}
-        self._retired = list(stored)
+        self._records: dict[Node, NodeRecord] = {}
+        self._retired = {each.node: each for each in stored}
         self.take_plan(plan)
-        self.live = {plan.by_name[attempt.node].position: attempt for attempt in live}
+        self.live = {self.tree.by_name[attempt.node]: attempt for attempt in live}
 
     def take_plan(self, plan: Plan) -> None:
         """Matches records to nodes by name. One that matches none is kept, since its attempt numbers are used up."""
-        records = list(chain(self._progress.values(), self._retired))
-        self.plan = plan
-        self.root = plan.nodes[0]
+        self.plan, self.tree, self.root = plan, plan.tree, plan.tree.root
         self.estimates: dict[str, Mapping[str, float]] = {}  # by queue order, computed when first needed
-        self._progress, self._retired = {}, []
-        for progress in records:
-            if node := plan.by_name.get(progress.node):
-                progress.unmet, progress.unfinished = len(plan.needs[node.position]), len(node.children)
-                self._progress[node.position] = progress
+        records = self._retired | {record.node: record for record in self._records.values()}
+        self._records, self._retired = {}, {}
+        for name, record in records.items():
+            if node := self.tree.by_name.get(name):
+                record.unmet, record.unfinished = len(self.tree.needs(node)), len(self.tree.children(node))
+                self._records[node] = record
             else:
-                self._retired.append(progress)
-        self.holds = {position for position, progress in self._progress.items() if progress.held}
-        self.halts = {position for position, progress in self._progress.items() if progress.halt}
-        for position, progress in list(self._progress.items()):
-            if progress.ended:
-                self.count_end(plan.nodes[position], 1)
+                self._retired[name] = record
+        self.holds = {node: None for node, record in self._records.items() if record.held}
+        self.halts = {node: None for node, record in self._records.items() if record.halt}
+        for node, record in list(self._records.items()):
+            if record.ended:
+                self.count_end(node, 1)
 
     def __getitem__(self, node: Node) -> NodeRecord:
-        progress = self._progress.get(node.position)
-        if progress is None:
-            progress = self._progress[node.position] = NodeRecord(
-                self.number, node.name, unmet=len(self.plan.needs[node.position]), unfinished=len(node.children)
-            )
-        return progress
+        record = self._records.get(node)
+        if record is None:
+            unmet, unfinished = len(self.tree.needs(node)), len(self.tree.children(node))
+            record = self._records[node] = NodeRecord(self.number, node.name, unmet=unmet, unfinished=unfinished)
+        return record
+
+    def touched(self) -> list[Node]:
+        """The nodes that have a record. Any other is pending."""
+        return list(self._records)
+
+    def node(self, name: str) -> Node:
+        return self.tree.node(name, self.record.plan)
 
     def count_end(self, node: Node, change: int) -> list[Node]:
         """Counts that a node has ended (1) or no longer has (-1). Returns the nodes that now wait for nothing more."""
         freed = []
-        for position in self.plan.dependents.get(node.position, ()):
-            progress = self[dependent := self.plan.nodes[position]]
-            progress.unmet -= change
-            if not progress.unmet and progress.state is State.PENDING:
+        for dependent in self.tree.dependents(node):
+            record = self[dependent]
+            record.unmet -= change
+            if not record.unmet and record.state is State.PENDING:
                 freed.append(dependent)
-        if node.parent is not None:
-            progress = self[parent := self.plan.nodes[node.parent]]
-            progress.unfinished -= change
-            if not progress.unfinished:
-                freed.append(parent)
+        if node.parent:
+            record = self[node.parent]
+            record.unfinished -= change
+            if not record.unfinished:
+                freed.append(node.parent)
         return freed
 
-    def children(self, node: Node) -> list[Node]:
-        return [self.plan.nodes[position] for position in node.children]
-
-    def needs(self, node: Node) -> list[Node]:
-        return [self.plan.nodes[position] for position in self.plan.needs[node.position]]
-
     def is_reached(self, node: Node) -> bool:
-        """Whether the group that holds it is running."""
+        """Whether the group that holds the node is running."""
         if node.parent is None:
             return self.record.state is RunState.RUNNING
-        return self[self.plan.nodes[node.parent]].state is State.RUNNING
+        return self[node.parent].state is State.RUNNING
 
-    def live_below(self, node: Node) -> Iterator[Node]:
-        return (self.plan.nodes[position] for position in self.live if node.position <= position < node.end)
+    @property
+    def is_being_cancelled(self) -> bool:
+        return self[self.root].halt is Halt.CANCEL
+
+    def live_below(self, top: Node) -> list[Node]:
+        """The nodes from `top` down that have an attempt under way."""
+        return [node for node in self.live if top.contains(node)]
 
     def holder(self, node: Node) -> Node | None:
         """The node, or the nearest ancestor, that is on hold."""
         if not self.holds:
             return None
-        return next((each for each in self.plan.lineage(node) if each.position in self.holds), None)
+        return next((each for each in node.lineage() if each in self.holds), None)
 
     def halt_on(self, node: Node) -> tuple[Node, Halt] | None:
-        """A kill or a cancel beats a gang's restart, but does not reach into a `finally` from outside."""
+        """The halt that reaches the node, and where it was set.
+
+        A kill or a cancel beats a gang's restart, but does not reach into a `finally` from outside.
+        """
         if not self.halts:
             return None
         restart, shielded = None, False
-        for each in self.plan.lineage(node):
+        for each in node.lineage():
             halt = self[each].halt
             if halt is Halt.RESTART:
                 restart = (each, halt)
@@ -103,5 +110,5 @@ class Run:
 
 
 def folder_of(number: int, created_at: float) -> str:
-    """Of a run's logs. The time tells apart the runs of one number in two homes, or before and after a restore."""
+    """Names the folder of a run's logs. The time tells apart runs of one number in two homes, or around a restore."""
     return f"{number}-{int(created_at * 1e6):x}"

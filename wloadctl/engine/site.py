@@ -1,16 +1,17 @@
 """What the engine is told about the world outside: the configuration, and a way to look into the past."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 from zoneinfo import ZoneInfo
 
-from wloadctl.contract.states import RunState
+from wloadctl.contract.states import RunState, State
+from wloadctl.engine.records import Attempt, Event
 from wloadctl.engine.run import Run
 from wloadctl.errors import Refusal, suggest
-from wloadctl.plan.tree import Plan
+from wloadctl.plan.plan import Plan
 from wloadctl.schedule import Calendars
 
 
@@ -80,17 +81,46 @@ class RunSummary(NamedTuple):
     state: RunState
 
 
+class Holder(NamedTuple):
+    """A node that is at work, and what it holds."""
+
+    run: int
+    plan: str
+    node: str
+    state: State
+    since: float
+    agent: str | None = None
+    queue: str | None = None
+    slots: int = 0
+    locks: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, run: Run, attempt: Attempt) -> "Holder":
+        state, holds = run[run.node(attempt.node)].shown, (attempt.agent, attempt.queue, attempt.slots, attempt.locks)
+        return cls(run.number, run.record.plan, attempt.node, state, attempt.started_at, *holds)
+
+
 class History(Protocol):
     """What is stored and not in memory. The engine only reads it."""
 
-    def plan(self, source: str) -> Plan: ...
+    def plan(self, source: str) -> Plan:
+        """Raises UnreadablePlan if today's parser refuses the stored text."""
 
     def run(self, number: int) -> Run | None: ...
 
-    def previous(self, plan: str, rundate: str) -> RunSummary | None:
-        """The newest run for the nearest earlier date. One that ignored all errors was only a trial."""
+    def previous(self, plan: str, rundate: str, with_files: bool) -> RunSummary | None:
+        """The newest run for the nearest earlier date. Trials are left out, and runs of a file unless asked for."""
 
-    def has_event(self, name: str, rundate: str) -> bool: ...
+    def first_active(self, plan: str, state: RunState) -> int | None:
+        """The number of the plan's run in that state that has the earliest date."""
+
+    def scheduled_run(self, plan: str, rundate: str) -> int | None:
+        """The number of a run that the schedule started for that date."""
+
+    def holders(self) -> Sequence[Holder]:
+        """Every job that holds slots, a place on an agent or locks, oldest first."""
+
+    def event(self, name: str, rundate: str) -> Event | None: ...
 
     def durations(self, plan: str) -> Mapping[str, float]:
         """By node, the median of its recent successes."""

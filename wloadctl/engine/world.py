@@ -1,46 +1,85 @@
 """All that the engine knows, and the few primitives through which it changes."""
 
-from collections.abc import Hashable, Iterable
-from datetime import datetime, timedelta
+from bisect import bisect_left, insort
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
 
-from wloadctl.contract.states import ENDED, Alert, Awaiting, Halt, State
+from wloadctl.agents.interface import Matches
+from wloadctl.contract.states import ENDED, Alert, Awaiting, Halt, RunState, State
 from wloadctl.engine.agenda import Agenda
 from wloadctl.engine.changes import Changes, Connect, NodeRef
-from wloadctl.engine.records import LoadedPlan, NodeRecord, Notice, RunRecord
+from wloadctl.engine.records import Event, LoadedPlan, NodeRecord, Notice, RunRecord
 from wloadctl.engine.resources.dispatch import Dispatcher
+from wloadctl.engine.resources.durations import expected_durations
 from wloadctl.engine.run import Run
 from wloadctl.engine.site import History, Site
-from wloadctl.errors import NotFound, suggest
-from wloadctl.plan.tree import Node, Plan
-from wloadctl.times import rundate_of
+from wloadctl.engine.transitions import check_node_move, check_run_move
+from wloadctl.errors import NotFound, Refusal, suggest
+from wloadctl.plan import attributes as attr
+from wloadctl.plan.node import Node
+from wloadctl.plan.plan import Plan
+from wloadctl.plan.tags import Kind
+
+if TYPE_CHECKING:
+    from wloadctl.engine.nodes.kind import NodeKind
+
+MAX_EVENT_NAME = 500  # characters, which even at four bytes each fit a key on PostgreSQL
 
 
 def ref(run: Run, node: Node) -> NodeRef:
-    return NodeRef(run.number, node.position)
+    return NodeRef(run.number, node)
+
+
+class Look(NamedTuple):
+    """What an agent last said of the files that a node watches."""
+
+    at: float
+    matches: Matches
+
+
+@dataclass
+class PlanRuns:
+    """The runs of one plan that are in memory, arranged so that no question about them walks through all."""
+
+    active: dict[int, Run] = field(default_factory=dict)
+    running: dict[int, Run] = field(default_factory=dict)
+    by_date: list[tuple[str, int]] = field(default_factory=list)  # run dates and numbers, sorted
+    line: list[int] = field(default_factory=list)  # a heap of the queued runs that wait only for room
+    newcomers: list[Run] = field(default_factory=list)  # in the line, and not yet told why
 
 
 class World:
-    def __init__(self, site: Site, history: History, now: float, last_number: int) -> None:
-        self.site, self.history = site, history
+    def __init__(self, site: Site, history: History, kinds: "Mapping[Kind, NodeKind]", now: float) -> None:
+        self.site, self.history, self.kinds = site, history, kinds
         self.now = self.up_since = now
-        self.last_number = last_number
+        self.last_number = 0
         self.runs: dict[int, Run] = {}  # those that are active, under watch, or changed and not yet stored
-        self.runs_of: dict[str, dict[int, Run]] = {}
+        self.runs_of: defaultdict[str, PlanRuns] = defaultdict(PlanRuns)
         self.loaded: dict[str, LoadedPlan] = {}
         self.plans: dict[str, Plan] = {}  # of those, by name, read when first needed
+        self.shaped: dict[Hashable, Plan] = {}  # plans that were given a shape in this turn
         self.by_key: dict[str, NodeRef] = {}  # live attempts that have a process
-        self.files: dict[NodeRef, bool | None] = {}  # watched for: found, not found, or not yet looked for
+        self.files: dict[NodeRef, Look | None] = {}  # nodes that watch files; None until the first look
         self.asked: set[str] = set()  # agents that have been told to connect
         self.crowded: dict[str, str] = {}  # plans with a run that waits for room in that queue
-        self.just_ended: list[Run] = []  # for the schedules that count from the end of a run
-        self.settled: set[int] = set()  # runs that may no longer need to be in memory
-        self.agenda = Agenda()
+        self.maybe_done: set[int] = set()  # runs that may no longer need to be in memory
+        self.has_more_to_decide = False  # the last turn stopped at its bound
+        self.agenda = Agenda(lambda number: self.runs[number].record.plan if number in self.runs else "")
         self.dispatcher = Dispatcher(site.queues)
         self.changes = Changes()
         # None for a daemon. Otherwise schedules start nothing, and only these runs and their children go on.
-        self.owned_runs: set[int] | None = None
+        self.owned_runs: frozenset[int] | None = None
+        # By job, how long it is expected to take. A simulation knows more than the history does.
+        self.expected_durations: Callable[[Run], Mapping[str, float]] = lambda run: expected_durations(
+            run.tree, history.durations(run.record.plan)
+        )
 
     # Looking things up.
+
+    def next_time(self) -> float | None:
+        return self.now if self.agenda or self.has_more_to_decide else self.agenda.next_time()
 
     def find(self, number: int) -> Run:
         if run := self.runs.get(number):
@@ -51,8 +90,19 @@ class World:
         return run
 
     def keep(self, run: Run) -> None:
-        self.runs[run.number] = self.runs_of.setdefault(run.record.plan, {})[run.number] = run
-        self.settled.add(run.number)
+        self.runs[run.number] = run
+        insort(self.runs_of[run.record.plan].by_date, (run.record.rundate, run.number))
+        self._file_by_state(run)
+        self.maybe_done.add(run.number)
+
+    def forget_finished_runs(self) -> None:
+        """Drops from memory the runs that have ended and are under no watch. The history has them."""
+        for number in self.maybe_done:
+            record = self.runs[number].record
+            if not record.active and record.next_deadline is None:
+                by_date = self.runs_of[record.plan].by_date
+                del self.runs[number], by_date[bisect_left(by_date, (record.rundate, number))]
+        self.maybe_done.clear()
 
     def entry(self, name: str) -> LoadedPlan:
         if not (entry := self.loaded.get(name)) or not entry.loaded:
@@ -65,15 +115,11 @@ class World:
             self.plans[name] = self.history.plan(self.entry(name).source)
         return self.plans[name]
 
-    def rundate(self, plan: Plan, due: float) -> str:
-        day = datetime.fromtimestamp(due, self.site.zone_of(plan)).date()
-        return rundate_of(day + timedelta(plan.options.dateoffset))
-
     def caller(self, run: Run) -> tuple[Run, Node] | None:
         """The flow that is waiting for this run."""
         parent = self.runs.get(run.record.parent or 0)
-        node = parent.plan.by_name.get(run.record.parent_node or "") if parent else None
-        return (parent, node) if parent and node and node.position in parent.live else None
+        node = parent.tree.by_name.get(run.record.parent_node or "") if parent else None
+        return (parent, node) if parent and node and node in parent.live else None
 
     def is_unowned(self, run: Run) -> bool:
         """Whether it is for some other process to work on."""
@@ -82,22 +128,27 @@ class World:
         return not (caller := self.caller(run)) or self.is_unowned(caller[0])
 
     def is_frozen(self, run: Run, node: Node) -> bool:
-        """Whether nothing may begin here."""
+        """Whether nothing may begin here. A run that is being cancelled cleans up, whatever holds its caller."""
         if run.record.paused or run.holder(node) or self.is_unowned(run):
             return True
-        return bool((caller := self.caller(run)) and self.is_frozen(*caller))
+        caller = self.caller(run)
+        return caller is not None and not run.is_being_cancelled and self.is_frozen(*caller)
 
     # Changing things.
 
     def edit(self, run: Run, node: Node) -> NodeRecord:
-        progress = run[node]
-        self.changes.nodes[progress] = None
-        return progress
+        record = run[node]
+        self.changes.nodes[record] = None
+        return record
 
     def edit_run(self, run: Run) -> RunRecord:
         self.changes.runs[run.record] = None
-        self.settled.add(run.number)
+        self.maybe_done.add(run.number)
         return run.record
+
+    def edit_plan(self, entry: LoadedPlan) -> LoadedPlan:
+        self.changes.plans[entry] = None
+        return entry
 
     def move(
         self,
@@ -109,23 +160,44 @@ class World:
         wake_at: float | None = None,
     ) -> None:
         """The only way in which a node's state changes. It ends any wait, and tells whoever depends on the node."""
-        progress, subject = self.edit(run, node), ref(run, node)
-        had_ended, ends = progress.ended, state in ENDED
-        if awaiting is not progress.awaiting:
-            progress.waiting_since = self.now if awaiting else None
-        progress.state, progress.awaiting, progress.wake_at = state, awaiting, wake_at
-        if not progress.override:  # else it has said all there is to say
-            progress.reason, progress.ended_at = reason, self.now if ends else None
-        self.agenda.wait(subject)
+        record, subject = self.edit(run, node), ref(run, node)
+        check_node_move(node.name, record.state, state)
+        had_ended, ends = record.ended, state in ENDED
+        if awaiting is not record.awaiting:
+            record.waiting_since = self.now if awaiting else None
+        record.state, record.awaiting, record.wake_at = state, awaiting, wake_at
+        if not record.override:  # else it has said all there is to say
+            record.reason, record.ended_at = reason, self.now if ends else None
+        if state is State.SKIPPED or (ends and not record.cycle):
+            record.forget_result()
+        record.queue = record.locks = None
         self.dispatcher.withdraw(subject)
+        if ends or state is State.PENDING:
+            self.dispatcher.give_back(subject)
+        self.agenda.wait(subject)
         self.agenda.announce(("node", run.number, node.name))
-        if ends and progress.halt:
+        if ends and record.halt:
             self.set_halt(run, node, None)
         if ends != had_ended:
             for freed in run.count_end(node, 1 if ends else -1):
                 self.visit(run, freed)
-            if node.parent is None or "deadline" in node.own:
+            if node.parent is None or node.has(attr.DEADLINE):
                 self.agenda.add(run.number)
+
+    def move_run(self, run: Run, state: RunState, reason: str = "", awaiting: Awaiting | None = None) -> None:
+        """The only way in which a run's state changes."""
+        record = self.edit_run(run)
+        check_run_move(run.number, record.state, state)
+        record.state, record.reason, record.awaiting = state, reason, awaiting
+        self._file_by_state(run)
+
+    def _file_by_state(self, run: Run) -> None:
+        runs = self.runs_of[run.record.plan]
+        for index, belongs in ((runs.active, run.record.active), (runs.running, run.record.state is RunState.RUNNING)):
+            if belongs:
+                index[run.number] = run
+            else:
+                index.pop(run.number, None)
 
     def wait(self, run: Run, node: Node, *times: float | None, topics: Iterable[Hashable] = ()) -> None:
         self.agenda.wait(ref(run, node), run[node].wake_at, *times, topics=topics)
@@ -134,30 +206,36 @@ class World:
         self.agenda.add(ref(run, node))
 
     def visit_all(self, run: Run, top: Node) -> None:
-        """Everything from `top` down that could move, in child runs too."""
+        """Puts on the agenda everything from `top` down that could move, in child runs too."""
+        if top.parent is None:
+            self.agenda.add(run.number)
         todo = [top]
         for node in todo:
-            progress = run[node]
-            if not progress.ended:
+            record = run[node]
+            if not record.ended:
                 self.visit(run, node)
-                if progress.state is State.RUNNING:
-                    todo.extend(run.children(node))
-                elif child := self.runs.get(progress.child or 0):
-                    self.agenda.add(child.record.plan)
+                if record.state is State.RUNNING:
+                    todo.extend(run.tree.children(node))
+                elif child := self.runs.get(record.child or 0):
                     self.visit_all(child, child.root)
 
     def set_hold(self, run: Run, node: Node, held: bool) -> None:
         self.edit(run, node).held = held
         self.agenda.announce(("node", run.number, node.name))
-        (run.holds.add if held else run.holds.discard)(node.position)
+        if held:
+            run.holds[node] = None
+        else:
+            run.holds.pop(node, None)
         if node.parent is None:  # which keeps a queued run from starting
-            self.agenda.add(run.record.plan)
+            self.agenda.add(run.number)
 
     def set_halt(self, run: Run, node: Node, halt: Halt | None) -> None:
         self.edit(run, node).halt = halt
-        (run.halts.add if halt else run.halts.discard)(node.position)
         if halt:
+            run.halts[node] = None
             self.visit_all(run, node)
+        else:
+            run.halts.pop(node, None)
 
     def set_variable(self, run: Run, name: str, value: str | None) -> None:
         variables = self.edit_run(run).variables
@@ -167,19 +245,23 @@ class World:
             variables[name] = value
         self.agenda.announce(("variable", run.number, name))
 
-    def send_event(self, name: str, rundate: str) -> None:
-        self.changes.events[name, rundate] = self.now
-        self.agenda.announce(("event", name, rundate))
+    def send_event(self, name: str, rundate: str, *, by_trial: bool) -> None:
+        if len(name) > MAX_EVENT_NAME:
+            raise Refusal(f"an event's name has at most {MAX_EVENT_NAME} characters, and this has {len(name):,}")
+        if not (by_trial and self.has_event(name, rundate, for_trial=False)):
+            self.changes.events[name, rundate] = Event(name, rundate, self.now, by_trial)
+            self.agenda.announce(("event", name, rundate))
 
-    def has_event(self, name: str, rundate: str) -> bool:
-        return (name, rundate) in self.changes.events or self.history.has_event(name, rundate)
+    def has_event(self, name: str, rundate: str, *, for_trial: bool) -> bool:
+        event = self.changes.events.get((name, rundate)) or self.history.event(name, rundate)
+        return event is not None and (for_trial or not event.trial)
 
     def connect(self, agent: str) -> None:
         if agent not in self.asked:
             self.asked.add(agent)
             self.changes.decisions.append(Connect(agent))
 
-    def tell(self, event: Alert, run: Run, node: Node | None, text: str) -> None:
+    def alert(self, event: Alert, run: Run, node: Node | None, text: str) -> None:
         if event is Alert.FAILED and not run.record.failure_alerted:
             self.edit_run(run).failure_alerted = True
         name = node.name if node else None

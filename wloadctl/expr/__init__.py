@@ -5,7 +5,7 @@ Parsing checks all that can be known without a run and records what a text reads
 
 from wloadctl.expr.command import Command, parse_command
 from wloadctl.expr.expression import Action, Condition, Expression, parse_condition, parse_expression
-from wloadctl.expr.functions import FUNCTIONS, Function
+from wloadctl.expr.functions import FUNCTIONS, JOB_FUNCTIONS, Function
 from wloadctl.expr.scope import NO_USES, JobFacts, Scope, Uses
 from wloadctl.expr.template import Template, parse_template
 from wloadctl.expr.tokens import is_variable_name
@@ -13,6 +13,7 @@ from wloadctl.expr.values import YES_NO, ExprError, Value, as_text, as_truth
 
 __all__ = [
     "FUNCTIONS",
+    "JOB_FUNCTIONS",
     "NO_USES",
     "YES_NO",
     "Action",

@@ -199,3 +199,7 @@ def _backoff(scope: Scope, first: Value, most: Value) -> Value:
 )
 def _secret(scope: Scope, name: Value) -> str:
     return scope.secret(as_text(name))
+
+
+# The functions that read another node.
+JOB_FUNCTIONS = frozenset(name for name, function in FUNCTIONS.items() if "job" in function.parameters)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
 from wloadctl.errors import Refusal
 from wloadctl.expr import NO_USES, Uses
@@ -9,9 +10,10 @@ from wloadctl.plan import limits, rules, values
 from wloadctl.plan.attributes import ATTRIBUTES
 from wloadctl.plan.elements import Element
 from wloadctl.plan.fields import Fields
+from wloadctl.plan.node import Node
+from wloadctl.plan.plan import Shape
 from wloadctl.plan.setting import ITSELF, Parsed, Setting, Settings, merge_env, read_setting
 from wloadctl.plan.tags import GROUPS, Kind
-from wloadctl.plan.tree import Shape
 
 
 @dataclass(frozen=True)
@@ -21,8 +23,7 @@ class Context:
     fields: Fields
     including: tuple[str, ...]
     inherited: Settings
-    parent: int | None = None
-    kind: Kind | None = None
+    parent: Node | None = None
     depth: int = 0
     named: str = ""  # the nearest ancestor that has a name of its own
     overridden: dict[tuple[object, ...], Settings] = field(default_factory=dict)  # by a child's tag and overrides
@@ -52,7 +53,7 @@ class Declarations:
             fields.problems.abort(fields.file, element.line, limits.TOO_MANY_VARIABLES)
         source = node if kind in GROUPS or "foreach" in places or "splitcount" in places else ITSELF
         fixed = self.shape.get(node, ())
-        settings: dict[str, Setting] = {}
+        settings: dict[str, Setting[Any]] = {}
         for name, child in written:
             attribute = ATTRIBUTES[name]
             if kind not in attribute.on:
@@ -74,13 +75,16 @@ class Declarations:
             self.note(setting.parsed.uses, fields.file, child.line)
             settings[name] = merge_env(settings[name], setting) if name in settings else setting
         own, overrides, clashes = _sorted(*settings.values())
-        for name, message in (*_gaps(element.tag, kind, context.kind, frozenset(places), command), *clashes):
+        for name, message in (
+            *_gaps(element.tag, kind, context.parent and context.parent.kind, frozenset(places), command),
+            *clashes,
+        ):
             fields.complain(places.get(name, element), message)
         return own, overrides
 
 
 @lru_cache(maxsize=256)
-def _sorted(*settings: Setting) -> tuple[Settings, Settings, list[tuple[str, str]]]:
+def _sorted(*settings: Setting[Any]) -> tuple[Settings, Settings, list[tuple[str, str]]]:
     own = {each.attribute.name: each for each in settings if not each.attribute.inherited}
     overrides = {each.attribute.name: each for each in settings if each.attribute.inherited}
     return own, overrides, list(rules.clashes(own | overrides))

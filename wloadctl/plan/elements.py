@@ -1,7 +1,9 @@
 """A file's bytes as XML elements. lxml's own tree is let go piece by piece, as it takes several times the memory."""
 
+import codecs
 import re
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from io import BytesIO
@@ -31,6 +33,7 @@ class XmlReader:
     def __init__(self, encoding: str | None, node_tags: Collection[str], problems: Problems) -> None:
         self.encoding, self.node_tags, self.problems = encoding, node_tags, problems
         self.bytes = self.elements = self.nodes = 0
+        self.found_encoding = "utf-8"  # of the last file that was in another one which a program might print
 
     def root(self, path: str, content: bytes) -> Element:
         self.bytes += len(content)
@@ -53,11 +56,17 @@ class XmlReader:
         except (LookupError, ValueError):
             raise Refusal(f"--encoding {self.encoding} is not known; give a name such as GBK or windows-1252") from None
         try:
-            return self._build(path, content, events)
+            root = self._build(path, content, events)
         except etree.XMLSyntaxError as error:
             first = events.error_log.filter_from_errors()
             line, message = (first[0].line, first[0].message) if first else (error.lineno, error.msg)
             self.problems.abort(path, line or 1, _explain(message.strip(), self.encoding))
+        with suppress(LookupError):  # lxml knows a few that Python does not
+            assert events.root is not None
+            found = codecs.lookup(self.encoding or events.root.getroottree().docinfo.encoding).name
+            if not found.startswith(("utf", "ascii")):
+                self.found_encoding = found
+        return root
 
     def _build(self, path: str, content: bytes, events: Iterator[tuple[str, etree._Element]]) -> Element:
         levels: list[list[Element]] = [[]]  # for each open element, its children so far

@@ -21,7 +21,7 @@ _OTHER_WORDS = {
         "para": "args arguments",
         "ostr": "lock mutex",
         "lean": "depends dependson depends_on after needs",
-        "sh": "job task shell bash",
+        "sh": "job task bash",
         "agentid": "host",
         "condition": "if when",
     }.items()
@@ -70,7 +70,9 @@ class Fields:
         for child in self.children(element):
             tag = child.tag
             name = ALIASES.get(tag, tag)
-            if name in ATTRIBUTES:
+            if tag in self.node_tags:  # first, since a site's job type wins over an attribute of a later release
+                nodes.append(child)
+            elif name in ATTRIBUTES:
                 if not self.text(child):
                     continue
                 key = f"env {child.text.partition('=')[0].strip()}" if name == "env" else name
@@ -78,8 +80,6 @@ class Fields:
                     attributes.append((name, child))
                 else:
                     self.complain(child, f"<{key[:80]}> is set twice, first on line {seen[key].line}; keep one")
-            elif tag in self.node_tags:
-                nodes.append(child)
             elif tag == "timingplan" and is_root:
                 self._option("schedule", child)
             elif tag in REFUSED:

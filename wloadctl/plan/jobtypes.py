@@ -4,12 +4,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from wloadctl.errors import Refusal, suggest
 from wloadctl.expr import parse_command
 from wloadctl.plan import rules
-from wloadctl.plan.attributes import ALIASES, ATTRIBUTES, REFUSED
-from wloadctl.plan.options import OPTIONS
+from wloadctl.plan.attributes import ALIASES, ATTRIBUTES
+from wloadctl.plan.language import RESERVED
 from wloadctl.plan.setting import JOB_TYPE_DEPTH, Setting, Settings, merge_env, read_setting
 from wloadctl.plan.tags import TAGS, Kind
 
@@ -38,12 +39,12 @@ BUILT_IN_TYPES = {name: JobType(tag.command, {}) for name, tag in TAGS.items() i
 def site_job_type(name: str, definition: Mapping[str, str]) -> JobType:
     if not re.fullmatch(r"[^\W\d][\w.-]*", name) or name != name.lower():
         raise Refusal("that cannot be a tag; name it in small letters, digits, dots and dashes")
-    if name in (*TAGS, *ATTRIBUTES, *ALIASES, *REFUSED, *OPTIONS, "plan", "var"):
+    if name in RESERVED:
         raise Refusal(f"<{name}> is already part of the plan language; choose another name")
     if not definition.get("command"):
         raise Refusal('it has no command; add command = "program {progname} {para}"')
     parse_command(definition["command"])
-    defaults: dict[str, Setting] = {}
+    defaults: dict[str, Setting[Any]] = {}
     inheritable = [each for each, attribute in ATTRIBUTES.items() if attribute.inherited]
     for written, text in definition.items():
         key = ALIASES.get(written, written)

@@ -11,6 +11,10 @@ class PlanError(Refusal):
     """One line for each problem: `file:line: what is wrong; how to fix it`."""
 
 
+class UnreadablePlan(Refusal):
+    """A stored plan that this release refuses to read."""
+
+
 class Problems:
     def __init__(self) -> None:
         self._found: list[tuple[str, int, str]] = []  # repeats count too, or a flood on one line would never stop

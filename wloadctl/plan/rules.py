@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence, Set
 from itertools import combinations
 
 from wloadctl.plan.attributes import OUTCOME_LISTS
+from wloadctl.plan.node import Node
 from wloadctl.plan.setting import Settings
 from wloadctl.plan.tags import HANDLERS, NEEDS_PROGNAME, Kind
-from wloadctl.plan.tree import Node
 
 _EXCLUSIVE = (("agentid", "hostuser"), ("splitcount", "foreach"))
 _ONLY_WITH = {"cycleinterval": "cyclecount", "cyclebreak": "cyclecount"}
@@ -18,7 +18,8 @@ def clashes(own: Settings) -> Iterator[tuple[str, str]]:
             yield second, f"<{first}> and <{second}> are both set; keep one"
     if "issplit" in own and own["issplit"].parsed.value and not own.keys() & {"splitcount", "foreach"}:
         yield "issplit", "<issplit> does not say into how many shards; add <splitcount>"
-    lists = [(name, own[name].parsed.value) for name in OUTCOME_LISTS if name in own and own[name].parsed.value]
+    written = (own[each.name] for each in OUTCOME_LISTS if each.name in own)
+    lists = [(setting.attribute.name, setting.parsed.value) for setting in written if setting.parsed.value]
     for (first, one), (second, other) in combinations(lists, 2):
         if shared := one.codes & other.codes:
             yield second, f"exit code {min(shared)} is in both {first} and {second}; take it out of one"

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from wloadctl.errors import Refusal
+from wloadctl.plan.language import LANGUAGE
 from wloadctl.plan.limits import MAX_BYTES
 
 JobTypes = Mapping[str, Mapping[str, str]]  # for each type its `command` and its attribute defaults
@@ -20,6 +21,7 @@ class Source:
     encoding: str | None = None
     files: Mapping[str, bytes] = field(default_factory=dict)
     job_types: JobTypes = field(default_factory=dict)
+    language: int = LANGUAGE
 
     @cached_property
     def hashes(self) -> dict[str, str]:

@@ -21,6 +21,7 @@ class Kind(StrEnum):
     FILEWATCH = "filewatch"
     SENDEVENT = "sendevent"
     RECVEVENT = "recvevent"
+    UNREADABLE = "unreadable"  # no tag has it: it stands for any node of a stored plan that cannot be read
 
 
 GROUPS = frozenset({Kind.SERIAL, Kind.PARALLEL, Kind.INCLUDE, Kind.TRY, Kind.CATCH, Kind.FINALLY})

@@ -1,194 +1,207 @@
-"""A plan that has been read. Nodes are numbered in plan order, so a subtree is a range of positions."""
+"""The nodes of a plan in their places: who holds whom, and who needs whom.
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
+A tree can grow, when a node that fans out is given its items. Nothing that was in it changes by that, so a run may hold
+on to its nodes. All that depends on where a node stands is answered here.
+"""
 
-from wloadctl.errors import NotFound, suggest
-from wloadctl.expr import Command
-from wloadctl.plan.attributes import ATTRIBUTES, Form
-from wloadctl.plan.options import Options
-from wloadctl.plan.setting import DEFAULTS, ITSELF, Setting, Settings
-from wloadctl.plan.source import Source
-from wloadctl.plan.tags import GROUPS, Kind
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from operator import attrgetter
+from typing import Any
 
-BUILT_IN = ("rundate", "runid", "plan", "job", "attempt", "cycle", "split", "splitcount", "item")
+from wloadctl.errors import NotFound, Refusal, suggest
+from wloadctl.plan import attributes as attr
+from wloadctl.plan import limits, values
+from wloadctl.plan.attributes import Attribute
+from wloadctl.plan.node import Copy, Node
+from wloadctl.plan.order import needs_by_place
+from wloadctl.plan.tags import Kind
 
-# For each node that has variables in attributes of the form SHAPE, the text that they stood for when a run started.
-Shape = Mapping[str, Mapping[str, str]]
+MOST_SUGGESTED = 5000  # names among which to look for one that was mistyped
+_NOT_INDEXED = ("progname", "para")  # nearly every node has these
 
-
-class Shard(NamedTuple):
-    number: int
-    of: int
-    item: str
+in_plan_order = attrgetter("order")
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Node:
-    position: int
-    end: int  # one past its last descendant
-    parent: int | None
-    children: tuple[int, ...]
-    name: str
-    tag: str
-    kind: Kind
-    file: str
-    line: int
-    own: Settings
-    inherited: Settings  # with this node's overrides
-    command: Command | None = None
-    shard: Shard | None = None
+class Tree:
+    def __init__(self, root: Node, children: Mapping[Node, Sequence[Node]], templates: Mapping[Node, Node]) -> None:
+        """`templates` has the node that each fan-out copies. Call `link` before asking for needs."""
+        self.root = root
+        self.by_name: dict[str, Node] = {}
+        self._children, self._templates = dict(children), dict(templates)
+        self._needs: dict[Node, tuple[Node, ...]] = {}
+        self._dependents: dict[Node, list[Node]] = {}
+        self._having: dict[str, dict[Node, None]] = {}
+        self._changers: dict[str, dict[Node, None]] = {}
+        for node in self.subtree(root):
+            self._index(node)
 
-    @property
-    def place(self) -> str:
-        return f"{self.file}:{self.line}"
+    def __iter__(self) -> Iterator[Node]:
+        return iter(self.subtree(self.root))
 
-    @property
-    def is_group(self) -> bool:
-        return self.kind in GROUPS
+    def __len__(self) -> int:
+        return len(self.by_name)
 
-    @property
-    def is_async(self) -> bool:
-        return "async" in self.own and bool(self.own["async"].parsed.value)
+    def __contains__(self, node: Node) -> bool:
+        return self.by_name.get(node.name) is node
 
-    @property
-    def repeats(self) -> bool:
-        """Whether it is a loop or a gang, or variables may make it one."""
-        once = {"cyclecount": 1, "restartall": False}
-        return any(name in self.own and self.own[name].parsed.value != value for name, value in once.items())
-
-    def setting(self, name: str) -> Setting | None:
-        return self.own.get(name) or self.inherited.get(name) or DEFAULTS.get(name)
-
-    def effective(self) -> dict[str, Setting]:
-        """Every attribute that has a value and a meaning here, in the table's order."""
-        unused = "agentid" if "hostuser" in self.inherited else None
-        return {
-            name: replace(setting, source=self.name) if setting.source == ITSELF else setting
-            for name, attribute in ATTRIBUTES.items()
-            if self.kind in attribute.on and name != unused
-            if (setting := self.setting(name) if attribute.inherited else self.own.get(name))
-        }
-
-
-@dataclass(frozen=True, eq=False)
-class Plan:
-    source: Source
-    options: Options
-    nodes: tuple[Node, ...]
-    by_name: Mapping[str, Node]
-    needs: tuple[tuple[int, ...], ...]  # by position: what must have ended before the node's turn
-    variables: Mapping[str, str]  # each variable that is read, and the first place that reads it
-    calendars: Mapping[str, str]  # likewise
-    functions: Mapping[str, str]
-
-    @property
-    def name(self) -> str:
-        return self.options.name
-
-    def node(self, name: str) -> Node:
+    def node(self, name: str, plan: str) -> Node:
+        """The node of that name. `plan` is the plan's name, for the refusal if there is none."""
         if name not in self.by_name:
-            hint = suggest(name, list(self.by_name)[:5000]) or "; `wloadctl show` lists them"
-            raise NotFound(f"plan {self.name} has no node {name!r}{hint}")
+            hint = suggest(name, list(self.by_name)[:MOST_SUGGESTED]) or "; `wloadctl show` lists them"
+            raise NotFound(f"plan {plan} has no node {name!r}{hint}")
         return self.by_name[name]
 
-    def lineage(self, node: Node) -> Iterator[Node]:
-        """The node, then each of its ancestors."""
-        yield node
-        while node.parent is not None:
-            node = self.nodes[node.parent]
-            yield node
+    def resolve(self, name: str, asker: Node) -> Node | None:
+        """The node that a name means where the asker stands: one in the same copy comes first."""
+        for around in asker.lineage():
+            if around.is_copy and around.copy:
+                found = self.by_name.get(name + around.copy.suffix)
+                if found and around.contains(found):
+                    return found
+        return self.by_name.get(name)
 
-    def subtree(self, node: Node) -> tuple[Node, ...]:
-        return self.nodes[node.position : node.end]
+    def children(self, node: Node) -> Sequence[Node]:
+        return self._children.get(node, ())
 
-    def downstream(self, origins: list[Node]) -> list[Node]:
-        """Everything that needs one of these nodes, however indirectly, in plan order."""
-        found: set[int] = set()
-        ends: set[int] = set()  # nodes whose end is at stake
-        todo = [below for origin in origins for below in self.subtree(origin)]
+    def subtree(self, top: Node) -> list[Node]:
+        """The node and all below it, in plan order."""
+        found, todo = [], [top]
         while todo:
-            for node in self.lineage(todo.pop()):
-                if node.position in ends:
-                    break
-                ends.add(node.position)
-                for dependent in self.dependents.get(node.position, ()):
-                    if dependent not in found:
-                        below = self.subtree(self.nodes[dependent])
-                        found.update(each.position for each in below)
-                        todo.extend(below)
-        return [self.nodes[position] for position in sorted(found)]
-
-    @cached_property
-    def dependents(self) -> Mapping[int, list[int]]:
-        dependents: dict[int, list[int]] = {}
-        for position, needs in enumerate(self.needs):
-            for need in needs:
-                dependents.setdefault(need, []).append(position)
-        return dependents
-
-    @cached_property
-    def _setters(self) -> Mapping[str, list[Node]]:
-        setters: dict[str, list[Node]] = {}
-        for node in self.nodes:
-            for name in node.own:
-                if name not in ("progname", "para"):
-                    setters.setdefault(name, []).append(node)
-        return setters
-
-    def having(self, attribute: str) -> list[Node]:
-        """The nodes that set an attribute which is not inherited."""
-        return self._setters.get(attribute, [])
-
-    @cached_property
-    def flows(self) -> list[Node]:
-        return [node for node in self.nodes if node.kind is Kind.FLOW]
-
-    @property
-    def all_calendars(self) -> Mapping[str, str]:
-        own = {self.options.calendar: f"{self.source.path}:1"} if self.options.calendar else {}
-        return {**self.calendars, **own}
-
-    @cached_property
-    def events_sent(self) -> set[str]:
-        return {node.own["progname"].text for node in self.nodes if node.kind is Kind.SENDEVENT}
-
-    @cached_property
-    def placements(self) -> list[Node]:
-        """One node for each different choice of agent, queue and slots: all that a site must be checked for."""
-        found: dict[tuple[object, ...], Node] = {}
-        for node in self.nodes:
-            if node.kind in (Kind.JOB, Kind.FILEWATCH):
-                choice = (node.inherited.get(name) for name in ("agentid", "hostuser", "queue", "virresource"))
-                found.setdefault((node.kind, *(setting and setting.text for setting in choice)), node)
-        return list(found.values())
-
-    @cached_property
-    def unshaped(self) -> list[tuple[Node, Setting]]:
-        """The settings that must be resolved before the tree has its final shape."""
-        names = [name for name, attribute in ATTRIBUTES.items() if attribute.form is Form.SHAPE]
-        return [
-            (node, node.own[name]) for name in names for node in self.having(name) if node.own[name].parsed.template
-        ]
-
-    @cached_property
-    def shaping_variables(self) -> Mapping[str, Node]:
-        """The variables that those settings read, before any modivarv can run, with a node that reads each."""
-        return {name: node for node, setting in self.unshaped for name in sorted(setting.parsed.uses.variables)}
-
-    @cached_property
-    def changers(self) -> Mapping[str, list[Node]]:
-        """By variable, the modivarv nodes that set it."""
-        found: dict[str, list[Node]] = {}
-        for node in self.nodes:
-            for name in node.own["para"].parsed.value if node.kind is Kind.MODIVARV else ():
-                found.setdefault(name, []).append(node)
+            found.append(node := todo.pop())
+            if node in self._children:
+                todo.extend(reversed(self._children[node]))
         return found
 
-    @cached_property
-    def open_variables(self) -> Mapping[str, str]:
-        """The variables that something outside the plan has to give, with a place that reads each."""
-        given = {*BUILT_IN, *self.options.variables, *(self.changers.keys() - self.shaping_variables.keys())}
-        return {name: place for name, place in self.variables.items() if name not in given}
+    def needs(self, node: Node) -> Sequence[Node]:
+        """What must have ended before the node's turn."""
+        return self._needs.get(node, ())
+
+    def dependents(self, node: Node) -> Sequence[Node]:
+        return self._dependents.get(node, ())
+
+    def downstream(self, origins: Iterable[Node]) -> list[Node]:
+        """Everything that needs one of these nodes, however indirectly, in plan order."""
+        found: set[Node] = set()
+        ends: set[Node] = set()  # nodes whose end is at stake
+        todo = [below for origin in origins for below in self.subtree(origin)]
+        while todo:
+            for node in todo.pop().lineage():
+                if node in ends:
+                    break
+                ends.add(node)
+                for dependent in self.dependents(node):
+                    if dependent not in found:
+                        below = self.subtree(dependent)
+                        found.update(below)
+                        todo.extend(below)
+        return sorted(found, key=in_plan_order)
+
+    def having(self, attribute: Attribute[Any]) -> Iterable[Node]:
+        """The nodes that set an attribute which is not inherited. It is false if there are none."""
+        return self._having.get(attribute.name, {})
+
+    def changers(self, variable: str) -> Iterable[Node]:
+        """The modivarv nodes that set a variable."""
+        return self._changers.get(variable, {})
+
+    def template(self, node: Node) -> Node:
+        return self._templates[node]
+
+    def is_unexpanded(self, node: Node) -> bool:
+        """Whether the node fans out, and has not been given its items yet."""
+        return node.fans_out and node not in self._children
+
+    # Growing.
+
+    def expand(self, node: Node, items: Sequence[str]) -> list[Node]:
+        """Gives a node that fans out one copy of its template for each item. Returns the new nodes, not yet linked.
+
+        Fan-outs in the copies are expanded too, where the plan itself gives their items.
+        """
+        template = self._templates[node]
+        if len(self) + len(items) * self._size(template) > limits.MAX_NODES:
+            raise Refusal(limits.TOO_MANY_NODES)
+        suffix = node.copy.suffix if node.copy else ""
+        children: dict[Node, Sequence[Node]] = {}
+        templates: dict[Node, Node] = {}
+
+        def clone(original: Node, parent: Node, copy: Copy) -> Node:
+            made = replace(original, parent=parent, name=original.name + copy.suffix, copy=copy)
+            if made.name in self.by_name:
+                raise Refusal(f"the name {made.name} is taken, at {self.by_name[made.name].place}; rename one")
+            if made.fans_out:
+                templates[made] = self._templates[original]
+                if (known := constant_items(made)) is not None:
+                    copy_all(made, templates[made], known, copy.suffix)
+            elif original in self._children:
+                children[made] = [clone(child, made, copy) for child in self._children[original]]
+            return made
+
+        def copy_all(parent: Node, original: Node, items: Sequence[str], suffix: str) -> None:
+            children[parent] = [
+                clone(
+                    original,
+                    parent,
+                    Copy(number, len(items), item, f"{suffix}[{values.copy_label(item)}]", (*parent.order, number)),
+                )
+                for number, item in enumerate(items, 1)
+            ]
+
+        copy_all(node, template, items, suffix)
+        self._children |= children
+        self._templates |= templates
+        added = self.subtree(node)[1:]
+        for each in added:
+            self._index(each)
+        return added
+
+    def link(self, nodes: Sequence[Node]) -> None:
+        """Works out what these nodes need: by their places in their groups, and by `lean`."""
+        placed: dict[Node, tuple[Node, ...]] = {}
+        for group in nodes:
+            if group.is_group and group.kind is not Kind.PARALLEL:
+                placed.update(needs_by_place(self.children(group)))
+        for node in nodes:
+            needs = placed.get(node, ())
+            if node.has(attr.LEAN):
+                needs = tuple(dict.fromkeys((*needs, *self._leans(node))))
+            if needs:
+                self._needs[node] = needs
+            for need in needs:
+                self._dependents.setdefault(need, []).append(node)
+
+    def _leans(self, node: Node) -> list[Node]:
+        """The nodes that `lean` names, and the loops around them, since their work is not final before those end."""
+        named = [found for name in node.constant(attr.LEAN) or () if (found := self.resolve(name, node))]
+        around = (group for each in named for group in each.lineage() if group is not each)
+        return [*named, *(group for group in around if group.repeats and not group.contains(node))]
+
+    def _size(self, template: Node) -> int:
+        """How many nodes one copy of a template has."""
+        if template.fans_out:
+            return 1 + len(constant_items(template) or ()) * self._size(self._templates[template])
+        return 1 + sum(map(self._size, self.children(template)))
+
+    def _index(self, node: Node) -> None:
+        self.by_name.setdefault(node.name, node)
+        for name in node.own:
+            if name not in _NOT_INDEXED:
+                self._having.setdefault(name, {})[node] = None
+        for variable in variables_set_by(node):
+            self._changers.setdefault(variable, {})[node] = None
+
+
+def variables_set_by(node: Node) -> Iterable[str]:
+    assignments = node.constant(attr.PARA) if node.kind is Kind.MODIVARV else None
+    return assignments or ()
+
+
+def constant_items(node: Node) -> Sequence[str] | None:
+    """The items of a node that fans out, if the plan alone gives them."""
+    if not node.constant(attr.ISSPLIT):
+        return None  # a variable has yet to say whether it fans out at all
+    if node.has(attr.FOREACH):
+        return node.constant(attr.FOREACH)
+    count = node.constant(attr.SPLITCOUNT)
+    return None if count is None else values.numbered_items(count)

@@ -15,6 +15,8 @@ MAX_NUMBER = 1_000_000_000
 _NOT_IN_A_NAME = re.compile(r"[,/\x00-\x1f\x7f-\x9f]")
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
+Names = tuple[str, ...]
+
 
 def quoted(text: str) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
@@ -32,22 +34,28 @@ def items(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(item for part in text.split(",") if (item := part.strip())))
 
 
-def names(text: str) -> tuple[str, ...]:
+def names(text: str) -> Names:
     return tuple(map(name, items(text)))
 
 
-def shard_label(item: str) -> str:
-    """How an item stands in its shard's name. It may be a path, and no name has a slash."""
+def copy_label(item: str) -> str:
+    """How an item stands in the name of its copy. It may be a path, and no name has a slash."""
     return item.replace("/", "_")
 
 
-def shard_items(text: str) -> tuple[str, ...]:
+def listed_items(text: str) -> Names:
+    """The comma-separated items of a `foreach`."""
     found: dict[str, str] = {}
     for item in filter(None, map(str.strip, text.split(","))):
-        if (label := name(shard_label(item))) in found:
+        if (label := name(copy_label(item))) in found:
             raise Refusal(f"two shards would be named [{label}]; list each value once")
         found[label] = item
     return tuple(found.values())
+
+
+def numbered_items(count: int) -> Names:
+    """The items of a `splitcount`."""
+    return tuple(str(number) for number in range(1, count + 1))
 
 
 def yes_no(text: str) -> bool:
@@ -81,6 +89,15 @@ def duration(text: str) -> float:
     if (seconds := float(match[1]) * _UNITS[match[2]]) > MAX_NUMBER:
         raise Refusal(f"{quoted(text)} is too long a duration; write at most {MAX_NUMBER:,} seconds")
     return seconds
+
+
+def size(text: str) -> int:
+    """A number of bytes. K, M, G and T count in 1024s."""
+    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?)\s*(?:([kmgt])(?:i?b)?|b)?", text.lower())
+    count = int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " ")) if match else 0
+    if not 1024 <= count < 1 << 60:
+        raise Refusal(f"{quoted(text)} is not a size of 1K or more; write a number with K, M, G or T, such as 100M")
+    return count
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from wloadctl import times
 from wloadctl.config.model import Config
-from wloadctl.engine.site import Site
+from wloadctl.engine import Site
 from wloadctl.errors import NotFound, suggest
 from wloadctl.home import Home
+from wloadctl.plan.plan import Plan
 from wloadctl.plan.reader import read_plan
-from wloadctl.plan.tree import Plan
 
 if TYPE_CHECKING:
-    from wloadctl.engine.records import LoadedPlan
+    from wloadctl.engine import LoadedPlan
     from wloadctl.store.store import Store
 
 Json = dict[str, Any]

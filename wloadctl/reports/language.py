@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from datetime import date, datetime
 
 from wloadctl import times
-from wloadctl.engine.site import Site
+from wloadctl.engine import Site
 from wloadctl.errors import Refusal
 from wloadctl.expr import ExprError, JobFacts, as_text, parse_expression
-from wloadctl.plan.tags import Kind
-from wloadctl.plan.tree import Node, Plan
+from wloadctl.plan.node import Node
+from wloadctl.plan.plan import Plan
 from wloadctl.reports.context import AppContext, Json
 from wloadctl.reports.notes import notes
 from wloadctl.schedule import Continuous, Timed, find_zone, parse_schedule
@@ -21,8 +21,8 @@ def check(context: AppContext, files: list[str], encoding: str | None = None) ->
         {
             "file": plan.source.path,
             "plan": plan.name,
-            "nodes": len(plan.nodes),
-            "jobs": sum(node.kind is Kind.JOB for node in plan.nodes),
+            "nodes": len(plan.tree),
+            "jobs": plan.job_count,
             "notes": list(notes(context.site, plan, {})),
         }
         for plan in read_all(context, files, encoding)
@@ -44,14 +44,14 @@ def read_all(context: AppContext, files: list[str], encoding: str | None) -> lis
 
 def show(context: AppContext, target: str, encoding: str | None = None) -> Json:
     name, plan = context.plan(target, encoding)
-    return {"plan": name, "file": plan.source.path, "nodes": [shown_node(plan, node) for node in plan.nodes]}
+    return {"plan": name, "file": plan.source.path, "nodes": [shown_node(node) for node in plan.tree]}
 
 
-def shown_node(plan: Plan, node: Node) -> Json:
+def shown_node(node: Node) -> Json:
     return {
         "name": node.name,
         "type": node.tag,
-        "parent": None if node.parent is None else plan.nodes[node.parent].name,
+        "parent": node.parent and node.parent.name,
         "file": node.file,
         "line": node.line,
         "attributes": {name: {"value": each.text, "from": each.source} for name, each in node.effective().items()},

@@ -22,7 +22,7 @@ def nights(context: AppContext, plan: str, before: int | None = None, offset: in
     records = records[:RUNS_SHOWN]
     is_current = bool(records) and records[0].source == entry.source
     tree = context.store.plan(entry.source, records[0].shape if is_current else None)
-    jobs = [node.name for node in tree.nodes if not node.is_group]
+    jobs = [node.name for node in tree.tree if not node.is_group or tree.tree.is_unexpanded(node)]
     names = jobs[offset : offset + limit]
     records.sort(key=lambda record: (record.rundate, record.number))
     with context.store.reading() as connection:

@@ -3,9 +3,8 @@
 from collections import Counter
 from pathlib import Path
 
-from wloadctl.engine.records import Attempt
+from wloadctl.engine import Attempt
 from wloadctl.logs import Log
-from wloadctl.plan.tags import Kind
 from wloadctl.reports.context import AppContext, Json
 from wloadctl.reports.language import shown_node
 from wloadctl.reports.runs import RECENT_ATTEMPTS, attempt_json, load_run, log, node_json, run_json
@@ -24,18 +23,18 @@ def node_detail(
 ) -> Json:
     """`state`, `offset` and `limit` choose among a group's children."""
     found = load_run(context, run)
-    subject = found.plan.node(node)
+    subject = found.node(node)
     with context.store.reading() as connection:
         attempts = history.attempts_of_node(connection, found.number, node, RECENT_ATTEMPTS)
-    children = found.children(subject)
+    children = found.tree.children(subject)
     chosen = [child for child in children if state in (None, found[child].shown)]
     return (
-        shown_node(found.plan, subject)
+        shown_node(subject)
         | node_json(context, found, subject)
         | {
             "run": run_json(context, found.record),
-            "ancestors": [each.name for each in found.plan.lineage(subject)][:0:-1],
-            "has_output": subject.kind is Kind.JOB,
+            "ancestors": [each.name for each in subject.lineage()][:0:-1],
+            "has_output": subject.is_job,
             "child_run": found[subject].child,
             "attempts": [timed_attempt_json(context, each) | {"command": each.command} for each in reversed(attempts)],
             "child_counts": Counter(found[child].shown for child in children),

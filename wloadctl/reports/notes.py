@@ -3,10 +3,13 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
+from typing import Any
 
-from wloadctl.engine.site import Site
+from wloadctl.engine import Site
 from wloadctl.errors import Refusal, suggest
-from wloadctl.plan.tree import BUILT_IN, Node, Plan
+from wloadctl.plan import attributes as attr
+from wloadctl.plan.node import Node
+from wloadctl.plan.plan import BUILT_IN, Plan
 
 _SHELL_VARIABLE = re.compile(r"\$\{?(\w+)")
 _SUM = re.compile(r"(?<!\$)\$\((?:\$\((\w+)\)|(\w+)) *[-+] *[0-9]+\)")  # $(day-1) or $($(day)-1)
@@ -19,11 +22,11 @@ def notes(site: Site, plan: Plan, stored: Mapping[str, str]) -> Iterator[str]:
             fix = f"; a run needs --var {name}=VALUE or `wloadctl var set`, unless you mean the shell's $$({name})"
             yield f"{place}: nothing gives {name} a value yet{suggest(name.lower(), BUILT_IN) or fix}"
     for name, node in plan.shaping_variables.items():
-        if name in plan.changers:
+        if name in plan.changed_variables:
             yield f"{node.place}: {node.name} takes its shape from {name} when the run starts, before any modivarv runs"
-    for node in plan.flows:
-        if node.own["progname"].parsed.value == plan.name:
-            yield f"{node.place}: plan {plan.name} would call itself; remove this <flow>, or name another plan"
+    if caller := plan.called_plans.get(plan.name):
+        node = caller
+        yield f"{node.place}: plan {plan.name} would call itself; remove this <flow>, or name another plan"
     if plan.options.calendar and (place := plan.functions.get("ismonthend", "")):
         yield f"{place}: a month may end on a day off, when this plan does not run; did you mean islastworkday?"
     for name, place in _left_to_the_shell(plan).items():
@@ -34,7 +37,7 @@ def notes(site: Site, plan: Plan, stored: Mapping[str, str]) -> Iterator[str]:
     checks += [(place, partial(site.calendars.check, name)) for name, place in plan.all_calendars.items()]
     checks += [(f"{plan.source.path}:1", partial(site.check_channel, name)) for name in plan.options.notify or ()]
     for node in plan.placements:
-        fixed = {name: setting.parsed.value for name, setting in node.effective().items()}  # None if it has a variable
+        fixed: dict[str, Any] = {name: each.parsed.value for name, each in node.effective().items()}  # None: a variable
         if fixed.get("agentid"):
             checks.append((node.place, partial(site.hosts, fixed["agentid"])))
         if fixed.get("queue"):
@@ -52,12 +55,12 @@ def _left_to_the_shell(plan: Plan) -> dict[str, str]:
     """The plan's variables that a command reads as `$name` or `${name}`, and the first place that does."""
     ours = _own_variables(plan)
     found: dict[str, str] = {}
-    for node in plan.nodes:
-        line = _line(node) if node.command else ""
+    for node in plan.written:
+        line = _line(node) if node.is_job else ""
         for name in sorted(ours.intersection(_SHELL_VARIABLE.findall(line)) - found.keys()):
-            env = node.setting("env")
+            env = node.constant(attr.ENV)
             may_set_it = re.search(rf"(?<![\w${{(/-]){name}\b", line)  # as in `for item in` or `job=`
-            if not may_set_it and not (env and name in env.parsed.value):
+            if not may_set_it and not (env and name in env):
                 found[name] = node.place
     return found
 
@@ -66,7 +69,7 @@ def _sums(plan: Plan) -> dict[str, str]:
     """What looks like arithmetic on one of the plan's variables, and the first place that has it."""
     ours = _own_variables(plan)
     found: dict[str, str] = {}
-    for node in plan.nodes:
+    for node in plan.written:
         for match in _SUM.finditer(_line(node)):
             if (match[1] or match[2]) in ours:
                 found.setdefault(match[0], node.place)
@@ -74,11 +77,11 @@ def _sums(plan: Plan) -> dict[str, str]:
 
 
 def _own_variables(plan: Plan) -> set[str]:
-    return {*BUILT_IN, *plan.options.variables, *plan.changers}
+    return {*BUILT_IN, *plan.options.variables, *plan.changed_variables}
 
 
 def _line(node: Node) -> str:
-    return " ".join(node.own[name].text for name in ("progname", "para") if name in node.own)
+    return " ".join(node.text(each) for each in (attr.PROGNAME, attr.PARA) if node.has(each))
 
 
 def given_notes(plan: Plan, given: Iterable[str]) -> Iterator[str]:
@@ -86,5 +89,5 @@ def given_notes(plan: Plan, given: Iterable[str]) -> Iterator[str]:
     for name in given:
         if name == "rundate":
             yield "--var rundate changes $(rundate) alone; to run for another date, use --date"
-        elif name not in plan.variables and name not in plan.changers:
+        elif name not in plan.variables and name not in plan.changed_variables:
             yield f"nothing in this plan reads the variable {name}{suggest(name, plan.variables)}"

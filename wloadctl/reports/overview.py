@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection
 
 from wloadctl.contract.states import ENDED, FireResult, RunState, State
-from wloadctl.engine.records import WHOLE_PLAN, RunRecord
+from wloadctl.engine import WHOLE_PLAN, RunRecord
 from wloadctl.plan.source import changed_files
 from wloadctl.reports.context import AppContext, Json
 from wloadctl.reports.runs import progress_json, run_json

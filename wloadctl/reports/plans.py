@@ -1,7 +1,7 @@
 """Loaded plans."""
 
 from wloadctl import times
-from wloadctl.engine.records import WHOLE_PLAN, LoadedPlan
+from wloadctl.engine import WHOLE_PLAN, LoadedPlan
 from wloadctl.errors import NotFound, suggest
 from wloadctl.plan.source import changed_files
 from wloadctl.reports.context import AppContext, Json
@@ -61,5 +61,5 @@ def names(context: AppContext, run: str | None = None, plan: str | None = None) 
         return {
             "plans": [entry.name for entry in history.loaded_plans(connection)],
             "runs": [str(each.number) for each in history.find_runs(connection, 20)],
-            "nodes": list(tree.by_name) if tree else [],
+            "nodes": list(tree.tree.by_name) if tree else [],
         }

@@ -7,18 +7,14 @@ from functools import partial
 
 from wloadctl import times
 from wloadctl.agents.interface import log_path
+from wloadctl.contract.actions import command_line
 from wloadctl.contract.states import ENDED, PASSED, RUN_PASSED, RunState, State
-from wloadctl.engine.analysis.explain import command, repairs
-from wloadctl.engine.nodes.endings import is_caught
-from wloadctl.engine.nodes.scope import NodeScope
-from wloadctl.engine.records import Attempt, NodeRecord, RunRecord
-from wloadctl.engine.run import Run
-from wloadctl.engine.world import World
+from wloadctl.engine import Attempt, Inspector, NodeRecord, Run, RunRecord, is_caught, is_handler, mends
 from wloadctl.errors import NotFound, Refusal, suggest
 from wloadctl.logs import Log
+from wloadctl.plan import attributes as attr
+from wloadctl.plan.node import Node
 from wloadctl.plan.source import changed_files
-from wloadctl.plan.tags import Kind
-from wloadctl.plan.tree import Node
 from wloadctl.reports.context import AppContext, Json
 from wloadctl.secrets import all_secrets
 from wloadctl.store import history
@@ -49,7 +45,7 @@ def find_run(context: AppContext, text: str, *, to_change: bool = False) -> RunR
     if text in names and is_number:
         raise NotFound(f"there is no run {text}; for a run of the plan of that name, write {text}@DATE")
     if text in names:
-        advice = f"`{command('fires', text)}` lists its due times, and `{command('trigger', text)}` starts it"
+        advice = f"`{command_line('fires', text)}` lists its due times, and `{command_line('trigger', text)}` starts it"
         raise NotFound(f"plan {text} has not run yet; {advice}")
     raise NotFound(f"there is no run {text}{suggest(text, names) or '; `wloadctl runs` lists them'}")
 
@@ -91,7 +87,7 @@ def progress_json(context: AppContext, progress: NodeRecord) -> Json:
 
 
 def node_json(context: AppContext, run: Run, node: Node) -> Json:
-    parent = None if node.parent is None else run.plan.nodes[node.parent].name
+    parent = node.parent and node.parent.name
     return (
         {"name": node.name, "type": node.tag, "parent": parent}
         | progress_json(context, run[node])
@@ -102,12 +98,9 @@ def node_json(context: AppContext, run: Run, node: Node) -> Json:
 def _labels(context: AppContext, run: Run, node: Node) -> Json:
     """`title` and `description`, for a node that has them. One that cannot be resolved yet stands as written."""
     labels = {}
-    for key, attribute in (("title", "monititle"), ("description", "jobdesc")):
-        if setting := node.own.get(attribute):
-            try:
-                labels[key] = setting.resolve(NodeScope(World(context.site, context.store, time.time(), 0), run, node))
-            except Refusal:
-                labels[key] = setting.text
+    for key, attribute in (("title", attr.MONITITLE), ("description", attr.JOBDESC)):
+        if node.has(attribute):
+            labels[key] = Inspector(context.site, context.store, time.time()).label(run, node, attribute)
     return labels
 
 
@@ -123,7 +116,7 @@ def attempt_json(context: AppContext, attempt: Attempt) -> Json:
 
 
 def whole_run_json(context: AppContext, run: Run, attempts: Iterable[Attempt]) -> Json:
-    nodes: dict[str, Json] = {node.name: node_json(context, run, node) | {"attempts": []} for node in run.plan.nodes}
+    nodes: dict[str, Json] = {node.name: node_json(context, run, node) | {"attempts": []} for node in run.tree}
     for attempt in attempts:
         if attempt.node in nodes:
             nodes[attempt.node]["attempts"].append(attempt_json(context, attempt))
@@ -150,9 +143,9 @@ def runs(context: AppContext, plan: str | None = None, limit: int = 50, before: 
 def summary(context: AppContext, run: str) -> Json:
     """A run without its nodes, but with all that is needed to act on its failures."""
     found = load_run(context, run)
-    leaves = [node for node in found.plan.nodes if not node.is_group]
+    leaves = [node for node in found.tree if not node.is_group]
     failed = [] if found.record.state in RUN_PASSED else failed_nodes(found)
-    origins = (node for node in found.plan.nodes if not node.is_group or is_caught(found, node))
+    origins = (node for node in found.tree if not node.is_group or is_caught(found, node))
     odd = [node for node in origins if found[node].shown in (State.WARNING, State.FORCED)]
     return run_json(context, found.record) | {
         "counts": Counter(found[node].shown for node in leaves),
@@ -180,18 +173,16 @@ def awaited(context: AppContext, run: str, jobs: list[str]) -> Json:
 
 def failed_nodes(run: Run) -> list[Node]:
     """Those that failed by themselves, and not because a child did."""
-    failed = (node for node in run.plan.nodes if run[node].state is State.FAILED)
-    return [node for node in failed if not any(run[child].state is State.FAILED for child in run.children(node))]
+    failed = (node for node in run.tree if run[node].state is State.FAILED)
+    return [node for node in failed if not any(run[child].state is State.FAILED for child in run.tree.children(node))]
 
 
 def failure_json(context: AppContext, run: Run, node: Node) -> Json:
     with context.store.reading() as connection:
         last = next(iter(history.attempts_of_node(connection, run.number, node.name, 1)), None)
     stuck = (State.PENDING, State.BLOCKED) if run[node].state is State.FAILED else ()
-    following = [each for each in run.plan.downstream([node]) if run[each].shown in stuck]
-    handlers = {
-        below for each in following if each.kind in (Kind.CATCH, Kind.FINALLY) for below in run.plan.subtree(each)
-    }
+    following = [each for each in run.tree.downstream([node]) if run[each].shown in stuck]
+    handlers = {below for each in following if is_handler(each) for below in run.tree.subtree(each)}
     blocked = [each.name for each in following if not each.is_group and each not in handlers]
     output = (
         Log(log_path(context.home.jobs, last.key), all_secrets(context.home.secrets)) if last and last.key else None
@@ -199,14 +190,14 @@ def failure_json(context: AppContext, run: Run, node: Node) -> Json:
     return node_json(context, run, node) | {
         "file": node.file,
         "line": node.line,
-        "command": last.command if last and node.kind is Kind.JOB else None,
+        "command": last.command if last and node.is_job else None,
         "agent": last.agent if last else None,
         "exit_code": last.exit_code if last else None,
         "output": output.tail(10, growing=last is not None and last.ended_at is None) if output else [],
         "blocked": blocked[:BLOCKED_SHOWN],
         "blocked_count": len(blocked),
         "child_run": run[node].child,
-        "commands": repairs(run, node),
+        "commands": [each.command for each in mends(run, node)],
     }
 
 
@@ -218,8 +209,8 @@ def log(context: AppContext, run: str, job: str, attempt: int | None = None) -> 
         progress = history.progress_of(connection, record.number, job)
     if not (found and found[0].key):
         plan = context.store.plan(record.source, record.shape)
-        if (node := plan.node(job)).kind is not Kind.JOB:
-            jobs = [each.name for each in plan.subtree(node) if each.kind is Kind.JOB][:3]
+        if not (node := plan.node(job)).is_job:
+            jobs = [each.name for each in plan.tree.subtree(node) if each.is_job][:3]
             raise NotFound(f"{job} runs no command, so it has no output" + (f"; try {', '.join(jobs)}" if jobs else ""))
         if attempt is not None and not found:
             raise NotFound(f"{job} has no attempt {attempt}; it has made {progress.attempts if progress else 0}")

@@ -6,13 +6,10 @@ from collections import Counter
 from collections.abc import Callable, Collection
 
 from wloadctl.contract.states import RUN_PASSED, State
-from wloadctl.engine.analysis.critical import critical_path
-from wloadctl.engine.run import Run
-from wloadctl.engine.world import World
-from wloadctl.plan.tree import Node
+from wloadctl.engine import Inspector, Run, critical_path
+from wloadctl.plan.node import Node
 from wloadctl.reports.context import AppContext, Json
 from wloadctl.reports.nodes import timed_attempt_json
-from wloadctl.reports.rehearsals import deadlines
 from wloadctl.reports.runs import failed_nodes, failure_json, load_run, node_json, run_json
 from wloadctl.store import history
 
@@ -41,16 +38,16 @@ _CRITICAL, _ORDINARY = 4, 5
 
 def timeline(context: AppContext, run: str, opened: Collection[str] = (), folded: Collection[str] = ()) -> Json:
     found = load_run(context, run)
-    plan, now = found.plan, time.time()
+    plan, now = found.tree, time.time()
     critical = set(critical_path(found))
-    limits = {each.node: each.at for each in deadlines(World(context.site, context.store, now, 0), found)}
-    ranks = [_RANKS.get(found[node].shown, _CRITICAL if node in critical else _ORDINARY) for node in plan.nodes]
-    for node in reversed(plan.nodes[1:]):
-        parent = node.parent or 0
-        ranks[parent] = min(ranks[parent], ranks[node.position])
-        if node in critical:
-            critical.add(plan.nodes[parent])
-    shown = _unfold(found, lambda node: ranks[node.position], opened, folded)
+    limits = {each.node: each.at for each in Inspector(context.site, context.store, now).deadlines(found)}
+    ranks = {node: _RANKS.get(found[node].shown, _CRITICAL if node in critical else _ORDINARY) for node in plan}
+    for node in reversed(list(plan)):
+        if parent := node.parent:
+            ranks[parent] = min(ranks[parent], ranks[node])
+            if node in critical:
+                critical.add(parent)
+    shown = _unfold(found, ranks.__getitem__, opened, folded)
 
     def branch(node: Node) -> Json:
         has_tried = found[node].attempts > 0
@@ -62,7 +59,7 @@ def timeline(context: AppContext, run: str, opened: Collection[str] = (), folded
             "waiting_since": context.iso(found[node].waiting_since if found[node].state is State.WAITING else None),
             "attempts": [timed_attempt_json(context, each) for each in reversed(attempts)],
             "counts": Counter(found[each].shown for each in plan.subtree(node) if not each.is_group),
-            "child_count": len(node.children),
+            "child_count": len(plan.children(node)),
             "children": [branch(child) for child in shown.get(node, ())],
         }
 
@@ -83,21 +80,20 @@ def _unfold(
 ) -> dict[Node, list[Node]]:
     """The open groups, each with the children to show, in plan order."""
     shown: dict[Node, list[Node]] = {}
-    waiting = [(0, 0, run.root.position)]
+    waiting = [(0, 0, run.root.order, run.root)]
     room = USUAL_ROWS
     while waiting:
-        _, depth, position = heapq.heappop(waiting)
-        group = run.plan.nodes[position]
-        children = heapq.nsmallest(MOST_CHILDREN, run.children(group), key=rank)
-        if is_huge := len(group.children) > MOST_CHILDREN:
+        _, depth, _, group = heapq.heappop(waiting)
+        children = heapq.nsmallest(MOST_CHILDREN, run.tree.children(group), key=rank)
+        if is_huge := len(run.tree.children(group)) > MOST_CHILDREN:
             children[LEAST_CHILDREN:] = [child for child in children[LEAST_CHILDREN:] if rank(child) < _CRITICAL]
         is_dull = is_huge and depth > 0 and rank(group) >= _CRITICAL
         # What is opened or folded by hand leaves the room as it was, so that no other group moves with it.
         fits = len(children) <= room and not is_dull
         room -= len(children) if fits else 0
         if (fits or group.name in opened) and group.name not in folded and depth < MOST_DEPTH:
-            shown[group] = sorted(children, key=lambda child: child.position)
+            shown[group] = sorted(children, key=lambda child: child.order)
             for child in children:
-                if child.children:
-                    heapq.heappush(waiting, (rank(child), depth + 1, child.position))
+                if run.tree.children(child):
+                    heapq.heappush(waiting, (rank(child), depth + 1, child.order, child))
     return shown

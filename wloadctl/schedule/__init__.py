@@ -5,6 +5,7 @@ APScheduler, holidays and tzlocal are imported on first use, so a daemon that ne
 
 from wloadctl.schedule.calendars import Calendars, SiteCalendar
 from wloadctl.schedule.errors import ScheduleError
+from wloadctl.schedule.frequency import is_intraday
 from wloadctl.schedule.kinds import Continuous, Interval, Schedule, Timed
 from wloadctl.schedule.syntax import parse_schedule
 from wloadctl.schedule.zones import find_zone
@@ -18,5 +19,6 @@ __all__ = [
     "SiteCalendar",
     "Timed",
     "find_zone",
+    "is_intraday",
     "parse_schedule",
 ]

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Row, and_, func, select
 
 from wloadctl.contract.states import RUN_ACTIVE, FireResult, RunState, State
-from wloadctl.engine.records import Attempt, Fire, LoadedPlan, NodeRecord, RunRecord
+from wloadctl.engine import Attempt, Fire, LoadedPlan, NodeRecord, RunRecord
 from wloadctl.store.recording import OutboxEntry
 from wloadctl.store.rows import ATTEMPTS, FIRES, NODES, PLANS, RUNS
 from wloadctl.store.schema import attempts, audit, fires, nodes, outbox, plans, runs

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 
 from sqlalchemy import Connection, Table, func, select
 
-from wloadctl.engine.changes import Changes
+from wloadctl.engine import Changes
 from wloadctl.store import schema
 from wloadctl.store.rows import ATTEMPTS, FIRES, NODES, PLANS, RUNS, upsert
 
@@ -41,7 +41,7 @@ def record_changes(connection: Connection, changes: Changes) -> None:
     dialect = connection.dialect
     for digest, source in changes.sources.items():
         row = {"digest": digest, "path": source.path, "encoding": source.encoding, "job_types": source.job_types}
-        connection.execute(upsert(schema.sources, dialect), row)
+        connection.execute(upsert(schema.sources, dialect), row | {"language": source.language})
         files = [{"digest": digest, "path": path, "content": content} for path, content in source.files.items()]
         connection.execute(upsert(schema.source_files, dialect), files)
     PLANS.write(connection, changes.plans)
@@ -50,8 +50,14 @@ def record_changes(connection: Connection, changes: Changes) -> None:
     ATTEMPTS.write(connection, changes.attempts)
     FIRES.write(connection, changes.fires)
     if changes.events:
-        events = [{"name": name, "rundate": rundate, "sent_at": at} for (name, rundate), at in changes.events.items()]
-        connection.execute(upsert(schema.events, dialect), events)
+        connection.execute(upsert(schema.events, dialect), [event._asdict() for event in changes.events.values()])
+    record_audit_entries(
+        connection,
+        [
+            AuditEntry(each.at, "daemon", "var store", "", f"{each.name}={each.value}", each.plan, each.run, each.node)
+            for each in changes.stored_variables
+        ],
+    )
 
 
 def _append(connection: Connection, table: Table, entries: Sequence[AuditEntry | OutboxEntry]) -> None:

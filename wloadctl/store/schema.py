@@ -98,6 +98,7 @@ runs = Table(
     Column("awaiting", Text),
     Index("runs_by_plan", "plan", "number"),
     Index("runs_by_date", "plan", "rundate", "number"),
+    Index("runs_by_duetime", "plan", "duetime"),
     Index("runs_by_state", "state", "ended_at"),
     Index("runs_by_deadline", "next_deadline"),
     Index("runs_by_request", "plan", "request_key", unique=True),

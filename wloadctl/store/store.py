@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,23 +11,49 @@ from pathlib import Path
 from statistics import median
 from weakref import WeakValueDictionary
 
-from sqlalchemy import Connection, func, select, union
+from sqlalchemy import (
+    ColumnElement,
+    CompoundSelect,
+    Connection,
+    Select,
+    Table,
+    and_,
+    bindparam,
+    func,
+    select,
+    union,
+    union_all,
+)
 from sqlalchemy.engine import URL
 
-from wloadctl.contract.states import RUN_ACTIVE, FireResult, Outcome, RunState
-from wloadctl.engine.engine import Snapshot
-from wloadctl.engine.records import RunRecord
-from wloadctl.engine.run import Run
-from wloadctl.engine.site import RunSummary
+from wloadctl.contract.states import RUN_ACTIVE, FireResult, Outcome, RunState, State, Trigger
+from wloadctl.engine import Attempt, Event, Holder, NodeRecord, Run, RunRecord, RunSummary, Snapshot
 from wloadctl.errors import Refusal
+from wloadctl.plan.placeholder import placeholder
+from wloadctl.plan.plan import Plan, Shape
+from wloadctl.plan.problems import UnreadablePlan
 from wloadctl.plan.reader import reread_plan
 from wloadctl.plan.source import JobTypes, Source
-from wloadctl.plan.tree import Plan, Shape
 from wloadctl.store import database, schema
 from wloadctl.store.rows import ATTEMPTS, FIRES, NODES, PLANS, RUNS
 from wloadctl.store.schema import attempts, fires, nodes, runs
 
 RECENT_RUNS = 10  # whose successes give a job's usual duration
+
+Numbers = list[int] | CompoundSelect[int]
+
+
+def _newest_before(table: Table, *conditions: ColumnElement[bool]) -> Select[str, int, str]:
+    earlier = table.c.plan == bindparam("plan"), table.c.rundate < bindparam("rundate")
+    query = select(table.c.rundate, table.c.number, table.c.state).where(*earlier, *conditions)
+    return select(query.order_by(table.c.rundate.desc(), table.c.number.desc()).limit(1).subquery())
+
+
+# Built once, since it is asked for each queued run.
+_PREVIOUS = union_all(
+    _newest_before(runs, ~runs.c.ignore_errors, ~runs.c.local, runs.c.trigger != bindparam("left_out")),
+    _newest_before(schema.pruned_runs),
+)
 
 
 class Store:
@@ -66,20 +92,30 @@ class Store:
         return plan
 
     def plan(self, source: str, shape: Shape | None = None) -> Plan:
+        """Reads a stored plan again, with today's definitions of the job types that it uses."""
         key = source, json.dumps(shape or {}, sort_keys=True)
         if plan := self._plans.get(key):
             return plan
-        with self.reading() as connection:
-            row = connection.execute(select(schema.sources).where(schema.sources.c.digest == source)).one()
-            files = connection.execute(select(schema.source_files).where(schema.source_files.c.digest == source))
-            stored = Source(row.path, row.encoding, {file.path: file.content for file in files}, row.job_types)
+        stored = self._source(source)
+        edited = {name: self._job_types.get(name, definition) for name, definition in stored.job_types.items()}
         try:
-            plan = reread_plan(replace(stored, job_types={**row.job_types, **self._job_types}), shape or {})
-        except Refusal:
-            plan = reread_plan(stored, shape or {})  # an edit to a job type must not make a stored plan unreadable
+            try:
+                plan = reread_plan(replace(stored, job_types=edited), shape or {})
+            except Refusal:
+                plan = reread_plan(stored, shape or {})  # an edit to a job type must not make a stored plan unreadable
+        except (Refusal, KeyError) as problem:
+            what = f"the text of {problem} is missing" if isinstance(problem, KeyError) else problem
+            raise UnreadablePlan(f"the stored plan cannot be read: {what}") from None
         with self._plans_lock:
             self._recent.append(plan := self._plans.setdefault(key, plan))
         return plan
+
+    def _source(self, digest: str) -> Source:
+        with self.reading() as connection:
+            row = connection.execute(select(schema.sources).where(schema.sources.c.digest == digest)).first()
+            files = connection.execute(select(schema.source_files).where(schema.source_files.c.digest == digest))
+            contents = {file.path: file.content for file in files}
+        return Source(row.path, row.encoding, contents, row.job_types, row.language) if row else Source("the plan")
 
     def run(self, number: int) -> Run | None:
         with self.reading() as connection:
@@ -87,17 +123,35 @@ class Store:
 
     def read_run(self, connection: Connection, number: int) -> Run | None:
         record = next(RUNS.read(connection, select(runs).where(runs.c.number == number)), None)
-        return self._assemble(connection, record) if record else None
+        return self._assemble(connection, [record], [number])[0] if record else None
 
-    def _assemble(self, connection: Connection, record: RunRecord) -> Run:
-        progress = list(NODES.read(connection, select(nodes).where(nodes.c.run == record.number)))
-        unfinished = select(attempts).where(attempts.c.run == record.number, attempts.c.ended_at.is_(None))
-        live = list(ATTEMPTS.read(connection, unfinished)) if record.active else []
-        return Run(record, self.plan(record.source, record.shape), progress, live)
+    def _assemble(self, connection: Connection, records: list[RunRecord], numbers: Numbers) -> list[Run]:
+        """Reads the nodes and live attempts of these runs, in two queries however many they are."""
+        stored: defaultdict[int, list[NodeRecord]] = defaultdict(list)
+        live: defaultdict[int, list[Attempt]] = defaultdict(list)
+        for node in NODES.read(connection, select(nodes).where(nodes.c.run.in_(numbers))):
+            stored[node.run].append(node)
+        if any(record.active for record in records):
+            unfinished = select(attempts).where(attempts.c.run.in_(numbers), attempts.c.ended_at.is_(None))
+            for attempt in ATTEMPTS.read(connection, unfinished):
+                live[attempt.run].append(attempt)
+        assembled = []
+        for record in records:
+            try:
+                plan = self.plan(record.source, record.shape)
+            except UnreadablePlan as problem:
+                names = [node.node for node in stored[record.number]]
+                plan = placeholder(record.plan, self._source(record.source), names, str(problem))
+            assembled.append(Run(record, plan, stored[record.number], live[record.number]))
+        return assembled
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self, *, with_runs: bool = True) -> Snapshot:
+        """All that an engine needs, or with no runs all that it needs to start one by itself."""
         with self.reading() as connection:
             plans = {entry.name: entry for entry in PLANS.read(connection, select(schema.plans))}
+            last = connection.scalar(select(func.max(runs.c.number))) or 0
+            if not with_runs:
+                return Snapshot(last, list(plans.values()))
             waiting = select(fires).where(fires.c.result == FireResult.WAITING).order_by(fires.c.due_at)
             for fire in FIRES.read(connection, waiting):
                 plans[fire.plan].waiting.append(fire)
@@ -106,23 +160,58 @@ class Store:
                 select(runs.c.number).where(runs.c.next_deadline > 0),
             )
             records = list(RUNS.read(connection, select(runs).where(runs.c.number.in_(wanted)).order_by(runs.c.number)))
-            last = connection.scalar(select(func.max(runs.c.number))) or 0
-            return Snapshot(last, list(plans.values()), [self._assemble(connection, record) for record in records])
+            return Snapshot(last, list(plans.values()), self._assemble(connection, records, wanted))
 
-    def previous(self, plan: str, rundate: str) -> RunSummary | None:
+    def previous(self, plan: str, rundate: str, with_files: bool) -> RunSummary | None:
+        with self.reading() as connection:
+            arguments = {"plan": plan, "rundate": rundate, "left_out": "" if with_files else Trigger.FILE.value}
+            rows = connection.execute(_PREVIOUS, arguments).all()
+        return max((RunSummary(row.rundate, row.number, RunState(row.state)) for row in rows), default=None)
+
+    def first_active(self, plan: str, state: RunState) -> int | None:
+        other = runs.alias()  # by way of their numbers, or SQLite would walk through the plan's whole history
+        in_state = runs.c.number.in_(select(other.c.number).where(other.c.state == state, other.c.plan + "" == plan))
+        return self._first_number(select(runs.c.number).where(in_state).order_by(runs.c.rundate, runs.c.number))
+
+    def scheduled_run(self, plan: str, rundate: str) -> int | None:
+        query = select(runs.c.number).where(
+            runs.c.plan == plan, runs.c.rundate == rundate, runs.c.trigger == Trigger.SCHEDULE
+        )
+        return self._first_number(query)
+
+    def _first_number(self, query: Select[int]) -> int | None:
+        with self.reading() as connection:
+            return connection.scalar(query.limit(1))
+
+    def holders(self) -> list[Holder]:
+        with_node = and_(nodes.c.run == attempts.c.run, nodes.c.node == attempts.c.node)
         query = (
-            select(runs.c.rundate, runs.c.number, runs.c.state)
-            .where(runs.c.plan == plan, runs.c.rundate < rundate, ~runs.c.ignore_errors)
-            .order_by(runs.c.rundate.desc(), runs.c.number.desc())
+            select(attempts, runs.c.plan, nodes.c.state)
+            .select_from(runs.join(attempts, attempts.c.run == runs.c.number).join(nodes, with_node))
+            .where(runs.c.state == RunState.RUNNING, attempts.c.ended_at.is_(None), attempts.c.key.is_not(None))
+            .order_by(attempts.c.started_at)
         )
         with self.reading() as connection:
-            row = connection.execute(query.limit(1)).first()
-        return RunSummary(row.rundate, row.number, RunState(row.state)) if row else None
+            return [
+                Holder(
+                    row.run,
+                    row.plan,
+                    row.node,
+                    State(row.state),
+                    row.started_at,
+                    row.agent,
+                    row.queue,
+                    row.slots,
+                    row.locks,
+                )
+                for row in connection.execute(query)
+            ]
 
-    def has_event(self, name: str, rundate: str) -> bool:
+    def event(self, name: str, rundate: str) -> Event | None:
         events = schema.events
         with self.reading() as connection:
-            return bool(connection.scalar(select(1).where(events.c.name == name, events.c.rundate == rundate)))
+            row = connection.execute(select(events).where(events.c.name == name, events.c.rundate == rundate)).first()
+        return Event(*row) if row else None
 
     def durations(self, plan: str) -> Mapping[str, float]:
         recent = select(runs.c.number).where(runs.c.plan == plan, runs.c.ended_at > 0).order_by(runs.c.number.desc())

@@ -3,7 +3,7 @@
 from sqlalchemy import Connection, select
 
 from wloadctl.contract.states import RUN_ACTIVE, FireResult, RunState
-from wloadctl.engine.records import RunRecord
+from wloadctl.engine import RunRecord
 from wloadctl.store import schema
 from wloadctl.store.restoring import opened_backup as opened_backup
 from wloadctl.store.restoring import restore as restore

@@ -7,7 +7,7 @@ from fastapi import APIRouter, HTTPException
 from starlette.responses import FileResponse, PlainTextResponse
 
 from wloadctl.daemon.driver import Driver
-from wloadctl.engine.changes import Changes
+from wloadctl.engine import Changes
 
 STATIC = {path.name: path for path in (Path(__file__).parent / "static").iterdir()}
 STALE = 5  # seconds. Durations grow with no turn at all, and a standby hears of none.

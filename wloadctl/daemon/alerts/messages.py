@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
 
+from wloadctl.contract.actions import command_line
 from wloadctl.contract.states import Alert
-from wloadctl.engine.analysis.explain import command
-from wloadctl.engine.run import Run
+from wloadctl.engine import Run
 from wloadctl.reports.context import AppContext
 from wloadctl.reports.runs import failure_json
 from wloadctl.store.recording import OutboxEntry
@@ -42,7 +42,7 @@ def _body(context: AppContext, letters: Sequence[OutboxEntry]) -> str:
         nodes = []
         for letter in group:
             lines.append(f"{letter.node}: {letter.text}" if letter.node else letter.text)
-            if run and letter.node and letter.node in run.plan.by_name and event in (Alert.FAILED, Alert.WARNING):
+            if run and letter.node and letter.node in run.tree.by_name and event in (Alert.FAILED, Alert.WARNING):
                 nodes.append(letter.node)
                 detailed += 1
                 lines += _details(context, run, letter.node) if detailed <= IN_FULL else []
@@ -66,7 +66,7 @@ def _title(letters: Sequence[OutboxEntry]) -> str:
 
 
 def _details(context: AppContext, run: Run, name: str) -> list[str]:
-    facts = failure_json(context, run, run.plan.by_name[name])
+    facts = failure_json(context, run, run.tree.by_name[name])
     lines = [f"  at {facts['file']}:{facts['line']}"]
     if facts["command"]:
         lines.append(f"  command: {facts['command'][:500]}")
@@ -80,7 +80,9 @@ def _details(context: AppContext, run: Run, name: str) -> list[str]:
 
 def _advice(context: AppContext, event: Alert, plan: str | None, run: Run | None, nodes: list[str]) -> list[str]:
     def full(*words: object) -> str:
-        return command("--home", context.home.path, *words)  # whoever reads this may not have the daemon's environment
+        return command_line(
+            "--home", context.home.path, *words
+        )  # whoever reads this may not have the daemon's environment
 
     if event is Alert.FAILED and run:
         again = full("rerun", run.number, nodes[0]) if run.record.active and nodes else full("resume", run.number)

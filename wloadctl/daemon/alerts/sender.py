@@ -11,8 +11,7 @@ from wloadctl.contract.states import Alert
 from wloadctl.daemon.alerts.courier import deliver
 from wloadctl.daemon.alerts.messages import compose
 from wloadctl.daemon.driver import Driver
-from wloadctl.engine.changes import Changes
-from wloadctl.engine.records import Notice
+from wloadctl.engine import Changes, Notice, Notify
 from wloadctl.errors import Unavailable
 from wloadctl.plan.values import duration
 from wloadctl.store import history, recording
@@ -98,7 +97,7 @@ class AlertSender:
         if not letters:
             return None
         self._again.add(channel)
-        in_mid_run = any((run := driver.engine.world.runs.get(each.run or 0)) and run.record.active for each in letters)
+        in_mid_run = any((run := driver.engine.runs.get(each.run or 0)) and run.record.active for each in letters)
         ripe = min(letters[-1].at + (QUIET_IN_MID_RUN if in_mid_run else QUIET), letters[0].at + MOST_GATHERING)
         if 0 < ripe - time.time() <= MOST_GATHERING and not self._hurry.is_set():
             await self._pause(min(ripe - time.time(), QUIET))
@@ -122,8 +121,8 @@ class AlertSender:
                         told.add(letter.channel)
                 await asyncio.sleep(TROUBLE_WORTH_TELLING)
             if told:
-                with suppress(Unavailable), driver.change() as world:
-                    world.changes.notices.append(Notice(Alert.DAEMON, "the daemon is working again"))
+                with suppress(Unavailable):
+                    driver.apply(Notify("the daemon is working again"))
 
     async def send_now(self, letter: OutboxEntry) -> str | None:
         channel = self._context.config.notify.get(letter.channel)

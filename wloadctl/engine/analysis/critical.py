@@ -1,10 +1,11 @@
-"""The critical path of a run that has happened, or has been rehearsed."""
+"""The critical path of a run that has happened, or has been simulated."""
 
 from bisect import bisect_right
+from collections.abc import Sequence
 
 from wloadctl.engine.run import Run
-from wloadctl.plan.tags import Kind
-from wloadctl.plan.tree import Node
+from wloadctl.plan import attributes as attr
+from wloadctl.plan.node import Node
 
 HANDOVER = 0.5  # a job that starts this soon after another has ended was waiting for its slot or lock
 
@@ -15,28 +16,27 @@ def critical_path(run: Run) -> list[Node]:
     def finish(node: Node) -> float:
         return run[node].ended_at or float("inf")
 
-    def latest(nodes: list[Node]) -> Node | None:
-        return max(
-            (node for node in nodes if run[node].started_at), key=lambda n: (finish(n), n.position), default=None
-        )
+    def latest(nodes: Sequence[Node]) -> Node | None:
+        return max((node for node in nodes if run[node].started_at), key=lambda n: (finish(n), n.order), default=None)
 
-    jobs = sorted((node for node in run.plan.nodes if node.kind is Kind.JOB and run[node].started_at), key=finish)
+    jobs = sorted((node for node in run.tree if node.is_job and run[node].started_at), key=finish)
     path: dict[Node, None] = {}
     node = latest([run.root])
     while node:
-        while below := latest(run.children(node)):
+        while below := latest(run.tree.children(node)):
             node = below
         if node in path:
             break
         path[node] = None
         started = run[node].started_at or 0
-        need = latest([need for each in run.plan.lineage(node) for need in run.needs(each)])
+        need = latest([need for each in node.lineage() for need in run.tree.needs(each)])
         since = max(finish(need) if need else 0, started - HANDOVER)
         rivals = jobs[bisect_right(jobs, since, key=finish) : bisect_right(jobs, started, key=finish)]
-        rivals = [each for each in rivals if each not in path] if node.kind is Kind.JOB else []
+        rivals = [each for each in rivals if each not in path] if node.is_job else []
         node = latest([each for each in rivals if _locks(each) & _locks(node)] or rivals) or need
     return [node for node in reversed(path) if run[node].attempts]
 
 
 def _locks(job: Node) -> set[str]:
-    return set(setting.parsed.value or ()) if (setting := job.setting("ostr")) else set()
+    locks = job.constant(attr.OSTR)
+    return set(locks or ())

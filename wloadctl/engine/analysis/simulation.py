@@ -2,32 +2,32 @@
 
 import heapq
 import itertools
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 
-from wloadctl.agents.interface import Ending, Presence, Result
-from wloadctl.contract.states import Outcome
+from wloadctl.contract.states import RunState
+from wloadctl.engine import stepping
+from wloadctl.engine.analysis.inspector import Inspector
 from wloadctl.engine.changes import Adopt, Changes, Connect, NodeRef, Start, Stop, Watch
-from wloadctl.engine.engine import Engine, Snapshot
-from wloadctl.engine.nodes.attempts import Output
-from wloadctl.engine.nodes.outcomes import classify
+from wloadctl.engine.commands import Answer, Command, WorkOn
+from wloadctl.engine.engine import Snapshot, recover
 from wloadctl.engine.nodes.scope import NodeScope
-from wloadctl.engine.records import Attempt
-from wloadctl.engine.resources import placement
+from wloadctl.engine.records import Attempt, Event
+from wloadctl.engine.resources.durations import expected_durations
 from wloadctl.engine.run import Run
-from wloadctl.engine.site import History, RunSummary, Site
-from wloadctl.errors import Refusal
-from wloadctl.plan.tags import Kind
-from wloadctl.plan.tree import Node, Plan
+from wloadctl.engine.site import History, Holder, RunSummary, Site
+from wloadctl.plan.node import Node
+from wloadctl.plan.plan import Plan
+from wloadctl.plan.tree import Tree
 
 IDLE_STEPS = 20_000  # in which no node ends for the first time: what is still going round is taken never to end
 MAX_RUNS = 20_000
+_STEP = 1_000_000  # nobody waits for a turn here
 
 
 @dataclass(frozen=True)
 class Scenario:
-    """What is to happen, by node name. A shard also answers to the name of its job."""
+    """What is to happen, by node name. A copy also answers to the name of the node that it is a copy of."""
 
     durations: Mapping[str, float] = field(default_factory=dict)
     factors: Mapping[str, float] = field(default_factory=dict)
@@ -40,8 +40,8 @@ class _Memory:
     def __init__(self, past: History) -> None:
         self._past = past
         self.runs: dict[int, Run] = {}
-        self.nights: dict[str, dict[str, RunSummary]] = {}
-        self.events: set[tuple[str, str]] = set()
+        self.newest: dict[str, dict[str, RunSummary]] = {}  # by plan and run date
+        self.events: dict[tuple[str, str], Event] = {}
         self._durations: dict[str, Mapping[str, float]] = {}
 
     def plan(self, source: str) -> Plan:
@@ -50,13 +50,27 @@ class _Memory:
     def run(self, number: int) -> Run | None:
         return self.runs.get(number) or self._past.run(number)
 
-    def previous(self, plan: str, rundate: str) -> RunSummary | None:
-        nights = [night for night in self.nights.get(plan, {}).values() if night.rundate < rundate]
-        stored = self._past.previous(plan, rundate)
-        return max([*nights, *([stored] if stored and stored.number not in self.runs else [])], default=None)
+    def previous(self, plan: str, rundate: str, with_files: bool) -> RunSummary | None:
+        dates = self.newest.get(plan, {})
+        found = [dates[nearest]] if (nearest := max(filter(rundate.__gt__, dates), default=None)) else []
+        if stored := self._past.previous(plan, rundate, with_files):
+            run = self.runs.get(stored.number)
+            found.append(stored._replace(state=run.record.state) if run else stored)
+        return max(found, default=None)
 
-    def has_event(self, name: str, rundate: str) -> bool:
-        return (name, rundate) in self.events or self._past.has_event(name, rundate)
+    def first_active(self, plan: str, state: RunState) -> int | None:
+        records = (run.record for run in self.runs.values())
+        found = [(each.rundate, each.number) for each in records if each.plan == plan and each.state is state]
+        return min(found)[1] if found else None
+
+    def scheduled_run(self, plan: str, rundate: str) -> int | None:
+        return self._past.scheduled_run(plan, rundate)
+
+    def holders(self) -> Sequence[Holder]:
+        return [Holder.of(run, attempt) for run in self.runs.values() for attempt in run.live.values() if attempt.key]
+
+    def event(self, name: str, rundate: str) -> Event | None:
+        return self.events.get((name, rundate)) or self._past.event(name, rundate)
 
     def durations(self, plan: str) -> Mapping[str, float]:
         if plan not in self._durations:
@@ -65,125 +79,135 @@ class _Memory:
 
 
 class Simulation:
-    def __init__(self, site: Site, past: History, snapshot: Snapshot, now: float, script: Scenario) -> None:
-        self._memory, self._script = _Memory(past), script
-        self.engine = Engine(replace(site, secret=lambda name: ""), self._memory, snapshot, now)
-        self.world = self.engine.world
+    """A copy of the engine, which takes the same commands."""
+
+    def __init__(self, site: Site, past: History, snapshot: Snapshot, now: float, scenario: Scenario) -> None:
+        self._memory, self._scenario = _Memory(past), scenario
+        self._world = recover(replace(site, secret=lambda name: ""), self._memory, snapshot, now)
+        self._world.expected_durations = self._expected_durations
+        self._stored = snapshot.last_number
         self.runs = self._memory.runs
         self.cut_short = False
-        self._coming: list[tuple[float, int, Callable[[], None]]] = []
+        self._coming: list[tuple[float, int, Attempt, NodeRef, Callable[[NodeScope], None]]] = []
         self._sequence = itertools.count()
-        self._usual: dict[Plan, Mapping[str, float]] = {}
+        self._usual: dict[Tree, Mapping[str, float]] = {}
         self._ended: set[tuple[int, str]] = set()
         for run in snapshot.runs:
             self.runs[run.number] = run
             for attempt in run.live.values():
-                self._expect_event(attempt)
+                if not attempt.key:
+                    self._pretend(attempt)
+
+    @property
+    def now(self) -> float:
+        return self._world.now
+
+    def apply(self, command: Command[Answer]) -> Answer:
+        return command.act_on(self._world)
+
+    def inspector(self) -> Inspector:
+        """Answers questions about the simulated runs as they now stand."""
+        return Inspector(self._world.site, self._memory, self._world.now)
+
+    def let_start(self, run: Run, *waived: str) -> None:
+        """Has a run start without regard to `afterprevious` or `maxruns`, which decide when it runs but not what."""
+        run.record.waived = list(waived)
+        self._world.agenda.add(run.number)
 
     def play(self, schedules_until: float | None = None, observe: Callable[[Changes], None] = lambda _: None) -> None:
-        """Until nothing more can happen. Schedules start runs up to the given time, and otherwise none."""
-        engine, world = self.engine, self.world
+        """Goes on until nothing more can happen. Schedules start runs up to the given time, and otherwise none."""
+        world = self._world
         if schedules_until is None and world.owned_runs is None:
-            engine.work_on(set(world.runs))
+            self.apply(WorkOn(frozenset(world.runs)))
         idle = 0
         while True:
-            engine.step()
             ended = len(self._ended)
-            observe(self._absorb())
+            observe(self._step())
             idle = idle + 1 if len(self._ended) == ended else 0
-            times = [time for time in (engine.next_time(), self._coming[0][0] if self._coming else None) if time]
+            times = [time for time in (world.next_time(), self._coming[0][0] if self._coming else None) if time]
             self.cut_short = idle > IDLE_STEPS or len(self.runs) > MAX_RUNS
             if not times or self.cut_short:
                 return
             if world.owned_runs is None and schedules_until is not None and min(times) >= schedules_until:
-                engine.work_on(set(world.runs))
+                self.apply(WorkOn(frozenset(world.runs)))
                 continue
-            engine.set_time(max(min(times), world.now))
+            world.now = max(min(times), world.now)
             while self._coming and self._coming[0][0] <= world.now:
-                heapq.heappop(self._coming)[2]()
+                _, _, attempt, node, happen = heapq.heappop(self._coming)
+                if attempt.ended_at is None:
+                    stepping.act_on_node(world, node, happen)
 
-    def _absorb(self) -> Changes:
-        world, memory = self.world, self._memory
-        for record in world.changes.runs:
-            memory.runs[record.number] = world.runs[record.number]
-            nights = memory.nights.setdefault(record.plan, {})
-            if record.rundate not in nights or nights[record.rundate].number <= record.number:
-                nights[record.rundate] = RunSummary(record.rundate, record.number, record.state)
-        changes = self.engine.take_changes()
+    def _step(self) -> Changes:
+        world, memory = self._world, self._memory
+        stepping.step(world, _STEP)
+        self._remember_runs(world.changes)
+        changes = stepping.take_changes(world)
         memory.events.update(changes.events)
-        self._ended.update((progress.run, progress.node) for progress in changes.nodes if progress.ended)
+        self._ended.update((record.run, record.node) for record in changes.nodes if record.ended)
         for attempt in changes.attempts:
-            if not attempt.key and not attempt.ended_at:
-                self._expect_event(attempt)
+            if not attempt.key and not attempt.agent:
+                self._pretend(attempt)
         for decision in changes.decisions:
             match decision:
                 case Connect(agent):
-                    self._at(world.now, partial(self.engine.agent_up, agent, ""))
-                case Start(attempt) | Adopt(attempt):
-                    self._pretend(attempt, adopted=isinstance(decision, Adopt))
-                case Stop(attempt):
-                    self._at(world.now, partial(self._end, attempt, Result(Ending.STOPPED, 143), Output()))
-                case Watch(node):
-                    self._expect_file(node)
+                    world.dispatcher.agent_up(agent, "")
+                    world.has_more_to_decide = True
+                case Start(attempt) | Adopt(attempt) | Stop(attempt):
+                    self._pretend(attempt)
+                case Watch(NodeRef(number, node)) if node in self.runs[number].live:
+                    self._pretend(self.runs[number].live[node])
         return changes
 
-    def _at(self, time: float, action: Callable[[], None]) -> None:
-        heapq.heappush(self._coming, (time, next(self._sequence), action))
+    def _remember_runs(self, changes: Changes) -> None:
+        for record in changes.runs:
+            self.runs[record.number] = self._world.runs[record.number]
+            if record.number > self._stored and not record.is_trial:
+                dates = self._memory.newest.setdefault(record.plan, {})
+                if record.rundate not in dates or dates[record.rundate].number <= record.number:
+                    dates[record.rundate] = RunSummary(record.rundate, record.number, record.state)
 
-    def _end(self, attempt: Attempt, result: Result, output: Output) -> None:
-        self.engine.attempt_ended(attempt.key or "", result, output)
+    def _pretend(self, attempt: Attempt) -> None:
+        if attempt.ended_at is None:
+            node = NodeRef(attempt.run, self.runs[attempt.run].node(attempt.node))
+            stepping.act_on_node(self._world, node, lambda scope: scope.kind.simulate(scope, self))
 
-    def _names(self, run: Run, node: Node) -> list[str]:
-        return [node.name, run.plan.nodes[node.parent].name] if node.shard and node.parent is not None else [node.name]
+    def _expected_durations(self, run: Run) -> Mapping[str, float]:
+        """What the queues go by. A job with no history is expected to take what the scenario gives it."""
+        history = self._memory.durations(run.record.plan)
+        return {
+            name: history[name] if name in history else self._duration(run, run.node(name)) or 0
+            for name in self._usual_durations(run)
+        }
 
-    def _fails(self, run: Run, node: Node) -> bool:
-        return any(name in self._script.failing for name in self._names(run, node))
+    def _usual_durations(self, run: Run) -> Mapping[str, float]:
+        if run.tree not in self._usual:
+            self._usual[run.tree] = expected_durations(run.tree, self._memory.durations(run.record.plan))
+        return self._usual[run.tree]
 
     def _duration(self, run: Run, node: Node) -> float | None:
-        history = self._memory.durations(run.record.plan)
-        if run.plan not in self._usual:
-            self._usual[run.plan] = placement.expected_durations(run.plan, history)
-        seconds = self._usual[run.plan].get(node.name, history.get(node.name))
-        for name in reversed(self._names(run, node)):
-            seconds = self._script.durations.get(name, seconds)
+        seconds = self._usual_durations(run).get(node.name, self._memory.durations(run.record.plan).get(node.name))
+        for name in _names(node):
+            seconds = self._scenario.durations.get(name, seconds)
             if seconds is not None:
-                seconds *= self._script.factors.get(name, 1.0)
+                seconds *= self._scenario.factors.get(name, 1.0)
         return seconds
 
-    def _pretend(self, attempt: Attempt, adopted: bool) -> None:
-        world, run = self.world, self.runs[attempt.run]
-        node = run.plan.by_name[attempt.node]
-        if adopted:
-            self._at(world.now, partial(self.engine.attempt_seen, attempt.key or "", Presence.RUNNING, ""))
-        try:
-            lists = placement.outcome_lists(NodeScope(world, run, node))
-        except Refusal:
-            lists = {}
-        output = Output([lists[Outcome.SUCCESS].text or ""] if Outcome.SUCCESS in lists else [])
-        wanted = (Outcome.ERROR, Outcome.FATAL) if self._fails(run, node) else (Outcome.SUCCESS,)
-        code = next(
-            (c for outcome in wanted for c in range(256) if classify(c, lists, output.printed)[0] is outcome), 1
-        )
-        ends = max(attempt.started_at + (self._duration(run, node) or 0), world.now)
-        self._at(ends, partial(self._end, attempt, Result(Ending.EXITED, code), output))
+    # The rest is what kinds of node ask for.
 
-    def _expect_file(self, subject: NodeRef) -> None:
-        """A file comes when it usually does, or is there already."""
-        run = self.runs[subject.run]
-        node = run.plan.nodes[subject.position]
-        comes = (run[node].started_at or 0) + (self._duration(run, node) or 0)
-        if self._fails(run, node) or comes > self.world.now:
-            self._at(self.world.now, partial(self.engine.file_seen, subject, False))
-        if not self._fails(run, node):
-            self._at(comes, partial(self.engine.file_seen, subject, True))
+    def at(self, time: float, scope: NodeScope, happen: Callable[[NodeScope], None]) -> None:
+        entry = max(time, self._world.now), next(self._sequence), scope.run.live[scope.node], scope.ref, happen
+        heapq.heappush(self._coming, entry)
 
-    def _expect_event(self, attempt: Attempt) -> None:
-        """An event that no plan here sends comes when it usually does, and never if that is not known."""
-        run = self.runs[attempt.run]
-        node = run.plan.by_name[attempt.node]
-        if node.kind is not Kind.RECVEVENT or self._fails(run, node):
-            return
-        plans = {*self.world.plans.values(), *(each.plan for each in self.world.runs.values())}
-        is_sent = any(attempt.command in plan.events_sent for plan in plans)
-        if (seconds := self._duration(run, node)) is not None and (node.name in self._script.durations or not is_sent):
-            self._at(attempt.started_at + seconds, partial(self.world.send_event, attempt.command, run.record.rundate))
+    def duration(self, scope: NodeScope) -> float | None:
+        return self._duration(scope.run, scope.node)
+
+    def is_scripted(self, scope: NodeScope) -> bool:
+        return any(name in self._scenario.durations for name in _names(scope.node))
+
+    def fails(self, scope: NodeScope) -> bool:
+        return any(name in self._scenario.failing for name in _names(scope.node))
+
+
+def _names(node: Node) -> list[str]:
+    """The names that a scenario may have for the node, the most general first."""
+    return [node.name.removesuffix(node.copy.suffix), node.name] if node.copy else [node.name]

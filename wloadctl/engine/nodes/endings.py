@@ -1,48 +1,53 @@
-"""How a node, or one pass of it, comes to an end."""
+"""How a node, or one iteration of it, comes to an end."""
 
-from itertools import pairwise
-
-from wloadctl.contract.states import BROKEN, PASSED, Alert, Awaiting, Halt, State
+from wloadctl.contract.states import PASSED, Alert, Awaiting, Halt, State
+from wloadctl.engine.nodes.handlers import has_catch
 from wloadctl.engine.nodes.scope import NodeScope
-from wloadctl.engine.run import Run
-from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 from wloadctl.expr import YES_NO, as_truth
-from wloadctl.plan.tags import HANDLERS, Kind
-from wloadctl.plan.tree import Node
+from wloadctl.plan import attributes as attr
 
 
-def end(world: World, run: Run, node: Node, state: State, reason: str) -> None:
+def end(scope: NodeScope, state: State, reason: str) -> None:
     """Ends the node, and with it whatever below it never had its turn."""
-    if node.children and run[node].unfinished:
+    world, run, node = scope.world, scope.run, scope.node
+    if scope.record.unfinished:
         swept = {State.FAILED: State.BLOCKED, State.WARNING: State.SKIPPED}.get(state, state)
-        for below in run.plan.subtree(node)[1:]:
+        for below in run.tree.subtree(node)[1:]:
             if not run[below].ended:
-                world.move(run, below, swept, f"inside {node.name}, which ended {state}")
+                has_begun = swept is State.BLOCKED and run[below].state is not State.PENDING
+                world.move(run, below, state if has_begun else swept, f"inside {node.name}, which ended {state}")
     world.move(run, node, state, reason)
 
 
-def end_pass(scope: NodeScope, state: State, reason: str) -> None:
-    """One pass has ended. A loop goes round again."""
-    world, run, node = scope.world, scope.run, scope.node
-    progress = run[node]
-    if state in PASSED and "cyclecount" in node.own:
-        world.edit(run, node).warned |= state is State.WARNING
-        count = scope["cyclecount"]
-        if not 0 < count <= progress.cycle and not as_truth(scope["cyclebreak"].evaluate(scope)):
-            progress.between_iterations = True
-            of = f" of {count}" if count else ""
-            delay(
-                scope, State.WAITING, f"pass {progress.cycle}{of} is done", scope["cycleinterval"], Awaiting.NEXT_PASS
-            )
-            return
-        if progress.warned and state is not State.WARNING:
+def end_iteration(scope: NodeScope, state: State, reason: str) -> None:
+    """Ends the node, unless it is a loop that goes round again."""
+    if state not in PASSED or not scope.node.has(attr.CYCLECOUNT):
+        end(scope, state, reason)
+        return
+    record = scope.edit()
+    record.warned |= state is State.WARNING
+    record.between_iterations = True  # first, so that if the loop's attributes are bad, a resume repeats no work
+    if not end_loop_if_done(scope, state, reason):
+        count = scope[attr.CYCLECOUNT]
+        reason = f"pass {record.cycle}{f' of {count}' if count else ''} is done"
+        delay(scope, State.WAITING, reason, scope[attr.CYCLEINTERVAL], Awaiting.NEXT_ITERATION)
+
+
+def end_loop_if_done(scope: NodeScope, state: State, reason: str) -> bool:
+    """Ends a loop that is between two iterations, if there is to be no other. Returns whether it did."""
+    record = scope.edit()
+    is_done = 0 < scope[attr.CYCLECOUNT] <= record.cycle or as_truth(scope[attr.CYCLEBREAK].evaluate(scope))
+    if is_done:
+        if record.warned and state is not State.WARNING:
             state, reason = State.WARNING, "an earlier pass ended with a warning"
-    end(world, run, node, state, reason)
+        record.between_iterations = False
+        end(scope, state, reason)
+    return is_done
 
 
 def delay(scope: NodeScope, state: State, reason: str, seconds: float, awaiting: Awaiting | None = None) -> None:
-    """Even a delay of 0 goes through a timer, so that an endless loop cannot keep one step from returning."""
+    """Has the node go on later. Even a delay of 0 goes through a timer, so that an endless loop lets others go on."""
     world, run, node = scope.world, scope.run, scope.node
     world.move(run, node, state, reason, awaiting, world.now + seconds)
     world.wait(run, node, scope.cutoff())
@@ -50,77 +55,37 @@ def delay(scope: NodeScope, state: State, reason: str, seconds: float, awaiting:
         world.visit(run, node)
 
 
-def fail(world: World, run: Run, node: Node, reason: str) -> None:
-    end(world, run, node, State.FAILED, reason)
-    world.tell(Alert.WARNING if _has_catch(run, node) else Alert.FAILED, run, node, reason)
+def fail(scope: NodeScope, reason: str) -> None:
+    end(scope, State.FAILED, reason)
+    event = Alert.WARNING if has_catch(scope.run, scope.node) else Alert.FAILED
+    scope.world.alert(event, scope.run, scope.node, reason)
 
 
-def give_up(scope: NodeScope, reason: str, *, whole: bool = False) -> None:
-    """There will be no more attempts, so `ignoreerr` decides. `whole` ends a loop too, and not just its pass."""
-    world, run, node = scope.world, scope.run, scope.node
-    rule = node.setting("ignoreerr")
-    assert rule
+def fail_unless_ignored(scope: NodeScope, reason: str, *, whole: bool = False) -> None:
+    """Lets `ignoreerr` decide, when there will be no more attempts. `whole` ends a loop too, not just its iteration."""
+    run, node = scope.run, scope.node
+    text = node.text(attr.IGNOREERR)
     try:
-        ignored = run.record.ignore_errors or as_truth(rule.resolve(scope).evaluate(scope))
+        rule = scope.choose(attr.IGNOREERR)
+        assert rule, "it has a default"
+        text = rule.setting.text
+        is_ignored = run.record.ignore_errors or as_truth(rule.value.evaluate(scope))
     except Refusal as problem:
-        fail(world, run, node, f"{reason}; ignoreerr {rule.text} cannot be evaluated: {problem}")
+        fail(scope, f"{reason}; ignoreerr {text} cannot be evaluated: {problem}")
         return
-    if not ignored:
-        fail(world, run, node, reason)
+    if not is_ignored:
+        fail(scope, reason)
         return
-    why = f"ignoreerr is {rule.text}" if rule.text.lower() in YES_NO else rule.text
+    why = f"ignoreerr is {text}" if text.lower() in YES_NO else text
     reason = f"{reason}; ignored: {'--ignore-errors' if run.record.ignore_errors else why}"
-    world.tell(Alert.WARNING, run, node, reason)
-    if whole:
-        end(world, run, node, State.WARNING, reason)
-    else:
-        end_pass(scope, State.WARNING, reason)
+    scope.world.alert(Alert.WARNING, run, node, reason)
+    (end if whole else end_iteration)(scope, State.WARNING, reason)
 
 
-def end_halted(world: World, run: Run, node: Node, halt: Halt) -> None:
+def end_halted(scope: NodeScope, halt: Halt) -> None:
     if halt is Halt.CANCEL:
-        end(world, run, node, State.CANCELLED, "the run was cancelled")
-    elif run[node].state is State.PENDING:
-        end(world, run, node, State.BLOCKED, "its group was killed by an operator")
+        end(scope, State.CANCELLED, "the run was cancelled")
+    elif scope.record.state is State.PENDING:
+        end(scope, State.BLOCKED, "its group was killed by an operator")
     else:
-        fail(world, run, node, "killed by an operator")
-
-
-def _has_catch(run: Run, node: Node) -> bool:
-    return any(
-        child.kind not in HANDLERS and any(each.kind is Kind.CATCH for each in run.children(group))
-        for child, group in pairwise(run.plan.lineage(node))
-        if group.kind is Kind.TRY
-    )
-
-
-def is_caught(run: Run, group: Node) -> bool:
-    """Whether this is a try whose catch ran, and passed."""
-    return group.kind is Kind.TRY and any(
-        child.kind is Kind.CATCH and run[child].state in PASSED - {State.SKIPPED} for child in run.children(group)
-    )
-
-
-def result_of_group(run: Run, group: Node) -> tuple[State, str]:
-    children = run.children(group)
-    caught: list[Node] = []
-    if group.kind is Kind.TRY:
-        body = [child for child in children if child.kind not in HANDLERS]
-        if not any(run[child].state in BROKEN for child in body):
-            children = [child for child in children if child.kind is not Kind.CATCH]
-        elif is_caught(run, group):
-            caught = [child for child in body if run[child].state in BROKEN]
-            children = [child for child in children if child not in caught]
-    for result, states in ((State.CANCELLED, [State.CANCELLED]), (State.FAILED, [State.FAILED, State.BLOCKED])):
-        for state in states:
-            if culprits := [child for child in children if run[child].state is state]:
-                return result, f"{_named(culprits)} ended {state}"
-    if caught:
-        return State.WARNING, f"the failure of {caught[0].name} was caught"
-    if odd := [child for child in children if run[child].state in (State.WARNING, State.FORCED) or run[child].warned]:
-        return State.WARNING, f"{_named(odd)} did not pass cleanly"
-    return State.SUCCEEDED, ""
-
-
-def _named(nodes: list[Node]) -> str:
-    return ", ".join(node.name for node in nodes[:3]) + (f" and {len(nodes) - 3} more" if len(nodes) > 3 else "")
+        fail(scope, "killed by an operator")

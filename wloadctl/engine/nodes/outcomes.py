@@ -15,7 +15,7 @@ Lists = Mapping[Outcome, OutcomeList]  # in order of nearness: where two name on
 
 
 def classify(code: int, lists: Lists, printed: Collection[str]) -> tuple[Outcome, str]:
-    """The outcome of a command that ended by itself, and the facts that decided it."""
+    """Returns the outcome of a command that ended by itself, and the facts that decided it."""
     unlisted = Outcome.SUCCESS if code == 0 else Outcome.ERROR
     outcome = next((outcome for outcome, listed in lists.items() if code in listed.codes), unlisted)
     facts = f"exit {code}"
@@ -25,7 +25,7 @@ def classify(code: int, lists: Lists, printed: Collection[str]) -> tuple[Outcome
     for candidate, listed in lists.items():
         if listed.text in printed and _BEST_FIRST.index(candidate) > _BEST_FIRST.index(outcome):
             outcome, facts = candidate, f"exit {code} after printing [{listed.text}]"
-    return outcome, facts
+    return outcome, f"{facts}, which is in failedv" if outcome is Outcome.FATAL else facts
 
 
 class Step(Enum):
@@ -33,7 +33,7 @@ class Step(Enum):
     WARN = auto()
     RETRY = auto()
     RESCHEDULE = auto()
-    GIVE_UP = auto()  # `ignoreerr` decides
+    EXHAUSTED = auto()  # no more attempts; `ignoreerr` decides
     FAIL = auto()  # whatever `ignoreerr` says
 
 
@@ -44,7 +44,7 @@ class Policy(NamedTuple):
 
 
 def judge(outcome: Outcome, facts: str, errors: int, reschedules: int, policy: Policy) -> tuple[Step, str]:
-    """`errors` and `reschedules` count the attempts before this one."""
+    """Decides what follows an attempt, and gives the reason. `errors` and `reschedules` count those before it."""
     count = f"attempt {errors + 1}" + (f" of {policy.maxnum}" if policy.maxnum else "")
     match outcome:
         case Outcome.SUCCESS:
@@ -56,10 +56,10 @@ def judge(outcome: Outcome, facts: str, errors: int, reschedules: int, policy: P
         case Outcome.LOST if not policy.idempotent:
             return Step.FAIL, f"{facts}; it may have done its work, and is not marked idempotent, so it is not retried"
         case Outcome.FATAL:
-            return Step.GIVE_UP, f"{facts}, which is in failedv"
+            return Step.EXHAUSTED, facts
         case Outcome.RESCHEDULE | Outcome.PREEMPTED:
             if 0 < policy.maxreschedule <= reschedules:
-                return Step.GIVE_UP, f"{facts} after {reschedules} reschedules, which is maxreschedule"
+                return Step.EXHAUSTED, f"{facts} after {reschedules} reschedules, which is maxreschedule"
             return Step.RESCHEDULE, f"{facts}: reschedule {reschedules + 1}"
         case _:
-            return Step.GIVE_UP if 0 < policy.maxnum <= errors + 1 else Step.RETRY, f"{facts} on {count}"
+            return Step.EXHAUSTED if 0 < policy.maxnum <= errors + 1 else Step.RETRY, f"{facts} on {count}"

@@ -1,18 +1,33 @@
-"""What the attributes and expressions of one node can see. It notes what they read, which is what a gate waits on."""
+"""One node of one run, and all that its attributes and expressions can see.
 
-from collections.abc import Hashable
+A scope notes what they read, which is what a gate then waits on.
+"""
+
+from collections.abc import Hashable, Iterable
 from datetime import date, datetime
 from itertools import takewhile
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from wloadctl.contract.states import Outcome
+from wloadctl.engine.changes import NodeRef
+from wloadctl.engine.records import NodeRecord
 from wloadctl.engine.run import Run
 from wloadctl.engine.world import World
 from wloadctl.expr import ExprError, JobFacts
+from wloadctl.plan import attributes as attr
+from wloadctl.plan.attributes import Attribute
+from wloadctl.plan.node import Node
+from wloadctl.plan.plan import BUILT_IN
+from wloadctl.plan.setting import DEFAULT_DEPTH, DEFAULTS, Chosen
 from wloadctl.plan.tags import Kind
-from wloadctl.plan.tree import BUILT_IN, Node
+from wloadctl.plan.values import TimeLimit
+
+if TYPE_CHECKING:
+    from wloadctl.engine.nodes.kind import NodeKind
 
 GATE_POLL = 5.0
+
+_Value = TypeVar("_Value")
 
 
 class NodeScope:
@@ -21,55 +36,114 @@ class NodeScope:
         self.topics: dict[Hashable, None] = {}
         self.stale_at: float | None = None  # when the clock may give another answer
 
-    def __getitem__(self, attribute: str) -> Any:
-        """The present value of an attribute, or None if it has none."""
-        setting = self.node.setting(attribute)
-        return setting.resolve(self) if setting else None
+    def at(self, node: Node) -> "NodeScope":
+        """The scope of another node of the same run."""
+        return NodeScope(self.world, self.run, node)
 
-    def time_of(self, attribute: str) -> float | None:
-        """Of a `deadline` or an `until`."""
+    @property
+    def ref(self) -> NodeRef:
+        return NodeRef(self.run.number, self.node)
+
+    @property
+    def kind(self) -> "NodeKind":
+        return self.world.kinds[self.node.kind]
+
+    @property
+    def record(self) -> NodeRecord:
+        return self.run[self.node]
+
+    def edit(self) -> NodeRecord:
+        """The node's record, which is then stored with this turn."""
+        return self.world.edit(self.run, self.node)
+
+    # Attributes.
+
+    def __getitem__(self, attribute: Attribute[_Value]) -> _Value:
+        """The present value of an attribute. Only one with no default can be None."""
+        setting = self.node.setting(attribute)
+        if setting and not setting.blank:
+            return cast(_Value, setting.parsed.value)
+        chosen = self.choose(attribute)
+        return chosen.value if chosen else cast(_Value, None)
+
+    def choose(self, attribute: Attribute[_Value]) -> Chosen[_Value] | None:
+        """The setting that holds for the node now. While an attempt lasts, it is the one that held at its start."""
+        if not (setting := self.node.setting(attribute)):
+            return None
+        attempt = self.run.live.get(self.node)
+        if not (attempt and attempt.frozen and attribute.name in attempt.frozen):
+            return setting.choose(self)
+        depth, text = attempt.frozen[attribute.name]
+        then = next((each for each in setting.choices() if each.depth == depth), DEFAULTS.get(attribute.name))
+        return Chosen(then, text or None) if then else None
+
+    def freeze(self, attributes: Iterable[Attribute[Any]]) -> dict[str, tuple[int, str]]:
+        """Resolves those of the attributes that have variables, and refuses a bad value. Returns what to store.
+
+        An attribute that reads the node's own result has to wait for it, and is left out.
+        """
+        frozen = {}
+        for attribute in attributes:
+            setting = self.node.setting(attribute)
+            if not (setting and setting.blank and self.node.kind in attribute.on):
+                continue
+            if any(self.run.tree.resolve(name, self.node) is self.node for name in setting.parsed.uses.jobs):
+                continue
+            if chosen := setting.choose(self):
+                _ = chosen.value
+            frozen[attribute.name] = (chosen.setting.depth, chosen.text or "") if chosen else (DEFAULT_DEPTH, "")
+        return frozen
+
+    def is_known_at_start(self, *attributes: Attribute[Any]) -> bool:
+        """Whether these attributes read nothing that the run itself has yet to produce."""
+        known = self.run.record.variables.keys() - self.run.plan.changed_variables
+        settings = filter(None, map(self.node.setting, attributes))
+        uses = [each.parsed.uses for setting in settings for each in setting.choices()]
+        return all(not each.functions and each.variables <= known for each in uses)
+
+    def time_of(self, attribute: Attribute[TimeLimit | None]) -> float | None:
+        """The moment that a `deadline` or an `until` stands for in this run."""
         limit = self[attribute]
         return limit.after(self.run.record.due_at, self.world.site.zone_of(self.run.plan)) if limit else None
 
     def cutoff(self) -> float | None:
         """The earliest `until` of the node and its ancestors."""
-        if not self.run.plan.having("until"):
+        if not self.run.tree.having(attr.UNTIL):
             return None
-        times = (NodeScope(self.world, self.run, each).time_of("until") for each in self.run.plan.lineage(self.node))
+        times = (self.at(each).time_of(attr.UNTIL) for each in self.node.lineage())
         return min(filter(None, times), default=None)
 
-    def built_in(self) -> dict[str, str]:
-        run, node = self.run, self.node
-        loops = (each for each in run.plan.lineage(node) if "cyclecount" in each.own)
-        cycle = next((run[loop].cycle for loop in loops), 1) if run.plan.having("cyclecount") else 1
-        split, splitcount, item = node.shard or (1, 1, "")
-        record = run.record
-        values = (
-            record.rundate,
-            run.number,
-            record.plan,
-            node.name,
-            self.attempt_number(),
-            cycle or 1,
-            split,
-            splitcount,
-            item,
-        )
-        return dict(zip(BUILT_IN, map(str, values), strict=True))
+    # Variables.
 
-    def attempt_number(self) -> int:
-        return max(self.run[self.node].attempts, 1)
+    def built_in(self) -> dict[str, str]:
+        run, node, copy = self.run, self.node, self.node.copy
+        loops = (each for each in node.lineage() if each.has(attr.CYCLECOUNT))
+        cycle = next((run[loop].cycle for loop in loops), 1) if run.tree.having(attr.CYCLECOUNT) else 1
+        return {
+            "rundate": run.record.rundate,
+            "runid": str(run.number),
+            "plan": run.record.plan,
+            "job": node.name,
+            "attempt": str(max(self.record.attempts, 1)),
+            "cycle": str(cycle or 1),
+            "split": str(copy.number if copy else 1),
+            "splitcount": str(copy.of if copy else 1),
+            "item": copy.item if copy else "",
+        }
 
     def _before_later_changes(self, name: str) -> str | None:
         """A node that is run again sees a variable as it was before any modivarv that comes after it in the plan."""
-        run, position = self.run, self.node.position
-        for changer in run.plan.changers.get(name, ()):
-            replaced = run[changer].replaced
-            if replaced and changer.position >= self.node.end and run[changer].ended:
-                apart = list(takewhile(lambda each: each.position > position, run.plan.lineage(changer)))
-                branch = next(each for each in run.plan.lineage(self.node) if each.parent == apart[-1].parent)
-                if run.plan.nodes[branch.parent or 0].kind is not Kind.PARALLEL and not branch.is_async:
-                    return replaced[0 if any("cyclecount" in each.own for each in apart) else 1]
+        node = self.node
+        for changer in self.run.tree.changers(name):
+            record = self.run[changer]
+            if not (record.replaced and record.ended) or changer.order < node.order or node.contains(changer):
+                continue
+            apart = list(takewhile(lambda each: not each.contains(node), changer.lineage()))
+            common = apart[-1].parent
+            branch = next(each for each in node.lineage() if each.parent is common)
+            if common and common.kind is not Kind.PARALLEL and not branch.is_async:
+                is_in_loop = any(each.has(attr.CYCLECOUNT) for each in apart)
+                return record.replaced[0 if is_in_loop else 1]
         return None
 
     # The rest is what expressions ask for.
@@ -93,20 +167,24 @@ class NodeScope:
         self.stale_at = min(stale_at, self.stale_at or stale_at)
         return datetime.fromtimestamp(now, self.world.site.zone_of(self.run.plan))
 
-    def job(self, name: str) -> JobFacts:
-        self.topics["node", self.run.number, name] = None
-        if name not in self.run.plan.by_name:
+    def named(self, name: str) -> Node:
+        """The node that a name means here."""
+        if not (node := self.run.tree.resolve(name, self.node)):
             raise ExprError(f"there is no node named {name}; name a node of this plan")
-        run, node = self.run, self.run.plan.by_name[name]
-        progress = run[node]
-        if not (node.is_group and progress.ended):
-            return JobFacts(progress.shown, progress.exit_code, progress.outcome, progress.message)
+        self.topics["node", self.run.number, node.name] = None
+        return node
+
+    def job(self, name: str) -> JobFacts:
+        run, node = self.run, self.named(name)
+        record = run[node]
+        if not (node.is_group and record.ended):
+            return JobFacts(record.shown, record.exit_code, record.outcome, record.message)
         # A group answers as the worst of its jobs, so that splitting a job into shards changes no test of it.
-        jobs = [run[each] for each in run.plan.subtree(node) if each.kind is Kind.JOB and run[each].outcome]
+        jobs = [run[each] for each in run.tree.subtree(node) if each.is_job and run[each].outcome]
         codes = [job.exit_code for job in jobs if job.exit_code is not None]
         only_codes = {job.outcome for job in jobs} - {Outcome.SUCCESS} == {Outcome.WARNING}
         return JobFacts(
-            progress.shown,
+            record.shown,
             max(codes, default=None) if len(codes) == len(jobs) else None,
             Outcome.WARNING if only_codes else None,
             next((job.message for job in jobs if job.message), ""),
@@ -119,6 +197,5 @@ class NodeScope:
         return self.world.site.secret(name)
 
     def attempt(self) -> int:
-        """For `backoff`, which starts afresh with each pass or resume."""
-        progress = self.run[self.node]
-        return max(progress.errors + progress.reschedules, 1)
+        """The number that `backoff` goes by, which starts afresh with each iteration or resume."""
+        return max(self.record.errors + self.record.reschedules, 1)

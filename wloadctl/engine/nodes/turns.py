@@ -1,201 +1,162 @@
 """A node from its turn to its end.
 
-    pending ─► needs passed? ─► gate ─► begin ─► a group runs its children ─► the pass ends ─► ended
-                 │ no            │ wait   ▲      a job makes attempts              │
-              blocked         waiting     └──────────── a loop goes round ◄────────┘
+    pending ─► needs passed? ─► gate ─► in line ─► its kind does the work ─► the iteration ends ─► ended
+                 │ no            │ wait    ▲                                          │
+              blocked         waiting      └───────────── a loop goes round ◄─────────┘
 
 `advance` looks at one node and takes it as far as it can go for now.
 """
 
-from collections.abc import Mapping
-from typing import Protocol
+from collections.abc import Callable
 
-from wloadctl.contract.states import BROKEN, PASSED, Awaiting, Halt, Outcome, State
-from wloadctl.engine.kinds import flows, jobs, watches
-from wloadctl.engine.nodes.endings import delay, end, end_halted, end_pass, give_up, result_of_group
+from wloadctl.contract.states import Awaiting, Halt, Outcome, State
+from wloadctl.engine.nodes.endings import delay, end, end_halted, end_loop_if_done, fail_unless_ignored
+from wloadctl.engine.nodes.kind import has_passed
 from wloadctl.engine.nodes.reset import reset, restart_gang
 from wloadctl.engine.nodes.scope import NodeScope
-from wloadctl.engine.world import ref
+from wloadctl.engine.resources import placement
 from wloadctl.errors import Refusal
 from wloadctl.expr import Action
-from wloadctl.plan.tags import HANDLERS, Kind
-from wloadctl.plan.tree import Node
+from wloadctl.plan import attributes as attr
+from wloadctl.plan.node import Node
 
 
-class _Attempts(Protocol):
-    """A module for one kind of node that makes attempts."""
-
-    def begin(self, scope: NodeScope) -> None: ...
-
-    def poll(self, scope: NodeScope) -> None: ...
-
-    def stop(self, scope: NodeScope, outcome: Outcome) -> None: ...
-
-
-_ATTEMPTS: Mapping[Kind, _Attempts] = {
-    Kind.JOB: jobs,
-    Kind.FILEWATCH: watches,
-    Kind.RECVEVENT: watches,
-    Kind.FLOW: flows,
-}
+def guarded(scope: NodeScope, act: Callable[[NodeScope], None]) -> None:
+    """Acts on a node. Its trouble is its status: an attribute that cannot be resolved fails it, and nothing else."""
+    try:
+        act(scope)
+    except Refusal as problem:
+        scope.kind.abort(scope, str(problem))
 
 
 def advance(scope: NodeScope) -> None:
-    world, run, node = scope.world, scope.run, scope.node
-    progress = run[node]
-    if progress.ended or not run.is_reached(node):
+    world, run, node, record = scope.world, scope.run, scope.node, scope.record
+    if record.ended or not run.is_reached(node):
         return
     if halted := run.halt_on(node):
         _wind_down(scope, *halted)
-    elif node.position in run.live:
-        _ATTEMPTS[node.kind].poll(scope)
-    elif progress.state is State.RUNNING:
-        _close_group(scope)
-    elif progress.state is State.PENDING and (progress.unmet or _ends_without_running(scope)):
+    elif scope.kind.is_under_way(scope):
+        scope.kind.poll(scope)
+    elif record.state is State.PENDING and (record.unmet or _ends_without_running(scope)):
         return
     elif world.is_frozen(run, node):
-        world.dispatcher.withdraw(ref(run, node))
-        world.agenda.wait(ref(run, node))
-    elif progress.cycle == 0:
+        world.dispatcher.withdraw(scope.ref)
+        world.agenda.wait(scope.ref)
+    elif record.cycle == 0:
         _ask_gate(scope)
     else:
         _go_on(scope)
 
 
 def _ends_without_running(scope: NodeScope) -> bool:
-    world, run, node = scope.world, scope.run, scope.node
-    needs = run.needs(node)
-    if node.kind not in HANDLERS and (need := next((n for n in needs if run[n].state not in PASSED), None)):
-        end(world, run, node, State.BLOCKED, f"it needs {need.name}, which ended {run[need].state}")
-    elif override := run[node].override:
-        end(world, run, node, override, "")
-    elif node.kind is Kind.CATCH and not any(run[need].state in BROKEN for need in needs):
-        end(world, run, node, State.SKIPPED, "nothing failed")
-    return run[node].ended
+    run, node = scope.run, scope.node
+    if need := next((each for each in scope.kind.needs_to_pass(run, node) if not has_passed(run, each)), None):
+        end(scope, State.BLOCKED, f"it needs {need.name}, which ended {run[need].state}")
+    elif override := scope.record.override:
+        end(scope, override, "")
+    elif reason := scope.kind.reason_to_skip(scope):
+        end(scope, State.SKIPPED, reason)
+    return scope.record.ended
 
 
 def _ask_gate(scope: NodeScope) -> None:
     world, run, node = scope.world, scope.run, scope.node
-    progress = run[node]
-    if condition := node.own.get("condition"):
-        try:
-            action = condition.resolve(scope).decide(scope)
-        except Refusal as problem:
-            raise Refusal(f"its condition cannot be evaluated: {problem}") from None
-        if action is Action.SKIP:
-            end(world, run, node, State.SKIPPED, f"by its condition: {condition.text}")
-            return
-        if action is Action.WAIT:
-            if progress.awaiting is not Awaiting.GATE:
-                world.move(run, node, State.WAITING, f"waiting for its condition: {condition.text}", Awaiting.GATE)
-            if not _is_cut_off(scope):
-                world.wait(run, node, scope.stale_at, scope.cutoff(), topics=scope.topics)
-            return
-    if "autorun" in node.own and not progress.released and not scope["autorun"]:
+    if not _condition_is_open(scope):
+        return
+    if not scope.record.released and not scope[attr.AUTORUN]:
         world.move(run, node, State.PENDING, "autorun is No, so an operator must release it")
         world.set_hold(run, node, True)
         return
-    if "deadline" in node.own:
-        scope.time_of("deadline")  # refuses a variable that holds no time
+    if node.has(attr.DEADLINE):
+        scope.time_of(attr.DEADLINE)  # refuses a variable that holds no time
         world.agenda.add(run.number)
     _begin(scope)
+
+
+def _condition_is_open(scope: NodeScope) -> bool:
+    """Asks the node's condition. Unless the node may run, it is skipped or made to wait."""
+    world, run, node = scope.world, scope.run, scope.node
+    if not (condition := scope[attr.CONDITION]):
+        return True
+    try:
+        action = condition.decide(scope)
+    except Refusal as problem:
+        raise Refusal(f"its condition cannot be evaluated: {problem}") from None
+    text = node.text(attr.CONDITION)
+    if action is Action.SKIP:
+        end(scope, State.SKIPPED, f"by its condition: {text}")
+    elif action is Action.WAIT:
+        if scope.record.awaiting is not Awaiting.GATE:
+            world.move(run, node, State.WAITING, f"waiting for its condition: {text}", Awaiting.GATE)
+        if not _is_cut_off(scope):
+            world.wait(run, node, scope.stale_at, scope.cutoff(), topics=scope.topics)
+    return action is Action.RUN
 
 
 def _is_cut_off(scope: NodeScope) -> bool:
     cutoff = scope.cutoff()
     if cutoff is None or scope.world.now < cutoff:
         return False
-    give_up(scope, f"its until passed ({scope.run[scope.node].reason})", whole=True)
+    fail_unless_ignored(scope, f"its until passed ({scope.record.reason})", whole=True)
     return True
 
 
 def _go_on(scope: NodeScope) -> None:
-    """For a node that has begun: it is resting, is in line for a slot, or has been resumed."""
-    world, run, node = scope.world, scope.run, scope.node
-    progress = run[node]
-    in_line = progress.awaiting is Awaiting.SLOT
-    has_tried = progress.errors + progress.reschedules > 0 if in_line else progress.state is not State.PENDING
+    """Goes on with a node that is past its gate: it has a delay, is in line for a slot, or has been resumed."""
+    world, run, node, record = scope.world, scope.run, scope.node, scope.record
+    if record.state is State.PENDING and record.between_iterations:
+        if record.unfinished:  # a repair has added to the iteration that was done
+            scope.edit().between_iterations = False
+        elif end_loop_if_done(scope, State.SUCCEEDED, f"pass {record.cycle} was its last"):
+            return
+    if record.awaiting is Awaiting.SLOT:
+        has_tried = record.errors + record.reschedules > 0
+    else:
+        has_tried = record.state is not State.PENDING
     if has_tried and _is_cut_off(scope):
         return
-    if progress.wake_at and progress.wake_at > world.now:
+    if record.wake_at and record.wake_at > world.now:
         world.wait(run, node, scope.cutoff())
-    elif ref(run, node) not in world.dispatcher.tickets:
+    elif scope.ref not in world.dispatcher.tickets:
         _begin(scope)
-    if has_tried and progress.awaiting is Awaiting.SLOT:
+    if has_tried and record.awaiting is Awaiting.SLOT:
         world.wait(run, node, scope.cutoff())
 
 
 def _begin(scope: NodeScope) -> None:
-    world, run, node = scope.world, scope.run, scope.node
-    progress = world.edit(run, node)
-    if progress.between_iterations:
-        reset(world, run, run.plan.subtree(node)[1:], afresh=True)
-        progress.errors = progress.reschedules = 0
-        progress.child = None
-    if progress.between_iterations or progress.cycle == 0:
-        progress.cycle, progress.between_iterations = progress.cycle + 1, False
-    if node.kind is not Kind.JOB:  # a job starts when it gets its slot
-        progress.started_at = progress.started_at or world.now
-    if node.is_group:
-        world.move(run, node, State.RUNNING, f"pass {progress.cycle}" if "cyclecount" in node.own else "")
-        for child in run.children(node):
-            if not run[child].unmet:
-                world.visit(run, child)
-        _close_group(scope)
-    elif node.kind in _ATTEMPTS:
-        _ATTEMPTS[node.kind].begin(scope)
+    world, run, record = scope.world, scope.run, scope.edit()
+    if record.between_iterations:
+        reset(world, run, run.tree.subtree(scope.node)[1:], afresh=True)
+        record.errors = record.reschedules = 0
+        record.child = None
+    if record.between_iterations or record.cycle == 0:
+        record.cycle, record.between_iterations = record.cycle + 1, False
+    if demand := scope.kind.demand(scope):
+        placement.line_up(scope, demand)
     else:
-        end_pass(scope, State.SUCCEEDED, _act_at_once(scope))
+        start(scope)
 
 
-def _act_at_once(scope: NodeScope) -> str:
-    """The work of the nodes that take no time. Returns what was done."""
-    world, run, node = scope.world, scope.run, scope.node
-    if node.kind is Kind.SENDEVENT:
-        if not (event := scope["progname"]):
-            raise Refusal("progname is empty; give its variable a value")
-        world.send_event(event, run.record.rundate)
-        return f"sent {event} for {run.record.rundate}"
-    if node.kind is not Kind.MODIVARV:
-        return ""
-    ((name, template),) = scope["para"].items()
-    value, record, progress = template.render(scope), run.record, run[node]
-    before = record.variables.get(name)
-    progress.replaced = [progress.replaced[0] if progress.replaced else before, before]
-    world.set_variable(run, name, value)
-    entry = world.loaded.get(record.plan)
-    if not entry or name not in record.stored_baseline:
-        fate = ", not stored, because --var gave it" if name in record.given else ""
-    elif not record.persists_variables:
-        fate = ", not stored, because this is a run of a file or of a chosen date"
-    elif entry.variables.get(name) != record.stored_baseline[name]:
-        fate = ", not stored, because the stored value has changed since this run read it"
-    else:
-        entry.variables[name] = record.stored_baseline[name] = value
-        world.changes.plans[entry] = None
-        fate = ", stored for later runs"
-    return f"{name} = {value}{fate}"
-
-
-def _close_group(scope: NodeScope) -> None:
-    if not scope.run[scope.node].unfinished:
-        end_pass(scope, *result_of_group(scope.run, scope.node))
+def start(scope: NodeScope) -> None:
+    """Begins the work of a node that has all it needs."""
+    record = scope.edit()
+    record.started_at = record.started_at or scope.world.now
+    scope.kind.begin(scope)
 
 
 def _wind_down(scope: NodeScope, origin: Node, halt: Halt) -> None:
-    """For a node at or below one that is being killed, cancelled or restarted."""
-    world, run, node = scope.world, scope.run, scope.node
-    progress = run[node]
-    if node.position in run.live:
-        _ATTEMPTS[node.kind].stop(scope, Outcome.PREEMPTED if halt is Halt.RESTART else Outcome.KILLED)
+    """Goes on with a node at or below one that is being killed, cancelled or restarted."""
+    world, run, node, record = scope.world, scope.run, scope.node, scope.record
+    if node in run.live:
+        scope.kind.stop(scope, Outcome.PREEMPTED if halt is Halt.RESTART else Outcome.KILLED)
     elif halt is not Halt.RESTART:
-        if progress.state is State.RUNNING:
-            _close_group(scope)
+        if record.state is State.RUNNING:
+            scope.kind.poll(scope)
         else:
-            end_halted(world, run, node, halt)
+            end_halted(scope, halt)
     elif node is not origin:
-        world.dispatcher.withdraw(ref(run, node))
-    elif not any(run.live_below(node)):
+        world.dispatcher.withdraw(scope.ref)
+    elif not run.live_below(node):
         restart_gang(world, run, node)
         world.set_halt(run, node, None)
-        delay(scope, State.RETRYING, progress.reason, max((progress.wake_at or 0) - world.now, 0))
+        delay(scope, State.RETRYING, record.reason, max((record.wake_at or 0) - world.now, 0))

@@ -12,15 +12,16 @@ ticket goes to the front. And a ticket that finds its locks taken by turns reser
 import heapq
 import itertools
 from collections import Counter, OrderedDict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from wloadctl.engine.changes import NodeRef
 from wloadctl.engine.site import Queue
 
-PATIENCE = 100
+MOST_OVERTAKEN = 100
 LOCK, GROUP, AGENT = "lock", "group", "agent"
+NO_QUEUE = ""  # for what needs only room under a `maxparallel`, and no slot or host
 
 
 class Limit(NamedTuple):
@@ -50,7 +51,6 @@ class Ticket:
 
 class Grant(NamedTuple):
     ticket: Ticket
-    host: str
 
 
 class Parked(NamedTuple):
@@ -77,7 +77,7 @@ def _best(heap: _Heap) -> Ticket | None:
 
 class Dispatcher:
     def __init__(self, queues: Mapping[str, Queue]) -> None:
-        self._queues = queues
+        self._queues = {**queues, NO_QUEUE: Queue(slots=0)}
         self.tickets: dict[NodeRef, Ticket] = {}
         self.held: dict[NodeRef, Demand] = {}  # by live attempts; `hosts` is the one that was chosen
         self.holders: dict[Limit, dict[NodeRef, None]] = {}
@@ -127,32 +127,34 @@ class Dispatcher:
         for limit in [limit for limit in self._parked if limit[:2] == (AGENT, name)]:
             self._wake(limit)
 
-    def decide(self) -> Iterator[Grant | Parked]:
-        """Until nothing more can start."""
-        while heads := [h[0] for h in self._heaps.values() if (best := _best(h)) and self._is_decidable(best)]:
+    def decide(self, may_go: Callable[[NodeRef], bool]) -> Iterator[Grant | Parked]:
+        """Grants or parks tickets until nothing more can start. A queue waits while its best ticket may not go."""
+        while heads := [heap[0] for heap in self._heaps.values() if self._is_decidable(_best(heap), may_go)]:
             ticket = min(heads)[3]
             if limits := self.obstacle(ticket.demand, ticket):
                 self._park(ticket, limits)
                 yield Parked(ticket, limits)
                 continue
             demand = ticket.demand
-            host = min((host for host in demand.hosts if self._has_room(host)), key=self._load)
-            self.take(ticket.node, Demand(demand.queue, demand.slots, (host,), demand.limits))
+            with_room = sorted(filter(self._has_room, demand.hosts), key=self._load)
+            self.take(ticket.node, demand._replace(hosts=tuple(with_room[:1])))
             self._count_overtaking(ticket)
             self.withdraw(ticket.node)
-            yield Grant(ticket, host.name)
+            yield Grant(ticket)
 
     def obstacle(self, demand: Demand, ticket: Ticket | None = None) -> tuple[Limit, ...]:
-        """What stands in its way, slots apart."""
-        if not any(map(self._has_room, demand.hosts)):
+        """Returns what stands in the way of a demand, slots apart."""
+        if demand.hosts and not any(map(self._has_room, demand.hosts)):
             return demand.hosts
         for limit in demand.limits:
             if not self._has_room(limit) or self._reserved.get(limit, ticket) is not ticket:
                 return (limit,)
         return ()
 
-    def _is_decidable(self, ticket: Ticket) -> bool:
+    def _is_decidable(self, ticket: Ticket | None, may_go: Callable[[NodeRef], bool]) -> bool:
         """Whether there is something to do about the best ticket of a queue: start it, or park it."""
+        if not ticket or not may_go(ticket.node):
+            return False
         demand = ticket.demand
         free = self._queues[demand.queue].slots - self.used[demand.queue]
         return demand.slots <= free or (free > 0 and bool(self.obstacle(demand, ticket)))
@@ -224,7 +226,7 @@ class Dispatcher:
                 line.overtaken = 0
             elif oldest.since < starter.since:
                 line.overtaken += 1
-                if line.overtaken >= PATIENCE:
+                if line.overtaken >= MOST_OVERTAKEN:
                     line.overtaken = 0
                     oldest.promoted = True
                     self._leave_lines(oldest)

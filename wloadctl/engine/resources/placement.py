@@ -1,133 +1,109 @@
-"""From a job's attributes to what it needs before it can start, and to the command that starts it."""
+"""From a node's attributes to what it needs before it can start, and to its place in the line for that."""
 
-import hashlib
-import os
-from collections.abc import Iterable, Mapping
-from statistics import median
+from collections.abc import Iterable
 
-from wloadctl.agents.interface import Glob, Launch, PostCommand
-from wloadctl.contract.states import Outcome
-from wloadctl.engine.nodes.outcomes import OUTCOME_OF_LIST, Lists, classify
+from wloadctl.contract.states import Awaiting, State
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import Attempt
-from wloadctl.engine.resources.dispatch import AGENT, GROUP, LOCK, Demand, Limit
+from wloadctl.engine.resources.dispatch import AGENT, GROUP, LOCK, NO_QUEUE, Demand, Limit, Ticket
+from wloadctl.engine.resources.durations import remaining_chains
 from wloadctl.engine.run import Run
 from wloadctl.engine.site import Host, Order
-from wloadctl.plan.order import sorter
-from wloadctl.plan.tags import Kind
-from wloadctl.plan.tree import Node, Plan
-
-UNKNOWN_DURATION = 60.0
+from wloadctl.plan import attributes as attr
+from wloadctl.plan.node import Node
 
 
 def hosts(scope: NodeScope) -> tuple[Host, ...]:
+    """The agents that may run the node. The nearer of `agentid` and `hostuser` decides."""
     if scope.run.record.local:
         return scope.world.site.hosts("local")
-    if host_user := scope["hostuser"]:
-        return (Host(host_user.agent),)
-    return scope.world.site.hosts(scope["agentid"])
+    by_host, by_agent = scope.choose(attr.HOSTUSER), scope.choose(attr.AGENTID)
+    if by_host and by_agent and by_host.setting.depth > by_agent.setting.depth and (target := by_host.value):
+        return (Host(target.agent),)
+    return scope.world.site.hosts(scope[attr.AGENTID])
 
 
-def demand(scope: NodeScope) -> Demand:
-    queue, slots = scope["queue"], scope["virresource"]
+def queue_and_slots(scope: NodeScope) -> tuple[str, int]:
+    """The job's queue and the slots that it takes there. Refuses if the site has no such queue, or too small a one."""
+    queue, slots = scope[attr.QUEUE], scope[attr.VIRRESOURCE]
     scope.world.site.queue(queue, slots)
+    return queue, slots
+
+
+def job_demand(scope: NodeScope) -> Demand:
+    queue, slots = queue_and_slots(scope)
     choice = tuple(Limit(AGENT, *host) for host in hosts(scope))
-    return Demand(queue, slots, choice, _limits(scope.run, scope.node, scope["ostr"] or ()))
+    locks = scope[attr.OSTR]
+    return Demand(queue, slots, choice, (*group_limits(scope.run, scope.node), *_locks(locks or ())))
+
+
+def room_demand(scope: NodeScope) -> Demand | None:
+    """The demand of a node that needs only room under the `maxparallel` around it, if there is any."""
+    limits = group_limits(scope.run, scope.node)
+    return Demand(NO_QUEUE, 0, (), limits) if limits else None
 
 
 def held_by(scope: NodeScope, attempt: Attempt) -> Demand:
-    """What a stored attempt took when it started, whatever its attributes come to now."""
+    """What a job's stored attempt took when it started, whatever its attributes come to now."""
     assert attempt.agent and attempt.queue
     host = scope.world.site.agents.get(attempt.agent, (Host(attempt.agent),))[0]
-    return Demand(attempt.queue, attempt.slots, (Limit(AGENT, *host),), _limits(scope.run, scope.node, attempt.locks))
+    limits = (*group_limits(scope.run, scope.node), *_locks(attempt.locks))
+    return Demand(attempt.queue, attempt.slots, (Limit(AGENT, *host),), limits)
 
 
-def _limits(run: Run, node: Node, locks: Iterable[str]) -> tuple[Limit, ...]:
-    groups = run.plan.lineage(node) if run.plan.having("maxparallel") else ()
-    return (
-        *(
-            Limit(GROUP, f"{group.name} in run {run.number}", group.own["maxparallel"].parsed.value)
-            for group in groups
-            if "maxparallel" in group.own
-        ),
-        *(Limit(LOCK, lock, 1) for lock in locks),
+def group_limits(run: Run, node: Node) -> tuple[Limit, ...]:
+    """The `maxparallel` of each group that counts this node."""
+    if not run.tree.having(attr.MAXPARALLEL):
+        return ()
+    return tuple(
+        Limit(GROUP, f"{group.name} in run {run.number}", most)
+        for group in node.lineage()
+        if (most := group.constant(attr.MAXPARALLEL))
     )
 
 
-def rank(scope: NodeScope, queue: str, since: float) -> tuple[float, ...]:
+def lock_names(demand: Demand) -> list[str]:
+    return [limit.name for limit in demand.limits if limit.kind == LOCK]
+
+
+def _locks(names: Iterable[str]) -> Iterable[Limit]:
+    return (Limit(LOCK, name, 1) for name in names)
+
+
+def line_up(scope: NodeScope, demand: Demand) -> None:
+    """Makes the node wait until the dispatcher grants its demand."""
+    world, run, node = scope.world, scope.run, scope.node
+    reason = f"waiting for a slot in queue {demand.queue}" if demand.queue else _waiting_for(demand.limits[:1])
+    world.move(run, node, State.WAITING, reason, Awaiting.SLOT)
+    record = run[node]
+    record.queue, record.locks = demand.queue or None, lock_names(demand) or None
+    since = record.waiting_since or world.now
+    world.dispatcher.enter(Ticket(scope.ref, demand, _rank(scope, demand.queue, since), since))
+    for host in demand.hosts:
+        world.connect(host.name)
+
+
+def note_obstacle(scope: NodeScope, limits: tuple[Limit, ...]) -> None:
+    """Gives a node in line the reason why it cannot start."""
+    if scope.record.reason != (reason := _waiting_for(limits)):
+        scope.edit().reason = reason
+
+
+def _waiting_for(limits: tuple[Limit, ...]) -> str:
+    what = {LOCK: "the lock", GROUP: "room under the maxparallel of", AGENT: "agent"}[limits[0].kind]
+    return f"waiting for {what} {' or '.join(limit.name for limit in limits)}"
+
+
+def _rank(scope: NodeScope, queue: str, since: float) -> tuple[float, ...]:
     run, node = scope.run, scope.node
-    order = scope.world.site.queue(queue).order
+    order = scope.world.site.queue(queue).order if queue else Order.PRIORITY
     if order is Order.FIFO:
-        return 0, since, run.number, node.position
+        return 0, since, run.number, *node.order
     if order is Order.PRIORITY:
-        return -scope["priority"], 0, run.number, node.position
+        return -scope[attr.PRIORITY], 0, run.number, *node.order
     if order not in run.estimates:
-        durations = expected_durations(run.plan, scope.world.history.durations(run.record.plan))
-        run.estimates[order] = durations if order is Order.SHORTEST else _longest_chains_first(run.plan, durations)
-    return -scope["priority"], run.estimates[order][node.name], run.number, node.position
-
-
-def expected_durations(plan: Plan, known: Mapping[str, float]) -> dict[str, float]:
-    """Of every job. One with no history is taken to be like the plan's others."""
-    jobs = [node.name for node in plan.nodes if node.kind is Kind.JOB]
-    usual = median([known[job] for job in jobs if job in known] or [UNKNOWN_DURATION])
-    return {job: known.get(job, usual) for job in jobs}
-
-
-def _longest_chains_first(plan: Plan, durations: Mapping[str, float]) -> dict[str, float]:
-    remaining = [0.0] * (2 * len(plan.nodes))  # from each moment to the end of the run
-    for moment in reversed(list(sorter(plan.nodes, plan.needs).static_order())):
-        node = plan.nodes[moment // 2]
-        if moment % 2:
-            following = [2 * position for position in plan.dependents.get(node.position, ())]
-            following += [] if node.parent is None else [2 * node.parent + 1]
-        else:
-            following = [moment + 1, *(2 * child for child in node.children)]
-        own = 0.0 if moment % 2 else durations.get(node.name, 0.0)
-        remaining[moment] = own + max((remaining[later] for later in following), default=0.0)
-    return {job: -remaining[2 * plan.by_name[job].position] for job in durations}
-
-
-def outcome_lists(scope: NodeScope) -> Lists:
-    settings = [(setting, name) for name in OUTCOME_OF_LIST if (setting := scope.node.inherited.get(name))]
-    settings.sort(key=lambda each: -each[0].depth)
-    return {OUTCOME_OF_LIST[name]: listed for setting, name in settings if (listed := setting.resolve(scope))}
-
-
-def key_of(run: Run, node: Node, number: int) -> str:
-    """By name, not position, so that it still holds when the run takes a newer plan."""
-    return f"{run.folder}/{hashlib.blake2b(node.name.encode(), digest_size=8).hexdigest()}.{number}"
-
-
-def launch(scope: NodeScope, attempt: Attempt) -> Launch:
-    command = scope.node.command
-    assert command and attempt.key and attempt.agent
-    values: dict[str, str] = {}
-    line = command.render(scope, values)
-    before = prevshell.render(scope, values) if (prevshell := scope["prevshell"]) else ""
-    after = (
-        _post_command(nextshell.render(scope, values), outcome_lists(scope))
-        if (nextshell := scope["nextshell"])
-        else None
-    )
-    env = {f"WLOADCTL_{name.upper()}": value for name, value in scope.built_in().items()}
-    env["WLOADCTL_AGENT"] = attempt.agent
-    for name, template in (scope["env"] or {}).items():
-        env[name] = template.render(scope)
-    workdir, script = scope["workdir"] or "", command.first_word(scope)
-    return Launch(attempt.key, line, env | values, _folder(scope.run), workdir, script, before, after)
-
-
-def _post_command(command: str, lists: Lists) -> PostCommand:
-    required = lists[Outcome.SUCCESS].text if Outcome.SUCCESS in lists else None
-    codes = (code for code in range(256) if classify(code, lists, [required or ""])[0] is Outcome.SUCCESS)
-    forbidden = (listed.text for outcome, listed in lists.items() if listed.text and outcome is not Outcome.SUCCESS)
-    return PostCommand(command, frozenset(codes), required, tuple(forbidden))
-
-
-def glob(scope: NodeScope, pattern: str) -> Glob:
-    return Glob(pattern, _folder(scope.run), scope["workdir"] or "")
-
-
-def _folder(run: Run) -> str:
-    return os.path.dirname(run.plan.source.path)
+        estimates = scope.world.expected_durations(run)
+        if order is Order.CRITICAL_PATH:
+            estimates = {job: -length for job, length in remaining_chains(run.tree, estimates).items()}
+        run.estimates[order] = estimates
+    return -scope[attr.PRIORITY], run.estimates[order][node.name], run.number, *node.order

@@ -1,93 +1,101 @@
 """What is settled before a run's first job starts: its variables, its shape, and that the site has all it names."""
 
+import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import suppress
 from dataclasses import replace
 
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import RunRecord
-from wloadctl.engine.resources import placement
 from wloadctl.engine.run import Run
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal, suggest
+from wloadctl.plan import attributes as attr
+from wloadctl.plan.plan import BUILT_IN, Plan
+from wloadctl.plan.problems import UnreadablePlan
 from wloadctl.plan.reader import reread_plan
 from wloadctl.plan.tags import Kind
-from wloadctl.plan.tree import BUILT_IN, Node, Plan
 
 
 def stored_variables(world: World, name: str) -> Mapping[str, str]:
     return world.loaded[name].variables if name in world.loaded else {}
 
 
+def default_variables(world: World, name: str, plan: Plan) -> dict[str, str]:
+    """The variables of a run that is given none."""
+    return {**world.site.variables, **plan.options.variables, **stored_variables(world, name)}
+
+
 def prepare(world: World, record: RunRecord, plan: Plan) -> Run:
-    """A copy of the run as it would start now. Changes nothing, and refuses with every problem at once."""
+    """Returns a copy of the run as it would start now. It changes nothing, and refuses with every problem at once."""
+    if plan.problem:
+        raise Refusal(plan.problem)
+    draft = _with_variables(world, record, plan)
+    problems = list(_missing_variables(draft))
+    problems += [f"{node.place}: {problem}" for node, problem in plan.fixed_too_early()]
+    if not problems:
+        problems += _give_shape(world, draft)
+    problems += _unknown_to_site(world, plan)
+    unplaced = (node for kind in Kind if kind not in attr.HOSTED for node in draft.plan.of_kind(kind))
+    for node in (*draft.plan.placements, *unplaced):
+        scope = NodeScope(world, draft, node)
+        problems += [f"{node.place}: {problem}" for problem in scope.kind.check(scope)]
+    if problems:
+        raise Refusal("\n".join(dict.fromkeys(problems)))
+    return draft
+
+
+def _with_variables(world: World, record: RunRecord, plan: Plan) -> Run:
     stored = stored_variables(world, record.plan)
-    variables = {**world.site.variables, **plan.options.variables, **stored, **record.given, **record.variables}
-    stored_baseline = {
-        name: stored.get(name) for name in (*plan.options.variables, *stored) if name not in record.given
-    }
-    trial = Run(replace(record, variables=variables, stored_baseline=stored_baseline | record.stored_baseline), plan)
-    problems: list[str] = []
+    variables = {**default_variables(world, record.plan, plan), **record.given, **record.variables}
+    baseline = {name: stored.get(name) for name in (*plan.options.variables, *stored) if name not in record.given}
+    return Run(replace(record, variables=variables, stored_baseline=baseline | record.stored_baseline), plan)
 
-    @contextmanager
-    def noting(place: str) -> Iterator[None]:
-        try:
-            yield
-        except Refusal as problem:
-            problems.append(f"{place}: {problem}")
 
+def _missing_variables(draft: Run) -> Iterator[str]:
+    plan, variables = draft.plan, draft.record.variables
     for name, place in plan.open_variables.items():
         if name not in variables:
             hint = suggest(name.lower(), BUILT_IN) or suggest(name, variables)
-            when = " when the run starts" if name in plan.changers else ""
-            problems.append(
+            when = " when the run starts" if name in plan.changed_variables else ""
+            yield (
                 f"{place}: nothing gives the variable {name} a value{when}; pass --var {name}=VALUE or add a <var>, "
                 f"or write $$({name}) if you mean the shell's{hint}"
             )
-    if not problems:
-        shape: dict[str, dict[str, str]] = {}
-        trial.record.shape = shape
-        for node, setting in plan.unshaped:
-            with noting(node.place):
-                assert setting.parsed.template
-                text = setting.parsed.template.render(NodeScope(world, trial, node)).strip()
-                name = setting.attribute.name
-                shape.setdefault(node.name, {})[name] = record.shape.get(node.name, {}).get(name, text)
-        if plan.unshaped and not problems:
-            trial.take_plan(reread_plan(plan.source, shape))
-    for calendar, place in plan.all_calendars.items():
-        with noting(place):
-            world.site.calendars.check(calendar)
-    for channel in plan.options.notify or ():
-        with noting(f"{plan.source.path}:1"):
-            world.site.check_channel(channel)
-    for node in trial.plan.placements:
-        if _is_known_now(trial, node, "agentid", "hostuser", "queue", "virresource"):
-            for look_up in (placement.hosts, placement.demand) if node.kind is Kind.JOB else (placement.hosts,):
-                with noting(node.place):
-                    look_up(NodeScope(world, trial, node))
-    for node in trial.plan.flows:
-        if _is_known_now(trial, node, "progname"):
-            with noting(node.place):
-                _check_flow(NodeScope(world, trial, node))
-    if problems:
-        raise Refusal("\n".join(dict.fromkeys(problems)))
-    return trial
 
 
-def _is_known_now(trial: Run, node: Node, *attributes: str) -> bool:
-    """Whether these attributes read nothing that the run itself has yet to produce."""
-    uses = [setting.parsed.uses for name in attributes if (setting := node.setting(name))]
-    known = trial.record.variables.keys() - trial.plan.changers.keys()
-    return all(not each.functions and each.variables <= known for each in uses)
+def _give_shape(world: World, draft: Run) -> list[str]:
+    """Reads the plan again with the attributes that shape it resolved. A run keeps a shape that it already has."""
+    plan, earlier = draft.plan, draft.record.shape
+    shape: dict[str, dict[str, str]] = {}
+    problems = []
+    for node, setting in plan.unshaped:
+        assert setting.parsed.template
+        name = setting.attribute.name
+        try:
+            text = setting.parsed.template.render(NodeScope(world, draft, node)).strip()
+        except Refusal as problem:
+            problems.append(f"{node.place}: {problem}")
+        else:
+            shape.setdefault(node.name, {})[name] = earlier.get(node.name, {}).get(name, text)
+    draft.record.shape = shape
+    if shape and not problems:
+        key = plan, json.dumps(shape)
+        if key not in world.shaped:
+            world.shaped[key] = reread_plan(plan.source, shape)
+        draft.take_plan(world.shaped[key])
+    return problems
 
 
-def _check_flow(scope: NodeScope) -> None:
-    world, record, name = scope.world, scope.run.record, scope["progname"]
-    refuse_recursion(world, record.plan, {record.plan: scope.run.plan})
-    given = {*(scope["para"] or ()), *world.site.variables, *stored_variables(world, name)}
-    if missing := world.plan(name).open_variables.keys() - given:
-        raise Refusal(f"plan {name} needs the variable {min(missing)}; add {min(missing)}=VALUE to this flow's <para>")
+def _unknown_to_site(world: World, plan: Plan) -> Iterator[str]:
+    site = world.site
+    look_ups = [(place, site.calendars.check, name) for name, place in plan.all_calendars.items()]
+    look_ups += [(f"{plan.source.path}:1", site.check_channel, name) for name in plan.options.notify or ()]
+    for place, look_up, name in look_ups:
+        try:
+            look_up(name)
+        except Refusal as problem:
+            yield f"{place}: {problem}"
 
 
 def refuse_recursion(world: World, name: str, newer: Mapping[str, Plan]) -> None:
@@ -95,21 +103,24 @@ def refuse_recursion(world: World, name: str, newer: Mapping[str, Plan]) -> None
     paths = [([name], newer[name])]
     seen = set()
     for path, caller in paths:
-        for node in caller.flows:
-            called = node.own["progname"].parsed.value
+        for called in caller.called_plans:
             if called == name:
                 raise Refusal(f"plan {name} would call itself: {' calls '.join([*path, name])}; remove one <flow>")
             if called not in seen and (called in newer or (called in world.loaded and world.loaded[called].loaded)):
                 seen.add(called)
-                paths.append(([*path, called], newer.get(called) or world.plan(called)))
+                with suppress(UnreadablePlan):  # it calls nothing
+                    paths.append(([*path, called], newer.get(called) or world.plan(called)))
 
 
-def crowded_queue(world: World, plan: Plan) -> str | None:
-    """A queue that the plan names and that has reached its `limit` of waiting jobs."""
+def crowded_queue(world: World, record: RunRecord, plan: Plan) -> str | None:
+    """A queue that the run would use and that has reached its `limit` of waiting jobs."""
+    if not (crowded := [name for name in world.site.queues if is_crowded(world, name)]):
+        return None
+    draft = _with_variables(world, record, plan)
     for node in plan.placements:
-        name = setting.parsed.value if node.kind is Kind.JOB and (setting := node.setting("queue")) else None
-        if name and name in world.site.queues and is_crowded(world, name):
-            return str(name)
+        with suppress(Refusal):  # its queue is not known yet, or the run fails at its start and says why
+            if node.is_job and (name := NodeScope(world, draft, node)[attr.QUEUE]) in crowded:
+                return name
     return None
 
 

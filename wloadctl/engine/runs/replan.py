@@ -6,58 +6,80 @@ from wloadctl.engine.run import Run
 from wloadctl.engine.runs import lifecycle, preflight
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
-from wloadctl.plan.tags import Kind
-from wloadctl.plan.tree import Node, Plan
+from wloadctl.plan import attributes as attr
+from wloadctl.plan.node import Node
+from wloadctl.plan.plan import Plan
+from wloadctl.plan.tree import Tree
+
+_MOST_NAMED = 5
 
 
 def change_plan(world: World, run: Run, latest: Plan, force: bool) -> None:
     prepared = preflight.prepare(world, run.record, latest)
-    old, plan = run.plan, prepared.plan
-    done = (node for node in old.nodes if node.kind is Kind.JOB and run[node].attempts and run[node].shown in PASSED)
-    if (gone := [node.name for node in done if node.name not in plan.by_name]) and not force:
-        raise Refusal(
-            f"{', '.join(gone[:5])} passed, and the new plan has no such job. If it was renamed, it would run again; "
-            "put the name back, or pass --force"
-        )
-    changed = [node for node in plan.nodes if node.name in old.by_name and _differs(plan, node, old.by_name[node.name])]
-    if (split := [n.name for n in changed if n.shard and run[old.by_name[n.name]].shown in PASSED]) and not force:
-        raise Refusal(
-            f"{split[0]} passed, and the new plan splits that job differently; put its splitcount back, "
-            "or pass --force to run all of its shards again"
-        )
+    old, new = run.tree, prepared.tree
+    pairs = [(node, old.by_name[node.name]) for node in new if node.name in old.by_name]
+    if run.plan.problem:
+        pairs = []  # nothing is known of the old nodes but their names
+    changed = [node for node, before in pairs if _does_other_work(run, node, before)]
+    if not force:
+        _refuse_repeated_work(run, new, changed)
     world.edit_run(run).source = latest.source.digest
     world.changes.sources[latest.source.digest] = latest.source
     if run.record.started_at is None:
         run.take_plan(latest)
     else:
-        lifecycle.take_up(world, run, prepared)
-    plan = run.plan
-    reset(world, run, [plan.by_name[node.name] for node in changed if node.name in plan.by_name], afresh=True)
-    new = []
-    for node in plan.nodes:
-        parent = run[plan.nodes[node.parent]] if node.parent is not None else None
-        if not run[node].ended and parent and parent.state in (State.SKIPPED, State.FORCED):
+        lifecycle.adopt_draft(world, run, prepared)
+    reset(world, run, [run.tree.by_name[node.name] for node in changed if node.name in run.tree.by_name], afresh=True)
+    unmoved = {node.name for node, before in pairs if _parent_name(node) == _parent_name(before)}
+    _fit_in(world, run, unmoved - {node.name for node in changed})
+
+
+def _does_other_work(run: Run, node: Node, before: Node) -> bool:
+    """Whether what a node of the same name has done so far says nothing about this one."""
+    if node.kind != before.kind:
+        return True
+    if node.is_copy and node.parent and node.parent.has(attr.SPLITCOUNT):
+        return not before.copy or not node.copy or node.copy.of != before.copy.of
+    is_called_otherwise = any(node.text(each) != before.text(each) for each in (attr.PROGNAME, attr.PARA))
+    return run[before].child is not None and run[before].shown not in PASSED and is_called_otherwise
+
+
+def _refuse_repeated_work(run: Run, new: Tree, changed: list[Node]) -> None:
+    def has_worked(node: Node) -> bool:
+        return run[node].attempts > 0 and run[node].shown in PASSED and not node.is_watch
+
+    if gone := [node.name for node in run.tree if has_worked(node) and node.name not in new.by_name]:
+        more = f" and {len(gone) - _MOST_NAMED} more" if len(gone) > _MOST_NAMED else ""
+        raise Refusal(
+            f"{', '.join(gone[:_MOST_NAMED])}{more} passed, and the new plan has no such job. If it was renamed, it "
+            "would run again; put the name back, or pass --force"
+        )
+    if split := [node.name for node in changed if node.is_copy and run[run.tree.by_name[node.name]].shown in PASSED]:
+        raise Refusal(
+            f"{split[0]} passed, and the new plan splits that job differently; put its splitcount back, "
+            "or pass --force to run all of its shards again"
+        )
+
+
+def _fit_in(world: World, run: Run, unmoved: set[str]) -> None:
+    """Gives the nodes that are new in their groups their turns, in the plan's order."""
+    to_run = []
+    for node in run.tree:
+        parent = run[node.parent] if node.parent else None
+        if parent and parent.state in (State.SKIPPED, State.FORCED) and not run[node].ended:
             world.move(run, node, parent.state, f"inside {parent.node}, which ended {parent.state}")
-        elif run[node].state not in PASSED and parent and parent.state in PASSED and not _was_in(old, plan, node):
+        elif parent and parent.state in PASSED and run[node].state not in PASSED and node.name not in unmoved:
             reopen_around(world, run, node)
-        new += [] if run[node].ended or node.is_group else [node]
-    # What passed keeps its result, but hands it on only after the new nodes before it, so the plan's order holds.
-    for node in plan.downstream(new):
-        if (progress := run[node]).state in PASSED and not run[plan.nodes[node.parent or 0]].override:
-            progress.override = progress.state
+        if not run[node].ended and not run.tree.children(node):
+            to_run.append(node)
+    # What passed keeps its result, but hands it on only after the new nodes before it.
+    for node in run.tree.downstream(to_run):
+        record = run[node]
+        if record.state in PASSED and not run[node.parent or run.root].override:
+            record.override = record.state
             world.move(run, node, State.PENDING)
             reopen_around(world, run, node)
 
 
-def _differs(plan: Plan, node: Node, before: Node) -> bool:
-    """Whether a node of the same name does other work, so that its old result says nothing."""
-    is_counted = node.shard and "splitcount" in plan.nodes[node.parent or 0].own
-    return node.kind != before.kind or bool(is_counted and node.shard != before.shard)
-
-
-def _was_in(old: Plan, plan: Plan, node: Node) -> bool:
-    """Whether the old plan had this node in a group of the same name."""
-    before = old.by_name.get(node.name)
-    if not before or _differs(plan, node, before) or before.parent is None or node.parent is None:
-        return False
-    return old.nodes[before.parent].name == plan.nodes[node.parent].name
+def _parent_name(node: Node) -> str | None:
+    return node.parent.name if node.parent else None

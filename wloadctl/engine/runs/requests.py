@@ -1,50 +1,58 @@
 """Runs that a person asks for: one now, or one for each date in a range."""
 
-from collections.abc import Mapping
-from datetime import date, datetime, time, timedelta
+from collections.abc import Mapping, Sequence
+from datetime import date, timedelta
+from typing import NamedTuple
 
-from wloadctl.engine.records import RunRecord
+from wloadctl.contract.states import Trigger
+from wloadctl.engine.records import LoadedPlan, RunRecord
 from wloadctl.engine.run import Run
-from wloadctl.engine.runs import lifecycle, preflight, timetable
+from wloadctl.engine.runs import lifecycle, preflight
+from wloadctl.engine.runs.timetable import Timetable
+from wloadctl.engine.site import Site
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
-from wloadctl.plan.tree import Plan
-from wloadctl.schedule import Timed
+from wloadctl.plan.plan import Plan
 from wloadctl.times import rundate_of
 
 MAX_BACKFILL_DAYS = 3660
 
 
+class DueTime(NamedTuple):
+    rundate: str
+    duetime: float
+
+
 def trigger(world: World, record: RunRecord, plan: Plan) -> Run:
+    """Creates a run, unless it is known that it could not start."""
     preflight.prepare(world, record, plan)
-    if queue := preflight.crowded_queue(world, plan):
+    if queue := preflight.crowded_queue(world, record, plan):
         raise Refusal(f"queue {queue} has reached its limit of waiting jobs; try again later, or raise its `limit`")
     return lifecycle.create(world, record, plan)
 
 
-def backfill_dates(world: World, name: str, first: date, last: date) -> list[str]:
+def backfill_times(site: Site, entry: LoadedPlan, plan: Plan, first: date, last: date) -> list[DueTime]:
+    """The first due time of each date in the range on which the plan is due. It needs no engine."""
     if last < first:
         raise Refusal("--to is before --from; swap them")
     if (last - first).days >= MAX_BACKFILL_DAYS:
         raise Refusal(f"a backfill covers at most {MAX_BACKFILL_DAYS} days; do it in parts")
-    entry, plan = world.entry(name), world.plan(name)
-    zone = world.site.zone_of(plan)
-    timed = [each for each in timetable.schedules(entry) if isinstance(each, Timed)]
-
-    def is_due(day: date) -> bool:
-        begins = datetime.combine(day - timedelta(plan.options.dateoffset), time(), zone).timestamp() - timetable.TICK
-        dues = (each.next_after(begins, zone, min(entry.anchors[each.text], begins)) for each in timed)
-        return not timed or any(due and world.rundate(plan, due) == rundate_of(day) for due in dues)
-
-    days = (first + timedelta(count) for count in range((last - first).days + 1))
-    return [rundate_of(day) for day in days if is_due(day) and timetable.is_working_day(world, plan, rundate_of(day))]
+    timetable = Timetable.of(site, plan, entry)
+    found = []
+    for rundate in (rundate_of(first + timedelta(count)) for count in range((last - first).days + 1)):
+        due = timetable.first_on(rundate) if timetable.timed else timetable.start_of(rundate)
+        if due is not None and timetable.is_working_day(rundate):
+            found.append(DueTime(rundate, due))
+    if not found:
+        raise Refusal(f"plan {entry.name} is due on none of those dates; `trigger --date` runs it for any date")
+    return found
 
 
-def backfill(world: World, name: str, rundates: list[str], given: Mapping[str, str]) -> list[Run]:
+def backfill(world: World, name: str, times: Sequence[DueTime], given: Mapping[str, str]) -> list[Run]:
     plan = world.plan(name)
     runs: list[Run] = []
-    for rundate in rundates:
-        record = lifecycle.draft(world, name, plan, "backfill", rundate, world.now)
+    for rundate, duetime in times:
+        record = lifecycle.draft(world, name, plan, Trigger.BACKFILL, world.now, rundate, duetime)
         record.given = dict(given)
         runs.append((lifecycle.create if runs else trigger)(world, record, plan))
     return runs

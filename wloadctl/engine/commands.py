@@ -1,0 +1,296 @@
+"""All that can be said to the engine. A command changes nothing if it is refused, and the next `Step` acts on it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Generic, TypeVar
+
+from wloadctl.agents.interface import Matches, Presence, Result
+from wloadctl.contract.actions import Verb
+from wloadctl.contract.states import Alert, Trigger
+from wloadctl.engine import stepping
+from wloadctl.engine.changes import Changes, NodeRef
+from wloadctl.engine.kinds import filewatch, job
+from wloadctl.engine.nodes.scope import NodeScope
+from wloadctl.engine.records import LoadedPlan, Notice
+from wloadctl.engine.run import Run
+from wloadctl.engine.runs import lifecycle, loading, operator, repairs, requests
+from wloadctl.engine.world import World
+from wloadctl.errors import Refusal
+from wloadctl.plan.node import Node
+from wloadctl.plan.plan import Plan
+
+Answer = TypeVar("Answer", covariant=True)
+
+
+class Command(Generic[Answer]):
+    def act_on(self, world: World) -> Answer:
+        """Only `Engine.apply` calls this."""
+        raise NotImplementedError
+
+
+# From the daemon.
+
+
+@dataclass(frozen=True)
+class Step(Command[Changes]):
+    """Does what can be done at the present time, up to a bound, and hands over all that has changed.
+
+    The caller must store the changes, or else drop the engine: it now forgets what the history can tell it.
+    """
+
+    most: int = 1000  # subjects looked at, and tickets decided
+
+    def act_on(self, world: World) -> Changes:
+        stepping.step(world, self.most)
+        return stepping.take_changes(world)
+
+
+@dataclass(frozen=True)
+class SetTime(Command[None]):
+    now: float
+    jump: float = 0.0  # how far the clock was set meanwhile: delays and timeouts move with it, and keep their length
+
+    def act_on(self, world: World) -> None:
+        world.now = self.now
+        if self.jump:
+            stepping.shift_timers(world, self.jump)
+
+
+@dataclass(frozen=True)
+class WorkOn(Command[None]):
+    """Limits the engine to these runs and their children. None is a daemon's job: all runs, and the schedules."""
+
+    runs: frozenset[int] | None
+
+    def act_on(self, world: World) -> None:
+        world.owned_runs = self.runs
+        stepping.look_at_everything(world)
+
+
+@dataclass(frozen=True)
+class Notify(Command[None]):
+    """Has something told that is not about a run."""
+
+    text: str
+
+    def act_on(self, world: World) -> None:
+        world.changes.notices.append(Notice(Alert.DAEMON, self.text))
+
+
+@dataclass(frozen=True)
+class ExpectLate(Command[None]):
+    """A node is predicted to miss its deadline. That is told once."""
+
+    run: int
+    node: str
+    text: str
+
+    def act_on(self, world: World) -> None:
+        run = world.runs.get(self.run)
+        if run and self.node in run.tree.by_name and self.node not in run.record.at_risk + run.record.late:
+            world.edit_run(run).at_risk.append(self.node)
+            world.alert(Alert.LATE, run, run.node(self.node), self.text)
+
+
+# From the agents. Each may come twice, or after its attempt has been given up.
+
+
+@dataclass(frozen=True)
+class AgentUp(Command[None]):
+    name: str
+    origin: str
+
+    def act_on(self, world: World) -> None:
+        world.dispatcher.agent_up(self.name, self.origin)
+
+
+@dataclass(frozen=True)
+class AgentDown(Command[None]):
+    name: str
+
+    def act_on(self, world: World) -> None:
+        world.dispatcher.origins.pop(self.name, None)
+
+
+@dataclass(frozen=True)
+class AttemptSeen(Command[None]):
+    key: str
+    presence: Presence
+    detail: str = ""
+
+    def act_on(self, world: World) -> None:
+        if node := world.by_key.get(self.key):
+            stepping.act_on_node(world, node, partial(job.seen, presence=self.presence, detail=self.detail))
+
+
+@dataclass(frozen=True)
+class AttemptEnded(Command[None]):
+    key: str
+    result: Result
+    message: str = ""  # that of the result, as text and with secrets masked
+
+    def act_on(self, world: World) -> None:
+        if node := world.by_key.get(self.key):
+            stepping.act_on_node(world, node, self._end)
+
+    def _end(self, scope: NodeScope) -> None:
+        assert isinstance(scope.kind, job.Job)
+        scope.kind.ended(scope, self.result, self.message)
+
+
+@dataclass(frozen=True)
+class FilesSeen(Command[None]):
+    node: NodeRef
+    matches: Matches
+
+    def act_on(self, world: World) -> None:
+        stepping.act_on_node(world, self.node, partial(filewatch.files_seen, matches=self.matches))
+
+
+# From people, about plans.
+
+
+@dataclass(frozen=True)
+class Load(Command[list[loading.Loaded]]):
+    plans: Mapping[str, Plan]  # by the name under which each is loaded
+    schedule: list[str] | None = None
+
+    def act_on(self, world: World) -> list[loading.Loaded]:
+        return loading.load(world, self.plans, self.schedule)
+
+
+@dataclass(frozen=True)
+class Unload(Command[list[int]]):
+    """Its answer is the plan's active runs, which go on."""
+
+    plan: str
+
+    def act_on(self, world: World) -> list[int]:
+        return loading.unload(world, self.plan)
+
+
+@dataclass(frozen=True)
+class Disable(Command[LoadedPlan]):
+    plan: str
+    node: str | None = None
+    until: str | None = None  # a run date
+
+    def act_on(self, world: World) -> LoadedPlan:
+        return loading.disable(world, self.plan, self.node, self.until)
+
+
+@dataclass(frozen=True)
+class Enable(Command[LoadedPlan]):
+    plan: str
+    node: str | None = None
+
+    def act_on(self, world: World) -> LoadedPlan:
+        return loading.enable(world, self.plan, self.node)
+
+
+@dataclass(frozen=True)
+class SetPlanVariable(Command[None]):
+    plan: str
+    name: str
+    value: str | None  # None unsets it
+
+    def act_on(self, world: World) -> None:
+        loading.store_variable(world, self.plan, self.name, self.value)
+
+
+@dataclass(frozen=True)
+class SendEvent(Command[None]):
+    name: str
+    rundate: str
+
+    def act_on(self, world: World) -> None:
+        world.send_event(self.name, self.rundate, by_trial=False)
+
+
+# From people, about runs.
+
+
+@dataclass(frozen=True)
+class StartRun(Command[Run]):
+    plan: str
+    file: Plan | None = None  # for a run of a file, and not of the loaded plan of that name
+    rundate: str | None = None
+    variables: Mapping[str, str] = field(default_factory=dict)
+    local: bool = False
+    ignore_errors: bool = False
+    request_key: str | None = None
+
+    def act_on(self, world: World) -> Run:
+        plan, trigger = (self.file, Trigger.FILE) if self.file else (world.plan(self.plan), Trigger.MANUAL)
+        record = lifecycle.draft(world, self.plan, plan, trigger, world.now, self.rundate)
+        record.given, record.request_key = dict(self.variables), self.request_key
+        record.local, record.ignore_errors = self.local, self.ignore_errors
+        return requests.trigger(world, record, plan)
+
+
+@dataclass(frozen=True)
+class Backfill(Command[list[Run]]):
+    plan: str
+    times: Sequence[requests.DueTime]  # from `backfill_times`
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+    def act_on(self, world: World) -> list[Run]:
+        return requests.backfill(world, self.plan, self.times, self.variables)
+
+
+@dataclass(frozen=True)
+class SetRunVariable(Command[None]):
+    run: int
+    name: str
+    value: str | None  # None brings its default back
+
+    def act_on(self, world: World) -> None:
+        operator.set_variable(world, world.find(self.run), self.name, self.value)
+
+
+@dataclass(frozen=True)
+class Repair(Command[Run]):
+    """Does to a run, or to one of its nodes, one of the things that `allowed_repairs` lists."""
+
+    verb: Verb
+    run: int
+    node: str | None = None
+    reason: str = ""  # what a node that is skipped or passed then says
+    force: bool = False
+    downstream: bool = False
+    latest: Plan | None = None  # the plan to move the run onto
+
+    def act_on(self, world: World) -> Run:
+        run = world.find(self.run)
+        if self.verb not in (repairs.RUN_RULES if self.node is None else repairs.NODE_RULES):
+            raise Refusal(f"{self.verb} is not something to do to a {'run' if self.node is None else 'node'}")
+        if self.node is None:
+            takes_over = self.verb is Verb.RESUME and run.record.active and world.is_unowned(run)
+            refusal, act = None if takes_over else repairs.RUN_RULES[self.verb](run), self._of_run(world, run)
+        else:
+            node = run.node(self.node)
+            refusal, act = repairs.NODE_RULES[self.verb](run, node), self._of_node(world, run, node)
+        if refusal:
+            raise Refusal(refusal)
+        act()
+        return run
+
+    def _of_run(self, world: World, run: Run) -> Callable[[], None]:
+        return {
+            Verb.RESUME: lambda: operator.resume(world, run, self.latest, self.force),
+            Verb.PAUSE: lambda: operator.pause(world, run),
+            Verb.CANCEL: lambda: operator.cancel(world, run, self.force),
+            Verb.RELEASE: lambda: operator.release_run(world, run, self.force),
+            Verb.ACK: lambda: operator.acknowledge(world, run),
+        }[self.verb]
+
+    def _of_node(self, world: World, run: Run, node: Node) -> Callable[[], None]:
+        return {
+            Verb.RERUN: lambda: operator.rerun(world, run, node, self.downstream),
+            Verb.PASS: lambda: operator.force_pass(world, run, node, self.reason),
+            Verb.SKIP: lambda: operator.skip(world, run, node, self.reason),
+            Verb.HOLD: lambda: operator.hold(world, run, node),
+            Verb.RELEASE: lambda: operator.release(world, run, node),
+            Verb.KILL: lambda: operator.kill(world, run, node, self.force),
+        }[self.verb]

@@ -1,0 +1,115 @@
+"""A node whose attempt is a run of another plan. It is never retried, and a resume goes on with the same child run."""
+
+from collections.abc import Iterator
+
+from wloadctl.contract.states import RUN_PASSED, Awaiting, Outcome, RunState, State, Trigger
+from wloadctl.engine.nodes.attempts import ask_to_stop, close, conclude, open_attempt, target_of
+from wloadctl.engine.nodes.endings import end, end_iteration, fail_unless_ignored
+from wloadctl.engine.nodes.kind import Cause, Explaining, NodeKind, refusal_of
+from wloadctl.engine.nodes.scope import NodeScope
+from wloadctl.engine.resources import placement
+from wloadctl.engine.resources.dispatch import Demand
+from wloadctl.engine.run import Run
+from wloadctl.engine.runs import lifecycle, preflight
+from wloadctl.engine.runs.repairs import mends
+from wloadctl.errors import Refusal
+from wloadctl.plan import attributes as attr
+
+
+class Flow(NodeKind):
+    def check(self, scope: NodeScope) -> Iterator[str]:
+        if scope.is_known_at_start(attr.PROGNAME):
+            yield from refusal_of(_check_call, scope)
+
+    def demand(self, scope: NodeScope) -> Demand | None:
+        return placement.room_demand(scope)
+
+    def begin(self, scope: NodeScope) -> None:
+        world, name = scope.world, target_of(scope)
+        child = _earlier_child(scope)
+        if not child or child.record.plan != name:
+            child = _call(scope, name)
+        elif child.record.state not in RUN_PASSED:
+            lifecycle.resume(world, child)
+        scope.edit().child = child.number
+        open_attempt(scope, name)
+        world.move(scope.run, scope.node, State.WAITING, f"waiting for run {child.number} of {name}", Awaiting.CHILD)
+        world.visit(scope.run, scope.node)
+
+    def poll(self, scope: NodeScope) -> None:
+        attempt, child = scope.run.live[scope.node], _child(scope).record
+        facts = f"run {child.number} of {child.plan} ended {child.state}"
+        if child.active:
+            scope.world.wait(scope.run, scope.node, topics=[("run", child.number)])
+        elif child.state in RUN_PASSED:
+            has_warned = child.state is RunState.WARNING
+            close(scope, Outcome.WARNING if has_warned else Outcome.SUCCESS)
+            end_iteration(scope, State.WARNING if has_warned else State.SUCCEEDED, facts)
+        elif attempt.stop:
+            conclude(scope, attempt.stop, facts)
+        elif child.state is RunState.CANCELLED:
+            close(scope, Outcome.KILLED)
+            end(scope, State.CANCELLED, facts)
+        else:
+            close(scope, Outcome.ERROR)
+            fail_unless_ignored(scope, facts)
+
+    def stop(self, scope: NodeScope, outcome: Outcome) -> None:
+        child = _child(scope)
+        if ask_to_stop(scope, outcome) and child.record.active:
+            lifecycle.cancel(scope.world, child)
+        self.poll(scope)
+
+    def abandon(self, scope: NodeScope) -> None:
+        if (child := _child(scope)).record.active:
+            lifecycle.cancel(scope.world, child)
+            lifecycle.abandon(scope.world, child, child.root)
+
+    def recover(self, scope: NodeScope) -> None:
+        if demand := self.demand(scope):
+            scope.world.dispatcher.take(scope.ref, demand)
+
+    def explain(self, scope: NodeScope, line: str, explainer: Explaining) -> Iterator[Cause]:
+        record = scope.record
+        if not (child := _earlier_child(scope)) or record.awaiting is Awaiting.SLOT:
+            return
+        if child.record.state not in RUN_PASSED:
+            for cause in explainer.of_run(child, child.root):
+                yield Cause((line, *cause.chain), mends(scope.run, scope.node)[:1] if record.ended else cause.actions)
+        elif record.ended:
+            yield Cause((f"{line}; run {child.number} has passed since",), mends(scope.run, scope.node))
+
+
+def _check_call(scope: NodeScope) -> None:
+    world, caller, name = scope.world, scope.run.record.plan, target_of(scope)
+    preflight.refuse_recursion(world, caller, {caller: scope.run.plan})
+    given = {*(scope[attr.PARA] or ()), *world.site.variables, *preflight.stored_variables(world, name)}
+    if missing := world.plan(name).open_variables.keys() - given:
+        raise Refusal(f"plan {name} needs the variable {min(missing)}; add {min(missing)}=VALUE to this flow's <para>")
+
+
+def _child(scope: NodeScope) -> Run:
+    return scope.world.find(scope.record.child or 0)
+
+
+def _earlier_child(scope: NodeScope) -> Run | None:
+    """The run that the node called before, unless it has been pruned."""
+    world, number = scope.world, scope.record.child
+    return world.find(number) if number and (number in world.runs or world.history.run(number)) else None
+
+
+def _call(scope: NodeScope, name: str) -> Run:
+    world, parent = scope.world, scope.run.record
+    caller: Run | None = scope.run
+    while caller:
+        if caller.record.plan == name:
+            raise Refusal(f"plan {name} would call itself; remove this <flow>")
+        caller = world.runs.get(caller.record.parent or 0)
+    plan = world.plan(name)
+    record = lifecycle.draft(world, name, plan, Trigger.FLOW, parent.due_at, parent.rundate, parent.duetime)
+    record.given = {variable: template.render(scope) for variable, template in (scope[attr.PARA] or {}).items()}
+    record.parent, record.parent_node = parent.number, scope.node.name
+    record.persists_variables = parent.persists_variables
+    record.local, record.ignore_errors = parent.local, parent.ignore_errors
+    preflight.prepare(world, record, plan)
+    return lifecycle.create(world, record, plan)

@@ -1,0 +1,48 @@
+"""A group. The order of its children is in their needs, so serial and parallel groups behave alike here."""
+
+from collections.abc import Sequence
+
+from wloadctl.contract.states import State
+from wloadctl.engine.nodes.endings import end_iteration
+from wloadctl.engine.nodes.kind import NodeKind
+from wloadctl.engine.nodes.scope import NodeScope
+from wloadctl.engine.run import Run
+from wloadctl.plan import attributes as attr
+from wloadctl.plan.node import Node
+
+_MOST_NAMED = 3
+# A child in the first state makes its group end in the second. The worst comes first.
+_SPOILERS = ((State.CANCELLED, State.CANCELLED), (State.FAILED, State.FAILED), (State.BLOCKED, State.FAILED))
+
+
+class Group(NodeKind):
+    def begin(self, scope: NodeScope) -> None:
+        world, run, node = scope.world, scope.run, scope.node
+        world.move(run, node, State.RUNNING, f"pass {scope.record.cycle}" if node.has(attr.CYCLECOUNT) else "")
+        for child in run.tree.children(node):
+            if not run[child].unmet:
+                world.visit(run, child)
+        self.poll(scope)
+
+    def poll(self, scope: NodeScope) -> None:
+        if not scope.record.unfinished:
+            end_iteration(scope, *self.result(scope.run, scope.node))
+
+    def result(self, run: Run, group: Node) -> tuple[State, str]:
+        """The state in which the group ends, once all its children have, and the reason."""
+        return result_of(run, run.tree.children(group))
+
+
+def result_of(run: Run, nodes: Sequence[Node]) -> tuple[State, str]:
+    """The result of these nodes together, and the reason."""
+    for state, result in _SPOILERS:
+        if culprits := [node for node in nodes if run[node].state is state]:
+            return result, f"{_named(culprits)} ended {state}"
+    if odd := [node for node in nodes if run[node].state in (State.WARNING, State.FORCED) or run[node].warned]:
+        return State.WARNING, f"{_named(odd)} did not pass cleanly"
+    return State.SUCCEEDED, ""
+
+
+def _named(nodes: list[Node]) -> str:
+    names = ", ".join(node.name for node in nodes[:_MOST_NAMED])
+    return f"{names} and {len(nodes) - _MOST_NAMED} more" if len(nodes) > _MOST_NAMED else names

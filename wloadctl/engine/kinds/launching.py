@@ -1,0 +1,76 @@
+"""From a job's attributes to the order that an agent is given to start it."""
+
+import hashlib
+import os
+
+from wloadctl.agents.interface import Launch, PostCommand, Search
+from wloadctl.contract.states import Outcome
+from wloadctl.engine.nodes.outcomes import OUTCOME_OF_LIST, Lists, classify
+from wloadctl.engine.nodes.scope import NodeScope
+from wloadctl.engine.records import Attempt
+from wloadctl.expr import Command
+from wloadctl.plan import attributes as attr
+
+
+def key_of(scope: NodeScope, number: int) -> str:
+    """Names an attempt on its agent. It goes by the node's name, so it still holds when the run takes a newer plan."""
+    return f"{scope.run.folder}/{hashlib.blake2b(scope.node.name.encode(), digest_size=8).hexdigest()}.{number}"
+
+
+def command_of(scope: NodeScope) -> Command:
+    """The job's command, with the nearest `exppara` that is not empty."""
+    commands = scope.node.commands
+    if len(commands) > 1 and (setting := scope.node.setting(attr.EXPPARA)) and (chosen := setting.choose(scope)):
+        return commands[list(setting.choices()).index(chosen.setting)]
+    return commands[-1]
+
+
+def outcome_lists(scope: NodeScope) -> Lists:
+    """The lists that the plan gives the job, nearest first."""
+    given = [chosen for each in attr.OUTCOME_LISTS if scope.node.has(each) and (chosen := scope.choose(each))]
+    given.sort(key=lambda chosen: -chosen.setting.depth)
+    return {OUTCOME_OF_LIST[chosen.setting.attribute]: listed for chosen in given if (listed := chosen.value)}
+
+
+def search(scope: NodeScope, lists: Lists) -> Search:
+    plan = scope.run.plan
+    texts = tuple(listed.text for listed in lists.values() if listed.text)
+    return Search(texts, plan.encoding, message="getjretmsg" in plan.functions)
+
+
+def launch(scope: NodeScope, attempt: Attempt) -> Launch:
+    assert attempt.key and attempt.agent
+    command, lists = command_of(scope), outcome_lists(scope)
+    prevshell, nextshell = scope[attr.PREVSHELL], scope[attr.NEXTSHELL]
+    values: dict[str, str] = {}
+    line = command.render(scope, values)
+    before = prevshell.render(scope, values) if prevshell else ""
+    after = _post_command(nextshell.render(scope, values), lists) if nextshell else None
+    env = {f"WLOADCTL_{name.upper()}": value for name, value in scope.built_in().items()}
+    env["WLOADCTL_AGENT"] = attempt.agent
+    for name, template in (scope[attr.ENV] or {}).items():
+        env[name] = template.render(scope)
+    return Launch(
+        attempt.key,
+        line,
+        env | values,
+        folder=os.path.dirname(scope.run.plan.source.path),
+        workdir=scope[attr.WORKDIR] or "",
+        script=command.first_word(scope),
+        before=before,
+        after=after,
+        shell=scope[attr.SHELL] or "",
+        envfile=scope[attr.ENVFILE] or "",
+        maxlog=scope[attr.MAXLOG],
+        maxmemory=scope[attr.MAXMEMORY],
+        timeout=scope[attr.TIMEOUT] or None,
+        grace=attempt.grace,
+        search=search(scope, lists),
+    )
+
+
+def _post_command(command: str, lists: Lists) -> PostCommand:
+    required = lists[Outcome.SUCCESS].text if Outcome.SUCCESS in lists else None
+    codes = (code for code in range(256) if classify(code, lists, [required or ""])[0] is Outcome.SUCCESS)
+    forbidden = (listed.text for outcome, listed in lists.items() if listed.text and outcome is not Outcome.SUCCESS)
+    return PostCommand(command, frozenset(codes), required, tuple(forbidden))

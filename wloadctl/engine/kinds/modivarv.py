@@ -1,0 +1,76 @@
+"""A node that sets a variable of its run, and stores it for later runs if the plan has it."""
+
+from wloadctl.contract.states import State
+from wloadctl.engine.nodes.endings import end_iteration
+from wloadctl.engine.nodes.kind import NodeKind
+from wloadctl.engine.nodes.scope import NodeScope
+from wloadctl.engine.records import StoredVariable
+from wloadctl.errors import Refusal
+from wloadctl.expr import JobFacts, Template
+from wloadctl.plan import attributes as attr
+
+
+class _MessageReader(NodeScope):
+    """A scope that notes a job which was asked for something and has no message."""
+
+    speechless: str | None = None
+
+    def job(self, name: str) -> JobFacts:
+        facts = super().job(name)
+        if not facts.message:
+            self.speechless = name
+        return facts
+
+
+class SetVariable(NodeKind):
+    def begin(self, scope: NodeScope) -> None:
+        world, run, record = scope.world, scope.run, scope.record
+        name, template = _assignment(scope)
+        reader = _MessageReader(world, run, scope.node)
+        value = template.render(reader)
+        is_stored, fate = _fate(scope, name)
+        if reader.speechless and not value.strip() and "getjretmsg" in template.uses.functions:
+            if is_stored:
+                raise Refusal(
+                    f"{reader.speechless} printed no message, so later runs would get an empty {name}; have it print "
+                    "WLOADCTL_JOB_RETMSG=VALUE, or give this node a condition that skips it then"
+                )
+            fate = f" ({reader.speechless} printed no message){fate}"
+        before = run.record.variables.get(name)
+        record.replaced = [record.replaced[0] if record.replaced else before, before]
+        world.set_variable(run, name, value)
+        if is_stored:
+            entry = world.edit_plan(world.loaded[run.record.plan])
+            entry.variables[name] = run.record.stored_baseline[name] = value
+            stored = StoredVariable(world.now, entry.name, run.number, scope.node.name, name, value)
+            world.changes.stored_variables.append(stored)
+        end_iteration(scope, State.SUCCEEDED, f"{name} = {value}{fate}")
+
+    def undo(self, scope: NodeScope, whole_loop: bool) -> None:
+        record = scope.edit()
+        assert record.replaced
+        before_first, before_last = record.replaced
+        name, _ = _assignment(scope)
+        scope.world.set_variable(scope.run, name, before_first if whole_loop else before_last)
+        if whole_loop or before_first == before_last:
+            record.replaced = None
+
+
+def _assignment(scope: NodeScope) -> tuple[str, Template]:
+    (assignment,) = (scope[attr.PARA] or {}).items()
+    return assignment
+
+
+def _fate(scope: NodeScope, name: str) -> tuple[bool, str]:
+    """Whether a new value is stored for later runs, and the words that say so."""
+    run = scope.run.record
+    entry = scope.world.loaded.get(run.plan)
+    if not entry or name not in run.stored_baseline:
+        return False, ", not stored, because --var gave it" if name in run.given else ""
+    if run.is_trial:
+        return False, ", not stored, because this run is a trial"
+    if not run.persists_variables:
+        return False, ", not stored, because this is a run of a file or of a chosen date"
+    if entry.variables.get(name) != run.stored_baseline[name]:
+        return False, ", not stored, because the stored value has changed since this run read it"
+    return True, ", stored for later runs"

@@ -1,0 +1,122 @@
+"""What the engine asks of a kind of node. Each kind is one module under `kinds`, and overrides what it needs."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from wloadctl.contract.actions import Action
+from wloadctl.contract.states import PASSED, Outcome, State
+from wloadctl.engine.nodes.attempts import STOPPED, close, conclude
+from wloadctl.engine.nodes.endings import fail
+from wloadctl.engine.nodes.scope import NodeScope
+from wloadctl.engine.resources.dispatch import Demand
+from wloadctl.engine.run import Run
+from wloadctl.errors import Refusal
+from wloadctl.plan.node import Node
+
+
+@dataclass(frozen=True)
+class Cause:
+    """One answer to `why`."""
+
+    chain: tuple[str, ...]  # from what was asked about down to the root
+    actions: tuple[Action, ...] = ()  # what would help
+
+
+class Explaining(Protocol):
+    """What `why` lends to a kind."""
+
+    @property
+    def silent(self) -> Mapping[str, str]:
+        """The agents that do not answer, each with the reason."""
+
+    def of_run(self, run: Run, node: Node) -> Iterator[Cause]:
+        """Follows the question into another run."""
+
+
+class Simulating(Protocol):
+    """What a simulation lends to a kind."""
+
+    def at(self, time: float, scope: NodeScope, happen: Callable[[NodeScope], None]) -> None:
+        """Lets something happen to the node's present attempt then, unless that attempt has ended."""
+
+    def duration(self, scope: NodeScope) -> float | None:
+        """How long the node takes, by the scenario or the history. None if neither knows."""
+
+    def is_scripted(self, scope: NodeScope) -> bool:
+        """Whether the scenario gives the node's duration."""
+
+    def fails(self, scope: NodeScope) -> bool: ...
+
+
+class NodeKind:
+    # Before its turn.
+
+    def check(self, scope: NodeScope) -> Iterator[str]:
+        """Yields what is already known to be wrong with the node, before its run starts. It changes nothing."""
+        return iter(())
+
+    def needs_to_pass(self, run: Run, node: Node) -> Sequence[Node]:
+        """Those of the node's needs that must have passed. It only waits for the end of the others."""
+        return run.tree.needs(node)
+
+    def reason_to_skip(self, scope: NodeScope) -> str | None:
+        """Says why the node has nothing to do, now that its turn has come."""
+        return None
+
+    # Its work.
+
+    def demand(self, scope: NodeScope) -> Demand | None:
+        """What the node must be granted before it begins."""
+        return None
+
+    def begin(self, scope: NodeScope) -> None:
+        """Begins the work of one attempt or iteration, and ends it too if it takes no time."""
+        raise NotImplementedError
+
+    def is_under_way(self, scope: NodeScope) -> bool:
+        """Whether the node has an attempt, or is a group whose children have their turns."""
+        return scope.node in scope.run.live or scope.record.state is State.RUNNING
+
+    def poll(self, scope: NodeScope) -> None:
+        """Takes work that has begun as far as it can go now. It may be called at any time."""
+
+    def stop(self, scope: NodeScope, outcome: Outcome) -> None:
+        """Has the attempt under way end with this outcome, now or as soon as it can."""
+        conclude(scope, outcome, STOPPED[outcome])
+
+    def abandon(self, scope: NodeScope) -> None:
+        """Gives up an attempt that has been asked to stop, and has not."""
+
+    def abort(self, scope: NodeScope, problem: str) -> None:
+        """Fails the node, because one of its attributes cannot be resolved."""
+        if scope.node in scope.run.live:
+            close(scope, Outcome.ERROR)
+        fail(scope, problem)
+
+    def recover(self, scope: NodeScope) -> None:
+        """Takes up work that was under way when the last engine ended."""
+
+    def undo(self, scope: NodeScope, whole_loop: bool) -> None:
+        """Takes back what the node did to its run, before it runs again: in its last iteration, or in all."""
+
+    # Questions.
+
+    def explain(self, scope: NodeScope, line: str, explainer: Explaining) -> Iterator[Cause]:
+        """Says what a node that has not passed is at, if the kind knows better than `why` in general."""
+        return iter(())
+
+    def simulate(self, scope: NodeScope, simulation: Simulating) -> None:
+        """Plays the world outside for an attempt under way."""
+
+
+def refusal_of(look_up: Callable[[NodeScope], object], scope: NodeScope) -> Iterator[str]:
+    """Yields the words with which a look-up is refused, if it is."""
+    try:
+        look_up(scope)
+    except Refusal as problem:
+        yield str(problem)
+
+
+def has_passed(run: Run, node: Node) -> bool:
+    return run[node].state in PASSED

@@ -1,0 +1,41 @@
+"""Raises the `late` alert for each node that has not passed by its deadline."""
+
+from collections.abc import Iterator
+
+from wloadctl.contract.states import PASSED, RUN_PASSED, Alert, RunState
+from wloadctl.engine.nodes.scope import NodeScope
+from wloadctl.engine.run import Run
+from wloadctl.engine.world import World
+from wloadctl.errors import Refusal
+from wloadctl.plan import attributes as attr
+from wloadctl.plan.node import Node
+
+
+def all_deadlines(world: World, run: Run) -> Iterator[tuple[Node, float]]:
+    """Each node that has a deadline, with that deadline."""
+    for node in run.tree.having(attr.DEADLINE):
+        try:
+            at = NodeScope(world, run, node).time_of(attr.DEADLINE)
+        except Refusal:
+            continue  # its variable has no value yet; if it has none at the node's turn, the node fails and says so
+        if at is not None:
+            yield node, at
+
+
+def watch(world: World, run: Run) -> float | None:
+    """Tells of each deadline that has newly been missed. Returns the next that could be."""
+    record = run.record
+    coming = []
+    is_watched = record.state not in RUN_PASSED and record.state is not RunState.CANCELLED
+    for node, at in all_deadlines(world, run) if is_watched else ():
+        if run[node].shown in PASSED:
+            continue
+        if at > world.now:
+            coming.append(at)
+        elif node.name not in record.late:
+            world.edit_run(run).late.append(node.name)
+            state = run[node].shown if record.started_at else "not started"
+            world.alert(Alert.LATE, run, node, f"its deadline, {node.text(attr.DEADLINE)}, has passed; it is {state}")
+    if record.next_deadline != min(coming, default=None):
+        world.edit_run(run).next_deadline = min(coming, default=None)
+    return record.next_deadline

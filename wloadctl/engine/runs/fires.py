@@ -1,0 +1,202 @@
+"""Due times to runs. Each due time gets exactly one record, because a plan's cursor moves in the same transaction."""
+
+from bisect import bisect_left
+from datetime import datetime
+
+from wloadctl.contract.states import Alert, FireResult, Trigger
+from wloadctl.engine.records import WHOLE_PLAN, Fire, LoadedPlan, Notice
+from wloadctl.engine.runs import deadlines, gaps, lifecycle, preflight
+from wloadctl.engine.runs.timetable import TICK, Timetable
+from wloadctl.engine.world import World
+from wloadctl.plan import attributes as attr
+from wloadctl.plan.plan import Plan
+
+GRACE = 60.0  # with `catchup` none, how late a due time may still start
+BATCH = 100  # due times recorded in one look at a plan, so that a long downtime does not stall the rest
+MOST_DAYS_OFF = 400  # that are passed over in search of the next due time that will run
+
+
+def timetable_of(world: World, entry: LoadedPlan) -> Timetable:
+    return Timetable.of(world.site, world.plan(entry.name), entry)
+
+
+def review(world: World, entry: LoadedPlan) -> None:
+    """Records the plan's due times up to now, starts those that may start, and waits for the next."""
+    timetable = timetable_of(world, entry)
+    _correct_interval(world, entry, timetable)
+    has_caught_up = _record_due_times(world, entry, timetable)
+    if entry.waiting and (has_caught_up or _catchup(world, entry, timetable) == "all"):
+        _start_waiting(world, entry, timetable)
+    _forget_expired_disables(world, entry, timetable)
+    deadline = _watch_deadlines(world, entry, timetable)
+    note_next_run(world, entry, timetable)
+    world.agenda.wait(entry.name, next_due(entry, timetable), deadline)
+
+
+def next_due(entry: LoadedPlan, timetable: Timetable) -> float | None:
+    """The first due time that has no record yet."""
+    again = entry.interval_due_at
+    if again is not None and abs(again - entry.cursor) < TICK:
+        again = entry.cursor + TICK
+    return min((each for each in (timetable.next_after(entry.cursor), again) if each is not None), default=None)
+
+
+def note_next_run(world: World, entry: LoadedPlan, timetable: Timetable) -> None:
+    """Stores the next due time that will start a run. For a plan that is off until further notice, it is the next."""
+    due = next_due(entry, timetable)
+    is_off_for_good = entry.disabled.get(WHOLE_PLAN, "") is None
+    for _ in range(MOST_DAYS_OFF):
+        if due is None or is_off_for_good or _judge(world, entry, timetable, due).result is FireResult.WAITING:
+            break
+        midnight = timetable.start_of(max(timetable.rundate(due), entry.disabled.get(WHOLE_PLAN) or ""), 1)
+        again = timetable.after_end(due, midnight)
+        times = (timetable.next_after(midnight - TICK), again and max(again, midnight))
+        due = min(filter(None, times), default=None)
+    else:
+        due = None
+    if entry.next_at != due:
+        world.edit_plan(entry).next_at = due
+
+
+def _correct_interval(world: World, entry: LoadedPlan, timetable: Timetable) -> None:
+    if entry.interval_due_at is None:
+        return
+    if any(run.record.trigger in lifecycle.COUNTED for run in world.runs_of[entry.name].active.values()):
+        world.edit_plan(entry).interval_due_at = None  # that run will set it when it ends
+    elif entry.cursor > world.now and (latest := timetable.after_end(world.now, world.now + 1)):
+        # The clock has been set back, perhaps while no daemon ran. An interval is never longer for that.
+        is_day_off = _judge(world, entry, timetable, world.now).result is not FireResult.WAITING
+        if latest < entry.interval_due_at and not is_day_off:
+            world.edit_plan(entry).interval_due_at = latest
+
+
+def catch_up(world: World, entry: LoadedPlan) -> None:
+    """Records all due times up to now, before something changes by which they would be judged."""
+    timetable = timetable_of(world, entry)
+    while not _record_due_times(world, entry, timetable):
+        pass
+
+
+def _record_due_times(world: World, entry: LoadedPlan, timetable: Timetable) -> bool:
+    """Records a batch of due times. Returns whether it has reached the present."""
+    catchup = _catchup(world, entry, timetable)
+    for _ in range(BATCH):
+        due = next_due(entry, timetable)
+        if due is None or due > world.now:
+            return True
+        fire = _judge(world, entry, timetable, due)
+        world.edit_plan(entry).cursor = max(entry.cursor, due)
+        world.changes.fires[fire] = None
+        if entry.interval_due_at is not None and entry.interval_due_at <= due:
+            tomorrow = timetable.start_of(timetable.rundate(due), 1)
+            entry.interval_due_at = None if fire.result is FireResult.WAITING else timetable.after_end(due, tomorrow)
+        if fire.result is FireResult.WAITING:
+            if catchup != "all":
+                resolve_waiting(world, entry, FireResult.MISSED, gaps.overtaken(catchup))
+            entry.waiting.append(fire)
+    if catchup != "all":
+        gaps.skip_ahead(world, entry, timetable, catchup)
+    return False
+
+
+def _judge(world: World, entry: LoadedPlan, timetable: Timetable, due: float) -> Fire:
+    """The record of a due time. It is `waiting` if it is to get a run."""
+    fire = gaps.judge(entry.name, timetable, entry.disabled, due)
+    if fire.result is FireResult.WAITING and timetable.is_once_a_day:
+        rundate = timetable.rundate(due)
+        if earlier := scheduled_for(world, entry, timetable, rundate):
+            fire.result, fire.reason = FireResult.DUPLICATE, f"{rundate} already has {earlier}"
+    return fire
+
+
+def scheduled_for(world: World, entry: LoadedPlan, timetable: Timetable, rundate: str) -> str | None:
+    """Names the run that the schedule has given a date, or the due time that waits to become it."""
+    by_date = world.runs_of[entry.name].by_date
+    for _, number in by_date[bisect_left(by_date, (rundate, 0)) : bisect_left(by_date, (rundate, float("inf")))]:
+        if world.runs[number].record.trigger is Trigger.SCHEDULE:
+            return f"its scheduled run, {number}"
+    if stored := world.history.scheduled_run(entry.name, rundate):
+        return f"its scheduled run, {stored}"
+    if any(timetable.rundate(fire.due_at) == rundate for fire in entry.waiting[-1:]):
+        return "a due time that waits to start"
+    return None
+
+
+def _catchup(world: World, entry: LoadedPlan, timetable: Timetable) -> str:
+    if not timetable.timed:
+        return "all"  # there is only ever one due time, and missing it would end the schedule
+    is_rare = all(each.at_most_daily for each in timetable.schedules)
+    return world.plan(entry.name).options.catchup or ("all" if is_rare else "latest")
+
+
+def _start_waiting(world: World, entry: LoadedPlan, timetable: Timetable) -> None:
+    plan, active = world.plan(entry.name), world.runs_of[entry.name].active
+    drops = _catchup(world, entry, timetable) == "none"
+    if drops and (due := entry.waiting[-1].due_at) < max(world.up_since, world.now - GRACE):
+        why = "the daemon was not running" if due < world.up_since else f"it could not start within {GRACE:g} s"
+        resolve_waiting(world, entry, FireResult.MISSED, why)
+    queue = None
+    while entry.waiting and not queue:
+        record = lifecycle.draft(world, entry.name, plan, Trigger.SCHEDULE, entry.waiting[0].due_at)
+        if queue := preflight.crowded_queue(world, record, plan):
+            world.crowded[entry.name] = queue
+        elif len(active) >= plan.options.maxruns:
+            break
+        else:
+            fire, run = entry.waiting.pop(0), lifecycle.create(world, record, plan)
+            if fire.late:  # it has had its alert
+                record.late = [node.name for node, at in deadlines.all_deadlines(world, run) if at <= world.now]
+            fire.result, fire.reason, fire.run = FireResult.STARTED, "", run.number
+            world.changes.fires[fire] = None
+    reason = f"queue {queue} is full" if queue else f"maxruns is {plan.options.maxruns}, and an earlier run is not over"
+    if drops and not queue:
+        resolve_waiting(world, entry, FireResult.MISSED, reason)
+    for fire in reversed(entry.waiting):
+        if fire.reason == reason:
+            break  # and so is that of each before it
+        fire.reason = reason
+        world.changes.fires[fire] = None
+
+
+def resolve_waiting(world: World, entry: LoadedPlan, result: FireResult, reason: str) -> None:
+    """Records that none of the due times which wait will get a run."""
+    for fire in entry.waiting:
+        fire.result, fire.reason = result, reason
+        world.changes.fires[fire] = None
+        if result is FireResult.MISSED:
+            alert(world, entry, fire, Alert.MISSED, f"was missed: {reason}")
+    entry.waiting.clear()
+
+
+def _forget_expired_disables(world: World, entry: LoadedPlan, timetable: Timetable) -> None:
+    """Drops each `disable --until` whose last date is behind every run that has yet to start."""
+    today = timetable.rundate(entry.cursor)
+    if not (expired := [node for node in entry.disabled if not entry.is_disabled(node, today)]):
+        return
+    unstarted = [run.record.rundate for run in world.runs_of[entry.name].active.values() if not run.record.started_at]
+    oldest = min([today, *unstarted, *(timetable.rundate(fire.due_at) for fire in entry.waiting[:1])])
+    for node in expired:
+        if node == WHOLE_PLAN or not entry.is_disabled(node, oldest):
+            del world.edit_plan(entry).disabled[node]
+
+
+def _watch_deadlines(world: World, entry: LoadedPlan, timetable: Timetable) -> float | None:
+    """Tells of due times that have no run by their deadline. Returns the next such deadline."""
+    plan: Plan = world.plan(entry.name)
+    limits = [limit for node in plan.tree.having(attr.DEADLINE) if (limit := node.constant(attr.DEADLINE))]
+    if not limits:
+        return None
+    for fire in entry.waiting[bisect_left(entry.waiting, True, key=lambda fire: not fire.late) :]:
+        if (at := min(limit.after(fire.due_at, timetable.zone) for limit in limits)) > world.now:
+            return at
+        fire.late = True
+        world.changes.fires[fire] = None
+        alert(world, entry, fire, Alert.LATE, f"has not started, and its deadline has passed: {fire.reason}")
+    return None
+
+
+def alert(world: World, entry: LoadedPlan, fire: Fire, event: Alert, what: str) -> None:
+    timetable = timetable_of(world, entry)
+    due = datetime.fromtimestamp(fire.due_at, timetable.zone).isoformat(" ", "seconds")
+    text = f"the run due at {due}, for run date {timetable.rundate(fire.due_at)}, {what}"
+    world.changes.notices.append(Notice(event, text, entry.name, channels=world.plan(entry.name).options.notify))

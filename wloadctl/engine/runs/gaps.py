@@ -1,0 +1,80 @@
+"""Long spans of missed due times.
+
+After a long downtime, a plan that does not catch up on everything need not wait until each due time that it missed has
+its record. Its cursor skips ahead, and the span is stored as a gap, with the timetable that held then. The gap's
+records are written a few at a time while other work goes on.
+"""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from wloadctl.contract.states import Alert, FireResult
+from wloadctl.engine.records import WHOLE_PLAN, Fire, LoadedPlan, Notice
+from wloadctl.engine.runs.timetable import Timetable
+from wloadctl.engine.world import World
+
+SUBJECT = ""  # on the agenda, where no plan has this name
+BATCH = 100
+PAUSE = 0.02  # for each batch of any plan, which keeps most of the daemon's time free
+_FIRST_WINDOW = 60.0
+
+
+def overtaken(catchup: str) -> str:
+    return f"it could not start before the next due time, and catchup is {catchup}"
+
+
+def judge(plan: str, timetable: Timetable, disabled: Mapping[str, str | None], due: float) -> Fire:
+    """The record of a due time, as far as the calendar and `disable` decide it. Otherwise it is `waiting`."""
+    rundate = timetable.rundate(due)
+    if WHOLE_PLAN in disabled and rundate <= (disabled[WHOLE_PLAN] or rundate):
+        return Fire(plan, due, FireResult.DISABLED, reason="disabled by an operator")
+    if not timetable.is_working_day(rundate):
+        return Fire(plan, due, FireResult.HOLIDAY, reason=f"{rundate} is no working day in {timetable.calendar}")
+    return Fire(plan, due)
+
+
+def skip_ahead(world: World, entry: LoadedPlan, timetable: Timetable, catchup: str) -> None:
+    """Moves the cursor to shortly before the latest due time that could run, and leaves a gap behind it."""
+    is_off_for_good = entry.disabled.get(WHOLE_PLAN, "") is None
+    window = _FIRST_WINDOW
+    while (end := world.now - window) > entry.cursor:
+        due = timetable.next_after(end)
+        could_run = due and due <= world.now and judge("", timetable, entry.disabled, due).result is FireResult.WAITING
+        if could_run or is_off_for_good:
+            break
+        window *= 2
+    else:
+        return
+    first = timetable.next_after(entry.cursor)
+    if first is None or first > end:
+        return
+    gap = {"after": entry.cursor, "until": end, "catchup": catchup, "disabled": dict(entry.disabled)}
+    world.edit_plan(entry).gaps.append(gap | {"timetable": timetable.to_json()})
+    entry.cursor = end
+    world.agenda.add(SUBJECT)
+    if not is_off_for_good:
+        since, until = (datetime.fromtimestamp(each, timetable.zone).isoformat(" ", "seconds") for each in (first, end))
+        text = f"the runs due from {since} to {until} were missed: catchup is {catchup}"
+        world.changes.notices.append(
+            Notice(Alert.MISSED, text, entry.name, channels=world.plan(entry.name).options.notify)
+        )
+
+
+def fill(world: World) -> float | None:
+    """Writes the records of one batch from the first gap. Returns when to do the next, if any is left."""
+    entry = next((each for each in world.loaded.values() if each.gaps), None)
+    if not entry:
+        return None
+    gap = world.edit_plan(entry).gaps[0]
+    timetable = Timetable.from_json(world.site, gap["timetable"])
+    for _ in range(BATCH):
+        due = timetable.next_after(gap["after"])
+        if due is None or due > gap["until"]:
+            del entry.gaps[0]
+            break
+        fire = judge(entry.name, timetable, gap["disabled"], due)
+        if fire.result is FireResult.WAITING:
+            fire.result, fire.reason = FireResult.MISSED, overtaken(gap["catchup"])
+        world.changes.fires[fire] = None
+        gap["after"] = due
+    return world.now + PAUSE

@@ -1,0 +1,208 @@
+"""Which repair a run or a node allows. The engine refuses by these rules, and `why`, alerts and pages offer by them.
+
+Each rule returns the words of its refusal, or None if the repair is allowed.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+
+from wloadctl.contract.actions import Action, Verb
+from wloadctl.contract.states import PASSED, RUN_PASSED, Awaiting, Halt, RunState, State
+from wloadctl.engine.nodes.handlers import handlers_of
+from wloadctl.engine.run import Run
+from wloadctl.plan import attributes as attr
+from wloadctl.plan.node import Node
+
+
+def allowed_repairs(run: Run, node: Node | None = None) -> list[Verb]:
+    """The repairs that the node allows now, or with no node those of the whole run. Some may need `force`."""
+    if node is None:
+        return [verb for verb, rule in RUN_RULES.items() if rule(run) is None]
+    return [verb for verb, rule in NODE_RULES.items() if rule(run, node) is None]
+
+
+def is_allowed(run: Run, action: Action) -> bool:
+    """Whether an action on this run would be taken. One that is no repair always is."""
+    if action.node is None:
+        return action.verb not in RUN_RULES or RUN_RULES[action.verb](run) is None
+    return action.verb not in NODE_RULES or NODE_RULES[action.verb](run, run.node(action.node)) is None
+
+
+def mends(run: Run, node: Node | None, reason: str = "done by hand") -> tuple[Action, ...]:
+    """What may be done about a failure: first the way to run it again, then the way to go on without it."""
+    number = run.number
+    offers = [Action(Verb.RESUME, number, latest_plan=bool(run.plan.problem))] if not run.record.active else []
+    if node:
+        offers += [Action(Verb.RERUN, number, node.name)] if run.record.active else []
+        offers.append(Action(Verb.PASS, number, node.name, reason=reason))
+    return tuple(offer for offer in offers if is_allowed(run, offer))
+
+
+# Of a run.
+
+
+def _resume(run: Run) -> str | None:
+    record = run.record
+    if record.state in RUN_PASSED:
+        return f"run {run.number} ended {record.state}, so there is nothing to resume; `rerun` repeats a node"
+    if record.active and not record.paused:
+        return (
+            f"run {run.number} is {record.state}; to repeat a job that has failed meanwhile, use "
+            f"`wloadctl rerun {run.number} JOB`"
+        )
+    return None
+
+
+def _pause(run: Run) -> str | None:
+    if run.record.active and run.record.paused:
+        return f"run {run.number} is already paused; `wloadctl resume {run.number}` lets it go on"
+    if run.is_being_cancelled:
+        return f"run {run.number} is being cancelled, and a pause would keep it from cleaning up"
+    return _cancel(run)
+
+
+def _cancel(run: Run) -> str | None:
+    return None if run.record.active else f"run {run.number} has already ended {run.record.state}"
+
+
+def _release_run(run: Run) -> str | None:
+    if run.record.state is not RunState.QUEUED:
+        return f"run {run.number} is {run.record.shown}, not queued; to release a node, name it"
+    return None
+
+
+def _acknowledge(run: Run) -> str | None:
+    if run.record.state is not RunState.FAILED:
+        return f"run {run.number} is {run.record.shown}, and only a failure needs to be acknowledged"
+    return f"run {run.number} has been acknowledged already" if run.record.acknowledged_at else None
+
+
+RUN_RULES: Mapping[Verb, Callable[[Run], str | None]] = {
+    Verb.RESUME: _resume,
+    Verb.PAUSE: _pause,
+    Verb.CANCEL: _cancel,
+    Verb.RELEASE: _release_run,
+    Verb.ACK: _acknowledge,
+}
+
+
+# Of a node.
+
+
+def _kill(run: Run, node: Node) -> str | None:
+    record = run[node]
+    if record.ended or record.state is State.PENDING:
+        return f"{node.name} is {record.shown}, so there is nothing to kill{_instead(run, node)}"
+    return None
+
+
+def _hold(run: Run, node: Node) -> str | None:
+    record, halted = run[node], run.halt_on(node)
+    if record.shown in PASSED or record.held:
+        return f"{node.name} is already {'held' if record.held else record.shown}"
+    if halted and halted[1] is not Halt.RESTART:
+        return f"{node.name} is being stopped"
+    if run.is_being_cancelled:
+        return f"run {run.number} is being cancelled, and a hold would keep it from cleaning up"
+    if node.is_job and node in run.live:
+        return f"{node.name} has already started; `wloadctl kill` stops it, or hold what follows it"
+    return None
+
+
+def _release(run: Run, node: Node) -> str | None:
+    record = run[node]
+    will_be_held = node.has(attr.AUTORUN) and not (record.ended or record.released or record.cycle)
+    if record.held or will_be_held:
+        return None
+    holder = run.holder(node)
+    return f"{node.name} is not held" + (f"; release {holder.name}, which is" if holder else "")
+
+
+def _skip(run: Run, node: Node) -> str | None:
+    record = run[node]
+    has_started = any(run[each].attempts and run[each].cycle and not each.is_watch for each in run.tree.subtree(node))
+    if has_started or record.shown in PASSED or record.state is State.FAILED:
+        return f"{node.name} is {record.shown}, and skip is for what has not started{_instead(run, node)}"
+    return None
+
+
+def _pass(run: Run, node: Node) -> str | None:
+    record = run[node]
+    if record.shown in PASSED or record.state is State.BLOCKED:
+        return f"{node.name} is {record.shown}{_instead(run, node)}"
+    if busy := next((each for each in run.live_below(node) if not each.is_watch), None):
+        return f"{busy.name} is {run[busy].shown}; wait for it, or kill it first"
+    if done := next((each for each in node.lineage() if run[each].state in PASSED), None):
+        return f"{done.name}, which holds {node.name}, has already passed; `rerun` repeats a node"
+    if has_had_no_turn(run, node):
+        return None
+    return busy_among(run, handlers_of(run, blocked_by(run, node)))
+
+
+def _rerun(run: Run, node: Node) -> str | None:
+    record = run[node]
+    if not record.override and (not record.ended or record.state is State.BLOCKED):
+        return f"{node.name} is {record.shown}{_instead(run, node)}"
+    if shut := shut_group(run, node):
+        return f"{node.name} is inside {shut.name}, which ended {run[shut].state} as a whole; rerun that"
+    if loop := next((each for each in node.lineage() if run[each].awaiting is Awaiting.NEXT_ITERATION), None):
+        return f"{loop.name} is between two passes, and its next pass runs {node.name} in any case"
+    if run.plan.problem:
+        return f"{run.plan.problem}; `load` it, and `resume {run.number} --latest-plan`"
+    again = run.tree.subtree(node)
+    return busy_among(run, again + handlers_of(run, again + blocked_by(run, node)))
+
+
+NODE_RULES: Mapping[Verb, Callable[[Run, Node], str | None]] = {
+    Verb.RERUN: _rerun,
+    Verb.PASS: _pass,
+    Verb.SKIP: _skip,
+    Verb.HOLD: _hold,
+    Verb.RELEASE: _release,
+    Verb.KILL: _kill,
+}
+
+
+def has_had_no_turn(run: Run, node: Node) -> bool:
+    record = run[node]
+    return record.state is State.PENDING or (record.state is State.CANCELLED and not record.cycle)
+
+
+def shut_group(run: Run, node: Node, reopened: Collection[Node] = ()) -> Node | None:
+    """The outermost group around the node that ended without running its children, unless it is to be reopened."""
+    shut = None
+    for group in node.parent.lineage() if node.parent else ():
+        record = run[group]
+        if record.ended and record.state is not State.BLOCKED and (not record.cycle or record.state is State.FORCED):
+            shut = group
+    return None if shut in reopened else shut
+
+
+def blocked_by(run: Run, node: Node) -> list[Node]:
+    """The nodes that may go on once this one passes. Each is blocked again if something else stands in its way."""
+    around = set(node.lineage())
+    return [
+        each
+        for each in run.tree.downstream([node])
+        if run[each].state is State.BLOCKED
+        and not node.contains(each)
+        and not shut_group(run, each)
+        and not any(run[group].state in PASSED for group in each.lineage() if group not in around)
+    ]
+
+
+def busy_among(run: Run, nodes: list[Node]) -> str | None:
+    """Names the first of the nodes that cannot be sent round again, because it is in the middle of its turn."""
+    if busy := next((each for each in nodes if not run[each].ended and run[each].state is not State.PENDING), None):
+        return f"{busy.name} would have to run again, and is {run[busy].shown}; wait for it, or kill it first"
+    return None
+
+
+def _instead(run: Run, node: Node) -> str:
+    state = run[node].shown
+    if state is State.BLOCKED:
+        return f"; `wloadctl why {run.number}` names what failed, which is the node to rerun or pass"
+    if state in (State.PENDING, State.HELD):
+        return "; it has not started: `skip` and `hold` keep it from doing so"
+    if state in PASSED:
+        return "; `rerun` runs it again"
+    return "; `rerun` runs it again, and `pass` lets the run go on" if run[node].ended else "; `kill` stops it"

@@ -1,0 +1,116 @@
+"""One turn of the engine: it looks at the subjects on the agenda, and lets the dispatcher start what can start."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
+
+from wloadctl.contract.states import RunState
+from wloadctl.engine.agenda import Subject
+from wloadctl.engine.changes import Changes, NodeRef
+from wloadctl.engine.nodes import turns
+from wloadctl.engine.nodes.scope import NodeScope
+from wloadctl.engine.resources import placement
+from wloadctl.engine.resources.dispatch import Grant
+from wloadctl.engine.run import Run
+from wloadctl.engine.runs import admission, deadlines, fires, gaps, lifecycle, loading, preflight
+from wloadctl.engine.world import World
+
+
+def step(world: World, most: int) -> None:
+    """Goes on until all is quiet, or it has looked at `most` subjects or decided `most` tickets."""
+    world.agenda.ring(world.now)
+    subjects = tickets = most
+    while True:
+        while subjects and world.agenda:
+            _look_at(world, world.agenda.take())
+            subjects -= 1
+        tickets -= _dispatch(world, tickets)
+        if not (world.agenda and subjects and tickets):
+            break
+    world.has_more_to_decide = not tickets
+
+
+def take_changes(world: World) -> Changes:
+    changes, world.changes = world.changes, Changes()
+    world.forget_finished_runs()
+    if not world.agenda:
+        world.shaped.clear()
+    return changes
+
+
+def act_on_node(world: World, subject: NodeRef, act: Callable[[NodeScope], None]) -> None:
+    """Does nothing if the node is no longer part of a run that is in memory."""
+    if (run := world.runs.get(subject.run)) and subject.node in run.tree:
+        turns.guarded(NodeScope(world, run, subject.node), act)
+
+
+def _look_at(world: World, subject: Subject) -> None:
+    if isinstance(subject, NodeRef):
+        act_on_node(world, subject, turns.advance)
+    elif isinstance(subject, int):
+        if run := world.runs.get(subject):
+            _review_run(world, run)
+    elif subject == gaps.SUBJECT:
+        world.agenda.wait(subject, gaps.fill(world) if world.owned_runs is None else None)
+    else:
+        _review_plan(world, subject)
+
+
+def _review_run(world: World, run: Run) -> None:
+    topics = []
+    if run.record.active and run[run.root].ended:
+        lifecycle.finish(world, run)
+    elif run.record.state is RunState.QUEUED:
+        topics = admission.consider(world, run)
+    world.agenda.wait(run.number, deadlines.watch(world, run), topics=topics)
+
+
+def _review_plan(world: World, name: str) -> None:
+    admission.admit(world, name)
+    entry = world.loaded.get(name)
+    if world.owned_runs is None and entry and entry.loaded and loading.is_readable(world, entry):
+        fires.review(world, entry)
+
+
+def _dispatch(world: World, most: int) -> int:
+    """Returns how many tickets it decided. Those of a plan with work left wait, since better ones may yet come."""
+    unsettled = set(world.agenda.lanes)
+
+    def may_go(node: NodeRef) -> bool:
+        return not unsettled or world.runs[node.run].record.plan not in unsettled
+
+    count = 0
+    for decision in islice(world.dispatcher.decide(may_go), most):
+        act = turns.start if isinstance(decision, Grant) else partial(placement.note_obstacle, limits=decision.limits)
+        act_on_node(world, decision.ticket.node, act)
+        count += 1
+    for name, queue in list(world.crowded.items()):
+        if not preflight.is_crowded(world, queue):
+            del world.crowded[name]
+            world.agenda.add(name)
+    return count
+
+
+def look_at_everything(world: World) -> None:
+    for run in world.runs.values():
+        world.visit_all(run, run.root)
+    for name in (*world.loaded, gaps.SUBJECT):
+        world.agenda.add(name)
+
+
+def shift_timers(world: World, jump: float) -> None:
+    """Moves all that counts a length of time along with a clock that was set."""
+    for run in world.runs.values():
+        for node in run.touched():
+            if (wake_at := run[node].wake_at) is not None:
+                world.edit(run, node).wake_at = wake_at + jump
+        for attempt in run.live.values():
+            if attempt.seen_at is not None:
+                attempt.seen_at += jump
+                world.changes.attempts[attempt] = None
+    for subject, look in world.files.items():
+        world.files[subject] = look and look._replace(at=look.at + jump)
+    for entry in world.loaded.values():
+        if entry.interval_due_at is not None:
+            world.edit_plan(entry).interval_due_at = entry.interval_due_at + jump
+    look_at_everything(world)

@@ -1,0 +1,54 @@
+"""The moves that a node and a run may make. `World.move` and `World.move_run` check each one against these tables."""
+
+from collections.abc import Mapping, Set
+
+from wloadctl.contract.states import ENDED, RUN_ACTIVE, RunState, State
+
+PENDING, WAITING, RUNNING, RETRYING = State.PENDING, State.WAITING, State.RUNNING, State.RETRYING
+UNREACHABLE, STOPPING = State.UNREACHABLE, State.STOPPING
+
+# How a node can end once it has begun. Only one that never had its turn is blocked.
+_FINISHED = ENDED - {State.BLOCKED}
+# An attempt's end leads to the node's end, to a retry, or to the wait before a loop's next iteration.
+_AFTER_AN_ATTEMPT = _FINISHED | {RETRYING, WAITING}
+
+NODE_MOVES: Mapping[State, Set[State]] = {
+    # Its turn comes, or it is swept up by the end of its group.
+    PENDING: {PENDING, WAITING, RUNNING, RETRYING, *ENDED},
+    # A job may wait on a cluster, with its attempt under way. A gang's restart sends whatever is at rest back.
+    WAITING: {PENDING, RUNNING, UNREACHABLE, STOPPING, *_AFTER_AN_ATTEMPT},
+    RUNNING: {PENDING, RUNNING, UNREACHABLE, STOPPING, *_AFTER_AN_ATTEMPT},
+    RETRYING: {PENDING, RUNNING, *_AFTER_AN_ATTEMPT},
+    UNREACHABLE: {RUNNING, UNREACHABLE, STOPPING, *_AFTER_AN_ATTEMPT},
+    STOPPING: {UNREACHABLE, STOPPING, *_AFTER_AN_ATTEMPT},
+    # What has passed is only ever sent round again.
+    State.SUCCEEDED: {PENDING},
+    State.WARNING: {PENDING},
+    State.SKIPPED: {PENDING},
+    State.FORCED: {PENDING},
+    # An operator may also skip or pass what has not.
+    State.FAILED: {PENDING, State.SKIPPED, State.FORCED},
+    State.BLOCKED: {PENDING, State.SKIPPED, State.FORCED},
+    State.CANCELLED: {PENDING, State.SKIPPED, State.FORCED},
+}
+
+_RUN_ENDED = {RunState.SUCCEEDED, RunState.WARNING, RunState.FAILED, RunState.CANCELLED}
+RUN_MOVES: Mapping[RunState, Set[RunState]] = {
+    RunState.QUEUED: RUN_ACTIVE | _RUN_ENDED,
+    RunState.RUNNING: _RUN_ENDED,
+    **{ended: {RunState.QUEUED} for ended in _RUN_ENDED},  # a repair makes it take its turn again
+}
+
+
+class IllegalMove(Exception):
+    """A fault in the engine. The turn is not stored, so nothing is done on the strength of it."""
+
+
+def check_node_move(name: str, old: State, new: State) -> None:
+    if new not in NODE_MOVES[old]:
+        raise IllegalMove(f"node {name} cannot go from {old} to {new}")
+
+
+def check_run_move(number: int, old: RunState, new: RunState) -> None:
+    if new not in RUN_MOVES[old]:
+        raise IllegalMove(f"run {number} cannot go from {old} to {new}")

@@ -1,0 +1,128 @@
+"""One node of a plan. A node is its own id: it stays the same object however the tree around it grows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeVar
+
+from wloadctl.expr import Command, Uses
+from wloadctl.plan import attributes as attr
+from wloadctl.plan.attributes import ATTRIBUTES, Attribute
+from wloadctl.plan.setting import DEFAULTS, ITSELF, Setting, Settings
+from wloadctl.plan.tags import GROUPS, WATCHES, Kind
+
+_Value = TypeVar("_Value")
+
+
+class Copy(NamedTuple):
+    """One of the copies that a fan-out makes of its template."""
+
+    number: int
+    of: int
+    item: str
+    suffix: str  # of every name in it, such as `[orders]`
+    order: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Node:
+    number: int  # its place in the plan's text, which the copies of a node share
+    parent: "Node | None"
+    name: str
+    tag: str
+    kind: Kind
+    file: str
+    line: int
+    own: Settings
+    inherited: Settings  # with this node's overrides
+    commands: tuple[Command, ...] = ()  # of a job: one for its `exppara`, and one for each that this may fall back on
+    fans_out: bool = False  # it is a parallel group of the copies of a template
+    copy: Copy | None = None  # the innermost that it is, or is inside
+
+    def __repr__(self) -> str:
+        return f"<{self.tag} {self.name}>"
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}"
+
+    @property
+    def order(self) -> tuple[int, ...]:
+        """A key that sorts the nodes of one tree into plan order."""
+        return (*self.copy.order, self.number) if self.copy else (self.number,)
+
+    @property
+    def is_group(self) -> bool:
+        return self.kind in GROUPS
+
+    @property
+    def is_job(self) -> bool:
+        """Whether it runs a command, and so has a log."""
+        return self.kind is Kind.JOB
+
+    @property
+    def is_watch(self) -> bool:
+        """Whether its attempts only wait, so that ending one leaves nothing half done."""
+        return self.kind in WATCHES
+
+    @property
+    def is_copy(self) -> bool:
+        return self.parent is not None and self.parent.fans_out
+
+    @property
+    def is_async(self) -> bool:
+        return bool(self.constant(attr.ASYNC))
+
+    @property
+    def repeats(self) -> bool:
+        """Whether it is a loop or a gang, or variables may make it one."""
+        return self.constant(attr.CYCLECOUNT) != 1 or self.constant(attr.RESTARTALL) is not False
+
+    def lineage(self) -> Iterator["Node"]:
+        """The node, then each of its ancestors."""
+        node: Node | None = self
+        while node:
+            yield node
+            node = node.parent
+
+    def contains(self, other: "Node") -> bool:
+        """Whether the other is this node, or is below it."""
+        return self in other.lineage()
+
+    def has(self, attribute: Attribute[Any]) -> bool:
+        """Whether the plan gives the node this attribute, so that it is not left at its default."""
+        return attribute.name in (self.inherited if attribute.inherited else self.own)
+
+    def setting(self, attribute: Attribute[_Value]) -> Setting[_Value] | None:
+        name = attribute.name
+        return self.own.get(name) or self.inherited.get(name) or DEFAULTS.get(name)
+
+    def constant(self, attribute: Attribute[_Value]) -> _Value | None:
+        """The attribute's value as far as the plan alone gives it. None if it has none, or if it has variables."""
+        setting = self.setting(attribute)
+        return setting.parsed.value if setting else None
+
+    def text(self, attribute: Attribute[Any]) -> str:
+        """The attribute as it was written."""
+        setting = self.setting(attribute)
+        return setting.text if setting else ""
+
+    def effective(self) -> dict[str, Setting[Any]]:
+        """Every attribute that has a value and a meaning here, in the table's order."""
+        found = {}
+        for name, attribute in ATTRIBUTES.items():
+            setting = self.setting(attribute) if attribute.inherited else self.own.get(name)
+            if setting and (self.kind in attribute.on or not attribute.inherited):
+                found[name] = replace(setting, source=self.name) if setting.source == ITSELF else setting
+        if "hostuser" in found:
+            del found["agentid" if found["hostuser"].depth > found["agentid"].depth else "hostuser"]
+        return found
+
+    def uses(self) -> Iterator[Uses]:
+        """What the node's attributes and its command read. What a group only hands down is left out."""
+        for setting in self.own.values():
+            yield setting.parsed.uses
+        for setting in () if self.is_group else self.inherited.values():
+            if self.kind in setting.attribute.on:
+                yield from (each.parsed.uses for each in setting.choices())
+        for command in self.commands:
+            yield command.uses

@@ -1,0 +1,123 @@
+"""A plan that has been read and checked."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from wloadctl.expr import JOB_FUNCTIONS
+from wloadctl.plan import attributes as attr
+from wloadctl.plan.attributes import Form
+from wloadctl.plan.node import Node
+from wloadctl.plan.options import Options
+from wloadctl.plan.setting import Setting
+from wloadctl.plan.source import Source
+from wloadctl.plan.tags import Kind
+from wloadctl.plan.tree import Tree, variables_set_by
+
+BUILT_IN = ("rundate", "runid", "plan", "job", "attempt", "cycle", "split", "splitcount", "item")
+
+# For each node that has variables in attributes of the form SHAPE, the text that they stood for when a run started.
+Shape = Mapping[str, Mapping[str, str]]
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    source: Source
+    options: Options
+    tree: Tree
+    written: Sequence[Node]  # each node of the text once: a fan-out and its template, but none of its copies
+    variables: Mapping[str, str]  # each variable that is read, and the first place that reads it
+    calendars: Mapping[str, str]  # likewise
+    functions: Mapping[str, str]
+    encoding: str = "utf-8"  # that of its text, and so perhaps of what its jobs print
+    problem: str | None = None  # set on a placeholder: why the stored plan cannot be read
+
+    @property
+    def name(self) -> str:
+        return self.options.name
+
+    def node(self, name: str) -> Node:
+        return self.tree.node(name, self.name)
+
+    @property
+    def job_count(self) -> int:
+        """How many jobs it has. A fan-out whose items are not known yet counts as one copy."""
+        tree = self.tree
+        templates = (tree.subtree(tree.template(node)) for node in tree if tree.is_unexpanded(node))
+        return sum(node.is_job for nodes in (list(tree), *templates) for node in nodes)
+
+    def of_kind(self, kind: Kind) -> Sequence[Node]:
+        """The nodes of one kind, as written."""
+        return self._by_kind.get(kind, ())
+
+    @cached_property
+    def _by_kind(self) -> Mapping[Kind, list[Node]]:
+        found: dict[Kind, list[Node]] = {}
+        for node in self.written:
+            found.setdefault(node.kind, []).append(node)
+        return found
+
+    @cached_property
+    def called_plans(self) -> Mapping[str, Node]:
+        """The plans that its flows name outright, each with a flow that does."""
+        return {name: node for node in self.of_kind(Kind.FLOW) if (name := node.constant(attr.PROGNAME))}
+
+    @cached_property
+    def events_sent(self) -> set[str]:
+        return {node.text(attr.PROGNAME) for node in self.of_kind(Kind.SENDEVENT)}
+
+    @property
+    def all_calendars(self) -> Mapping[str, str]:
+        own = {self.options.calendar: f"{self.source.path}:1"} if self.options.calendar else {}
+        return {**self.calendars, **own}
+
+    @cached_property
+    def placements(self) -> list[Node]:
+        """One node for each different choice of agent, queue and slots: all that a site must be checked for."""
+        found: dict[tuple[object, ...], Node] = {}
+        for kind in attr.HOSTED:
+            for node in self.of_kind(kind):
+                settings = (node.inherited.get(each.name) for each in attr.PLACEMENT)
+                choice = (setting and (setting if setting.fallback else setting.text) for setting in settings)
+                found.setdefault((kind, *choice), node)
+        return sorted(found.values(), key=lambda node: node.number)
+
+    @cached_property
+    def unshaped(self) -> list[tuple[Node, Setting[Any]]]:
+        """The settings that must be resolved, when a run starts, before the tree has its shape."""
+        return [
+            (node, setting)
+            for node in self.written
+            for setting in node.own.values()
+            if setting.parsed.template and setting.attribute.form is Form.SHAPE
+        ]
+
+    def fixed_too_early(self) -> Iterator[tuple[Node, str]]:
+        """Each node with an attribute that is fixed at the start and yet reads a job, with what is wrong."""
+        for node, setting in self.unshaped:
+            if read := setting.parsed.uses.functions & JOB_FUNCTIONS:
+                name = setting.attribute.name
+                yield (
+                    node,
+                    (
+                        f"{name} is fixed when the run starts, before {min(read)}() has an answer; "
+                        "give it a number, a list or a variable"
+                    ),
+                )
+
+    @cached_property
+    def shaping_variables(self) -> Mapping[str, Node]:
+        """The variables that those settings read, before any modivarv can run, with a node that reads each."""
+        return {name: node for node, setting in self.unshaped for name in sorted(setting.parsed.uses.variables)}
+
+    @cached_property
+    def changed_variables(self) -> set[str]:
+        """The variables that a modivarv sets."""
+        return {name for node in self.of_kind(Kind.MODIVARV) for name in variables_set_by(node)}
+
+    @cached_property
+    def open_variables(self) -> Mapping[str, str]:
+        """The variables that something outside the plan has to give, with a place that reads each."""
+        given = {*BUILT_IN, *self.options.variables, *(self.changed_variables - self.shaping_variables.keys())}
+        return {name: place for name, place in self.variables.items() if name not in given}
