@@ -17,7 +17,7 @@ from typing import TypeVar
 
 from sqlalchemy import Connection
 
-from wloadctl.agents.interface import Ending, Matches, Presence, Result, Search, log_path
+from wloadctl.agents.interface import Matches, Presence, Result, log_path
 from wloadctl.contract.states import State
 from wloadctl.daemon.files import FileWatcher
 from wloadctl.daemon.fleet import Fleet
@@ -222,7 +222,8 @@ class Driver:
 
     async def close(self) -> None:
         self.engine = None
-        tasks = [*        for task in tasks:
+        tasks = [*(watcher.task for watcher in self._watchers.values()), *filter(None, [self._recovery])]
+        for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         await self.fleet.close()
