@@ -10,6 +10,7 @@ from wloadctl.errors import Refusal, suggest
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
 from wloadctl.plan.plan import BUILT_IN, Plan
+from wloadctl.plan.slips import slips
 
 _SHELL_VARIABLE = re.compile(r"\$\{?(\w+)")
 _SUM = re.compile(r"(?<!\$)\$\((?:\$\((\w+)\)|(\w+)) *[-+] *[0-9]+\)")  # $(day-1) or $($(day)-1)
@@ -33,6 +34,7 @@ def notes(site: Site, plan: Plan, stored: Mapping[str, str]) -> Iterator[str]:
         yield f"{place}: ${name} is the shell's variable, which nothing here sets; for the plan's, write $({name})"
     for written, place in _sums(plan).items():
         yield f"{place}: {written} is not worked out; for a date, write $(addday($(rundate), 'yyyymmdd', -1))"
+    yield from slips(plan)
     checks: list[tuple[str, Callable[[], object]]] = []
     checks += [(place, partial(site.calendars.check, name)) for name, place in plan.all_calendars.items()]
     checks += [(f"{plan.source.path}:1", partial(site.check_channel, name)) for name in plan.options.notify or ()]

@@ -1,0 +1,86 @@
+"""Notes on what a plan may say, and will not do as its author thinks."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from wloadctl.expr.pitfalls import bash_forms, wrapped_arguments
+from wloadctl.plan import attributes as attr
+from wloadctl.plan.jobtypes import BUILT_IN_TYPES, site_job_type
+from wloadctl.plan.node import Node
+from wloadctl.plan.plan import Plan
+from wloadctl.plan.tags import Kind
+from wloadctl.schedule import is_intraday
+
+MOST_ARGUMENT = 128 << 10  # bytes in one argument or variable of a program, on Linux
+
+_SHELL_VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)([}/:]?)")
+_WELL_KNOWN = ("PATH", "HOME", "USER", "PWD", "TMPDIR")
+
+
+def slips(plan: Plan) -> Iterator[str]:
+    """Yields each note once, with the first place that it applies to and the number of the others."""
+    places: dict[str, list[str]] = {}
+    for node, note in _found(plan):
+        places.setdefault(note, []).append(node.place)
+    for note, (first, *others) in places.items():
+        yield f"{first}: {note}" + (f" (here and in {len(others)} more)" if others else "")
+
+
+def _found(plan: Plan) -> Iterator[tuple[Node, str]]:
+    types = BUILT_IN_TYPES | {name: site_job_type(name, each) for name, each in plan.source.job_types.items()}
+    for node in plan.of_kind(Kind.JOB):
+        line = types[node.tag].command_line({**node.inherited, **node.own})
+        is_plain_sh = node.text(attr.SHELL).partition(" ")[0].rpartition("/")[2] in ("", "sh", "dash")
+        notes = [*_of_command(line, node.text(attr.PARA), is_plain_sh), *_of_environment(node.text(attr.ENV))]
+        for hook in filter(None, (node.text(attr.PREVSHELL), node.text(attr.NEXTSHELL))):
+            notes += _of_command(hook, "", is_plain_sh)
+        if node.constant(attr.MAXNUM) == 0 and node.constant(attr.ERRDELAY) == 0:
+            notes.append(
+                "with maxnum 0 and errdelay 0, a job that fails is started for ever with no pause; set a delay"
+            )
+        yield from ((node, note) for note in notes)
+    for node in plan.of_kind(Kind.FLOW):
+        if node.has(attr.OSTR):
+            yield node, "a flow does not take its group's ostr; give that lock to the jobs of the plan that it calls"
+    receivers = plan.of_kind(Kind.RECVEVENT)
+    for node in receivers if receivers and is_intraday(plan.options.schedule) else ():
+        if "$(" not in node.text(attr.PROGNAME):  # else its name may well differ from run to run
+            yield (
+                node,
+                "this plan is due more than once a day, and an event holds for its whole run date, so only the day's "
+                "first run waits for it; put the due time in its name, or call this plan with a flow",
+            )
+
+
+@lru_cache(maxsize=64)
+def _of_command(line: str, arguments: str, is_plain_sh: bool) -> tuple[str, ...]:
+    if len(line.encode()) >= MOST_ARGUMENT:
+        return (f"the command is too long to start, since a shell takes {MOST_ARGUMENT >> 10} KiB; put it in a script",)
+    notes = [
+        f"{form} is bash's, and this command is for /bin/sh: {remedy}, or add <shell>bash</shell>"
+        for form, remedy in (bash_forms(line) if is_plain_sh else ())
+    ]
+    if "\n" in line and (word := wrapped_arguments(line, arguments)):
+        notes.append(
+            f"a line break ends the command, so {word[:40]} is run as another; "
+            "end the line before it with \\, or with ; if that is meant"
+        )
+    return tuple(notes)
+
+
+@lru_cache(maxsize=64)
+def _of_environment(entries: str) -> tuple[str, ...]:
+    notes = []
+    for entry in entries.splitlines():
+        name, _, value = (part.strip() for part in entry.partition("="))
+        if len(entry.encode()) >= MOST_ARGUMENT:
+            notes.append(f"env {name[:40]} is too long to start a job with; put its value in a file")
+        for found in _SHELL_VARIABLE.finditer(value):
+            if found[2] or found[1] in (name, *_WELL_KNOWN):  # else it may be part of a password or a pattern
+                notes.append(
+                    f"no shell reads env, so {name} gets the very text ${found[1]}; "
+                    "write the value out, or set it in the command or in an envfile"
+                )
+                break
+    return tuple(notes)
