@@ -1,8 +1,6 @@
 """Ways to look at a daemon, and to put it in situations that are hard to reach from outside."""
 
 import json
-import os
-import signal
 from contextlib import suppress
 from pathlib import Path
 from textwrap import dedent
@@ -36,23 +34,16 @@ def results_on_disk(wl):
     return sum("exited" in path.read_text() for path in wl.home.glob("jobs/*/*.record"))
 
 
-def kill_jobs(wl):
-    """As a reboot would: the wrappers go first, so that nothing leaves a result."""
-    wrappers = [int(path.read_text().split()[1]) for path in wl.home.glob("jobs/*/*.record")]
-    for pid in set(wrappers) & set(wl.processes()):
-        os.killpg(pid, signal.SIGKILL)
-
-
 def is_alive(pid):
     with suppress(OSError):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     return False
 
 
-def tamper(wl, code):
-    """Runs the code at the start of the installation's next daemons."""
-    guard = "import sys\nif sys.orig_argv[-2:] == ['daemon', 'run']:\n    exec({!r})\n"
-    wl.environment["PYTHONPATH"] = str(wl.write("tampering/sitecustomize.py", guard.format(dedent(code))).parent)
+def tamper(wl, code, program="daemon run"):
+    """Runs the code at the start of the installation's next daemons, or of whatever has these last arguments."""
+    guarded = f"import sys\nif ' '.join(sys.orig_argv).endswith({program!r}):\n    exec({dedent(code)!r})\n"
+    wl.environment["PYTHONPATH"] = str(wl.write("tampering/sitecustomize.py", guarded).parent)
 
 
 def signal_once_at(wl, target, number):

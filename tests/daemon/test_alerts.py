@@ -22,7 +22,7 @@ def alerting(wl, hook):
 
 def outbox(wl):
     with closing(sqlite3.connect(wl.home / "wloadctl.db")) as store:
-        return [channel for (channel,) in store.execute("SELECT channel FROM outbox")]
+        return [channel for (channel,) in store.execute("SELECT channel FROM outbox WHERE refusal IS NULL")]
 
 
 def test_a_mail_tells_of_the_last_attempt_only_and_its_command_mends_the_run(wl):
@@ -102,6 +102,52 @@ def test_the_outbox_survives_a_crash(alerting, hook):
     assert hook.having("plan a failed")
 
 
+@pytest.mark.parametrize("limit", [2000, 700])
+def test_a_message_is_fitted_to_its_channel_and_keeps_its_advice(wl, hook, limit):
+    limiting = f"from apprise.plugins.custom_json import NotifyJSON; NotifyJSON.body_maxlen = {limit}"
+    tamper(wl, limiting, program="wloadctl.daemon.alerts.courier")
+    wl.configure(table("notify.ops", url=hook.url))
+    wl.run(parallel("root", *(job(name, "seq -f %0150g 20; exit 1") for name in ("first", "second"))))
+    (message,) = hook.messages
+    assert len(message) <= limit
+    for words in ("first: exit 1", "second: exit 1", "When the cause is mended: wloadctl", "Shortened to fit"):
+        assert words in message
+
+
+def test_a_refused_alert_holds_up_no_other_and_is_set_aside_once_a_later_one_got_through(alerting, hook):
+    hook.refuses = lambda text: "poison" in text
+    alerting.launch(job("poison", "false"), name="one")
+    eventually(lambda: hook.refused)
+    assert outbox(alerting) == ["ops"]
+    alerting.launch(job("other", "false"), name="two")
+    eventually(lambda: not outbox(alerting))
+    assert len(hook.having("other")) == 1
+    report = alerting.out("doctor", code=1)
+    assert "set aside" in report and "400" in report and "one, run 1: poison: exit 1" in report
+    alerting.call("notify", "test", "ops")
+    assert "set aside" not in alerting.out("doctor", code=None) and "cleared 1" in alerting.out("audit")
+
+
+def test_an_outage_sets_nothing_aside(alerting, hook):
+    hook.status = 503
+    for name in ("one", "two"):
+        alerting.wait(alerting.launch(job(f"of_{name}", "false"), name=name))
+    eventually(lambda: hook.refused >= 2)
+    hook.status = 200
+    alerting.call("daemon", "reload")
+    eventually(lambda: not outbox(alerting))
+    assert len(hook.having("of_one")) == len(hook.having("of_two")) == 1
+
+
+def test_one_bad_address_gives_the_others_no_copies_and_is_named(wl):
+    with smtp() as mailbox:
+        wl.configure(table("notify.ops", url=f"{mailbox.url},gone@example.org,dba@example.org"))
+        wl.run(job("a", "false"))
+        assert not outbox(wl)
+        assert sorted(mail["To"] for mail in mailbox.mails) == ["dba@example.org", "ops@example.org"]
+        assert "gone@example.org" in wl.out("doctor", code=1)
+
+
 def test_a_channel_that_never_answers_holds_up_no_run_and_no_other_channel_and_is_mended_by_a_reload(wl, hook):
     tamper(wl, "from wloadctl.daemon.alerts import courier, sender; sender.FIRST_RETRY = 600; courier.PATIENCE = 8")
     with mute_port() as port, webhook() as mended:
@@ -119,7 +165,7 @@ def test_a_channel_that_never_answers_holds_up_no_run_and_no_other_channel_and_i
 
 def test_an_alert_goes_out_even_if_its_details_cannot_be_read(alerting, hook):
     alerting.run(job("a", 'log="${WLOADCTL_RECORD%record}log"; rm "$log"; mkdir "$log"; exit 1'), code=None)
-    eventually(lambda: hook.having("FAILED: plan: a: exit 1"))
+    eventually(lambda: hook.having("FAILED: plan, run 1: a: exit 1"))
 
 
 def test_the_heartbeat_beats_only_while_the_daemon_can_work(wl, hook):

@@ -21,6 +21,7 @@ class Webhook(ThreadingHTTPServer):
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.status = 200
+        self.refuses = lambda text: False  # a message that it answers with 400
         self.messages: list[str] = []  # each is its title, a newline and its body
         self.refused = self.fetched = 0
         self.url = f"json://127.0.0.1:{self.server_port}/"
@@ -36,8 +37,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if (status := self.server.status) == 200:
-            self.server.messages.append(f"{message['title']}\n{message['message']}")
+        text = f"{message['title']}\n{message['message']}"
+        if (status := 400 if self.server.refuses(text) else self.server.status) == 200:
+            self.server.messages.append(text)
         else:
             self.server.refused += 1
         self._answer(status)
@@ -71,6 +73,12 @@ class Mailbox:
     def __init__(self, port: int) -> None:
         self.mails: list[EmailMessage] = []
         self.url = f"mailto://127.0.0.1:{port}?from=wloadctl@example.org&to=ops@example.org"
+
+    async def handle_RCPT(self, _server, _session, envelope, address, _options) -> str:
+        if address.startswith("gone@"):
+            return "550 no such user"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
 
     async def handle_DATA(self, _server, _session, envelope) -> str:
         self.mails.append(email.message_from_bytes(envelope.content, policy=email.policy.default))

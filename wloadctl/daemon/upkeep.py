@@ -2,27 +2,23 @@
 
 import asyncio
 import logging
-import shutil
 import time
 from collections import Counter
 from pathlib import Path
 
 from wloadctl.config.model import PoolTable
-from wloadctl.daemon.alerts.courier import deliver
+from wloadctl.daemon.alerts.courier import Message, deliver
 from wloadctl.daemon.driver import Driver
-from wloadctl.engine import folder_of
+from wloadctl.daemon.pruning import Prune
 from wloadctl.errors import Refusal, Unavailable
 from wloadctl.reports.context import Json
-from wloadctl.store import recording, upkeep
+from wloadctl.store import outbox, recording, restoring
 from wloadctl.store.recording import AuditEntry
 from wloadctl.store.writer import Writer
 
 log = logging.getLogger(__name__)
 
-DAY = 86400
 FIRST_PRUNING, BETWEEN_PRUNINGS = 600, 6 * 3600
-ROOM_TO_PRUNE = 64 << 20  # with less, the logs go first, to make room for the transaction
-BATCH = 20  # runs in one transaction
 
 
 class Upkeep:
@@ -39,45 +35,28 @@ class Upkeep:
         context, writer = self._context, self._writer()
         if days is None and not (days := context.config.retention_days):
             raise Refusal("retention_days is 0, which keeps everything; say how much to keep with --days")
-        before, count = time.time() - days * DAY, 0
-        while True:
-            with context.store.reading() as connection:
-                expired = upkeep.expired_runs(connection, before, BATCH)
-            if not expired:
-                break
-            folders = [context.home.jobs / folder_of(record.number, record.created_at) for record in expired]
-            if context.home.shortage(ROOM_TO_PRUNE, 0):
-                _remove(folders)  # not on a thread, so that none of these runs is resumed meanwhile
-            with writer.transaction() as connection:
-                upkeep.delete_runs(connection, [record.number for record in expired])
-            await asyncio.to_thread(_remove, folders)
-            count += len(expired)
-        with writer.transaction() as connection:
-            upkeep.delete_the_rest(connection, before)
-            if count:
-                detail = f"{count} runs that ended more than {days} days ago"
-                recording.record_audit_entries(
-                    connection, [AuditEntry(time.time(), self._actor, "prune", detail=detail)]
-                )
-        return {"runs": count, "days": days}
+        return {"runs": await Prune(context, writer, self._actor).history(days), "days": days}
 
     async def prune_regularly(self) -> None:
         await asyncio.sleep(FIRST_PRUNING)
         while True:
+            config = self._context.config
             try:
-                if self._context.config.retention_days and self._driver.engine:
+                if self._driver.engine and config.retention_days:
                     await self.prune()
+                elif self._driver.engine and "audit_days" in config.model_fields_set:
+                    Prune(self._context, self._writer(), self._actor).audit_trail()
             except Refusal as problem:
                 log.warning("cannot prune: %s", problem)
             await asyncio.sleep(BETWEEN_PRUNINGS)
 
     async def restore(self, file: str) -> Json:
         if self._context.daemon.role != "stand-in":
-            raise Unavailable("the daemon is running; stop it first, so that you can look before anything starts")
+            raise Unavailable(restoring.STOP_FIRST)
         if not Path(file).is_file():
             raise Refusal(f"{file} is not a file; give one made by `wloadctl backup`")
-        with upkeep.opened_backup(Path(file)) as backup, self._writer().transaction() as connection:
-            upkeep.restore(backup, connection)
+        with restoring.opened_backup(Path(file)) as backup, self._writer().transaction() as connection:
+            restoring.restore(backup, connection)
             recording.record_audit_entries(connection, [AuditEntry(time.time(), self._actor, "restore", detail=file)])
         self._driver.rebuild()
         return {"file": file}
@@ -111,11 +90,18 @@ class Upkeep:
         elif not channels:
             raise Refusal('no channel is configured; add to wloadctl.toml:\n    [notify.ops]\n    url = "mailto://..."')
         names = [channel] if channel else list(channels)
-        body = f"{self._actor} is testing this channel. Nothing is wrong."
-        problems = await asyncio.gather(*(deliver(channels[name].url, "wloadctl: a test", body) for name in names))
-        return [{"channel": name, "problem": problem} for name, problem in zip(names, problems, strict=True)]
+        message = Message("wloadctl: a test", [f"{self._actor} is testing this channel. Nothing is wrong."])
+        deliveries = await asyncio.gather(*(deliver(channels[name].url, message) for name in names))
+        problems = {name: delivery.problem for name, delivery in zip(names, deliveries, strict=True)}
+        self._clear_set_aside([name for name, problem in problems.items() if not problem])
+        return [{"channel": name, "problem": problem} for name, problem in problems.items()]
 
-
-def _remove(folders: list[Path]) -> None:
-    for folder in folders:
-        shutil.rmtree(folder, ignore_errors=True)
+    def _clear_set_aside(self, channels: list[str]) -> None:
+        if not self._driver.engine:
+            return  # a channel can be tested on a standby, or when nothing can be stored
+        with self._writer().transaction() as connection:
+            for name in channels:
+                if count := outbox.clear_set_aside(connection, name):
+                    detail = f"cleared {count} alerts that were set aside for {name}"
+                    entry = AuditEntry(time.time(), self._actor, "notify test", detail=detail)
+                    recording.record_audit_entries(connection, [entry])

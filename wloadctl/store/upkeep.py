@@ -1,23 +1,35 @@
-"""Pruning old history, and restoring a backup."""
+"""Prunes old history, and leaves what later runs and the audit trail still rely on."""
 
-from sqlalchemy import Connection, select
+from collections.abc import Sequence
 
-from wloadctl.contract.states import RUN_ACTIVE, FireResult, RunState
+from sqlalchemy import ColumnElement, Connection, FromClause, and_, func, or_, select
+
+from wloadctl.contract.states import RUN_ACTIVE, RUN_PASSED, FireResult, RunState, Trigger
 from wloadctl.engine import RunRecord
-from wloadctl.store import schema
-from wloadctl.store.restoring import opened_backup as opened_backup
-from wloadctl.store.restoring import restore as restore
+from wloadctl.store import recording, schema
+from wloadctl.store.recording import AuditEntry
 from wloadctl.store.rows import RUNS
-from wloadctl.store.schema import attempts, fires, nodes, runs
+from wloadctl.store.schema import attempts, audit, events, fires, nodes, pruned_runs, runs
+
+
+def _stands_for_its_date(table: FromClause) -> ColumnElement[bool]:
+    """Is true of a run that is no trial, no run of a file and no flow's child."""
+    return and_(~table.c.local, ~table.c.ignore_errors, table.c.trigger.not_in([Trigger.FILE, Trigger.FLOW]))
 
 
 def expired_runs(connection: Connection, before: float, limit: int) -> list[RunRecord]:
-    """It spares each plan's last run to end, and a child for as long as its parent is there to be resumed.
+    """Finds the runs that may go, the first to end first, so that a failure never outlasts the run that replaced it.
 
-    That last one is what `afterprevious` and `status` go by, and keeps run numbers from being used twice.
+    It spares a run that still needs a person, a child for as long as its parent is there to be resumed, and each plan's
+    last run to end. That last one is what `status` goes by, and keeps run numbers from being used twice.
     """
     other = runs.alias()
-    newer = select(1).where(other.c.plan == runs.c.plan, other.c.number > runs.c.number, other.c.ended_at > 0)
+    newer = select(1).where(
+        other.c.plan == runs.c.plan,
+        other.c.number > runs.c.number,
+        other.c.ended_at > 0,
+        or_(_stands_for_its_date(other), ~_stands_for_its_date(runs)),
+    )
     query = select(runs).where(
         runs.c.state.in_(set(RunState) - RUN_ACTIVE),
         runs.c.ended_at < before,
@@ -25,22 +37,50 @@ def expired_runs(connection: Connection, before: float, limit: int) -> list[RunR
         ~select(1).where(other.c.number == runs.c.parent).exists(),
         newer.exists(),
     )
-    return list(RUNS.read(connection, query.limit(limit)))
+    return list(RUNS.read(connection, query.order_by(runs.c.ended_at).limit(limit)))
 
 
-def delete_runs(connection: Connection, numbers: list[int]) -> None:
+def delete_runs(connection: Connection, records: Sequence[RunRecord]) -> None:
+    """Deletes the runs, and keeps in `pruned_runs` how the newest for each date, or each due time, ended."""
+    numbers = [record.number for record in records]
+    kept = select(*(runs.c[column.key] for column in pruned_runs.c))
+    kept = kept.where(runs.c.number.in_(numbers), _stands_for_its_date(runs))
+    connection.execute(pruned_runs.insert().from_select(list(pruned_runs.c), kept))
+    for record in records:
+        alike = [pruned_runs.c.plan == record.plan, pruned_runs.c.rundate == record.rundate]
+        if record.intraday:
+            alike.append(pruned_runs.c.duetime == record.duetime)
+        if newest := connection.scalar(select(func.max(pruned_runs.c.number)).where(*alike)):
+            connection.execute(pruned_runs.delete().where(*alike, pruned_runs.c.number < newest))
     for column in (attempts.c.run, nodes.c.run, runs.c.number):
         connection.execute(column.table.delete().where(column.in_(numbers)))
 
 
 def delete_the_rest(connection: Connection, before: float) -> None:
-    """A plan's cursor, not these records, keeps an old due time from being due again."""
+    """Deletes old due times and events, and unused texts of plans. A plan's cursor keeps a due time from recurring."""
     connection.execute(fires.delete().where(fires.c.result != FireResult.WAITING, fires.c.due_at < before))
-    active_dates = select(runs.c.rundate).where(runs.c.state.in_(RUN_ACTIVE))
-    events = schema.events
-    connection.execute(events.delete().where(events.c.sent_at < before, events.c.rundate.not_in(active_dates)))
-    for table in (schema.audit, schema.outbox):
-        connection.execute(table.delete().where(table.c.at < before))
+    open_dates = select(runs.c.rundate).where(runs.c.state.not_in(RUN_PASSED))  # such a run may yet be resumed
+    connection.execute(events.delete().where(events.c.sent_at < before, events.c.rundate.not_in(open_dates)))
     used = select(runs.c.source).union(select(schema.plans.c.source))
     for table in (schema.source_files, schema.sources):
         connection.execute(table.delete().where(table.c.digest.not_in(used)))
+
+
+def delete_receipts(connection: Connection, before: float) -> None:
+    connection.execute(schema.receipts.delete().where(schema.receipts.c.at < before))
+
+
+def delete_audit_lines(connection: Connection, before: float) -> int:
+    """Deletes the old lines that belong to no kept run. The newest line stays, so that no id is used again."""
+    newest = connection.scalar(select(func.max(audit.c.id))) or 0
+    is_of_kept_run = select(1).where(runs.c.number == audit.c.run).exists()
+    return connection.execute(audit.delete().where(audit.c.at < before, audit.c.id < newest, ~is_of_kept_run)).rowcount
+
+
+def record_prune(connection: Connection, line: int | None, entry: AuditEntry) -> int:
+    """Adds a prune's line to the audit trail, or brings that `line` up to date, and returns its id."""
+    if line is None:
+        recording.record_audit_entries(connection, [entry])
+        return int(connection.execute(select(func.max(audit.c.id))).scalar_one())
+    connection.execute(audit.update().where(audit.c.id == line).values(detail=entry.detail))
+    return line

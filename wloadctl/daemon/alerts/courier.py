@@ -1,48 +1,103 @@
 """Delivers one message through Apprise, in a process of its own.
 
 So a channel that never answers can be killed, and Apprise's memory is not the daemon's. The URL may hold a password,
-and therefore goes through a pipe and not into an argument.
+and therefore goes through a pipe and not into an argument. Only Apprise knows how much a channel takes, so the message
+comes in several lengths, and is chosen there.
 """
 
 import asyncio
+import copy
 import json
+import logging
 import sys
+from collections.abc import Sequence
+from logging.handlers import BufferingHandler
+from typing import Any, NamedTuple
 
 PATIENCE = 30.0
+TITLE_MARGIN = 16  # what a service may put around the title, where that counts as part of the body
+_PERSONAL_TARGETS = {"target_email", "target_phone"}  # as Apprise's services describe their URLs
 
 
-async def deliver(url: str, title: str, body: str) -> str | None:
-    """Returns what went wrong, if anything."""
+class Message(NamedTuple):
+    title: str
+    bodies: Sequence[str]  # the same news, from the fullest to the shortest
+
+
+class Delivery(NamedTuple):
+    problem: str | None
+    arrived: bool = False  # with a problem: at some of the recipients, and not at all
+
+
+async def deliver(url: str, message: Message) -> Delivery:
     pipe = asyncio.subprocess.PIPE
     try:
         process = await asyncio.create_subprocess_exec(
             sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
         )
     except OSError as error:
-        return f"cannot start the courier: {error.strerror}"
+        return Delivery(f"cannot start the courier: {error.strerror}")
     try:
-        _, complaint = await asyncio.wait_for(process.communicate(json.dumps([url, title, body]).encode()), PATIENCE)
+        answer, complaint = await asyncio.wait_for(process.communicate(json.dumps([url, message]).encode()), PATIENCE)
     except TimeoutError:
-        return f"no answer in {PATIENCE:g} s"
+        return Delivery(f"no answer in {PATIENCE:g} s")
     finally:
         if process.returncode is None:
             process.kill()
             await process.wait()
-    return (complaint.decode(errors="replace").strip().rpartition("\n")[2] or "refused") if process.returncode else None
+    if process.returncode:
+        return Delivery(complaint.decode(errors="replace").strip().rpartition("\n")[2] or "the courier died")
+    return Delivery(*json.loads(answer.splitlines()[-1]))
+
+
+def _send(url: str, message: Message) -> Delivery:
+    import apprise
+
+    channel = apprise.Apprise()
+    if not channel.add(url):
+        return Delivery("Apprise does not understand its url; for a web hook write json:// or jsons://")
+    deliveries = [each for service in channel for each in _send_to_each(service, message)]
+    problems = dict.fromkeys(each.problem for each in deliveries if each.problem)
+    return Delivery("; ".join(problems) or None, any(each.arrived for each in deliveries))
+
+
+def _send_to_each(service: Any, message: Message) -> list[Delivery]:
+    """Sends to each address or number apart, since Apprise says only whether all of them got it."""
+    targets = getattr(service, "targets", None)
+    if not (_PERSONAL_TARGETS & service.template_tokens.keys() and isinstance(targets, list) and len(targets) > 1):
+        return [_notify(service, message)]
+    deliveries = []
+    for target in targets:
+        single = copy.copy(service)  # so that it does not pause for seconds after the one before
+        single.targets = [target]
+        problem, arrived = _notify(single, message)
+        address = target if isinstance(target, str) else target[-1]  # a mail address comes after its owner's name
+        deliveries.append(Delivery(problem and f"{address}: {problem}", arrived))
+    return deliveries
+
+
+def _notify(service: Any, message: Message) -> Delivery:
+    import apprise
+
+    def fits(body: str) -> bool:
+        has_room = len(message.title) + TITLE_MARGIN + len(body) <= service.body_maxlen
+        return has_room and not 0 < service.body_max_line_count <= body.count("\n") + 1
+
+    wants_all = service.overflow_mode == apprise.OverflowMode.SPLIT  # its URL says so
+    body = message.bodies[0] if wants_all else next(filter(fits, message.bodies), message.bodies[-1])
+    service.overflow_mode = apprise.OverflowMode.SPLIT  # for what is still too long, as it may be once it is escaped
+    complaints = BufferingHandler(sys.maxsize)
+    complaints.setLevel(logging.WARNING)
+    logging.getLogger("apprise").addHandler(complaints)
+    # Saying that it is text makes Apprise escape it for the channels that take HTML.
+    if apprise.Apprise(service).notify(title=message.title, body=body, body_format=apprise.NotifyFormat.TEXT):
+        return Delivery(None, arrived=True)
+    return Delivery(complaints.buffer[-1].getMessage().replace("\0", " ") if complaints.buffer else "refused")
 
 
 def main() -> None:
-    import logging
-
-    import apprise
-
-    logging.basicConfig(level=logging.WARNING, format="%(message)s")
-    url, title, body = json.load(sys.stdin)
-    channel = apprise.Apprise()
-    if not channel.add(url):
-        sys.exit("Apprise does not understand its url; for a web hook write json:// or jsons://")
-    # Saying that it is text makes Apprise escape it for the channels that take HTML.
-    sys.exit(not channel.notify(title=title, body=body, body_format=apprise.NotifyFormat.TEXT))
+    url, message = json.load(sys.stdin)
+    print("\n" + json.dumps(_send(url, Message(*message))))
 
 
 if __name__ == "__main__":

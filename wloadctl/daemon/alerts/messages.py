@@ -1,97 +1,141 @@
-"""From the letters in the outbox to one message that can be acted on from a phone."""
+"""Turns alerts from the outbox into one message that can be acted on from a phone."""
 
 import logging
 import socket
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from itertools import groupby
+from typing import NamedTuple
 
-from wloadctl.contract.actions import command_line
-from wloadctl.contract.states import Alert
-from wloadctl.engine import Run
+from wloadctl.contract.actions import Action, Verb, command_line
+from wloadctl.contract.states import Alert, State
+from wloadctl.daemon.alerts.courier import Message
+from wloadctl.engine import Run, mends
 from wloadctl.reports.context import AppContext
 from wloadctl.reports.runs import failure_json
+from wloadctl.store.outbox import in_a_line
 from wloadctl.store.recording import OutboxEntry
 
 log = logging.getLogger(__name__)
 
-IN_FULL, IN_BRIEF = 3, 40  # letters of one message that get all their details, and that get a line
+_WORST_FIRST = [Alert.DAEMON, Alert.FAILED, Alert.LATE, Alert.MISSED, Alert.WARNING, Alert.RECOVERED]
 
 
-def compose(context: AppContext, letters: Sequence[OutboxEntry]) -> tuple[str, str]:
-    """The title and the body. The worst comes first."""
-    worst_first = [Alert.DAEMON, Alert.FAILED, Alert.LATE, Alert.MISSED, Alert.WARNING, Alert.RECOVERED]
-    letters = sorted(letters, key=lambda letter: (worst_first.index(Alert(letter.event)), letter.run or 0))
+class _Length(NamedTuple):
+    """How much a message tells. Its advice is never left out."""
+
+    alerts: int  # that get a line
+    width: int  # of such a line, or of a command
+    failures: int = 0  # that get their details
+    output: int = 0  # lines for each of those
+
+
+_LENGTHS = [
+    _Length(40, 2000, 3, 10),
+    _Length(40, 300, 3, 3),
+    _Length(10, 300, 1, 3),
+    _Length(40, 200),
+    _Length(10, 200),
+    _Length(3, 120),
+    _Length(1, 80),
+]
+
+
+def compose(context: AppContext, alerts: Sequence[OutboxEntry]) -> Message:
+    """Writes the message at every length, for the channel to choose from. The worst news comes first."""
+    alerts = sorted(alerts, key=lambda alert: (_WORST_FIRST.index(Alert(alert.event)), alert.run or 0))
     try:
-        body = _body(context, letters)
-    except Exception:  # a bare alert is better than none, and one letter must not jam its channel
+        body_at = _Body(context, alerts).at
+        bodies = [body_at(length) for length in _LENGTHS]
+    except Exception:  # a bare alert is better than none
         log.exception("cannot gather the details of an alert")
-        body = "\n".join(
-            ": ".join(filter(None, (each.event.upper(), each.plan, each.node, each.text)))
-            for each in letters[:IN_BRIEF]
-        )
-    return " ".join(_title(letters).split()), body
+        bodies = [_bare_body(alerts, length) for length in _LENGTHS]
+    fullest, *shorter = dict.fromkeys(bodies)
+    return Message(" ".join(_title(alerts).split()), [fullest, *(f"{body}\nShortened to fit." for body in shorter)])
 
 
-def _body(context: AppContext, letters: Sequence[OutboxEntry]) -> str:
-    sections, detailed = [], 0
-    for (event, number, plan), group in groupby(letters[:IN_BRIEF], lambda each: (each.event, each.run, each.plan)):
-        run = context.store.run(number) if number else None
-        lines = [f"{event.upper()}: {plan}" if plan else f"{event.upper()} on {socket.gethostname()}"]
-        lines[0] += f", run date {run.record.rundate}, run {number}" if run else ""
-        nodes = []
-        for letter in group:
-            lines.append(f"{letter.node}: {letter.text}" if letter.node else letter.text)
-            if run and letter.node and letter.node in run.tree.by_name and event in (Alert.FAILED, Alert.WARNING):
-                nodes.append(letter.node)
-                detailed += 1
-                lines += _details(context, run, letter.node) if detailed <= IN_FULL else []
-        sections.append("\n".join([*lines, *_advice(context, Alert(event), plan, run, nodes)]))
-    if len(letters) > IN_BRIEF:
-        sections.append(f"... and {len(letters) - IN_BRIEF} more; see `wloadctl status`")
-    return "\n\n".join(sections)
-
-
-def _title(letters: Sequence[OutboxEntry]) -> str:
-    first = letters[0]
-    if len(letters) == 1:
-        return (
-            f"wloadctl: {' '.join(filter(None, (first.plan, first.node)))} {first.event}"
-            if first.plan
-            else f"wloadctl: {first.text[:80]}"
-        )
-    plans = list(dict.fromkeys(letter.plan for letter in letters if letter.plan))
-    counts = ", ".join(f"{count} {event}" for event, count in Counter(letter.event for letter in letters).items())
+def _title(alerts: Sequence[OutboxEntry]) -> str:
+    first = alerts[0]
+    if len(alerts) == 1 and first.plan:
+        return f"wloadctl: {' '.join(filter(None, (first.plan, first.node)))} {first.event}"
+    if len(alerts) == 1:
+        return f"wloadctl: {_cut(first.text, 80)}"
+    plans = list(dict.fromkeys(alert.plan for alert in alerts if alert.plan))
+    counts = ", ".join(f"{count} {event}" for event, count in Counter(alert.event for alert in alerts).items())
     return f"wloadctl: {', '.join(plans[:3])}{' and more' if len(plans) > 3 else ''}{': ' if plans else ''}{counts}"
 
 
-def _details(context: AppContext, run: Run, name: str) -> list[str]:
-    facts = failure_json(context, run, run.tree.by_name[name])
-    lines = [f"  at {facts['file']}:{facts['line']}"]
-    if facts["command"]:
-        lines.append(f"  command: {facts['command'][:500]}")
-        lines.append(f"  agent {facts['agent']}, exit code {facts['exit_code']}, attempts {facts['attempt_count']}")
-        lines += [f"  | {line}" for line in facts["output"]]
-    if facts["blocked"]:
-        more = facts["blocked_count"] - len(facts["blocked"])
-        lines.append(f"  blocks: {', '.join(facts['blocked'])}" + (f" and {more} more" if more else ""))
-    return lines
+def _cut(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[: width - 3]}..."
 
 
-def _advice(context: AppContext, event: Alert, plan: str | None, run: Run | None, nodes: list[str]) -> list[str]:
-    def full(*words: object) -> str:
-        return command_line(
-            "--home", context.home.path, *words
-        )  # whoever reads this may not have the daemon's environment
+def _the_rest(alerts: Sequence[OutboxEntry], length: _Length) -> list[str]:
+    left_out = len(alerts) - length.alerts
+    return [f"... and {left_out} more; see `wloadctl status`"] if left_out > 0 else []
 
-    if event is Alert.FAILED and run:
-        again = full("rerun", run.number, nodes[0]) if run.record.active and nodes else full("resume", run.number)
-        force = (
-            [f"Or to go on without it: {full('pass', run.number, nodes[0], '--reason', 'not needed')}"] if nodes else []
-        )
-        return [f"When the cause is mended: {again}", *force]
-    if event is Alert.LATE:
-        return [f"To see why: {full('why', run.number) if run else full('status')}"]
-    if event is Alert.MISSED:
-        return [f"To run it after all: {full('trigger', plan, '--date', 'RUN_DATE')}"]
-    return []
+
+def _bare_body(alerts: Sequence[OutboxEntry], length: _Length) -> str:
+    lines = [_cut(in_a_line(alert), length.width) for alert in alerts[: length.alerts]]
+    return "\n".join([*lines, *_the_rest(alerts, length)])
+
+
+class _Body:
+    """Reads each run and failure once, however many lengths are written."""
+
+    def __init__(self, context: AppContext, alerts: Sequence[OutboxEntry]) -> None:
+        self._context, self._alerts = context, alerts
+        self._run = cache(context.store.run)
+        self._failure = cache(lambda run, name: failure_json(context, run, run.node(name)))
+
+    def at(self, length: _Length) -> str:
+        sections, detailed = [], 0
+        told = self._alerts[: length.alerts]
+        for (event, number, plan), group in groupby(told, lambda each: (Alert(each.event), each.run, each.plan)):
+            run = self._run(number) if number else None
+            lines = [f"{event.upper()}: {plan}" if plan else f"{event.upper()} on {socket.gethostname()}"]
+            lines[0] += f", run date {run.record.rundate}, run {number}" if run else ""
+            nodes = []
+            for alert in group:
+                lines.append(_cut(f"{alert.node}: {alert.text}" if alert.node else alert.text, length.width))
+                if run and alert.node and alert.node in run.tree.by_name and event in (Alert.FAILED, Alert.WARNING):
+                    nodes.append(alert.node)
+                    detailed += 1
+                    lines += self._details(run, alert.node, length) if detailed <= length.failures else []
+            sections.append("\n".join([*lines, *self._advice(event, plan, run, nodes)]))
+        return "\n\n".join([*sections, *_the_rest(self._alerts, length)])
+
+    def _details(self, run: Run, name: str, length: _Length) -> list[str]:
+        facts = self._failure(run, name)
+        lines = [f"  at {facts['file']}:{facts['line']}"]
+        if facts["command"]:
+            lines.append(f"  command: {_cut(facts['command'], length.width)}")
+            lines.append(f"  agent {facts['agent']}, exit code {facts['exit_code']}, attempts {facts['attempt_count']}")
+            lines += [f"  | {line}" for line in facts["output"][-length.output :]]
+        if facts["blocked"]:
+            more = facts["blocked_count"] - len(facts["blocked"])
+            lines.append(f"  blocks: {', '.join(facts['blocked'])}" + (f" and {more} more" if more else ""))
+        return lines
+
+    def _advice(self, event: Alert, plan: str | None, run: Run | None, nodes: list[str]) -> list[str]:
+        """Offers only what the run allows as it stands now, which may be long after the alert."""
+        if event is Alert.FAILED and run:
+            failed = next((node for node in map(run.node, nodes) if run[node].state is State.FAILED), None)
+            return [
+                self._offer("Or to go on without it" if each.verb is Verb.PASS else "When the cause is mended", each)
+                for each in mends(run, failed, "not needed")
+            ]
+        if event is Alert.LATE and run:
+            return [self._offer("To see why", Action(Verb.WHY, run.number))]
+        if event is Alert.LATE:
+            return [f"To see why: {self._command('status')}"]
+        if event is Alert.MISSED:
+            return [self._offer("To run it after all", Action(Verb.TRIGGER, name=plan, date="RUN_DATE"))]
+        return []
+
+    def _offer(self, purpose: str, action: Action) -> str:
+        return f"{purpose}: {self._command(*action.words())}"
+
+    def _command(self, *words: str) -> str:
+        """Names the home, because whoever reads this may not have the daemon's environment."""
+        return command_line("--home", self._context.home.path, *words)

@@ -5,37 +5,54 @@ import logging
 import time
 import urllib.request
 from contextlib import suppress
+from dataclasses import dataclass, field
 from http.client import HTTPException
 
 from wloadctl.contract.states import Alert
-from wloadctl.daemon.alerts.courier import deliver
+from wloadctl.daemon.alerts.courier import Delivery, deliver
 from wloadctl.daemon.alerts.messages import compose
 from wloadctl.daemon.driver import Driver
 from wloadctl.engine import Changes, Notice, Notify
 from wloadctl.errors import Unavailable
 from wloadctl.plan.values import duration
-from wloadctl.store import history, recording
+from wloadctl.store import outbox
 from wloadctl.store.database import StoreError
 from wloadctl.store.recording import OutboxEntry
 
 log = logging.getLogger(__name__)
 
-# Letters are gathered into one message until none has come for a while: longer if their run may yet fail further.
+# Alerts are gathered into one message until none has come for a while: longer if their run may yet fail further.
 QUIET, QUIET_IN_MID_RUN, MOST_GATHERING = 1.0, 5.0, 30.0
 FIRST_RETRY, LAST_RETRY = 2.0, 600.0
 BATCH = 1000
 TROUBLE_WORTH_TELLING = 10.0
 
 
+@dataclass
+class _Channel:
+    """How delivery to one channel stands."""
+
+    name: str
+    woken: asyncio.Event = field(default_factory=asyncio.Event)
+    tried_up_to: int = 0  # the id of the last alert that has been tried in vain
+    failures: int = 0  # in a row
+
+
+Alerts = dict[int, OutboxEntry]  # by id
+
+
 class AlertSender:
-    """Each channel has its own task, so a dead one delays no other. A letter is delivered at least once."""
+    """Each channel has its own task, so a dead one delays no other. An alert is delivered at least once, or set aside.
+
+    A channel that is down and one that refuses a message look alike. So when a message fails, a part of it is tried
+    alone. If that gets through, there is no outage, and whatever is refused from then on is set aside.
+    """
 
     def __init__(self, driver: Driver) -> None:
         self._driver, self._context = driver, driver.context
+        self._channels: dict[str, _Channel] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._hurry = asyncio.Event()
-        self._again: set[str] = set()
-        self._resting: set[str] = set()  # after a failure
+        self._is_closing = False
         driver.observers.append(self._observe)
 
     def _observe(self, changes: Changes) -> None:
@@ -43,70 +60,107 @@ class AlertSender:
             where = " ".join(filter(None, (notice.plan, f"run {notice.run}" if notice.run else "", notice.node)))
             log.warning("%s: %s: %s", notice.event, where, notice.text)
         if changes.notices:
-            self.look()
-
-    def look(self) -> None:
-        for channel in self._context.config.notify:
-            self._again.add(channel)
-            if channel not in self._tasks or self._tasks[channel].done():
-                self._tasks[channel] = asyncio.create_task(self._serve(channel))
+            self.try_afresh()
 
     def try_afresh(self) -> None:
-        """After a recovery or a reload, which may have mended a channel that is waiting minutes for its next try."""
-        while self._resting:
-            self._tasks.pop(self._resting.pop()).cancel()
-        self.look()
+        """Looks at the outbox now, also for a channel that is waiting minutes for its next try."""
+        for name in self._context.config.notify:
+            channel = self._channels.setdefault(name, _Channel(name))
+            channel.woken.set()
+            if name not in self._tasks or self._tasks[name].done():
+                self._tasks[name] = asyncio.create_task(self._serve(channel))
 
     async def close(self, patience: float) -> None:
-        """What cannot be delivered in that time stays in the outbox."""
-        self._hurry.set()
+        """Delivers what it can in that time. The rest stays in the outbox."""
+        self._is_closing = True
+        for channel in self._channels.values():
+            channel.woken.set()
         if self._tasks:
             await asyncio.wait(self._tasks.values(), timeout=patience)
         for task in self._tasks.values():
             task.cancel()
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
 
-    async def _pause(self, seconds: float) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._hurry.wait(), seconds)
-
-    async def _serve(self, channel: str) -> None:
-        retry = FIRST_RETRY
-        while channel in self._again and channel in self._context.config.notify:
-            self._again.discard(channel)
+    async def _serve(self, channel: _Channel) -> None:
+        # A standby sends nothing, and every recovery leads here again.
+        while self._driver.engine and channel.name in self._context.config.notify:
+            channel.woken.clear()
             try:
-                problem = await self._send_next(channel)
+                old, new = self._waiting(channel)
+                if not old and not new:
+                    return
+                if pause := self._time_to_gather(new):
+                    await _sleep(pause, channel.woken)
+                    continue
+                problem = await self._send(channel, old, new)
             except StoreError as error:
                 problem = str(error)
+            channel.failures = channel.failures + 1 if problem else 0
             if problem:
-                log.warning("cannot deliver to %s: %s", channel, problem)
-                if self._hurry.is_set():
+                log.warning("cannot deliver to %s: %s", channel.name, problem)
+                if self._is_closing:
                     return
-                self._resting.add(channel)
-                await self._pause(retry)
-                self._resting.discard(channel)
-                self._again.add(channel)
-            retry = min(retry * 2, LAST_RETRY) if problem else FIRST_RETRY
+                await _sleep(min(FIRST_RETRY * 2 ** min(channel.failures - 1, 20), LAST_RETRY), channel.woken)
 
-    async def _send_next(self, channel: str) -> str | None:
-        driver, url = self._driver, self._context.config.notify[channel].url
-        if not driver.engine:
-            return None  # a standby sends nothing, and every recovery leads here again
+    def _waiting(self, channel: _Channel) -> tuple[Alerts, Alerts]:
+        """Reads the alerts that have been tried, and those that have not."""
         with self._context.store.reading() as connection:
-            last_id, letters = history.letters(connection, channel, BATCH)
-        if not letters:
-            return None
-        self._again.add(channel)
-        in_mid_run = any((run := driver.engine.runs.get(each.run or 0)) and run.record.active for each in letters)
-        ripe = min(letters[-1].at + (QUIET_IN_MID_RUN if in_mid_run else QUIET), letters[0].at + MOST_GATHERING)
-        if 0 < ripe - time.time() <= MOST_GATHERING and not self._hurry.is_set():
-            await self._pause(min(ripe - time.time(), QUIET))
-            return None
-        problem = await deliver(url, *await asyncio.to_thread(compose, self._context, letters))
-        if not problem and driver.writer:
-            with driver.writer.transaction() as connection:
-                recording.discard_letters(connection, channel, last_id)
+            new = outbox.waiting(connection, channel.name, channel.tried_up_to, BATCH)
+            oldest = outbox.waiting(connection, channel.name, 0, BATCH) if channel.tried_up_to else {}
+        return {id: alert for id, alert in oldest.items() if id <= channel.tried_up_to}, new
+
+    def _time_to_gather(self, new: Alerts) -> float:
+        if not new or self._is_closing or not self._driver.engine:
+            return 0
+        alerts, runs = list(new.values()), self._driver.engine.runs
+        in_mid_run = any((run := runs.get(each.run or 0)) and run.record.active for each in alerts)
+        ripe = min(alerts[-1].at + (QUIET_IN_MID_RUN if in_mid_run else QUIET), alerts[0].at + MOST_GATHERING)
+        left = ripe - time.time()
+        return min(left, QUIET) if 0 < left <= MOST_GATHERING else 0
+
+    async def _send(self, channel: _Channel, old: Alerts, new: Alerts) -> str | None:
+        """Returns the problem if nothing got through."""
+        parts = [*_by_run(old), *_by_run(new)]
+        problem = await self._deliver(channel, parts)
+        if problem and len(parts) > 1:
+            # The newest part goes first, and after that each has its turn.
+            probe = parts.pop(-1 if new else channel.failures % len(parts))
+            if not (problem := await self._deliver(channel, [probe])):
+                await self._deliver_or_set_aside(channel, parts)
+        channel.tried_up_to = max(channel.tried_up_to, *new, 0) if problem else 0
         return problem
+
+    async def _deliver_or_set_aside(self, channel: _Channel, parts: list[Alerts]) -> None:
+        if not (problem := await self._deliver(channel, parts)):
+            return
+        if len(parts) == 1:
+            self._settle(channel, parts[0], problem)
+            return
+        await self._deliver_or_set_aside(channel, parts[: len(parts) // 2])
+        await self._deliver_or_set_aside(channel, parts[len(parts) // 2 :])
+
+    async def _deliver(self, channel: _Channel, parts: list[Alerts]) -> str | None:
+        """Sends one message. If some recipients get it, it is set aside for the rest, or the first would get copies."""
+        alerts = {id: alert for part in parts for id, alert in part.items()}
+        problem, arrived = await self._send_now(channel.name, list(alerts.values()))
+        if not arrived:
+            return problem
+        self._settle(channel, alerts, problem)
+        return None
+
+    def _settle(self, channel: _Channel, alerts: Alerts, refusal: str | None) -> None:
+        if not self._driver.writer:
+            raise StoreError("the connection to the store was lost")
+        with self._driver.writer.transaction() as connection:
+            outbox.settle(connection, alerts, refusal)
+        for alert in alerts.values() if refusal else ():
+            log.warning("set aside for %s (%s): %s", channel.name, refusal, outbox.in_a_line(alert))
+
+    async def _send_now(self, name: str, alerts: list[OutboxEntry]) -> Delivery:
+        message = await asyncio.to_thread(compose, self._context, alerts)
+        if not (configured := self._context.config.notify.get(name)):
+            return Delivery("it is no longer configured")
+        return await deliver(configured.url, message)
 
     async def watch_trouble(self) -> None:
         """These go straight out, since it is the store that does not work, and are retried while the trouble lasts."""
@@ -117,16 +171,24 @@ class AlertSender:
             told: set[str] = set()
             while live.trouble and live.role != "standby":
                 for letter in driver.letters(Notice(Alert.DAEMON, f"the daemon starts nothing: {live.trouble}")):
-                    if letter.channel not in told and not await self.send_now(letter):
+                    if letter.channel not in told and (await self._send_now(letter.channel, [letter])).arrived:
                         told.add(letter.channel)
                 await asyncio.sleep(TROUBLE_WORTH_TELLING)
             if told:
                 with suppress(Unavailable):
                     driver.apply(Notify("the daemon is working again"))
 
-    async def send_now(self, letter: OutboxEntry) -> str | None:
-        channel = self._context.config.notify.get(letter.channel)
-        return await deliver(channel.url, *compose(self._context, [letter])) if channel else "it is not configured"
+
+def _by_run(alerts: Alerts) -> list[Alerts]:
+    parts: dict[tuple[str | None, int | None], Alerts] = {}
+    for id, alert in alerts.items():
+        parts.setdefault((alert.plan, alert.run), {})[id] = alert
+    return list(parts.values())
+
+
+async def _sleep(seconds: float, woken: asyncio.Event) -> None:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(woken.wait(), seconds)
 
 
 async def beat(driver: Driver) -> None:
