@@ -90,6 +90,20 @@ def test_the_old_leaders_local_jobs_are_unreachable_until_its_home_leads_again(w
     assert wl.out("logs", run, "a") == "from a"
 
 
+def test_after_a_restart_of_postgresql_a_slow_leader_keeps_the_lead_and_its_local_jobs(wl, another, database_server):
+    standby = share(wl, another, database_server.database())
+    run = wl.start().launch(serial("root", gated("a"), noting("b")))
+    begun(wl, "a")
+    standby.start()
+    wl.daemon.send_signal(signal.SIGSTOP)
+    database_server.stop()
+    database_server.start()
+    eventually(lambda: "goes first" in ping(standby)["trouble"])
+    wl.daemon.send_signal(signal.SIGCONT)
+    wl.open("a")
+    assert wl.wait(run)["state"] == "succeeded" and stands_by(standby)
+
+
 def test_a_standby_does_not_take_over_a_store_that_a_newer_release_has_migrated(wl, another, database_server):
     standby = share(wl, another, url := database_server.database())
     wl.start()

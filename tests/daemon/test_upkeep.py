@@ -1,0 +1,46 @@
+"""What `doctor` names, and what `prune` tells of itself."""
+
+import os
+import sqlite3
+import time
+from contextlib import closing
+
+from tests.markup import job, plan, tag
+
+DAY = 86400
+
+
+def in_store(wl, statement, *values):
+    with closing(sqlite3.connect(wl.home / "wloadctl.db", timeout=60)) as store, store:
+        return store.execute(statement, values).fetchall()
+
+
+def test_doctor_names_a_flow_with_no_plan_an_unreadable_plan_and_a_huge_log(wl):
+    wl.load(tag("flow", "call", progname="gone"), name="caller")
+    wl.load(plan("broken", job("a"), schedule="@yearly"), name="broken")
+    wl.run(job("chatty"))
+    in_store(wl, "UPDATE source_files SET content = ? WHERE path LIKE '%/broken.xml'", b"<nosuchtag/>")
+    (log,) = wl.home.glob("jobs/*/*.log")
+    os.truncate(log, 2 << 30)  # which takes no room
+    report = wl.out("doctor", code=1)
+    assert "the flow call of caller calls gone, which is not loaded" in report
+    assert "plan broken is set aside" in report and "ok       calendars" in report
+    assert f"a log of run 1 has 2,048 MiB: {log}" in report
+
+
+def test_a_prune_of_no_runs_leaves_a_line_that_counts_all_else_that_went(wl):
+    wl.configure("audit_days = 30")
+    for name in ("old", "recent"):
+        wl.call("event", "send", name)
+    now = time.time()
+    in_store(wl, "UPDATE audit SET at = at - ? WHERE id = 1", 31 * DAY)
+    in_store(wl, "INSERT INTO outbox (id, at, channel, event, text) VALUES (1, 0, 'gone', 'daemon', 'news')")
+    for key, age in (("old", 8), ("recent", 6)):
+        in_store(wl, "INSERT INTO receipts (key, fingerprint, at) VALUES (?, '', ?)", key, now - age * DAY)
+    wl.call("prune", "--days", 0)
+    assert in_store(wl, "SELECT id, action FROM audit ORDER BY id") == [(2, "event send"), (3, "prune")]
+    assert in_store(wl, "SELECT key FROM receipts WHERE fingerprint = ''") == [("recent",)]
+    assert (
+        "0 runs that ended more than 0 days ago, 1 alerts that were never delivered, 1 audit lines older than 30 days"
+        in wl.out("audit")
+    )
