@@ -19,7 +19,9 @@ import click
 
 from tests.installation import Installation, eventually
 from tests.markup import job, parallel, plan, serial
-from wloadctl.cli.client import Client
+from wloadctl.client import Client
+from wloadctl.contract.daemon import Ping
+from wloadctl.contract.runs import ListRuns, ReadRun
 from wloadctl.home import Home
 
 CHAINS, LINKS = 6, 10
@@ -108,8 +110,8 @@ def storm(folder: Path, kills: int, seed: int) -> Figures:
 
 def _count(wl: Installation, codes: dict[str, int], kills: int, early: int) -> Figures:
     client = Client(Home(str(wl.home)))
-    eventually(lambda: not client.ask("ping")["active_runs"], "the last runs end")
-    runs = [client.ask("status", run=str(run["run"])) for run in client.ask("runs", limit=10**9)]
+    eventually(lambda: not client.daemon().call(Ping())["active_runs"], "the last runs end")
+    runs = [client.query(ReadRun(run=str(run["run"]))) for run in client.query(ListRuns(limit=10**9))]
     results = [
         ([(attempt["outcome"], attempt["exit_code"]) for attempt in node["attempts"]], codes[node["name"]])
         for run in runs

@@ -1,4 +1,7 @@
-"""Errors that are a user's to mend. They are printed as they are, never with a traceback."""
+"""Errors that are a user's to mend. They are printed as they are, never with a traceback.
+
+Each kind has a `code`, which programs may rely on. The words of a message may change.
+"""
 
 from collections.abc import Iterable
 
@@ -6,37 +9,90 @@ from collections.abc import Iterable
 class Refusal(Exception):
     """A bad plan, configuration or argument, or a request that makes no sense now. Nothing was changed."""
 
+    code = "refused"
     exit_code = 2
 
 
+class InvalidRequest(Refusal):
+    """An argument has the wrong type or is past its limit, whatever the state of things."""
+
+    code = "invalid_request"
+
+    def __init__(self, message: str, field: str = "") -> None:
+        super().__init__(message)
+        self.field = field
+
+
 class NotFound(Refusal):
-    """No such plan, run, node, attempt or variable."""
+    """There is no such plan, run, node, attempt, variable or token."""
+
+    code = "not_found"
+
+
+class Forbidden(Refusal):
+    """The caller's role is too low."""
+
+    code = "forbidden"
+
+
+class KeyReused(Refusal):
+    """A once-only key has been used, and the answer of that time cannot be given again."""
+
+    code = "key_reused"
 
 
 class Unavailable(Refusal):
     """The daemon is needed and not running, is already running, or cannot store anything at present."""
 
+    code = "unavailable"
     exit_code = 3
 
 
 class NoDaemon(Unavailable):
+    """The request needs a daemon, and none is running."""
+
+    code = "no_daemon"
+
     def __init__(self, message: str = "") -> None:
         super().__init__(
             message or "the daemon is not running, and nothing was changed; `wloadctl daemon start` starts it"
         )
 
 
+class OutdatedDaemon(Unavailable):
+    """The daemon that is running is of an older release, which does not know what was asked."""
+
+    code = "outdated_daemon"
+
+
+class Disconnected(Unavailable):
+    """The daemon went away before it answered, so the request may or may not have been carried out."""
+
+    code = "disconnected"
+
+
+def refusal_of(code: str, message: str) -> Refusal:
+    """Makes the refusal that another process has reported. A code from a later release gives a plain `Refusal`."""
+    kinds = (InvalidRequest, NotFound, Forbidden, KeyReused, Unavailable, NoDaemon, OutdatedDaemon, Disconnected)
+    return next((kind for kind in kinds if kind.code == code), Refusal)(message)
+
+
 def require_utf8(value: object) -> None:
-    """Anywhere in an operation's arguments: no database or command line could take it."""
-    if isinstance(value, dict | list):
-        for each in [*value, *value.values()] if isinstance(value, dict) else value:
+    """Refuses text, anywhere in the value, that no database or command line could take."""
+    if isinstance(value, dict):
+        require_utf8([*value, *value.values()])
+    elif isinstance(value, list | tuple):
+        for each in value:
             require_utf8(each)
     elif isinstance(value, str) and ("\0" in value or value != value.encode(errors="replace").decode()):
         raise Refusal(f"{value[:60]!a} holds a NUL or bytes that are not UTF-8; write it as plain text")
 
 
+refuse_odd_text = require_utf8  # its public name in release 1.0.0
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
-    """'; did you mean X?' for the known word nearest to a mistyped one, or nothing if none is near."""
+    """Returns '; did you mean X?' for the known word nearest to a mistyped one, or nothing if none is near."""
     from difflib import get_close_matches  # every command imports this module, and few get here
 
     nearest = get_close_matches(word[:100], list(known), n=1)

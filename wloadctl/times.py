@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import date, datetime, tzinfo
+from typing import overload
 
 from wloadctl.errors import Refusal
 
@@ -38,6 +39,10 @@ def parse_time(text: str, zone: tzinfo) -> float:
     raise Refusal(f"{text!r} is not a time; write 2027-01-04T02:30, with an offset such as +01:00 if you wish")
 
 
+@overload
+def iso(time: float, zone: tzinfo) -> str: ...
+@overload
+def iso(time: float | None, zone: tzinfo) -> str | None: ...
 def iso(time: float | None, zone: tzinfo) -> str | None:
     if time is None:
         return None

@@ -121,7 +121,7 @@ def test_the_morning_report_puts_trouble_first(live):
         live.wait(live.launch(xml, name=name))
     live.launch(plan("busy", gated("d", deadline=0), schedule="0 0 29 2 *"))
     report = live.out("status")
-    places = [report.index(words) for words in ("of bad", "of odd", "of busy", "LATE: d", "Next")]
+    places = [report.index(words) for words in ("of bad", "of busy", "LATE: d", "of odd", "Next")]
     assert places == sorted(places) and "of good" not in report
 
 
@@ -181,7 +181,7 @@ def test_output_that_cannot_be_written_leaves_the_exit_code_to_the_run(wl):
     with open("/dev/full", "w") as full:
         for words, code in ((("run", path), 0), (("runs", "--json"), 3), (("logs", 1, "a"), 3)):
             child = wl.spawn(*words, stdout=full)
-            assert child.communicate()[1].endswith("No space left on device\n") and child.returncode == code
+            assert "No space left on device" in child.communicate()[1] and child.returncode == code
 
 
 def test_a_configuration_that_the_daemon_does_not_have_is_refused(live):

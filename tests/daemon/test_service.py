@@ -140,7 +140,7 @@ def test_prune_removes_rows_and_logs_and_spares_active_runs_and_each_plans_last(
     assert live.json("prune") == {"runs": 0, "days": 90}
     assert live.json("prune", "--days", 0)["runs"] == 2
     assert [run["run"] for run in live.json("runs")] == [runs[-1], active]
-    assert sorted(int(folder.name.partition("-")[0]) for folder in (live.home / "jobs").iterdir()) == [active, runs[-1]]
+    assert sorted(int(folder.name.partition("-")[0]) for folder in live.home.glob("jobs/[0-9]*")) == [active, runs[-1]]
     live.crash()
     live.start().open("a")
     assert live.wait(active)["state"] == "succeeded"
@@ -148,7 +148,7 @@ def test_prune_removes_rows_and_logs_and_spares_active_runs_and_each_plans_last(
 
 def test_the_daemon_prunes_by_itself_after_retention_days(wl):
     wl.configure("retention_days = 7")
-    tamper(wl, "import wloadctl.daemon.upkeep as upkeep; upkeep.FIRST_PRUNING = upkeep.BETWEEN_PRUNINGS = 0.1")
+    tamper(wl, "import wloadctl.daemon.service as it; it.FIRST_PRUNING = it.BETWEEN_PRUNINGS = 0.1")
     wl.start()
     for _ in range(3):
         wl.run(job("a"))

@@ -119,7 +119,7 @@ def test_a_read_that_fails_in_mid_turn_fails_no_node(wl, database_server):
 
 def test_a_run_and_those_who_wait_for_it_outlast_a_restart_of_postgresql(wl, database_server):
     wl.configure(f'database = "{database_server.database()}"')
-    tamper(wl, "import wloadctl.daemon.feed as feed; feed.RECHECK = 0.02")
+    tamper(wl, "import wloadctl.operations.following as feed; feed.RECHECK = 0.02")
     runner = wl.start().spawn("run", wl.write("plan.xml", serial("root", gated("a"), noting("b"))))
     assert "run" in runner.stderr.readline().lower()
     begun(wl, "a")

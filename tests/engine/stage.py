@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from sqlalchemy import event
 
-from wloadctl import reports
 from wloadctl.agents.interface import Ending, Launch, Presence, Result
 from wloadctl.config.model import Config
 from wloadctl.contract.actions import Verb
+from wloadctl.contract.catalogue import decode
 from wloadctl.engine import (
     Adopt,
     AgentUp,
@@ -33,7 +33,8 @@ from wloadctl.engine import (
     Watch,
 )
 from wloadctl.home import Home
-from wloadctl.reports.context import AppContext
+from wloadctl.operations.admission import Caller, answer_query
+from wloadctl.operations.context import AppContext
 from wloadctl.store import recording
 from wloadctl.store.writer import Writer
 
@@ -76,8 +77,10 @@ class Stage:
     def __init__(self, folder, config="", now=MONDAY):
         folder.mkdir(exist_ok=True)
         self.folder, self.now = folder, now
+        home = Home(str(folder / "home"))
+        home.create()
         self.context = AppContext(
-            Home(str(folder / "home")), Config.model_validate({"timezone": "UTC"} | tomllib.loads(config))
+            home, Config.model_validate({"timezone": "UTC"} | tomllib.loads(config)), is_owner=True
         )
         self.context.daemon.role = "daemon"
         self.store = self.context.store
@@ -244,7 +247,7 @@ class Stage:
     # What they see. It is all read from the store.
 
     def report(self, name, **arguments):
-        return reports.answer(self.context, name, arguments)
+        return answer_query(self.context, Caller.local("test"), decode(name, arguments))
 
     def result(self, number=1):
         return Seen(self.report("status", run=str(number), verbose=True))

@@ -6,18 +6,20 @@ import pytest
 from sqlalchemy import event
 
 from tests.store.samples import a_plan, a_run, save
-from wloadctl import reports
 from wloadctl.config.model import Config
+from wloadctl.contract.catalogue import decode
 from wloadctl.contract.states import FireResult, Outcome, RunState, State
 from wloadctl.engine import Attempt, Fire, LoadedPlan, NodeRecord
 from wloadctl.home import Home
-from wloadctl.reports.context import AppContext
-from wloadctl.reports.runs import find_run
+from wloadctl.operations.admission import Caller, answer_query
+from wloadctl.operations.context import AppContext
+from wloadctl.operations.runs import find_run
 from wloadctl.store import recording
 from wloadctl.store.recording import AuditEntry
 from wloadctl.store.writer import Writer
 
 SHORT, LONG = 6000, 18_000  # both are more than any sample that a report takes
+FAILURES = range(2, 40, 2)  # `status` looks at each kept failure, to see whether it has been replaced
 QUESTIONS = {
     "overview": {},
     "plans": {},
@@ -31,14 +33,21 @@ QUESTIONS = {
 
 
 def desk_with(folder, count):
-    plan, context, numbers = a_plan(folder), AppContext(Home(str(folder / "home")), Config()), range(1, count + 1)
+    plan, context, numbers = (
+        a_plan(folder),
+        AppContext(Home(str(folder / "home")), Config(), is_owner=True),
+        range(1, count + 1),
+    )
     ended = {"queue": "default", "queued_at": 0, "ended_at": 2, "outcome": Outcome.SUCCESS}
+    context.home.create()
     with closing(Writer(context.store.engine)) as writer:
         save(
             writer,
             plan,
             plans=[LoadedPlan("plan", plan.source.digest, versions=[{"source": plan.source.digest, "loaded_at": 1}])],
-            runs=[a_run(plan, n, RunState.SUCCEEDED if n % 2 else RunState.FAILED, ended_at=n) for n in numbers],
+            runs=[
+                a_run(plan, n, RunState.FAILED if n in FAILURES else RunState.SUCCEEDED, ended_at=n) for n in numbers
+            ],
             nodes=[NodeRecord(n, "a", State.SUCCEEDED, attempts=1) for n in numbers],
             attempts=[Attempt(n, "a", 1, "", 1, **ended) for n in numbers],
             fires=[Fire("plan", n, FireResult.STARTED if n % 2 else FireResult.MISSED) for n in numbers],
@@ -74,7 +83,7 @@ def assert_no_growth(desks, ask):
 
 @pytest.mark.parametrize("name", QUESTIONS)
 def test_a_report_costs_no_more_on_a_longer_history(desks, name):
-    assert_no_growth(desks, lambda context: reports.answer(context, name, QUESTIONS[name]))
+    assert_no_growth(desks, lambda context: answer_query(context, Caller.local("test"), decode(name, QUESTIONS[name])))
 
 
 def test_nor_does_recovery_or_what_the_engine_and_a_repair_ask(desks):

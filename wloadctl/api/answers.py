@@ -1,24 +1,39 @@
-"""How results, pages of lists and refusals become responses."""
+"""How results and refusals become responses."""
 
 import json
-from collections.abc import Callable
-from typing import Annotated, Any
-from urllib.parse import quote, urlencode
+from typing import Any, NamedTuple
 
-from fastapi import Query, Request
+from fastapi import Request
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 
-from wloadctl.errors import NotFound, Unavailable
-from wloadctl.reports.context import Json
+from wloadctl.errors import Forbidden, InvalidRequest, NotFound, Refusal, Unavailable
 
-LARGEST = 2**31 - 1  # that a column of the store holds
+MOST_ERRORS = 5  # told of one request that does not fit the description
 
-Limit = Annotated[int, Query(ge=1, le=1000, description="How many at most. A `Link` header names the next page.")]
-Before = Annotated[int, Query(ge=1, le=LARGEST, description="Only those with a lower number.")]
-After = Annotated[str, Query(description="Only those whose name sorts after this.")]
-Offset = Annotated[int, Query(ge=0, le=LARGEST, description="How many to leave out.")]
+_STATUSES: dict[type[Refusal], int] = {Forbidden: 403, NotFound: 404, InvalidRequest: 422, Unavailable: 503}
+_CODES = {401: "unauthenticated", 413: "too_large", 500: "fault"} | {n: kind.code for kind, n in _STATUSES.items()}
+
+# Not a model: FastAPI would keep a validator for each status of each route, which is megabytes.
+_PROBLEM = {
+    "type": "object",
+    "properties": {"error": {"type": "string"}, "code": {"type": "string"}},
+    "required": ["error", "code"],
+}
+PROBLEMS: dict[int | str, dict[str, Any]] = {
+    status: {"description": words, "content": {"application/json": {"schema": _PROBLEM}}}
+    for status, words in {
+        400: "The question makes no sense, or the Host header is not ours.",
+        401: "No valid token or session.",
+        403: "The role is too low, or the request came from another site.",
+        404: "No such plan, run, node, attempt, variable or token.",
+        409: "Refused: it makes no sense in this state, or its key has been used. Nothing was changed.",
+        413: "The request is too large.",
+        422: "The request does not fit this description.",
+        503: "The daemon is a standby, or cannot use its store. Nothing was changed.",
+    }.items()
+}
 
 
 class Answer(JSONResponse):
@@ -28,28 +43,28 @@ class Answer(JSONResponse):
         return json.dumps(content, separators=(",", ":")).encode()
 
 
-def paged(request: Request, found: list[Json], limit: int, cursor: Callable[[list[Json]], Json]) -> Answer:
-    """`cursor` gives the parameters that ask for what follows a full page."""
-    if len(found) < limit:
-        return Answer(found)
-    query = urlencode({**request.query_params, **cursor(found)})
-    return Answer(found, headers={"link": f'<{quote(request.scope["path"])}?{query}>; rel="next"'})
+class Problem(NamedTuple):
+    """A refusal as HTTP tells it."""
+
+    status: int
+    text: str
+    code: str
+
+    @classmethod
+    def of_status(cls, status: int, text: str) -> "Problem":
+        return cls(status, text, _CODES.get(status, Refusal.code))
 
 
-def paged_by_name(request: Request, found: list[Json], key: str, after: str, limit: int) -> Answer:
-    chosen = sorted((each for each in found if each[key] > after), key=lambda each: each[key])[:limit]
-    return paged(request, chosen, limit, lambda page: {"after": page[-1][key]})
-
-
-def status_and_text(request: Request, problem: Exception) -> tuple[int, str]:
-    match problem:
-        case HTTPException():
-            return problem.status_code, problem.detail
-        case RequestValidationError():
-            errors = problem.errors()[:5]
-            return 422, "; ".join(f"{'.'.join(map(str, each['loc']))[:200]}: {each['msg']}" for each in errors)
-        case NotFound():
-            return 404, str(problem)
-        case Unavailable():
-            return 503, str(problem)
-    return 400 if request.method == "GET" else 409, str(problem)
+def problem_of(request: Request, error: Exception) -> Problem:
+    if isinstance(error, HTTPException):
+        return Problem.of_status(error.status_code, error.detail)
+    if isinstance(error, RequestValidationError):
+        errors = error.errors()
+        texts = [f"{'.'.join(map(str, each['loc']))[:200]}: {each['msg']}" for each in errors[:MOST_ERRORS]]
+        if len(errors) > MOST_ERRORS:
+            texts.append(f"and {len(errors) - MOST_ERRORS} more")
+        return Problem.of_status(422, "; ".join(texts))
+    assert isinstance(error, Refusal)
+    usual = 400 if request.method == "GET" else 409
+    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), usual)
+    return Problem(status, str(error), error.code)

@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from wloadctl.config.web import Web
-from wloadctl.daemon.access import SESSION_SECONDS
+from wloadctl.contract.access import SESSION_SECONDS
 
 KEY_BYTES = 32
 
@@ -42,7 +42,7 @@ class Sessions:
 
 
 def session_key(path: Path) -> bytes:
-    """Made when first needed. On a full disk it lasts only as long as this daemon, which beats having no monitor."""
+    """Reads the key, or makes it. On a full disk it lasts only as long as this daemon."""
     key = secrets.token_bytes(KEY_BYTES)
     try:
         if path.exists() and len(stored := path.read_bytes()) == KEY_BYTES:

@@ -1,19 +1,19 @@
 """Commands that start, stop and ask after the daemon."""
 
-import os
-import select
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from pathlib import Path
 
 import click
 
 from wloadctl.cli import text
-from wloadctl.cli.client import Client, Link
-from wloadctl.cli.root import cli, command, emit, note
-from wloadctl.cli.text import Json
-from wloadctl.errors import Unavailable
+from wloadctl.cli.options import key_option
+from wloadctl.cli.output import emit, note
+from wloadctl.cli.root import cli, command
+from wloadctl.client import Client, Connection
+from wloadctl.contract.daemon import DaemonJson, Ping, Reload, Stop
+from wloadctl.errors import NoDaemon, Refusal, Unavailable
 
 
 @cli.group()
@@ -21,7 +21,7 @@ def daemon() -> None:
     """Start and stop the daemon."""
 
 
-def _lines(state: Json) -> Iterator[str]:
+def _lines(state: DaemonJson) -> Iterator[str]:
     what = "standing by" if state["role"] == "standby" else "draining" if state["draining"] else "running"
     yield f"The daemon is {what}, as process {state['pid']}, since {text.when(state['started_at'])}, in {state['home']}"
     yield f"{text.count(state['active_runs'], 'active run')}, {text.count(state['running_jobs'], 'running job')}"
@@ -29,13 +29,11 @@ def _lines(state: Json) -> Iterator[str]:
         yield f"It starts nothing: {state['trouble']}"
 
 
-def _running(client: Client) -> Link:
+def _running(client: Client) -> Connection:
     try:
         return client.daemon()
-    except Unavailable:
-        raise Unavailable(
-            f"the daemon is not running in {client.home.path}; `wloadctl daemon start` starts it"
-        ) from None
+    except NoDaemon:
+        raise NoDaemon(f"the daemon is not running in {client.home.path}; `wloadctl daemon start` starts it") from None
 
 
 @command("run", "daemon run", group=daemon, prints=False)
@@ -48,7 +46,7 @@ def run(client: Client, quiet: bool) -> None:
 
 
 @command("start", "daemon start", group=daemon)
-def start(client: Client) -> int | None:
+def start(client: Client) -> None:
     """Start the daemon in the background, and return when it is ready."""
     import subprocess
 
@@ -62,35 +60,54 @@ def start(client: Client) -> int | None:
             arguments, cwd="/", stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
         )
         while process.poll() is None:
-            if (link := client.connect()) and link.pid == process.pid:
-                emit(link.call("ping"), _lines)
-                return None
+            if (connection := client.connect()) and connection.pid == process.pid:
+                emit(connection.call(Ping()), _lines)
+                return
             time.sleep(0.02)
         output.seek(offset)
-        note(output.read().strip() or f"the daemon ended at once; see {home.log}")
-    return process.returncode if process.returncode in (2, 3) else 3
+        problem = output.read().strip() or f"the daemon ended at once; see {home.log}"
+    raise Refusal(problem) if process.returncode == Refusal.exit_code else Unavailable(problem)
+
+
+def _birth_of(pid: int) -> bytes | None:
+    """Returns when a live process began, which tells it from a later one with its number, or None if it has ended."""
+    try:
+        state, *others = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    threads, began = others[16], others[18]
+    return None if state == b"Z" and threads == b"1" else began
 
 
 @command("stop", "daemon stop", "daemon stop --drain", group=daemon)
 @click.option("--drain", is_flag=True, help="Start nothing new, and first wait for the running jobs.")
 def stop(client: Client, drain: bool) -> None:
     """Stop the daemon. Jobs go on, and the next daemon picks them up."""
-    link = _running(client)
-    with suppress(ProcessLookupError):
-        process = os.pidfd_open(link.pid)
-        link.call("stop", drain=drain)
-        select.select([process], [], [])
-    emit({"pid": link.pid, "stopped": True}, lambda _: ["The daemon has stopped."])
+    connection = _running(client)
+    birth = _birth_of(connection.pid)
+    connection.call(Stop(drain=drain))
+    while birth and _birth_of(connection.pid) == birth:
+        time.sleep(0.02)
+    emit({"pid": connection.pid, "stopped": True}, lambda _: ["The daemon has stopped."])
 
 
 @command("status", "daemon status", group=daemon)
 def status(client: Client) -> None:
     """Say whether the daemon is running. Exits 3 if it is not."""
-    emit(_running(client).call("ping"), _lines)
+    emit(_running(client).call(Ping()), _lines)
+    note_if_outdated(client)
+
+
+def note_if_outdated(client: Client) -> None:
+    if client.met_outdated_daemon:
+        from wloadctl.client.outdated import RESTART
+
+        note(f"note: the daemon is of an older release than this command, and tells less; {RESTART}")
 
 
 @command("reload", "daemon reload", group=daemon)
-def reload(client: Client) -> None:
+@key_option
+def reload(client: Client, key: str | None) -> None:
     """Read the configuration again, as SIGHUP does. If the new one is bad, the old one is kept."""
-    _running(client).call("reload")
+    _running(client).call(Reload(request_key=key))
     emit({"reloaded": True}, lambda _: ["The configuration is reloaded."])

@@ -4,125 +4,135 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 
 from wloadctl.cli import text
-from wloadctl.cli.client import Client, Disconnected
-from wloadctl.cli.root import Unprinted, emit, note, wants_json
-from wloadctl.cli.text import Json
+from wloadctl.cli.output import Unprinted, emit, note, print_notes, wants_json
+from wloadctl.cli.run_text import headline, run_report, stale_notes
+from wloadctl.client import Client
+from wloadctl.contract.actions import Verb
+from wloadctl.contract.following import Follow, HasPassed, UpdateJson
+from wloadctl.contract.repairs import Repair, RepairedJson
+from wloadctl.contract.request import Request
+from wloadctl.contract.runs import ProgressJson, ReadRun, ReadSummary
+from wloadctl.contract.starting import PreviewJson, TakeOver, TriggeredJson
+from wloadctl.contract.states import Awaiting, State
+from wloadctl.errors import Disconnected
 
 RECONNECT = 0.2
-Display = Callable[[Json], None]  # takes the messages of the operation `follow`
+INTERRUPTED = 130
+
+Display = Callable[[UpdateJson], None]
 
 
-@contextmanager
-def _plain_lines(since: float) -> Iterator[Display]:
-    """For a pipe or a log file: one line when a job starts, waits for something unusual, or ends."""
-    seen: dict[str, tuple[str, int]] = {}
-    groups: set[str] = set()
-    last, has_told_end = None, False
+class _PlainLines:
+    """Shows progress to a pipe or a log file: one line when a job starts, waits for something unusual, or ends."""
 
-    def show(message: Json) -> None:
-        nonlocal last, has_told_end
+    def __init__(self, since: float) -> None:
+        self._since = since
+        self._seen: dict[str, tuple[State, int]] = {}
+        self._groups: set[object] = set()
+        self._last_of_run: tuple[str, str] | None = None
+        self._has_told_end = False
+
+    def __call__(self, update: UpdateJson) -> None:
         lines = []
-        clock = f"{datetime.now(datetime.fromisoformat(message['due_at']).tzinfo):%H:%M:%S}"
-        if not message["ended_at"] and last != (last := (message["state"], message["reason"])):
-            lines.append(text.headline(message | {"started_at": None, "expected_end": None}))
-        if message["expected_end"] and not has_told_end:
-            has_told_end = True
-            lines.append(f"{clock} expected to end at {text.when(message['expected_end'])}")
-        groups.update(node["parent"] for node in message["nodes"] if node.get("parent"))
-        for node in message["nodes"]:
-            name, state = node["name"], node["state"]
-            is_quiet = state in ("pending", "blocked") or node["reason"].startswith("waiting for a slot")
-            is_quiet |= bool(node["ended_at"]) and text.seconds(node["ended_at"]) < since  # before a resume
-            if name in groups and state != "held" and not node["reason"].startswith("waiting for its"):
-                continue
-            if not is_quiet and seen.get(name) != (state, node["attempt_count"]):
-                seen[name] = state, node["attempt_count"]
-                took = (
-                    f" in {text.took(node)}"
-                    if node["ended_at"] and node["started_at"] and node["attempt_count"]
-                    else ""
-                )
-                lines.append(f"{clock} {name} {state}{took}{text.because(node)}")
+        clock = f"{datetime.now(datetime.fromisoformat(update['due_at']).tzinfo):%H:%M:%S}"
+        if not update["ended_at"] and self._last_of_run != (update["state"], update["reason"]):
+            self._last_of_run = update["state"], update["reason"]
+            untimed = update.copy()
+            untimed["started_at"] = untimed["expected_end"] = None
+            lines.append(headline(untimed))
+        if update["expected_end"] and not self._has_told_end:
+            self._has_told_end = True
+            lines.append(f"{clock} expected to end at {text.when(update['expected_end'])}")
+        self._groups.update(node.get("parent") for node in update["nodes"])
+        for node in filter(self._is_news, update["nodes"]):
+            self._seen[node["name"]] = node["state"], node["attempt_count"]
+            has_worked = node["ended_at"] and node["started_at"] and node["attempt_count"]
+            took = f" in {text.took(node)}" if has_worked else ""
+            lines.append(f"{clock} {node['name']} {node['state']}{took}{text.because(node)}")
         if lines:
             note("\n".join(lines))
 
-    yield show
+    def _is_news(self, node: ProgressJson) -> bool:
+        if node["name"] in self._groups and node["state"] != State.HELD and node["awaiting"] != Awaiting.GATE:
+            return False
+        if node["state"] in (State.PENDING, State.BLOCKED) or node["awaiting"] == Awaiting.SLOT:
+            return False
+        if node["ended_at"] and text.seconds(node["ended_at"]) < self._since:  # before a resume
+            return False
+        return self._seen.get(node["name"]) != (node["state"], node["attempt_count"])
 
 
 def _display(since: float) -> AbstractContextManager[Display]:
     if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
-        return _plain_lines(since)
+        return nullcontext(_PlainLines(since))
     from wloadctl.cli.live import live_tree
 
     return live_tree()
 
 
-def print_notes(run: Json) -> None:
-    for line in run.get("notes", ()):
-        note(f"note: {line}")
-    for path in run.get("changed_files", ()):
-        note(f"note: {path} has changed, and the run keeps its own copy unless it is resumed with --latest-plan")
+def work_and_wait(client: Client, request: Request[TriggeredJson | RepairedJson | PreviewJson], strict: bool) -> int:
+    """Sends a request that makes a run go, follows that run to its end, and prints the result.
 
-
-def work_and_wait(client: Client, operation: str, strict: bool, **arguments: object) -> int:
-    """Asks for something that makes a run go, follows that run to its end, and prints the result."""
-    environment = dict(os.environ)
-    link = client.connect_or_stand_in()
-    is_mine = link.role == "stand-in"
-    if is_mine:
+    The request has this command's environment, for an embedded daemon to run the jobs in.
+    """
+    connection = client.connect_or_embed()
+    if connection.is_embedded:
         signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a dropped terminal never cancels
     since = time.time() - 0.001  # times come in whole milliseconds
-    asked = link.call(operation, environment=environment, **arguments)
-    number, interrupts, is_alone = asked["run"], 0, False
-    print_notes(asked)
+    result = connection.call(request)
+    print_notes(result["notes"] if "notes" in result else stale_notes(result["changed_files"]))
     with _display(since) as show:
-        while True:
-            try:
-                found = client.connect_or_stand_in() if is_mine else client.connect()
-                if not found:
-                    if client.compute("awaited", run=str(number), jobs=[])["passed"] is not None:
-                        break
-                    if not is_alone:
-                        note("the daemon has stopped; the run goes on when it is back")
-                    is_alone = True
-                    time.sleep(RECONNECT)
-                    continue
-                is_mine = is_mine and found.role == "stand-in"  # a daemon that starts takes the work over
-                if is_mine:
-                    client.tell("take_up", run=number, environment=environment)
-                for message in found.stream("follow", run=str(number)):
-                    show(message)
-                break
-            except Disconnected:
+        has_ended = _follow(client, result["run"], connection.is_embedded, show)
+    return report(client, result["run"], (), strict) if has_ended else INTERRUPTED
+
+
+def _follow(client: Client, number: int, is_mine: bool, show: Display) -> bool:
+    """Shows the run until it ends, or returns False if the user detaches. `is_mine` means that no daemon has it."""
+    run, environment = str(number), dict(os.environ)
+    interrupts, is_alone = 0, False
+    while True:
+        try:
+            connection = client.connect_or_embed() if is_mine else client.connect()
+            if not connection:
+                if client.query_locally(HasPassed(run=run))["passed"] is not None:
+                    return True
+                if not is_alone:
+                    note("the daemon has stopped; the run goes on when it is back")
+                is_alone = True
                 time.sleep(RECONNECT)
-            except KeyboardInterrupt:
-                if not is_mine:
-                    note(f"detached; run {number} goes on. To stop it: wloadctl cancel {number}")
-                    return 130
-                interrupts += 1
-                note("cancelling; Ctrl-C again stops any `finally` too, and a third time gives up what will not stop")
-                client.tell(
-                    "repair",
-                    action="cancel",
-                    run=str(number),
-                    reason="Ctrl-C",
-                    force=interrupts > 2,
-                    environment=environment,
-                )
-    return report(client, number, [], strict)
+                continue
+            is_mine = is_mine and connection.is_embedded  # a daemon that starts takes the work over
+            if is_mine:
+                client.command(TakeOver(run=number, environment=environment))
+            for update in connection.stream(Follow(run=run)):
+                show(update)
+            return True
+        except Disconnected:
+            time.sleep(RECONNECT)
+        except KeyboardInterrupt:
+            if not is_mine:
+                note(f"detached; run {number} goes on. To stop it: wloadctl cancel {number}")
+                return False
+            interrupts += 1
+            note("cancelling; Ctrl-C again stops any `finally` too, and a third time gives up what will not stop")
+            force = interrupts > 2
+            client.command(Repair(action=Verb.CANCEL, run=run, reason="Ctrl-C", force=force, environment=environment))
 
 
-def report(client: Client, number: int, jobs: list[str], strict: bool) -> int:
+def report(client: Client, number: int, jobs: Sequence[str], strict: bool) -> int:
     """Prints a run that has been waited for, and returns the exit code."""
     run = str(number)
     try:
-        emit(client.ask("status" if wants_json() else "summary", run=run), text.run_report)
+        if wants_json():
+            emit(client.query(ReadRun(run=run)), lambda _: ())
+        else:
+            emit(client.query(ReadSummary(run=run)), run_report)
     except Unprinted as problem:
         note(str(problem))  # the exit code stays the run's, or a script might run a good night again
-    result = client.ask("awaited", run=run, jobs=jobs)
+    result = client.query(HasPassed(run=run, jobs=jobs))
     return 0 if result["clean" if strict else "passed"] else 1

@@ -2,9 +2,9 @@
 
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from heapq import nsmallest
 from itertools import islice
 
@@ -15,92 +15,103 @@ from rich.table import Table
 from rich.text import Text
 
 from wloadctl.cli import text
-from wloadctl.cli.text import ENDED, LOOKS, Json
+from wloadctl.cli.run_text import headline
+from wloadctl.cli.text import LOOKS
+from wloadctl.contract.following import UpdateJson
+from wloadctl.contract.runs import ProgressJson
+from wloadctl.contract.states import ENDED, State
 from wloadctl.times import format_duration
 
 # When not everything fits, rows go to these states first.
 _URGENCY = (
-    "unreachable",
-    "stopping",
-    "running",
-    "retrying",
-    "failed",
-    "held",
-    "warning",
-    "forced",
-    "waiting",
-    "pending",
+    *(State.UNREACHABLE, State.STOPPING, State.RUNNING, State.RETRYING, State.FAILED, State.HELD),
+    *(State.WARNING, State.FORCED, State.WAITING, State.PENDING, State.BLOCKED, State.SUCCEEDED),
 )
+
+
+@dataclass(eq=False, slots=True)
+class _Entry:
+    progress: ProgressJson
+    parent: "_Entry | None"
+    position: int
+    is_leaf: bool = True
+    leaves: int = 0  # below it
+    ended: int = 0  # of those
+
+    def ancestors(self) -> Iterator["_Entry"]:
+        entry = self.parent
+        while entry:
+            yield entry
+            entry = entry.parent
 
 
 class Tree:
     def __init__(self) -> None:
         self._lock = threading.Lock()  # rich draws on a thread of its own
-        self._run: Json | None = None
+        self._run: UpdateJson | None = None
         self._clear()
 
     def _clear(self) -> None:
-        self._nodes: dict[str, Json] = {}
-        self._leaves: dict[str, dict[str, Json]] = {state: {} for state in LOOKS}
-        self._total: Counter[str] = Counter()  # leaves below each group
-        self._done: Counter[str] = Counter()
+        self._entries: dict[str, _Entry] = {}
+        self._leaves: dict[State, dict[_Entry, None]] = {state: {} for state in State}
 
-    def _ancestors(self, node: Json) -> Iterator[Json]:
-        while node["parent"] is not None:
-            node = self._nodes[node["parent"]]
-            yield node
-
-    def _count(self, node: Json, change: int) -> None:
+    def _count(self, leaf: _Entry, change: int) -> None:
+        state = leaf.progress["state"]
         if change > 0:
-            self._leaves[node["state"]][node["name"]] = node
+            self._leaves[state][leaf] = None
         else:
-            del self._leaves[node["state"]][node["name"]]
-        for group in self._ancestors(node):
-            self._total[group["name"]] += change
-            self._done[group["name"]] += change * (node["state"] in ENDED)
+            del self._leaves[state][leaf]
+        for group in leaf.ancestors():
+            group.leaves += change
+            group.ended += change * (state in ENDED)
 
-    def update(self, message: Json) -> None:
+    def update(self, update: UpdateJson) -> None:
         with self._lock:
-            self._run = message
-            if message["afresh"]:
+            self._run = update
+            if update["afresh"]:
                 self._clear()
-            for news in message["nodes"]:
-                if "parent" in news:
-                    parent = self._nodes.get(news["parent"])
-                    if parent and parent["is_leaf"]:
-                        self._count(parent, -1)
-                        parent["is_leaf"] = False
-                    node = self._nodes[news["name"]] = news | {"position": len(self._nodes), "is_leaf": True}
-                    self._count(node, 1)
-                elif known := self._nodes.get(news["name"]):
-                    if known["is_leaf"]:
-                        self._count(known, -1)
-                    known.update(news)
-                    if known["is_leaf"]:
-                        self._count(known, 1)
+            for node in update["nodes"]:
+                if "parent" in node:
+                    self._add(node, self._entries.get(str(node.get("parent") or "")))
+                elif known := self._entries.get(node["name"]):
+                    self._change(known, node)
 
-    def _chosen(self, rows: int) -> list[Json]:
-        if len(self._nodes) <= rows:
-            return list(self._nodes.values())
-        chosen: dict[str, Json] = {}
-        for state in (*_URGENCY, "blocked", "succeeded"):
-            leaves = self._leaves[state].values()
-            for leaf in nsmallest(rows, islice(leaves, 4 * rows), key=lambda node: node["position"]):
-                path = {node["name"]: node for node in (leaf, *self._ancestors(leaf))}
-                if len(chosen.keys() | path.keys()) <= rows:
-                    chosen |= path
-        return sorted(chosen.values(), key=lambda node: node["position"])
+    def _add(self, node: ProgressJson, parent: _Entry | None) -> None:
+        if parent and parent.is_leaf:
+            self._count(parent, -1)
+            parent.is_leaf = False
+        entry = self._entries[node["name"]] = _Entry(node, parent, len(self._entries))
+        self._count(entry, 1)
 
-    def _row(self, node: Json) -> tuple[Text, ...]:
+    def _change(self, entry: _Entry, progress: ProgressJson) -> None:
+        if entry.is_leaf:
+            self._count(entry, -1)
+        entry.progress = progress
+        if entry.is_leaf:
+            self._count(entry, 1)
+
+    def _chosen(self, rows: int) -> list[_Entry]:
+        if len(self._entries) <= rows:
+            return list(self._entries.values())
+        chosen: set[_Entry] = set()
+        for state in _URGENCY:
+            for leaf in nsmallest(rows, islice(self._leaves[state], 4 * rows), key=lambda entry: entry.position):
+                with_leaf = chosen | {leaf, *leaf.ancestors()}
+                if len(with_leaf) <= rows:
+                    chosen = with_leaf
+        return sorted(chosen, key=lambda entry: entry.position)
+
+    def _row(self, entry: _Entry) -> tuple[Text, ...]:
+        node = entry.progress
         mark, colour = LOOKS[node["state"]]
-        name = Text("  " * sum(1 for _ in self._ancestors(node))) + Text(f"{mark} ", colour)
-        name += Text(node["name"], "" if node["is_leaf"] else "bold")
-        details = [] if node["is_leaf"] else [f"{self._done[node['name']]:,}/{self._total[node['name']]:,}"]
-        if node["state"] == "running" and node["attempt_count"] > 1:
+        name = Text("  " * sum(1 for _ in entry.ancestors())) + Text(f"{mark} ", colour)
+        name += Text(node["name"], "" if entry.is_leaf else "bold")
+        details = [] if entry.is_leaf else [f"{entry.ended:,}/{entry.leaves:,}"]
+        if node["state"] == State.RUNNING and node["attempt_count"] > 1:
             details.append(f"attempt {node['attempt_count']}")
         if node["retry_at"]:
             details.append(f"again in {format_duration(max(round(text.seconds(node['retry_at']) - time.time()), 0))}")
-        if node["is_leaf"] or node["state"] not in ENDED:
+        if entry.is_leaf or node["state"] not in ENDED:
             details.append(text.reason(node))
         return name, Text(node["state"], colour), Text(text.took(node)), Text("; ".join(filter(None, details)), "dim")
 
@@ -123,13 +134,13 @@ class Tree:
                 ProgressBar(total, done, width=24),
                 Text.from_ansi(f"{done:,}/{total:,}  {text.counted(counts)}", no_wrap=True),
             )
-            hidden = len(self._nodes) - len(chosen)
+            hidden = len(self._entries) - len(chosen)
             more = [Text(f"… and {hidden:,} more", "dim")] if hidden else []
-            return Group(Text.from_ansi(text.headline(self._run), no_wrap=True), bar, rows, *more)
+            return Group(Text.from_ansi(headline(self._run), no_wrap=True), bar, rows, *more)
 
 
 @contextmanager
-def live_tree() -> Iterator[Callable[[Json], None]]:
+def live_tree() -> Iterator[Callable[[UpdateJson], None]]:
     console, tree = Console(stderr=True), Tree()
     threading.excepthook = lambda _: None  # when the terminal goes away the drawing ends, and the run does not
     live = Live(console=console, get_renderable=lambda: tree.render(console.height), redirect_stdout=False)

@@ -5,45 +5,90 @@ from collections.abc import Iterator
 import click
 
 from wloadctl.cli import text
-from wloadctl.cli.text import Json
+from wloadctl.cli.run_text import headline, lateness
+from wloadctl.contract.overview import ListedRunJson, OverdueJson, OverviewJson, group_repeats
+
+MOST_REPEATS = 5  # whose numbers are given
 
 
-def morning_report(report: Json) -> Iterator[str]:
-    if report["daemon"] is None:
-        yield click.style("The daemon is not running, so no schedule fires: wloadctl daemon start", fg="red")
-    if report["trouble"]:
-        yield click.style(f"The daemon starts nothing: {report['trouble']}", fg="red")
-    for agent, reason in report["silent_agents"].items():
-        yield click.style(f"Agent {agent} does not answer: {text.plain(reason)}", fg="red")
+def morning_report(report: OverviewJson) -> Iterator[str]:
+    yield from (click.style(line, fg="red") for line in _alarms(report))
     yield f"Runs in the last 24 hours: {text.counted(report['counts']) or 'none'}"
+    running, queued, more = report["running"], report["queued"], report["more"]
+    due = ((text.due(each["due_at"]), each["plan"], "disabled" if each["disabled"] else "") for each in report["next"])
     sections = {
-        "Failed or cancelled (`wloadctl why RUN` says what to do)": _runs(report["failed"]),
-        "Passed with warnings, or by force": _runs(report["warning"]),
-        "Missed (`wloadctl fires PLAN` says why)": _due_times(report["missed"]),
-        "Running": _runs(report["running"]),
-        "Waiting to start": [*_runs(report["queued"]), *_due_times(report["waiting"])],
-        "Next": text.table(
-            (),
-            ((text.due(e["due_at"]), e["plan"], "disabled" if e["disabled"] else "") for e in report["next"]),
-            indent="  ",
-        ),
-        "Edited since they were loaded": (f"  {plan}" for plan in report["changed_plans"]),
+        "Failed (`wloadctl why RUN` says what to do, and `wloadctl ack RUN` that nothing is needed)": [
+            *_grouped(report["failed"], more.get("failed", {}))
+        ],
+        "Not ended, and in need of a person": [*_runs([run for run in [*running, *queued] if run["needs_person"]])],
+        "Passed with warnings, or by force": [*_grouped(report["warning"], more.get("warning", {}))],
+        "Missed (`wloadctl fires PLAN` says why)": [*_due_times(report["missed"])],
+        "Running": [*_runs([run for run in running if not run["needs_person"]]), *_left_out(more.get("running", {}))],
+        "Waiting to start": [
+            *_grouped([run for run in queued if not run["needs_person"]], more.get("queued", {})),
+            *_due_times(report["waiting"]),
+        ],
+        "Next": [*text.table((), due, indent="  "), *_later(len(more.get("next", {})))],
+        "Disabled": [
+            f"  {plan}" + (f", up to and including {until}" if until else "")
+            for plan, until in report["disabled_plans"].items()
+        ],
+        "Edited since they were loaded": [f"  {plan}" for plan in report["changed_plans"]],
     }
     for title, lines in sections.items():
-        if listed := list(lines):
+        if lines:
             yield f"\n{click.style(title, bold=True)}"
-            yield from listed
+            yield from lines
 
 
-def _runs(runs: list[Json]) -> Iterator[str]:
+def _alarms(report: OverviewJson) -> Iterator[str]:
+    if report["daemon"] is None:
+        yield "The daemon is not running, so no schedule fires: wloadctl daemon start"
+    if report["trouble"]:
+        yield f"The daemon starts nothing: {report['trouble']}"
+    for agent, reason in report["silent_agents"].items():
+        yield f"Agent {agent} does not answer: {text.plain(reason)}"
+    for each in report["set_aside"]:
+        yield f"Plan {each['plan']} is set aside until it is loaded again: {text.plain(each['problem'])}"
+
+
+def _scratch(run: ListedRunJson) -> str:
+    return " (a trial)" if run["trial"] else " (a run of a file)" if run["trigger"] == "file" else ""
+
+
+def _runs(runs: list[ListedRunJson]) -> Iterator[str]:
     for run in runs:
-        late = text.lateness(run)
-        yield f"  {text.headline(run)}" + (click.style(f"  {late}", fg="red") if late else "")
-        yield from text.table(
-            (), ((node["name"], node["state"], node["reason"]) for node in run["nodes"]), indent="      "
-        )
+        late = lateness(run)
+        yield f"  {headline(run)}{_scratch(run)}" + (click.style(f"  {late}", fg="red") if late else "")
+        rows = ((node["name"], node["state"], node["reason"]) for node in run["nodes"])
+        yield from text.table((), rows, indent="      ")
+        if run["more_nodes"]:
+            yield f"      and {text.count(run['more_nodes'], 'more node')}; see `wloadctl status {run['run']}`"
 
 
-def _due_times(plans: list[Json]) -> Iterator[str]:
+def _grouped(runs: list[ListedRunJson], left_out: dict[str, int]) -> Iterator[str]:
+    """Shows each plan's first run in full, and its others on one line."""
+    for first, others, more in group_repeats(runs, left_out):
+        yield from _runs([first])
+        if more:
+            plan, names = first["plan"], [f"{run['run']} ({run['rundate']})" for run in others]
+            which = f": {text.some_of(names, MOST_REPEATS, more)}" if names else ""
+            yield f"    and {text.count(more, 'more run')} of {plan}{which}; see `wloadctl runs {plan}`"
+    listed = {run["plan"] for run in runs}
+    yield from _left_out({plan: count for plan, count in left_out.items() if plan not in listed})
+
+
+def _left_out(by_plan: dict[str, int]) -> Iterator[str]:
+    if by_plan:
+        runs = text.count(sum(by_plan.values()), "more run")
+        yield f"  and {runs}, of {text.some_of(list(by_plan), MOST_REPEATS)}; see `wloadctl runs`"
+
+
+def _later(plans: int) -> Iterator[str]:
+    if plans:
+        yield f"  and {text.count(plans, 'more plan')}; see `wloadctl plans`"
+
+
+def _due_times(plans: list[OverdueJson]) -> Iterator[str]:
     for each in plans:
         yield f"  {each['plan']}: {text.count(each['count'], 'due time')}, the last at {text.due(each['last_due_at'])}"

@@ -1,39 +1,44 @@
 """Commands that mend a run."""
 
+import os
 from collections.abc import Iterator
-from typing import Any
 
 import click
 
 from wloadctl.cli import text
-from wloadctl.cli.client import Client
-from wloadctl.cli.following import print_notes, work_and_wait
-from wloadctl.cli.root import (
-    Decorator,
-    command,
-    dry_run_option,
-    emit,
-    node_argument,
-    reason_option,
-    run_argument,
-    strict_option,
-)
-from wloadctl.cli.text import Json
-from wloadctl.errors import NoDaemon
+from wloadctl.cli.following import work_and_wait
+from wloadctl.cli.options import dry_run_option, key_option, node_argument, reason_option, run_argument, strict_option
+from wloadctl.cli.output import emit, print_notes
+from wloadctl.cli.root import Decorator, Function, command
+from wloadctl.cli.run_text import headline, preview, stale_notes
+from wloadctl.client import Client
+from wloadctl.contract.actions import Verb
+from wloadctl.contract.repairs import Repair, RepairedJson
+from wloadctl.contract.states import State
+from wloadctl.errors import InvalidRequest, NoDaemon
 
 
-def _repair(client: Client, action: str, dry_run: bool, **arguments: Any) -> None:
-    def lines(run: Json) -> Iterator[str]:
-        if run["node"]:
-            node = run["node"]
-            hold = ", and is held from now on" if action == "hold" and node["state"] != "held" else ""
-            yield f"{node['name']} is {text.state(node['state'])}{hold}{text.because(node) if action == 'pass' else ''}"
-        is_winding_down = action == "cancel" and not run["ended_at"]
-        yield f"Run {run['run']} is being cancelled" if is_winding_down else text.headline(run)
+def _repair(client: Client, request: Repair) -> None:
+    def lines(run: RepairedJson) -> Iterator[str]:
+        if node := run["node"]:
+            hold = ", and is held from now on" if request.action == Verb.HOLD and node["state"] != State.HELD else ""
+            because = text.because(node) if request.action == Verb.PASS else ""
+            yield f"{node['name']} is {text.state(node['state'])}{hold}{because}"
+        is_winding_down = request.action == Verb.CANCEL and not run["ended_at"]
+        yield f"Run {run['run']} is being cancelled" if is_winding_down else headline(run)
 
-    result = client.tell("repair", action=action, dry_run=dry_run, **arguments)
-    print_notes(result)
-    emit(result, text.preview if dry_run else lines)
+    client.require_home()
+    result = client.command(request)
+    print_notes(stale_notes(result["changed_files"]))
+    if "would_run" in result:
+        emit(result, preview)
+    else:
+        emit(result, lines)
+
+
+def _repair_and_wait(client: Client, request: Repair, strict: bool) -> int:
+    client.require_home()
+    return work_and_wait(client, Repair(**request.arguments(), environment=dict(os.environ)), strict)
 
 
 @command("resume", "resume nightly", "resume 7 --latest-plan --dry-run")
@@ -46,14 +51,34 @@ def _repair(client: Client, action: str, dry_run: bool, **arguments: Any) -> Non
 @reason_option
 @dry_run_option
 @strict_option
-def resume(client: Client, detach: bool, dry_run: bool, strict: bool, **arguments: Any) -> int | None:
+@key_option
+def resume(
+    client: Client,
+    run: str,
+    latest_plan: bool,
+    force: bool,
+    detach: bool,
+    reason: str,
+    dry_run: bool,
+    strict: bool,
+    key: str | None,
+) -> int | None:
     """Continue a failed, cancelled or paused run, keeping what passed."""
-    if arguments["force"] and not arguments["latest_plan"]:
-        raise click.UsageError("--force goes with --latest-plan")
+    if force and not latest_plan:
+        raise InvalidRequest("--force goes with --latest-plan")
+    request = Repair(
+        action=Verb.RESUME,
+        run=run,
+        latest_plan=latest_plan,
+        force=force,
+        reason=reason,
+        dry_run=dry_run,
+        request_key=key,
+    )
     if detach or dry_run:
-        _repair(client, "resume", dry_run, **arguments)
+        _repair(client, request)
         return None
-    return work_and_wait(client, "repair", strict, action="resume", **arguments)
+    return _repair_and_wait(client, request, strict)
 
 
 @command("cancel", "cancel 7 --reason 'wrong date'")
@@ -61,23 +86,56 @@ def resume(client: Client, detach: bool, dry_run: bool, strict: bool, **argument
 @click.option("--force", is_flag=True, help="Give up jobs that are stopping or unreachable. They may still be running.")
 @reason_option
 @dry_run_option
-def cancel(client: Client, dry_run: bool, **arguments: Any) -> None:
+@key_option
+def cancel(client: Client, run: str, force: bool, reason: str, dry_run: bool, key: str | None) -> None:
     """Stop a run's jobs and end it. `finally` groups still run; a second cancel stops those too."""
+    request = Repair(action=Verb.CANCEL, run=run, force=force, reason=reason, dry_run=dry_run, request_key=key)
     try:
-        _repair(client, "cancel", dry_run, **arguments)
+        _repair(client, request)
     except NoDaemon:
-        work_and_wait(client, "repair", False, action="cancel", **arguments)
+        _repair_and_wait(client, request, strict=False)
 
 
-def _simple(action: str, summary: str, example: str, *options: Decorator) -> None:
-    def handle(client: Client, **arguments: Any) -> None:
-        _repair(client, action, **arguments)
+@command("ack", "ack 7 --reason 'the source sent nothing that day'")
+@run_argument()
+@click.option("--reason", required=True, metavar="TEXT", help="Why it needs nobody, for the audit trail.")
+@dry_run_option
+@key_option
+def ack(client: Client, run: str, reason: str, dry_run: bool, key: str | None) -> None:
+    """Say that a failed run needs nobody, which takes it out of `status`. It stays failed."""
+    _repair(client, Repair(action=Verb.ACK, run=run, reason=reason, dry_run=dry_run, request_key=key))
+
+
+def _simple(action: Verb, summary: str, example: str, *options: Decorator) -> None:
+    """Adds a command that sends one repair and prints the answer."""
+
+    def handle(
+        client: Client,
+        run: str,
+        reason: str,
+        dry_run: bool,
+        key: str | None,
+        node: str | None = None,
+        force: bool = False,
+        downstream: bool = False,
+    ) -> None:
+        request = Repair(
+            action=action,
+            run=run,
+            node=node,
+            reason=reason,
+            force=force,
+            downstream=downstream,
+            dry_run=dry_run,
+            request_key=key,
+        )
+        _repair(client, request)
 
     handle.__doc__ = summary
-    function: Any = handle
-    for option in reversed((run_argument(), *options, reason_option, dry_run_option)):
+    function: Function = handle
+    for option in reversed((run_argument(), *options, reason_option, dry_run_option, key_option)):
         function = option(function)
-    command(action, f"{action} {example}")(function)
+    command(action.value, f"{action} {example}")(function)
 
 
 def _flag(name: str, words: str) -> Decorator:
@@ -86,27 +144,27 @@ def _flag(name: str, words: str) -> Decorator:
 
 _node = node_argument()
 _simple(
-    "rerun",
+    Verb.RERUN,
     "Run a node again.",
     "7 aggregate --downstream",
     _node,
     _flag("--downstream", "And all that depends on it."),
 )
-_simple("pass", "Count a node as passed, so that its run goes on.", "7 rates --reason 'loaded by hand'", _node)
-_simple("skip", "Leave out a node that has not started.", "7 report --reason 'not needed today'", _node)
-_simple("hold", "Keep a node, or all in a group, from starting.", "7 publish", _node)
+_simple(Verb.PASS, "Count a node as passed, so that its run goes on.", "7 rates --reason 'loaded by hand'", _node)
+_simple(Verb.SKIP, "Leave out a node that has not started.", "7 report --reason 'not needed today'", _node)
+_simple(Verb.HOLD, "Keep a node, or all in a group, from starting.", "7 publish", _node)
 _simple(
-    "release",
+    Verb.RELEASE,
     "Let a held node start. With no NODE, let a run start despite `afterprevious`.",
     "7 publish",
     node_argument(required=False),
     _flag("--force", "With no NODE: despite `maxruns` too."),
 )
 _simple(
-    "kill",
+    Verb.KILL,
     "Stop a node and fail it, with no retry.",
     "7 orders --reason 'it hangs'",
     _node,
     _flag("--force", "Give up a job that is stopping or unreachable. It may still be running."),
 )
-_simple("pause", "Start nothing more in a run until it is resumed. Running jobs go on.", "7")
+_simple(Verb.PAUSE, "Start nothing more in a run until it is resumed. Running jobs go on.", "7")

@@ -1,19 +1,14 @@
-"""The `wloadctl` group, and what its commands share: options, argument types, printing and errors."""
+"""The `wloadctl` group, and what makes a function one of its commands."""
 
-import errno
-import json
-import os
-import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from functools import wraps
-from typing import Any, TextIO
+from typing import Any
 
 import click
-from click.shell_completion import CompletionItem
 
-from wloadctl.cli.client import Client
-from wloadctl.errors import Refusal, Unavailable
+from wloadctl.cli.output import print_refusal
+from wloadctl.client import Client
+from wloadctl.errors import InvalidRequest, Refusal
 from wloadctl.home import Home
 
 Function = Callable[..., Any]
@@ -34,7 +29,7 @@ SECTIONS = {
         "agents",
         "audit",
     ),
-    "Mend a run": ("resume", "rerun", "pass", "skip", "hold", "release", "kill", "pause", "cancel"),
+    "Mend a run": ("resume", "rerun", "pass", "skip", "hold", "release", "kill", "pause", "cancel", "ack"),
 }
 
 
@@ -44,7 +39,7 @@ def _remember(context: click.Context, option: click.Parameter, value: str | None
 
 
 def _places(function: Function) -> Function:
-    """These may stand before the command or after it."""
+    """Adds --config and --home, which may stand before the command or after it."""
     for flag, metavar, words in (
         ("--config", "FILE", "The configuration. Default: wloadctl.toml in the home."),
         ("--home", "DIR", "The folder with all state. Default: $WLOADCTL_HOME, else ~/.local/state/wloadctl."),
@@ -53,7 +48,7 @@ def _places(function: Function) -> Function:
     return function
 
 
-def _client(context: click.Context) -> Client:
+def client_of(context: click.Context) -> Client:
     return Client(Home(context.meta.get("home"), context.meta.get("config")))
 
 
@@ -82,19 +77,32 @@ def cli() -> None:
     """
 
 
+class _Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Reads the arguments. With --json, a mistake in them is told as any other refusal is."""
+        ctx.meta["json"] = "--json" in args
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as mistake:
+            if not ctx.meta["json"]:
+                raise
+            print_refusal(InvalidRequest(mistake.format_message()))
+            ctx.exit(InvalidRequest.exit_code)
+
+
 def command(name: str, *examples: str, group: click.Group = cli, prints: bool = True) -> Decorator:
-    """The function gets a Client first, and returns its exit code, or None for 0."""
+    """Makes a command of a function, which gets a Client first, and returns its exit code or None for 0."""
 
     def decorate(function: Function) -> Function:
         @wraps(function)
         def invoke(**arguments: Any) -> None:
             context = click.get_current_context()
             context.meta["json"] = arguments.pop("json", False)
-            client = _client(context)
+            client = context.meta["client"] = client_of(context)
             try:
                 code = function(client, **arguments)
             except Refusal as problem:
-                note(shortened(str(problem)))
+                print_refusal(problem)
                 code = problem.exit_code
             except KeyboardInterrupt:
                 code = 130
@@ -103,113 +111,9 @@ def command(name: str, *examples: str, group: click.Group = cli, prints: bool = 
             context.exit(code or 0)
 
         epilog = "\b\nExamples:\n" + "\n".join(f"  wloadctl {example}" for example in examples)
-        made = group.command(name, epilog=epilog)(invoke)
+        made = group.command(name, cls=_Command, epilog=epilog)(invoke)
         if prints:
             click.option("--json", is_flag=True, help="Print the result as one JSON value.")(made)
         return _places(made)
 
     return decorate
-
-
-def wants_json() -> bool:
-    return bool(click.get_current_context().meta["json"])
-
-
-def emit(result: Any, lines: Callable[[Any], Iterable[str]]) -> None:
-    """Prints a command's result."""
-    with printing():
-        if wants_json():
-            json.dump(result, sys.stdout)
-            print(flush=True)
-        else:
-            for line in lines(result):
-                click.echo(line.encode(errors="replace").decode())
-
-
-class Unprinted(Unavailable):
-    pass
-
-
-@contextmanager
-def printing() -> Iterator[None]:
-    """A reader or a terminal that has gone away is no error. A full disk is."""
-    try:
-        yield
-    except OSError as error:
-        _abandon(sys.stdout)
-        if error.errno not in (errno.EPIPE, errno.EIO):
-            raise Unprinted(f"the command did its work, but cannot print the result: {error.strerror}") from None
-
-
-def note(text: str) -> None:
-    """NodeRecord and errors. A terminal that has gone away stops nothing."""
-    try:
-        click.echo(text, err=True)
-    except OSError:
-        _abandon(sys.stderr)
-
-
-def _abandon(stream: TextIO) -> None:
-    """Or Python would try to write what is left as it exits, and change the exit code."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-
-
-def shortened(text: str) -> str:
-    """Paths at the start of a line are made relative, if they lie below this folder."""
-    with suppress(FileNotFoundError):
-        return "\n".join(line.removeprefix(f"{os.getcwd()}/") for line in text.split("\n"))
-    return text
-
-
-def target_of(text: str) -> str:
-    """FILE|PLAN, as operations take it: a file by its absolute path, a plan by its name."""
-    return os.path.abspath(text) if os.path.isfile(text) or "/" in text or text.lower().endswith(".xml") else text
-
-
-def _pairs(context: click.Context, option: click.Parameter, values: Sequence[str]) -> dict[str, str]:
-    for value in values:
-        if value.find("=") < 1:
-            raise click.BadParameter(f"{value!r} has no = after a name; write {option.metavar}")
-    return {name: text for name, _, text in (value.partition("=") for value in values)}
-
-
-def pairs_option(flag: str, name: str, metavar: str, words: str) -> Decorator:
-    return click.option(flag, name, multiple=True, metavar=metavar, callback=_pairs, help=f"{words} Repeatable.")
-
-
-def completing(*kinds: str) -> Callable[[click.Context, click.Parameter, str], list[CompletionItem]]:
-    def complete(context: click.Context, parameter: click.Parameter, begun: str) -> list[CompletionItem]:
-        whose = {key: context.params.get(key) for key in ("run", "plan")} if "nodes" in kinds else {}
-        try:
-            known = _client(context).ask("names", **whose)
-        except Refusal:
-            return []
-        found = [CompletionItem(name) for kind in kinds for name in known.get(kind, ()) if name.startswith(begun)]
-        return found or ([CompletionItem(begun, type="file")] if "files" in kinds else [])
-
-    return complete
-
-
-def plan_argument(required: bool = True) -> Decorator:
-    return click.argument("plan", required=required, shell_complete=completing("plans"))
-
-
-def run_argument(required: bool = True) -> Decorator:
-    return click.argument("run", required=required, shell_complete=completing("plans", "runs"))
-
-
-def node_argument(required: bool = True) -> Decorator:
-    return click.argument("node", required=required, shell_complete=completing("nodes"))
-
-
-def limit_option(default: int) -> Decorator:
-    return click.option("--limit", type=click.IntRange(1, 10**9), default=default, show_default=True, help="How many.")
-
-
-target_argument = click.argument("target", metavar="FILE|PLAN", shell_complete=completing("plans", "files"))
-variables_option = pairs_option("--var", "variables", "NAME=VALUE", "Give a variable a value.")
-date_option = click.option("--date", metavar="DATE", help="The run date, as 2027-01-04 or 20270104. Default: today.")
-encoding_option = click.option("--encoding", metavar="NAME", help="As GBK. It overrides what a file declares.")
-reason_option = click.option("--reason", default="", metavar="TEXT", help="Why, for the audit trail.")
-dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would run, and change nothing.")
-strict_option = click.option("--strict", is_flag=True, help="Exit 1 for a `warning` too.")

@@ -10,12 +10,15 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from logging.handlers import RotatingFileHandler
 from typing import IO
 
-from wloadctl.cli.client import PATIENCE, Client, Disconnected
+from wloadctl.client import Client
+from wloadctl.client.client import LOCK_WAIT
 from wloadctl.config.reader import read_config
+from wloadctl.contract.daemon import Reload, Stop
 from wloadctl.daemon.control import listening
 from wloadctl.daemon.service import Service
-from wloadctl.errors import Refusal, Unavailable
-from wloadctl.reports.context import AppContext
+from wloadctl.errors import Disconnected, Refusal, Unavailable
+from wloadctl.operations.admission import Caller
+from wloadctl.operations.context import AppContext
 
 log = logging.getLogger("wloadctl")
 
@@ -23,7 +26,7 @@ LOG_BYTES, OLD_LOGS = 10 << 20, 5
 
 
 def serve(client: Client, quiet: bool) -> None:
-    context = AppContext(client.home, read_config(client.home))
+    context = AppContext(client.home, read_config(client.home), is_owner=True)
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until it can be served
     with _take_lock(client):
         handlers: list[logging.Handler] = [RotatingFileHandler(client.home.log, "a", LOG_BYTES, OLD_LOGS, "utf-8")]
@@ -36,7 +39,7 @@ def serve(client: Client, quiet: bool) -> None:
 
 
 def _migrate_apart(context: AppContext) -> None:
-    """In a child, or Alembic would be a tenth of the daemon's memory for good. A failure recurs here, and is told."""
+    """Opens the store in a child, or Alembic would stay as a tenth of our memory. A failure recurs here."""
     if not (child := os.fork()):
         try:
             context.store.close()
@@ -46,28 +49,28 @@ def _migrate_apart(context: AppContext) -> None:
 
 
 def _take_lock(client: Client) -> IO[bytes]:
-    """A command that is standing in for the daemon hands its runs over."""
-    deadline = time.monotonic() + PATIENCE
+    """Takes the home's lock. An embedded daemon that holds it is asked to hand its runs over."""
+    deadline = time.monotonic() + LOCK_WAIT
     while not (lock := client.home.try_lock()):
-        link = client.connect()
-        if link and link.role != "stand-in":
-            raise Unavailable(f"a daemon is already running in {client.home.path}, as process {link.pid}")
+        connection = client.connect()
+        if connection and not connection.is_embedded:
+            raise Unavailable(f"a daemon is already running in {client.home.path}, as process {connection.pid}")
         if time.monotonic() > deadline:
             raise Unavailable(f"some process holds {client.home.path}/daemon.lock and does not answer; end it")
-        if link:
+        if connection:
             with suppress(Disconnected):
-                link.call("stop")
+                connection.call(Stop())
         time.sleep(0.05)
     return lock
 
 
 async def _serve(context: AppContext) -> None:
-    service, loop = Service(context, "daemon"), asyncio.get_running_loop()
+    service, loop = Service(context, is_embedded=False), asyncio.get_running_loop()
     reloads: set[asyncio.Task[None]] = set()
 
     async def reload() -> None:
         with suppress(Refusal):  # it has been logged, and sent as an alert
-            await service.reload()
+            await service.dispatcher.call(Caller.local("SIGHUP"), Reload())
 
     def begin_reload() -> None:
         reloads.add(task := asyncio.create_task(reload()))
@@ -86,7 +89,7 @@ async def _serve(context: AppContext) -> None:
 
 @asynccontextmanager
 async def _running(service: Service) -> AsyncIterator[None]:
-    """The service, with its web listener if it has one."""
+    """Runs the service, with its web listener if it has one."""
     if not (web := service.context.config.web):
         async with service.running():
             yield

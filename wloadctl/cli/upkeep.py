@@ -1,15 +1,19 @@
 """Commands that look after the installation."""
 
-import os
 from collections.abc import Iterator
 
 import click
 from click.shell_completion import get_completion_class
 
 from wloadctl.cli import text
-from wloadctl.cli.client import Client
-from wloadctl.cli.root import cli, command, emit
-from wloadctl.cli.text import Json
+from wloadctl.cli.options import key_option
+from wloadctl.cli.output import emit
+from wloadctl.cli.paths import absolute
+from wloadctl.cli.root import cli, command
+from wloadctl.client import Client
+from wloadctl.contract.daemon import ListAgents, Ping, TryChannels
+from wloadctl.contract.plans import ListPlans
+from wloadctl.contract.upkeep import Backup, Doctor, FindingJson, Prune
 from wloadctl.errors import Refusal
 
 
@@ -20,61 +24,65 @@ def doctor(client: Client) -> int:
     It checks the configuration, store, disk, agents, alerts, calendars and plans, and exits 1 if something is wrong.
     """
 
-    def lines(checks: list[Json]) -> Iterator[str]:
-        for check in checks:
-            for problem in check["problems"] or [None]:
-                yield (
-                    f"{click.style('PROBLEM', fg='red')}  {check['check']}: {problem}"
-                    if problem
-                    else f"ok       {check['check']}"
-                )
+    def lines(findings: list[FindingJson]) -> Iterator[str]:
+        for finding in findings:
+            for problem in finding["problems"]:
+                yield f"{click.style('PROBLEM', fg='red')}  {finding['check']}: {problem}"
+            if not finding["problems"]:
+                yield f"ok       {finding['check']}"
 
-    link = client.connect()
-    state = link.call("ping") if link and link.role != "stand-in" else None
-    trouble = state["trouble"] if state and state["role"] == "daemon" else None
-    checks = [{"check": "daemon", "problems": [f"it starts nothing: {trouble}"] if trouble else []}]
+    findings = _examine(client)
+    emit(findings, lines)
+    return int(any(finding["problems"] for finding in findings))
+
+
+def _examine(client: Client) -> list[FindingJson]:
+    connection = client.connect()
+    daemon = connection.call(Ping()) if connection and not connection.is_embedded else None
+    of_daemon: FindingJson = {"check": "daemon", "problems": []}
+    if daemon and daemon["role"] == "daemon" and daemon["trouble"]:
+        of_daemon["problems"].append(f"it starts nothing: {daemon['trouble']}")
     try:
-        checks += [{"check": "configuration", "problems": []}, *client.compute("doctor")]
+        others = client.query_locally(Doctor())
     except Refusal as problem:
-        checks.append({"check": "configuration", "problems": [str(problem)]})
-    else:
-        try:
-            silent = [f"{a['name']} does not answer: {a['reason']}" for a in client.tell("agents") if a["reason"]]
-            if not state and any(plan["schedule"] for plan in client.ask("plans")):
-                checks[0]["problems"] = ["it is not running, and plans have schedules; `wloadctl daemon start`"]
-        except Refusal as problem:
-            silent = [str(problem)]
-        checks.append({"check": "agents", "problems": silent})
-    emit(checks, lines)
-    return int(any(check["problems"] for check in checks))
+        return [of_daemon, {"check": "configuration", "problems": [str(problem)]}]
+    try:
+        agents = client.inspect(ListAgents())
+        silent = [f"{agent['name']} does not answer: {agent['reason']}" for agent in agents if agent["reason"]]
+        if not daemon and any(plan["schedule"] for plan in client.query(ListPlans())):
+            of_daemon["problems"].append("it is not running, and plans have schedules; `wloadctl daemon start`")
+    except Refusal as problem:
+        silent = [str(problem)]
+    return [of_daemon, {"check": "configuration", "problems": []}, *others, {"check": "agents", "problems": silent}]
 
 
 @command("prune", "prune", "prune --days 7")
-@click.option("--days", type=click.IntRange(0, 100_000), help="How much to keep. Default: retention_days.")
-def prune(client: Client, days: int | None) -> None:
-    """Remove old runs and their logs. Active runs, and each plan's last, are spared."""
-    result = client.tell("prune", days=days)
-    emit(
-        result,
-        lambda _: [f"removed {text.count(result['runs'], 'run')} older than {text.count(result['days'], 'day')}"],
-    )
+@click.option("--days", type=int, metavar="N", help="How much to keep. Default: retention_days.")
+@key_option
+def prune(client: Client, days: int | None, key: str | None) -> None:
+    """Remove old runs and their logs. It spares active runs, each plan's last, and failures that need a person."""
+    result = client.command(Prune(days=days, request_key=key))
+    line = f"removed {text.count(result['runs'], 'run')} older than {text.count(result['days'], 'day')}"
+    emit(result, lambda _: [line])
 
 
 @command("backup", "backup /srv/backups/wloadctl-$(date +%F).db")
 @click.argument("file", type=click.Path())
 def backup(client: Client, file: str) -> None:
     """Copy the store to a file. It is consistent while jobs run."""
-    emit(
-        client.compute("backup", file=os.path.abspath(file)), lambda made: [f"wrote {made['bytes']:,} bytes to {file}"]
-    )
+    client.require_home()
+    made = client.query_locally(Backup(file=absolute(file)))
+    emit(made, lambda _: [f"wrote {made['bytes']:,} bytes to {file}"])
 
 
 @command("restore", "--home /srv/new restore wloadctl-2027-01-04.db")
 @click.argument("file", type=click.Path())
 def restore(client: Client, file: str) -> None:
     """Fill an empty store, SQLite or PostgreSQL, from a backup."""
+    path = absolute(file)
+    client.restore(path)
     advice = "due times since the backup will be caught up when the daemon starts; see `wloadctl plans` first"
-    emit(client.tell("restore", file=os.path.abspath(file)), lambda _: [f"restored {file}; {advice}"])
+    emit({"file": path}, lambda _: [f"restored {file}; {advice}"])
 
 
 @cli.group()
@@ -84,9 +92,10 @@ def notify() -> None:
 
 @command("test", "notify test", "notify test ops", group=notify)
 @click.argument("channel", required=False)
-def notify_test(client: Client, channel: str | None) -> int:
+@key_option
+def notify_test(client: Client, channel: str | None, key: str | None) -> int:
     """Send a test message to one channel, or to all. Exits 1 if one fails."""
-    results = client.tell("test_channels", channel=channel)
+    results = client.command(TryChannels(channel=channel, request_key=key))
     emit(results, lambda _: (f"{each['channel']}: {each['problem'] or 'delivered'}" for each in results))
     return int(any(each["problem"] for each in results))
 

@@ -3,18 +3,23 @@
 import click
 
 from wloadctl.cli import text
-from wloadctl.cli.client import Client
-from wloadctl.cli.root import cli, command, emit, note
+from wloadctl.cli.options import key_option
+from wloadctl.cli.output import emit, note
+from wloadctl.cli.root import cli, command
+from wloadctl.client import Client
+from wloadctl.contract.access import CreateLink, CreateToken, ListTokens, RevokeToken
+from wloadctl.contract.roles import Role
 
-_ROLES = click.Choice(["viewer", "operator", "admin"])
+_ROLES = click.Choice([role.value for role in Role])
 _WHAT_ROLES_DO = "A viewer reads, an operator also acts on runs, an admin also loads plans and makes tokens."
 
 
 @command("web", "web", "web --role viewer")
 @click.option("--role", type=_ROLES, default="admin", show_default=True, help=_WHAT_ROLES_DO)
-def web(client: Client, role: str) -> None:
+@key_option
+def web(client: Client, role: str, key: str | None) -> None:
     """Print a link that signs you in to the web monitor. It works once, within 10 minutes."""
-    emit(client.daemon().call("create_link", role=role), lambda link: [link["url"]])
+    emit(client.daemon().call(CreateLink(role=Role(role), request_key=key)), lambda link: [link["url"]])
 
 
 @cli.group()
@@ -25,23 +30,26 @@ def token() -> None:
 @command("create", "token create grafana --role viewer", "token create hook --role operator --days 90", group=token)
 @click.argument("name")
 @click.option("--role", type=_ROLES, required=True, help=_WHAT_ROLES_DO)
-@click.option("--days", type=click.IntRange(1, 36500), help="How long it lasts. Default: until it is revoked.")
-def create(client: Client, name: str, role: str, days: int | None) -> None:
+@click.option("--days", type=int, metavar="N", help="How long it lasts. Default: until it is revoked.")
+@key_option
+def create(client: Client, name: str, role: str, days: int | None, key: str | None) -> None:
     """Print a new bearer token, once. Its name is the actor in the audit trail."""
-    emit(client.tell("create_token", name=name, role=role, days=days), lambda made: [made["token"]])
+    made = client.command(CreateToken(name=name, role=Role(role), days=days, request_key=key))
+    emit(made, lambda _: [made["token"]])
     note("keep it now: only its hash is stored")
 
 
 @command("list", "token list", group=token)
 def list_tokens(client: Client) -> None:
     """List the tokens that are valid."""
-    found = client.ask("tokens")
+    found = client.query(ListTokens())
     rows = ((t["name"], t["role"], text.when(t["created_at"]), text.when(t["expires_at"]) or "never") for t in found)
     emit(found, lambda _: text.table(("NAME", "ROLE", "CREATED", "EXPIRES"), rows, "No tokens."))
 
 
 @command("revoke", "token revoke grafana", group=token)
 @click.argument("name")
-def revoke(client: Client, name: str) -> None:
+@key_option
+def revoke(client: Client, name: str, key: str | None) -> None:
     """End a token, and the sessions that were made from it."""
-    emit(client.tell("revoke_token", name=name), lambda _: [f"revoked {text.plain(name)}"])
+    emit(client.command(RevokeToken(name=name, request_key=key)), lambda _: [f"revoked {text.plain(name)}"])

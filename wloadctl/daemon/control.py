@@ -1,7 +1,7 @@
 """The control socket. It speaks lines of JSON.
 
-The server greets with its role; a client that got no greeting knows that nothing was done, and may try again. The
-client sends one request. The answer is any number of `part` lines, then a `result` or an `error`.
+The server greets with its role and protocol; a client that got no greeting knows that nothing was done, and may try
+again. The client sends one request. The answer is any number of `part` lines, then a `result` or an `error`.
 """
 
 import asyncio
@@ -9,24 +9,27 @@ import json
 import logging
 import os
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 
+from wloadctl.contract.catalogue import decode
+from wloadctl.contract.request import PROTOCOL, Stream
+from wloadctl.contract.runs import ReadRun
 from wloadctl.daemon.service import Service
 from wloadctl.errors import NoDaemon, Refusal, Unavailable
+from wloadctl.operations.admission import Caller
 
 log = logging.getLogger(__name__)
 
 MAX_REQUEST = 16 << 20
 LAST_REQUESTS = 5.0
 PIECE = 2000  # nodes in one line: the whole of a huge run is never one string
-_STREAMS = ("follow", "wait")
 
 
 @asynccontextmanager
 async def listening(service: Service) -> AsyncIterator[None]:
-    """The caller holds the home's lock, so any socket that is there already is stale."""
+    """Serves the socket. The caller holds the home's lock, so any socket that is there already is stale."""
     home = service.context.home
     path = home.path / "control.sock"
     path.unlink(missing_ok=True)
@@ -54,48 +57,62 @@ async def listening(service: Service) -> AsyncIterator[None]:
 
 
 async def _serve(service: Service, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    async def send(**message: Any) -> None:
-        writer.write(json.dumps(message).encode() + b"\n")
-        await writer.drain()
-
-    async def stream(operation: str, arguments: dict[str, Any]) -> None:
-        async with aclosing(getattr(service.feed, operation)(**arguments)) as parts:
-            async for part in parts:
-                await send(part=part)
-        await send(result=None)
-
+    context = service.context
     try:
         with suppress(ConnectionError):
-            await send(role=service.context.daemon.role, pid=os.getpid(), config=str(service.context.home.config))
+            config = str(context.home.config)
+            await _send(writer, role=context.daemon.role, pid=os.getpid(), config=config, protocol=PROTOCOL)
             if not (line := await reader.readline()):
                 return
             try:
-                request = json.loads(line)
-                operation, arguments = request["operation"], request["arguments"]
-                if operation in _STREAMS:
-                    await _first(stream(operation, arguments), reader.read(1), service.stopping.wait())
-                    return
-                result = await service.call(operation, request["actor"], **arguments)
-                if operation == "status":
-                    nodes, result["nodes"] = result["nodes"], []
-                    while nodes:
-                        await send(part=nodes[:PIECE])
-                        del nodes[:PIECE]
-                await send(result=result)
+                await _answer(service, json.loads(line), reader, writer)
             except Refusal as problem:
-                kind = next(kind for kind in (NoDaemon, Unavailable, Refusal) if isinstance(problem, kind))
-                await send(error=str(problem), kind=kind.__name__)
+                await _refuse(writer, problem)
             except ConnectionError:
                 raise
             except Exception as fault:
                 log.exception("a fault in a request")
-                await send(error=f"a fault in wloadctl ({fault!r}); see {service.context.home.log}", kind="Unavailable")
+                await _refuse(writer, Unavailable(f"a fault in wloadctl ({fault!r}); see {context.home.log}"))
     finally:
         writer.close()
 
 
-async def _first(*works: Any) -> None:
-    """Until one of them ends."""
+async def _answer(
+    service: Service, message: dict[str, Any], reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
+    caller, request = Caller.local(message["actor"]), decode(message["operation"], message["arguments"])
+
+    async def stream(request: Stream[object]) -> None:
+        async with aclosing(service.dispatcher.stream(caller, request)) as parts:
+            async for part in parts:
+                await _send(writer, part=part)
+        await _send(writer, result=None)
+
+    if isinstance(request, Stream):
+        await _first(stream(request), reader.read(1), service.stopping.wait())
+    elif isinstance(request, ReadRun):
+        run = await service.dispatcher.call(caller, request)
+        while run["nodes"]:
+            await _send(writer, part=run["nodes"][:PIECE])
+            del run["nodes"][:PIECE]
+        await _send(writer, result=run)
+    else:
+        await _send(writer, result=await service.dispatcher.call(caller, request))
+
+
+async def _send(writer: asyncio.StreamWriter, **message: object) -> None:
+    writer.write(json.dumps(message).encode() + b"\n")
+    await writer.drain()
+
+
+async def _refuse(writer: asyncio.StreamWriter, problem: Refusal) -> None:
+    """Sends a refusal. Its `kind` is for commands of release 1.0.0, which know only these three."""
+    kind = next(kind for kind in (NoDaemon, Unavailable, Refusal) if isinstance(problem, kind))
+    await _send(writer, error=str(problem), code=problem.code, kind=kind.__name__)
+
+
+async def _first(*works: Awaitable[object]) -> None:
+    """Runs them all until one ends."""
     tasks = [asyncio.ensure_future(work) for work in works]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

@@ -48,9 +48,9 @@ from wloadctl.engine import (
 )
 from wloadctl.errors import Refusal, Unavailable
 from wloadctl.logs import Log
+from wloadctl.operations.context import AppContext
 from wloadctl.plan.plan import Plan
 from wloadctl.plan.problems import UnreadablePlan
-from wloadctl.reports.context import AppContext
 from wloadctl.secrets import all_secrets
 from wloadctl.store import recording
 from wloadctl.store.database import StoreError

@@ -11,23 +11,23 @@ from wloadctl.config.reader import read_config
 from wloadctl.daemon.control import listening
 from wloadctl.daemon.service import Service
 from wloadctl.home import Home
-from wloadctl.reports.context import AppContext
+from wloadctl.operations.context import AppContext
 
 
 class EmbeddedDaemon:
     def __init__(self, home: Home, lock: IO[bytes]) -> None:
-        """It owns the lock from here on, and frees it when it ends: by `stop`, or because a daemon asked it to."""
+        """Starts the service, which keeps the lock until it ends: by `stop`, or because a daemon asks it to."""
         self._ready: Future[tuple[asyncio.AbstractEventLoop, Service]] = Future()
         handler = logging.FileHandler(home.log, delay=True)
         logging.basicConfig(handlers=[handler], level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
         logging.raiseExceptions = False  # a full disk is told of elsewhere
-        self._thread = threading.Thread(target=self._run, args=(home, lock), name="stand-in", daemon=True)
+        self._thread = threading.Thread(target=self._run, args=(home, lock), name="embedded daemon", daemon=True)
         self._thread.start()
         self._ready.result()
 
     def _run(self, home: Home, lock: IO[bytes]) -> None:
         async def serve() -> None:
-            service = Service(AppContext(home, read_config(home)), "stand-in")
+            service = Service(AppContext(home, read_config(home), is_owner=True), is_embedded=True)
             async with service.running(), listening(service):
                 self._ready.set_result((asyncio.get_running_loop(), service))
                 await service.stopping.wait()

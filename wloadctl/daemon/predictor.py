@@ -8,7 +8,7 @@ from contextlib import suppress
 from wloadctl.daemon.driver import Driver
 from wloadctl.engine import Changes, ExpectLate
 from wloadctl.errors import Refusal
-from wloadctl.reports.rehearsals import Prediction, predict
+from wloadctl.operations.simulations import Prediction, predict
 
 log = logging.getLogger(__name__)
 

@@ -1,45 +1,53 @@
-"""All parts of a daemon together, behind the one door through which the command line and the web come."""
+"""All parts of a daemon together. The command line and the web reach them through its dispatcher."""
 
 import asyncio
 import logging
 import os
 import resource
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager, suppress
-from typing import Any
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
+from contextlib import AbstractContextManager, asynccontextmanager, suppress
+from typing import Any, TypeVar
 
-from wloadctl import reports
+from sqlalchemy import Connection
+
+from wloadctl.config.model import PoolTable
 from wloadctl.config.reader import read_config
-from wloadctl.daemon.access import Access
+from wloadctl.contract.daemon import EMBEDDED, AgentJson, DaemonJson
+from wloadctl.daemon.alerts.courier import Message, deliver
 from wloadctl.daemon.alerts.sender import AlertSender, beat
-from wloadctl.daemon.commands import Commands
 from wloadctl.daemon.driver import Driver
-from wloadctl.daemon.feed import Feed
 from wloadctl.daemon.predictor import Predictor
-from wloadctl.daemon.upkeep import Upkeep
-from wloadctl.engine import Notify
-from wloadctl.errors import Refusal, Unavailable, require_utf8
-from wloadctl.reports.context import AppContext, Json
+from wloadctl.engine import Command, Notify
+from wloadctl.errors import Refusal, Unavailable
+from wloadctl.operations.context import AppContext
+from wloadctl.operations.dispatcher import Dispatcher
+from wloadctl.operations.following import Feed
+from wloadctl.operations.pruning import Pruning
 
 log = logging.getLogger(__name__)
 
 MOST_DESCRIPTORS = 65536  # each running job takes one
-LAST_ALERTS = 10.0  # how long a stand-in waits for its alerts to leave
-_SHOW_EXPECTED_ENDS = ("status", "overview")
-_OWN = ("ping", "stop", "reload")
+LAST_ALERTS = 10.0  # how long an embedded daemon waits for its alerts to leave
+FIRST_PRUNING, BETWEEN_PRUNINGS = 600, 6 * 3600
+
+_Answer = TypeVar("_Answer")
 
 
 class Service:
-    def __init__(self, context: AppContext, role: str) -> None:
-        """`role` is daemon, or stand-in for a command that does the work itself."""
-        context.daemon.role = role
-        self.context = context
-        self.is_daemon = role == "daemon"
-        self.driver = Driver(context, None if self.is_daemon else frozenset())
+    """It is the `Daemon` of `wloadctl.operations.calls`, which says what those methods do."""
+
+    def __init__(self, context: AppContext, is_embedded: bool) -> None:
+        """An embedded service works for one command, and only on the runs that commands hand to it."""
+        context.daemon.role = EMBEDDED if is_embedded else "daemon"
+        self.context, self.is_embedded = context, is_embedded
+        self.driver = Driver(context, frozenset() if is_embedded else None)
         self.predictor = Predictor(self.driver)
-        self.feed = Feed(self.driver, self.predictor)
-        self.post = AlertSender(self.driver)
+        self.feed = Feed(context)
+        self.driver.observers.append(self.feed.observe)
+        self.alerts = AlertSender(self.driver)
+        self.dispatcher = Dispatcher(self)
         self.stopping = asyncio.Event()
         self._started_at = time.time()
         self._tasks: dict[str, asyncio.Task[None]] = {}
@@ -50,10 +58,10 @@ class Service:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, MOST_DESCRIPTORS)), hard))
         self.context.store  # noqa: B018  (a store that cannot be opened is refused here, not retried for ever)
         self._keep("predictor", self.predictor.keep_fresh)
-        if self.is_daemon:
-            self.driver.recovered.append(self.post.try_afresh)
-            self._keep("trouble", self.post.watch_trouble)
-            self._keep("pruning", Upkeep(self.driver, "daemon").prune_regularly)
+        if not self.is_embedded:
+            self.driver.recovered.append(self.alerts.try_afresh)
+            self._keep("trouble", self.alerts.watch_trouble)
+            self._keep("pruning", self._prune_regularly)
             self._keep("heartbeat", lambda: beat(self.driver))
         self.driver.rebuild()
         try:
@@ -63,7 +71,7 @@ class Service:
             for task in self._tasks.values():
                 task.cancel()
             await asyncio.gather(*self._tasks.values(), return_exceptions=True)
-            await self.post.close(LAST_ALERTS if self.driver.environments else 0)
+            await self.alerts.close(LAST_ALERTS if self.driver.environments else 0)
             await self.driver.close()
             self.context.store.close()
 
@@ -82,22 +90,53 @@ class Service:
             self._tasks[name].cancel()
         self._tasks[name] = asyncio.create_task(keep())
 
-    async def call(self, operation: str, actor: str, /, **arguments: Any) -> Any:
-        """Any report, any method of `Commands` or `Upkeep`, or ping, stop or reload."""
-        require_utf8({name: value for name, value in arguments.items() if name != "environment"})
-        if reports.is_report(operation):
-            if operation in _SHOW_EXPECTED_ENDS:
-                await self.predictor.refresh()
-            return await asyncio.to_thread(reports.answer, self.context, operation, arguments)
-        if operation in _OWN:
-            return await getattr(self, operation)(**arguments)
-        await self.driver.settle()
-        for context in (Commands(self.driver, actor), Upkeep(self.driver, actor), Access(self.driver, actor)):
-            if method := getattr(context, operation, None):
-                return await method(**arguments)
-        raise Refusal(f"this daemon does not know {operation}; restart it, if wloadctl was upgraded")
+    async def _prune_regularly(self) -> None:
+        await asyncio.sleep(FIRST_PRUNING)
+        while True:
+            config = self.context.config
+            try:
+                if self.driver.engine and config.retention_days:
+                    await Pruning(self, "daemon").history(config.retention_days)
+                elif self.driver.engine and "audit_days" in config.model_fields_set:
+                    Pruning(self, "daemon").audit_trail()
+            except Refusal as problem:
+                log.warning("cannot prune: %s", problem)
+            await asyncio.sleep(BETWEEN_PRUNINGS)
 
-    async def ping(self) -> Json:
+    # What operations use.
+
+    @property
+    def owned_runs(self) -> frozenset[int] | None:
+        return self.driver.owned_runs
+
+    async def settle(self) -> None:
+        await self.driver.settle()
+
+    def apply(self, command: Command[_Answer], record: Callable[[Connection, _Answer], None]) -> _Answer:
+        return self.driver.apply(command, record)
+
+    def transaction(self) -> AbstractContextManager[Connection]:
+        if not self.driver.writer:
+            raise Unavailable(f"nothing was changed: {self.context.daemon.trouble}")
+        return self.driver.writer.transaction()
+
+    def is_unowned(self, run: int) -> bool:
+        return bool(self.driver.engine and self.driver.engine.is_unowned(run))
+
+    def stop_unrecorded(self, run: int, node: str | None) -> list[str]:
+        return [] if self.driver.engine else self.driver.stop_unrecorded(run, node)
+
+    def work_on(self, run: int, environment: Mapping[str, str] | None) -> None:
+        if self.is_embedded and environment is not None:
+            self.driver.work_on(run, environment)
+
+    def want_prediction(self) -> None:
+        self.predictor.ask()
+
+    async def refresh_prediction(self) -> None:
+        await self.predictor.refresh()
+
+    def status(self) -> DaemonJson:
         runs = self.driver.engine.runs.values() if self.driver.engine else ()
         return {
             "pid": os.getpid(),
@@ -111,10 +150,14 @@ class Service:
             "running_jobs": self.driver.running_jobs(),
         }
 
-    async def stop(self, drain: bool = False) -> None:
+    async def stop(self, drain: bool) -> None:
+        def must_wait() -> bool:
+            if self.driver.engine:
+                return self.driver.running_jobs() > 0
+            return self.context.daemon.role != "standby"  # it is not known what runs, but a standby runs nothing
+
         async def wait_for_jobs() -> None:
-            # With no engine it is not known what runs. A standby has nothing to wait for.
-            while self.driver.running_jobs() if self.driver.engine else self.context.daemon.role != "standby":
+            while must_wait():
                 await asyncio.sleep(0.1)
             self.stopping.set()
 
@@ -126,7 +169,7 @@ class Service:
         self._keep("drain", wait_for_jobs)
 
     async def reload(self) -> None:
-        """Keeps the old configuration if the new one is bad."""
+        """Reads the configuration again, and keeps the old one if the new one is bad."""
         context, driver = self.context, self.driver
         try:
             config = read_config(context.home)
@@ -148,3 +191,33 @@ class Service:
         await driver.settle()
         self._keep("heartbeat", lambda: beat(driver))
         log.info("reloaded %s", context.home.config)
+
+    async def agents(self) -> list[AgentJson]:
+        driver, fleet, tables = self.driver, self.driver.fleet, self.context.config.agents
+        await driver.settle()
+        if driver.engine:
+            await fleet.probe(fleet.configured)
+        load = driver.engine.agent_load() if driver.engine else Counter()
+
+        def describe(name: str) -> AgentJson:
+            table = tables.get(name)
+            members = table.members if isinstance(table, PoolTable) else [name]
+            if fleet.origins.keys() & members:
+                state = "up"
+            else:
+                state = "down" if all(member in fleet.silent for member in members) else "unknown"
+            return {
+                "name": name,
+                "kind": table.kind if table else "ssh",
+                "state": state,
+                "reason": fleet.silent.get(name, ""),
+                "running": sum(load[member] for member in members),
+                "slots": getattr(table, "slots", None),
+                "members": getattr(table, "members", []),
+            }
+
+        return [describe(name) for name in dict.fromkeys([*tables, *fleet.origins, *fleet.silent])]
+
+    async def send_test(self, channel: str, text: str) -> str | None:
+        delivery = await deliver(self.context.config.notify[channel].url, Message("wloadctl: a test", [text]))
+        return delivery.problem

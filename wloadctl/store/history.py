@@ -1,17 +1,22 @@
 """Questions about the past. Each is answered from an index, and each list is paged."""
 
+import json
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from datetime import timedelta, timezone
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, and_, func, select
+from sqlalchemy import ColumnElement, Connection, Row, Text, and_, cast, false, func, or_, select
 
-from wloadctl.contract.states import RUN_ACTIVE, FireResult, RunState, State
+from wloadctl.contract.states import RUN_ACTIVE, RUN_PASSED, FireResult, RunState, State
 from wloadctl.engine import Attempt, Fire, LoadedPlan, NodeRecord, RunRecord
-from wloadctl.store.recording import OutboxEntry
+from wloadctl.store.attention import is_scratch, node_is_in_trouble
 from wloadctl.store.rows import ATTEMPTS, FIRES, NODES, PLANS, RUNS
 from wloadctl.store.schema import attempts, audit, fires, nodes, outbox, plans, runs
+from wloadctl.times import rundate_at
 
 AnyRow = Row[*tuple[Any, ...]]
+
+_EARLIEST_ZONE = timezone(timedelta(hours=14))  # no plan is at a later date than this zone is
 
 
 def loaded_plans(connection: Connection) -> list[LoadedPlan]:
@@ -25,7 +30,7 @@ def plan_entry(connection: Connection, name: str) -> LoadedPlan | None:
 def find_runs(
     connection: Connection, limit: int, before: int | None = None, active: bool = False, **equal: object
 ) -> list[RunRecord]:
-    """Newest first. Columns in `equal` must have those values, except where the value is None."""
+    """Finds runs, newest first. Columns in `equal` must have those values, except where the value is None."""
     query = select(runs).where(*(runs.c[name] == value for name, value in equal.items() if value is not None))
     if before is not None:
         query = query.where(runs.c.number < before)
@@ -35,20 +40,43 @@ def find_runs(
     return list(RUNS.read(connection, query.order_by(runs.c.number.desc()).limit(limit)))
 
 
-def latest_runs(connection: Connection) -> list[RunRecord]:
-    """Of each loaded plan."""
+def numbered_runs(connection: Connection, numbers: Collection[int]) -> list[RunRecord]:
+    """Reads those runs, newest first."""
+    return list(RUNS.read(connection, select(runs).where(runs.c.number.in_(numbers)).order_by(runs.c.number.desc())))
+
+
+def latest_runs(connection: Connection, now: float, passed: bool = False) -> dict[str, RunRecord]:
+    """Finds the run that stands for each loaded plan's health: the newest for its latest date, or that passed.
+
+    Trials and runs of a file do not count. A run for a date ahead counts only if the plan has no other.
+    """
     other = runs.alias()
-    newest = select(func.max(other.c.number)).where(other.c.plan == plans.c.name).scalar_subquery()
-    return list(RUNS.read(connection, select(runs).where(runs.c.number.in_(select(newest).where(plans.c.loaded)))))
+    candidates = select(other.c.number).where(other.c.plan == plans.c.name, ~is_scratch(other))
+    if passed:
+        candidates = candidates.where(other.c.state.concat("").in_(RUN_PASSED))  # not by the index on states
+    candidates = candidates.order_by(other.c.rundate.desc(), other.c.number.desc()).limit(1)
+    so_far = candidates.where(other.c.rundate <= rundate_at(now, _EARLIEST_ZONE))
+    latest = select(func.coalesce(so_far.scalar_subquery(), candidates.scalar_subquery())).where(plans.c.loaded)
+    return {record.plan: record for record in RUNS.read(connection, select(runs).where(runs.c.number.in_(latest)))}
 
 
-def runs_ended(connection: Connection, state: RunState, since: float, limit: int) -> list[RunRecord]:
-    query = select(runs).where(runs.c.state == state, runs.c.ended_at >= since).order_by(runs.c.ended_at.desc())
-    return list(RUNS.read(connection, query.limit(limit)))
+class RunEntry(NamedTuple):
+    """Enough of a run to decide whether to list it."""
+
+    number: int
+    plan: str
+    is_scratch: bool
+    is_urgent: bool
+
+
+def run_entries(connection: Connection, condition: ColumnElement[bool], urgent: ColumnElement[bool]) -> list[RunEntry]:
+    """Finds all the runs that meet the condition, newest first."""
+    query = select(runs.c.number, runs.c.plan, is_scratch(runs), urgent).where(condition)
+    return sorted((RunEntry(*row) for row in connection.execute(query)), reverse=True)
 
 
 def count_runs(connection: Connection, state: RunState, since: float) -> int:
-    """Those in an active state, or that have ended so since then."""
+    """Counts the runs that are in an active state, or that have ended in that state since then."""
     recent = [] if state in RUN_ACTIVE else [runs.c.ended_at >= since]
     return connection.scalar(select(func.count()).where(runs.c.state == state, *recent)) or 0
 
@@ -57,14 +85,44 @@ def progress_of(connection: Connection, run: int, node: str) -> NodeRecord | Non
     return next(NODES.read(connection, select(nodes).where(nodes.c.run == run, nodes.c.node == node)), None)
 
 
-def nodes_in(connection: Connection, run: int, states: Collection[State], limit: int) -> list[NodeRecord]:
-    """Those that made an attempt come first."""
-    query = select(nodes).where(nodes.c.run == run, nodes.c.state.in_(states))
-    return list(NODES.read(connection, query.order_by(nodes.c.attempts == 0, nodes.c.ended_at).limit(limit)))
+def notable_nodes(
+    connection: Connection, run: int, states: Collection[State], with_trouble: bool, limit: int
+) -> tuple[list[NodeRecord], int]:
+    """Finds the first few nodes that are in those states, or in trouble, and counts them all.
+
+    Those in trouble come first, and then those that work. A group that only follows its children is left out.
+    """
+    trouble = node_is_in_trouble() if with_trouble else false()
+    found = and_(nodes.c.run == run, or_(nodes.c.state.in_(states), trouble))
+    by_itself = or_(nodes.c.attempts > 0, nodes.c.held, nodes.c.awaiting.is_not(None), nodes.c.override.is_not(None))
+    order = [~trouble] if with_trouble else []
+    order += [nodes.c.state == State.WAITING, nodes.c.ended_at, nodes.c.node]
+    failed_alone = and_(nodes.c.state == State.FAILED, nodes.c.cycle == 0)
+    for condition in (and_(found, or_(by_itself, failed_alone)), found):
+        if total := connection.scalar(select(func.count()).where(condition)):
+            return list(NODES.read(connection, select(nodes).where(condition).order_by(*order).limit(limit))), total
+    return [], 0
+
+
+class Line(NamedTuple):
+    """The jobs that wait for the same queue and locks."""
+
+    queue: str
+    locks: list[str]
+    length: int
+    since: float  # when the first of them began to wait
+
+
+def jobs_in_line(connection: Connection) -> list[Line]:
+    running = select(runs.c.number).where(runs.c.state == RunState.RUNNING)
+    locks = cast(nodes.c.locks, Text)
+    query = select(nodes.c.queue, locks, func.count(), func.min(nodes.c.waiting_since))
+    query = query.where(nodes.c.run.in_(running), nodes.c.queue.is_not(None)).group_by(nodes.c.queue, locks)
+    return [Line(queue, json.loads(names or "[]"), *rest) for queue, names, *rest in connection.execute(query)]
 
 
 def attempts_of_run(connection: Connection, run: int, last: int | None) -> Iterator[Attempt]:
-    """The last few of each node, or all."""
+    """Reads the last few attempts of each node, or all."""
     recent: list[ColumnElement[bool]] = [attempts.c.number > nodes.c.attempts - last] if last else []
     joined = nodes.join(attempts, and_(attempts.c.run == nodes.c.run, attempts.c.node == nodes.c.node, *recent))
     query = select(attempts).select_from(joined).where(nodes.c.run == run).order_by(nodes.c.node, attempts.c.number)
@@ -74,7 +132,7 @@ def attempts_of_run(connection: Connection, run: int, last: int | None) -> Itera
 def attempts_of_node(
     connection: Connection, run: int, node: str, limit: int, number: int | None = None
 ) -> list[Attempt]:
-    """Newest first."""
+    """Reads a node's attempts, newest first."""
     query = select(attempts).where(attempts.c.run == run, attempts.c.node == node)
     if number is not None:
         query = query.where(attempts.c.number == number)
@@ -82,7 +140,7 @@ def attempts_of_node(
 
 
 def queue_times(connection: Connection, sample: int) -> dict[str, tuple[float, float]]:
-    """By queue, the mean wait and the mean service time of a sample of attempts from the newest runs."""
+    """Gives, by queue, the mean wait and the mean service time of a sample of attempts from the newest runs."""
     recent = (
         select(
             attempts.c.queue,
@@ -99,13 +157,13 @@ def queue_times(connection: Connection, sample: int) -> dict[str, tuple[float, f
 
 
 def fires_of(connection: Connection, plan: str, limit: int, before: float | None = None) -> list[Fire]:
-    """The newest, oldest first."""
+    """Reads the latest due times of a plan, oldest first."""
     query = select(fires).where(fires.c.plan == plan, *([fires.c.due_at < before] if before else []))
     return list(FIRES.read(connection, query.order_by(fires.c.due_at.desc()).limit(limit)))[::-1]
 
 
 def count_fires(connection: Connection, result: FireResult, since: float) -> Sequence[AnyRow]:
-    """For each plan: its name, how many, and the last due time."""
+    """Gives each plan that has had such due times since then, with their number and the last of them."""
     query = select(fires.c.plan, func.count(), func.max(fires.c.due_at))
     return connection.execute(
         query.where(fires.c.result == result, fires.c.due_at >= since).group_by(fires.c.plan)
@@ -113,22 +171,13 @@ def count_fires(connection: Connection, result: FireResult, since: float) -> Seq
 
 
 def audit_entries(connection: Connection, limit: int, before: int | None, run: int | None) -> Sequence[AnyRow]:
-    """Newest first."""
+    """Reads lines of the audit trail, newest first."""
     query = select(audit).where(*([audit.c.id < before] if before else []), *([audit.c.run == run] if run else []))
     return connection.execute(query.order_by(audit.c.id.desc()).limit(limit)).all()
 
 
-def letters(connection: Connection, channel: str, limit: int) -> tuple[int, list[OutboxEntry]]:
-    """The oldest in the outbox, and the id of the last of them."""
-    rows = connection.execute(
-        select(outbox).where(outbox.c.channel == channel).order_by(outbox.c.id).limit(limit)
-    ).all()
-    found = [OutboxEntry(row.at, row.channel, row.event, row.text, row.plan, row.run, row.node) for row in rows]
-    return rows[-1].id if rows else 0, found
-
-
 def undelivered(connection: Connection) -> Sequence[AnyRow]:
-    """For each channel: its name, how many letters wait, and since when."""
+    """Gives each channel that has alerts waiting, with their number and the time of the first."""
     return connection.execute(
         select(outbox.c.channel, func.count(), func.min(outbox.c.at)).group_by(outbox.c.channel)
     ).all()

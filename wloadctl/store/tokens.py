@@ -2,23 +2,12 @@
 
 import hashlib
 from dataclasses import dataclass
-from enum import StrEnum
 
 from sqlalchemy import Connection, or_, select
 
+from wloadctl.contract.roles import Role
 from wloadctl.store.rows import Rows
 from wloadctl.store.schema import tokens
-
-
-class Role(StrEnum):
-    """Each may do all that those before it may."""
-
-    VIEWER = "viewer"
-    OPERATOR = "operator"
-    ADMIN = "admin"
-
-    def covers(self, other: "Role") -> bool:
-        return list(Role).index(self) >= list(Role).index(other)
 
 
 @dataclass(frozen=True)
@@ -38,7 +27,7 @@ def digest_of(secret: str) -> str:
 
 
 def valid_tokens(connection: Connection, now: float, **equal: str) -> list[Token]:
-    """By name. Columns in `equal` must have those values."""
+    """Finds the tokens that have not expired, in order of name. Columns in `equal` must have those values."""
     query = select(tokens).where(
         or_(tokens.c.expires_at.is_(None), tokens.c.expires_at > now),
         *(tokens.c[name] == value for name, value in equal.items()),

@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, Connection, FromClause, and_, func, or_, s
 from wloadctl.contract.states import RUN_ACTIVE, RUN_PASSED, FireResult, RunState, Trigger
 from wloadctl.engine import RunRecord
 from wloadctl.store import recording, schema
+from wloadctl.store.attention import needs_a_person
 from wloadctl.store.recording import AuditEntry
 from wloadctl.store.rows import RUNS
 from wloadctl.store.schema import attempts, audit, events, fires, nodes, pruned_runs, runs
@@ -36,6 +37,7 @@ def expired_runs(connection: Connection, before: float, limit: int) -> list[RunR
         runs.c.next_deadline.is_(None),
         ~select(1).where(other.c.number == runs.c.parent).exists(),
         newer.exists(),
+        ~needs_a_person(),
     )
     return list(RUNS.read(connection, query.order_by(runs.c.ended_at).limit(limit)))
 

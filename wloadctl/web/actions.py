@@ -5,21 +5,26 @@ so what is done is what was previewed.
 """
 
 import secrets
-from typing import Annotated, Any
+from typing import Annotated, NamedTuple
 
 from fastapi import APIRouter, Depends, Form, HTTPException, Request
 from starlette.responses import RedirectResponse, Response
 
-from wloadctl.api.bodies import PlanName
-from wloadctl.api.callers import Admin, Caller, Operator
+from wloadctl.api.callers import Admin, ApiCaller, Operator
+from wloadctl.contract.actions import Verb
+from wloadctl.contract.grid import ReadGrid
+from wloadctl.contract.plans import Load
+from wloadctl.contract.repairs import Repair
+from wloadctl.contract.runs import ReadSummary
+from wloadctl.contract.starting import Trigger
+from wloadctl.contract.variables import ReadVariables, SendEvent, SetVariable
 from wloadctl.errors import NotFound, Refusal
-from wloadctl.reports.context import Json
-from wloadctl.web import advice
+from wloadctl.web import available_actions
 from wloadctl.web.rendering import page, url
 
 router = APIRouter()
 
-_Reason = Annotated[str, Form(pattern=r"\S", max_length=2000)]
+_Reason = Annotated[str, Form(pattern=r"\S")]
 _Text = Annotated[str, Form()]
 
 
@@ -27,46 +32,64 @@ def _go(*steps: object) -> Response:
     return RedirectResponse(url(*steps), 303)
 
 
-async def _preview(caller: Caller, operation: str, **arguments: Any) -> Json:
-    """A refusal is shown in the form, where an option may lift it."""
+async def _preview(caller: ApiCaller, request: Trigger | Repair) -> dict[str, object]:
+    """Makes a dry run. A refusal is shown in the form, where an option may lift it."""
     try:
-        return {"preview": await caller.call(operation, dry_run=True, **arguments), "problem": None}
+        return {"preview": await caller.call(request), "problem": None}
     except NotFound:
         raise
     except Refusal as problem:
         return {"preview": None, "problem": str(problem)}
 
 
-async def _night(name: PlanName, date: str = "", variables: str = "") -> Json:
-    """`variables` has a NAME=VALUE on each line."""
-    pairs = [line.partition("=") for line in variables.splitlines() if line.strip()]
-    if odd := next((name for name, equals, _ in pairs if not equals), None):
-        raise Refusal(f"{odd!r} has no =; write NAME=VALUE, one on each line")
-    return {"target": name, "date": date or None, "variables": {name.strip(): value for name, _, value in pairs}}
+class _RunChoices(NamedTuple):
+    target: str
+    date: str | None
+    variables: dict[str, str]
+
+    def request(self, dry_run: bool = False, reason: str = "", key: str | None = None) -> Trigger:
+        return Trigger(
+            target=self.target,
+            date=self.date,
+            variables=self.variables,
+            dry_run=dry_run,
+            reason=reason,
+            request_key=key,
+        )
 
 
-_Night = Annotated[Json, Depends(_night)]
+async def _run_choices(name: str, date: str = "", variables: str = "") -> _RunChoices:
+    """Reads the choices for a new run. `variables` has a NAME=VALUE on each line."""
+    given = {}
+    for line in filter(str.strip, variables.splitlines()):
+        variable, equals, value = line.partition("=")
+        if not equals:
+            raise Refusal(f"{line!r} has no =; write NAME=VALUE, one on each line")
+        given[variable.strip()] = value
+    return _RunChoices(name, date or None, given)
+
+
+_NewRun = Annotated[_RunChoices, Depends(_run_choices)]
 
 
 @router.get("/plans/{name}/trigger")
-async def preview_trigger(request: Request, caller: Operator, night: _Night) -> Response:
-    defaults = await caller.call("variables", plan=night["target"])
-    outcome = await _preview(caller, "trigger", **night)
-    return await page(request, "trigger.html", night=night, defaults=defaults, key=secrets.token_hex(16), **outcome)
+async def preview_trigger(request: Request, caller: Operator, choices: _NewRun) -> Response:
+    defaults = await caller.call(ReadVariables(plan=choices.target))
+    outcome = await _preview(caller, choices.request(dry_run=True))
+    return await page(request, "trigger.html", choices=choices, defaults=defaults, key=secrets.token_hex(16), **outcome)
 
 
 @router.post("/plans/{name}/trigger")
-async def trigger(
-    caller: Operator, night: _Night, reason: _Reason, key: Annotated[str, Form(max_length=200)]
-) -> Response:
-    """The key comes with the form, so that sending it twice starts one run."""
-    return _go("runs", (await caller.call("trigger", reason=reason, request_key=key, **night))["run"])
+async def trigger(caller: Operator, choices: _NewRun, reason: _Reason, key: _Text) -> Response:
+    """Starts a run. The key comes with the form, so that sending it twice starts one."""
+    started = await caller.call(choices.request(reason=reason, key=key))
+    return _go("runs", started["run"])
 
 
 @router.post("/plans/{name}/load")
-async def load_again(caller: Admin, name: PlanName) -> Response:
-    plan = await caller.call("nights", plan=name, limit=0)
-    await caller.call("load", files=[plan["file"]], name=name, encoding=plan["encoding"])
+async def load_again(caller: Admin, name: str) -> Response:
+    plan = await caller.call(ReadGrid(plan=name, limit=0))
+    await caller.call(Load(files=[plan["file"]], name=name, encoding=plan["encoding"]))
     return _go("plans", name)
 
 
@@ -77,39 +100,60 @@ async def event_form(request: Request, caller: Operator, name: str, date: str) -
 
 @router.post("/event")
 async def send_event(caller: Operator, name: str, date: str) -> Response:
-    await caller.call("send_event", name=name, date=date)
+    await caller.call(SendEvent(name=name, date=date))
     return _go()
 
 
 @router.get("/runs/{run}/variable")
 async def variable_form(request: Request, caller: Operator, run: int, name: str) -> Response:
-    variables = await caller.call("variables", run=str(run))
+    variables = await caller.call(ReadVariables(run=str(run)))
     return await page(request, "variable.html", run=run, name=name, value=variables.get(name, ""))
 
 
 @router.post("/runs/{run}/variable")
 async def set_variable(caller: Operator, run: int, name: str, reason: _Reason, value: _Text = "") -> Response:
-    await caller.call("set_variable", run=str(run), name=name, value=value, reason=reason)
+    await caller.call(SetVariable(run=str(run), name=name, value=value, reason=reason))
     return _go("runs", run)
 
 
-async def _repair(request: Request, run: int, action: str, node: str | None = None) -> Json:
-    if action not in advice.REPAIRS:
+class _RepairChoices(NamedTuple):
+    verb: Verb
+    run: str
+    node: str | None
+    options: set[str]
+
+    def request(self, dry_run: bool = False, reason: str = "") -> Repair:
+        return Repair(
+            action=self.verb,
+            run=self.run,
+            node=self.node,
+            force="force" in self.options,
+            downstream="downstream" in self.options,
+            latest_plan="latest_plan" in self.options,
+            dry_run=dry_run,
+            reason=reason,
+        )
+
+
+async def _repair_choices(request: Request, run: int, action: str, node: str | None = None) -> _RepairChoices:
+    if action not in available_actions.REPAIRS:
         raise HTTPException(404)
-    options = {option: option in request.query_params for option in advice.OPTIONS.get(action, {})}
-    return {"action": action, "run": str(run), "node": node, **options}
+    verb = Verb(action)
+    options = {option for option in available_actions.OPTIONS.get(verb, {}) if option in request.query_params}
+    return _RepairChoices(verb, str(run), node, options)
 
 
-_Repair = Annotated[Json, Depends(_repair)]
+_Repair = Annotated[_RepairChoices, Depends(_repair_choices)]
 
 
 @router.get("/runs/{run}/{action}")
-async def preview_repair(request: Request, caller: Operator, repair: _Repair) -> Response:
-    run = await caller.call("summary", run=repair["run"])
-    outcome = await _preview(caller, "repair", **repair)
-    return await page(request, "repair.html", repair=repair, run=run, advice=advice, **outcome)
+async def preview_repair(request: Request, caller: Operator, choices: _Repair) -> Response:
+    run = await caller.call(ReadSummary(run=choices.run))
+    outcome = await _preview(caller, choices.request(dry_run=True))
+    return await page(request, "repair.html", repair=choices, run=run, available=available_actions, **outcome)
 
 
 @router.post("/runs/{run}/{action}")
-async def repair(caller: Operator, repair: _Repair, reason: _Reason) -> Response:
-    return _go("runs", (await caller.call("repair", reason=reason, **repair))["run"])
+async def repair(caller: Operator, choices: _Repair, reason: _Reason) -> Response:
+    repaired = await caller.call(choices.request(reason=reason))
+    return _go("runs", repaired["run"])

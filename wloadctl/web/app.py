@@ -3,7 +3,7 @@
 from starlette.types import ASGIApp
 
 from wloadctl.api.app import create_app
-from wloadctl.api.callers import Door
+from wloadctl.api.callers import ApiContext
 from wloadctl.api.sessions import Sessions, session_key
 from wloadctl.config.web import Web
 from wloadctl.daemon.service import Service
@@ -11,6 +11,6 @@ from wloadctl.web import actions, frame, pages, signin
 
 
 def create_monitor(service: Service, web: Web) -> ASGIApp:
-    door = Door(service, Sessions(session_key(service.context.home.path / "session.key"), web))
+    context = ApiContext(service, Sessions(session_key(service.context.home.path / "session.key"), web))
     routers = [frame.create_router(service.driver), signin.router, pages.router, actions.router]
-    return create_app(door, web, routers, signin.refusal_page)
+    return create_app(context, web, routers, signin.refusal_page)

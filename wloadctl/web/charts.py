@@ -1,10 +1,11 @@
 """The geometry of the charts, in percent. It goes into SVG attributes, because our policy allows no inline style."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from wloadctl.reports.context import Json
+from wloadctl.contract.runs import ProgressJson, RunJson
+from wloadctl.contract.timeline import BranchJson, TimelineJson
 from wloadctl.times import format_duration
 from wloadctl.web.rendering import epoch, outcome_state, seconds_taken
 
@@ -23,23 +24,23 @@ class Bar(NamedTuple):
 
 
 class Row(NamedTuple):
-    node: Json
+    node: BranchJson
     depth: int
     bars: list[Bar]
     deadline: float | None
 
 
-def _walk(node: Json, depth: int = 0) -> Iterator[tuple[Json, int]]:
+def _walk(node: BranchJson, depth: int = 0) -> Iterator[tuple[BranchJson, int]]:
     yield node, depth
     for child in node["children"]:
         yield from _walk(child, depth + 1)
 
 
 class Gantt:
-    def __init__(self, run: Json) -> None:
+    def __init__(self, run: TimelineJson) -> None:
         nodes = list(_walk(run["root"]))
         began = [each["started_at"] for node, _ in nodes for each in node["attempts"][:1]]
-        first = min([run["started_at"], *began], key=epoch)
+        first = min([run["started_at"] or run["now"], *began], key=epoch)
         self._start, self._now = epoch(first), epoch(run["ended_at"] or run["now"])
         end = max(self._now, epoch(run["expected_end"] or first), self._start + 1)
         reach = self._start + DEADLINE_REACH * (end - self._start)
@@ -48,7 +49,7 @@ class Gantt:
         self.now = None if run["ended_at"] else self._place(self._now)
         self.ticks = list(self._ticks(datetime.fromisoformat(first)))
         self.rows = [
-            Row(node, depth, list(self._bars(node)), node["deadline"] and self._place(epoch(node["deadline"])))
+            Row(node, depth, list(self._bars(node)), self._place(epoch(node["deadline"])) if node["deadline"] else None)
             for node, depth in nodes
         ]
 
@@ -69,7 +70,7 @@ class Gantt:
         width = max(round(self._place(right) - self._place(left), 2), LEAST_WIDTH)
         return Bar(self._place(left), width, kind, state, f"{words}, {format_duration(max(right - left, 0))}")
 
-    def _bars(self, node: Json) -> Iterator[Bar]:
+    def _bars(self, node: BranchJson) -> Iterator[Bar]:
         attempts = node["attempts"]
         if not attempts and node["started_at"] and not node["waiting_since"]:
             yield self._bar(node["started_at"], node["ended_at"], "span", node["state"], node["state"])
@@ -86,7 +87,7 @@ class Gantt:
 
 
 def shares(counts: Sequence[tuple[str, int]]) -> Iterator[tuple[str, float, float]]:
-    """Each state with the start and width of its part of a bar. Even one job in thousands can be seen."""
+    """Yields each state with the start and width of its part of a bar. Even one job in thousands can be seen."""
     total = sum(count for _, count in counts)
     widths = [max(count / total, 0.01) for _, count in counts]
     start = 0.0
@@ -95,13 +96,15 @@ def shares(counts: Sequence[tuple[str, int]]) -> Iterator[tuple[str, float, floa
         start += share
 
 
-def elapsed_share(run: Mapping[str, str]) -> int:
+def elapsed_share(run: RunJson) -> int:
+    if not run["expected_end"] or not run["started_at"]:
+        return 0
     whole = epoch(run["expected_end"]) - epoch(run["started_at"])
-    return min(round(100 * seconds_taken(dict(run)) / max(whole, 0.001)), 100)
+    return min(round(100 * seconds_taken(run) / max(whole, 0.001)), 100)
 
 
-def heights(things: Sequence[Json | None]) -> list[float | None]:
-    """Of each duration, against the longest."""
+def heights(things: Sequence[RunJson | ProgressJson | None]) -> list[float | None]:
+    """Gives the height of each duration, against the longest."""
     durations = [seconds_taken(each) if each and each["started_at"] else None for each in things]
     longest = max(filter(None, durations), default=1)
     return [None if each is None else max(round(100 * each / longest, 1), 4) for each in durations]

@@ -25,7 +25,7 @@ def create_router(driver: Driver) -> APIRouter:
 
     @router.get("/pulse")
     async def pulse() -> PlainTextResponse:
-        """A text that changes when a page might have. Pages poll it: streams would use up a browser's connections."""
+        """Gives a text that changes when a page might have. Pages poll, as streams would use up their connections."""
         return PlainTextResponse(f"{turns} {int(time.time() / STALE)}")
 
     @router.get("/static/{name}")

@@ -6,11 +6,18 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from starlette.responses import Response, StreamingResponse
 
-from wloadctl.api.answers import LARGEST, Offset
-from wloadctl.api.bodies import PlanName
 from wloadctl.api.callers import Viewer
-from wloadctl.reports.context import Json
-from wloadctl.web import advice, charts
+from wloadctl.contract.audit import ListAudit
+from wloadctl.contract.daemon import ListAgents
+from wloadctl.contract.grid import ReadGrid
+from wloadctl.contract.nodes import OutputJson, ReadLog, ReadNode
+from wloadctl.contract.overview import Overview, group_repeats
+from wloadctl.contract.plans import ListFires, ListPlans
+from wloadctl.contract.runs import ListRuns
+from wloadctl.contract.states import RUN_PASSED, State
+from wloadctl.contract.timeline import BranchJson, ReadTimeline
+from wloadctl.contract.waits import ListQueues, Why
+from wloadctl.web import available_actions, charts
 from wloadctl.web.rendering import page, url
 
 router = APIRouter()
@@ -18,38 +25,35 @@ router = APIRouter()
 PAGE = 50
 TAIL = 1000
 
-_Number = Annotated[int | None, Query(ge=1, le=LARGEST)]
+_Offset = Annotated[int, Query(ge=0)]
 _Names = Annotated[list[str], Query(default_factory=list, max_length=200)]
-
-
-def _needs_a_person(run: Json) -> bool:
-    stuck = any(node["state"] in ("failed", "held", "unreachable") for node in run["nodes"])
-    return bool(stuck or run["late"] or run["at_risk"] or run["state"] == "paused")
 
 
 @router.get("/")
 async def tonight(request: Request, caller: Viewer) -> Response:
-    report = await caller.call("overview")
-    worrying = [*report["failed"], *filter(_needs_a_person, [*report["running"], *report["queued"]])]
-    passed = [run for run in await caller.call("runs", limit=PAGE) if run["state"] in ("succeeded", "warning")]
-    return await page(request, "tonight.html", report=report, worrying=worrying, passed=passed[:6], charts=charts)
+    report = await caller.call(Overview())
+    stuck = [run for run in [*report["running"], *report["queued"]] if run["needs_person"]]
+    passed = [run for run in await caller.call(ListRuns(limit=PAGE)) if run["state"] in RUN_PASSED]
+    failures = group_repeats(report["failed"], report["more"].get("failed", {}))
+    return await page(
+        request, "tonight.html", report=report, failures=failures, stuck=stuck, passed=passed[:6], charts=charts
+    )
 
 
 @router.get("/runs")
-async def runs(request: Request, caller: Viewer, plan: str | None = None, before: _Number = None) -> Response:
-    found = await caller.call("runs", plan=plan, limit=PAGE, before=before)
+async def runs(request: Request, caller: Viewer, plan: str | None = None, before: int | None = None) -> Response:
+    found = await caller.call(ListRuns(plan=plan, limit=PAGE, before=before))
     older = url("runs", plan=plan, before=found[-1]["run"]) if len(found) == PAGE else None
     return await page(request, "runs.html", runs=found, plan=plan, older=older)
 
 
 @router.get("/runs/{run}")
 async def run(request: Request, caller: Viewer, run: str, open: _Names, fold: _Names) -> Response:
-    await caller.door.service.predictor.refresh()
-    found = await caller.call("timeline", run=run, opened=open, folded=fold)
+    found = await caller.call(ReadTimeline(run=run, opened=open, folded=fold))
     number = found["run"]
-    is_well = found["state"] in ("succeeded", "warning")
+    is_well = found["state"] in RUN_PASSED
 
-    def toggled(group: Json) -> str:
+    def toggled(group: BranchJson) -> str:
         name = group["name"]
         opened, folded = ([each for each in names[-100:] if each != name] for names in (open, fold))
         (folded if group["children"] else opened).append(name)
@@ -59,10 +63,10 @@ async def run(request: Request, caller: Viewer, run: str, open: _Names, fold: _N
         request,
         "run.html",
         run=found,
-        causes=[] if is_well else (await caller.call("why", run=str(number)))["causes"],
+        causes=[] if is_well else (await caller.call(Why(run=str(number))))["causes"],
         gantt=charts.Gantt(found) if found["started_at"] else None,
         toggled=toggled,
-        advice=advice,
+        available=available_actions,
         charts=charts,
     )
 
@@ -73,29 +77,31 @@ async def node(
     caller: Viewer,
     run: str,
     name: str,
-    attempt: _Number = None,
-    state: str | None = None,
-    offset: Offset = 0,
+    attempt: int | None = None,
+    state: State | None = None,
+    offset: _Offset = 0,
 ) -> Response:
-    found = await caller.call("node_detail", run=run, node=name, state=state, offset=offset, limit=PAGE)
+    found = await caller.call(ReadNode(run=run, node=name, state=state, offset=offset, limit=PAGE))
     run = str(found["run"]["run"])
     log = None
     if found["has_output"]:
-        log = await caller.call("output", run=run, job=name, attempt=attempt, offset=None, tail=TAIL)
-    causes = (await caller.call("why", run=run, node=name))["causes"]
+        log = await caller.call(ReadLog(run=run, job=name, attempt=attempt, tail=TAIL))
+    causes = (await caller.call(Why(run=run, node=name)))["causes"]
     view = {"attempt": attempt, "state": state, "offset": offset, "size": PAGE, "tail": TAIL}
-    return await page(request, "node.html", node=found, run=found["run"], log=log, causes=causes, advice=advice, **view)
+    return await page(
+        request, "node.html", node=found, run=found["run"], log=log, causes=causes, available=available_actions, **view
+    )
 
 
 @router.get("/runs/{run}/log")
-async def whole_log(caller: Viewer, run: str, job: str, attempt: _Number = None) -> Response:
-    first = await caller.call("output", run=run, job=job, attempt=attempt, offset=0, tail=0)
+async def whole_log(caller: Viewer, run: str, job: str, attempt: int | None = None) -> Response:
+    first = await caller.call(ReadLog(run=run, job=job, attempt=attempt, offset=0))
 
-    async def pieces(piece: Json) -> AsyncIterator[str]:
+    async def pieces(piece: OutputJson) -> AsyncIterator[str]:
         yield piece["output"]
         while piece["more"]:
-            same = {"run": str(piece["run"]), "job": job, "attempt": piece["attempt"]}
-            piece = await caller.call("output", **same, offset=piece["next_offset"], tail=0)
+            following = ReadLog(run=str(piece["run"]), job=job, attempt=piece["attempt"], offset=piece["next_offset"])
+            piece = await caller.call(following)
             yield piece["output"]
 
     disposition = f'attachment; filename="run-{first["run"]}.log"'
@@ -103,32 +109,30 @@ async def whole_log(caller: Viewer, run: str, job: str, attempt: _Number = None)
 
 
 @router.get("/plans")
-async def plans(request: Request, caller: Viewer, offset: Offset = 0) -> Response:
-    return await page(request, "plans.html", plans=await caller.call("plans"), offset=offset, size=PAGE)
+async def plans(request: Request, caller: Viewer, offset: _Offset = 0) -> Response:
+    return await page(request, "plans.html", plans=await caller.call(ListPlans()), offset=offset, size=PAGE)
 
 
 @router.get("/plans/{name}")
-async def plan(
-    request: Request, caller: Viewer, name: PlanName, before: _Number = None, offset: Offset = 0
-) -> Response:
-    found = await caller.call("nights", plan=name, before=before, offset=offset, limit=PAGE)
-    fires = await caller.call("fires", plan=name, limit=10)
+async def plan(request: Request, caller: Viewer, name: str, before: int | None = None, offset: _Offset = 0) -> Response:
+    found = await caller.call(ReadGrid(plan=name, before=before, offset=offset, limit=PAGE))
+    fires = await caller.call(ListFires(plan=name, limit=10))
     view = {"before": before, "offset": offset, "size": PAGE}
     return await page(request, "plan.html", plan=found, fires=fires, charts=charts, **view)
 
 
 @router.get("/queues")
 async def queues(request: Request, caller: Viewer) -> Response:
-    return await page(request, "queues.html", **await caller.call("queues"))
+    return await page(request, "queues.html", **await caller.call(ListQueues()))
 
 
 @router.get("/agents")
 async def agents(request: Request, caller: Viewer) -> Response:
-    return await page(request, "agents.html", agents=await caller.call("agents"))
+    return await page(request, "agents.html", agents=await caller.call(ListAgents()))
 
 
 @router.get("/audit")
-async def audit(request: Request, caller: Viewer, run: str | None = None, before: _Number = None) -> Response:
-    audit_entries = await caller.call("audit", run=run, limit=PAGE, before=before)
-    older = url("audit", run=run, before=audit_entries[-1]["id"]) if len(audit_entries) == PAGE else None
-    return await page(request, "audit.html", audit_entries=audit_entries, run=run, older=older)
+async def audit(request: Request, caller: Viewer, run: str | None = None, before: int | None = None) -> Response:
+    entries = await caller.call(ListAudit(run=run, limit=PAGE, before=before))
+    older = url("audit", run=run, before=entries[-1]["id"]) if len(entries) == PAGE else None
+    return await page(request, "audit.html", audit_entries=entries, run=run, older=older)

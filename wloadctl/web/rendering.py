@@ -12,8 +12,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 from starlette.responses import HTMLResponse
 
-from wloadctl.reports.context import Json
-from wloadctl.store.tokens import Role
+from wloadctl.contract.roles import Role
+from wloadctl.contract.runs import ProgressJson, RunJson
 from wloadctl.times import format_duration
 
 # A shape for each state, and one of a few tones. Trouble comes first, which is the order in which counts are told.
@@ -43,7 +43,7 @@ _OUTCOMES = {None: "running", "success": "succeeded", "warning": "warning", "res
 
 
 def url(*steps: object, **query: object) -> str:
-    """Each step is one part of the path, whatever it holds."""
+    """Makes an address. Each step is one part of the path, whatever it holds."""
     given = urlencode({name: value for name, value in query.items() if value not in (None, False, "")}, doseq=True)
     return "/" + "/".join(quote(str(step), safe="") for step in steps) + (f"?{given}" if given else "")
 
@@ -53,24 +53,30 @@ def here(request: Request) -> str:
     return quote(request.scope["path"]) + (f"?{query}" if query else "")
 
 
+def day(rundate: str) -> str:
+    return f"{rundate[:4]}-{rundate[4:6]}-{rundate[6:]}"
+
+
 def epoch(moment: str) -> float:
     return datetime.fromisoformat(moment).timestamp()
 
 
-def seconds_taken(thing: Json) -> float:
-    """So far, if it has not ended."""
+def seconds_taken(thing: RunJson | ProgressJson) -> float:
+    """Says how long it took, or has taken so far."""
+    if not thing["started_at"]:
+        return 0
     end = epoch(thing["ended_at"]) if thing["ended_at"] else time.time()
     return max(end - epoch(thing["started_at"]), 0)
 
 
 @pass_context
 def _clock(context: Context, moment: str | None) -> str:
-    """The date is left out if it is today's."""
+    """Words a time, with its date unless that is today's."""
     if not moment:
         return ""
     then, today = datetime.fromisoformat(moment), context["now"]
-    day = "" if then.date() == today.date() else f"{then:%a} {then.day} {then:%b} "
-    return day + (f"{then.year} " if then.year != today.year else "") + f"{then:%H:%M:%S}"
+    date = "" if then.date() == today.date() else f"{then:%a} {then.day} {then:%b} "
+    return date + (f"{then.year} " if then.year != today.year else "") + f"{then:%H:%M:%S}"
 
 
 def _relative(moment: str) -> str:
@@ -83,7 +89,7 @@ def _in_order(counts: Mapping[str, int]) -> list[tuple[str, int]]:
 
 
 def outcome_state(outcome: str | None) -> str:
-    """The state whose looks an attempt borrows."""
+    """Returns the state whose looks an attempt borrows."""
     return _OUTCOMES.get(outcome, "failed")
 
 
@@ -106,19 +112,20 @@ _templates.filters |= {
     "tone": lambda state: LOOKS.get(state, ("–", "idle"))[1],
     "took": lambda thing: format_duration(seconds_taken(thing)) if thing["started_at"] else "",
     "duration_text": lambda seconds: "" if seconds is None else format_duration(seconds),
-    "day": lambda rundate: f"{rundate[:4]}-{rundate[4:6]}-{rundate[6:]}",
+    "day": day,
     "number": "{:,}".format,
 }
 
 
 def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
-    context = request.app.state.door.service.context
+    context = request.app.state.context.service.context
+    caller = getattr(request.state, "caller", None)
     text = _templates.get_template(template).render(
-        user=getattr(request.state, "caller", None), live=context.daemon, now=datetime.now(context.site.zone), **values
+        user=caller and caller.identity, live=context.daemon, now=datetime.now(context.site.zone), **values
     )
     return HTMLResponse(text.encode(errors="replace"), status)
 
 
 async def page(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
-    """Off the engine's loop."""
+    """Renders a page off the engine's loop."""
     return await asyncio.to_thread(render, request, template, status, **values)

@@ -6,7 +6,9 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request
 from starlette.responses import RedirectResponse, Response
 
-from wloadctl.api.callers import Door, TheDoor
+from wloadctl.api.answers import Problem
+from wloadctl.api.callers import LISTENER, ApiContext, Context
+from wloadctl.contract.access import RedeemLink
 from wloadctl.store.tokens import digest_of
 from wloadctl.web.rendering import here, render
 
@@ -15,10 +17,10 @@ router = APIRouter()
 _OUR_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
-def refusal_page(request: Request, status: int, text: str) -> Response:
-    if status == 401:
+def refusal_page(request: Request, problem: Problem) -> Response:
+    if problem.status == 401:
         return _form(request, 401, here(request) if request.method == "GET" else "/")
-    return render(request, "refusal.html", status, text=text, code=status)
+    return render(request, "refusal.html", problem.status, text=problem.text, code=problem.status)
 
 
 def _form(request: Request, status: int, onward: str, problem: str = "") -> Response:
@@ -28,34 +30,34 @@ def _form(request: Request, status: int, onward: str, problem: str = "") -> Resp
     return response
 
 
-def _admitted(door: Door, secret: str, onward: str) -> Response:
+def _admitted(context: ApiContext, secret: str, onward: str) -> Response:
     response = RedirectResponse(onward if _OUR_PATH.fullmatch(onward) else "/", 303)
-    door.sessions.begin(response, digest_of(secret))
+    context.sessions.begin(response, digest_of(secret))
     return response
 
 
 @router.get("/signin")
-async def follow_link(request: Request, door: TheDoor, link: str = "") -> Response:
+async def follow_link(request: Request, context: Context, link: str = "") -> Response:
     if not link:
         return _form(request, 200, "/")
-    if secret := await door.service.call("redeem_link", "web", link=link):
-        return _admitted(door, secret, "/")
-    if await door.identify(request):
+    if secret := await context.service.dispatcher.call(LISTENER, RedeemLink(link=link)):
+        return _admitted(context, secret, "/")
+    if await context.identify(request):
         return RedirectResponse("/", 303)
     return _form(request, 401, "/", "That link has been used, or is more than 10 minutes old.")
 
 
 @router.post("/signin")
 async def sign_in(
-    request: Request, door: TheDoor, token: Annotated[str, Form()] = "", onward: Annotated[str, Form()] = "/"
+    request: Request, context: Context, token: Annotated[str, Form()] = "", onward: Annotated[str, Form()] = "/"
 ) -> Response:
-    if await door.admit(digest_of(token.strip())):
-        return _admitted(door, token.strip(), onward)
+    if await context.admit(digest_of(token.strip())):
+        return _admitted(context, token.strip(), onward)
     return _form(request, 401, onward, "That token is unknown, revoked or expired.")
 
 
 @router.post("/signout")
-async def sign_out(door: TheDoor) -> Response:
+async def sign_out(context: Context) -> Response:
     response = RedirectResponse("/signin", 303)
-    door.sessions.end(response)
+    context.sessions.end(response)
     return response

@@ -12,8 +12,8 @@ from wloadctl.contract.actions import Action, Verb, command_line
 from wloadctl.contract.states import Alert, State
 from wloadctl.daemon.alerts.courier import Message
 from wloadctl.engine import Run, mends
-from wloadctl.reports.context import AppContext
-from wloadctl.reports.runs import failure_json
+from wloadctl.operations.context import AppContext
+from wloadctl.operations.runs import failure_json
 from wloadctl.store.outbox import in_a_line
 from wloadctl.store.recording import OutboxEntry
 

@@ -1,0 +1,71 @@
+"""Commands that try out plans, expressions and schedules."""
+
+from collections.abc import Iterator
+
+import click
+
+from wloadctl.cli import text
+from wloadctl.cli.options import encoding_option, files_argument, target_argument, variables_option
+from wloadctl.cli.output import emit, print_notes
+from wloadctl.cli.paths import absolute, shortened, target_of
+from wloadctl.cli.root import command
+from wloadctl.client import Client
+from wloadctl.contract.language import Check, DueTimes, Evaluate, Show, TreeJson
+
+timezone_option = click.option("--timezone", metavar="ZONE", help="An IANA name. Default: the configuration's.")
+
+
+@command("check", "check plans/*.xml")
+@files_argument
+@encoding_option
+def check(client: Client, files: list[str], encoding: str | None) -> None:
+    """Validate plan files."""
+    results = client.query_locally(Check(files=list(map(absolute, files)), encoding=encoding))
+    print_notes(line for result in results for line in result["notes"])
+    emit(results, lambda _: (shortened(f"{each['file']}: ok, {text.count(each['jobs'], 'job')}") for each in results))
+
+
+@command("show", "show plan.xml", "show nightly --defaults")
+@target_argument
+@click.option("--defaults", is_flag=True, help="Print default values too.")
+@encoding_option
+def show(client: Client, target: str, defaults: bool, encoding: str | None) -> None:
+    """Print a plan's tree, with each value and where it came from."""
+
+    def lines(plan: TreeJson) -> Iterator[str]:
+        depth, groups = text.depths(plan["nodes"]), {node["parent"] for node in plan["nodes"]}
+        for node in plan["nodes"]:
+            indent = "  " * depth[node["name"]]
+            yield f"{indent}{node['type']} {click.style(node['name'], bold=True)}  (line {node['line']})"
+            for name, setting in node["attributes"].items():
+                is_own = setting["from"] == node["name"]
+                if is_own or (node["name"] not in groups and (defaults or setting["from"])):
+                    origin = "" if is_own else f"  (from {setting['from']})" if setting["from"] else "  (default)"
+                    yield f"{indent}    {name} = {text.plain(setting['value'])}{click.style(origin, dim=True)}"
+
+    emit(client.query_locally(Show(target=target_of(target), encoding=encoding)), lines)
+
+
+@command(
+    "eval",
+    'eval "dayofweek() in (0, 6)" --at 2027-01-09T02:00',
+    "eval 'addday($(D), \"yyyymmdd\", -1)' --var D=20270301",
+)
+@click.argument("expression")
+@variables_option
+@click.option("--at", metavar="TIME", help="Pretend that it is this time.")
+@timezone_option
+def evaluate(client: Client, expression: str, variables: dict[str, str], at: str | None, timezone: str | None) -> None:
+    """Print the value of an expression."""
+    result = client.query_locally(Evaluate(expression=expression, variables=variables, at=at, timezone=timezone))
+    emit(result["value"], lambda _: [result["text"]])
+
+
+@command("next", "next '30 2 * * 1-5' --timezone Europe/Berlin", "next '230001 d 1' --from 2027-01-04T12:00 --count 3")
+@click.argument("schedule")
+@click.option("--from", "start", metavar="TIME", help="Default: now.")
+@timezone_option
+@click.option("--count", type=int, metavar="N", default=5, show_default=True, help="How many.")
+def next_times(client: Client, schedule: str, start: str | None, timezone: str | None, count: int) -> None:
+    """Print the coming due times of a schedule."""
+    emit(client.query_locally(DueTimes(schedule=schedule, start=start, timezone=timezone, count=count)), iter)

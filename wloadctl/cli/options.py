@@ -1,0 +1,62 @@
+"""The arguments and options that several commands share. Their limits are in the contract."""
+
+from collections.abc import Callable, Sequence
+
+import click
+from click.shell_completion import CompletionItem
+
+from wloadctl.cli.root import Decorator, client_of
+from wloadctl.contract.plans import ListNames
+from wloadctl.errors import Refusal
+
+
+def _pairs(context: click.Context, option: click.Parameter, values: Sequence[str]) -> dict[str, str]:
+    for value in values:
+        if value.find("=") < 1:
+            raise click.BadParameter(f"{value!r} has no = after a name; write {option.metavar}")
+    return {name: text for name, _, text in (value.partition("=") for value in values)}
+
+
+def pairs_option(flag: str, name: str, metavar: str, words: str) -> Decorator:
+    return click.option(flag, name, multiple=True, metavar=metavar, callback=_pairs, help=f"{words} Repeatable.")
+
+
+def completing(*kinds: str) -> Callable[[click.Context, click.Parameter, str], list[CompletionItem]]:
+    def complete(context: click.Context, parameter: click.Parameter, begun: str) -> list[CompletionItem]:
+        given = context.params if "nodes" in kinds else {}
+        try:
+            names = client_of(context).query(ListNames(run=given.get("run"), plan=given.get("plan")))
+        except Refusal:
+            return []
+        known = {"plans": names["plans"], "runs": names["runs"], "nodes": names["nodes"]}
+        found = [CompletionItem(name) for kind in kinds for name in known.get(kind, ()) if name.startswith(begun)]
+        return found or ([CompletionItem(begun, type="file")] if "files" in kinds else [])
+
+    return complete
+
+
+def plan_argument(required: bool = True) -> Decorator:
+    return click.argument("plan", required=required, shell_complete=completing("plans"))
+
+
+def run_argument(required: bool = True) -> Decorator:
+    return click.argument("run", required=required, shell_complete=completing("plans", "runs"))
+
+
+def node_argument(required: bool = True) -> Decorator:
+    return click.argument("node", required=required, shell_complete=completing("nodes"))
+
+
+def limit_option(default: int) -> Decorator:
+    return click.option("--limit", type=int, metavar="N", default=default, show_default=True, help="How many.")
+
+
+target_argument = click.argument("target", metavar="FILE|PLAN", shell_complete=completing("plans", "files"))
+variables_option = pairs_option("--var", "variables", "NAME=VALUE", "Give a variable a value.")
+date_option = click.option("--date", metavar="DATE", help="The run date, as 2027-01-04 or 20270104. Default: today.")
+encoding_option = click.option("--encoding", metavar="NAME", help="As GBK. It overrides what a file declares.")
+reason_option = click.option("--reason", default="", metavar="TEXT", help="Why, for the audit trail.")
+dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would run, and change nothing.")
+strict_option = click.option("--strict", is_flag=True, help="Exit 1 for a `warning` too.")
+files_argument = click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path())
+key_option = click.option("--key", metavar="KEY", help="Act only once for this key; a repeat gets the first answer.")

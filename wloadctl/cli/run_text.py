@@ -1,0 +1,123 @@
+"""Runs as lines of text."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import click
+
+from wloadctl.cli.paths import shortened
+from wloadctl.cli.text import count, counted, depths, label, plain, reason, some_of, state, table, took, when
+from wloadctl.contract.runs import AttemptJson, FailureJson, NodeJson, RunJson, SummaryJson, WholeRunJson
+from wloadctl.contract.starting import PreviewJson
+from wloadctl.contract.states import RunState, State
+from wloadctl.times import format_duration
+
+MOST_NODES = 200  # past this, `status` leaves out what is pending or went well
+_USUAL = (State.PENDING, State.SUCCEEDED, State.SKIPPED, State.BLOCKED, State.CANCELLED, State.WAITING)
+
+
+def headline(run: RunJson) -> str:
+    line = f"Run {run['run']} of {run['plan']} for {run['rundate']}: {state(run['state'])}"
+    if run["started_at"]:
+        line += f" {'in' if run['ended_at'] else 'for'} {took(run)}"
+    if run["expected_end"]:
+        line += f", expected to end at {when(run['expected_end'])}"
+    if run["acknowledged_at"]:
+        line += f", acknowledged at {when(run['acknowledged_at'])}"
+    if run["reason"] and (not run["started_at"] or run["state"] == RunState.QUEUED):
+        line += f" ({shortened(run['reason'])})"
+    return line
+
+
+def lateness(run: RunJson) -> str:
+    at_risk = [name for name in run["at_risk"] if name not in run["late"] and not run["ended_at"]]
+    lists = {"LATE": run["late"], "at risk": at_risk}
+    return "; ".join(f"{word}: {', '.join(names)}" for word, names in lists.items() if names)
+
+
+def run_tree(run: WholeRunJson, verbose: bool) -> Iterator[str]:
+    yield from filter(None, [headline(run), lateness(run)])
+    nodes, depth = run["nodes"], depths(run["nodes"])
+    shown = nodes if verbose or len(nodes) <= MOST_NODES else _standing_out(nodes)
+    rows: list[Sequence[object]] = []
+    for node in shown:
+        indent = "  " * depth[node["name"]]
+        retry = f"; again at {when(node['retry_at'])}" if node["retry_at"] else ""
+        remark = reason(node) + retry or label(node)
+        tries = node["attempt_count"] or ""
+        rows.append((indent + node["name"], node["state"], tries, when(node["started_at"])[11:], took(node), remark))
+        for each in node["attempts"] if verbose else ():
+            rows.append(
+                (f"{indent}  #{each['number']}", "", "", when(each["started_at"])[11:], took(each), _facts(each))
+            )
+    yield from table(("NODE", "STATE", "TRIES", "STARTED", "TOOK", "REASON"), rows)
+    if len(shown) < len(nodes):
+        yield f"Of {len(nodes):,} nodes: {counted(Counter(node['state'] for node in nodes))}. --verbose shows them all."
+
+
+def _standing_out(nodes: list[NodeJson]) -> list[NodeJson]:
+    """Chooses the root and the nodes in an unusual state, and then those that wait."""
+    odd = [node for node in nodes if node["state"] not in _USUAL or node["parent"] is None]
+    waiting = [node for node in nodes if node["state"] == State.WAITING]
+    names = {node["name"] for node in [*odd, *waiting][:MOST_NODES]}
+    return [node for node in nodes if node["name"] in names]
+
+
+def _facts(attempt: AttemptJson) -> str:
+    code, cpu, memory = attempt["exit_code"], attempt["cpu_seconds"], attempt["peak_memory"]
+    facts = [
+        attempt["outcome"],
+        None if code is None else f"exit {code}",
+        attempt["agent"],
+        None if cpu is None else f"CPU {format_duration(cpu)}",
+        None if memory is None else f"peak memory {memory / 2**20:,.1f} MiB",
+    ]
+    return ", ".join(filter(None, facts))
+
+
+def run_report(summary: SummaryJson) -> Iterator[str]:
+    number = summary["run"]
+    for failure in summary["failures"]:
+        yield from _failure(failure)
+    if (more := summary["failure_count"] - len(summary["failures"])) > 0:
+        yield f"\n... and {count(more, 'more failure')}; see `wloadctl status {number}`"
+    if summary["failures"] or summary["warnings"]:
+        yield ""
+    for node in summary["warnings"]:
+        yield f"{state(node['state'])}: {node['name']}: {plain(node['reason'])}"
+    if (more := summary["warning_count"] - len(summary["warnings"])) > 0:
+        yield f"... and {count(more, 'more warning')}; see `wloadctl status {number}`"
+    yield f"{headline(summary)} ({counted(summary['counts'])})"
+    if summary["state"] in (RunState.FAILED, RunState.CANCELLED):
+        yield f"To go on from there: wloadctl resume {number}"
+        load = "" if summary["trigger"] == "file" else "`load` it and "
+        yield f"If you mend the plan itself, {load}resume with --latest-plan"
+
+
+def _failure(failure: FailureJson) -> Iterator[str]:
+    yield f"\n{state('failed')}: {click.style(failure['name'], bold=True)}: {plain(failure['reason'])}"
+    facts = {
+        "what": label(failure) or None,
+        "at": shortened(f"{failure['file']}:{failure['line']}"),
+        "command": failure["command"],
+        "agent": failure["agent"],
+        "exit code": failure["exit_code"],
+        "attempts": failure["attempt_count"] or None,
+        "blocked": some_of(failure["blocked"], len(failure["blocked"]), failure["blocked_count"]) or None,
+        "see": failure["child_run"] and f"wloadctl why {failure['child_run']}",
+    }
+    yield from table((), [row for row in facts.items() if row[1] is not None], indent="  ")
+    yield from (f"  | {line}" for line in failure["output"])
+
+
+def preview(result: PreviewJson) -> Iterator[str]:
+    yield from (f"would stop {name}" for name in result["would_stop"])
+    for node in result["would_run"]:
+        yield f"would run {node['name']}" + (f", if {plain(node['if'])}" if node["if"] else "")
+    if not result["would_run"] and not result["would_stop"]:
+        yield "nothing would run"
+
+
+def stale_notes(changed_files: list[str]) -> Iterator[str]:
+    for path in changed_files:
+        yield f"{path} has changed, and the run keeps its own copy unless it is resumed with --latest-plan"

@@ -1,0 +1,94 @@
+"""The client's end of the control socket, whose protocol `wloadctl.daemon.control` describes."""
+
+import json
+import os
+import pwd
+import socket
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from typing import Any, cast
+
+from wloadctl.contract.daemon import EMBEDDED
+from wloadctl.contract.request import PROTOCOL, Request, Result, Stream
+from wloadctl.errors import Disconnected, NoDaemon, Refusal, Unavailable, refusal_of
+
+_CODES_OF_KINDS = {kind.__name__: kind.code for kind in (NoDaemon, Unavailable, Refusal)}  # 1.0.0 sends no code
+
+
+def local_actor() -> str:
+    """Returns the name of this process's user, as the audit trail has it."""
+    try:
+        user = pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        user = f"uid {os.getuid()}"
+    sudoer = os.environ.get("SUDO_USER")
+    return f"{sudoer} (as {user})" if sudoer and sudoer != user else user
+
+
+class Connection:
+    """One connection, for one request."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        with connection:
+            self._file = connection.makefile("rwb")
+        greeting = self._receive()
+        self.pid: int = greeting["pid"]
+        self.config: str = greeting["config"]
+        self.is_embedded: bool = greeting["role"] == EMBEDDED
+        self._protocol: int = greeting.get("protocol", 1)
+        self.is_outdated = self._protocol < PROTOCOL
+
+    def call(self, request: Request[Result]) -> Result:
+        *parts, last = self._exchange(request)
+        if parts:  # the nodes of a large run come ahead of it
+            last["nodes"] = [node for part in parts for node in part]
+        return self._completed(request, last)
+
+    def stream(self, request: Stream[Result]) -> Iterator[Result]:
+        for message in self._exchange(request):
+            if message is not None:
+                yield self._completed(request, message)
+
+    def close(self) -> None:
+        with suppress(ConnectionError):
+            self._file.close()
+
+    def _exchange(self, request: Request[Any]) -> Generator[Any, None, None]:
+        """Sends the request, and yields each part of the answer and then its result."""
+        try:
+            self._send(request)
+            while "part" in (message := self._receive()):
+                yield message["part"]
+        finally:
+            self.close()
+        if "error" in message:
+            raise refusal_of(message.get("code") or _CODES_OF_KINDS[message["kind"]], message["error"])
+        yield message["result"]
+
+    def _send(self, request: Request[Any]) -> None:
+        arguments = request.arguments()
+        if self._protocol == 1:
+            from wloadctl.client.outdated import arguments_for_first_release
+
+            arguments = arguments_for_first_release(request)
+        line = json.dumps({"operation": request.operation.name, "arguments": arguments, "actor": local_actor()})
+        with suppress(ConnectionError):  # reading tells of it
+            self._file.write(line.encode() + b"\n")
+            self._file.flush()
+
+    def _receive(self) -> Any:
+        try:
+            line = self._file.readline()
+        except ConnectionError:
+            line = b""
+        if not line.endswith(b"\n"):
+            self.close()
+            raise Disconnected("the daemon went away before it answered; `wloadctl audit` shows what was done")
+        return json.loads(line)
+
+    def _completed(self, request: Request[Result], result: object) -> Result:
+        if self.is_outdated:
+            from wloadctl.client.outdated import with_all_keys
+
+            result = with_all_keys(result, request.operation.result)
+        return cast(Result, result)

@@ -1,0 +1,48 @@
+"""The types that several requests and results share, with their help and limits."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Annotated, NamedTuple
+
+LARGEST = 2**31 - 1  # that a column of the store holds
+NOTHING: Mapping[str, str] = MappingProxyType({})
+
+
+class About(NamedTuple):
+    """Annotates a type with its help and limits, for the dispatcher's check and the API's description.
+
+    `least` and `most` bound a number, or the length of a text or a list. `unlike` ends the sentence that refuses a
+    text which does not match `pattern`.
+    """
+
+    help: str | None = None
+    least: int | None = None
+    most: int | None = None
+    pattern: str | None = None
+    unlike: str = ""
+    format: str | None = None  # as in JSON Schema
+
+
+Time = Annotated[str, About(format="date-time")]
+Date = Annotated[
+    str,
+    About(
+        "A date, as 2027-01-04 or 20270104.",
+        pattern=r"^([0-9]{8}|[0-9]{4}-[0-9]{2}-[0-9]{2})$",
+        unlike="is not a date from 1971 to 8999; write 2027-01-04 or 20270104",
+    ),
+]
+File = Annotated[
+    str, About("An absolute path on the daemon's host.", most=4096, pattern="^/", unlike="is not an absolute path")
+]
+RunName = Annotated[str, About("A run's number, PLAN@DATE, or a plan's name for its latest run.")]
+Target = Annotated[str, About("A loaded plan's name or, for an admin, a file's absolute path on the daemon's host.")]
+Reason = Annotated[str, About("Why, for the audit trail.", most=100_000)]
+DryRun = Annotated[bool, About("Say what would run, and change nothing.")]
+Key = Annotated[
+    str, About("A request with the key of an earlier one changes nothing, and gets its answer.", least=1, most=200)
+]
+Limit = Annotated[int, About("How many at most.", least=1, most=10**9)]
+Offset = Annotated[int, About("How many to leave out.", least=0, most=LARGEST)]
+Before = Annotated[int, About("Only those with a lower number.", least=1, most=LARGEST)]
+Ordinal = Annotated[int, About(least=1, most=LARGEST)]

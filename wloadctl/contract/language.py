@@ -1,0 +1,84 @@
+"""Trying out plans, expressions and schedules. Nothing is run or stored."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, TypedDict
+
+from wloadctl.contract.fields import NOTHING, About, File, Target, Time
+from wloadctl.contract.request import Query, role_for_target
+from wloadctl.contract.roles import Role
+from wloadctl.contract.routes import Route
+
+Files = Annotated[Sequence[File], About(least=1, most=100_000)]
+
+SettingJson = TypedDict("SettingJson", {"value": str, "from": str | None})
+
+
+class CheckedJson(TypedDict):
+    file: str
+    plan: str
+    nodes: int
+    jobs: int
+    notes: list[str]
+
+
+class DefinitionJson(TypedDict):
+    name: str
+    type: str
+    parent: str | None
+    file: str
+    line: int
+    attributes: dict[str, SettingJson]
+
+
+class TreeJson(TypedDict):
+    plan: str
+    file: str
+    nodes: list[DefinitionJson]
+
+
+class EvaluatedJson(TypedDict):
+    value: bool | int | float | str
+    text: str
+
+
+class Check(Query[list[CheckedJson]], name="check", role=Role.ADMIN):
+    """Validate plan files."""
+
+    files: Files
+    encoding: str | None = None
+
+    routes = (Route("POST", "/check", "check", ("files", "encoding"), "Files"),)
+
+
+class Show(Query[TreeJson], name="show", role=Role.VIEWER):
+    """Get a plan's tree, with each attribute's value and the node it came from."""
+
+    target: Target
+    encoding: str | None = None
+
+    routes = (Route("GET", "/plans/{name}", "show", aliases={"name": "target"}),)
+
+    def role_needed(self) -> Role:
+        return role_for_target(self, self.target)
+
+
+class Evaluate(Query[EvaluatedJson], name="evaluate", role=Role.VIEWER):
+    """Get the value of an expression."""
+
+    expression: str
+    variables: Mapping[str, str] = NOTHING
+    at: str | None = None
+    timezone: str | None = None
+
+    routes = (Route("POST", "/eval", "evaluate", ("expression", "variables", "at", "timezone"), "Evaluation"),)
+
+
+class DueTimes(Query[list[Time]], name="due_times", role=Role.VIEWER):
+    """List the due times of a schedule, as if it had been loaded at `start` and its runs took no time."""
+
+    schedule: str
+    start: str | None = None
+    timezone: str | None = None
+    count: Annotated[int, About(least=1, most=100_000)] = 5
+
+    routes = (Route("GET", "/next", "due_times", ("schedule", "start", "timezone", "count")),)

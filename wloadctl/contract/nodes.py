@@ -1,0 +1,86 @@
+"""One node of one run in depth, and its log."""
+
+from typing import Annotated, TypedDict
+
+from wloadctl.contract.fields import About, Offset, Ordinal, RunName, Time
+from wloadctl.contract.language import SettingJson
+from wloadctl.contract.request import Query
+from wloadctl.contract.roles import Role
+from wloadctl.contract.routes import Route
+from wloadctl.contract.runs import AttemptJson, RunJson, TreeNodeJson
+from wloadctl.contract.states import State
+from wloadctl.contract.waits import ActionJson
+
+
+class AttemptDetailJson(AttemptJson):
+    queued_at: Time | None
+    command: str
+
+
+class NodeDetailJson(TreeNodeJson):
+    file: str
+    line: int
+    attributes: dict[str, SettingJson]
+    run: RunJson
+    ancestors: list[str]
+    has_output: bool
+    child_run: int | None
+    attempts: list[AttemptDetailJson]
+    child_counts: dict[State, int]
+    children: list[TreeNodeJson]
+    actions: list[ActionJson]
+
+
+class LogStateJson(TypedDict):
+    run: int
+    job: str
+    attempt: int | None
+    growing: bool
+    state: State
+    job_ended: bool
+
+
+class LogPlaceJson(LogStateJson):
+    path: str | None  # None if the job has yet to start
+    encoding: str | None
+
+
+class OutputJson(LogStateJson):
+    offset: int
+    next_offset: int
+    more: bool
+    output: str
+
+
+class ReadNode(Query[NodeDetailJson], name="node_detail", role=Role.VIEWER):
+    """Get a node's attributes and where each came from, its attempts, and a page of its children."""
+
+    run: RunName
+    node: str
+    state: Annotated[State, About("Only the children in this state.")] | None = None
+    offset: Offset = 0
+    limit: Annotated[int, About("How many children at most.", least=1, most=1000)] = 100
+
+    routes = (
+        Route("GET", "/runs/{run}/node", "read_node", ("name", "state", "offset", "limit"), aliases={"name": "node"}),
+    )
+
+
+class FindLog(Query[LogPlaceJson], name="log", role=Role.VIEWER):
+    """Say where an attempt's log is, for a command on this host to read."""
+
+    run: RunName
+    job: str
+    attempt: Ordinal | None = None
+
+
+class ReadLog(Query[OutputJson], name="output", role=Role.VIEWER):
+    """Get 256 KiB from `offset` on, or the last `tail` lines, with secrets masked. Read on at `next_offset`."""
+
+    run: RunName
+    job: str
+    attempt: Ordinal | None = None
+    offset: Annotated[int, About(least=0, most=2**43)] | None = None
+    tail: Annotated[int, About(least=0, most=100_000)] = 200
+
+    routes = (Route("GET", "/runs/{run}/log", "read_log", ("job", "attempt", "offset", "tail")),)

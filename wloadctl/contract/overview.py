@@ -1,0 +1,76 @@
+"""The morning report."""
+
+from typing import Annotated, NamedTuple, TypedDict
+
+from wloadctl.contract.fields import About, Time
+from wloadctl.contract.request import Query
+from wloadctl.contract.roles import Role
+from wloadctl.contract.routes import Route
+from wloadctl.contract.runs import ProgressJson, RunJson
+from wloadctl.contract.states import FireResult, RunState
+
+
+class ListedRunJson(RunJson):
+    needs_person: bool
+    nodes: Annotated[list[ProgressJson], About("The nodes that are worth naming, those in trouble first.")]
+    more_nodes: Annotated[int, About("How many more of those there are.")]
+
+
+class OverdueJson(TypedDict):
+    plan: str
+    count: int
+    last_due_at: Time
+    result: FireResult
+
+
+class NextDueJson(TypedDict):
+    plan: str
+    due_at: Time
+    disabled: bool
+
+
+class SetAsideJson(TypedDict):
+    plan: str
+    problem: str
+
+
+class OverviewJson(TypedDict):
+    daemon: str | None
+    trouble: str | None
+    silent_agents: dict[str, str]
+    counts: dict[RunState, int]
+    set_aside: list[SetAsideJson]
+    failed: Annotated[list[ListedRunJson], About("Failures of any age that still need a person.")]
+    warning: list[ListedRunJson]
+    missed: list[OverdueJson]
+    waiting: list[OverdueJson]
+    running: list[ListedRunJson]
+    queued: list[ListedRunJson]
+    next: list[NextDueJson]
+    disabled_plans: Annotated[dict[str, str | None], About("Each with the last run date that it leaves out.")]
+    changed_plans: list[str]
+    more: Annotated[dict[str, dict[str, int]], About("For each list that is cut, how many more each plan has.")]
+
+
+class Overview(Query[OverviewJson], name="overview", role=Role.VIEWER):
+    """Get the morning report: every plan that needs a person, the last 24 hours, and what is to come."""
+
+    shows_expected_ends = True
+    routes = (Route("GET", "/overview", "overview"),)
+
+
+class Repeats(NamedTuple):
+    """The runs of one plan in one list of the report."""
+
+    first: ListedRunJson
+    others: list[ListedRunJson]
+    more: int  # how many others there are, with those that the list leaves out
+
+
+def group_repeats(runs: list[ListedRunJson], left_out: dict[str, int]) -> list[Repeats]:
+    """Groups a list's runs by plan, for the command and the page alike. Trials and runs of a file stand apart."""
+    groups: dict[tuple[str, bool], list[ListedRunJson]] = {}
+    for run in runs:
+        groups.setdefault((run["plan"], run["trial"] or run["trigger"] == "file"), []).append(run)
+    uncounted = dict(left_out)
+    return [Repeats(first, others, len(others) + uncounted.pop(first["plan"], 0)) for first, *others in groups.values()]

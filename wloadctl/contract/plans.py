@@ -1,0 +1,139 @@
+"""Loading plans, listing them, and turning them off."""
+
+from collections.abc import Sequence
+from typing import Annotated, TypedDict
+
+from wloadctl.contract.fields import About, Date, Limit, Reason, RunName, Time
+from wloadctl.contract.language import Files
+from wloadctl.contract.request import Command, Query
+from wloadctl.contract.roles import Role
+from wloadctl.contract.routes import PagedBackwards, PagedByName, Route
+from wloadctl.contract.runs import RunJson
+from wloadctl.contract.states import FireResult
+
+_BY_NAME = {"name": "plan"}
+
+
+class PlanJson(TypedDict):
+    plan: str
+    version: int
+    loaded_at: Time
+    files: list[str]
+    changed_files: list[str]
+    schedule: list[str]
+    next_due_at: Time | None
+    disabled: bool
+    disabled_until: str | None
+    disabled_nodes: dict[str, str | None]
+    problem: Annotated[str, About("Why the plan cannot be read, and is set aside.")] | None
+
+
+class ListedPlanJson(PlanJson):
+    last_run: Annotated[RunJson, About("The run for its latest date. Trials and runs of a file do not count.")] | None
+
+
+class LoadedJson(PlanJson):
+    new_version: bool
+    notes: list[str]
+
+
+class UnloadedJson(TypedDict):
+    plan: str
+    active_runs: list[int]
+    called_by: Annotated[list[str], About("The loaded plans that have a `flow` to it.")]
+
+
+class FireJson(TypedDict):
+    due_at: Time
+    result: FireResult
+    run: int | None
+    reason: str
+
+
+class NamesJson(TypedDict):
+    plans: list[str]
+    runs: list[str]
+    nodes: list[str]
+
+
+class ListPlans(Query[list[ListedPlanJson]], name="plans", role=Role.VIEWER):
+    """List the loaded plans."""
+
+    routes = (Route("GET", "/plans", "list_plans", paging=PagedByName("plan")),)
+
+
+class Load(Command[list[LoadedJson]], name="load", role=Role.ADMIN):
+    """Store a version of each file's plan."""
+
+    files: Files
+    name: str | None = None
+    schedule: Sequence[str] | None = None
+    encoding: str | None = None
+
+    routes = (Route("POST", "/plans", "load", ("files", "encoding", "name", "schedule"), "Load"),)
+
+
+class Unload(Command[UnloadedJson], name="unload", role=Role.ADMIN):
+    """Take a plan out. Its history and stored variables stay, and its runs go on."""
+
+    plan: str
+
+    routes = (Route("DELETE", "/plans/{name}", "unload", aliases=_BY_NAME),)
+
+
+class SetDisabled(Command[PlanJson], name="set_disabled", role=Role.OPERATOR):
+    """Turn a plan's schedule off, or skip a node in future runs."""
+
+    plan: str
+    disabled: bool
+    node: str | None = None
+    until: Date | None = None
+    reason: Reason = ""
+
+    routes = (
+        Route(
+            "POST",
+            "/plans/{name}/disable",
+            "disable",
+            ("reason", "node", "until"),
+            "Disable",
+            aliases=_BY_NAME,
+            fixed={"disabled": True},
+        ),
+        Route(
+            "POST",
+            "/plans/{name}/enable",
+            "enable",
+            ("reason", "node"),
+            "Enable",
+            aliases=_BY_NAME,
+            fixed={"disabled": False},
+            help="Undo `disable`. Nothing from the past is started.",
+        ),
+    )
+
+
+class ListFires(Query[list[FireJson]], name="fires", role=Role.VIEWER):
+    """List a plan's latest due times before the time `before`, oldest first, and what became of each."""
+
+    plan: str
+    limit: Limit = 1000
+    before: str | None = None
+
+    routes = (
+        Route(
+            "GET",
+            "/plans/{name}/fires",
+            "list_fires",
+            ("before",),
+            aliases=_BY_NAME,
+            paging=PagedBackwards("due_at", oldest=0),
+        ),
+    )
+
+
+class ListNames(Query[NamesJson], name="names", role=Role.VIEWER):
+    """List, for a shell to complete, the plans, the recent runs, and the nodes of the run or plan that is given."""
+
+    run: RunName | None = None
+    plan: str | None = None

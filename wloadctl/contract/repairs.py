@@ -1,0 +1,68 @@
+"""Mending a run."""
+
+from typing import final
+
+from wloadctl.contract.actions import Verb
+from wloadctl.contract.fields import DryRun, Reason, RunName
+from wloadctl.contract.request import Command
+from wloadctl.contract.roles import Role
+from wloadctl.contract.routes import Route
+from wloadctl.contract.runs import ProgressJson, RunJson
+from wloadctl.contract.starting import Environment, PreviewJson
+
+
+@final
+class RepairedJson(RunJson):
+    node: ProgressJson | None
+    changed_files: list[str]
+
+
+def _route(action: Verb, body: str, words: str, *options: str, requires: tuple[str, ...] = ()) -> Route:
+    takes = tuple(dict.fromkeys(("reason", "dry_run", *requires, *options)))
+    return Route(
+        "POST", f"/runs/{{run}}/{action}", action.value, takes, body, requires, fixed={"action": action}, help=words
+    )
+
+
+_NODE = ("node",)
+
+
+class Repair(Command[RepairedJson | PreviewJson], name="repair", role=Role.OPERATOR):
+    """Do something to a run, or to one of its nodes."""
+
+    action: Verb
+    run: RunName
+    node: str | None = None
+    reason: Reason = ""
+    force: bool = False
+    downstream: bool = False
+    latest_plan: bool = False
+    dry_run: DryRun = False
+    environment: Environment | None = None
+
+    routes = (
+        _route(
+            Verb.RESUME,
+            "Resume",
+            "Continue a failed, cancelled or paused run, keeping what passed.",
+            "latest_plan",
+            "force",
+        ),
+        _route(Verb.PAUSE, "Rehearsable", "Start nothing more until the run is resumed."),
+        _route(Verb.CANCEL, "Cancel", "Stop the run's jobs and end it.", "force"),
+        _route(Verb.ACK, "Acknowledgement", "Say that a failed run needs nobody.", requires=("reason",)),
+        _route(
+            Verb.RERUN, "Rerun", "Run a node again, and if asked all that depends on it.", "downstream", requires=_NODE
+        ),
+        _route(Verb.HOLD, "OfNode", "Keep a node from starting.", requires=_NODE),
+        _route(Verb.RELEASE, "Release", "Let a held node start, or with no node a queued run.", "force", "node"),
+        _route(Verb.SKIP, "OfNode", "Leave out a node that has not started.", requires=_NODE),
+        _route(Verb.PASS, "OfNode", "Count a node as passed.", requires=_NODE),
+        _route(Verb.KILL, "Kill", "Stop a node and fail it, with no retry.", "force", requires=_NODE),
+    )
+
+    def role_needed(self) -> Role:
+        return Role.ADMIN if self.environment is not None else self.operation.role
+
+    def receipt_key(self) -> str | None:
+        return None if self.dry_run else self.request_key

@@ -1,0 +1,124 @@
+"""Reading runs, with their nodes and attempts."""
+
+from typing import Annotated, NotRequired, TypedDict
+
+from wloadctl.contract.fields import About, Before, Limit, RunName, Time
+from wloadctl.contract.request import Query
+from wloadctl.contract.roles import Role
+from wloadctl.contract.routes import PagedBackwards, Route
+from wloadctl.contract.states import Awaiting, Outcome, RunState, State
+from wloadctl.contract.waits import ActionJson
+
+
+class RunJson(TypedDict):
+    run: int
+    plan: str
+    rundate: str
+    state: RunState
+    reason: str
+    awaiting: Awaiting | None
+    trigger: str
+    trial: bool
+    parent: int | None
+    due_at: Time
+    started_at: Time | None
+    ended_at: Time | None
+    expected_end: Time | None
+    acknowledged_at: Time | None
+    late: list[str]
+    at_risk: list[str]
+
+
+class AttemptJson(TypedDict):
+    number: int
+    exit_code: int | None
+    outcome: Outcome | None
+    agent: str | None
+    started_at: Time
+    ended_at: Time | None
+    cpu_seconds: float | None
+    peak_memory: Annotated[int, About("In bytes.")] | None
+
+
+class ProgressJson(TypedDict):
+    """Where a node stands."""
+
+    name: str
+    state: State
+    reason: str
+    awaiting: Awaiting | None
+    started_at: Time | None
+    ended_at: Time | None
+    retry_at: Time | None
+    attempt_count: int
+
+
+class LabelsJson(TypedDict):
+    title: NotRequired[str]
+    description: NotRequired[str]
+
+
+class TreeNodeJson(ProgressJson, LabelsJson):
+    """Where a node stands, and its place in the plan."""
+
+    type: str
+    parent: str | None
+
+
+class NodeJson(TreeNodeJson):
+    attempts: list[AttemptJson]
+
+
+class WholeRunJson(RunJson):
+    nodes: list[NodeJson]
+    changed_files: list[str]
+
+
+class FailureJson(TreeNodeJson):
+    file: str
+    line: int
+    command: str | None
+    agent: str | None
+    exit_code: int | None
+    output: list[str]
+    blocked: list[str]
+    blocked_count: int
+    child_run: int | None
+    commands: list[str]
+    actions: list[ActionJson]
+
+
+class SummaryJson(RunJson):
+    counts: dict[State, int]
+    failures: list[FailureJson]
+    failure_count: int
+    warnings: list[ProgressJson]
+    warning_count: int
+
+
+class ListRuns(Query[list[RunJson]], name="runs", role=Role.VIEWER):
+    """List runs, newest first."""
+
+    plan: str | None = None
+    limit: Limit = 50
+    before: Before | None = None
+
+    routes = (Route("GET", "/runs", "list_runs", ("plan", "before"), paging=PagedBackwards("run")),)
+
+
+class ReadRun(Query[WholeRunJson], name="status", role=Role.VIEWER):
+    """Get a run with all its nodes, in plan order."""
+
+    run: RunName
+    verbose: Annotated[bool, About("Give every attempt, and not only each node's last 200.")] = False
+
+    shows_expected_ends = True
+    routes = (Route("GET", "/runs/{run}", "read_run", ("verbose",)),)
+
+
+class ReadSummary(Query[SummaryJson], name="summary", role=Role.VIEWER):
+    """Get a run without its nodes, but with counts by state, and each failure's command and last lines."""
+
+    run: RunName
+
+    routes = (Route("GET", "/runs/{run}/summary", "read_summary"),)

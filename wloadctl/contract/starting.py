@@ -1,0 +1,113 @@
+"""Starting runs."""
+
+from collections.abc import Mapping
+from typing import TypedDict, final
+
+from wloadctl.contract.fields import NOTHING, Date, DryRun, Ordinal, Reason, Target
+from wloadctl.contract.request import Command, Request, role_for_target
+from wloadctl.contract.roles import Role
+from wloadctl.contract.routes import Route
+from wloadctl.contract.runs import RunJson
+
+# It comes from a command that will wait for its run. An embedded daemon then works on that run, in that environment.
+Environment = Mapping[str, str]
+
+WouldRunJson = TypedDict("WouldRunJson", {"name": str, "type": str, "if": str | None})
+
+
+@final
+class PreviewJson(TypedDict):
+    """The answer to a dry run."""
+
+    run: int
+    would_run: list[WouldRunJson]
+    would_stop: list[str]
+    changed_files: list[str]
+
+
+@final
+class TriggeredJson(RunJson):
+    repeated: bool
+    notes: list[str]
+
+
+@final
+class PlannedRunJson(TypedDict):
+    plan: str
+    rundate: str
+
+
+_OF_ANY_RUN = ("reason", "dry_run", "variables", "date")
+
+
+class Trigger(Command[TriggeredJson | PreviewJson], name="trigger", role=Role.OPERATOR):
+    """Start a run. A request with the key of an earlier one for that plan gets that run, and starts nothing."""
+
+    target: Target
+    variables: Mapping[str, str] = NOTHING
+    date: Date | None = None
+    local: bool = False
+    ignore_errors: bool = False
+    encoding: str | None = None
+    reason: Reason = ""
+    dry_run: DryRun = False
+    environment: Environment | None = None
+
+    routes = (
+        Route(
+            "POST",
+            "/plans/{name}/runs",
+            "trigger",
+            _OF_ANY_RUN,
+            "Trigger",
+            aliases={"name": "target"},
+            creates="/runs/{run}",
+        ),
+        Route(
+            "POST",
+            "/runs",
+            "run_file",
+            (*_OF_ANY_RUN, "target", "encoding", "local", "ignore_errors"),
+            "FileTrigger",
+            role=Role.ADMIN,
+            help="Start a run of a plan file that has not been loaded.",
+        ),
+    )
+
+    def role_needed(self) -> Role:
+        return Role.ADMIN if self.environment is not None else role_for_target(self, self.target)
+
+    def receipt_key(self) -> None:
+        """Returns no key, because the run itself keeps it, and a repeat is answered with that run as it then is."""
+
+
+class Backfill(Command[list[RunJson | PlannedRunJson]], name="backfill", role=Role.OPERATOR):
+    """Queue a run for each date from `first` to `last` on which the plan is due."""
+
+    plan: str
+    first: Date
+    last: Date
+    variables: Mapping[str, str] = NOTHING
+    reason: Reason = ""
+    dry_run: DryRun = False
+
+    routes = (
+        Route(
+            "POST",
+            "/plans/{name}/backfill",
+            "backfill",
+            ("reason", "dry_run", "first", "last", "variables"),
+            "Backfill",
+            aliases={"name": "plan"},
+        ),
+    )
+
+    def receipt_key(self) -> str | None:
+        return None if self.dry_run else self.request_key
+
+
+class TakeOver(Request[None], name="take_up", role=Role.ADMIN):
+    """Have an embedded daemon work on a run that was in the hands of another, which has now ended."""
+
+    run: Ordinal
+    environment: Environment

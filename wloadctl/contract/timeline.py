@@ -1,0 +1,41 @@
+"""A run as a tree that is folded down to a size that a person can take in, for the monitor."""
+
+from collections.abc import Sequence
+
+from wloadctl.contract.fields import RunName, Time
+from wloadctl.contract.nodes import AttemptDetailJson
+from wloadctl.contract.request import Query
+from wloadctl.contract.roles import Role
+from wloadctl.contract.runs import FailureJson, RunJson, TreeNodeJson
+from wloadctl.contract.states import State
+from wloadctl.contract.waits import ActionJson
+
+
+class BranchJson(TreeNodeJson):
+    kind: str
+    critical: bool
+    deadline: Time | None
+    waiting_since: Time | None
+    attempts: list[AttemptDetailJson]
+    counts: dict[State, int]
+    child_count: int
+    children: list["BranchJson"]
+
+
+class TimelineJson(RunJson):
+    now: Time
+    root: BranchJson
+    variables: dict[str, str]
+    failures: list[FailureJson]
+    failure_count: int
+    actions: list[ActionJson]
+
+
+class ReadTimeline(Query[TimelineJson], name="timeline", role=Role.VIEWER):
+    """Get a run's tree, with the groups in `opened` and `folded` as the reader has set them."""
+
+    run: RunName
+    opened: Sequence[str] = ()
+    folded: Sequence[str] = ()
+
+    shows_expected_ends = True

@@ -1,0 +1,66 @@
+"""Checks the types and limits of a request's fields. The dispatcher does this for every request, from any source."""
+
+import re
+from collections.abc import Mapping, Sequence
+from enum import Enum
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+from wloadctl.contract.fields import About
+from wloadctl.contract.request import Request
+from wloadctl.errors import InvalidRequest, require_utf8
+
+_IN_WORDS = {str: "text", int: "a whole number", bool: "true or false", Sequence: "a list", Mapping: "an object"}
+
+
+def validate(request: Request[Any]) -> None:
+    for name, value in request.arguments().items():
+        if name != "environment":  # it goes to jobs as it is, and is never stored
+            require_utf8(value)
+        _check(name, value, request.fields[name].kind)
+
+
+def alternatives(kind: Any) -> tuple[Any, ...]:
+    """Returns the members of a union, or else the type itself."""
+    return get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
+
+
+def without_none(kind: Any) -> Any:
+    """Returns the type of an optional field's value, when there is one."""
+    [other] = [each for each in alternatives(kind) if each is not NoneType]
+    return other
+
+
+def _check(name: str, value: Any, kind: Any) -> None:
+    if value is None and NoneType in alternatives(kind):
+        return
+    kind = without_none(kind)
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin is Annotated:
+        _check(name, value, parts[0])
+        _check_limits(name, value, parts[1])
+    elif origin is Sequence and isinstance(value, list | tuple):
+        for item in value:
+            _check(name, item, parts[0])
+    elif origin is Mapping and isinstance(value, dict):
+        for item in value.values():
+            _check(name, item, parts[1])
+    elif isinstance(kind, type) and issubclass(kind, Enum):
+        if value not in list(kind):
+            raise InvalidRequest(f"{name} must be one of {', '.join(map(str, kind))}", name)
+    elif origin or not isinstance(value, kind) or (kind is int and isinstance(value, bool)):
+        raise InvalidRequest(f"{name} must be {_IN_WORDS[origin or kind]}", name)
+
+
+def _check_limits(name: str, value: Any, about: About) -> None:
+    if about.pattern and not re.search(about.pattern, value):
+        raise InvalidRequest(f"{value[:200]!r} {about.unlike}", name)
+    size = value if isinstance(value, int) else len(value)
+    least = about.least or 0
+    if size >= least and (about.most is None or size <= about.most):
+        return
+    allowed = f"at least {least:,}" if about.most is None else f"from {least:,} to {about.most:,}"
+    if isinstance(value, int):
+        raise InvalidRequest(f"{name} is out of range; give a number {allowed}", name)
+    unit = "characters" if isinstance(value, str) else "items"
+    raise InvalidRequest(f"{name} has {size:,} {unit}; give {allowed}", name)

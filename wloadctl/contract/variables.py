@@ -1,0 +1,63 @@
+"""A plan's stored variables, a run's own, and events."""
+
+from typing import Annotated, TypedDict
+
+from wloadctl.contract.fields import About, Date, Reason, RunName
+from wloadctl.contract.request import Command, Query
+from wloadctl.contract.roles import Role
+from wloadctl.contract.routes import Route
+
+
+class VariableJson(TypedDict):
+    name: str
+    value: str | None
+
+
+class SentEventJson(TypedDict):
+    event: str
+    rundate: str
+
+
+class ReadVariables(Query[dict[str, str]], name="variables", role=Role.VIEWER):
+    """Get a plan's stored variables over its defaults, or a run's own copy."""
+
+    plan: str | None = None
+    run: RunName | None = None
+    name: str | None = None
+
+    routes = (
+        Route("GET", "/plans/{name}/variables", "read_plan_variables", aliases={"name": "plan"}),
+        Route("GET", "/runs/{run}/variables", "read_run_variables"),
+    )
+
+
+def _set_and_unset(whose: str, path: str, **aliases: str) -> tuple[Route, Route]:
+    unsetting = "Remove a variable, so that its default holds again."
+    return (
+        Route("PUT", path, f"set_{whose}_variable", ("reason", "value"), "Value", ("value",), aliases),
+        Route("DELETE", path, f"unset_{whose}_variable", aliases=aliases, fixed={"value": None}, help=unsetting),
+    )
+
+
+class SetVariable(Command[VariableJson], name="set_variable", role=Role.OPERATOR):
+    """Set a variable of a plan or of a run."""
+
+    name: str
+    value: str | None  # None unsets it
+    plan: str | None = None
+    run: RunName | None = None
+    reason: Reason = ""
+
+    routes = (
+        *_set_and_unset("plan", "/plans/{name}/variables/{variable}", name="plan", variable="name"),
+        *_set_and_unset("run", "/runs/{run}/variables/{name}"),
+    )
+
+
+class SendEvent(Command[SentEventJson], name="send_event", role=Role.OPERATOR):
+    """Record an event for a run date, which opens the `recvevent` nodes that wait for it."""
+
+    name: Annotated[str, About("The progname of the `recvevent`.")]
+    date: Date | None = None
+
+    routes = (Route("POST", "/events", "send_event", ("name", "date"), "Event"),)

@@ -1,0 +1,81 @@
+"""Who waits for what, and what would help."""
+
+from typing import Annotated, TypedDict
+
+from wloadctl.contract.actions import Verb
+from wloadctl.contract.fields import About, RunName, Time
+from wloadctl.contract.request import Query
+from wloadctl.contract.roles import Role
+from wloadctl.contract.routes import Route
+from wloadctl.contract.states import Awaiting, State
+
+
+class ActionJson(TypedDict):
+    """Something that a person can do. `command` is the same as a command line."""
+
+    verb: Verb
+    run: int | None
+    node: str | None
+    name: Annotated[str, About("Of a plan, an event or a variable.")] | None
+    date: str | None
+    force: bool
+    latest_plan: bool
+    command: str
+
+
+class CauseJson(TypedDict):
+    chain: list[str]
+    commands: list[str]
+    actions: list[ActionJson]
+
+
+class ExplanationJson(TypedDict):
+    run: int
+    node: str
+    state: State
+    awaiting: Awaiting | None
+    causes: list[CauseJson]
+
+
+class HolderJson(TypedDict):
+    run: int
+    plan: str
+    job: str
+    slots: int
+    since: Time
+
+
+class LockJson(TypedDict):
+    name: str
+    depth: int
+    oldest_wait: float | None
+    holders: list[HolderJson]
+
+
+class QueueJson(LockJson):
+    slots: int
+    order: str
+    limit: int | None
+    used: int
+    mean_wait: float | None
+    mean_service: float | None
+
+
+class QueuesJson(TypedDict):
+    queues: list[QueueJson]
+    locks: list[LockJson]
+
+
+class Why(Query[ExplanationJson], name="why", role=Role.VIEWER):
+    """Get the root causes of a wait or a failure, each with what would help."""
+
+    run: RunName
+    node: str | None = None
+
+    routes = (Route("GET", "/runs/{run}/why", "why", ("node",)),)
+
+
+class ListQueues(Query[QueuesJson], name="queues", role=Role.VIEWER):
+    """List the queues and locks, with who holds them and how many wait."""
+
+    routes = (Route("GET", "/queues", "queues"),)

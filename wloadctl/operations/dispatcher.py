@@ -1,0 +1,63 @@
+"""The one way to an operation in a daemon, for the command line, the API and the pages."""
+
+import asyncio
+import json
+from collections.abc import AsyncGenerator
+from hashlib import sha256
+from typing import Any, cast
+from weakref import WeakValueDictionary
+
+from wloadctl.contract.request import Command, Query, Request, Result, Stream
+from wloadctl.errors import KeyReused
+from wloadctl.operations.admission import Caller, admit
+from wloadctl.operations.calls import Call, Daemon
+from wloadctl.operations.handlers import handler_of
+from wloadctl.store.receipts import find_receipt
+
+
+class Dispatcher:
+    """Answers any request, on the daemon's event loop."""
+
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
+        self._keys_in_use: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def call(self, caller: Caller, request: Request[Result]) -> Result:
+        admit(caller, request)
+        handler = handler_of(type(request))
+        if isinstance(request, Query):
+            if request.shows_expected_ends:
+                await self._daemon.refresh_prediction()
+            return cast(Result, await asyncio.to_thread(handler, self._daemon.context, request))
+        if isinstance(request, Command):
+            await self._daemon.settle()
+            if key := request.receipt_key():
+                return cast(Result, await self._once(caller, request, f"{caller.name}: {key}"))
+        return cast(Result, await handler(Call(self._daemon, caller.name), request))
+
+    def stream(self, caller: Caller, request: Stream[Result]) -> AsyncGenerator[Result, None]:
+        admit(caller, request)
+        return cast(AsyncGenerator[Result, None], handler_of(type(request))(Call(self._daemon, caller.name), request))
+
+    async def _once(self, caller: Caller, request: Command[Any], key: str) -> Any:
+        """Carries out a command, unless its key has a receipt. Requests with the same key take turns."""
+        fingerprint = _fingerprint(request)
+        async with self._keys_in_use.setdefault(key, asyncio.Lock()):
+            with self._daemon.context.store.reading() as connection:
+                receipt = find_receipt(connection, key)
+            if not receipt:
+                return await handler_of(type(request))(Call(self._daemon, caller.name, key, fingerprint), request)
+        if receipt.fingerprint != fingerprint:
+            raise KeyReused(f"the key {request.request_key} has been used for another request; choose a new key")
+        if receipt.result is None:
+            raise KeyReused(
+                f"the request with the key {request.request_key} has been carried out, and its answer held a secret "
+                "that is shown only once; if that was lost, revoke the token and make another"
+            )
+        return receipt.result["answer"]
+
+
+def _fingerprint(request: Command[Any]) -> str:
+    """Digests what the request asks for. A retry from another shell has another environment, and is the same."""
+    arguments = {name: value for name, value in request.arguments().items() if name != "environment"}
+    return sha256(json.dumps([request.operation.name, arguments], sort_keys=True).encode()).hexdigest()

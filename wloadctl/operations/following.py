@@ -1,0 +1,162 @@
+"""Tells those who follow or wait for a run what has been stored."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, contextmanager, suppress
+
+from wloadctl.contract.following import AwaitedJson, Follow, HasPassed, UpdateJson, Wait, WaitBriefly
+from wloadctl.contract.runs import ProgressJson, TreeNodeJson
+from wloadctl.contract.states import ENDED, PASSED, RUN_PASSED, RunState, State
+from wloadctl.engine import Changes, Run
+from wloadctl.operations.calls import Call
+from wloadctl.operations.context import AppContext
+from wloadctl.operations.handlers import answers, handles, streams
+from wloadctl.operations.runs import find_run, load_run, plan_of, progress_json, run_json, tree_node_json
+from wloadctl.store import history
+from wloadctl.store.database import StoreError
+
+BACKLOG = 50_000  # changes kept for a follower that does not read; past that it gets the whole run again
+GATHER = 0.1
+WORTH_PREDICTING = 3.0  # a run shorter than this needs no expected end
+PIECE = 2000  # nodes in one message
+RECHECK = 2.0  # a standby hears of no changes, and expected ends move with no change at all
+
+
+class _Follower:
+    def __init__(self, number: int, names: set[str] | None) -> None:
+        self.number, self.names = number, names  # None: every node
+        self.nodes: list[TreeNodeJson | ProgressJson] = []
+        self.run_changed = False  # or may have
+        self.woken = asyncio.Event()
+
+    async def sleep(self) -> None:
+        try:
+            await asyncio.wait_for(self.woken.wait(), RECHECK)
+        except TimeoutError:
+            self.run_changed = True
+        self.woken.clear()
+
+
+class Feed:
+    """Passes each stored turn's changes on to the followers that they concern."""
+
+    def __init__(self, context: AppContext) -> None:
+        self._context = context
+        self._followers: set[_Follower] = set()
+
+    def observe(self, changes: Changes) -> None:
+        for follower in self._followers:
+            if any(record.number == follower.number for record in changes.runs):
+                follower.run_changed = True
+                follower.woken.set()
+            for progress in changes.nodes:
+                if progress.run == follower.number and (follower.names is None or progress.node in follower.names):
+                    if follower.names is None and len(follower.nodes) <= BACKLOG:
+                        follower.nodes.append(progress_json(self._context, progress))
+                    follower.woken.set()
+
+    @contextmanager
+    def following(self, number: int, names: set[str] | None) -> Iterator[_Follower]:
+        self._followers.add(follower := _Follower(number, names))
+        try:
+            yield follower
+        finally:
+            self._followers.discard(follower)
+
+
+@streams(Follow)
+async def follow(call: Call, request: Follow) -> AsyncGenerator[UpdateJson, None]:
+    number = find_run(call.context, request.run).number
+    while True:
+        with suppress(StoreError):  # the run outlasts that, and so does its follower
+            async with aclosing(_updates(call, number)) as updates:
+                async for update in updates:
+                    yield update
+            return
+        await asyncio.sleep(RECHECK)
+
+
+async def _updates(call: Call, number: int) -> AsyncGenerator[UpdateJson, None]:
+    context = call.context
+    with call.daemon.feed.following(number, None) as follower:
+        shown, record = None, find_run(context, str(number))
+        while True:
+            if follower.run_changed:
+                follower.run_changed, record = False, find_run(context, str(number))
+            if shown != (record.source, record.shape) or len(follower.nodes) > BACKLOG:
+                follower.nodes = []
+                whole = await asyncio.to_thread(load_run, context, str(number))
+                record = whole.record
+                shown = record.source, record.shape
+                for update in _whole_tree(context, whole):
+                    yield update
+                del whole
+            else:
+                changed, follower.nodes = follower.nodes, []
+                yield {**run_json(context, record), "afresh": False, "nodes": changed}
+            if not record.active:
+                return
+            await follower.sleep()
+            if time.time() - record.created_at > WORTH_PREDICTING:
+                call.daemon.want_prediction()
+            if not follower.run_changed:
+                await asyncio.sleep(GATHER)
+
+
+def _whole_tree(context: AppContext, run: Run) -> Iterator[UpdateJson]:
+    nodes = list(run.tree)
+    for start in range(0, len(nodes), PIECE):
+        piece = nodes[start : start + PIECE]
+        yield {
+            **run_json(context, run.record),
+            "afresh": start == 0,
+            "nodes": [tree_node_json(context, run, node) for node in piece],
+        }
+
+
+@answers(HasPassed)
+def has_passed(context: AppContext, request: HasPassed) -> AwaitedJson:
+    record = find_run(context, request.run)
+    if not request.jobs:
+        passed = None if record.active else record.state in RUN_PASSED
+        return {"run": record.number, "passed": passed, "clean": record.state is RunState.SUCCEEDED}
+    plan = plan_of(context, record)
+    has_no_copies_yet = plan.unshaped and record.started_at is None
+    for job in request.jobs:
+        plan.node(job.partition("[")[0] if has_no_copies_yet else job)  # refuses a mistyped name
+    with context.store.reading() as connection:
+        found = [history.progress_of(connection, record.number, job) for job in request.jobs]
+    states = {progress.shown if progress else State.PENDING for progress in found}
+    is_known = states <= ENDED or not record.active
+    return {
+        "run": record.number,
+        "passed": states <= PASSED if is_known else None,
+        "clean": states <= {State.SUCCEEDED, State.SKIPPED},
+    }
+
+
+async def _end_of(call: Call, number: int, request: Wait | WaitBriefly) -> AwaitedJson:
+    question = HasPassed(run=str(number), jobs=request.jobs)
+    with call.daemon.feed.following(number, set(request.jobs)) as follower:
+        while True:
+            with suppress(StoreError):
+                result = await asyncio.to_thread(has_passed, call.context, question)
+                if result["passed"] is not None:
+                    return result
+            await follower.sleep()
+
+
+@streams(Wait)
+async def wait(call: Call, request: Wait) -> AsyncGenerator[AwaitedJson, None]:
+    yield await _end_of(call, find_run(call.context, request.run).number, request)
+
+
+@handles(WaitBriefly)
+async def wait_briefly(call: Call, request: WaitBriefly) -> AwaitedJson:
+    result = await asyncio.to_thread(has_passed, call.context, HasPassed(run=request.run, jobs=request.jobs))
+    if result["passed"] is None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(request.timeout):
+                return await _end_of(call, result["run"], request)
+    return result

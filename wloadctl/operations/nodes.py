@@ -1,0 +1,130 @@
+"""One node of one run in depth, and its log."""
+
+import codecs
+from collections import Counter
+from pathlib import Path
+
+from wloadctl.agents.interface import log_path
+from wloadctl.contract.nodes import (
+    AttemptDetailJson,
+    FindLog,
+    LogPlaceJson,
+    NodeDetailJson,
+    OutputJson,
+    ReadLog,
+    ReadNode,
+)
+from wloadctl.contract.states import State
+from wloadctl.engine import Attempt
+from wloadctl.errors import NotFound
+from wloadctl.logs import Log
+from wloadctl.operations.context import AppContext
+from wloadctl.operations.handlers import answers
+from wloadctl.operations.language import attributes_json
+from wloadctl.operations.runs import (
+    RECENT_ATTEMPTS,
+    attempt_json,
+    find_run,
+    load_run,
+    plan_of,
+    repairs_json,
+    run_json,
+    tree_node_json,
+)
+from wloadctl.secrets import all_secrets
+from wloadctl.store import history
+
+OUTPUT_BYTES = 256 << 10  # in one answer
+
+
+def attempt_detail_json(context: AppContext, attempt: Attempt) -> AttemptDetailJson:
+    return {**attempt_json(context, attempt), "queued_at": context.iso(attempt.queued_at), "command": attempt.command}
+
+
+@answers(ReadNode)
+def read_node(context: AppContext, request: ReadNode) -> NodeDetailJson:
+    run = load_run(context, request.run)
+    node = run.node(request.node)
+    with context.store.reading() as connection:
+        attempts = history.attempts_of_node(connection, run.number, node.name, RECENT_ATTEMPTS)
+    children = run.tree.children(node)
+    chosen = [child for child in children if request.state in (None, run[child].shown)]
+    _, *ancestors = node.lineage()
+    return {
+        **tree_node_json(context, run, node),
+        "file": node.file,
+        "line": node.line,
+        "attributes": attributes_json(node),
+        "run": run_json(context, run.record),
+        "ancestors": [each.name for each in reversed(ancestors)],
+        "has_output": node.is_job,
+        "child_run": run[node].child,
+        "attempts": [attempt_detail_json(context, each) for each in reversed(attempts)],
+        "child_counts": Counter(run[child].shown for child in children),
+        "children": [tree_node_json(context, run, child) for child in chosen[request.offset :][: request.limit]],
+        "actions": repairs_json(run, node),
+    }
+
+
+@answers(FindLog)
+def find_log(context: AppContext, request: FindLog) -> LogPlaceJson:
+    record, job = find_run(context, request.run), request.job
+    with context.store.reading() as connection:
+        attempt = next(iter(history.attempts_of_node(connection, record.number, job, 1, request.attempt)), None)
+        progress = history.progress_of(connection, record.number, job)
+    plan = plan_of(context, record)
+    if not (attempt and attempt.key):
+        if not (node := plan.node(job)).is_job:
+            jobs = [each.name for each in plan.tree.subtree(node) if each.is_job][:3]
+            raise NotFound(f"{job} runs no command, so it has no output" + (f"; try {', '.join(jobs)}" if jobs else ""))
+        if request.attempt is not None and not attempt:
+            raise NotFound(
+                f"{job} has no attempt {request.attempt}; it has made {progress.attempts if progress else 0}"
+            )
+    return {
+        "run": record.number,
+        "job": job,
+        "attempt": attempt.number if attempt else None,
+        "path": str(log_path(context.home.jobs, attempt.key)) if attempt and attempt.key else None,
+        "encoding": plan.encoding,
+        "growing": attempt is not None and attempt.ended_at is None,
+        "state": progress.shown if progress else State.PENDING,
+        "job_ended": progress.ended if progress else not record.active,
+    }
+
+
+@answers(ReadLog)
+def read_log(context: AppContext, request: ReadLog) -> OutputJson:
+    place = find_log(context, FindLog(run=request.run, job=request.job, attempt=request.attempt))
+    growing, encoding = place["growing"], place["encoding"] or "utf-8"
+    text, start, end, is_cut = "", 0, 0, False
+    if place["path"]:
+        log = Log(Path(place["path"]), all_secrets(context.home.secrets), encoding)
+        start = log.start_of_tail(request.tail, OUTPUT_BYTES) if request.offset is None else request.offset
+        piece, end = log.read(start, growing=growing, most=OUTPUT_BYTES)
+        is_cut = log.read(end, growing=growing, most=1)[1] > end
+        if (is_cut or growing) and codecs.lookup(encoding).name.startswith("utf"):  # other pieces end with a line
+            unfinished = _unfinished_character(piece)
+            piece, end = piece[: len(piece) - unfinished], end - unfinished
+        text = log.shown(piece)
+    return {
+        "run": place["run"],
+        "job": place["job"],
+        "attempt": place["attempt"],
+        "growing": growing,
+        "state": place["state"],
+        "job_ended": place["job_ended"],
+        "offset": start,
+        "next_offset": end,
+        "more": is_cut,
+        "output": text,
+    }
+
+
+def _unfinished_character(piece: bytes) -> int:
+    """Counts the bytes at the end that begin a UTF-8 character or a CR LF, and so belong to the next piece."""
+    try:
+        piece[-3:].lstrip(bytes(range(0x80, 0xC0))).decode()
+    except UnicodeDecodeError as error:
+        return error.end - error.start if error.reason == "unexpected end of data" else 0
+    return int(piece.endswith(b"\r"))

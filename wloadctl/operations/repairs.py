@@ -1,0 +1,75 @@
+"""Mending a run."""
+
+import asyncio
+
+from wloadctl import engine
+from wloadctl.contract.actions import Verb
+from wloadctl.contract.repairs import Repair, RepairedJson
+from wloadctl.contract.starting import PreviewJson
+from wloadctl.contract.states import Trigger
+from wloadctl.engine import RunRecord
+from wloadctl.errors import InvalidRequest, NoDaemon, Refusal, Unavailable
+from wloadctl.operations.calls import Call, Done
+from wloadctl.operations.context import AppContext
+from wloadctl.operations.handlers import handles
+from wloadctl.operations.runs import find_run, plan_of, progress_json, run_json
+from wloadctl.operations.simulations import preview
+from wloadctl.plan.plan import Plan
+from wloadctl.plan.source import changed_files
+
+_NEED_A_WORKER = (Verb.RELEASE, Verb.PASS, Verb.RERUN, Verb.KILL, Verb.CANCEL, Verb.RESUME)
+
+
+@handles(Repair)
+async def repair(call: Call, request: Repair) -> RepairedJson | PreviewJson:
+    context, daemon, verb = call.context, call.daemon, Verb(request.action)
+    if verb is Verb.ACK and not request.reason.strip() and not request.dry_run:
+        raise InvalidRequest("an acknowledgement needs a reason; say why the failure needs nobody", "reason")
+    record = find_run(context, request.run, to_change=True)
+    latest: Plan | None = None
+    stale: list[str] = []
+    if verb is Verb.RESUME:
+        latest, stale = await asyncio.to_thread(_plan_to_resume, context, record, request.latest_plan)
+    words = f"{'skipped' if verb is Verb.SKIP else 'passed'} by {call.actor}"
+    words += f": {request.reason}" if request.reason else ""
+    command = engine.Repair(verb, record.number, request.node, words, request.force, request.downstream, latest)
+    if request.dry_run:
+        previewed = await asyncio.to_thread(preview, context, command, daemon.owned_runs)
+        previewed["changed_files"] = stale
+        return previewed
+
+    await daemon.settle()
+    has_no_worker = daemon.is_embedded and request.environment is None
+    if has_no_worker and verb in _NEED_A_WORKER and daemon.is_unowned(record.number):
+        raise NoDaemon
+    if verb in (Verb.KILL, Verb.CANCEL) and (stopped := daemon.stop_unrecorded(record.number, request.node)):
+        raise Unavailable(
+            f"told {', '.join(stopped)} to stop, but nothing could be stored: {context.daemon.trouble}; "
+            f"when that is mended, look at `wloadctl status {record.number}`, and {verb} again if need be"
+        )
+
+    def conclude(run: engine.Run) -> Done[RepairedJson]:
+        node = progress_json(context, run[run.node(request.node)]) if request.node else None
+        answer: RepairedJson = {**run_json(context, run.record), "node": node, "changed_files": stale}
+        flags = {"--force": request.force, "--downstream": request.downstream, "--latest-plan": request.latest_plan}
+        detail = " ".join(flag for flag, is_on in flags.items() if is_on)
+        entry = call.audit_entry(
+            verb, reason=request.reason, detail=detail, plan=record.plan, run=run.number, node=request.node
+        )
+        return Done(answer, [entry])
+
+    repaired = await call.apply(command, conclude)
+    daemon.work_on(record.number, request.environment)
+    return repaired
+
+
+def _plan_to_resume(context: AppContext, record: RunRecord, wants_latest: bool) -> tuple[Plan | None, list[str]]:
+    """Returns the latest plan if that is wanted, and the files that have changed since the plan to be used was read."""
+    source = plan_of(context, record).source
+    if not wants_latest:
+        return None, changed_files(source.hashes)
+    _, latest = context.plan(source.path if record.trigger == Trigger.FILE else record.plan, source.encoding)
+    stale = changed_files(latest.source.hashes)
+    if stale and latest.source.digest == source.digest:
+        raise Refusal(f"{stale[0]} has changed, but the run has the latest version loaded; `load` it first")
+    return latest, stale

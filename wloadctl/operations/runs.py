@@ -1,0 +1,262 @@
+"""Finding runs, and describing them with their nodes and attempts."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable
+from functools import partial
+
+from wloadctl import times
+from wloadctl.agents.interface import log_path
+from wloadctl.contract.actions import Action, command_line
+from wloadctl.contract.runs import (
+    AttemptJson,
+    FailureJson,
+    LabelsJson,
+    ListRuns,
+    NodeJson,
+    ProgressJson,
+    ReadRun,
+    ReadSummary,
+    RunJson,
+    SummaryJson,
+    TreeNodeJson,
+    WholeRunJson,
+)
+from wloadctl.contract.states import RUN_PASSED, State
+from wloadctl.contract.waits import ActionJson
+from wloadctl.engine import (
+    Attempt,
+    Inspector,
+    NodeRecord,
+    Run,
+    RunRecord,
+    allowed_repairs,
+    is_caught,
+    is_handler,
+    mends,
+)
+from wloadctl.errors import NotFound, Refusal, suggest
+from wloadctl.logs import Log
+from wloadctl.operations.context import AppContext
+from wloadctl.operations.handlers import answers
+from wloadctl.plan import attributes as attr
+from wloadctl.plan.node import Node
+from wloadctl.plan.plan import Plan
+from wloadctl.plan.problems import UnreadablePlan
+from wloadctl.plan.source import changed_files
+from wloadctl.secrets import all_secrets
+from wloadctl.store import history
+
+RECENT_ATTEMPTS = 200  # of one node, unless all are asked for
+FAILURES_SHOWN = 10
+BLOCKED_SHOWN = 20
+LAST_LINES = 10
+
+
+@answers(ListRuns)
+def list_runs(context: AppContext, request: ListRuns) -> list[RunJson]:
+    with context.store.reading() as connection:
+        found = history.find_runs(connection, request.limit, request.before, plan=request.plan)
+    if request.plan and not found and request.before is None:
+        context.entry(request.plan)  # refuses a mistyped name
+    return [run_json(context, record) for record in found]
+
+
+@answers(ReadRun)
+def read_run(context: AppContext, request: ReadRun) -> WholeRunJson:
+    number = find_run(context, request.run).number
+    with context.store.reading() as connection:
+        if not (run := context.store.read_run(connection, number)):
+            raise NotFound(f"run {number} has just been pruned")
+        attempts = history.attempts_of_run(connection, number, None if request.verbose else RECENT_ATTEMPTS)
+        return {
+            **run_json(context, run.record),
+            "nodes": all_nodes_json(context, run, attempts),
+            "changed_files": changed_files(run.plan.source.hashes),
+        }
+
+
+@answers(ReadSummary)
+def read_summary(context: AppContext, request: ReadSummary) -> SummaryJson:
+    run = load_run(context, request.run)
+    failed = failed_nodes(run)
+    origins = (node for node in run.tree if not node.is_group or is_caught(run, node))
+    warned = [node for node in origins if run[node].shown in (State.WARNING, State.FORCED)]
+    return {
+        **run_json(context, run.record),
+        "counts": Counter(run[node].shown for node in run.tree if not node.is_group),
+        "failures": [failure_json(context, run, node) for node in failed[:FAILURES_SHOWN]],
+        "failure_count": len(failed),
+        "warnings": [progress_json(context, run[node]) for node in warned[:FAILURES_SHOWN]],
+        "warning_count": len(warned),
+    }
+
+
+def find_run(context: AppContext, text: str, *, to_change: bool = False) -> RunRecord:
+    """Finds the run that a number, PLAN@DATE or a plan's name stands for. For a change, a name must not be in doubt."""
+    is_number = text.isascii() and text.isdigit()
+    with context.store.reading() as connection:
+        if is_number:
+            found = history.find_runs(connection, 1, number=int(text)) if len(text) < 10 else []
+        else:
+            matching = partial(history.find_runs, connection, plan=text)
+            if "@" in text and not matching(1):
+                plan, _, day = text.rpartition("@")
+                matching = partial(matching, plan=plan, rundate=times.parse_rundate(day))
+            found = matching(1)
+            if to_change and len(active := matching(5, active=True)) > 1:
+                numbers = ", ".join(f"{each.number} ({each.rundate})" for each in reversed(active))
+                raise Refusal(f"several runs of {text} are active: {numbers}; name one by its number")
+        if found:
+            return found[0]
+        names = [entry.name for entry in history.loaded_plans(connection)]
+    if text in names and is_number:
+        raise NotFound(f"there is no run {text}; for a run of the plan of that name, write {text}@DATE")
+    if text in names:
+        advice = f"`{command_line('fires', text)}` lists its due times, and `{command_line('trigger', text)}` starts it"
+        raise NotFound(f"plan {text} has not run yet; {advice}")
+    raise NotFound(f"there is no run {text}{suggest(text, names) or '; `wloadctl runs` lists them'}")
+
+
+def load_run(context: AppContext, text: str) -> Run:
+    if not (run := context.store.run(find_run(context, text).number)):
+        raise NotFound(f"run {text} has just been pruned")
+    return run
+
+
+def plan_of(context: AppContext, record: RunRecord) -> Plan:
+    """Returns a run's plan without reading its nodes, unless only they can tell what a plan that is unreadable held."""
+    try:
+        return context.store.plan(record.source, record.shape)
+    except UnreadablePlan:
+        return load_run(context, str(record.number)).plan
+
+
+def inspector(context: AppContext) -> Inspector:
+    return Inspector(context.site, context.store, time.time())
+
+
+def failed_nodes(run: Run) -> list[Node]:
+    """Returns the nodes that failed by themselves, and not because a child did. A run that passed has none."""
+    if run.record.state in RUN_PASSED:
+        return []
+    failed = (node for node in run.tree if run[node].state is State.FAILED)
+    return [node for node in failed if not any(run[child].state is State.FAILED for child in run.tree.children(node))]
+
+
+def run_json(context: AppContext, record: RunRecord) -> RunJson:
+    return {
+        "run": record.number,
+        "plan": record.plan,
+        "rundate": record.rundate,
+        "state": record.shown,
+        "reason": record.reason,
+        "awaiting": record.awaiting,
+        "trigger": record.trigger,
+        "trial": record.is_trial,
+        "parent": record.parent,
+        "due_at": context.iso(record.due_at),
+        "started_at": context.iso(record.started_at),
+        "ended_at": context.iso(record.ended_at),
+        "expected_end": context.iso(context.daemon.expected_ends.get(record.number) if record.active else None),
+        "acknowledged_at": context.iso(record.acknowledged_at),
+        "late": list(record.late),
+        "at_risk": list(record.at_risk),
+    }
+
+
+def progress_json(context: AppContext, record: NodeRecord) -> ProgressJson:
+    return {
+        "name": record.node,
+        "state": record.shown,
+        "reason": record.reason,
+        "awaiting": record.awaiting,
+        "started_at": context.iso(record.started_at),
+        "ended_at": context.iso(record.ended_at),
+        "retry_at": context.iso(record.wake_at if record.state is State.RETRYING else None),
+        "attempt_count": record.attempts,
+    }
+
+
+def tree_node_json(context: AppContext, run: Run, node: Node) -> TreeNodeJson:
+    parent = node.parent.name if node.parent else None
+    labels: LabelsJson = {}
+    if node.has(attr.MONITITLE):
+        labels["title"] = inspector(context).label(run, node, attr.MONITITLE) or ""
+    if node.has(attr.JOBDESC):
+        labels["description"] = inspector(context).label(run, node, attr.JOBDESC) or ""
+    return {**progress_json(context, run[node]), "type": node.tag, "parent": parent, **labels}
+
+
+def attempt_json(context: AppContext, attempt: Attempt) -> AttemptJson:
+    return {
+        "number": attempt.number,
+        "exit_code": attempt.exit_code,
+        "outcome": attempt.outcome,
+        "agent": attempt.agent,
+        "started_at": context.iso(attempt.started_at),
+        "ended_at": context.iso(attempt.ended_at),
+        "cpu_seconds": attempt.cpu_seconds,
+        "peak_memory": attempt.peak_memory,
+    }
+
+
+def all_nodes_json(context: AppContext, run: Run, attempts: Iterable[Attempt]) -> list[NodeJson]:
+    nodes: dict[str, NodeJson] = {}
+    for node in run.tree:
+        nodes[node.name] = {**tree_node_json(context, run, node), "attempts": []}
+    for attempt in attempts:
+        if attempt.node in nodes:
+            nodes[attempt.node]["attempts"].append(attempt_json(context, attempt))
+    return list(nodes.values())
+
+
+def action_json(action: Action) -> ActionJson:
+    return {
+        "verb": action.verb,
+        "run": action.run,
+        "node": action.node,
+        "name": action.name,
+        "date": action.date,
+        "force": action.force,
+        "latest_plan": action.latest_plan,
+        "command": action.command,
+    }
+
+
+def repairs_json(run: Run, node: Node | None = None) -> list[ActionJson]:
+    """Lists the repairs that the engine now allows of a node, or with no node of the whole run."""
+    return [action_json(Action(verb, run.number, node.name if node else None)) for verb in allowed_repairs(run, node)]
+
+
+def failure_json(context: AppContext, run: Run, node: Node) -> FailureJson:
+    with context.store.reading() as connection:
+        last = next(iter(history.attempts_of_node(connection, run.number, node.name, 1)), None)
+    output: list[str] = []
+    if last and last.key:
+        log = Log(log_path(context.home.jobs, last.key), all_secrets(context.home.secrets), run.plan.encoding)
+        output = log.tail(LAST_LINES, growing=last.ended_at is None)
+    blocked, actions = _blocked_by(run, node), mends(run, node)
+    return {
+        **tree_node_json(context, run, node),
+        "file": node.file,
+        "line": node.line,
+        "command": last.command if last and node.is_job else None,
+        "agent": last.agent if last else None,
+        "exit_code": last.exit_code if last else None,
+        "output": output,
+        "blocked": blocked[:BLOCKED_SHOWN],
+        "blocked_count": len(blocked),
+        "child_run": run[node].child,
+        "commands": [action.command for action in actions],
+        "actions": [action_json(action) for action in actions],
+    }
+
+
+def _blocked_by(run: Run, node: Node) -> list[str]:
+    """Names the leaves that cannot run because the node has failed. Those in a catch or a finally can."""
+    if run[node].state is not State.FAILED:
+        return []
+    following = [each for each in run.tree.downstream([node]) if run[each].shown in (State.PENDING, State.BLOCKED)]
+    in_handlers = {below for each in filter(is_handler, following) for below in run.tree.subtree(each)}
+    return [each.name for each in following if not each.is_group and each not in in_handlers]

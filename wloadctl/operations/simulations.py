@@ -1,0 +1,180 @@
+"""Looking ahead with the real engine: `simulate`, `forecast`, expected ends, and dry runs."""
+
+import time
+from collections import Counter
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from wloadctl import engine, times
+from wloadctl.contract.simulations import Forecast, ForecastJson, PredictedRunJson, Simulate, SimulatedJson
+from wloadctl.contract.starting import PreviewJson
+from wloadctl.contract.states import FireResult
+from wloadctl.engine import MAX_RUNS, Attempt, Deadline, Fire, Run, Scenario, Simulation, Site, Snapshot, critical_path
+from wloadctl.errors import Refusal
+from wloadctl.operations.context import AppContext
+from wloadctl.operations.handlers import answers
+from wloadctl.operations.runs import RECENT_ATTEMPTS, all_nodes_json, run_json
+from wloadctl.plan import values
+from wloadctl.plan.tags import TAGS, Kind
+from wloadctl.store import history
+
+DAY = 86400
+MAX_FORECAST_DAYS = 366
+
+
+def _from_now(context: AppContext, now: float) -> Simulation:
+    """Makes a copy of the engine from what is stored."""
+    return Simulation(context.site, context.store, context.store.snapshot(), now, Scenario())
+
+
+def _predicted_json(context: AppContext, simulation: Simulation, run: Run) -> PredictedRunJson:
+    inspector = simulation.inspector()
+    causes = inspector.explain(run, run.root, {}) if run.record.active else []
+    return {
+        **run_json(context, run.record),
+        "never_ends": ["; ".join(cause.chain) for cause in causes],
+        "deadlines": [
+            {
+                "node": each.node.name,
+                "deadline": context.iso(each.at),
+                "expected": context.iso(each.passed_at),
+                "at_risk": each.is_missed,
+            }
+            for each in inspector.deadlines(run)
+        ],
+    }
+
+
+@answers(Simulate)
+def simulate(context: AppContext, request: Simulate) -> SimulatedJson:
+    name, plan = context.plan(request.target, request.encoding)
+    site, scenario = _site_for(context.site, request), _scenario_for(request)
+    start = times.parse_time(request.at, site.zone_of(plan)) if request.at else float(int(time.time()))
+    stored = context.store.snapshot()
+    simulation = Simulation(site, context.store, Snapshot(stored.last_number, stored.plans), start, scenario)
+    file = plan if request.target.startswith("/") else None
+    run = simulation.apply(engine.StartRun(name, file, times.parse_rundate(request.date), request.variables))
+    simulation.let_start(run, "afterprevious")
+    made: dict[Attempt, None] = {}
+    simulation.play(observe=lambda changes: made.update(changes.attempts))
+    for job in (*request.failing, *request.durations):
+        _require_job(simulation, run, job)
+
+    def is_recent(attempt: Attempt) -> bool:
+        return attempt.run == run.number and attempt.number > run[run.node(attempt.node)].attempts - RECENT_ATTEMPTS
+
+    known = context.store.durations(name).keys() | scenario.durations.keys()
+    return {
+        **_predicted_json(context, simulation, run),
+        "nodes": all_nodes_json(context, run, filter(is_recent, made)),
+        "critical_path": [node.name for node in critical_path(run)],
+        "guessed": [node.name for node in run.tree if node.is_job and node.name not in known],
+    }
+
+
+def _site_for(site: Site, request: Simulate) -> Site:
+    queues = dict(site.queues)
+    for name, slots in request.slots.items():
+        queues[name] = replace(site.queue(name), slots=values.whole_number(1)(slots))
+    return replace(site, queues=queues)
+
+
+def _scenario_for(request: Simulate) -> Scenario:
+    seconds, factors = {}, {}
+    for job, text in request.durations.items():
+        if len(text) > 1 and text.endswith("x"):
+            factors[job] = values.duration(text.removesuffix("x"))
+        else:
+            seconds[job] = values.duration(text)
+    return Scenario(seconds, factors, request.failing)
+
+
+def _require_job(simulation: Simulation, run: Run, name: str) -> None:
+    """Refuses a name that is no job or watch of the run, or of a run that one of its flows made."""
+    node = next((each for each in simulation.runs.values() if name in each.tree.by_name), run).node(name)
+    if not node.is_watch and node.tag in TAGS and TAGS[node.tag].kind is not Kind.JOB:
+        raise Refusal(f"{name} is a <{node.tag}>; --fail and --duration take a job, a filewatch or a recvevent")
+
+
+@answers(Forecast)
+def forecast(context: AppContext, request: Forecast) -> ForecastJson:
+    """Simulates all loaded plans together, from where things stand now."""
+    now = time.time()
+    start, end = _span(context, request, now)
+    simulation = _from_now(context, now)
+    fires: dict[Fire, None] = {}
+    simulation.play(end, lambda changes: fires.update(changes.fires))
+    runs = [
+        run for run in simulation.runs.values() if (run.record.ended_at or end) >= start and run.record.due_at < end
+    ]
+    runs.sort(key=lambda run: (run.record.due_at, run.number))
+    has_history = {name: bool(context.store.durations(name)) for name in {run.record.plan for run in runs}}
+    not_run = Counter(
+        (fire.plan, fire.result) for fire in fires if fire.result is not FireResult.STARTED and fire.due_at >= start
+    )
+    return {
+        "from": context.iso(start),
+        "to": context.iso(end),
+        "cut_short_at": context.iso(simulation.now) if simulation.cut_short and simulation.now < end else None,
+        "runs": [
+            {**_predicted_json(context, simulation, run), "guessed": not has_history[run.record.plan]} for run in runs
+        ],
+        "not_run": [{"plan": plan, "result": result, "count": count} for (plan, result), count in not_run.items()],
+    }
+
+
+def _span(context: AppContext, request: Forecast, now: float) -> tuple[float, float]:
+    def midnight(day: str, days_later: int) -> float:
+        date = times.parse_date(day) + timedelta(days_later)
+        return datetime.combine(date, datetime.min.time(), context.site.zone).timestamp()
+
+    start = max(midnight(request.first, 0), now) if request.first else now
+    last = request.last or request.first
+    end = midnight(last, 1) if last else now + DAY
+    if not start < end <= now + MAX_FORECAST_DAYS * DAY:
+        raise Refusal(
+            f"a forecast ends after it starts, and within {MAX_FORECAST_DAYS} days from now; check --from and --to"
+        )
+    return start, end
+
+
+class Prediction(NamedTuple):
+    ends: dict[int, float]  # by run
+    overruns: list[tuple[int, Deadline]]
+
+
+def predict(context: AppContext) -> Prediction:
+    """Predicts the active runs of plans that have a history. Runs that are not due yet are left out of account."""
+    with context.store.reading() as connection:
+        active = {record.plan for record in history.find_runs(connection, MAX_RUNS, active=True)}
+    if not (known := {name for name in active if context.store.durations(name)}):
+        return Prediction({}, [])
+    simulation = _from_now(context, time.time())
+    wanted = [run for run in simulation.runs.values() if run.record.active and run.record.plan in known]
+    simulation.play()
+    inspector = simulation.inspector()
+    return Prediction(
+        {run.number: run.record.ended_at for run in wanted if run.record.ended_at},
+        [
+            (run.number, each)
+            for run in wanted
+            for each in inspector.deadlines(run)
+            if each.passed_at and each.is_missed
+        ],
+    )
+
+
+def preview(context: AppContext, command: engine.Command[Run], owned_runs: frozenset[int] | None = None) -> PreviewJson:
+    """Applies a command to a copy of the engine. `owned_runs` decides whether an active run can be resumed."""
+    simulation = _from_now(context, time.time())
+    simulation.apply(engine.WorkOn(owned_runs))
+    found = engine.preview(simulation, command)
+    return {
+        "run": found.run,
+        "would_run": [
+            {"name": each.name, "type": each.tag, "if": " and ".join(each.provisos) or None} for each in found.would_run
+        ],
+        "would_stop": found.would_stop,
+        "changed_files": [],
+    }

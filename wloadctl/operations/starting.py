@@ -1,0 +1,91 @@
+"""Starting runs."""
+
+import asyncio
+import shlex
+from collections.abc import Mapping
+
+from wloadctl import engine, times
+from wloadctl.contract.runs import RunJson
+from wloadctl.contract.starting import Backfill, PlannedRunJson, PreviewJson, TakeOver, Trigger, TriggeredJson
+from wloadctl.errors import NoDaemon
+from wloadctl.operations.calls import Call, Done
+from wloadctl.operations.handlers import handles
+from wloadctl.operations.notes import given_notes
+from wloadctl.operations.runs import run_json
+from wloadctl.operations.simulations import preview
+from wloadctl.plan import values
+from wloadctl.store import history
+
+
+def _checked(variables: Mapping[str, str]) -> dict[str, str]:
+    return {values.variable_name(name): value for name, value in variables.items()}
+
+
+def _with(variables: Mapping[str, str]) -> str:
+    """Words the variables for a line of the audit trail."""
+    pairs = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
+    return f", with {' '.join(pairs)}" if pairs else ""
+
+
+@handles(Trigger)
+async def trigger(call: Call, request: Trigger) -> TriggeredJson | PreviewJson:
+    context, key = call.context, request.request_key
+    if call.daemon.is_embedded and request.environment is None:
+        raise NoDaemon
+    name, plan = await asyncio.to_thread(context.plan, request.target, request.encoding)
+    command = engine.StartRun(
+        name,
+        file=context.store.remember(plan) if request.target.startswith("/") else None,
+        rundate=times.parse_rundate(request.date),
+        variables=_checked(request.variables),
+        local=request.local,
+        ignore_errors=request.ignore_errors,
+        request_key=key,
+    )
+    if request.dry_run:
+        return await asyncio.to_thread(preview, context, command)
+    await call.daemon.settle()  # now, so that nothing comes between the look for the key and the start
+    if key is not None:
+        with context.store.reading() as connection:
+            if earlier := history.find_runs(connection, 1, plan=name, request_key=key):
+                return {**run_json(context, earlier[0]), "repeated": True, "notes": []}
+    notes = list(given_notes(plan, command.variables))
+
+    def conclude(run: engine.Run) -> Done[TriggeredJson]:
+        answer: TriggeredJson = {**run_json(context, run.record), "repeated": False, "notes": notes}
+        detail = f"for {run.record.rundate}{_with(command.variables)}"
+        return Done(
+            answer, [call.audit_entry("trigger", reason=request.reason, detail=detail, plan=name, run=run.number)]
+        )
+
+    started = await call.apply(command, conclude)
+    call.daemon.work_on(started["run"], request.environment)
+    return started
+
+
+@handles(Backfill)
+async def backfill(call: Call, request: Backfill) -> list[RunJson | PlannedRunJson]:
+    context, name, variables = call.context, request.plan, _checked(request.variables)
+    if call.daemon.is_embedded and not request.dry_run:
+        raise NoDaemon
+
+    def find_times() -> list[engine.DueTime]:
+        entry, first, last = context.entry(name), times.parse_date(request.first), times.parse_date(request.last)
+        return engine.backfill_times(context.site, entry, context.store.plan(entry.source), first, last)
+
+    due_times = await asyncio.to_thread(find_times)
+    if request.dry_run:
+        return [PlannedRunJson(plan=name, rundate=each.rundate) for each in due_times]
+
+    def conclude(runs: list[engine.Run]) -> Done[list[RunJson | PlannedRunJson]]:
+        detail = f"from {request.first} to {request.last}{_with(variables)}"
+        audit = [call.audit_entry("backfill", reason=request.reason, detail=detail, plan=name)]
+        return Done([run_json(context, run.record) for run in runs], audit)
+
+    return await call.apply(engine.Backfill(name, due_times, variables), conclude)
+
+
+@handles(TakeOver)
+async def take_over(call: Call, request: TakeOver) -> None:
+    await call.daemon.settle()
+    call.daemon.work_on(request.run, request.environment)

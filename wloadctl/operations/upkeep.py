@@ -1,0 +1,46 @@
+"""Looking after the installation."""
+
+from pathlib import Path
+
+from wloadctl.contract.upkeep import Backup, BackupJson, Doctor, FindingJson, Prune, PrunedJson, Restore
+from wloadctl.errors import Refusal, Unavailable
+from wloadctl.operations.calls import Call, Done
+from wloadctl.operations.context import AppContext
+from wloadctl.operations.doctor import examine
+from wloadctl.operations.handlers import answers, handles
+from wloadctl.operations.pruning import Pruning
+from wloadctl.store import database
+from wloadctl.store.restoring import STOP_FIRST
+
+
+@answers(Doctor)
+def doctor(context: AppContext, request: Doctor) -> list[FindingJson]:
+    return examine(context)
+
+
+@answers(Backup)
+def backup(context: AppContext, request: Backup) -> BackupJson:
+    path = Path(request.file)
+    if path.exists():
+        raise Refusal(f"{path} exists; name a new file")
+    if context.store.engine.url.query.get("mode") == "memory":
+        raise Refusal(f"the home {context.home.path} has no store yet, so there is nothing to back up; check --home")
+    try:
+        database.back_up(context.store.engine, path)
+    except OSError as error:
+        raise Refusal(f"cannot write {path}: {error.strerror}") from None
+    return {"file": request.file, "bytes": path.stat().st_size}
+
+
+@handles(Restore)
+async def restore(call: Call, request: Restore) -> None:
+    raise Unavailable(STOP_FIRST)
+
+
+@handles(Prune)
+async def prune(call: Call, request: Prune) -> PrunedJson:
+    days = request.days
+    if days is None and not (days := call.context.config.retention_days):
+        raise Refusal("retention_days is 0, which keeps everything; say how much to keep with --days")
+    answer: PrunedJson = {"runs": await Pruning(call.daemon, call.actor).history(days), "days": days}
+    return call.finish(Done(answer, []))

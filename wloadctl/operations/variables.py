@@ -1,0 +1,53 @@
+"""A plan's stored variables, a run's own, and events."""
+
+import time
+
+from wloadctl import engine, times
+from wloadctl.contract.variables import ReadVariables, SendEvent, SentEventJson, SetVariable, VariableJson
+from wloadctl.errors import NotFound, Refusal, suggest
+from wloadctl.operations.calls import Call, Done
+from wloadctl.operations.context import AppContext
+from wloadctl.operations.handlers import answers, handles
+from wloadctl.operations.runs import find_run
+from wloadctl.plan import values
+
+
+@answers(ReadVariables)
+def read_variables(context: AppContext, request: ReadVariables) -> dict[str, str]:
+    if request.run is not None:
+        record = find_run(context, request.run)
+        found = record.given | record.variables
+    else:
+        entry = context.entry(request.plan or "")
+        found = {**context.store.plan(entry.source).options.variables, **entry.variables}
+    if (name := request.name) is None:
+        return found
+    if name not in found:
+        raise NotFound(f"there is no variable {name}{suggest(name, found) or '; `wloadctl var list` shows them'}")
+    return {name: found[name]}
+
+
+@handles(SetVariable)
+async def set_variable(call: Call, request: SetVariable) -> VariableJson:
+    name, value = values.variable_name(request.name), request.value
+    command: engine.Command[None]
+    if request.run is not None:
+        record = find_run(call.context, request.run, to_change=True)
+        plan, number, command = record.plan, record.number, engine.SetRunVariable(record.number, name, value)
+    else:
+        plan, number = request.plan or "", None
+        command = engine.SetPlanVariable(plan, name, value)
+    action, detail = ("var unset", name) if value is None else ("var set", f"{name}={value}")
+    answer: VariableJson = {"name": name, "value": value}
+    done = Done(answer, [call.audit_entry(action, reason=request.reason, detail=detail, plan=plan, run=number)])
+    return await call.apply(command, lambda _: done)
+
+
+@handles(SendEvent)
+async def send_event(call: Call, request: SendEvent) -> SentEventJson:
+    if not request.name.strip():
+        raise Refusal("the event has no name; give the progname of its <recvevent>")
+    rundate = times.parse_rundate(request.date) or times.rundate_at(time.time(), call.context.site.zone)
+    answer: SentEventJson = {"event": request.name, "rundate": rundate}
+    done = Done(answer, [call.audit_entry("event send", detail=f"{request.name} for {rundate}")])
+    return await call.apply(engine.SendEvent(request.name, rundate), lambda _: done)

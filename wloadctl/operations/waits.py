@@ -1,0 +1,103 @@
+"""Who waits for what, and what would help."""
+
+import time
+from collections import defaultdict
+
+from wloadctl.contract.actions import Action, Verb
+from wloadctl.contract.waits import CauseJson, ExplanationJson, ListQueues, LockJson, QueueJson, QueuesJson, Why
+from wloadctl.engine import Cause, Holder
+from wloadctl.operations.context import AppContext
+from wloadctl.operations.handlers import answers
+from wloadctl.operations.runs import action_json, inspector, load_run
+from wloadctl.store import history
+
+SAMPLE = 5000  # attempts behind the mean times
+
+
+@answers(Why)
+def why(context: AppContext, request: Why) -> ExplanationJson:
+    run = load_run(context, request.run)
+    node = run.node(request.node) if request.node else run.root
+    causes = inspector(context).explain(run, node, context.daemon.silent)
+    if run.record.active and not run[node].ended:
+        causes = [*_of_the_daemon(context), *causes]
+    return {
+        "run": run.number,
+        "node": node.name,
+        "state": run[node].shown,
+        "awaiting": run[node].awaiting or run.record.awaiting,
+        "causes": [_cause_json(cause) for cause in causes],
+    }
+
+
+def _of_the_daemon(context: AppContext) -> list[Cause]:
+    if context.daemon.trouble:
+        return [Cause((f"the daemon starts nothing: {context.daemon.trouble}",), (Action(Verb.DOCTOR),))]
+    if context.daemon.role is None:
+        return [Cause(("the daemon is not running, so nothing new starts",), (Action(Verb.START_DAEMON),))]
+    return []
+
+
+def _cause_json(cause: Cause) -> CauseJson:
+    return {
+        "chain": list(cause.chain),
+        "commands": [action.command for action in cause.actions],
+        "actions": [action_json(action) for action in cause.actions],
+    }
+
+
+class _Demand:
+    """Who holds one queue or lock, and who is in line for it."""
+
+    def __init__(self) -> None:
+        self.holders: list[Holder] = []
+        self.lines: list[history.Line] = []
+
+    def json(self, context: AppContext, name: str) -> LockJson:
+        return {
+            "name": name,
+            "depth": sum(line.length for line in self.lines),
+            "oldest_wait": max((time.time() - line.since for line in self.lines), default=None),
+            "holders": [
+                {
+                    "run": each.run,
+                    "plan": each.plan,
+                    "job": each.node,
+                    "slots": each.slots,
+                    "since": context.iso(each.since),
+                }
+                for each in self.holders
+            ],
+        }
+
+
+@answers(ListQueues)
+def list_queues(context: AppContext, request: ListQueues) -> QueuesJson:
+    queues: dict[str | None, _Demand] = defaultdict(_Demand)
+    locks: dict[str, _Demand] = defaultdict(_Demand)
+    for holder in context.store.holders():
+        for demand in (queues[holder.queue], *(locks[name] for name in holder.locks)):
+            demand.holders.append(holder)
+    with context.store.reading() as connection:
+        means = history.queue_times(connection, SAMPLE)
+        for line in history.jobs_in_line(connection):
+            for demand in (queues[line.queue], *(locks[name] for name in line.locks)):
+                demand.lines.append(line)
+
+    def queue_json(name: str) -> QueueJson:
+        queue = context.site.queues[name]
+        mean_wait, mean_service = means.get(name, (None, None))
+        return {
+            **queues[name].json(context, name),
+            "slots": queue.slots,
+            "order": queue.order,
+            "limit": queue.limit,
+            "used": sum(holder.slots for holder in queues[name].holders),
+            "mean_wait": mean_wait,
+            "mean_service": mean_service,
+        }
+
+    return {
+        "queues": [queue_json(name) for name in context.site.queues],
+        "locks": [locks[name].json(context, name) for name in sorted(locks)],
+    }
