@@ -1,10 +1,18 @@
 """The cost of a job."""
 
+import os
 import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
 
 from benchmarks.measuring import COMMAND, Figure, installation, let_the_disk_settle, medians, memory, timed, true_jobs
+from tests.installation import eventually
+from tests.markup import job
 
 JOBS = 1000
+SLEEPERS = 2000
 LUIGI = """
 import subprocess, sys, tempfile
 import luigi
@@ -37,7 +45,7 @@ def makefile(wide):
 
 
 def beside_others():
-    for wide, shape, most in ((False, "in a chain", 5), (True, "8 wide", 4)):
+    for wide, shape in ((False, "in a chain"), (True, "8 wide")):
         let_the_disk_settle()
         with installation() as served, installation() as alone:
             served.start().load(true_jobs(JOBS, wide))
@@ -51,7 +59,7 @@ def beside_others():
             )
             luigi, _ = timed(served, sys.executable, "flow.py", "wide" if wide else "chain", JOBS)
         result = f"{ours:.2f} s, {ours / make:.1f} times make's {make:.2f} s (Luigi: {luigi / make:.0f} times)"
-        yield Figure(f"1,000 jobs {shape}", result, f"at most {most} times", ours / make <= most)
+        yield Figure(f"1,000 jobs {shape}", result, "at most 3 times", ours / make <= 3)
         yield Figure("The same with no daemon", f"{ours_alone:.2f} s, {ours_alone / make:.1f} times")
 
 
@@ -72,3 +80,38 @@ def scale():
         result = f"{ratios[0]:.2f} and {ratios[1]:.2f} times {costs[JOBS] * 1000:.2f} ms"
         yield Figure(f"Cost per job at 10,000 and 100,000, {shape}", result, "at most 1.3 times", max(ratios) <= 1.3)
         yield Figure(f"Load, run and show 100,000 jobs {shape}", f"{peak:.0f} MiB at peak", "under 500 MiB", peak < 500)
+
+
+def sleeping():
+    """Counts the keepers, their nursery and the `sleep` processes, once the keepers have sampled them a few times."""
+    with installation(f"[queue.default]\nslots = {SLEEPERS}\n") as wl:
+        wl.start().launch(job("a", "sleep 600", splitcount=SLEEPERS))
+        eventually(lambda: len(wl.processes()) >= 2 * SLEEPERS + 2, "all jobs run")
+        time.sleep(10)
+        each = sum(_pss(pid) for pid in wl.processes() if pid != wl.daemon.pid) / SLEEPERS
+    yield Figure(f"Memory of each of {SLEEPERS:,} sleeping jobs (PSS)", f"{each:.2f} MiB", "at most 3 MiB", each <= 3)
+
+
+def _pss(pid):
+    with suppress(OSError):
+        return int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("\nPss:")[1].split()[0]) / 1024
+    return 0
+
+
+def output():
+    """The same producer prints through a keeper, which also searches for a text, and through `cat` into a file."""
+    flood = "for _ in 1 2 3 4 5 6 7 8; do cat lines; done"
+    times = {"ours": [], "cat": []}
+    with installation() as wl:
+        (wl.folder / "lines").write_bytes(b"2026-01-01 12:00:00 loaded a batch of 1000 ROWS into the table.\n" * (2 << 20))
+        wl.start().load(job("a", flood, failedv="[ORA-]"))
+        for _ in range(3):
+            for name, words in {"ours": [COMMAND, "run", "plan"], "cat": ["sh", "-c", f"{flood} | cat > a.log"]}.items():
+                os.sync()
+                times[name].append(timed(wl, *words)[0])
+                (log,) = [*wl.home.glob("jobs/*/*.log"), *wl.folder.glob("a.log")]
+                assert log.stat().st_size == 1 << 30
+                log.unlink()
+    ours, cat = median(times["ours"]), median(times["cat"])
+    result = f"{ours:.2f} s, {cat / ours:.2f} of the speed of cat, which takes {cat:.2f} s"
+    yield Figure("A gibibyte of output", result, "at least 0.5", cat / ours >= 0.5)
