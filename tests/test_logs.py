@@ -46,7 +46,7 @@ def test_a_tail_that_begins_inside_a_secret_shows_none_of_it(path):
 def test_a_secret_that_colour_codes_had_split_is_masked_when_they_are_removed(path):
     path.write_bytes(b"WLOADCTL_JOB_RETMSG=\x1b[31mhun\x1b[0mter2\n")
     log = Log(path, [b"hunter2"])
-    assert (log.tail(1), log.scan([], True)[1]) == (["WLOADCTL_JOB_RETMSG=***"], "***")
+    assert (log.tail(1), log.shown(b"\x1b[31mhun\x1b[0mter2")) == (["WLOADCTL_JOB_RETMSG=***"], "***")
 
 
 @pytest.mark.parametrize("ending", [b"", b"\n"])
@@ -60,14 +60,7 @@ def test_the_tail_begins_at_a_line(path, count, ending):
 
 def test_a_log_that_is_not_there_yet_is_empty(path):
     log = Log(path, [b"secret"])
-    assert (log.read(0, growing=True), log.tail(5), log.scan(["x"], True)) == ((b"", 0), [], (set(), ""))
-
-
-@pytest.mark.parametrize("before", range(0, 60, 7))
-def test_texts_and_the_message_are_found_across_chunks(path, monkeypatch, before):
-    monkeypatch.setattr(logs, "CHUNK", 16)
-    path.write_bytes(b"x" * before + "错误 42\nTASKCTL_JOB_RETMSG=7 rows\nWLOADCTL_JOB_RETMSG=later\n".encode())
-    assert Log(path, []).scan(["错误 42", "absent"], True) == ({"错误 42"}, "7 rows")
+    assert (log.read(0, growing=True), log.tail(5)) == ((b"", 0), [])
 
 
 def test_a_progress_bar_takes_one_line_of_a_tail(path):

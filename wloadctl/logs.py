@@ -12,10 +12,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 CHUNK = 1 << 20
-MAX_MESSAGE = 4096
 _TAIL_REACH = 16 << 20  # how far back a tail looks for its lines, which a progress bar can make very long
 _TAIL_WIDTH = 300  # characters of each line
-_MESSAGE = re.compile(rb"\n(?:TASKCTL|WLOADCTL)_JOB_RETMSG=")
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\r(?=\n)")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -122,20 +120,6 @@ class Log:
             line = drawings.rpartition("\n")[2]
             found.append(line if len(line) <= _TAIL_WIDTH else f"...{line[-_TAIL_WIDTH:]}")
         return found
-
-    def scan(self, texts: Collection[str], wants_message: bool) -> tuple[set[str], str]:
-        """Which of the texts were printed, and the text of the first RETMSG line."""
-        missing = {text: text.encode() for text in texts}
-        overlap = max([32, *map(len, missing.values())])
-        message, window = "", b"\n"
-        with self._open() as file:
-            while (missing or wants_message) and (chunk := file.read(CHUNK)):
-                window = window[-overlap:] + chunk
-                missing = {text: wanted for text, wanted in missing.items() if wanted not in window}
-                if wants_message and (match := _MESSAGE.search(window)):
-                    line, _ = self.read(file.tell() - len(window) + match.end(), growing=False, most=MAX_MESSAGE)
-                    message, wants_message = self.shown(line).partition("\n")[0], False
-        return set(texts) - missing.keys(), message
 
 
 def _lines_backwards(file: BinaryIO, reach: int) -> Iterator[tuple[int, int]]:

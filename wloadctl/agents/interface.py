@@ -136,8 +136,6 @@ class Agent(Protocol):
     def forget(self, key: str) -> None:
         """The attempt's end is stored, or an operator gave it up: stop watching, and drop copies on other hosts."""
 
-    async def look(self, globs: Sequence[Glob]) -> list[float | None]: ...
-
     async def list_files(self, globs: Sequence[Glob]) -> list[Matches] | None:
         """Lists the files that match each glob. Returns None if nobody answers."""
 

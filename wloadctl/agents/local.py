@@ -35,10 +35,6 @@ class LocalAgent:
     def forget(self, key: str) -> None:
         self._supervisor.forget(key)
 
-    async def look(self, globs: Sequence[Glob]) -> list[float | None]:
-        listed = await self.list_files(globs) or [{}] * len(globs)
-        return [max(0, time.time() - max(s[1] for s in each.values()) / 1e9) if each else None for each in listed]
-
     async def list_files(self, globs: Sequence[Glob]) -> list[Matches] | None:
         def find() -> list[Matches]:
             home = os.path.expanduser(f"~{self._user}")

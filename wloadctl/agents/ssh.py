@@ -82,10 +82,6 @@ class SshAgent:
         wanted.launch, wanted.forgotten = None, True
         self._ask(key, wanted)
 
-    async def look(self, globs: Sequence[Glob]) -> list[float | None]:
-        listed = await self.list_files(globs) or [{}] * len(globs)
-        return [max(0, time.time() - max(s[1] for s in each.values()) / 1e9) if each else None for each in listed]
-
     async def list_files(self, globs: Sequence[Glob]) -> list[Matches] | None:
         if self._origin is None:
             return None

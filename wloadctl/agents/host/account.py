@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import pwd
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from .commands import UnstartableError
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
+    from contextlib import AbstractContextManager
 
 
 class Account:
@@ -32,12 +33,12 @@ class Account:
         if self.is_other and os.geteuid():
             raise self._refusal()
 
-    @contextmanager
-    def acting(self) -> Iterator[None]:
+    def acting(self) -> AbstractContextManager[None]:
         """Gives the keeper the user's rights and no others. A program started meanwhile has no way back to root."""
-        if not self.is_other:
-            yield
-            return
+        return self._switched() if self.is_other else nullcontext()
+
+    @contextmanager
+    def _switched(self) -> Iterator[None]:
         users, groups, more_groups = os.getresuid(), os.getresgid(), os.getgroups()
         try:
             os.setgroups(self._groups)

@@ -41,37 +41,34 @@ class Attempt:
             texts += filter(None, [launch.after.required, *launch.after.forbidden])
         self._finder = Finder(texts, launch.search.encoding, launch.search.message)
         self._log = LogWriter(_LOG_DESCRIPTORS[0], launch.maxlog)
-        self._record = open_for_appending(self._path)
+        fresh = keeper.spares.take_record(self._path)
+        self._is_claimed = fresh is not None
+        self._record = open_for_appending(self._path) if fresh is None else fresh
         self._job = Job(launch, self._record, self._path, keeper.signals, self._printed)
         self._account = Account("")
         self._outputs = ""
         self._detail = ""
-        self._has_begun = False
+        self._has_begun = self._has_log = False
         self.leaves_keeper_free = True
 
     def run(self) -> None:
         """Runs the attempt unless another keeper owns it. Raises OSError if the host lacks the means to begin."""
-        write_lines(self._record, self._keeper.claim)
-        record = read_record(self._path)
-        if record.owner != self._keeper.identity or record.ending:
-            return
-        if record.grace is not None:
-            write_lines(self._record, "stopped")
+        if not self._is_claimed and not self._claim():
             return
         began = time.monotonic()
         try:
             self._keeper.ledger.add(self._launch.key)
-            self._open_log()
             ending, exit_code = self._run_commands()
         except UnstartableError as refusal:
             ending, exit_code, self._detail = "unstartable", None, str(refusal)
+            self._open_log()
             self._log.write(os.fsencode(f"wloadctl: cannot start the job: {refusal}\n"))
         except OSError:
-            self.leaves_keeper_free = False  # a supervisor that saw the claim may be waiting for this process's end
             if not self._has_begun:
                 remove_outputs(self._outputs)
                 write_lines(self._record, "again")
             raise
+        self._keeper.spares.reap_group()  # if no command has taken it
         lag = min((time.monotonic() - began) / 10, _LONGEST_LAG)
         self._job.pause(_LAG_AFTER_SIGTERM if exit_code == 128 + signal.SIGTERM else lag if lag > _SHORTEST_LAG else 0)
         self._finish(ending, exit_code)
@@ -90,8 +87,24 @@ class Attempt:
         for descriptor in _LOG_DESCRIPTORS:
             os.dup2(0, descriptor)
 
+    def _claim(self) -> bool:
+        write_lines(self._record, self._keeper.claim)
+        record = read_record(self._path)
+        if record.owner != self._keeper.identity or record.ending:
+            return False
+        if record.grace is not None:
+            write_lines(self._record, "stopped")
+        return record.grace is None
+
     def _open_log(self) -> None:
-        log = open_for_appending(self._stem + LOG)
+        """Opens the log, if that was not done before. It can wait until the first command is under way."""
+        if self._has_log:
+            return
+        self._has_log = True
+        try:
+            log = open_for_appending(self._stem + LOG)
+        except OSError:
+            return  # the descriptors stay read-only, so the report will say how much could not be written
         for descriptor in _LOG_DESCRIPTORS:
             os.dup2(log, descriptor)
         os.close(log)
@@ -145,12 +158,15 @@ class Attempt:
                 self._job.pause(1)  # it is too late to give the claim back
             else:
                 self._has_begun = True
+                self._open_log()
                 return self._job.follow(pid, pipe)
         return None
 
     def _spawn(self, line: str, script: str, env: dict[str, str]) -> tuple[int, int]:
         reading, writing = os.pipe()
+        group = None
         try:
+            group = self._keeper.spares.take_group()
             if self._account.is_other:
                 os.fchmod(writing, 0o666)  # or it could not open /dev/stderr
             with self._account.acting():
@@ -159,12 +175,14 @@ class Attempt:
                 except (OSError, ValueError) as error:
                     why = getattr(error, "strerror", error)
                     raise UnstartableError(f"its workdir {self._folder} cannot be entered: {why}") from None
-                return spawn(self._launch, line, script, env, writing), reading
+                return spawn(self._launch, line, script, env, writing, group), reading
         except BaseException:
             os.close(reading)
             raise
         finally:
             os.close(writing)
+            if group:
+                os.waitpid(group, 0)
             os.chdir("/")  # so that an idle keeper keeps no file system busy
 
     def _is_cut_short(self) -> bool:
@@ -180,7 +198,6 @@ class Attempt:
             self._write_result(report_line(report), result if is_whole else "lost")
             record = read_record(self._path)
             if record.ending or record.grace is None:
-                job.family.reap()
                 is_recorded = record.owner == self._keeper.identity
                 self.leaves_keeper_free = is_recorded and not job.family.is_alive and not job.is_printing
                 return

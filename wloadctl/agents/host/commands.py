@@ -12,7 +12,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from .folders import expand_home
-from .linux import new_process_group
 
 if TYPE_CHECKING:
     from wloadctl.agents.interface import Launch
@@ -37,6 +36,7 @@ _SOURCING = (
     """trap 'echo "wloadctl: sourcing the envfile $WLOADCTL_ENVFILE failed" >&2; exit 1' EXIT; """
     """set -a; . "$WLOADCTL_ENVFILE" || exit; set +a; trap - EXIT; """
 )
+_IGNORED = (signal.SIGPIPE, signal.SIGXFSZ)  # by Python
 _SHORTAGES = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
 
 
@@ -44,8 +44,8 @@ class UnstartableError(Exception):
     """The command cannot be started, and trying again will not help."""
 
 
-def spawn(launch: Launch, line: str, script: str, env: dict[str, str], output: int) -> int:
-    """Starts the line in a new process group, and returns its pid. Raises OSError if the host lacks the means."""
+def spawn(launch: Launch, line: str, script: str, env: dict[str, str], output: int, group: int) -> int:
+    """Starts the line in the process group, and returns its pid. Raises OSError if the host lacks the means."""
     try:
         line, program, is_python = _resolve(line.strip(" \t\n"), script, launch.shell or _SH, env)
         if is_python:  # or what it has printed is lost when it is stopped
@@ -53,7 +53,7 @@ def spawn(launch: Launch, line: str, script: str, env: dict[str, str], output: i
         is_bare = not launch.shell and not launch.envfile
         if program and is_bare and _PLAIN.fullmatch(line):
             with suppress(UnstartableError):  # the shell runs a script with no #! line, and explains other failures
-                return _execute(program, line.split(), env, output)
+                return _execute(program, line.split(), env, output, group)
         # An envfile or a login shell may give a bare name another meaning.
         if program and (is_bare or "/" in line.split()[0]) and _SIMPLE.fullmatch(line):
             line = f"exec {line}"
@@ -62,25 +62,21 @@ def spawn(launch: Launch, line: str, script: str, env: dict[str, str], output: i
         shell = shlex.split(launch.shell) if launch.shell else _default_shell(env)
         if not (path := _which(shell[0], env)):
             raise UnstartableError(f"its shell {shell[0]} is not on this host; install it, or correct `shell`")
-        return _execute(path, [*shell, "-c", line], env, output)
+        return _execute(path, [*shell, "-c", line], env, output, group)
     except ValueError as error:
         raise UnstartableError(str(error)) from None
 
 
-def _execute(path: str, arguments: list[str], env: dict[str, str], output: int) -> int:
+def _execute(path: str, arguments: list[str], env: dict[str, str], output: int, group: int) -> int:
     actions = [(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2)]
-    group = new_process_group()
     try:
-        ignored = (signal.SIGPIPE, signal.SIGXFSZ)
-        return os.posix_spawn(path, arguments, env, file_actions=actions, setpgroup=group, setsigdef=ignored)
+        return os.posix_spawn(path, arguments, env, file_actions=actions, setpgroup=group, setsigdef=_IGNORED)
     except OSError as error:
         if error.errno in _SHORTAGES:
             raise
         if error.errno == errno.E2BIG:
             raise UnstartableError("its command or its environment is too long") from None
         raise UnstartableError(f"{path} cannot be run: {error.strerror}") from None
-    finally:
-        os.waitpid(group, 0)
 
 
 def _default_shell(env: dict[str, str]) -> list[str]:

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
     from wloadctl.agents.interface import Launch
 
-_PIECE = 64 << 10  # what a pipe holds
-_PIECE_OF_A_FLOOD = 1 << 20
+_PIECE = 64 << 10  # what a pipe holds; larger pieces would cost fresh pages for each
+_PIPE_FOR_A_FLOOD = 1 << 20
 _F_SETPIPE_SZ = 1031
 _DRAIN_SECONDS = 2.0  # how long output may go on after its command has ended, and still be the attempt's
 _SECOND_ROUND = 0.1
@@ -65,6 +65,8 @@ class Job:
         until = time.monotonic() + _DRAIN_SECONDS
         while pipe in self._pipes and time.monotonic() < until:
             self._wait(until)
+        for _ in range(self._pipes.get(pipe, 0) // _PIECE):  # what is in the pipe counts, however slow the log was
+            self.pause(0)
         return self._exit_code
 
     def pause(self, seconds: float) -> None:
@@ -117,14 +119,15 @@ class Job:
             self._enforce_limits()
 
     def _read(self, pipe: int) -> None:
-        if not (piece := os.read(pipe, self._pipes[pipe])):
+        if not (piece := os.read(pipe, _PIECE)):
             self._poll.unregister(pipe)
             del self._pipes[pipe]
             os.close(pipe)
             return
         if len(piece) == self._pipes[pipe] == _PIECE:
+            self._pipes[pipe] = _PIPE_FOR_A_FLOOD
             with suppress(OSError):  # a user may have only so many large pipes
-                self._pipes[pipe] = fcntl.fcntl(pipe, _F_SETPIPE_SZ, _PIECE_OF_A_FLOOD)
+                fcntl.fcntl(pipe, _F_SETPIPE_SZ, _PIPE_FOR_A_FLOOD)
         self._printed(piece)
 
     def _obey_signals(self) -> None:

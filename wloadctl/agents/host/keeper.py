@@ -19,6 +19,7 @@ from .messages import decode, encode, unpack_launch
 from .origin import Origin
 from .processes import living
 from .signals import Signals
+from .spares import Spares
 
 
 class Keeper:
@@ -32,6 +33,7 @@ class Keeper:
         self.identity = process.identity
         self.claim = f"start {self.identity.pid} {self.identity.started} {origin.boot} keeper"
         self.ledger = Ledger(jobs, origin.host)
+        self.spares = Spares(jobs, self.claim)
         self._link = link
         self._poll = select.poll()
         for descriptor in (link, self.signals.descriptor):
@@ -47,6 +49,8 @@ class Keeper:
             if not is_free or self._must_end():
                 return
             self._answer("free")
+            self.spares.fill()
+        self.spares.reap_group()
 
     def fork_reader(self) -> bool:
         """Forks, and returns True in the process that is to read on. The keeper can then be seen to end."""

@@ -26,7 +26,7 @@ def main() -> None:
     limit_descriptors(int(descriptor_limit))
     _reset_signals()
     origin, env = Origin.here(jobs, ""), dict(os.environ)
-    nothing = os.open(os.devnull, os.O_RDWR)
+    nothing = os.open(os.devnull, os.O_RDONLY)
     for standard in (0, 1, 2):
         os.dup2(nothing, standard)
     os.close(nothing)

@@ -28,12 +28,18 @@ def prepare_outputs(stem: str, record: int, account: Account) -> str:
 def take_outputs(path: str, account: Account) -> Report:
     """Reads the file, with no more rights than the job had, and deletes it."""
     try:
-        with account.acting(), open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-            content = file.read(MOST_DATA + 1)
+        with account.acting():
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     except FileNotFoundError:
         return {}
-    finally:
+    except OSError:
         remove_outputs(path)
+        raise
+    remove_outputs(path)
+    try:
+        content = os.pread(descriptor, MOST_DATA + 1, 0)
+    finally:
+        os.close(descriptor)
     return report_data("outputs", content) if content else {}
 
 

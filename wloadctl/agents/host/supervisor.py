@@ -201,15 +201,15 @@ class Supervisor:
         return attempt.was_claimed or (origin is not None and not self._ledger.rules_out(attempt.key, origin.ledger))
 
     def _hand_over(self, attempt: _Attempt, launch: Message) -> None:
-        if (ledger := self._ledger.name()) != self.origin.ledger:
-            self.origin = self.origin._replace(ledger=ledger)
-            self._loop.call_soon(self._observer.origin_changed)
         try:
             self._keepers.hand_over(encode("run", launch=launch, user=self._user), partial(self._answered, attempt))
         except OSError as error:
             self._put_off(attempt, error.strerror)
             return
         attempt.is_handed_over, attempt.origin = True, self.origin
+        if (ledger := self._ledger.name()) != self.origin.ledger:
+            self.origin = self.origin._replace(ledger=ledger)
+            self._loop.call_soon(self._observer.origin_changed)
         if attempt.presence and attempt.presence[0] == "queued":
             self._step_later(attempt)  # it counts as running once this keeper has lasted a while
         else:

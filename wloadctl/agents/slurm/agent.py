@@ -109,10 +109,6 @@ class SlurmAgent:
         attempt = self._want(key)
         attempt.launch, attempt.forgotten = None, True
 
-    async def look(self, globs: Sequence[Glob]) -> list[float | None]:
-        listed = await self.list_files(globs) or [{}] * len(globs)
-        return [max(0, time.time() - max(s[1] for s in each.values()) / 1e9) if each else None for each in listed]
-
     async def list_files(self, globs: Sequence[Glob]) -> list[Matches] | None:
         """Looks from this host, which is taken to see the files that the nodes see."""
         home = os.path.expanduser("~")
