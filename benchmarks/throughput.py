@@ -103,10 +103,15 @@ def output():
     flood = "for _ in 1 2 3 4 5 6 7 8; do cat lines; done"
     times = {"ours": [], "cat": []}
     with installation() as wl:
-        (wl.folder / "lines").write_bytes(b"2026-01-01 12:00:00 loaded a batch of 1000 ROWS into the table.\n" * (2 << 20))
+        (wl.folder / "lines").write_bytes(
+            b"2026-01-01 12:00:00 LOADED a batch of 1000 ROWS into the table.\n" * (2 << 20)
+        )
         wl.start().load(job("a", flood, failedv="[ORA-]"))
         for _ in range(3):
-            for name, words in {"ours": [COMMAND, "run", "plan"], "cat": ["sh", "-c", f"{flood} | cat > a.log"]}.items():
+            for name, words in {
+                "ours": [COMMAND, "run", "plan"],
+                "cat": ["sh", "-c", f"{flood} | cat > a.log"],
+            }.items():
                 os.sync()
                 times[name].append(timed(wl, *words)[0])
                 (log,) = [*wl.home.glob("jobs/*/*.log"), *wl.folder.glob("a.log")]

@@ -2,7 +2,6 @@ import random
 
 import pytest
 
-from wloadctl import logs
 from wloadctl.errors import Refusal
 from wloadctl.logs import Log, largest_logs, printable
 from wloadctl.secrets import all_secrets, read_secret

@@ -1,9 +1,11 @@
 import asyncio
 import inspect
+import subprocess
 
 import pytest
 
 from tests.agents.rig import Rig
+from tests.servers import require
 from tests.servers.slurm import slurm
 from tests.servers.sshd import sshd
 from wloadctl.agents.local import LocalAgent
@@ -42,6 +44,23 @@ def host():
 def cluster():
     with slurm() as server:
         yield server
+
+
+@pytest.fixture
+def mount():
+    """Puts a small disk of its own on a folder."""
+    mounted = []
+
+    def mount(folder, size):
+        folder.mkdir(exist_ok=True)
+        done = subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "small", folder], capture_output=True)
+        require(done.returncode == 0, "needs the right to mount a file system, as root has")
+        mounted.append(folder)
+        return folder
+
+    yield mount
+    for folder in mounted:
+        subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 @pytest.fixture

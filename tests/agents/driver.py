@@ -1,9 +1,9 @@
-"""A daemon in miniature, for tests that kill it or limit it: `driver.py FOLDER COUNT [ROOM]`.
+"""A daemon in miniature, for tests that kill it or limit it.
 
-It runs COUNT jobs, four at once, each of which appends its number to FOLDER/trace, and prints what it is told. With
-ROOM, it can start only so many more processes until it is told that a job has to wait.
+It runs COUNT jobs, four at once, each of which appends its number to FOLDER/trace, and prints what it is told.
 """
 
+import argparse
 import asyncio
 import os
 import resource
@@ -22,12 +22,12 @@ PROCESS_LIMIT = 6
 
 
 class Driver:
-    def __init__(self, folder, count):
-        self.folder, self.left = folder, count
-        self.keys = (f"run/{number}" for number in range(count))
+    def __init__(self, options):
+        self.options, self.folder, self.left = options, options.folder, options.count
+        self.keys = (f"run/{number}" for number in range(options.count))
         self.fillers = []
         self.done = asyncio.Event()
-        self.agent = LocalAgent("here", folder / "jobs", self)
+        self.agent = LocalAgent("here", self.folder / "jobs", self, options.user)
 
     def agent_up(self, name, origin):
         self.origin = origin
@@ -41,38 +41,50 @@ class Driver:
     def attempt_seen(self, key, presence, detail):
         print(presence, flush=True)
         if presence is Presence.UNSTARTED:
-            self.agent.start(Launch(key, f"echo {key} >> trace", {}, str(self.folder)))
+            command = self.options.command or f"echo {key} >> trace"
+            self.agent.start(Launch(key, command, {}, str(self.folder), timeout=self.options.timeout))
         elif presence is Presence.QUEUED:
             while self.fillers:
                 self.fillers.pop().communicate()
 
     def attempt_ended(self, key, result):
-        print(result.ending, result.exit_code, flush=True)
+        print(f"{result.ending} {result.exit_code} {result.detail}".strip(), flush=True)
         self.left -= 1
         self.take_next()
         if not self.left:
             self.done.set()
 
 
-def become_a_limited_user(folder):
-    """The limit counts all of a user's processes, and does not bind root. That user needs files that it may read."""
+def become_unprivileged(folder):
+    """That user needs a Python and a copy of our code that it may read."""
     package = Path(wloadctl.__file__).parent
-    shutil.copytree(package / "agents/host", f"{folder}/wloadctl/agents/host")
-    local.LOCAL_NURSERY = local.LOCAL_NURSERY.replace(bytes(package.parent), folder.encode())
+    shutil.copytree(package / "agents/host", folder / "wloadctl/agents/host")
+    local.LOCAL_NURSERY = local.LOCAL_NURSERY.replace(bytes(package.parent), bytes(folder))
     sys.executable = "/usr/bin/python3"
+    os.setgroups([])
+    os.setgid(UNUSED_USER)
     os.setuid(UNUSED_USER)
-    resource.setrlimit(resource.RLIMIT_NPROC, (PROCESS_LIMIT, PROCESS_LIMIT))
 
 
-async def main(folder, count, room=None):
-    if room:
-        become_a_limited_user(folder)
-    driver = Driver(Path(folder), int(count))
-    for _ in range(PROCESS_LIMIT - 1 - int(room) if room else 0):
-        driver.fillers.append(subprocess.Popen(["cat"], stdin=subprocess.PIPE))
+async def main(options):
+    if options.unprivileged:
+        become_unprivileged(options.folder)
+    driver = Driver(options)
+    if options.room is not None:  # the limit counts all of a user's processes, and does not bind root
+        resource.setrlimit(resource.RLIMIT_NPROC, (PROCESS_LIMIT, PROCESS_LIMIT))
+        count = PROCESS_LIMIT - 1 - options.room
+        driver.fillers = [subprocess.Popen(["cat"], stdin=subprocess.PIPE) for _ in range(count)]
     driver.agent.connect()
     await driver.done.wait()
 
 
 if __name__ == "__main__":
-    asyncio.run(main(*sys.argv[1:]))
+    parser = argparse.ArgumentParser()
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("count", type=int)
+    parser.add_argument("--command")
+    parser.add_argument("--timeout", type=float)
+    parser.add_argument("--user", default="", help="the agent's")
+    parser.add_argument("--unprivileged", action="store_true")
+    parser.add_argument("--room", type=int, help="how many processes it can start, until a job has had to wait")
+    asyncio.run(main(parser.parse_args()))

@@ -87,8 +87,17 @@ class Rig:
         self.start(command, **fields)
         return await self.end(fields.get("key"))
 
+    async def run_all(self, **cases):
+        """Runs launches side by side, given as `name=(command, fields)`, and returns the result of each."""
+        for name, (command, fields) in cases.items():
+            self.start(command, key=f"{self.folder}/{name}", **fields)
+        return {name: await self.result(f"{self.folder}/{name}") for name in cases}
+
+    async def result(self, key=None):
+        return await until(lambda: self.results.get(key or self.key))
+
     async def end(self, key=None):
-        result = await until(lambda: self.results.get(key or self.key))
+        result = await self.result(key)
         return result.ending, result.exit_code
 
     async def seen(self, presence: Presence):
@@ -109,6 +118,9 @@ class Rig:
     def trace(self):
         path = self.work / "trace"
         return path.read_text().splitlines() if path.exists() else []
+
+    def log_of(self, name):
+        return self.log(f"{self.folder}/{name}")
 
     def log(self, key=None):
         path = log_path(self.jobs, key or self.key)

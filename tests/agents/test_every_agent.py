@@ -18,10 +18,7 @@ def rig(request):
 
 
 async def run_all(rig, cases):
-    """Runs launches side by side, given as `name: (command, fields)`, and returns how each ended."""
-    for name, (command, fields) in cases.items():
-        rig.start(command, key=f"{rig.folder}/{name}", **fields)
-    return {name: await rig.end(f"{rig.folder}/{name}") for name in cases}
+    return {name: (result.ending, result.exit_code) for name, result in (await rig.run_all(**cases)).items()}
 
 
 async def test_the_exit_code_and_all_output_arrive_whatever_the_bytes(rig):
@@ -127,10 +124,10 @@ async def test_a_running_job_is_adopted_by_the_same_agent_and_by_the_next(rig):
 
 
 async def test_a_result_that_came_meanwhile_is_kept_despite_a_late_stop(rig):
-    wrapper, _ = await rig.begin("printf '%s\\n' $PPID - >> trace; until [ -e go ]; do sleep 0.05; done; exit 5")
+    keeper, _ = await rig.begin("printf '%s\\n' $PPID - >> trace; until [ -e go ]; do sleep 0.05; done; exit 5")
     await rig.disconnect()
     rig.go()
-    await until(lambda: not alive(wrapper))
+    await until(lambda: not alive(keeper))
     for _ in range(2):
         await rig.connect()
         rig.adopt()
@@ -165,10 +162,11 @@ async def test_a_stop_ends_every_descendant_and_is_remembered(rig):
     rig.write("stubborn", "#!/bin/sh\ntrap '' TERM; echo $$ >> trace; exec sleep 600\n", 0o755)
     escapes = [
         "./stubborn &",
-        "setsid env -i ./stubborn >/dev/null 2>&1 &",  # known by its parent alone
-        "(env -i ./stubborn >/dev/null 2>&1 &);",  # by its session
-        "(setsid ./stubborn >/dev/null 2>&1 &);",  # by its environment
-        "(setsid env -i ./stubborn &);",  # by its output
+        "setsid env -i ./stubborn >/dev/null 2>&1 &",
+        "(env -i ./stubborn >/dev/null 2>&1 &);",
+        "(setsid ./stubborn >/dev/null 2>&1 &);",
+        "(setsid env -i ./stubborn &);",
+        "(setsid env -i ./stubborn >/dev/null 2>&1 &);",
     ]
     rig.start(" ".join(escapes) + " wait")
     await until(lambda: len(rig.trace()) == len(escapes))
@@ -199,7 +197,7 @@ async def test_a_stop_is_finished_by_the_next_daemon(rig):
     assert not alive(pid)
 
 
-async def test_a_job_whose_wrapper_was_killed_is_lost_only_when_it_is_gone(rig):
+async def test_a_job_whose_keeper_was_killed_is_lost_only_when_it_is_gone(rig):
     (pid,) = await rig.begin("echo $$ >> trace; until [ -e go ]; do sleep 0.05; done")
     os.kill(parent(pid), signal.SIGKILL)
     await rig.connect()

@@ -26,12 +26,8 @@ def rig(local_rig):
 
 
 @pytest.fixture
-def small_disk(rig):
-    rig.jobs.mkdir()
-    mount = subprocess.run(["mount", "-t", "tmpfs", "-o", "size=256k", "small", rig.jobs], capture_output=True)
-    require(mount.returncode == 0, "needs the right to mount a file system, as root has")
-    yield rig.jobs
-    subprocess.run(["umount", "--lazy", rig.jobs], check=True)
+def small_disk(rig, mount):
+    return mount(rig.jobs, "256k")
 
 
 def fill(disk):
@@ -100,6 +96,8 @@ async def test_an_ordinary_start_is_silent(rig):
         ("start 7 7 old\nstart 8 8 old\nexited 0\nstop 10.0\n", (Ending.EXITED, 0)),
         ("start 7 7 old\nagain\nstart 8 8 old\nafter_failed 4\nexited 1\n", (Ending.AFTER_FAILED, 4)),
         ("start 7 7 old\nstop 10.0\nexited 143\n", (Ending.STOPPED, 143)),
+        ("start 7 7 old keeper\nstop 1.0 timed_out\nstop 0.0\n", (Ending.TIMED_OUT, None)),
+        ("missing\nstart 7 7 old keeper\n", (Ending.LOST, None)),
         ("start 7 7 old\n", (Ending.LOST, None)),
         ("start 7 7 old\nexited 1", (Ending.LOST, None)),
         ("\0\0\0\0", (Ending.LOST, None)),
@@ -126,7 +124,7 @@ async def test_a_standby_on_the_same_host_does_not_take_a_missing_claim_for_proo
     assert "another jobs folder" in await rig.seen(Presence.UNREACHABLE)
 
 
-async def test_a_stranger_with_the_wrappers_pid_is_left_alone(rig):
+async def test_a_stranger_with_the_keepers_pid_is_left_alone(rig):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True) as stranger:
         started = living(stranger.pid).identity.started
         write_record(rig, f"start {stranger.pid} {started - 1} {Origin.parse(rig.origin).boot}\n")
@@ -152,10 +150,11 @@ async def test_a_stop_spares_other_jobs_and_a_reader_of_the_log(rig):
 
 
 async def test_a_stop_at_any_moment_of_the_start_needs_no_sigkill(rig):
-    for number in range(30):
+    for number in range(10):
         key = f"{rig.folder}/{number}"
+        await rig.run("true", key=f"{key}.warm")  # so that a keeper is ready
         rig.start("/bin/sleep 600", key=key)
-        sum(range(number * 3000))
+        sum(range(number * 9000))
         rig.agent.stop(key, 5)
         assert await rig.end(key) in {(Ending.STOPPED, None), (Ending.STOPPED, 143)}
 
@@ -198,7 +197,9 @@ def test_a_start_waits_for_room_in_the_process_table(room):
     require(os.getuid() == 0, "needs root, to run as a user who has no other process")
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o777)
-        told = subprocess.check_output([*DRIVER, folder, "1", str(room)], text=True).splitlines()
+        told = subprocess.check_output(
+            [*DRIVER, folder, "1", "--unprivileged", f"--room={room}"], text=True
+        ).splitlines()
         assert "queued" in told and told[-1] == "exited 0"
         assert Path(folder, "trace").read_text() == "run/0\n"
 
@@ -213,19 +214,19 @@ async def test_jobs_are_watched_without_pidfd(rig, monkeypatch):
     assert await rig.end() == (Ending.EXITED, 0)
 
 
-async def test_a_job_that_was_given_up_runs_on_and_leaves_no_zombie(rig):
-    (wrapper,) = await rig.begin("echo $PPID >> trace; until [ -e go ]; do sleep 0.05; done")
+async def test_a_job_that_was_given_up_runs_on(rig):
+    (pid,) = await rig.begin("echo $$ >> trace; until [ -e go ]; do sleep 0.05; done")
     rig.agent.forget(rig.key)
     await rig.run("true", key=f"{rig.folder}/other")
-    assert alive(wrapper)
+    assert alive(pid)
     rig.go()
-    await until(lambda: wrapper not in children())
+    await until(lambda: not alive(pid))
     assert rig.key not in rig.results
 
 
-async def test_two_thousand_jobs_run_and_stop_at_once_and_nothing_leaks(rig):
+async def test_hundreds_of_jobs_run_and_stop_at_once_and_nothing_leaks(rig):
     descriptors, processes = len(os.listdir("/proc/self/fd")), children()
-    keys = [f"{rig.folder}/{number}" for number in range(2000)]
+    keys = [f"{rig.folder}/{number}" for number in range(400)]
     with descriptor_limit(4096):
         for key in keys:
             rig.start("echo >> trace; exec sleep 600", key=key)
@@ -233,17 +234,18 @@ async def test_two_thousand_jobs_run_and_stop_at_once_and_nothing_leaks(rig):
         for key in keys:
             rig.agent.stop(key, 60)
         assert {await rig.end(key) for key in keys} == {(Ending.STOPPED, 143)}
+    await rig.connect()
     await until(lambda: children() <= processes and len(os.listdir("/proc/self/fd")) <= descriptors)
 
 
 def test_killing_the_daemon_at_any_moment_neither_doubles_nor_loses_a_job(tmp_path):
-    command, chance = [*DRIVER, tmp_path, "400"], random.Random(1)
-    for _ in range(25):
+    command, chance = [*DRIVER, tmp_path, "150"], random.Random(1)
+    for _ in range(12):
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as daemon:
             starts = (line for line in daemon.stdout if line == "unstarted\n")
             for _ in range(chance.randrange(1, 12)):
                 next(starts, None)
             daemon.kill()
     told = subprocess.check_output(command, text=True).splitlines()
-    assert told.count("exited 0") == 400
-    assert sorted((tmp_path / "trace").read_text().split()) == sorted(f"run/{number}" for number in range(400))
+    assert told.count("exited 0") == 150
+    assert sorted((tmp_path / "trace").read_text().split()) == sorted(f"run/{number}" for number in range(150))

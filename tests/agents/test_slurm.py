@@ -7,7 +7,7 @@ import pytest
 
 from tests.agents.rig import BLOCK, alive, until
 from tests.servers.slurm import NODES
-from wloadctl.agents.interface import Ending, Presence
+from wloadctl.agents.interface import Ending, Presence, Search
 from wloadctl.agents.slurm import SlurmAgent, commands
 
 SUBMIT_AND_STAY = """
@@ -56,8 +56,12 @@ async def test_a_pending_job_is_queued_until_it_is_placed(rig, cluster):
     assert "from the site" in cluster.run("scontrol", "show", "job", number)
     script = cluster.run("scontrol", "write", "batch_script", number, "-")
     assert script.startswith("#!") and "hunter2" not in script
+    stored = [path for folder in (cluster.state, rig.jobs) for path in folder.rglob("*") if path.is_file()]
+    assert not any(b"hunter2" in path.read_bytes() for path in stored)
     cluster.run("scontrol", "release", number)
+    await until(rig.trace)
     await rig.seen(Presence.RUNNING)
+    assert not list(rig.jobs.rglob("*.key"))
 
 
 async def test_stopping_a_pending_job_takes_it_out_of_the_queue(rig, cluster):
@@ -80,6 +84,80 @@ async def test_a_refusal_is_unstartable_and_the_log_gives_its_words(rig):
     await reconfigure(rig, partition="nowhere")
     assert await rig.run("true") == (Ending.UNSTARTABLE, None)
     assert b"invalid partition" in rig.log()
+
+
+async def test_a_refusal_that_will_pass_waits_and_shows_slurms_words(rig, cluster):
+    await reconfigure(rig, partition="gentle")
+    cluster.run("scontrol", "update", "PartitionName=gentle", "State=DRAIN")
+    try:
+        rig.start("true")
+        await until(lambda: any("inactive or drain" in detail for _, detail in rig.sightings[rig.key]))
+        await rig.seen(Presence.QUEUED)
+    finally:
+        cluster.run("scontrol", "update", "PartitionName=gentle", "State=UP")
+    assert await rig.end() == (Ending.EXITED, 0)
+
+
+async def test_in_its_grace_time_a_job_is_preempted_only_if_it_had_tasks_to_be_signalled(rig, cluster, monkeypatch):
+    await reconfigure(rig, partition="gentle")
+    rig.start(BLOCK, key=(spared := f"{rig.folder}/spared"))
+    rig.start("srun sh -c \"trap 'exit 0' TERM; echo began >> trace; sleep 99 & wait\"")
+    await until(lambda: len(rig.trace()) == 2)
+    await rig.disconnect()
+    preempt_everything(cluster)
+    await until(lambda: queue(rig, cluster) == ["COMPLETED"])
+    rig.go()
+    await until(lambda: not cluster.run("squeue", "-h"))
+    intercept(rig, monkeypatch, "squeue", "true")  # Slurm has forgotten both
+    await rig.connect()
+    rig.adopt(), rig.agent.adopt(spared, rig.origin)
+    assert ((await rig.end())[0], await rig.end(spared)) == (Ending.PREEMPTED, (Ending.EXITED, 0))
+
+
+async def test_a_job_that_slurm_ends_for_its_time_or_memory_does_not_pass(rig, monkeypatch):
+    """Real limits take a minute to pass or need cgroups, so squeue's word for two real jobs is changed."""
+    states = "/time$/s/COMPLETED/TIMEOUT/; /memory$/s/COMPLETED/OUT_OF_MEMORY/"
+    intercept(rig, monkeypatch, "squeue", f"$real \"$@\" | sed '{states}'")
+    results = await rig.run_all(time=("true", {}), memory=("true", {}))
+    assert [result.ending for result in results.values()] == [Ending.TIMED_OUT, Ending.OUT_OF_MEMORY]
+    assert "TIMEOUT" in results["time"].detail and "memory" in results["memory"].detail
+
+
+async def test_a_job_on_another_cluster_is_polled_and_stopped_there(rig, monkeypatch):
+    """Real clusters need slurmdbd, so here each command reaches the controller only if it is given the option."""
+    script = """for word; do shift; [ "$word" = --clusters=test ] && named=1 || set -- "$@" "$word"; done
+    [ -z "$named" ] || exec $real "$@\""""
+    for name in ("sbatch", "squeue", "scancel"):
+        intercept(rig, monkeypatch, name, script)
+    await reconfigure(rig, options=["--clusters=test"])
+    await rig.begin()
+    rig.agent.stop(rig.key, 60)
+    assert await rig.end() == (Ending.STOPPED, 143)
+
+
+async def test_a_signal_for_the_batch_script_reaches_the_command_and_stops_nothing(rig, cluster):
+    await rig.begin(f"trap 'echo warned >> trace' USR1; {BLOCK}")
+    for name in ("URG", "USR1"):
+        cluster.run("scancel", "--batch", f"--signal={name}", *queue(rig, cluster, "%i"))
+    await until(lambda: "warned" in rig.trace())
+    rig.go()
+    assert await rig.end() == (Ending.EXITED, 0)
+
+
+async def test_the_files_of_a_job_of_1_0_0_give_a_complete_result(rig):
+    (rig.jobs / rig.folder).mkdir()
+    for suffix, text in {"submission": "submit\n999\n", "claim": "job 999\nexited 2\n", "log": "ORA-1\n"}.items():
+        (rig.jobs / f"{rig.key}.{suffix}").write_text(text)
+    rig.agent.adopt(rig.key, f"slurm {rig.jobs}", Search(("ORA-",)))
+    assert (await rig.end(), rig.results[rig.key].printed) == ((Ending.EXITED, 2), {"ORA-"})
+
+
+async def test_the_copy_of_a_log_leaves_the_disk_here_its_reserve(rig, mount):
+    mount(rig.jobs, "4m")
+    await reconfigure(rig, shared=rig.work)
+    assert await rig.run("seq 1000000") == (Ending.EXITED, 0)
+    assert rig.log().startswith(b"1\n") and rig.log().endswith(b"\n1000000\n") and len(rig.log()) < 2_200_000
+    assert b"dropped here, because the disk was nearly full" in rig.log()
 
 
 async def test_a_node_without_python_is_unstartable(rig, cluster, monkeypatch):

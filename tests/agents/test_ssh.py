@@ -148,6 +148,13 @@ async def test_a_log_that_was_truncated_on_the_host_is_fetched_afresh(rig):
     assert (await rig.end(), rig.log()) == ((Ending.EXITED, 0), b"short\n")
 
 
+async def test_the_copy_of_a_log_leaves_the_disk_here_its_reserve(rig, mount):
+    mount(rig.jobs, "2m")
+    assert await rig.run("seq 1000000") == (Ending.EXITED, 0)
+    assert rig.log().startswith(b"1\n") and rig.log().endswith(b"\n1000000\n") and len(rig.log()) < 1_200_000
+    assert b"dropped here, because the disk was nearly full" in rig.log()
+
+
 async def test_a_long_line_of_output_takes_little_memory(rig):
     tracemalloc.start()
     try:

@@ -23,7 +23,8 @@ CPUS_PER_NODE = 4
 class Slurm:
     """Slurm's commands reach this cluster from any process that has `environment` added to its own.
 
-    Jobs in the partition `urgent` preempt those in `partition`. Any folder is shared with the nodes.
+    Jobs in the partition `urgent` preempt those in `partition`, and those in `gentle` after a GraceTime.
+    Any folder is shared with the nodes.
     """
 
     partition = "batch"
@@ -31,6 +32,7 @@ class Slurm:
     def __init__(self, folder: Path, inside: Namespace) -> None:
         self._folder, self._inside = folder, inside
         self._servers: dict[str, subprocess.Popen[bytes]] = {}
+        self.state = folder / "state"
         self.options: list[str] = []
         self.environment = {"SLURM_CONF": f"{folder}/slurm.conf", "PATH": f"{folder}/bin:{os.environ['PATH']}"}
         for name in ("bin", "state", *NODES):
@@ -120,6 +122,7 @@ def _configuration(folder: Path) -> str:
         KillWait=2
         MessageTimeout=5
         PartitionName={Slurm.partition} Nodes=ALL Default=YES PriorityTier=1
+        PartitionName=gentle Nodes=ALL PriorityTier=1 PreemptMode=CANCEL GraceTime=60
         PartitionName=urgent Nodes=ALL PriorityTier=2 PreemptMode=OFF
     """
     return "\n".join([*nodes, *map(str.strip, settings.splitlines()), ""])

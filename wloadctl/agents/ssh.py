@@ -8,7 +8,6 @@ import asyncio
 import base64
 import itertools
 import os
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path

@@ -79,7 +79,7 @@ class Attempt:
         if self._job.is_printing and self._keeper.fork_reader():
             try:
                 self._job.drain()
-                self._log.flush()
+                self._log.finish()
                 remove_outputs(self._outputs)
             finally:
                 os._exit(0)
@@ -216,7 +216,7 @@ class Attempt:
 
     def _report(self) -> tuple[Report, bool]:
         """Finishes the log and gathers the report. Also says whether that holds all that the job has left."""
-        self._log.flush()
+        self._log.finish()
         report, details, is_whole = self._finder.report(), [self._detail], True
         if self._has_begun:
             report["cpu_seconds"] = round(self._job.family.cpu_seconds, 3)

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
     from wloadctl.agents.interface import Launch
 
-_PIECE = 64 << 10  # what a pipe holds; larger pieces would cost fresh pages for each
-_PIPE_FOR_A_FLOOD = 1 << 20
+_USUAL_PIPE, _PIPE_FOR_A_FLOOD = 64 << 10, 1 << 20
+_PIECE = 256 << 10  # still fits in the processor's cache
 _F_SETPIPE_SZ = 1031
 _DRAIN_SECONDS = 2.0  # how long output may go on after its command has ended, and still be the attempt's
 _SECOND_ROUND = 0.1
@@ -56,7 +56,7 @@ class Job:
 
     def follow(self, pid: int, pipe: int) -> int:
         """Waits for a command to end and for its output to drain, and returns its exit code."""
-        self._command, self._pipes[pipe] = pid, _PIECE
+        self._command, self._pipes[pipe] = pid, _USUAL_PIPE
         self._poll.register(pipe, select.POLLIN)
         self.meter.add(pid)
         while self._command:
@@ -65,7 +65,9 @@ class Job:
         until = time.monotonic() + _DRAIN_SECONDS
         while pipe in self._pipes and time.monotonic() < until:
             self._wait(until)
-        for _ in range(self._pipes.get(pipe, 0) // _PIECE):  # what is in the pipe counts, however slow the log was
+        for _ in range(
+            math.ceil(self._pipes.get(pipe, 0) / _PIECE)
+        ):  # what is in the pipe counts, however slow the log was
             self.pause(0)
         return self._exit_code
 
@@ -119,12 +121,12 @@ class Job:
             self._enforce_limits()
 
     def _read(self, pipe: int) -> None:
-        if not (piece := os.read(pipe, _PIECE)):
+        if not (piece := os.read(pipe, min(self._pipes[pipe], _PIECE))):
             self._poll.unregister(pipe)
             del self._pipes[pipe]
             os.close(pipe)
             return
-        if len(piece) == self._pipes[pipe] == _PIECE:
+        if len(piece) == self._pipes[pipe] == _USUAL_PIPE:
             self._pipes[pipe] = _PIPE_FOR_A_FLOOD
             with suppress(OSError):  # a user may have only so many large pipes
                 fcntl.fcntl(pipe, _F_SETPIPE_SZ, _PIPE_FOR_A_FLOOD)

@@ -50,9 +50,10 @@ class LogWriter:
         self.unwritten = 0  # bytes that are not in the log, and that no note there tells of
 
     def write(self, output: bytes) -> None:
+        if self._held and len(self._held) + _ROOM_FOR_NOTES > self._left:
+            self._left = 0
         if self._left and self._may_grow(len(output)):
-            if self._held:
-                self.flush()
+            self._write_held()
             fitting = output
             if len(output) > self._left:
                 fitting = output[: output.rfind(b"\n", 0, self._left) + 1 or self._left]
@@ -61,8 +62,13 @@ class LogWriter:
         if output:
             self._hold(output)
 
-    def flush(self) -> None:
-        """Writes what was held back."""
+    def finish(self) -> None:
+        """Writes the log's end. Once it has reached maxlog, what a background process prints later is only counted."""
+        self._write_held()
+        if not self._left:
+            self._end_size = 0
+
+    def _write_held(self) -> None:
         if not self._held and not self._dropped:
             return
         if not self._may_grow(len(self._held)):
@@ -71,8 +77,6 @@ class LogWriter:
         if self._append(end) < len(end):
             self.unwritten += self._dropped + len(self._held)
         self._held, self._dropped = bytearray(), 0
-        if not self._left:
-            self._end_size = 0  # the log has had its end, whatever a background process prints later
 
     def _may_grow(self, size: int) -> bool:
         self._unchecked -= size

@@ -43,18 +43,20 @@ class Finder:
     def feed(self, piece: bytes) -> None:
         if self.is_done:
             return
-        window = self._behind + piece
-        self._behind = window[-self._overlap :]
+        seam = self._behind + piece[: self._overlap]  # joining whole pieces would copy all output once more
+        self._behind = (self._behind + piece[-self._overlap :])[-self._overlap :]
         for text, spellings in list(self._missing.items()):
-            if any(_holds(window, spelling) for spelling in spellings):
+            if any(_holds(part, spelling) for part in (seam, piece) for spelling in spellings):
                 self.printed[text] = True
                 del self._missing[text]
         if not self._lacks_message:
             return
         if self._message is None:
             # Looking for plain bytes first is many times faster than the pattern.
-            match = _MESSAGE.search(window) if _holds(window, b"_JOB_RETMSG=") else None
-            if not match:
+            if not any(_holds(part, b"_JOB_RETMSG=") for part in (seam, piece)):
+                return
+            window = seam + piece[self._overlap :]
+            if not (match := _MESSAGE.search(window)):
                 return
             self._message, piece = bytearray(), window[match.end() :]
         line, newline, _ = piece.partition(b"\n")
@@ -71,7 +73,8 @@ class Finder:
 
 
 def _holds(output: bytes, text: bytes) -> bool:
-    return output.rfind(text) >= 0  # twice as fast as `in`, for a short text in much output
+    """Says whether the text is in the output. A byte is ruled out far faster, and `rfind` twice as fast as `in`."""
+    return all(byte in output for byte in text[:8]) and output.rfind(text) >= 0
 
 
 def _spellings(text: str, encoding: str) -> set[bytes]:
