@@ -9,6 +9,8 @@ from benchmarks import daemon, looking_ahead, remote, throughput
 MEASURES = {
     "jobs": throughput.beside_others,
     "scale": throughput.scale,
+    "sleeping": throughput.sleeping,
+    "output": throughput.output,
     "status": daemon.status,
     "burst": daemon.burst,
     "idle": daemon.idle,

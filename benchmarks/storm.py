@@ -1,9 +1,12 @@
 """Kills the daemon again and again at random moments, and counts jobs that ran twice, never ran or were lost.
 
+With --keepers it kills keepers instead, and counts jobs that ran twice or were falsely green.
+
 Every job appends its run and its name to one file, so the count of starts does not rest on the daemon's own records.
 """
 
 import json
+import os
 import random
 import signal
 import subprocess
@@ -11,7 +14,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -44,6 +47,20 @@ class Figures:
     @property
     def clean(self) -> bool:
         return self.jobs > 0 and not (self.run_twice or self.never_run or self.lost or self.wrong_result)
+
+
+@dataclass
+class KeeperFigures:
+    kills: int
+    jobs: int
+    lost: int  # each kill may cost one attempt
+    run_twice: int
+    falsely_green: int
+    wrong_result: int  # of the attempts that were not lost
+
+    @property
+    def clean(self) -> bool:
+        return 0 < self.lost <= self.kills and not (self.run_twice or self.falsely_green or self.wrong_result)
 
 
 def _plan(dice: random.Random) -> tuple[str, dict[str, int]]:
@@ -108,10 +125,14 @@ def storm(folder: Path, kills: int, seed: int) -> Figures:
         return _count(wl, codes, kills, early)
 
 
-def _count(wl: Installation, codes: dict[str, int], kills: int, early: int) -> Figures:
+def _finished_runs(wl: Installation) -> list[dict]:
     client = Client(Home(str(wl.home)))
     eventually(lambda: not client.daemon().call(Ping())["active_runs"], "the last runs end")
-    runs = [client.query(ReadRun(run=str(run["run"]))) for run in client.query(ListRuns(limit=10**9))]
+    return [client.query(ReadRun(run=str(run["run"]))) for run in client.query(ListRuns(limit=10**9))]
+
+
+def _count(wl: Installation, codes: dict[str, int], kills: int, early: int) -> Figures:
+    runs = _finished_runs(wl)
     results = [
         ([(attempt["outcome"], attempt["exit_code"]) for attempt in node["attempts"]], codes[node["name"]])
         for run in runs
@@ -131,12 +152,53 @@ def _count(wl: Installation, codes: dict[str, int], kills: int, early: int) -> F
     )
 
 
+def keeper_storm(folder: Path, kills: int, seed: int) -> KeeperFigures:
+    """Kills busy and idle keepers and their nursery. Every third job prints a text that must fail it."""
+    dice = random.Random(seed)
+    bad = {f"job{number}": number % 3 == 0 for number in range(CHAINS * LINKS)}
+    note = 'echo "{} $WLOADCTL_RUNID $WLOADCTL_JOB" >> journal'.format
+    jobs = [
+        job(name, f"{note('began')}; sleep {dice.choice([0, 0, 0.05, 0.3])}; echo {'BAD' * is_bad}; {note('done')}")
+        for name, is_bad in bad.items()
+    ]
+    with closing(Installation(folder)) as wl:
+        wl.start().load(plan("storm", parallel("root", *jobs, failedv="[BAD]", maxnum=3), schedule="* s 1"))
+        for _ in range(kills):
+            time.sleep(dice.uniform(0, 0.1))
+            eventually(lambda: _kill_a_keeper(wl, dice), "there is a keeper")
+        wl.call("disable", "storm")
+        runs, journal = _finished_runs(wl), Counter(wl.journal)
+    figures = KeeperFigures(kills, 0, 0, 0, 0, 0)
+    for number, node in [(run["run"], node) for run in runs for node in run["nodes"] if node["name"] in bad]:
+        began, done = (journal[f"{word} {number} {node['name']}"] for word in ("began", "done"))
+        outcomes, is_bad = [attempt["outcome"] for attempt in node["attempts"]], bad[node["name"]]
+        figures.jobs += 1
+        figures.lost += outcomes == ["lost"]
+        figures.run_twice += began > 1
+        figures.falsely_green += "success" in outcomes and (is_bad or not done)
+        figures.wrong_result += outcomes not in (["lost"], ["fatal" if is_bad else "success"])
+    return figures
+
+
+def _kill_a_keeper(wl: Installation, dice: random.Random) -> bool:
+    pids = wl.processes()
+    for pid in dice.sample(pids, len(pids)):
+        with suppress(OSError):
+            if Path(f"/proc/{pid}/comm").read_text() == "wloadctl-keeper\n":
+                os.kill(pid, signal.SIGKILL)
+                return True
+    return False
+
+
 @click.command(help=__doc__)
-@click.option("--kills", type=click.IntRange(1), default=1000, show_default=True)
+@click.option("--keepers", is_flag=True, help="Kill keepers, and not the daemon.")
+@click.option("--kills", type=click.IntRange(1), help="Default: 1,000 of the daemon, or 300 of keepers.")
 @click.option("--seed", type=int, default=1, show_default=True)
-def main(kills: int, seed: int) -> None:
+def main(keepers: bool, kills: int | None, seed: int) -> None:
     with tempfile.TemporaryDirectory(prefix="storm-") as folder:
-        figures = storm(Path(folder), kills, seed)
+        figures = (
+            keeper_storm(Path(folder), kills or 300, seed) if keepers else storm(Path(folder), kills or 1000, seed)
+        )
     print(json.dumps(asdict(figures), indent=2))
     sys.exit(not figures.clean)
 

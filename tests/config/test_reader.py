@@ -88,6 +88,8 @@ MISTAKES = [
     ('[agent.a]\nkind = "ssh"', "1: agent.a.host: it is missing"),
     ('[agent.a]\nkind = "ssh"\nhost = "-p 22 db"', '3: agent.a.host: write "user@host" alone'),
     ('[agent.a]\nkind = "ssh"\nhost = "db"\noptions = "-p 22"', "4: agent.a.options: it must be a list"),
+    ('[agent.a]\nkind = "local"\nuser = "etl:etl"', "3: agent.a.user: write a user's login name"),
+    ('[agent.a]\nkind = "slurm"\npoll = 0', "3: agent.a.poll: give a time from 1 second"),
     ('[agent.a]\nkind = "local"\nqueue = "q"', "3: agent.a.queue: unknown key"),
     ('[agent.a]\nkind = "slurm"\nshared = "etl"', "3: agent.a.shared: give the whole path"),
     ('[agent.a]\nkind = "pool"\nmembers = []', "3: agent.a.members: the list is empty"),

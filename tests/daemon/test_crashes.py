@@ -62,12 +62,13 @@ def test_a_dead_job_becomes_lost_even_if_the_daemon_dies_while_finding_that_out(
     assert (outcomes(result, "unsafe"), outcomes(result, "safe")) == (["lost"], ["lost", "success"])
 
 
-def test_a_timeout_that_passed_while_the_daemon_was_down_is_enforced(wl):
+def test_a_timeout_is_enforced_while_the_daemon_is_down(wl):
     signal_once_at(wl, HANDED_OVER, signal.SIGKILL)
     wl.start().load(gated("slow", timeout=1))
     wl.call("trigger", "plan", code=None)
     wl.daemon.wait()
     begun(wl, "slow")
+    eventually(lambda: not wl.processes(), "the job and its keeper are gone")
     assert wl.states(1) == {"slow": "running"}
     assert outcomes(wl.start().wait(1), "slow") == ["timeout"]
 

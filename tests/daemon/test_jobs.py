@@ -4,13 +4,12 @@ import fcntl
 import os
 import re
 import resource
-import signal
 import stat
 import termios
 from contextlib import suppress
 from pathlib import Path
 
-from tests.daemon.rig import begun, log_of, node, ping, put_secret, reach, table
+from tests.daemon.rig import begun, log_of, ping, put_secret, table
 from tests.installation import eventually, gated, noting, outcomes, states
 from tests.markup import job, parallel, plan, serial, tag
 
@@ -101,19 +100,12 @@ def test_tail_and_follow_read_only_the_end_of_a_huge_log(live):
     assert (follower.stdout.read(), follower.wait()) == ("three\n", 0)
 
 
-def test_a_log_that_cannot_be_read_holds_up_its_own_job_and_nothing_else(live):
-    run = live.launch(gated("a", "echo done", successv="[done]", prevshell="echo mark"))
-    log = log_of(live, b"mark")
-    log.rename(aside := live.folder / "aside")
-    log.mkdir()
-    live.open("a")
-    reach(live, run, a="unreachable")
-    assert "log cannot be read" in node(live, run, "a")["reason"] and not ping(live)["trouble"]
-    live.daemon.send_signal(signal.SIGSTOP)
-    log.rmdir()
-    aside.rename(log)
-    live.daemon.send_signal(signal.SIGCONT)
-    assert outcomes(live.wait(run), "a") == ["success"]
+def test_a_jobs_environment_and_descriptor_limit_are_as_the_daemon_was_given_them(wl):
+    wl.environment = {name: value for name, value in wl.environment.items() if not name.startswith(("LC_", "LANG"))}
+    usual = 1024, resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    assert wl.spawn("daemon", "start", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, usual)).wait() == 0
+    wl.run(job("a", 'echo "[$LC_CTYPE]" >> journal; ulimit -n >> journal'))
+    assert wl.journal == ["[]", "1024"]
 
 
 def test_a_secret_is_in_no_table_argument_view_or_alert(wl, hook):

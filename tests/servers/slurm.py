@@ -39,7 +39,7 @@ class Slurm:
             (folder / name).mkdir()
         for name in _CLIENTS:
             client = shlex.join([shutil.which("nsenter"), *inside.enter[1:], shutil.which(name, path=_SEARCH_PATH)])
-            (folder / "bin" / name).write_text(f'#!/bin/sh\nexec {client} "$@"\n')
+            (folder / "bin" / name).write_text(f'#!/bin/bash\nexec {client} "$@"\n')
             (folder / "bin" / name).chmod(0o755)
         (folder / "munge.key").write_bytes(os.urandom(128))
         (folder / "munge.key").chmod(0o600)

@@ -108,8 +108,8 @@ def _resolve(line: str, script: str, shell: str, env: dict[str, str]) -> tuple[s
     head = _head(path)
     first_line = os.fsdecode(head.partition(b"\n")[0])
     interpreter = first_line[2:].strip().split(None, 1) if first_line.startswith("#!") else []
-    names = [os.path.basename(word) for word in " ".join(interpreter or [script]).split()]
-    is_python = any(name.startswith("python") for name in names)
+    names = [os.path.basename(word) for word in " ".join(interpreter).split()]
+    is_python = any(name.startswith("python") for name in (*names, os.path.basename(script)))
     has_bad_first_line = bool(interpreter) and first_line.endswith("\r")
     if has_bad_first_line and on_path:
         raise _crlf_refusal(path)

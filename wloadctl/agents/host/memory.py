@@ -32,7 +32,7 @@ class Meter:
     def add(self, pid: int) -> None:
         """Takes note of a command that the keeper has started."""
         self._members[pid] = []
-        if not self._newest:
+        if len(self._members) == 1:
             self._tried_up_to = self._newest = pid
 
     def sample(self) -> None:
@@ -56,7 +56,9 @@ class Meter:
         before, keeper = self._members, os.getpid()
         found = {pid: fields for pid in before if (fields := stat_fields(pid))}
         has_run = bool(self._limit) or _activity(found) != _activity(before)
-        newest = newest_pid()
+        newest = 0  # with no room for another process, all are looked at
+        with suppress(OSError):
+            newest = newest_pid()
         if has_run:
             found.update((pid, fields) for pid in self._new_pids(newest) if (fields := stat_fields(pid)))
         # One sample behind, because a fork may show in its parent's figures only at the next.
@@ -75,7 +77,7 @@ class Meter:
         return has_run
 
     def _new_pids(self, newest: int) -> list[int] | range:
-        if 0 <= newest - self._tried_up_to <= _MOST_PIDS_TO_TRY:
+        if newest and 0 <= newest - self._tried_up_to <= _MOST_PIDS_TO_TRY:
             return range(self._tried_up_to + 1, newest)
         return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 

@@ -53,10 +53,14 @@ class _Scan:
         self._children: dict[int, list[Process]] = defaultdict(list)
         self._sessions: dict[int, list[Process]] = defaultdict(list)
         self._traced: dict[str, list[Process]] = defaultdict(list)
-        own_pid = os.getpid()
-        for process in all_living():
+        everyone = all_living()
+        parents = {process.identity.pid: process.parent for process in everyone}
+        ours = [os.getpid()]  # and our ancestors, such as Slurm's, which writes to the job's log too
+        while ours[-1] in parents:
+            ours.append(parents.pop(ours[-1]))
+        for process in everyone:
             identity = process.identity
-            if identity.started < since or identity.pid == own_pid:
+            if identity.started < since or identity.pid in ours:
                 continue
             self.processes[identity] = process
             self.traces[identity] = earlier.get(identity) or traces(identity.pid)
