@@ -67,7 +67,7 @@ def test_a_printed_plan_is_valid(tmp_path, page, xml):
     texts = [(ROOT / "etc/wloadctl.toml").read_text(), *(b.values[1] for b in blocks("toml") if b.values[0] == page)]
     job_types = {name: table for text in texts for name, table in configuration(tmp_path, text).jobtype.items()}
     (tmp_path / "plan.xml").write_text(xml)
-    assert read_plan(str(tmp_path / "plan.xml"), job_types).nodes
+    assert read_plan(str(tmp_path / "plan.xml"), job_types).tree
 
 
 @pytest.mark.parametrize(("page", "toml"), blocks("toml"))

@@ -1,12 +1,19 @@
 """The API against its own description."""
 
+import re
+from contextlib import closing
+
+import jsonschema_rs
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings, strategies
 from schemathesis import GenerationMode, checks
 from schemathesis.specs.openapi import checks as openapi_checks
 
-from tests.api.listener import body
-from tests.markup import job, plan, serial
+from tests.api.listener import Listener, body
+from tests.daemon.rig import table
+from tests.installation import eventually, gated
+from tests.markup import job, parallel, plan, serial
+from tests.servers.receivers import webhook
 
 CHECKS = [
     checks.not_a_server_error,
@@ -24,12 +31,126 @@ REPEATABLE = settings(
 )
 
 
+def with_no_extra_keys(description):
+    """The description lets later releases add keys. Today's answers must have only those that it names."""
+    for schema in description["components"]["schemas"].values():
+        if "properties" in schema:
+            schema["additionalProperties"] = False
+    return description
+
+
+def test_no_answer_is_described_as_any_object(site):
+    def vague(schema):
+        if isinstance(schema, list):
+            return any(map(vague, schema))
+        if not isinstance(schema, dict):
+            return False
+        is_any_object = schema.get("type") == "object" and "properties" not in schema
+        if (is_any_object and schema.get("additionalProperties", True) is True) or schema.get("items") == {}:
+            return True
+        return any(map(vague, schema.values()))
+
+    description = body(site.viewer.get("/openapi.json"))
+    assert [name for name, schema in description["components"]["schemas"].items() if vague(schema)] == []
+    for path, operations in description["paths"].items():
+        for operation in operations.values():
+            [content] = operation["responses"][min(operation["responses"])]["content"].values()
+            assert content["schema"] and not vague(content["schema"]), path
+
+
+def test_the_answers_of_a_busy_night_have_just_the_keys_that_are_described(tmp_path):
+    """Every route succeeds here at least once, and its lists are not empty."""
+    with webhook() as hook, closing(Listener(tmp_path, table("notify.ops", url=hook.url))) as site:
+        site.open_for_business()
+        description = with_no_extra_keys(body(site.viewer.get("/openapi.json")))
+        unasked = {
+            each["operationId"]: (method, path, each)
+            for path, all in description["paths"].items()
+            for method, each in all.items()
+        }
+        operations = dict(unasked)
+
+        def ask(name, /, *parts, query=None, **given):
+            method, path, operation = operations[name]
+            address = re.sub(r"\{\w+\}", "{}", path).format(*parts)
+            response = site.admin.request(
+                method, address, params=query, json=given if "requestBody" in operation else None
+            )
+            assert response.is_success, response.text
+            schema = operation["responses"][str(response.status_code)]["content"]["application/json"]["schema"]
+            jsonschema_rs.validate(schema | {"components": description["components"]}, response.json())
+            unasked.pop(name, None)
+            return response.json()
+
+        a_busy_night(site, ask)
+    assert unasked.keys() == {"metrics"}
+
+
+def a_busy_night(site, ask):
+    tree = parallel(
+        "root",
+        job("bad", "echo no; false", monititle="Bad", jobdesc="It fails.", deadline=3600),
+        job("odd", "false", ignoreerr="Y"),
+        serial("line", gated("slow", ostr="L"), job("next"), job("last")),
+        job("rival", ostr="L"),
+    )
+    files = [str(site.write("night.xml", plan("night", tree, {"A": "1"}, schedule="0 0 * * *")))]
+    files.append(str(site.write("often.xml", plan("often", job("a", "false"), schedule="1.seconds"))))
+    ask("check", files=files)
+    ask("load", files=files)
+    ask("trigger", "night", dry_run=True)
+    run = ask("trigger", "night")["run"]
+    ask("wait", run, query={"job": ["bad", "odd"]})
+    eventually(lambda: ask("list_fires", "often"))
+    ask("disable", "often", until="20990101")
+    ask("wait", "often")
+    for dry_run in (True, False):
+        ask("backfill", "night", first="20260101", last="20260101", dry_run=dry_run)
+    ask("hold", run, node="next")
+    lists = ("list_runs", "list_plans", "list_agents", "queues", "audit")
+    for name in (*lists, "overview", "forecast", "daemon_status", "doctor", "health"):
+        ask(name)
+    for name in ("read_run", "read_summary", "why", "read_run_variables"):
+        ask(name, run)
+    for node in ("root", "bad"):
+        ask("read_node", run, query={"name": node})
+    ask("read_log", run, query={"job": "bad"})
+    ask("show", "night")
+    ask("simulate", "night")
+    ask("read_plan_variables", "night")
+    ask("evaluate", expression="1 + 1")
+    ask("due_times", query={"schedule": "@daily"})
+    ask("set_plan_variable", "night", "A", value="2")
+    ask("unset_plan_variable", "night", "A")
+    ask("set_run_variable", run, "A", value="2")
+    ask("unset_run_variable", run, "A")
+    ask("release", run, node="next")
+    ask("skip", run, node="last")
+    ask("pass", run, node="bad")
+    ask("rerun", run, node="odd", dry_run=True)
+    ask("pause", run)
+    ask("resume", run)
+    ask("kill", run, node="slow")
+    ask("cancel", "night@20260101")
+    ask("ack", "often", reason="known")
+    ask("run_file", target=files[1])
+    ask("send_event", name="go")
+    ask("enable", "often")
+    ask("unload", "often")
+    ask("create_token", name="t", role="viewer")
+    ask("list_tokens")
+    ask("revoke_token", "t")
+    ask("test_channels")
+    ask("prune")
+    ask("reload")
+
+
 def test_every_operation_answers_as_it_is_described(site):
     tree = serial("root", job("a", "echo hello"), job("b", "false"), job("c"))
     site.put_plan("known", xml := plan("known", tree, {"A": "1"}, schedule="0 0 1 1 *", maxruns=50))
     site.finish(number := site.begin("known"))
     file = str(site.write("known.xml", xml))
-    schema = schemathesis.openapi.from_dict(body(site.viewer.get("/openapi.json")))
+    schema = schemathesis.openapi.from_dict(with_no_extra_keys(body(site.viewer.get("/openapi.json"))))
     operations = sorted((each.ok() for each in schema.get_all_operations()), key=lambda each: each.method == "delete")
     statuses = {operation.label: set() for operation in operations}
 

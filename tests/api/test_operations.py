@@ -1,3 +1,4 @@
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -118,3 +119,30 @@ def test_metrics_tell_of_plans_and_queues(site):
     assert samples["wloadctl_queue_waiting_jobs", "default"] == 2
     body(site.operator.post(f"/api/v1/runs/{busy}/cancel"))
     assert site.finish(busy)["state"] == "cancelled"
+
+
+def test_the_api_and_the_command_refuse_in_the_same_words_with_the_same_code(site):
+    site.put_plan("strict", serial("root", job("a")))
+    by_command = json.loads(site.call("trigger", "strict", "--date", "soon", "--json", code=2).stderr)
+    by_api = body(site.operator.post("/api/v1/plans/strict/runs", json={"date": "soon"}), 422)
+    assert by_api == {"error": f"body.date: {by_command['error']}", "code": by_command["code"]}
+    assert body(site.viewer.post("/api/v1/plans/strict/runs"), 403)["code"] == "forbidden"
+    assert body(site.client().get("/api/v1/runs"), 401)["code"] == "unauthenticated"
+
+
+def test_any_change_takes_an_idempotency_key_which_is_its_caller_s_own(site):
+    def send(client, name):
+        return client.post("/api/v1/events", json={"name": name}, headers={"idempotency-key": "k"})
+
+    assert body(send(site.operator, "once")) == body(send(site.operator, "once"))
+    assert body(send(site.operator, "other"), 409)["code"] == "key_reused"
+    body(send(site.admin, "other"))
+    assert [entry["detail"].split()[0] for entry in site.read("audit") if entry["action"] == "event send"] == [
+        "other",
+        "once",
+    ]
+
+
+def test_health_answers_head(site):
+    response = site.client().head("/healthz")
+    assert (response.status_code, response.content) == (200, b"")
