@@ -12,31 +12,52 @@ def upgrade() -> None:
     _add_tables()
     _fill_in_runs()
     op.create_index("runs_by_duetime", "runs", ["plan", "duetime"])
+    op.create_index("runs_by_slot", "runs", ["plan", "rundate", "slot", "number"])
+    op.create_index("runs_by_staleness", "runs", ["stale"])
+    op.create_index("links_by_source", "links", ["source_plan", "source_date"])
 
 
 def _add_columns() -> None:
     added = {
         "sources": [sa.Column("language", sa.Integer, nullable=False, server_default="1")],
         "plans": [
+            sa.Column("timetables", sa.JSON, nullable=False, server_default="[]"),
             sa.Column("problem", sa.Text),
             sa.Column("gaps", sa.JSON, nullable=False, server_default="[]"),
         ],
         "runs": [
+            sa.Column("previous_duetime", sa.Double),
+            sa.Column("slot", sa.Double, nullable=False, server_default="0"),
+            sa.Column("stale", sa.Text),
+            sa.Column("yielded", sa.Boolean, nullable=False, server_default=sa.false()),
+            sa.Column("only", sa.JSON),
+            sa.Column("with_downstream", sa.Boolean, nullable=False, server_default=sa.false()),
+            sa.Column("regrowths", sa.Integer, nullable=False, server_default="0"),
             sa.Column("duetime", sa.Double, nullable=False, server_default="0"),
             sa.Column("intraday", sa.Boolean, nullable=False, server_default=sa.false()),
             sa.Column("acknowledged_at", sa.Double),
             sa.Column("awaiting", sa.Text),
         ],
         "nodes": [
+            sa.Column("stale_at", sa.Double),
+            sa.Column("outputs", sa.JSON),
+            sa.Column("items", sa.JSON),
+            sa.Column("behind", sa.Text),
+            sa.Column("redone", sa.Boolean),
             sa.Column("queue", sa.Text),
             sa.Column("locks", sa.JSON),
         ],
         "attempts": [
+            sa.Column("warn_at", sa.Double),
             sa.Column("frozen", sa.JSON),
             sa.Column("seen", sa.Text),
             sa.Column("seen_at", sa.Double),
             sa.Column("cpu_seconds", sa.Double),
             sa.Column("peak_memory", sa.BigInteger),
+        ],
+        "fires": [
+            sa.Column("file", sa.Text),
+            sa.Column("deferred", sa.Boolean, nullable=False, server_default=sa.false()),
         ],
         "events": [sa.Column("trial", sa.Boolean, nullable=False, server_default=sa.false())],
         "outbox": [sa.Column("refusal", sa.Text)],
@@ -54,7 +75,35 @@ def _add_tables() -> None:
         sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
         sa.Column("duetime", sa.Double, nullable=False),
         sa.Column("state", sa.Text, nullable=False),
+        sa.Column("slot", sa.Double, nullable=False, server_default="0"),
+        sa.Column("source", sa.Text),
+        sa.Column("unpassed", sa.JSON),
         sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "links",
+        sa.Column("run", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("node", sa.Text, primary_key=True),
+        sa.Column("source_run", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("source_plan", sa.Text, nullable=False),
+        sa.Column("source_date", sa.Text, nullable=False),
+        sa.Column("source_slot", sa.Double, nullable=False),
+        sa.Column("source_node", sa.Text),
+    )
+    op.create_table(
+        "arrivals",
+        sa.Column("plan", sa.Text, primary_key=True),
+        sa.Column("digest", sa.Text, primary_key=True),
+        sa.Column("signature", sa.JSON, nullable=False),
+        sa.Column("gone_at", sa.Double),
+    )
+    op.create_table(
+        "maintenance",
+        sa.Column("queue", sa.Text, primary_key=True),
+        sa.Column("reason", sa.Text, nullable=False),
+        sa.Column("actor", sa.Text, nullable=False),
+        sa.Column("since", sa.Double, nullable=False),
+        sa.Column("until", sa.Double),
     )
     op.create_table(
         "receipts",
@@ -74,3 +123,4 @@ def _fill_in_runs() -> None:
             WHERE other.plan = runs.plan AND other.rundate = runs.rundate
                 AND other."trigger" = 'schedule' AND other.number <> runs.number)"""
     )
+    op.execute("UPDATE runs SET slot = due_at WHERE intraday")

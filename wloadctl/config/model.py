@@ -70,7 +70,7 @@ class CalendarTable(Table):
 
 class NotifyTable(Table):
     url: Annotated[str, matching(r"\w+://", 'write an Apprise URL, such as "mailto://..."')]
-    on: frozenset[Alert] = frozenset(Alert) - {Alert.WARNING}
+    on: frozenset[Alert] = frozenset(Alert) - {Alert.WARNING, Alert.SUCCEEDED}
 
 
 class HeartbeatTable(Table):
@@ -148,4 +148,5 @@ class Config(Table):
             calendars=self._calendars(),
             channels=frozenset(self.notify),
             secret=partial(read_secret, home.secrets),
+            tells_of_success=any(Alert.SUCCEEDED in channel.on for channel in self.notify.values()),
         )

@@ -29,6 +29,7 @@ class Awaiting(StrEnum):
     """What a waiting node, or a queued run, waits for."""
 
     GATE = "gate"
+    TIME = "time"  # its `notbefore`
     SLOT = "slot"  # or a lock, or an agent
     CLUSTER = "cluster"
     FILE = "file"
@@ -91,6 +92,7 @@ class Alert(StrEnum):
     LATE = "late"
     MISSED = "missed"
     DAEMON = "daemon"
+    SUCCEEDED = "succeeded"
 
 
 class Trigger(StrEnum):

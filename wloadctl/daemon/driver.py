@@ -407,15 +407,12 @@ class Driver:
 
     def attempt_ended(self, key: str, result: Result) -> None:
         self._last_known.pop(key, None)
-        if self.engine and (node := self.engine.live_jobs.get(key)):
-            self._event(AttemptEnded(key, result, self._as_text(result.message, key, self.engine.runs[node.run])))
-
-    def _as_text(self, printed: bytes | None, key: str, run: Run) -> str:
-        """What a job printed, as it may be stored and shown."""
-        if not printed:
-            return ""
-        home = self.context.home
-        return Log(log_path(home.jobs, key), all_secrets(home.secrets), run.plan.encoding).shown(printed)
+        if not self.engine or not (node := self.engine.live_jobs.get(key)):
+            return
+        home, encoding = self.context.home, self.engine.runs[node.run].plan.encoding
+        secrets = all_secrets(home.secrets) if result.message or result.outputs else []
+        message = Log(log_path(home.jobs, key), secrets, encoding).shown(result.message) if result.message else ""
+        self._event(AttemptEnded(key, result, message, any(secret in result.outputs for secret in secrets)))
 
     def health_changed(self, name: str) -> None:
         self.context.daemon.silent = dict(self.fleet.silent)

@@ -31,6 +31,7 @@ class StoreHistory:
         self.previous = _insisting(store.previous)
         self.first_active = _insisting(store.first_active)
         self.scheduled_run = _insisting(store.scheduled_run)
+        self.last_outputs = _insisting(store.last_outputs)
         self.holders = _insisting(store.holders)
         self.event = _insisting(store.event)
         self.durations = _insisting(store.durations)

@@ -65,8 +65,8 @@ from wloadctl.engine.records import (
 from wloadctl.engine.run import Run, folder_of
 from wloadctl.engine.runs.loading import Loaded
 from wloadctl.engine.runs.repairs import allowed_repairs, mends
-from wloadctl.engine.runs.requests import DueTime, backfill_times
-from wloadctl.engine.site import History, Holder, Host, Order, Queue, RunSummary, Site
+from wloadctl.engine.runs.requests import DueTime, Part, backfill_times
+from wloadctl.engine.site import History, Holder, Host, LastOutputs, Order, Queue, RunSummary, Site
 
 __all__ = [
     "MAX_RUNS",
@@ -97,6 +97,7 @@ __all__ = [
     "Holder",
     "Host",
     "Inspector",
+    "LastOutputs",
     "Load",
     "Loaded",
     "LoadedPlan",
@@ -105,6 +106,7 @@ __all__ = [
     "Notice",
     "Notify",
     "Order",
+    "Part",
     "Preview",
     "Queue",
     "Repair",

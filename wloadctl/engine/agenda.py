@@ -8,10 +8,19 @@ import heapq
 import itertools
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable
+from typing import NamedTuple
 
 from wloadctl.engine.changes import NodeRef
 
-Subject = NodeRef | int | str  # a node, a run's number or a plan's name
+
+class Stopwatch(NamedTuple):
+    """The `warnafter` of a node's attempt. It is a subject of its own, so that it leaves the node's wait alone."""
+
+    run: int
+    node: NodeRef
+
+
+Subject = NodeRef | Stopwatch | int | str  # or a run's number, or a plan's name
 
 
 class Agenda:

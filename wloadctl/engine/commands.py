@@ -10,7 +10,7 @@ from wloadctl.contract.actions import Verb
 from wloadctl.contract.states import Alert, Trigger
 from wloadctl.engine import stepping
 from wloadctl.engine.changes import Changes, NodeRef
-from wloadctl.engine.kinds import filewatch, job
+from wloadctl.engine.kinds import filewatch, job, outputs
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import LoadedPlan, Notice
 from wloadctl.engine.run import Run
@@ -129,6 +129,7 @@ class AttemptEnded(Command[None]):
     key: str
     result: Result
     message: str = ""  # that of the result, as text and with secrets masked
+    shows_a_secret: bool = False  # whether its outputs hold the value of one
 
     def act_on(self, world: World) -> None:
         if node := world.by_key.get(self.key):
@@ -136,7 +137,7 @@ class AttemptEnded(Command[None]):
 
     def _end(self, scope: NodeScope) -> None:
         assert isinstance(scope.kind, job.Job)
-        scope.kind.ended(scope, self.result, self.message)
+        scope.kind.ended(scope, self.result, outputs.given_by(self.result, self.message, self.shows_a_secret))
 
 
 @dataclass(frozen=True)
@@ -220,13 +221,14 @@ class StartRun(Command[Run]):
     local: bool = False
     ignore_errors: bool = False
     request_key: str | None = None
+    part: requests.Part | None = None
 
     def act_on(self, world: World) -> Run:
         plan, trigger = (self.file, Trigger.FILE) if self.file else (world.plan(self.plan), Trigger.MANUAL)
         record = lifecycle.draft(world, self.plan, plan, trigger, world.now, self.rundate)
         record.given, record.request_key = dict(self.variables), self.request_key
         record.local, record.ignore_errors = self.local, self.ignore_errors
-        return requests.trigger(world, record, plan)
+        return requests.trigger(world, requests.limited_to(self.part, record), plan)
 
 
 @dataclass(frozen=True)
@@ -234,9 +236,10 @@ class Backfill(Command[list[Run]]):
     plan: str
     times: Sequence[requests.DueTime]  # from `backfill_times`
     variables: Mapping[str, str] = field(default_factory=dict)
+    part: requests.Part | None = None
 
     def act_on(self, world: World) -> list[Run]:
-        return requests.backfill(world, self.plan, self.times, self.variables)
+        return requests.backfill(world, self.plan, self.times, self.variables, self.part)
 
 
 @dataclass(frozen=True)
@@ -287,7 +290,7 @@ class Repair(Command[Run]):
 
     def _of_node(self, world: World, run: Run, node: Node) -> Callable[[], None]:
         return {
-            Verb.RERUN: lambda: operator.rerun(world, run, node, self.downstream),
+            Verb.RERUN: lambda: operator.rerun(world, run, node, self.downstream, self.latest, self.force),
             Verb.PASS: lambda: operator.force_pass(world, run, node, self.reason),
             Verb.SKIP: lambda: operator.skip(world, run, node, self.reason),
             Verb.HOLD: lambda: operator.hold(world, run, node),

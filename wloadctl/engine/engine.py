@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from wloadctl.contract.states import State
 from wloadctl.engine import invariants, stepping
 from wloadctl.engine.changes import NodeRef
 from wloadctl.engine.commands import Answer, Command
@@ -31,9 +32,10 @@ def recover(site: Site, history: History, snapshot: Snapshot, now: float) -> Wor
     world.loaded = {entry.name: entry for entry in snapshot.plans}
     for run in snapshot.runs:
         world.keep(run)
-        for node in run.live:
-            scope = NodeScope(world, run, node)
-            scope.kind.recover(scope)
+        for node in run.touched():
+            if node in run.live or run[node].state is State.RUNNING:
+                scope = NodeScope(world, run, node)
+                scope.kind.recover(scope)
     stepping.look_at_everything(world)
     return world
 

@@ -39,6 +39,7 @@ class Attempt:
     frozen: dict[str, tuple[int, str]] | None = None  # of attributes with variables: depth and text at the start
     seen: str | None = None  # a digest of the files that a filewatch last saw
     seen_at: float | None = None  # when it first saw them so
+    warn_at: float | None = None  # when its `warnafter` is up; None once that has been told
     cpu_seconds: float | None = None
     peak_memory: int | None = None  # in bytes
     # Derived: after a recovery, whether its agent has spoken of it yet, and whether it said that it never started.
@@ -76,6 +77,11 @@ class NodeRecord:
     replaced: list[str | None] | None = None  # by a modivarv: the value before its first iteration, and before its last
     queue: str | None = None  # while a job is in line: the queue, and the locks that it asks for
     locks: list[str] | None = None
+    outputs: dict[str, list[str]] | None = None  # of its last attempt
+    items: list[str] | None = None  # of a fan-out, if they were worked out at its turn
+    behind: str | None = None  # a node that did not pass, and that this one ran in spite of, by its `runif`
+    redone: bool | None = None  # it is being run again in a live run, so nothing new starts after it until it passes
+    stale_at: float | None = None  # when work that this node passed on began to be done again
     # Derived.
     unmet: int = 0  # needs that have not ended
     unfinished: int = 0  # children likewise
@@ -86,7 +92,7 @@ class NodeRecord:
 
     def forget_result(self) -> None:
         """Drops what its last attempt gave, so that a node which did not run never answers with an old result."""
-        self.exit_code, self.outcome, self.message = None, None, ""
+        self.exit_code, self.outcome, self.message, self.outputs = None, None, "", None
 
     @property
     def shown(self) -> State:
@@ -129,6 +135,13 @@ class RunRecord:
     intraday: bool = False  # its plan was due more than once a day, so it stands for its due time and not its date
     acknowledged_at: float | None = None  # an operator has said that its failure needs nobody
     awaiting: Awaiting | None = None  # what it waits for while it is queued
+    only: list[str] | None = None  # for a partial run, the nodes to run
+    with_downstream: bool = False  # and all that needs them
+    regrowths: int = 0  # how often its tree has changed since it started
+    previous_duetime: float | None = None
+    slot: float = 0.0  # its `duetime`, if that is one of several that the schedule has on its date
+    stale: str | None = None  # why it was built on work that has been done again since
+    yielded: bool = False  # it has given its place under `maxruns` to a run that it waits for
 
     @property
     def active(self) -> bool:
@@ -138,6 +151,11 @@ class RunRecord:
     def is_trial(self) -> bool:
         """Whether it only tries the plan out, so that nothing else may rely on it."""
         return self.local or self.ignore_errors
+
+    @property
+    def stands_for_its_date(self) -> bool:
+        """Whether other runs may take its result for that of its plan on its date."""
+        return not self.is_trial and self.only is None
 
     @property
     def shown(self) -> RunState:
@@ -154,6 +172,8 @@ class Fire:
     run: int | None = None
     reason: str = ""
     late: bool = False
+    file: str | None = None  # for an arrival, the file that came
+    deferred: bool = False  # it came during maintenance, so `catchup` does not pass over it
 
 
 WHOLE_PLAN = ""  # as a key of LoadedPlan.disabled
@@ -174,6 +194,7 @@ class LoadedPlan:
     disabled: dict[str, str | None] = field(default_factory=dict)  # by node, with the last run date that it covers
     variables: dict[str, str] = field(default_factory=dict)
     problem: str | None = None  # why it cannot be read, and is set aside
+    timetables: list[dict[str, Any]] = field(default_factory=list)  # earlier ones, each with when it was replaced
     gaps: list[dict[str, Any]] = field(default_factory=list)  # spans of missed due times that have no records yet
     # Derived.
     waiting: list[Fire] = field(default_factory=list)

@@ -1,6 +1,6 @@
 """One run in memory: its plan, its records, and the counts that follow from them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence, Set
 
 from wloadctl.contract.states import Halt, RunState, State
 from wloadctl.engine.records import Attempt, NodeRecord, RunRecord
@@ -22,24 +22,55 @@ class Run:
 
     def take_plan(self, plan: Plan) -> None:
         """Matches records to nodes by name. One that matches none is kept, since its attempt numbers are used up."""
-        self.plan, self.tree, self.root = plan, plan.tree, plan.tree.root
-        self.estimates: dict[str, Mapping[str, float]] = {}  # by queue order, computed when first needed
         records = self._retired | {record.node: record for record in self._records.values()}
-        self._records, self._retired = {}, {}
-        for name, record in records.items():
-            if node := self.tree.by_name.get(name):
-                record.unmet, record.unfinished = len(self.tree.needs(node)), len(self.tree.children(node))
-                self._records[node] = record
-            else:
-                self._retired[name] = record
-        self.holds = {node: None for node, record in self._records.items() if record.held}
-        self.halts = {node: None for node, record in self._records.items() if record.halt}
-        for node, record in list(self._records.items()):
-            if record.ended:
+        self.tree = plan.tree.grown(lambda node: records[node.name].items if node.name in records else None)
+        self.plan, self.root = plan, plan.tree.root
+        self.estimates: dict[str, Mapping[str, float]] = {}  # by queue order, computed when first needed
+        self.estimated_at: dict[str, int] = {}  # by queue order, how often the tree had changed by then
+        self.holds: dict[Node, None] = {}
+        self.halts: dict[Node, None] = {}
+        self.redone: dict[Node, Set[Node]] = {}  # each node that is being run again, with all that comes after it
+        self._part: tuple[Set[Node], Set[Node]] | None = None
+        self._records, self._retired = {}, records
+        self._revive([node for name in records if (node := self.tree.by_name.get(name))])
+
+    def _revive(self, nodes: list[Node]) -> None:
+        """Takes up the stored records of nodes that have just become part of the tree."""
+        for node in nodes:
+            record = self._records[node] = self._retired.pop(node.name)
+            record.unmet, record.unfinished = len(self.tree.needs(node)), len(self.tree.children(node))
+            if record.held:
+                self.holds[node] = None
+            if record.halt:
+                self.halts[node] = None
+            if record.redone:
+                self.redone[node] = set(self.tree.downstream([node]))
+        for node in nodes:
+            if self[node].ended:
                 self.count_end(node, 1)
 
+    def expand(self, node: Node, items: Sequence[str]) -> None:
+        """Gives a fan-out its copies. One that the run has had before gets its record back."""
+        if self.tree is self.plan.tree:
+            self.tree = self.tree.copy()
+        self.tree.link(added := self.tree.expand(node, items))
+        self[node].items, self[node].unfinished = list(items), len(items)
+        self._revive([each for each in added if each.name in self._retired])
+        for each in added:
+            if met := sum(self[need].ended for need in self.tree.needs(each) if not node.contains(need)):
+                self[each].unmet -= met
+
+    def collapse(self, node: Node) -> None:
+        """Takes a fan-out's copies away, so that it works its items out afresh. Their records are kept."""
+        for gone in self.tree.collapse(node):
+            if record := self._records.pop(gone, None):
+                self._retired[gone.name] = record
+            for index in (self.holds, self.halts, self.redone):
+                index.pop(gone, None)
+        self[node].items, self[node].unfinished = None, 0
+
     def __getitem__(self, node: Node) -> NodeRecord:
-        record = self._records.get(node)
+        record = self._records.get(node) or self._retired.get(node.name)
         if record is None:
             unmet, unfinished = len(self.tree.needs(node)), len(self.tree.children(node))
             record = self._records[node] = NodeRecord(self.number, node.name, unmet=unmet, unfinished=unfinished)
@@ -76,6 +107,17 @@ class Run:
     @property
     def is_being_cancelled(self) -> bool:
         return self[self.root].halt is Halt.CANCEL
+
+    def is_left_out(self, node: Node) -> bool:
+        """Whether this is a partial run, and the node is no part of it."""
+        if self.record.only is None:
+            return False
+        if self._part is None:
+            chosen = [found for name in self.record.only if (found := self.plan.tree.by_name.get(name))]
+            chosen += self.plan.tree.downstream(chosen) if self.record.with_downstream else []
+            self._part = set(chosen), {around for each in chosen for around in each.lineage()}
+        whole, around = self._part
+        return node not in around and not any(each in whole for each in node.lineage())
 
     def live_below(self, top: Node) -> list[Node]:
         """The nodes from `top` down that have an attempt under way."""

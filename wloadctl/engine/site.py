@@ -45,6 +45,7 @@ class Site:
     calendars: Calendars
     channels: frozenset[str]
     secret: Callable[[str], str]
+    tells_of_success: bool = False  # whether any channel takes the `succeeded` alert
 
     def queue(self, name: str, slots: int = 0) -> Queue:
         """One that has room for a job of that many slots."""
@@ -100,6 +101,11 @@ class Holder(NamedTuple):
         return cls(run.number, run.record.plan, attempt.node, state, attempt.started_at, *holds)
 
 
+class LastOutputs(NamedTuple):
+    run: int
+    by_node: Mapping[str, tuple[dict[str, list[str]] | None, str]]  # of each that passed: its outputs and its message
+
+
 class History(Protocol):
     """What is stored and not in memory. The engine only reads it."""
 
@@ -116,6 +122,9 @@ class History(Protocol):
 
     def scheduled_run(self, plan: str, rundate: str) -> int | None:
         """The number of a run that the schedule started for that date."""
+
+    def last_outputs(self, plan: str) -> "LastOutputs | None":
+        """What the nodes gave in the plan's newest run that passed, or else in its newest that ended."""
 
     def holders(self) -> Sequence[Holder]:
         """Every job that holds slots, a place on an agent or locks, oldest first."""

@@ -5,9 +5,9 @@ from functools import partial
 from itertools import islice
 
 from wloadctl.contract.states import RunState
-from wloadctl.engine.agenda import Subject
+from wloadctl.engine.agenda import Stopwatch, Subject
 from wloadctl.engine.changes import Changes, NodeRef
-from wloadctl.engine.nodes import turns
+from wloadctl.engine.nodes import attempts, turns
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.resources import placement
 from wloadctl.engine.resources.dispatch import Grant
@@ -47,6 +47,8 @@ def act_on_node(world: World, subject: NodeRef, act: Callable[[NodeScope], None]
 def _look_at(world: World, subject: Subject) -> None:
     if isinstance(subject, NodeRef):
         act_on_node(world, subject, turns.advance)
+    elif isinstance(subject, Stopwatch):
+        act_on_node(world, subject.node, attempts.warn_if_long)
     elif isinstance(subject, int):
         if run := world.runs.get(subject):
             _review_run(world, run)
@@ -94,6 +96,9 @@ def _dispatch(world: World, most: int) -> int:
 def look_at_everything(world: World) -> None:
     for run in world.runs.values():
         world.visit_all(run, run.root)
+        for node, attempt in run.live.items():
+            if attempt.warn_at:
+                world.agenda.add(Stopwatch(run.number, NodeRef(run.number, node)))
     for name in (*world.loaded, gaps.SUBJECT):
         world.agenda.add(name)
 
@@ -105,8 +110,9 @@ def shift_timers(world: World, jump: float) -> None:
             if (wake_at := run[node].wake_at) is not None:
                 world.edit(run, node).wake_at = wake_at + jump
         for attempt in run.live.values():
-            if attempt.seen_at is not None:
-                attempt.seen_at += jump
+            if attempt.seen_at or attempt.warn_at:
+                attempt.seen_at = attempt.seen_at and attempt.seen_at + jump
+                attempt.warn_at = attempt.warn_at and attempt.warn_at + jump
                 world.changes.attempts[attempt] = None
     for subject, look in world.files.items():
         world.files[subject] = look and look._replace(at=look.at + jump)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from wloadctl.agents.interface import Matches
-from wloadctl.contract.states import ENDED, Alert, Awaiting, Halt, RunState, State
+from wloadctl.contract.states import ENDED, PASSED, Alert, Awaiting, Halt, RunState, State
 from wloadctl.engine.agenda import Agenda
 from wloadctl.engine.changes import Changes, Connect, NodeRef
 from wloadctl.engine.records import Event, LoadedPlan, NodeRecord, Notice, RunRecord
@@ -75,6 +75,8 @@ class World:
         self.expected_durations: Callable[[Run], Mapping[str, float]] = lambda run: expected_durations(
             run.tree, history.durations(run.record.plan)
         )
+        # Sees each list of outputs that is read. A simulation notes what it rests on, and may guess one.
+        self.review_outputs: Callable[[Run, Node, str, list[str]], list[str]] = lambda run, node, name, found: found
 
     # Looking things up.
 
@@ -170,6 +172,9 @@ class World:
             record.reason, record.ended_at = reason, self.now if ends else None
         if state is State.SKIPPED or (ends and not record.cycle):
             record.forget_result()
+        if record.redone and state in PASSED:
+            record.redone = None
+            del run.redone[node]
         record.queue = record.locks = None
         self.dispatcher.withdraw(subject)
         if ends or state is State.PENDING:
@@ -264,5 +269,9 @@ class World:
     def alert(self, event: Alert, run: Run, node: Node | None, text: str) -> None:
         if event is Alert.FAILED and not run.record.failure_alerted:
             self.edit_run(run).failure_alerted = True
-        name = node.name if node else None
-        self.changes.notices.append(Notice(event, text, run.record.plan, run.number, name, run.plan.options.notify))
+        channels = (node or run.root).constant(attr.NOTIFY) or run.plan.options.notify
+        if event is Alert.RECOVERED and channels:
+            channels = tuple(run.plan.channels)  # any of them may have heard of the failure
+        self.changes.notices.append(
+            Notice(event, text, run.record.plan, run.number, node.name if node else None, channels)
+        )

@@ -31,11 +31,18 @@ class _Insertion:
 
     @property
     def is_split(self) -> bool:
-        return _is_words(self.term)
+        return _is_several(self.term)
 
     def texts(self, scope: Scope) -> list[str]:
-        text = evaluate(self.term, scope, self._checked)
-        if self.is_split and self.place.quoting is not Quoting.DOCUMENT:
+        return evaluate(self.term, scope, self._words)
+
+    def _words(self, value: Value) -> list[str]:
+        is_document = self.place.quoting is Quoting.DOCUMENT
+        if isinstance(value, tuple) and self.place.quoting is not Quoting.ARITHMETIC:
+            items = [self._checked(item) for item in value]
+            return ["\n".join(items)] if is_document else items
+        text = self._checked(value)
+        if self.is_split and not is_document:
             return text.split(" ") if text else []
         return [text]
 
@@ -103,7 +110,7 @@ class Command:
         for following, insertion in zip(rest, insertions, strict=False):
             if insertion.is_split or is_secret(insertion.term):
                 return ""
-            text += insertion.texts(scope)[0] + following
+            text += "".join(insertion.texts(scope)[:1]) + following
         if home:
             return home + text if text.startswith("/") else ""
         # A ~ or $HOME that was quoted, or came in a value, must not be taken for the shell's.
@@ -127,7 +134,7 @@ def parse_command(text: str) -> Command:
     for index, (term, place) in enumerate(zip(terms, find_places(HOLE.join(texts)), strict=True)):
         before, after = texts[index : index + 2]
         quote = _QUOTES.get(place.quoting)
-        if quote and _is_words(term) and before[-2:] == " " + quote and after.startswith(quote):
+        if quote and _is_several(term) and before[-2:] == " " + quote and after.startswith(quote):
             # Quotes around nothing else would turn "no words" into one empty word.
             before, texts[index + 1], place = before[:-1], after[1:], Place(Quoting.BARE)
         body.append(before)
@@ -140,8 +147,8 @@ def parse_command(text: str) -> Command:
     return Command(tuple(piece for piece in body if piece != ""), uses)
 
 
-def _is_words(term: Term) -> bool:
-    return isinstance(term, Call) and term.function.name == "words"
+def _is_several(term: Term) -> bool:
+    return isinstance(term, Call) and term.function.name in ("words", "outputs")
 
 
 def _refer(text: str, values: dict[str, str]) -> str:

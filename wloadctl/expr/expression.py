@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import lru_cache
 
-from wloadctl.expr.parser import parse_test
+from wloadctl.expr.parser import parse_term, parse_tests
 from wloadctl.expr.scope import Scope, Uses
-from wloadctl.expr.tree import Term, evaluate, inputs, is_secret
+from wloadctl.expr.tree import Term, evaluate, inputs, is_secret, uses_of
 from wloadctl.expr.values import MASK, ExprError, SecretText, Value, as_text, as_truth, clipped, quoted
 
 
@@ -34,33 +34,32 @@ class Expression:
 
 @dataclass(frozen=True, slots=True)
 class Condition:
-    _test: Term
-    _if_true: Action
-    _if_false: Action
+    _branches: tuple[tuple[Term, Action], ...]  # the first whose test is true decides
+    _otherwise: Action
 
     @property
     def uses(self) -> Uses:
-        return self._test.uses
+        return uses_of(test for test, _ in self._branches)
 
     def decide(self, scope: Scope) -> Action:
-        return self._if_true if evaluate(self._test, scope, as_truth) else self._if_false
+        return next((action for test, action in self._branches if evaluate(test, scope, as_truth)), self._otherwise)
 
     def explain(self, scope: Scope) -> str:
         """The present value of each variable and call, with ? for one that has none."""
-        terms = {term.source: term for term in inputs(self._test)}
+        terms = {term.source: term for test, _ in self._branches for term in inputs(test)}
         return ", ".join(f"{source} = {_shown(term, scope)}" for source, term in terms.items())
 
 
 @lru_cache(1024)
 def parse_expression(text: str) -> Expression:
-    return Expression(parse_test(text, "expression")[0])
+    return Expression(parse_term(text))
 
 
 @lru_cache(1024)
 def parse_condition(text: str) -> Condition:
-    test, actions = parse_test(text, "condition")
-    if_true, if_false = map(_action, actions) if actions else (Action.RUN, Action.SKIP)
-    return Condition(test, if_true, if_false)
+    tests, words = parse_tests(text, "condition")
+    *actions, otherwise = map(_action, words) if words else (Action.RUN, Action.SKIP)
+    return Condition(tuple(zip(tests, actions, strict=True)), otherwise)
 
 
 def _action(word: str) -> Action:
@@ -73,7 +72,7 @@ def _shown(term: Term, scope: Scope) -> str:
     if is_secret(term):
         return MASK
     try:
-        text = evaluate(term, scope, as_text)
+        text = evaluate(term, scope, lambda value: quoted(value) if isinstance(value, tuple) else as_text(value))
     except ExprError:
         return "?"
     return clipped(text) if text and text.isprintable() and text == text.strip() else quoted(text)

@@ -10,7 +10,7 @@ from typing import TypeVar
 from wloadctl.expr import dates
 from wloadctl.expr.limits import MAX_DIGITS
 from wloadctl.expr.scope import Scope
-from wloadctl.expr.values import BadValue, Value, as_integer, as_number, as_text
+from wloadctl.expr.values import BadValue, ExprError, Value, as_integer, as_items, as_number, as_text, bounded, quoted
 
 _Implementation = TypeVar("_Implementation", bound=Callable[..., Value])
 _WORD = re.compile(r"[^ \t\r\n]+")
@@ -28,7 +28,7 @@ class Function:
     signature: str
     help: str
     origin: str  # "V": the vendor's. "v": the vendor's name, with our details. "": our extension.
-    parameters: tuple[str, ...]  # those called job, calendar, name and fmt are checked when a plan is read
+    parameters: tuple[str, ...]  # some, such as job, calendar and fmt, are checked when a plan is read
     required: int
     implementation: Callable[..., Value]  # takes the scope, then the arguments
 
@@ -110,6 +110,12 @@ def _addhour(scope: Scope, day: Value, pattern: Value, count: Value) -> str:
     return _shifted(day, pattern, lambda moment: moment + timedelta(hours=as_integer(count)))
 
 
+@_function("formatdate(date, from, to)", "", "The date, which is in the format from, in the format to.")
+def _formatdate(scope: Scope, day: Value, old: Value, new: Value) -> str:
+    dates.resolution(as_text(new))  # refuses what is no format
+    return dates.write(dates.read(as_text(day), as_text(old)), as_text(new))
+
+
 @_function("isworkday(date[, calendar])", "", "True on a working day: by the plan's calendar, else Monday to Friday.")
 def _isworkday(scope: Scope, day: Value, calendar: Value | None = None) -> bool:
     return scope.is_working_day(dates.as_date(day), _calendar_name(calendar))
@@ -154,6 +160,36 @@ def _jobstate(scope: Scope, job: Value) -> str:
 @_function("getjretmsg(job)", "V", "The text of its first output line TASKCTL_JOB_RETMSG=text (or WLOADCTL_…), if any.")
 def _getjretmsg(scope: Scope, job: Value) -> str:
     return scope.job(as_text(job)).message
+
+
+@_function(
+    "output(node, name[, default])", "", "The node's last output of that name. With none, the default, or an error."
+)
+def _output(scope: Scope, node: Value, name: Value, default: Value | None = None) -> Value:
+    value = scope.output(as_text(node), as_text(name))
+    if value is not None:
+        return value
+    if default is None:
+        raise ExprError(
+            f"{as_text(node)} gave no output named {quoted(name)}; have it append a line NAME=VALUE to "
+            '"$WLOADCTL_OUTPUT", or give output() a default'
+        )
+    return default
+
+
+@_function("outputs(node, name)", "", "The list of all the node's outputs of that name.")
+def _outputs(scope: Scope, node: Value, name: Value) -> Value:
+    return tuple(scope.outputs(as_text(node), as_text(name)))
+
+
+@_function("count(list)", "", "The number of items in a list.")
+def _count(scope: Scope, items: Value) -> int:
+    return len(as_items(items))
+
+
+@_function("sum(list)", "", "The sum of a list of numbers. It is 0 for an empty list.")
+def _sum(scope: Scope, items: Value) -> Value:
+    return bounded(sum(map(as_number, as_items(items))))
 
 
 @_function("strcmp(a, b)", "V", "Compares as text, digits too: 0 if equal, -1 if a sorts first, else 1.")
@@ -202,4 +238,4 @@ def _secret(scope: Scope, name: Value) -> str:
 
 
 # The functions that read another node.
-JOB_FUNCTIONS = frozenset(name for name, function in FUNCTIONS.items() if "job" in function.parameters)
+JOB_FUNCTIONS = frozenset(name for name, function in FUNCTIONS.items() if {"job", "node"} & set(function.parameters))

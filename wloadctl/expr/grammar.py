@@ -11,7 +11,7 @@ from wloadctl.expr.values import ExprError, quoted
 
 _GRAMMAR = """
 expression: either
-condition: either | _IF either ACTION _ELSE ACTION
+condition: either | (_IF either ACTION _ELSE)+ ACTION
 
 ?either: both (_OR both)*
 ?both: negation (_AND negation)*
@@ -19,7 +19,7 @@ condition: either | _IF either ACTION _ELSE ACTION
 ?test: sum
      | sum COMPARE sum -> comparison
      | sum _IN _OPEN _list CLOSE -> among
-     | sum _NOT _IN _OPEN _list CLOSE -> not_among
+     | sum (_NOT _IN | _NIN) _OPEN _list CLOSE -> not_among
 ?sum: product (ADD product)*
 ?product: factor (MULTIPLY factor)*
 ?factor: atom | ADD factor -> signed
@@ -31,7 +31,8 @@ condition: either | _IF either ACTION _ELSE ACTION
      | _OPEN either CLOSE -> group
 _list: either (_COMMA either)*
 
-%declare NUMBER STRING TRUTH VARIABLE NAME ACTION COMPARE ADD MULTIPLY CLOSE _OPEN _COMMA _AND _OR _NOT _IN _IF _ELSE
+%declare NUMBER STRING TRUTH VARIABLE NAME ACTION COMPARE ADD MULTIPLY CLOSE _OPEN _COMMA
+%declare _AND _OR _NOT _IN _NIN _IF _ELSE
 """
 
 

@@ -23,21 +23,25 @@ def refuse_nul(text: str) -> None:
         raise ExprError("the text holds a NUL character; remove it")
 
 
-def parse_test(text: str, start: str, depth: int = 0) -> tuple[Term, list[str]]:
-    """An "expression" or a "condition": its term, and the two actions that follow it if it has any."""
+def parse_term(text: str, depth: int = 0) -> Term:
+    return parse_tests(text, "expression", depth)[0][0]
+
+
+def parse_tests(text: str, start: str, depth: int = 0) -> tuple[list[Term], list[str]]:
+    """Parses an "expression" or a "condition" into its tests, and its actions if it has any: one more than tests."""
     _check(text, MAX_EXPRESSION_LENGTH)
     text = text.strip()
     if not text:
         raise ExprError("the expression is empty; write one, such as Y or $(day) == 1")
     if not text.isdigit() and text.lower() in YES_NO:
-        return Constant(YES_NO[text.lower()]), []
+        return [Constant(YES_NO[text.lower()])], []
     if text.startswith("$(") and text.endswith(")") and is_variable_name(text[2:-1]):
-        return _variable(text[2:-1]), []
+        return [_variable(text[2:-1])], []
 
     from wloadctl.expr.grammar import parse
 
     branches, actions = _children(parse(text, start))
-    return _build(branches[0], text, depth), [str(action) for action in actions]
+    return [_build(branch, text, depth) for branch in branches], [str(action) for action in actions]
 
 
 def parse_pieces(text: str, depth: int = 0) -> list[str | Term]:
@@ -67,7 +71,7 @@ def _variable(name: str) -> Variable:
 
 @lru_cache(_CACHE_SIZE)
 def _reference(source: str, depth: int) -> Term:
-    return _variable(source) if is_variable_name(source) else parse_test(source, "expression", depth)[0]
+    return _variable(source) if is_variable_name(source) else parse_term(source, depth)
 
 
 def _children(tree: "Tree[Token]") -> tuple[list["Tree[Token]"], list["Token"]]:
@@ -139,7 +143,7 @@ def _call(name: str, operands: tuple[Term, ...], source: str) -> Call:
         raise ExprError(f"{name}() is given {given}; write {function.signature}")
     uses = uses_of(operands) | Uses(functions=frozenset({name}))
     for parameter, operand in zip(function.parameters, operands, strict=False):
-        if parameter in ("job", "calendar", "name") and is_secret(operand):
+        if parameter in ("job", "node", "calendar", "name") and is_secret(operand):
             # The scope would quote the name if it did not know it.
             raise ExprError(f"the {parameter} in {function.signature} cannot come from secret(); use a variable")
         if isinstance(operand, Constant):
@@ -148,8 +152,10 @@ def _call(name: str, operands: tuple[Term, ...], source: str) -> Call:
 
 
 def _constant_uses(parameter: str, argument: str) -> Uses:
-    if parameter == "fmt":
+    if parameter in ("fmt", "from", "to"):
         dates.resolution(argument)  # refuses what is no format
     if parameter == "job":
         return Uses(jobs=frozenset({argument}))
+    if parameter == "node":
+        return Uses(jobs=frozenset({argument}), outputs=frozenset({argument}))
     return Uses(calendars=frozenset({argument})) if parameter == "calendar" else Uses()

@@ -1,5 +1,6 @@
 """What an expression may ask of the world, and a record of what it will ask."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Protocol
@@ -22,6 +23,12 @@ class Scope(Protocol):
 
     def job(self, name: str, /) -> JobFacts: ...
 
+    def output(self, node: str, name: str, /) -> str | None:
+        """The last value of that name that the node gave, if any."""
+
+    def outputs(self, node: str, name: str, /) -> Sequence[str]:
+        """All its values of that name. Raises ExprError if the list cannot be relied on."""
+
     def is_working_day(self, day: date, calendar: str | None, /) -> bool:
         """None stands for the plan's calendar."""
 
@@ -39,6 +46,7 @@ class Uses:
     functions: frozenset[str] = frozenset()
     jobs: frozenset[str] = frozenset()
     calendars: frozenset[str] = frozenset()
+    outputs: frozenset[str] = frozenset()  # those of the jobs whose outputs it reads
 
     def __or__(self, other: "Uses") -> "Uses":
         # Reusing an operand lets the many commands of a large plan share a few of these.
@@ -51,6 +59,7 @@ class Uses:
             _union(self.functions, other.functions),
             _union(self.jobs, other.jobs),
             _union(self.calendars, other.calendars),
+            _union(self.outputs, other.outputs),
         )
 
     def _covers(self, other: "Uses") -> bool:
@@ -59,6 +68,7 @@ class Uses:
             and self.functions >= other.functions
             and self.jobs >= other.jobs
             and self.calendars >= other.calendars
+            and self.outputs >= other.outputs
         )
 
 

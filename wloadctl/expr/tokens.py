@@ -30,7 +30,7 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _BLANKS = re.compile(r"\s*")
-_KEYWORDS = {word: f"_{word.upper()}" for word in ("and", "or", "not", "in", "if", "else")}
+_KEYWORDS = {word: f"_{word.upper()}" for word in ("and", "or", "not", "in", "nin", "if", "else")}
 _ADVICE = {
     "=": "write == to compare",
     "&": "write and",

@@ -1,4 +1,4 @@
-"""The three kinds of value (truth, number, text), and how one is read as another."""
+"""The four kinds of value (truth, number, text, list), and how one is read as another."""
 
 import re
 from collections.abc import Mapping
@@ -9,7 +9,8 @@ from wloadctl.errors import Refusal
 from wloadctl.expr.limits import MAX_DIGITS
 
 Number = int | Fraction
-Value = bool | Number | str
+Items = tuple[str, ...]
+Value = bool | Number | str | Items
 
 MASK = "***"
 YES_NO: Mapping[str, bool] = MappingProxyType(
@@ -48,6 +49,8 @@ def quoted(value: Value) -> str:
     """A value as a message shows it."""
     if isinstance(value, SecretText):
         return MASK
+    if isinstance(value, tuple):
+        return f"the list ({clipped(', '.join(value[:_SHOWN_LENGTH]))})"
     return repr(clipped(value)) if isinstance(value, str) else clipped(as_text(value))
 
 
@@ -56,6 +59,10 @@ def as_text(value: Value) -> str:
         return value
     if isinstance(value, bool):
         return "true" if value else "false"
+    if isinstance(value, tuple):
+        raise BadValue(
+            "{} cannot stand for one value; put it in a command, a foreach, count() or sum(), or use output()", value
+        )
     if value.denominator == 1:
         return str(value.numerator)
     # A fraction that has a last decimal place reaches it within as many places as its denominator has bits.
@@ -88,6 +95,12 @@ def as_integer(value: Value) -> int:
     return number.numerator
 
 
+def as_items(value: Value) -> Items:
+    if not isinstance(value, tuple):
+        raise BadValue("{} is not a list; give one from outputs()", value)
+    return value
+
+
 def bounded(number: Number) -> Number:
     if abs(number.numerator) >= _TOO_BIG or number.denominator >= _TOO_BIG:
         raise ExprError(f"a result has more than {MAX_DIGITS} digits; use smaller numbers")
@@ -118,9 +131,9 @@ def _truth_in(value: Value) -> bool | None:
 def _number_in(value: Value) -> Number | None:
     if isinstance(value, bool):
         return None
-    if not isinstance(value, str):
+    if not isinstance(value, str | tuple):
         return value
-    text = value.strip()
+    text = as_text(value).strip()
     if not _NUMBER.fullmatch(text):
         return None
     if len(text.lstrip("+-").replace(".", "")) > MAX_DIGITS:

@@ -95,6 +95,12 @@ class _EvalScope:
     def job(self, name: str) -> JobFacts:
         return JobFacts("pending", None, None, "")
 
+    def output(self, node: str, name: str) -> None:
+        return None
+
+    def outputs(self, node: str, name: str) -> list[str]:
+        raise ExprError("only a run has outputs; try `wloadctl simulate --output`")
+
     def is_working_day(self, day: date, calendar: str | None) -> bool:
         return self.site.calendars.is_working_day(day, calendar)
 

@@ -28,7 +28,7 @@ class Form(Enum):
     """When `$(…)` in the text is resolved."""
 
     VALUE = auto()  # each time the attribute is used; the result is then parsed
-    SHAPE = auto()  # once, when the run starts, because it decides what the tree looks like
+    SHAPE = auto()  # once, because it decides what the tree looks like: when the run starts, or at a fan-out's turn
     CODE = auto()  # by the parsed value itself: an expression, a command, or assignments
     LITERAL = auto()  # never
 
@@ -86,7 +86,8 @@ ANY = frozenset(tag.kind for tag in TAGS.values())
 JOB = frozenset({Kind.JOB})
 HOSTED = JOB | {Kind.FILEWATCH}
 STEPS = ANY - HANDLERS  # the turn of a handler is its try's to decide
-WITH_PARA = JOB | {Kind.MODIVARV, Kind.FLOW}
+WITH_PARA = JOB | {Kind.MODIVARV, Kind.FLOW, Kind.INCLUDE}
+REPEATABLE = (GROUPS - HANDLERS) | JOB | {Kind.FLOW}  # what can fan out
 CODE, SHAPE, LITERAL = Form.CODE, Form.SHAPE, Form.LITERAL
 
 MAXNUM = _inherited(
@@ -182,11 +183,27 @@ NEXTSHELL: Attribute[Command | None] = _inherited(
 EXPPARA: Attribute[Command | None] = _inherited(
     "exppara", parse_command, JOB, "Extra text for the command of a site's job type.", "v", "", CODE
 )
+WARNAFTER: Attribute[float | None] = _inherited(
+    "warnafter",
+    duration,
+    JOB | WATCHES | {Kind.FLOW},
+    "A duration. An attempt that lasts longer raises a `late` alert, and goes on.",
+)
+NOTIFY: Attribute[Names | None] = _inherited(
+    "notify", values.names, ANY, "Comma-separated channels for the node's alerts, in place of the plan's.", form=LITERAL
+)
 NAME: Attribute[str | None] = _own("name", values.name, ANY, "Unique in the plan. Jobs need one.", "V", form=LITERAL)
 JOBDESC: Attribute[str | None] = _own("jobdesc", str, ANY, "A description.", "V")
 MONITITLE: Attribute[str | None] = _own("monititle", str, ANY, "A title for the monitor.", "V")
 PROGNAME: Attribute[str | None] = _own("progname", str, NEEDS_PROGNAME, "The program, file, plan, glob or event.", "V")
-PARA: Attribute[Assignments | None] = _own("para", values.arguments, WITH_PARA, "The arguments.", "V", form=CODE)
+PARA: Attribute[Assignments | None] = _own(
+    "para",
+    values.arguments,
+    WITH_PARA,
+    "The arguments of a job, or `A=1,B=2` for a `flow` or an `include`.",
+    "V",
+    form=CODE,
+)
 LEAN: Attribute[Names | None] = _own(
     "lean", values.names, STEPS, "Comma-separated nodes that must have passed first.", "V", form=LITERAL
 )
@@ -194,7 +211,7 @@ CONDITION: Attribute[Condition | None] = _own(
     "condition",
     parse_condition,
     ANY,
-    "`if(TEST) ACTION else ACTION` with `CTL_DOIT`, `CTL_IGN` or `CTL_WAIT`, or a bare TEST: run or skip.",
+    "`if(TEST) ACTION [else if …] else ACTION` with `CTL_DOIT`, `CTL_IGN` or `CTL_WAIT`, or a bare TEST: run or skip.",
     "V",
     form=CODE,
 )
@@ -205,25 +222,45 @@ CYCLEBREAK = _own("cyclebreak", parse_expression, ANY, "Stop when this is true a
 SPLITCOUNT: Attribute[int | None] = _own(
     "splitcount",
     whole_number(1, MAX_NODES),
-    JOB,
-    "Run as that many parallel shards, `NAME[1]` and up.",
+    REPEATABLE,
+    "Run as that many parallel copies, `NAME[1]` and up.",
     "v",
     form=SHAPE,
 )
-ISSPLIT = _own("issplit", yes_no, JOB, "No turns `splitcount` or `foreach` off.", "v", "Y", SHAPE)
+ISSPLIT = _own("issplit", yes_no, REPEATABLE, "No turns `splitcount` or `foreach` off.", "v", "Y", SHAPE)
 FOREACH: Attribute[Names | None] = _own(
     "foreach",
     values.listed_items,
-    JOB,
-    "Run one shard for each comma-separated value: `NAME[orders]` gets `$(item)`.",
+    REPEATABLE,
+    "Run one copy for each comma-separated value, or item of a list: `NAME[orders]` gets `$(item)`.",
     form=SHAPE,
+)
+ALLOWEMPTY = _own(
+    "allowempty",
+    yes_no,
+    REPEATABLE,
+    "Yes: a `foreach` whose list is made at run time succeeds if it is empty.",
+    "",
+    "N",
 )
 MAXPARALLEL: Attribute[int | None] = _own(
     "maxparallel",
     whole_number(1),
-    GROUPS | JOB,
-    "At most this many jobs and flows below a group, or shards of a job, at once.",
+    GROUPS | REPEATABLE,
+    "At most this many jobs and flows below a group, or copies of a node that fans out, at once.",
     form=SHAPE,
+)
+RUNIF = _own(
+    "runif",
+    values.run_if,
+    STEPS,
+    "How its needs must have ended: `all-passed`, `any-passed`, `any-failed` or `always`.",
+    "",
+    "all-passed",
+    LITERAL,
+)
+NOTBEFORE: Attribute[TimeLimit | None] = _own(
+    "notbefore", time_limit, ANY, "A time as for `deadline`, before which the node does not start."
 )
 ASYNC = _own("async", yes_no, STEPS, "Yes: its serial group starts it and moves on.", "", "N", SHAPE)
 RESTARTALL = _own(
@@ -251,6 +288,8 @@ UNTIL: Attribute[TimeLimit | None] = _own(
 
 ALIASES = {"warningv": "warnningv", "cycle": "cyclecount"}
 OUTCOME_LISTS = (SUCCESSV, WARNNINGV, RESCHEDULEV, ERRORV, FAILEDV)  # from best to worst
+READ_AFTERWARDS = (IGNOREERR, ERRDELAY, CYCLEBREAK, CYCLEINTERVAL)  # when an attempt or an iteration has ended
+LABELS = (JOBDESC, MONITITLE)  # only ever shown
 PLACEMENT = (AGENTID, HOSTUSER, QUEUE, VIRRESOURCE)
 SECRETS_ALLOWED = ("env", "prevshell", "nextshell", "exppara")  # and a job's own command: none of these is stored
 

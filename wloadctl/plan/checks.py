@@ -1,6 +1,7 @@
-"""What can only be checked once the whole tree is there: names, the order of a try, and cycles."""
+"""What can only be checked once the whole tree is there: names, the order of a try, cycles, and outputs."""
 
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 from graphlib import CycleError
 from itertools import groupby, islice
 
@@ -8,50 +9,107 @@ from wloadctl.errors import suggest
 from wloadctl.expr import Uses
 from wloadctl.plan import attributes as attr
 from wloadctl.plan import rules
-from wloadctl.plan.moments import sorter
+from wloadctl.plan.moments import Moment, before, sorter
 from wloadctl.plan.node import Node
-from wloadctl.plan.problems import Problems
+from wloadctl.plan.problems import Place, Problems
 from wloadctl.plan.tags import Kind
-from wloadctl.plan.tree import MOST_SUGGESTED, Tree
+from wloadctl.plan.tree import MOST_SUGGESTED, Tree, variables_set_by
+from wloadctl.plan.values import RunIf
 
+ANY_ITEM = "*"  # stands for the items that only a run will know
 _HINTS = 10  # for mistyped names, as each is a search
 _SHOWN = 20  # nodes at each end of a long cycle
 
-Places = Mapping[Uses, tuple[str, int]]  # where the plan first reads each thing
+Places = Mapping[Uses, Place]  # where the plan first reads each thing
 
 
 def check_written(tree: Tree, written: Sequence[Node], problems: Problems) -> None:
     names: dict[str, Node] = {}
     for node in written:
         if not node.is_copy and (first := names.setdefault(node.name, node)) is not node:
-            problems.add(node.file, node.line, f"the name {node.name} is taken, at {first.place}; rename one")
+            problems.add(node.location, f"the name {node.name} is taken, at {first.place}; rename one")
+        for variable in filter(node.parameter, variables_set_by(node)):
+            problems.add(node.location, f"{variable} is a parameter here, which cannot be set; use another name")
         if node.kind is Kind.TRY:
             for child in rules.misplaced(tree.children(node)):
                 advice = "a <try> holds its body, then at most one <catch>, then at most one <finally>"
-                problems.add(child.file, child.line, f"<{child.tag}> is out of place; {advice}")
+                problems.add(child.location, f"<{child.tag}> is out of place; {advice}")
 
 
 def check_references(tree: Tree, places: Places, problems: Problems) -> None:
     """Every name in a `lean` or a job function must mean a node, and no node may wait for itself."""
-    first_places: dict[str, tuple[str, int]] = {}
+    first_places: dict[str, Place] = {}
     for uses, place in places.items():
         for name in uses.jobs:
             first_places.setdefault(name, place)
-    unknown: dict[tuple[str, str, int], None] = {}
+    unknown: dict[tuple[str, Place], None] = {}
     for node in tree if first_places else ():
-        for name in (name for uses in node.uses() for name in uses.jobs if not tree.resolve(name, node)):
-            unknown[name, *first_places.get(name, (node.file, node.line))] = None
+        for name in (name for _, uses in node.uses() for name in uses.jobs if not tree.resolve(name, node)):
+            unknown[name, node.location if node.prefix else first_places.get(name, node.location)] = None
     for node in tree.having(attr.LEAN):
         for name in node.constant(attr.LEAN) or ():
             if not tree.resolve(name, node):
-                unknown[name, node.file, node.line] = None
-    for index, (name, file, line) in enumerate(unknown):
-        hint = suggest(name, islice(tree.by_name, MOST_SUGGESTED)) if index < _HINTS else ""
-        problems.add(file, line, f"there is no node named {name}{hint or '; name a node of this plan'}")
+                unknown[name, node.location] = None
+    for index, (name, place) in enumerate(unknown):
+        hint = _hint(tree, name) if index < _HINTS else ""
+        problems.add(place, f"there is no node named {name}{hint or '; name a node of this plan'}")
+    for node in tree.having(attr.RUNIF):
+        if node.constant(attr.RUNIF) is RunIf.ANY_FAILED and not tree.needs(node) and not unknown:
+            problems.add(node.location, f"{node.name} needs nothing, so none of its needs can fail; add a <lean>")
     # If every need comes earlier, plan order is itself a possible order, and a large plan is spared the search.
     leaning = tree.having(attr.LEAN)
     if any(need.order > node.order or need.contains(node) for node in leaning for need in tree.needs(node)):
         _check_cycles(tree, problems)
+
+
+def _hint(tree: Tree, name: str) -> str:
+    for nodes in tree.having(attr.FOREACH), tree.having(attr.SPLITCOUNT):
+        for fan_out in nodes:
+            if fan_out.fans_out and any(each.name == name for each in tree.subtree(tree.template(fan_out))):
+                return f" here: it is inside {fan_out.name}, which fans out; name {fan_out.name}"
+    return suggest(name, islice(tree.by_name, MOST_SUGGESTED))
+
+
+def check_readers(tree: Tree, problems: Problems) -> None:
+    """Outputs, and what a fan-out takes its items from, may be read only once their node has ended."""
+    after: dict[Node, set[Moment]] = {}  # by node, moments that are known to come after its end
+    told = set()
+    for reader in tree:
+        for name, source in _sources(tree, reader):
+            known = after.setdefault(source, {Moment(source, True)})
+            if _comes_after(tree, Moment(reader, False), known):
+                known.add(Moment(reader, False))
+            elif (reader.number, name) not in told:
+                told.add((reader.number, name))
+                advice = (
+                    "name a node that comes before it"
+                    if source.contains(reader) or reader.contains(source)
+                    else f"add <lean>{name}</lean> to it"
+                )
+                problems.add(reader.location, f"{reader.name} reads {name}, which may not have ended by then; {advice}")
+
+
+def _sources(tree: Tree, reader: Node) -> Iterator[tuple[str, Node]]:
+    for attribute, uses in reader.uses():
+        if attribute in attr.LABELS:
+            continue
+        for name in sorted(uses.jobs if attribute in (attr.FOREACH, attr.SPLITCOUNT) else uses.outputs):
+            source = tree.resolve(name, reader)
+            if source and not (attribute in attr.READ_AFTERWARDS and reader.contains(source)):
+                yield name, source
+
+
+def _comes_after(tree: Tree, start: Moment, known: set[Moment]) -> bool:
+    """Whether one of the known moments comes before this one. The nearest are tried first."""
+    seen, todo = {start}, deque([start])
+    while todo:
+        for earlier in before(tree, todo.popleft()):
+            if earlier in known:
+                return True
+            if earlier not in seen:
+                seen.add(earlier)
+                todo.append(earlier)
+    return False
 
 
 def _check_cycles(tree: Tree, problems: Problems) -> None:
@@ -64,4 +122,4 @@ def _check_cycles(tree: Tree, problems: Problems) -> None:
         if len(names) > 2 * _SHOWN:
             names[_SHOWN:-_SHOWN] = [f"({len(names) - 2 * _SHOWN:,} more)"]
         path = " waits for ".join(names)
-        problems.add(culprit.file, culprit.line, f"a cycle, so nothing in it could start: {path}; remove a <lean>")
+        problems.add(culprit.location, f"a cycle, so nothing in it could start: {path}; remove a <lean>")

@@ -1,6 +1,6 @@
 """From the attributes written on one node to its settings. Like nodes share theirs, which keeps a large plan small."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -12,6 +12,7 @@ from wloadctl.plan.elements import Element
 from wloadctl.plan.fields import Fields
 from wloadctl.plan.node import Node
 from wloadctl.plan.plan import Shape
+from wloadctl.plan.problems import Place
 from wloadctl.plan.setting import ITSELF, Parsed, Setting, Settings, merge_env, read_setting
 from wloadctl.plan.tags import GROUPS, Kind
 
@@ -26,17 +27,22 @@ class Context:
     parent: Node | None = None
     depth: int = 0
     named: str = ""  # the nearest ancestor that has a name of its own
+    prefix: str = ""  # of the names in an instance
+    parameters: frozenset[str] = frozenset()  # of the instances around it
     overridden: dict[tuple[object, ...], Settings] = field(default_factory=dict)  # by a child's tag and overrides
 
 
 class Declarations:
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
-        self.uses: dict[Uses, tuple[str, int]] = {}  # with the first place of each
+        self.uses: dict[Uses, Place] = {}  # with the first place of each
 
-    def note(self, uses: Uses, file: str, line: int) -> None:
-        if uses is not NO_USES:
-            self.uses.setdefault(uses, (file, line))
+    def note(self, uses: Uses, element: Element, context: Context) -> None:
+        """Notes what the plan reads. An instance's parameters are no variables of the plan."""
+        if uses.variables & context.parameters:
+            uses = replace(uses, variables=uses.variables - context.parameters)
+        if uses is not NO_USES and uses not in self.uses:
+            self.uses[uses] = context.fields.place(element)
 
     def read(
         self,
@@ -50,7 +56,7 @@ class Declarations:
         """The settings that act on the node itself, and those that are inherited."""
         fields, places = context.fields, dict(written)
         if len(written) - len(places) >= limits.MAX_VARIABLES:
-            fields.problems.abort(fields.file, element.line, limits.TOO_MANY_VARIABLES)
+            fields.problems.abort(fields.place(element), limits.TOO_MANY_VARIABLES)
         source = node if kind in GROUPS or "foreach" in places or "splitcount" in places else ITSELF
         fixed = self.shape.get(node, ())
         settings: dict[str, Setting[Any]] = {}
@@ -72,7 +78,7 @@ class Declarations:
             except Refusal as problem:
                 fields.complain(child, f"{name}: {problem}")
                 continue
-            self.note(setting.parsed.uses, fields.file, child.line)
+            self.note(setting.parsed.uses, child, context)
             settings[name] = merge_env(settings[name], setting) if name in settings else setting
         own, overrides, clashes = _sorted(*settings.values())
         for name, message in (

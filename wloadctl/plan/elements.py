@@ -12,7 +12,7 @@ from lxml import etree
 
 from wloadctl.errors import Refusal
 from wloadctl.plan import limits
-from wloadctl.plan.problems import Problems
+from wloadctl.plan.problems import Place, Problems
 
 _SCHEMA_INSTANCE = "{http://www.w3.org/2001/XMLSchema-instance}"
 _NO_DOCTYPE = "a DOCTYPE is not allowed; remove it, and use <var> in place of entities"
@@ -38,10 +38,10 @@ class XmlReader:
     def root(self, path: str, content: bytes) -> Element:
         self.bytes += len(content)
         if self.bytes > limits.MAX_BYTES:
-            self.problems.abort(path, 1, limits.TOO_LARGE)
+            self.problems.abort(Place(path, 1), limits.TOO_LARGE)
         self.elements += content.count(b"<") - content.count(b"</")
         if self.elements > limits.MAX_ELEMENTS:
-            self.problems.abort(path, 1, limits.TOO_MANY_ELEMENTS)
+            self.problems.abort(Place(path, 1), limits.TOO_MANY_ELEMENTS)
         try:
             # With comments or entities left in, lxml cuts a value short at the first one.
             events = etree.iterparse(
@@ -60,7 +60,7 @@ class XmlReader:
         except etree.XMLSyntaxError as error:
             first = events.error_log.filter_from_errors()
             line, message = (first[0].line, first[0].message) if first else (error.lineno, error.msg)
-            self.problems.abort(path, line or 1, _explain(message.strip(), self.encoding))
+            self.problems.abort(Place(path, line or 1), _explain(message.strip(), self.encoding))
         with suppress(LookupError):  # lxml knows a few that Python does not
             assert events.root is not None
             found = codecs.lookup(self.encoding or events.root.getroottree().docinfo.encoding).name
@@ -79,7 +79,9 @@ class XmlReader:
                     children[-1].tail = (parsed[-1].tail or "").strip()
                 continue
             if len(levels) == 1 and parsed.getroottree().docinfo.doctype:
-                self.problems.abort(path, content.count(b"\n", 0, max(content.find(b"<!DOCTYPE"), 0)) + 1, _NO_DOCTYPE)
+                self.problems.abort(
+                    Place(path, content.count(b"\n", 0, max(content.find(b"<!DOCTYPE"), 0)) + 1), _NO_DOCTYPE
+                )
             element = self._start(path, parsed)
             if (previous := parsed.getprevious()) is not None and (parent := parsed.getparent()) is not None:
                 levels[-1][-1].tail = (previous.tail or "").strip()
@@ -92,13 +94,13 @@ class XmlReader:
         element = Element(_plain(str(parsed.tag)), parsed.sourceline or 1)
         self.nodes += element.tag in self.node_tags
         if self.nodes > limits.MAX_NODES:
-            self.problems.abort(path, element.line, limits.TOO_MANY_NODES)
+            self.problems.abort(Place(path, element.line), limits.TOO_MANY_NODES)
         for key in parsed.keys():  # noqa: SIM118, as an element iterates over its children
             if not key.startswith(_SCHEMA_INSTANCE):
                 tag = _plain(key)
                 written = f"write <{tag}>{parsed.get(key, '')[:60]}</{tag}> inside the node"
                 advice = f"remove {tag}=" if key.startswith("{") else written
-                self.problems.add(path, element.line, f"XML attributes are not used; {advice}")
+                self.problems.add(Place(path, element.line), f"XML attributes are not used; {advice}")
         return element
 
 

@@ -9,7 +9,7 @@ from wloadctl.plan import values
 from wloadctl.plan.attributes import ALIASES, ATTRIBUTES, REFUSED
 from wloadctl.plan.elements import Element
 from wloadctl.plan.options import OPTIONS
-from wloadctl.plan.problems import Problems
+from wloadctl.plan.problems import Place, Problems
 
 # What other schedulers call things, which no likeness of spelling would lead from.
 _OTHER_WORDS = {
@@ -36,10 +36,14 @@ class Fields:
     file: str
     problems: Problems
     node_tags: Collection[str]
+    within: str = ""  # the instance for which the file is read
     options: dict[str, Any] = field(default_factory=dict)
 
+    def place(self, element: Element) -> Place:
+        return Place(self.file, element.line, self.within)
+
     def complain(self, element: Element, message: str) -> None:
-        self.problems.add(self.file, element.line, message)
+        self.problems.add(self.place(element), message)
 
     def children(self, element: Element) -> Sequence[Element]:
         """Of an element that holds only elements."""
@@ -108,7 +112,7 @@ class Fields:
             else:
                 self.unknown(child, [*OPTIONS, "var", *self.node_tags])
         if not nodes:
-            self.problems.abort(self.file, element.line, "<plan> holds no node; add a <serial> or a job")
+            self.problems.abort(self.place(element), "<plan> holds no node; add a <serial> or a job")
         for extra in nodes[1:]:
             self.complain(extra, "<plan> holds exactly one node; put them all inside one <serial> or <parallel>")
         return nodes[0]

@@ -2,6 +2,7 @@
 
 MAX_BYTES = 64 * 2**20
 MAX_NODES = 200_000
+MAX_KEY_BYTES = 2000  # in a file's path or a node's whole name, each of which is a key on PostgreSQL
 MAX_DEPTH = 100
 MAX_ELEMENTS = 2_000_000  # a short element needs some 20 times its bytes in memory, so size alone bounds too little
 MAX_VARIABLES = 1000  # in one node's own `env`

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
-from wloadctl.expr import Command, Uses
+from wloadctl.expr import Command, Template, Uses
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.attributes import ATTRIBUTES, Attribute
+from wloadctl.plan.problems import Place
 from wloadctl.plan.setting import DEFAULTS, ITSELF, Setting, Settings
 from wloadctl.plan.tags import GROUPS, WATCHES, Kind
 
@@ -37,13 +38,20 @@ class Node:
     commands: tuple[Command, ...] = ()  # of a job: one for its `exppara`, and one for each that this may fall back on
     fans_out: bool = False  # it is a parallel group of the copies of a template
     copy: Copy | None = None  # the innermost that it is, or is inside
+    prefix: str = ""  # of the names below it, such as `orders.` in or at an instance
 
     def __repr__(self) -> str:
         return f"<{self.tag} {self.name}>"
 
     @property
     def place(self) -> str:
-        return f"{self.file}:{self.line}"
+        """Where it is written, for a message."""
+        return str(self.location)
+
+    @property
+    def location(self) -> Place:
+        instance = next(self.instances(), None)
+        return Place(self.file, self.line, f"{instance.name} at {instance.place}" if instance else "")
 
     @property
     def order(self) -> tuple[int, ...]:
@@ -69,6 +77,11 @@ class Node:
         return self.parent is not None and self.parent.fans_out
 
     @property
+    def is_instance(self) -> bool:
+        """Whether it includes a template, and gives it parameters."""
+        return self.kind is Kind.INCLUDE and self.has(attr.PARA)
+
+    @property
     def is_async(self) -> bool:
         return bool(self.constant(attr.ASYNC))
 
@@ -83,6 +96,26 @@ class Node:
         while node:
             yield node
             node = node.parent
+
+    def instances(self) -> Iterator["Node"]:
+        """The instances that the node is below, the innermost first."""
+        if self.parent and self.parent.prefix:
+            yield from (each for each in self.parent.lineage() if each.is_instance)
+
+    def parameter(self, name: str) -> "tuple[Node, Template] | None":
+        """The nearest instance around the node that has a parameter of that name, with its value."""
+        for instance in self.instances():
+            if template := (instance.constant(attr.PARA) or {}).get(name):
+                return instance, template
+        return None
+
+    def through_parameters(self, uses: Uses) -> Uses:
+        """What a text of this node comes to read, once each parameter in it stands for its value."""
+        for name in uses.variables:
+            if found := self.parameter(name):
+                instance, template = found
+                uses = replace(uses, variables=uses.variables - {name}) | instance.through_parameters(template.uses)
+        return uses
 
     def contains(self, other: "Node") -> bool:
         """Whether the other is this node, or is below it."""
@@ -117,12 +150,12 @@ class Node:
             del found["agentid" if found["hostuser"].depth > found["agentid"].depth else "hostuser"]
         return found
 
-    def uses(self) -> Iterator[Uses]:
-        """What the node's attributes and its command read. What a group only hands down is left out."""
+    def uses(self) -> Iterator[tuple[Attribute[Any], Uses]]:
+        """What each of the node's attributes reads, its command as `progname`. What it only hands down is left out."""
         for setting in self.own.values():
-            yield setting.parsed.uses
+            yield setting.attribute, setting.parsed.uses
         for setting in () if self.is_group else self.inherited.values():
             if self.kind in setting.attribute.on:
-                yield from (each.parsed.uses for each in setting.choices())
+                yield from ((each.attribute, each.parsed.uses) for each in setting.choices())
         for command in self.commands:
-            yield command.uses
+            yield attr.PROGNAME, command.uses

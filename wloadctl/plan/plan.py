@@ -16,6 +16,7 @@ from wloadctl.plan.tags import Kind
 from wloadctl.plan.tree import Tree, variables_set_by
 
 BUILT_IN = ("rundate", "runid", "plan", "job", "attempt", "cycle", "split", "splitcount", "item")
+_OF_A_COPY = frozenset({"job", "split", "splitcount", "item"})
 
 # For each node that has variables in attributes of the form SHAPE, the text that they stood for when a run started.
 Shape = Mapping[str, Mapping[str, str]]
@@ -37,6 +38,18 @@ class Plan:
     def name(self) -> str:
         return self.options.name
 
+    @property
+    def nodes(self) -> list[Node]:
+        """The nodes that a run starts with, in plan order."""
+        return list(self.tree)
+
+    def outline(self) -> Iterator[Node]:
+        """Its nodes, and below each group that fans out at run time the nodes that each copy will have."""
+        tree, todo = self.tree, [self.tree.root]
+        while todo:
+            yield (node := todo.pop())
+            todo.extend(reversed(tree.children(tree.template(node) if tree.is_unexpanded(node) else node)))
+
     def node(self, name: str) -> Node:
         return self.tree.node(name, self.name)
 
@@ -44,8 +57,7 @@ class Plan:
     def job_count(self) -> int:
         """How many jobs it has. A fan-out whose items are not known yet counts as one copy."""
         tree = self.tree
-        templates = (tree.subtree(tree.template(node)) for node in tree if tree.is_unexpanded(node))
-        return sum(node.is_job for nodes in (list(tree), *templates) for node in nodes)
+        return sum((tree.template(node) if tree.is_unexpanded(node) else node).is_job for node in self.outline())
 
     def of_kind(self, kind: Kind) -> Sequence[Node]:
         """The nodes of one kind, as written."""
@@ -73,13 +85,26 @@ class Plan:
         return {**self.calendars, **own}
 
     @cached_property
+    def channels(self) -> Mapping[str, str]:
+        """Each alert channel that is named, and a place that names it."""
+        found = dict.fromkeys(self.options.notify or (), f"{self.source.path}:1")
+        for node in self.written:
+            names = node.constant(attr.NOTIFY)
+            for name in names or ():
+                if name not in found:
+                    found[name] = node.place
+        return found
+
+    @cached_property
     def placements(self) -> list[Node]:
         """One node for each different choice of agent, queue and slots: all that a site must be checked for."""
         found: dict[tuple[object, ...], Node] = {}
         for kind in attr.HOSTED:
             for node in self.of_kind(kind):
                 settings = (node.inherited.get(each.name) for each in attr.PLACEMENT)
-                choice = (setting and (setting if setting.fallback else setting.text) for setting in settings)
+                choice = (
+                    setting and ((setting, node.prefix) if setting.blank else setting.text) for setting in settings
+                )
                 found.setdefault((kind, *choice), node)
         return sorted(found.values(), key=lambda node: node.number)
 
@@ -91,25 +116,27 @@ class Plan:
             for node in self.written
             for setting in node.own.values()
             if setting.parsed.template and setting.attribute.form is Form.SHAPE
+            if not (setting.attribute in (attr.FOREACH, attr.SPLITCOUNT) and _comes_later(node, setting))
         ]
 
     def fixed_too_early(self) -> Iterator[tuple[Node, str]]:
         """Each node with an attribute that is fixed at the start and yet reads a job, with what is wrong."""
         for node, setting in self.unshaped:
-            if read := setting.parsed.uses.functions & JOB_FUNCTIONS:
-                name = setting.attribute.name
+            if what := _comes_later(node, setting):
                 yield (
                     node,
-                    (
-                        f"{name} is fixed when the run starts, before {min(read)}() has an answer; "
-                        "give it a number, a list or a variable"
-                    ),
+                    f"{setting.attribute.name} is fixed when the run starts, before {what} has a value; "
+                    "give it a constant or a variable",
                 )
 
     @cached_property
     def shaping_variables(self) -> Mapping[str, Node]:
         """The variables that those settings read, before any modivarv can run, with a node that reads each."""
-        return {name: node for node, setting in self.unshaped for name in sorted(setting.parsed.uses.variables)}
+        return {
+            name: node
+            for node, setting in self.unshaped
+            for name in sorted(node.through_parameters(setting.parsed.uses).variables)
+        }
 
     @cached_property
     def changed_variables(self) -> set[str]:
@@ -121,3 +148,13 @@ class Plan:
         """The variables that something outside the plan has to give, with a place that reads each."""
         given = {*BUILT_IN, *self.options.variables, *(self.changed_variables - self.shaping_variables.keys())}
         return {name: place for name, place in self.variables.items() if name not in given}
+
+
+def _comes_later(node: Node, setting: Setting[Any]) -> str | None:
+    """Names something that the setting reads and that has no value when a run starts."""
+    uses = node.through_parameters(setting.parsed.uses)
+    if functions := uses.functions & JOB_FUNCTIONS:
+        return f"{min(functions)}()"
+    if (variables := uses.variables & _OF_A_COPY) and any(each.is_copy for each in node.lineage()):
+        return f"$({min(variables)})"
+    return None

@@ -1,6 +1,6 @@
 """Collects what is wrong with a plan, so that all of it is told at once."""
 
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from wloadctl.errors import Refusal
 
@@ -15,17 +15,26 @@ class UnreadablePlan(Refusal):
     """A stored plan that this release refuses to read."""
 
 
+class Place(NamedTuple):
+    file: str
+    line: int
+    within: str = ""  # for a line of a template: the instance, and where that stands
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" + (f" (in {self.within})" if self.within else "")
+
+
 class Problems:
     def __init__(self) -> None:
-        self._found: list[tuple[str, int, str]] = []  # repeats count too, or a flood on one line would never stop
+        self._found: list[tuple[Place, str]] = []  # repeats count too, or a flood on one line would never stop
 
-    def add(self, file: str, line: int, message: str) -> None:
-        self._found.append((file, line, message))
+    def add(self, place: Place, message: str) -> None:
+        self._found.append((place, message))
         if len(self._found) >= MAX_PROBLEMS:
-            self.abort(file, line, f"stopped reading after {MAX_PROBLEMS} problems; mend these first")
+            self.abort(place, f"stopped reading after {MAX_PROBLEMS} problems; mend these first")
 
-    def abort(self, file: str, line: int, message: str) -> NoReturn:
-        self._found.append((file, line, message))
+    def abort(self, place: Place, message: str) -> NoReturn:
+        self._found.append((place, message))
         raise self._error()
 
     def raise_any(self) -> None:
@@ -33,5 +42,5 @@ class Problems:
             raise self._error()
 
     def _error(self) -> PlanError:
-        found = sorted(dict.fromkeys(self._found), key=lambda problem: problem[:2])
-        return PlanError("\n".join(f"{file}:{line}: {message}" for file, line, message in found))
+        found = sorted(dict.fromkeys(self._found), key=lambda problem: problem[0])
+        return PlanError("\n".join(f"{place}: {message}" for place, message in found))

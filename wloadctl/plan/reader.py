@@ -1,4 +1,4 @@
-"""Reads a plan's files into a tree: one pass that names nodes, resolves inheritance and expands includes."""
+"""Reads a plan's files into a tree: one pass that names nodes, resolves inheritance and reads includes."""
 
 import os
 from collections import Counter
@@ -18,7 +18,7 @@ from wloadctl.plan.jobtypes import BUILT_IN_TYPES, site_job_type
 from wloadctl.plan.node import Node
 from wloadctl.plan.options import Options
 from wloadctl.plan.plan import Plan, Shape
-from wloadctl.plan.problems import Problems
+from wloadctl.plan.problems import Place, Problems
 from wloadctl.plan.setting import Settings, override
 from wloadctl.plan.source import JobTypes, Source, read_file
 from wloadctl.plan.tags import GROUPS, TAGS, Kind
@@ -67,7 +67,9 @@ class _Reader:
             try:
                 fields.options["name"] = values.name(PurePath(path).stem)
             except Refusal as problem:
-                self.problems.add(path, 1, f"the file's name cannot be the plan's: {problem}, or add <plan><name>")
+                self.problems.add(
+                    Place(path, 1), f"the file's name cannot be the plan's: {problem}, or add <plan><name>"
+                )
         tree = self._tree(top)
         used = {node.tag for node in self.written}
         job_types = {name: each for name, each in self.source.job_types.items() if name in used}
@@ -77,7 +79,7 @@ class _Reader:
         plan = Plan(source, options, tree, self.written, variables, calendars, functions, self.xml.found_encoding)
         if source.language > 1:
             for node, message in plan.fixed_too_early():
-                self.problems.add(node.file, node.line, message)
+                self.problems.add(node.location, message)
         self.problems.raise_any()
         return plan
 
@@ -90,9 +92,15 @@ class _Reader:
                 try:
                     tree.expand(node, items)
                 except Refusal as problem:
-                    self.problems.abort(node.file, node.line, str(problem))
+                    self.problems.abort(node.location, str(problem))
         tree.link(list(tree))
-        checks.check_references(tree, self.declarations.uses, self.problems)
+        try:
+            sample = tree.grown(lambda _: [checks.ANY_ITEM])
+        except Refusal as problem:
+            self.problems.abort(top.location, str(problem))
+        checks.check_references(sample, self.declarations.uses, self.problems)
+        if self.source.language > 1 and any(uses.jobs for uses in self.declarations.uses):
+            checks.check_readers(sample, self.problems)
         return tree
 
     def _content(self, path: str) -> bytes:
@@ -102,42 +110,61 @@ class _Reader:
 
     def _add(self, node: Node) -> Node:
         if len(self.written) - len(self.templates) >= limits.MAX_NODES:
-            self.problems.abort(node.file, node.line, limits.TOO_MANY_NODES)
+            self.problems.abort(node.location, limits.TOO_MANY_NODES)
         self.written.append(node)
         return node
 
-    def _expand(self, size: int, file: str, line: int) -> None:
+    def _expand(self, size: int, place: Place) -> None:
         self.expansion += size
         if self.expansion > limits.MAX_EXPANSION:
-            self.problems.abort(file, line, limits.TOO_EXPANDED)
+            self.problems.abort(place, limits.TOO_EXPANDED)
 
     def _node(self, element: Element, context: Context) -> Node:
         fields, tag = context.fields, element.tag
-        place = fields.file, element.line
+        place = fields.place(element)
         if context.depth >= limits.MAX_DEPTH:
-            self.problems.abort(*place, limits.TOO_DEEP)
+            self.problems.abort(place, limits.TOO_DEEP)
         kind, template = (Kind.JOB, self.types[tag].command) if tag in self.types else (TAGS[tag].kind, "")
         attributes, elements = fields.of_node(element, is_root=context.parent is None)
         element.children = ()  # so that the nodes to come can have this memory
         written = next((child.text for name, child in attributes if name == "name"), "")
-        name = written or self._generated_name(context.named, tag)
+        name = context.prefix + written if written else self._generated_name(context.named, tag)
         own, overrides = self.declarations.read(element, kind, template, name, attributes, context)
         inherited = self._inherited(element, overrides, context)
         if elements and (kind not in GROUPS or kind is Kind.INCLUDE):
             fields.complain(elements[0], f"<{tag}> cannot hold other nodes; close it first, or use a <serial>")
-        commands = self._commands(element, name, {**inherited, **own}, fields) if kind is Kind.JOB else ()
-        outermost = node = Node(len(self.written), context.parent, name, tag, kind, *place, own, inherited, commands)
+        commands = self._commands(element, name, {**inherited, **own}, context) if kind is Kind.JOB else ()
+        node = Node(
+            len(self.written),
+            context.parent,
+            name,
+            tag,
+            kind,
+            place.file,
+            place.line,
+            own,
+            inherited,
+            commands,
+            prefix=context.prefix,
+        )
+        fan_out = None
         if _fans_out(node):
-            outermost = self._add(replace(node, kind=Kind.PARALLEL, commands=(), fans_out=True))
+            fan_out = self._add(replace(node, kind=Kind.PARALLEL, commands=(), fans_out=True))
             own = {name: setting for name, setting in own.items() if name in _OF_EACH_COPY}
-            node = self.templates[outermost] = replace(node, number=len(self.written), parent=outermost, own=own)
-        self._add(node)
+            node = replace(node, number=len(self.written), parent=fan_out, own=own)
+        node = self._add(replace(node, prefix=f"{name}.") if node.is_instance else node)
+        if fan_out:
+            self.templates[fan_out] = node
         if kind in GROUPS:
-            named = written[: values.MAX_NAME] or context.named
-            inner = Context(fields, context.including, inherited, node, context.depth + 1, named)
+            named = name[: values.MAX_NAME] if written else context.named
+            given = node.constant(attr.PARA) if node.is_instance else None
+            parameters = context.parameters.union(given or ())
+            inner = Context(
+                fields, context.including, inherited, node, context.depth + 1, named, node.prefix, parameters
+            )
             children = self._include(node, inner) if kind is Kind.INCLUDE else [self._node(e, inner) for e in elements]
             self.children[node] = children
-        return outermost
+        return fan_out or node
 
     def _generated_name(self, named: str, tag: str) -> str:
         """Counted within the nearest named ancestor, so that an edit elsewhere leaves it alone."""
@@ -152,28 +179,26 @@ class _Reader:
             if defaults:
                 inherited = override(defaults, inherited)
             for name in sorted(defaults.keys() & inherited.keys()):
-                self.declarations.note(inherited[name].parsed.uses, context.fields.file, element.line)
+                self.declarations.note(inherited[name].parsed.uses, element, context)
             if (env := inherited.get("env")) is not context.inherited.get("env") and env:
-                self._expand(
-                    len(env.text) + _ENTRY_BYTES * len(env.parsed.value or ()), context.fields.file, element.line
-                )
+                self._expand(len(env.text) + _ENTRY_BYTES * len(env.parsed.value or ()), context.fields.place(element))
             context.overridden[key] = inherited
         return context.overridden[key]
 
-    def _commands(self, element: Element, name: str, settings: Settings, fields: Fields) -> tuple[Command, ...]:
+    def _commands(self, element: Element, name: str, settings: Settings, context: Context) -> tuple[Command, ...]:
         """A job's command with its `exppara`, and with each `exppara` that holds if a nearer one is empty."""
         extra = settings.get("exppara")
         choices = [{**settings, "exppara": each} for each in extra.choices()] if extra else [settings]
         commands = []
         for choice in choices:
             line = self.types[element.tag].command_line(choice)
-            self._expand(len(line), fields.file, element.line)
+            self._expand(len(line), context.fields.place(element))
             try:
                 commands.append(_parse_command(line))
             except Refusal as problem:
-                fields.complain(element, f"the command of {name}: {problem}")
+                context.fields.complain(element, f"the command of {name}: {problem}")
                 return ()
-            self.declarations.note(commands[-1].uses, fields.file, element.line)
+            self.declarations.note(commands[-1].uses, element, context)
         return tuple(commands)
 
     def _include(self, node: Node, context: Context) -> list[Node]:
@@ -187,21 +212,26 @@ class _Reader:
                 raise Refusal(f"{path} would include itself; remove this <include>")
             content = self._content(path)
         except Refusal as problem:
-            self.problems.add(node.file, node.line, f"include: {problem}")
+            self.problems.add(node.location, f"include: {problem}")
             return []
         root = self.xml.root(path, content)
         if root.tag not in self.tags:
             advice = f"the root of {path} is <{root.tag}>, not a node; a whole <plan> is run by <flow>"
-            self.problems.add(node.file, node.line, f"include: {advice}")
+            self.problems.add(node.location, f"include: {advice}")
             return []
-        fields = Fields(path, self.problems, self.tags)
+        fields = Fields(
+            path,
+            self.problems,
+            self.tags,
+            f"{node.name} at {node.place}" if node.is_instance else context.fields.within,
+        )
         return [self._node(root, replace(context, fields=fields, including=(*context.including, path)))]
 
     def _first_places(self, what: str) -> dict[str, str]:
         places: dict[str, str] = {}
-        for uses, (file, line) in self.declarations.uses.items():
+        for uses, place in self.declarations.uses.items():
             for name in sorted(getattr(uses, what)):
-                places.setdefault(name, f"{file}:{line}")
+                places.setdefault(name, str(place))
         return places
 
 

@@ -6,17 +6,18 @@ from itertools import combinations
 from wloadctl.plan.attributes import OUTCOME_LISTS
 from wloadctl.plan.node import Node
 from wloadctl.plan.setting import Settings
-from wloadctl.plan.tags import HANDLERS, NEEDS_PROGNAME, Kind
+from wloadctl.plan.tags import GROUPS, HANDLERS, NEEDS_PROGNAME, Kind
 
 _EXCLUSIVE = (("agentid", "hostuser"), ("splitcount", "foreach"))
 _ONLY_WITH = {"cycleinterval": "cyclecount", "cyclebreak": "cyclecount"}
+_FAN_OUT = {"splitcount", "foreach"}
 
 
 def clashes(own: Settings) -> Iterator[tuple[str, str]]:
     for first, second in _EXCLUSIVE:
         if first in own and second in own:
             yield second, f"<{first}> and <{second}> are both set; keep one"
-    if "issplit" in own and own["issplit"].parsed.value and not own.keys() & {"splitcount", "foreach"}:
+    if "issplit" in own and own["issplit"].parsed.value and not own.keys() & _FAN_OUT:
         yield "issplit", "<issplit> does not say into how many shards; add <splitcount>"
     written = (own[each.name] for each in OUTCOME_LISTS if each.name in own)
     lists = [(setting.attribute.name, setting.parsed.value) for setting in written if setting.parsed.value]
@@ -40,8 +41,12 @@ def gaps(tag: str, kind: Kind, parent: Kind | None, given: Set[str], command: st
         for name in ("progname", "para", "exppara"):
             if name in given and f"{{{name}}}" not in command:
                 yield name, f"the command of <{tag}> has no place for <{name}>; remove it"
-        if "maxparallel" in given and not given & {"splitcount", "foreach"}:
-            yield "maxparallel", "<maxparallel> has no meaning on a single job; move it to a group"
+    if kind not in GROUPS and "maxparallel" in given and not given & _FAN_OUT:
+        yield "maxparallel", f"<maxparallel> has no meaning on a single {kind}; move it to a group"
+    if "allowempty" in given and "foreach" not in given:
+        yield "allowempty", "<allowempty> has no meaning without <foreach>; remove it"
+    if kind is Kind.INCLUDE and "para" in given and "name" not in given:
+        yield "para", "an <include> with <para> is an instance, whose name goes before its nodes' names; add <name>"
     unordered = parent in (None, Kind.PARALLEL)
     if unordered and "async" in given:
         yield "async", "<async> has meaning only on a child of a serial group; remove it"

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from wloadctl.errors import Refusal
 from wloadctl.plan.language import LANGUAGE
-from wloadctl.plan.limits import MAX_BYTES
+from wloadctl.plan.limits import MAX_BYTES, MAX_KEY_BYTES
 
 JobTypes = Mapping[str, Mapping[str, str]]  # for each type its `command` and its attribute defaults
 
@@ -45,6 +45,8 @@ def changed_files(hashes: Mapping[str, str]) -> list[str]:
 
 
 def read_file(path: str) -> bytes:
+    if len(path.encode(errors="replace")) > MAX_KEY_BYTES:
+        raise Refusal(f"the path {path[:60]}… is longer than {MAX_KEY_BYTES:,} bytes; move the file")
     try:
         with open(path, "rb") as file:
             return file.read(MAX_BYTES + 1)

@@ -49,7 +49,10 @@ TAGS = {
     "end": Tag(Kind.MARKER, "Succeeds with no process.", "V"),
     "nulljob": Tag(Kind.MARKER, "Succeeds with no process. With a `condition` it is a gate.", "V"),
     "modivarv": Tag(Kind.MODIVARV, "Sets a variable: `para` is `varname=NAME,varvalue=VALUE`.", "V"),
-    "include": Tag(Kind.INCLUDE, "A group that holds the tree in the file `progname`, relative to this file."),
+    "include": Tag(
+        Kind.INCLUDE,
+        "A group that holds the tree in the file `progname`, relative to this file. With `para`, an instance.",
+    ),
     "flow": Tag(Kind.FLOW, "Runs the loaded plan `progname` as a child run. `para` is `A=1,B=2`."),
     "filewatch": Tag(Kind.FILEWATCH, "Waits until a file matches the glob `progname` on its agent."),
     "sendevent": Tag(Kind.SENDEVENT, "Records the event `progname` for this run date."),

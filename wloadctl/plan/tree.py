@@ -4,7 +4,8 @@ A tree can grow, when a node that fans out is given its items. Nothing that was 
 on to its nodes. All that depends on where a node stands is answered here.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import copy
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from operator import attrgetter
 from typing import Any
@@ -53,10 +54,10 @@ class Tree:
         return self.by_name[name]
 
     def resolve(self, name: str, asker: Node) -> Node | None:
-        """The node that a name means where the asker stands: one in the same copy comes first."""
-        for around in asker.lineage():
-            if around.is_copy and around.copy:
-                found = self.by_name.get(name + around.copy.suffix)
+        """The node that a name means where the asker stands. One in the same copy or instance comes first."""
+        for around in asker.parent.lineage() if asker.parent and (asker.copy or asker.prefix) else ():
+            if around.is_copy or around.is_instance:
+                found = self.by_name.get(around.prefix + name + (around.copy.suffix if around.copy else ""))
                 if found and around.contains(found):
                     return found
         return self.by_name.get(name)
@@ -112,7 +113,46 @@ class Tree:
         """Whether the node fans out, and has not been given its items yet."""
         return node.fans_out and node not in self._children
 
+    def unexpanded(self) -> list[Node]:
+        return [node for node in self._templates if node not in self._children and node in self]
+
     # Growing.
+
+    def copy(self) -> "Tree":
+        """A tree of the same nodes that can grow by itself."""
+        other = copy.copy(self)
+        other.by_name, other._needs = dict(self.by_name), dict(self._needs)
+        other._children, other._templates = dict(self._children), dict(self._templates)
+        other._dependents = {node: list(dependents) for node, dependents in self._dependents.items()}
+        other._having = {name: dict(nodes) for name, nodes in self._having.items()}
+        other._changers = {name: dict(nodes) for name, nodes in self._changers.items()}
+        return other
+
+    def grown(self, items_of: Callable[[Node], Sequence[str] | None]) -> "Tree":
+        """This tree with each fan-out expanded for which there are items, those in the new copies too."""
+        tree, todo = self, self.unexpanded()
+        for node in todo:
+            if (items := items_of(node)) is not None:
+                tree = self.copy() if tree is self else tree
+                tree.link(added := tree.expand(node, items))
+                todo.extend(filter(tree.is_unexpanded, added))
+        return tree
+
+    def collapse(self, node: Node) -> list[Node]:
+        """Takes a fan-out's copies away again. Returns the nodes that are gone."""
+        gone = self.subtree(node)[1:]
+        for need in {need: None for each in gone for need in self.needs(each) if not node.contains(need)}:
+            self._dependents[need] = [
+                each for each in self._dependents[need] if each is node or not node.contains(each)
+            ]
+        for each in gone:
+            del self.by_name[each.name]
+            for index in (self._children, self._templates, self._needs, self._dependents):
+                index.pop(each, None)
+            for members in (*self._having.values(), *self._changers.values()):
+                members.pop(each, None)
+        del self._children[node]
+        return gone
 
     def expand(self, node: Node, items: Sequence[str]) -> list[Node]:
         """Gives a node that fans out one copy of its template for each item. Returns the new nodes, not yet linked.
@@ -123,30 +163,28 @@ class Tree:
         if len(self) + len(items) * self._size(template) > limits.MAX_NODES:
             raise Refusal(limits.TOO_MANY_NODES)
         suffix = node.copy.suffix if node.copy else ""
-        children: dict[Node, Sequence[Node]] = {}
+        children: dict[Node, list[Node]] = {}
         templates: dict[Node, Node] = {}
 
-        def clone(original: Node, parent: Node, copy: Copy) -> Node:
-            made = replace(original, parent=parent, name=original.name + copy.suffix, copy=copy)
+        def clone(original: Node, parent: Node, within: Copy) -> Node:
+            made = replace(original, parent=parent, name=original.name + within.suffix, copy=within)
             if made.name in self.by_name:
                 raise Refusal(f"the name {made.name} is taken, at {self.by_name[made.name].place}; rename one")
+            if len(made.name.encode()) > limits.MAX_KEY_BYTES:
+                raise Refusal(f"the name {made.name[:60]}… passes {limits.MAX_KEY_BYTES:,} bytes; use shorter items")
             if made.fans_out:
                 templates[made] = self._templates[original]
                 if (known := constant_items(made)) is not None:
-                    copy_all(made, templates[made], known, copy.suffix)
+                    copy_all(made, templates[made], known, within.suffix)
             elif original in self._children:
-                children[made] = [clone(child, made, copy) for child in self._children[original]]
+                children[made] = [clone(child, made, within) for child in self._children[original]]
             return made
 
         def copy_all(parent: Node, original: Node, items: Sequence[str], suffix: str) -> None:
-            children[parent] = [
-                clone(
-                    original,
-                    parent,
-                    Copy(number, len(items), item, f"{suffix}[{values.copy_label(item)}]", (*parent.order, number)),
-                )
-                for number, item in enumerate(items, 1)
-            ]
+            children[parent] = copies = []
+            for number, item in enumerate(items, 1):
+                within = Copy(number, len(items), item, f"{suffix}[{values.copy_label(item)}]", (*parent.order, number))
+                copies.append(clone(original, parent, within))
 
         copy_all(node, template, items, suffix)
         self._children |= children

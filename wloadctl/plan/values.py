@@ -1,10 +1,12 @@
 """Parsers for the text of attributes. Each raises a Refusal that says what is allowed."""
 
+import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
+from enum import StrEnum
 from zoneinfo import ZoneInfo
 
 from wloadctl.errors import Refusal
@@ -13,6 +15,7 @@ from wloadctl.expr import YES_NO, Template, is_variable_name, parse_template
 MAX_NAME = 200
 MAX_NUMBER = 1_000_000_000
 _NOT_IN_A_NAME = re.compile(r"[,/\x00-\x1f\x7f-\x9f]")
+_NOT_IN_A_LABEL = re.compile(r"[/\x00-\x1f\x7f-\x9f]")
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 Names = tuple[str, ...]
@@ -39,16 +42,26 @@ def names(text: str) -> Names:
 
 
 def copy_label(item: str) -> str:
-    """How an item stands in the name of its copy. It may be a path, and no name has a slash."""
-    return item.replace("/", "_")
+    """How an item stands in the name of its copy. It may be a long path, and no name has a slash."""
+    label = _NOT_IN_A_LABEL.sub("_", item)
+    if len(label) <= MAX_NAME:
+        return label
+    return f"{hashlib.blake2b(item.encode(), digest_size=4).hexdigest()}…{label[-MAX_NAME // 2 :]}"
 
 
 def listed_items(text: str) -> Names:
     """The comma-separated items of a `foreach`."""
+    return distinct_items(filter(None, map(str.strip, text.split(","))))
+
+
+def distinct_items(items: Iterable[str]) -> Names:
+    """Refuses items that could not each have a copy of their own."""
     found: dict[str, str] = {}
-    for item in filter(None, map(str.strip, text.split(","))):
-        if (label := name(copy_label(item))) in found:
-            raise Refusal(f"two shards would be named [{label}]; list each value once")
+    for item in items:
+        if not item:
+            raise Refusal("one item is empty; leave it out")
+        if (label := copy_label(item)) in found:
+            raise Refusal(f"two copies would be named [{label}]; list each value once")
         found[label] = item
     return tuple(found.values())
 
@@ -80,6 +93,17 @@ def one_of(*words: str) -> Callable[[str], str]:
         return text.lower()
 
     return parse
+
+
+class RunIf(StrEnum):
+    ALL_PASSED = "all-passed"
+    ANY_PASSED = "any-passed"
+    ANY_FAILED = "any-failed"
+    ALWAYS = "always"
+
+
+def run_if(text: str) -> RunIf:
+    return RunIf(one_of(*RunIf)(text))
 
 
 def duration(text: str) -> float:

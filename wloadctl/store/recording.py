@@ -72,8 +72,3 @@ def record_audit_entries(connection: Connection, audit_entries: Sequence[AuditEn
 
 def post_letters(connection: Connection, letters: Sequence[OutboxEntry]) -> None:
     _append(connection, schema.outbox, letters)
-
-
-def discard_letters(connection: Connection, channel: str, last_id: int) -> None:
-    outbox = schema.outbox
-    connection.execute(outbox.delete().where(outbox.c.channel == channel, outbox.c.id <= last_id))

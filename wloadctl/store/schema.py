@@ -59,6 +59,7 @@ plans = Table(
     Column("next_at", Double),
     Column("again_at", Double, key="interval_due_at"),
     Column("problem", Text),
+    Column("timetables", Document, nullable=False, server_default="[]"),
     Column("gaps", Document, nullable=False, server_default="[]"),
 )
 
@@ -96,9 +97,18 @@ runs = Table(
     Column("intraday", Boolean, nullable=False, server_default=false()),
     Column("acknowledged_at", Double),
     Column("awaiting", Text),
+    Column("only", Document),
+    Column("with_downstream", Boolean, nullable=False, server_default=false()),
+    Column("regrowths", Integer, nullable=False, server_default="0"),
+    Column("previous_duetime", Double),
+    Column("slot", Double, nullable=False, server_default="0"),
+    Column("stale", Text),
+    Column("yielded", Boolean, nullable=False, server_default=false()),
     Index("runs_by_plan", "plan", "number"),
     Index("runs_by_date", "plan", "rundate", "number"),
     Index("runs_by_duetime", "plan", "duetime"),
+    Index("runs_by_slot", "plan", "rundate", "slot", "number"),
+    Index("runs_by_staleness", "stale"),
     Index("runs_by_state", "state", "ended_at"),
     Index("runs_by_deadline", "next_deadline"),
     Index("runs_by_request", "plan", "request_key", unique=True),
@@ -113,6 +123,9 @@ pruned_runs = Table(
     Column("number", Integer, primary_key=True, autoincrement=False),
     Column("duetime", Double, nullable=False),
     Column("state", Text, nullable=False),
+    Column("slot", Double, nullable=False, server_default="0"),
+    Column("source", Text),
+    Column("unpassed", Document),
     sqlite_with_rowid=False,
 )
 
@@ -145,6 +158,11 @@ nodes = Table(
     Column("replaced", Document),
     Column("queue", Text),
     Column("locks", Document),
+    Column("outputs", Document),
+    Column("items", Document),
+    Column("behind", Text),
+    Column("redone", Boolean),
+    Column("stale_at", Double),
     sqlite_with_rowid=False,  # this and `attempts` are written for every job
 )
 
@@ -171,6 +189,7 @@ attempts = Table(
     Column("frozen", Document),
     Column("seen", Text),
     Column("seen_at", Double),
+    Column("warn_at", Double),
     Column("cpu_seconds", Double),
     Column("peak_memory", BigInteger),
     sqlite_with_rowid=False,
@@ -185,6 +204,8 @@ fires = Table(
     Column("reason", Text, nullable=False),
     Column("late", Boolean, nullable=False),
     Column("run", Integer),
+    Column("file", Text),
+    Column("deferred", Boolean, nullable=False, server_default=false()),
     Index("fires_by_result", "result", "due_at"),
 )
 
@@ -195,6 +216,41 @@ events = Table(
     Column("rundate", Text, primary_key=True),
     Column("sent_at", Double, nullable=False),
     Column("trial", Boolean, nullable=False, server_default=false()),  # only trials have sent it
+)
+
+# Which runs each waitfor passed on.
+links = Table(
+    "links",
+    metadata,
+    Column("run", Integer, primary_key=True, autoincrement=False),
+    Column("node", Text, primary_key=True),
+    Column("source_run", Integer, primary_key=True, autoincrement=False),
+    Column("source_plan", Text, nullable=False),
+    Column("source_date", Text, nullable=False),
+    Column("source_slot", Double, nullable=False),
+    Column("source_node", Text),
+    Index("links_by_source", "source_plan", "source_date"),
+)
+
+# The files that have had their runs, so that none gets another until it is delivered again.
+arrivals = Table(
+    "arrivals",
+    metadata,
+    Column("plan", Text, primary_key=True),
+    Column("digest", Text, primary_key=True),
+    Column("signature", Document, nullable=False),
+    Column("gone_at", Double),
+)
+
+# A row for each queue that starts no job. An empty name stands for all.
+maintenance = Table(
+    "maintenance",
+    metadata,
+    Column("queue", Text, primary_key=True),
+    Column("reason", Text, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("since", Double, nullable=False),
+    Column("until", Double),
 )
 
 audit = Table(

@@ -26,8 +26,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.engine import URL
 
-from wloadctl.contract.states import RUN_ACTIVE, FireResult, Outcome, RunState, State, Trigger
-from wloadctl.engine import Attempt, Event, Holder, NodeRecord, Run, RunRecord, RunSummary, Snapshot
+from wloadctl.contract.states import PASSED, RUN_ACTIVE, RUN_PASSED, FireResult, Outcome, RunState, State, Trigger
+from wloadctl.engine import Attempt, Event, Holder, LastOutputs, NodeRecord, Run, RunRecord, RunSummary, Snapshot
 from wloadctl.errors import Refusal
 from wloadctl.plan.placeholder import placeholder
 from wloadctl.plan.plan import Plan, Shape
@@ -51,7 +51,9 @@ def _newest_before(table: Table, *conditions: ColumnElement[bool]) -> Select[str
 
 # Built once, since it is asked for each queued run.
 _PREVIOUS = union_all(
-    _newest_before(runs, ~runs.c.ignore_errors, ~runs.c.local, runs.c.trigger != bindparam("left_out")),
+    _newest_before(
+        runs, ~runs.c.ignore_errors, ~runs.c.local, runs.c.only.is_(None), runs.c.trigger != bindparam("left_out")
+    ),
     _newest_before(schema.pruned_runs),
 )
 
@@ -182,6 +184,18 @@ class Store:
     def _first_number(self, query: Select[int]) -> int | None:
         with self.reading() as connection:
             return connection.scalar(query.limit(1))
+
+    def last_outputs(self, plan: str) -> LastOutputs | None:
+        ended = select(runs.c.number, runs.c.state).where(
+            runs.c.plan == plan, runs.c.ended_at > 0, runs.c.only.is_(None)
+        )
+        with self.reading() as connection:
+            if not (recent := connection.execute(ended.order_by(runs.c.number.desc()).limit(RECENT_RUNS)).all()):
+                return None
+            number = next((row.number for row in recent if row.state in RUN_PASSED), recent[0].number)
+            worked = nodes.c.run == number, nodes.c.state.in_(PASSED), nodes.c.outcome.is_not(None)
+            rows = connection.execute(select(nodes.c.node, nodes.c.outputs, nodes.c.message).where(*worked))
+            return LastOutputs(number, {row.node: (row.outputs, row.message) for row in rows})
 
     def holders(self) -> list[Holder]:
         with_node = and_(nodes.c.run == attempts.c.run, nodes.c.node == attempts.c.node)

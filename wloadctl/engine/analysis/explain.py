@@ -10,6 +10,7 @@ from itertools import islice
 from wloadctl.contract.actions import Action, Verb
 from wloadctl.contract.states import BROKEN, PASSED, Awaiting, Outcome, RunState, State
 from wloadctl.engine.kinds.watch import go_without
+from wloadctl.engine.nodes import needs
 from wloadctl.engine.nodes.kind import Cause
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.resources import placement
@@ -22,6 +23,7 @@ from wloadctl.engine.world import World
 from wloadctl.errors import NotFound, Refusal
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
+from wloadctl.plan.values import RunIf
 from wloadctl.times import format_duration
 
 MOST_CAUSES = 5  # followed from one question
@@ -102,7 +104,7 @@ class Explainer:
         record, children = run[node], run.tree.children(node)
         if record.state is State.WARNING:
             return [each for each in children if run[each].state in (State.WARNING, State.FORCED) or run[each].warned]
-        if record.state in (State.PENDING, State.BLOCKED):
+        if record.state in (State.PENDING, State.BLOCKED) or needs.rerun_before(run, node):
             return self._before_its_turn(run, node)
         if record.state is State.RUNNING or (record.state is State.FAILED and record.cycle):
             unpassed = [child for child in children if run[child].state not in PASSED]
@@ -117,12 +119,11 @@ class Explainer:
             return [parent]
         if not record.ended and not record.unmet and (holder := run.holder(node)):
             return [holder] if run[holder].state is not State.RUNNING else []
-        must_pass = set(self._world.kinds[node.kind].needs_to_pass(run, node))
-        return [
-            need
-            for need in run.tree.needs(node)
-            if not run[need].ended or (need in must_pass and run[need].state not in PASSED)
-        ]
+        if not record.unmet and (redone := needs.rerun_before(run, node)):
+            return [redone]
+        must_pass = record.ended or self._world.kinds[node.kind].run_if(node) is RunIf.ALL_PASSED
+        awaited = (need for need in run.tree.needs(node) if must_pass or not run[need].ended)
+        return [culprit for need in awaited if (culprit := needs.culprit(run, need, node))]
 
     def _at_root(self, scope: NodeScope) -> Iterator[Cause]:
         run, node, record, number = scope.run, scope.node, scope.record, scope.run.number
@@ -151,6 +152,8 @@ class Explainer:
             return self._of_slot(scope, line)
         if record.awaiting is Awaiting.GATE:
             return self._of_gate(scope, line)
+        if record.awaiting is Awaiting.TIME:
+            return Cause((line,), (Action(Verb.RELEASE, number, node.name), Action(Verb.SKIP, number, node.name)))
         if record.wake_at:
             clock = f"{datetime.fromtimestamp(record.wake_at, self._world.site.zone):%Y-%m-%d %H:%M:%S}"
             left = format_duration(max(record.wake_at - self._world.now, 0))
@@ -211,5 +214,9 @@ def _holders_of(limit: Limit, scope: NodeScope, everyone: Sequence[Holder]) -> l
     if limit.kind == AGENT:
         return [holder for holder in everyone if holder.agent == limit.name]
     run = scope.run
-    counted = (node for node in run.live if not node.is_watch and limit in placement.group_limits(run, node))
-    return [Holder.of(run, run.live[node]) for node in counted]
+    at_work = (node for node in run.touched() if node in run.live or run[node].state is State.RUNNING)
+    return [
+        Holder(run.number, run.record.plan, node.name, run[node].shown, run[node].started_at or scope.world.now)
+        for node in at_work
+        if not node.is_watch and limit in placement.group_limits(run, node)
+    ]

@@ -13,15 +13,16 @@ from wloadctl.engine.commands import Answer, Command, WorkOn
 from wloadctl.engine.engine import Snapshot, recover
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import Attempt, Event
-from wloadctl.engine.resources.durations import expected_durations
+from wloadctl.engine.resources.durations import usual_duration
 from wloadctl.engine.run import Run
-from wloadctl.engine.site import History, Holder, RunSummary, Site
+from wloadctl.engine.site import History, Holder, LastOutputs, RunSummary, Site
+from wloadctl.expr import JOB_FUNCTIONS
 from wloadctl.plan.node import Node
 from wloadctl.plan.plan import Plan
-from wloadctl.plan.tree import Tree
 
 IDLE_STEPS = 20_000  # in which no node ends for the first time: what is still going round is taken never to end
 MAX_RUNS = 20_000
+_GUESS = "1"  # for an output that nothing is known of: it can be counted, summed and fanned out over
 _STEP = 1_000_000  # nobody waits for a turn here
 
 
@@ -32,6 +33,7 @@ class Scenario:
     durations: Mapping[str, float] = field(default_factory=dict)
     factors: Mapping[str, float] = field(default_factory=dict)
     failing: Collection[str] = ()
+    outputs: Mapping[str, dict[str, list[str]]] = field(default_factory=dict)
 
 
 class _Memory:
@@ -42,6 +44,7 @@ class _Memory:
         self.runs: dict[int, Run] = {}
         self.newest: dict[str, dict[str, RunSummary]] = {}  # by plan and run date
         self.events: dict[tuple[str, str], Event] = {}
+        self._outputs: dict[str, LastOutputs | None] = {}
         self._durations: dict[str, Mapping[str, float]] = {}
 
     def plan(self, source: str) -> Plan:
@@ -66,6 +69,11 @@ class _Memory:
     def scheduled_run(self, plan: str, rundate: str) -> int | None:
         return self._past.scheduled_run(plan, rundate)
 
+    def last_outputs(self, plan: str) -> LastOutputs | None:
+        if plan not in self._outputs:
+            self._outputs[plan] = self._past.last_outputs(plan)
+        return self._outputs[plan]
+
     def holders(self) -> Sequence[Holder]:
         return [Holder.of(run, attempt) for run in self.runs.values() for attempt in run.live.values() if attempt.key]
 
@@ -85,12 +93,17 @@ class Simulation:
         self._memory, self._scenario = _Memory(past), scenario
         self._world = recover(replace(site, secret=lambda name: ""), self._memory, snapshot, now)
         self._world.expected_durations = self._expected_durations
+        self._world.review_outputs = self._review_outputs
         self._stored = snapshot.last_number
         self.runs = self._memory.runs
         self.cut_short = False
         self._coming: list[tuple[float, int, Attempt, NodeRef, Callable[[NodeScope], None]]] = []
         self._sequence = itertools.count()
-        self._usual: dict[Tree, Mapping[str, float]] = {}
+        self._usual: dict[Plan, float] = {}
+        self._sources: dict[
+            int, dict[Node, int | None]
+        ] = {}  # by run: nodes whose outputs are an old run's, or unknown
+        self.guesses: dict[int, dict[str, None]] = {}  # by run, a sentence for each guess that its result rests on
         self._ended: set[tuple[int, str]] = set()
         for run in snapshot.runs:
             self.runs[run.number] = run
@@ -161,7 +174,7 @@ class Simulation:
     def _remember_runs(self, changes: Changes) -> None:
         for record in changes.runs:
             self.runs[record.number] = self._world.runs[record.number]
-            if record.number > self._stored and not record.is_trial:
+            if record.number > self._stored and record.stands_for_its_date:
                 dates = self._memory.newest.setdefault(record.plan, {})
                 if record.rundate not in dates or dates[record.rundate].number <= record.number:
                     dates[record.rundate] = RunSummary(record.rundate, record.number, record.state)
@@ -174,18 +187,25 @@ class Simulation:
     def _expected_durations(self, run: Run) -> Mapping[str, float]:
         """What the queues go by. A job with no history is expected to take what the scenario gives it."""
         history = self._memory.durations(run.record.plan)
-        return {
-            name: history[name] if name in history else self._duration(run, run.node(name)) or 0
-            for name in self._usual_durations(run)
-        }
+        jobs = (node for node in run.tree if node.is_job)
+        return {job.name: history[job.name] if job.name in history else self._duration(run, job) or 0 for job in jobs}
 
-    def _usual_durations(self, run: Run) -> Mapping[str, float]:
-        if run.tree not in self._usual:
-            self._usual[run.tree] = expected_durations(run.tree, self._memory.durations(run.record.plan))
-        return self._usual[run.tree]
+    def _review_outputs(self, run: Run, node: Node, name: str, found: list[str]) -> list[str]:
+        sources = self._sources.get(run.number, {})
+        taken = {sources[each] for each in run.tree.subtree(node) if each in sources}
+        guesses = self.guesses.setdefault(run.number, {})
+        if None in taken and not found:
+            guesses[f"nothing is known of {node.name}.{name}, so it is guessed to be one value, {_GUESS}"] = None
+            return [_GUESS]
+        for number in sorted(filter(None, taken)):
+            guesses[f"{node.name}.{name} is guessed to be as it was in run {number}"] = None
+        return found
 
     def _duration(self, run: Run, node: Node) -> float | None:
-        seconds = self._usual_durations(run).get(node.name, self._memory.durations(run.record.plan).get(node.name))
+        history = self._memory.durations(run.record.plan)
+        if run.plan not in self._usual:
+            self._usual[run.plan] = usual_duration(run.tree, history)
+        seconds = history.get(node.name, self._usual[run.plan] if node.is_job else None)
         for name in _names(node):
             seconds = self._scenario.durations.get(name, seconds)
             if seconds is not None:
@@ -203,6 +223,18 @@ class Simulation:
 
     def is_scripted(self, scope: NodeScope) -> bool:
         return any(name in self._scenario.durations for name in _names(scope.node))
+
+    def outputs(self, scope: NodeScope) -> tuple[dict[str, list[str]] | None, str]:
+        run, node = scope.run, scope.node
+        for name in reversed(_names(node)):
+            if given := self._scenario.outputs.get(name):
+                return given, ""
+        if not run.plan.functions.keys() & JOB_FUNCTIONS and run.record.parent is None:
+            return None, ""  # nothing reads them
+        last = self._memory.last_outputs(run.record.plan)
+        known = last.by_node.get(node.name) if last else None
+        self._sources.setdefault(run.number, {})[node] = last.run if last and known else None
+        return known or (None, "")
 
     def fails(self, scope: NodeScope) -> bool:
         return any(name in self._scenario.failing for name in _names(scope.node))

@@ -47,6 +47,8 @@ class FileWatch(NodeKind):
             if not end_if_too_late(scope):
                 world.wait(run, node, scope.cutoff())
         elif look.at >= (settled_at := (attempt.seen_at or look.at) + scope[attr.SETTLE]):
+            paths = (path.encode(errors="backslashreplace").decode() for path in sorted(look.matches))
+            scope.edit().outputs = {"file": list(paths)}
             conclude(scope, Outcome.SUCCESS, f"{attempt.command} came")
         elif world.now >= settled_at:
             _ask_to_look(scope)
@@ -69,7 +71,8 @@ class FileWatch(NodeKind):
         if simulation.fails(scope) or comes > now:
             simulation.at(now, scope, partial(files_seen, matches={}))
         if not simulation.fails(scope):
-            simulation.at(comes, scope, partial(files_seen, matches={pattern: (0, 0, 0, 0)}))
+            paths = (simulation.outputs(scope)[0] or {}).get("file", [pattern])
+            simulation.at(comes, scope, partial(files_seen, matches=dict.fromkeys(paths, (0, 0, 0, 0))))
 
 
 def _ask_to_look(scope: NodeScope) -> None:

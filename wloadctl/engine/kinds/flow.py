@@ -1,6 +1,6 @@
 """A node whose attempt is a run of another plan. It is never retried, and a resume goes on with the same child run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from wloadctl.contract.states import RUN_PASSED, Awaiting, Outcome, RunState, State, Trigger
 from wloadctl.engine.nodes.attempts import ask_to_stop, close, conclude, open_attempt, target_of
@@ -65,9 +65,15 @@ class Flow(NodeKind):
             lifecycle.cancel(scope.world, child)
             lifecycle.abandon(scope.world, child, child.root)
 
-    def recover(self, scope: NodeScope) -> None:
-        if demand := self.demand(scope):
-            scope.world.dispatcher.take(scope.ref, demand)
+    def outputs(self, scope: NodeScope, name: str) -> Iterable[str]:
+        if not (child := _earlier_child(scope)):
+            return ()
+        if child.record.active:
+            raise Refusal(
+                f"run {child.number} of {child.record.plan} is running again; resume this run when it has ended"
+            )
+        root = NodeScope(scope.world, child, child.root)
+        return scope.world.review_outputs(child, child.root, name, list(root.kind.outputs(root, name)))
 
     def explain(self, scope: NodeScope, line: str, explainer: Explaining) -> Iterator[Cause]:
         record = scope.record

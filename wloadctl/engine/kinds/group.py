@@ -1,11 +1,14 @@
 """A group. The order of its children is in their needs, so serial and parallel groups behave alike here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from wloadctl.contract.states import State
+from wloadctl.engine.nodes import fan_out, needs
 from wloadctl.engine.nodes.endings import end_iteration
 from wloadctl.engine.nodes.kind import NodeKind
 from wloadctl.engine.nodes.scope import NodeScope
+from wloadctl.engine.resources import placement
+from wloadctl.engine.resources.dispatch import Demand
 from wloadctl.engine.run import Run
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
@@ -16,8 +19,13 @@ _SPOILERS = ((State.CANCELLED, State.CANCELLED), (State.FAILED, State.FAILED), (
 
 
 class Group(NodeKind):
+    def demand(self, scope: NodeScope) -> Demand | None:
+        return placement.room_demand(scope) if scope.node.is_copy else None
+
     def begin(self, scope: NodeScope) -> None:
         world, run, node = scope.world, scope.run, scope.node
+        if run.tree.is_unexpanded(node):
+            fan_out.expand(scope)
         world.move(run, node, State.RUNNING, f"pass {scope.record.cycle}" if node.has(attr.CYCLECOUNT) else "")
         for child in run.tree.children(node):
             if not run[child].unmet:
@@ -25,8 +33,17 @@ class Group(NodeKind):
         self.poll(scope)
 
     def poll(self, scope: NodeScope) -> None:
-        if not scope.record.unfinished:
+        if scope.record.unfinished:
+            return
+        if scope.record.items == []:
+            fan_out.end_empty(scope)
+        else:
+            needs.hand_on_failures(scope)
             end_iteration(scope, *self.result(scope.run, scope.node))
+
+    def outputs(self, scope: NodeScope, name: str) -> Iterator[str]:
+        for child in map(scope.at, scope.run.tree.children(scope.node)):
+            yield from child.kind.outputs(child, name)
 
     def result(self, run: Run, group: Node) -> tuple[State, str]:
         """The state in which the group ends, once all its children have, and the reason."""

@@ -8,7 +8,8 @@ from wloadctl.contract.actions import Action, Verb
 from wloadctl.contract.states import Awaiting, Outcome, State
 from wloadctl.engine.changes import Adopt, Start, Stop
 from wloadctl.engine.kinds import launching
-from wloadctl.engine.nodes.attempts import STOPPED, ask_to_stop, close, conclude, open_attempt, time_limit
+from wloadctl.engine.kinds.outputs import Given
+from wloadctl.engine.nodes.attempts import STOPPED, ask_to_stop, close, conclude, open_attempt, time_limit, warn_if_long
 from wloadctl.engine.nodes.kind import Cause, Explaining, NodeKind, Simulating, refusal_of
 from wloadctl.engine.nodes.outcomes import Lists, classify
 from wloadctl.engine.nodes.scope import NodeScope
@@ -95,13 +96,13 @@ class Job(NodeKind):
     def search(self, scope: NodeScope) -> Search:
         return launching.search(scope, _lists_or_none(scope))
 
-    def ended(self, scope: NodeScope, result: Result, message: str) -> None:
+    def ended(self, scope: NodeScope, result: Result, given: Given) -> None:
         """Takes an agent's word that the attempt's processes have ended."""
-        attempt = scope.run.live[scope.node]
+        attempt, record = scope.run.live[scope.node], scope.edit()
         attempt.cpu_seconds, attempt.peak_memory = result.cpu_seconds, result.peak_memory
-        scope.edit().message = message
+        record.message, record.outputs = given.message, given.outputs
         try:
-            conclude(scope, *_outcome(scope, attempt, result), result.exit_code, result.age)
+            conclude(scope, *_outcome(scope, attempt, result, given.problem), result.exit_code, result.age)
         except Refusal:
             if scope.node in scope.run.live:  # there is nothing left to stop
                 close(scope, Outcome.ERROR, result.exit_code, result.age)
@@ -122,7 +123,7 @@ class Job(NodeKind):
     def simulate(self, scope: NodeScope, simulation: Simulating) -> None:
         attempt, now = scope.run.live[scope.node], scope.world.now
         if attempt.stop:
-            simulation.at(now, scope, partial(self.ended, result=Result(Ending.STOPPED, 143), message=""))
+            simulation.at(now, scope, partial(self.ended, result=Result(Ending.STOPPED, 143), given=Given()))
             return
         if not attempt.heard:
             simulation.at(now, scope, partial(seen, presence=Presence.RUNNING, detail=""))
@@ -132,7 +133,8 @@ class Job(NodeKind):
         codes = (code for outcome in wanted for code in range(256) if classify(code, lists, printed)[0] is outcome)
         result = Result(Ending.EXITED, next(codes, 1), printed=printed)
         ends = attempt.started_at + (simulation.duration(scope) or 0)
-        simulation.at(ends, scope, partial(self.ended, result=result, message=""))
+        outputs, message = simulation.outputs(scope)
+        simulation.at(ends, scope, partial(self.ended, result=result, given=Given(message, outputs)))
 
 
 def _launch(scope: NodeScope, attempt: Attempt) -> None:
@@ -161,6 +163,7 @@ def seen(scope: NodeScope, presence: Presence, detail: str) -> None:
     elif record.state is not State.RUNNING:
         world.move(run, node, State.RUNNING, wake_at=record.wake_at or time_limit(scope))
     world.visit(run, node)
+    warn_if_long(scope)
 
 
 def _lists_or_none(scope: NodeScope) -> Lists:
@@ -170,15 +173,15 @@ def _lists_or_none(scope: NodeScope) -> Lists:
         return {}  # the same refusal fails the job when its end is reported
 
 
-def _outcome(scope: NodeScope, attempt: Attempt, result: Result) -> tuple[Outcome, str]:
+def _outcome(scope: NodeScope, attempt: Attempt, result: Result, problem: str | None) -> tuple[Outcome, str]:
     """What an attempt's end means, and the facts that say so."""
     if result.ending is Ending.STOPPED and attempt.stop:
         return attempt.stop, STOPPED[attempt.stop]
     if result.ending is not Ending.EXITED:
         outcome, facts = _ENDINGS[result.ending]
         facts = facts.format(result.exit_code)
-    elif result.message_too_large:
-        outcome, facts = Outcome.FATAL, f"exit {result.exit_code}, with a message of more than 1 MiB; use a file for it"
+    elif problem:
+        outcome, facts = Outcome.FATAL, f"exit {result.exit_code}, but {problem}"
     else:
         assert result.exit_code is not None
         outcome, facts = classify(result.exit_code, launching.outcome_lists(scope), result.printed)

@@ -66,6 +66,7 @@ def launch(scope: NodeScope, attempt: Attempt) -> Launch:
         timeout=scope[attr.TIMEOUT] or None,
         grace=attempt.grace,
         search=search(scope, lists),
+        outputs=True,
     )
 
 

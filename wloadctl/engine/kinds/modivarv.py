@@ -69,6 +69,8 @@ def _fate(scope: NodeScope, name: str) -> tuple[bool, str]:
         return False, ", not stored, because --var gave it" if name in run.given else ""
     if run.is_trial:
         return False, ", not stored, because this run is a trial"
+    if run.only is not None:
+        return False, ", not stored, because this run is partial"
     if not run.persists_variables:
         return False, ", not stored, because this is a run of a file or of a chosen date"
     if entry.variables.get(name) != run.stored_baseline[name]:

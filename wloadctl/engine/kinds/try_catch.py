@@ -1,7 +1,5 @@
 """A `try` and its two handlers, which have their turns however its body ended."""
 
-from collections.abc import Sequence
-
 from wloadctl.contract.states import BROKEN, PASSED, State
 from wloadctl.engine.kinds.group import Group, result_of
 from wloadctl.engine.nodes.handlers import is_caught, is_handler
@@ -24,8 +22,8 @@ class Try(Group):
 
 
 class Finally(Group):
-    def needs_to_pass(self, run: Run, node: Node) -> Sequence[Node]:
-        return ()
+    def run_if(self, node: Node) -> None:
+        return None
 
 
 class Catch(Finally):

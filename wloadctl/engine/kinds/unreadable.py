@@ -7,6 +7,7 @@ so that `resume --latest-plan` can move the run onto a plan that can be read.
 from wloadctl.agents.interface import NO_SEARCH, Result, Search
 from wloadctl.contract.states import Outcome, State
 from wloadctl.engine.kinds.job import Job
+from wloadctl.engine.kinds.outputs import Given
 from wloadctl.engine.nodes.attempts import close
 from wloadctl.engine.nodes.endings import end, fail
 from wloadctl.engine.nodes.scope import NodeScope
@@ -39,6 +40,6 @@ class Unreadable(Job):
     def search(self, scope: NodeScope) -> Search:
         return NO_SEARCH
 
-    def ended(self, scope: NodeScope, result: Result, message: str) -> None:
+    def ended(self, scope: NodeScope, result: Result, given: Given) -> None:
         close(scope, Outcome.LOST, result.exit_code, result.age)
         fail(scope, f"it ended with exit {result.exit_code}, which cannot be judged, since {_REASON}")

@@ -1,6 +1,7 @@
 """What all attempts have in common: they are opened, may be asked to stop, and are closed with an outcome."""
 
 from wloadctl.contract.states import Alert, Halt, Outcome, State
+from wloadctl.engine.agenda import Stopwatch
 from wloadctl.engine.changes import Forget
 from wloadctl.engine.nodes.endings import delay, end_halted, end_iteration, fail, fail_unless_ignored
 from wloadctl.engine.nodes.outcomes import Policy, Step, judge
@@ -8,6 +9,7 @@ from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import Attempt
 from wloadctl.errors import Refusal
 from wloadctl.plan import attributes as attr
+from wloadctl.times import format_duration
 
 STOPPED = {
     Outcome.TIMEOUT: "timed out",
@@ -23,11 +25,31 @@ def open_attempt(scope: NodeScope, command: str) -> Attempt:
     """Opens the node's next attempt. A bad attribute is refused here, before any work is done."""
     world, run, node = scope.world, scope.run, scope.node
     scope.edit().attempts += 1
+    scope.record.outputs = None
     attempt = run.live[node] = Attempt(run.number, node.name, scope.record.attempts, command, world.now, unstarted=True)
     world.changes.attempts[attempt] = None
     attempt.frozen = scope.freeze(_FROZEN) or None
     scope.freeze([attr.ERRDELAY])  # only to refuse a bad one, since a backoff is worked out at the end
+    if node.has(attr.WARNAFTER) and (seconds := scope[attr.WARNAFTER]):
+        attempt.warn_at = world.now + seconds
+        world.agenda.wait(Stopwatch(run.number, scope.ref), attempt.warn_at)
     return attempt
+
+
+def warn_if_long(scope: NodeScope) -> None:
+    """Raises the `late` alert of an attempt that has outlasted its `warnafter`, once."""
+    world, attempt = scope.world, scope.run.live.get(scope.node)
+    if not attempt or attempt.warn_at is None:
+        return
+    if world.now < attempt.warn_at:
+        world.agenda.wait(Stopwatch(scope.run.number, scope.ref), attempt.warn_at)
+    elif attempt.heard:  # else it may have ended long ago, while no daemon ran, and its agent is about to say so
+        attempt.warn_at = None
+        world.changes.attempts[attempt] = None
+        took, limit = format_duration(world.now - attempt.started_at), scope.node.text(attr.WARNAFTER)
+        world.alert(
+            Alert.LATE, scope.run, scope.node, f"attempt {attempt.number} has lasted {took}; warnafter is {limit}"
+        )
 
 
 def target_of(scope: NodeScope) -> str:
@@ -46,6 +68,8 @@ def close(scope: NodeScope, outcome: Outcome, exit_code: int | None = None, age:
     attempt.exit_code = record.exit_code = exit_code
     world.changes.attempts[attempt] = None
     world.dispatcher.give_back(scope.ref)
+    if attempt.warn_at:
+        world.agenda.wait(Stopwatch(run.number, scope.ref))
     world.files.pop(scope.ref, None)
     if attempt.key:
         del world.by_key[attempt.key]

@@ -1,18 +1,20 @@
 """What the engine asks of a kind of node. Each kind is one module under `kinds`, and overrides what it needs."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
 from wloadctl.contract.actions import Action
-from wloadctl.contract.states import PASSED, Outcome, State
+from wloadctl.contract.states import Outcome, State
 from wloadctl.engine.nodes.attempts import STOPPED, close, conclude
 from wloadctl.engine.nodes.endings import fail
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.resources.dispatch import Demand
 from wloadctl.engine.run import Run
 from wloadctl.errors import Refusal
+from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
+from wloadctl.plan.values import RunIf
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,9 @@ class Simulating(Protocol):
 
     def fails(self, scope: NodeScope) -> bool: ...
 
+    def outputs(self, scope: NodeScope) -> tuple[dict[str, list[str]] | None, str]:
+        """The outputs and the message that the node gives, by the scenario or by the plan's last run."""
+
 
 class NodeKind:
     # Before its turn.
@@ -56,9 +61,9 @@ class NodeKind:
         """Yields what is already known to be wrong with the node, before its run starts. It changes nothing."""
         return iter(())
 
-    def needs_to_pass(self, run: Run, node: Node) -> Sequence[Node]:
-        """Those of the node's needs that must have passed. It only waits for the end of the others."""
-        return run.tree.needs(node)
+    def run_if(self, node: Node) -> RunIf | None:
+        """How the node's needs must have ended. None if that is no matter to it, nor to what follows it."""
+        return node.constant(attr.RUNIF)
 
     def reason_to_skip(self, scope: NodeScope) -> str | None:
         """Says why the node has nothing to do, now that its turn has come."""
@@ -96,11 +101,17 @@ class NodeKind:
 
     def recover(self, scope: NodeScope) -> None:
         """Takes up work that was under way when the last engine ended."""
+        if demand := self.demand(scope):
+            scope.world.dispatcher.take(scope.ref, demand)
 
     def undo(self, scope: NodeScope, whole_loop: bool) -> None:
         """Takes back what the node did to its run, before it runs again: in its last iteration, or in all."""
 
     # Questions.
+
+    def outputs(self, scope: NodeScope, name: str) -> Iterable[str]:
+        """The node's outputs of that name."""
+        return (scope.record.outputs or {}).get(name, ())
 
     def explain(self, scope: NodeScope, line: str, explainer: Explaining) -> Iterator[Cause]:
         """Says what a node that has not passed is at, if the kind knows better than `why` in general."""
@@ -116,7 +127,3 @@ def refusal_of(look_up: Callable[[NodeScope], object], scope: NodeScope) -> Iter
         look_up(scope)
     except Refusal as problem:
         yield str(problem)
-
-
-def has_passed(run: Run, node: Node) -> bool:
-    return run[node].state in PASSED

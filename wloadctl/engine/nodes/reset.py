@@ -1,9 +1,10 @@
 """Sends nodes round again. Loops, gang restarts, resume and rerun are all `reset`, over different nodes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from wloadctl.contract.states import PASSED, State
 from wloadctl.engine.nodes.handlers import handlers_of, is_caught, is_handler
+from wloadctl.engine.nodes.needs import followers_of
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import NodeRecord
 from wloadctl.engine.run import Run
@@ -17,7 +18,11 @@ def is_skipped_by_operator(record: NodeRecord) -> bool:
 
 
 def reset(world: World, run: Run, nodes: Iterable[Node], *, afresh: bool) -> None:
-    """Makes the nodes `pending`, with all their attempts to come. Unless `afresh`, each stays in its iteration."""
+    """Makes the nodes `pending`, with all their attempts to come. Unless `afresh`, each stays in its iteration.
+
+    A fan-out that starts afresh loses the copies that it made at its turn.
+    """
+    grown = []
     for node in nodes:
         record = world.edit(run, node)
         record.errors = record.reschedules = 0
@@ -25,12 +30,18 @@ def reset(world: World, run: Run, nodes: Iterable[Node], *, afresh: bool) -> Non
             if not is_skipped_by_operator(record):
                 record.override, record.warned = None, False
             record.cycle, record.between_iterations, record.released = 0, False, False
-            record.started_at = record.child = None
+            record.started_at = record.child = record.outputs = None
+            grown += [node] if record.items is not None else []
         elif not node.is_group and not record.override:
             record.started_at = None
         if record.halt:
             world.set_halt(run, node, None)
+        record.behind = None
         world.move(run, node, State.PENDING)
+    for node in reversed(grown):
+        if node in run.tree:
+            run.collapse(node)
+            world.edit_run(run).regrowths += 1
 
 
 def undo(world: World, run: Run, nodes: list[Node]) -> None:
@@ -57,20 +68,41 @@ def restart_gang(world: World, run: Run, gang: Node) -> None:
         run[node].errors, run[node].reschedules = count
 
 
-def unpassed(run: Run, node: Node) -> list[Node]:
-    """The nodes that a resume goes on with. A failure that was caught stays caught."""
+def to_resume(run: Run) -> list[Node]:
+    """The nodes that a resume goes on with. In a run that is still going, those that have ended and are left alone."""
+    nodes = _unpassed(run, run.root)
+    return [node for node in nodes if run[node].ended and not run.halt_on(node)] if run.record.active else nodes
+
+
+def _unpassed(run: Run, node: Node) -> list[Node]:
+    """The node and what is below it, as far as they have not passed. A failure that was caught stays caught."""
     if run[node].state in PASSED:
         return []
     children = run.tree.children(node)
     if is_caught(run, node) and not any(run[child].state is State.CANCELLED for child in children[:-1]):
         children = [child for child in children if is_handler(child)]
-    return [node, *(below for child in children for below in unpassed(run, child))]
+    return [node, *(below for child in children for below in _unpassed(run, child))]
 
 
-def repeat(world: World, run: Run, afresh: list[Node], continued: list[Node]) -> None:
-    """Resets these nodes, the handlers that must follow them again, and the groups around them that had ended."""
-    handlers = handlers_of(run, afresh + continued)
-    afresh = list(dict.fromkeys(afresh + [below for handler in handlers for below in run.tree.subtree(handler)]))
+def turns_again(run: Run, nodes: list[Node]) -> list[Node]:
+    """The nodes that have had their turn, or are having it, and get another when these go round again."""
+    return handlers_of(run, nodes) + followers_of(run, nodes)
+
+
+def busy_among(run: Run, nodes: list[Node]) -> str | None:
+    """Names the first of the nodes that cannot be sent round again, because it is in the middle of its turn."""
+    if busy := next((each for each in nodes if not run[each].ended and run[each].state is not State.PENDING), None):
+        return f"{busy.name} would have to run again, and is {run[busy].shown}; wait for it, or kill it first"
+    return None
+
+
+def repeat(world: World, run: Run, afresh: list[Node], continued: list[Node], mended: Sequence[Node] = ()) -> None:
+    """Resets these nodes, those that must follow them again, and the groups around them that had ended.
+
+    The `mended` are nodes that an operator has just passed.
+    """
+    following = handlers_of(run, afresh + continued) + followers_of(run, [*afresh, *continued, *mended])
+    afresh = list(dict.fromkeys(afresh + [below for node in following for below in run.tree.subtree(node)]))
     undo(world, run, afresh)
     reset(world, run, continued, afresh=False)
     reset(world, run, afresh, afresh=True)

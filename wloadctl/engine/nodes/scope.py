@@ -8,7 +8,7 @@ from datetime import date, datetime
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from wloadctl.contract.states import Outcome
+from wloadctl.contract.states import Outcome, State
 from wloadctl.engine.changes import NodeRef
 from wloadctl.engine.records import NodeRecord
 from wloadctl.engine.run import Run
@@ -98,7 +98,7 @@ class NodeScope:
         """Whether these attributes read nothing that the run itself has yet to produce."""
         known = self.run.record.variables.keys() - self.run.plan.changed_variables
         settings = filter(None, map(self.node.setting, attributes))
-        uses = [each.parsed.uses for setting in settings for each in setting.choices()]
+        uses = [self.node.through_parameters(each.parsed.uses) for setting in settings for each in setting.choices()]
         return all(not each.functions and each.variables <= known for each in uses)
 
     def time_of(self, attribute: Attribute[TimeLimit | None]) -> float | None:
@@ -149,6 +149,9 @@ class NodeScope:
     # The rest is what expressions ask for.
 
     def variable(self, name: str) -> str:
+        if parameter := self.node.parameter(name):
+            instance, template = parameter
+            return template.render(self._on_behalf_of(instance))
         self.topics["variable", self.run.number, name] = None
         if (earlier := self._before_later_changes(name)) is not None:
             return earlier
@@ -159,6 +162,12 @@ class NodeScope:
         raise ExprError(
             f"the variable {name} is not set; set it with `wloadctl var set --run {self.run.number} {name} VALUE`"
         )
+
+    def _on_behalf_of(self, node: Node) -> "NodeScope":
+        """The scope of another node, whose reading counts as this one's."""
+        other = self.at(node)
+        other.topics = self.topics
+        return other
 
     def now(self, resolution: int) -> datetime:
         # Every zone's hours and days begin on a quarter of an hour of UTC.
@@ -190,6 +199,23 @@ class NodeScope:
             next((job.message for job in jobs if job.message), ""),
         )
 
+    def output(self, node: str, name: str) -> str | None:
+        found = self._outputs(self.named(node), name)
+        return found[-1] if found else None
+
+    def outputs(self, node: str, name: str) -> list[str]:
+        source = self.at(self.named(node))
+        found = self._outputs(source.node, name)
+        if source.record.ended and (fate := _why_unreliable(self.run, source.node)):
+            raise ExprError(f"{source.node.name} was {fate}, so its list of {name} is not known; rerun it")
+        return found
+
+    def _outputs(self, node: Node, name: str) -> list[str]:
+        source = self.at(node)
+        if not (source.record.ended or source.record.override or self.node.contains(node)):
+            raise ExprError(f"{node.name} has not ended, so its outputs are not known; add it to this node's <lean>")
+        return self.world.review_outputs(self.run, node, name, list(source.kind.outputs(source, name)))
+
     def is_working_day(self, day: date, calendar: str | None) -> bool:
         return self.world.site.calendars.is_working_day(day, calendar or self.run.plan.options.calendar)
 
@@ -199,3 +225,15 @@ class NodeScope:
     def attempt(self) -> int:
         """The number that `backoff` goes by, which starts afresh with each iteration or resume."""
         return max(self.record.errors + self.record.reschedules, 1)
+
+
+def _why_unreliable(run: Run, node: Node) -> str | None:
+    """Says what became of a node that has ended without having done its work, and that no failure shows."""
+    record = run[node]
+    if record.shown in (State.SKIPPED, State.FORCED, State.BLOCKED):
+        return record.shown
+    if record.state is not State.WARNING:
+        return None
+    workers = [run[each] for each in run.tree.subtree(node) if run[each].outcome]
+    is_ignored = all(each.outcome not in (Outcome.SUCCESS, Outcome.WARNING) for each in workers)
+    return "ignored after its failure" if not record.cycle or (workers and is_ignored) else None

@@ -8,13 +8,15 @@
 """
 
 from collections.abc import Callable
+from datetime import datetime
 
 from wloadctl.contract.states import Awaiting, Halt, Outcome, State
+from wloadctl.engine.nodes import needs
 from wloadctl.engine.nodes.endings import delay, end, end_halted, end_loop_if_done, fail_unless_ignored
-from wloadctl.engine.nodes.kind import has_passed
 from wloadctl.engine.nodes.reset import reset, restart_gang
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.resources import placement
+from wloadctl.engine.runs.timetable import Timetable
 from wloadctl.errors import Refusal
 from wloadctl.expr import Action
 from wloadctl.plan import attributes as attr
@@ -42,6 +44,8 @@ def advance(scope: NodeScope) -> None:
     elif world.is_frozen(run, node):
         world.dispatcher.withdraw(scope.ref)
         world.agenda.wait(scope.ref)
+    elif run.redone and needs.waits_for_rerun(scope):
+        return
     elif record.cycle == 0:
         _ask_gate(scope)
     else:
@@ -50,10 +54,15 @@ def advance(scope: NodeScope) -> None:
 
 def _ends_without_running(scope: NodeScope) -> bool:
     run, node = scope.run, scope.node
-    if need := next((each for each in scope.kind.needs_to_pass(run, node) if not has_passed(run, each)), None):
-        end(scope, State.BLOCKED, f"it needs {need.name}, which ended {run[need].state}")
+    ending = needs.judge(scope)
+    if ending and ending[0] is State.BLOCKED:
+        end(scope, *ending)
     elif override := scope.record.override:
         end(scope, override, "")
+    elif run.is_left_out(node):
+        end(scope, State.SKIPPED, "this run is partial, and leaves it out")
+    elif ending:
+        end(scope, *ending)
     elif reason := scope.kind.reason_to_skip(scope):
         end(scope, State.SKIPPED, reason)
     return scope.record.ended
@@ -61,7 +70,7 @@ def _ends_without_running(scope: NodeScope) -> bool:
 
 def _ask_gate(scope: NodeScope) -> None:
     world, run, node = scope.world, scope.run, scope.node
-    if not _condition_is_open(scope):
+    if not _condition_is_open(scope) or _is_too_early(scope):
         return
     if not scope.record.released and not scope[attr.AUTORUN]:
         world.move(run, node, State.PENDING, "autorun is No, so an operator must release it")
@@ -91,6 +100,23 @@ def _condition_is_open(scope: NodeScope) -> bool:
         if not _is_cut_off(scope):
             world.wait(run, node, scope.stale_at, scope.cutoff(), topics=scope.topics)
     return action is Action.RUN
+
+
+def _is_too_early(scope: NodeScope) -> bool:
+    """Makes the node wait if its `notbefore` has not come. A run that was asked for a past date does not wait."""
+    world, run, node = scope.world, scope.run, scope.node
+    if scope.record.released or not (limit := scope[attr.NOTBEFORE]):
+        return False
+    timetable = Timetable.of(world.site, run.plan, None)
+    at = limit.after(min(run.record.duetime, run.record.due_at), timetable.zone)
+    if at <= world.now or run.record.rundate < timetable.rundate(run.record.due_at):
+        return False
+    if scope.record.awaiting is not Awaiting.TIME:
+        clock = f"{datetime.fromtimestamp(at, timetable.zone):%Y-%m-%d %H:%M:%S}"
+        world.move(run, node, State.WAITING, f"waiting for its notbefore, {clock}", Awaiting.TIME)
+    if not _is_cut_off(scope):
+        world.wait(run, node, at, scope.cutoff(), topics=scope.topics)
+    return True
 
 
 def _is_cut_off(scope: NodeScope) -> bool:

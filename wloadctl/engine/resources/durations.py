@@ -9,11 +9,14 @@ from wloadctl.plan.tree import Tree
 UNKNOWN_DURATION = 60.0
 
 
+def usual_duration(tree: Tree, known: Mapping[str, float]) -> float:
+    """What a job with no history is taken to need: as long as the plan's others."""
+    return median([known[node.name] for node in tree if node.is_job and node.name in known] or [UNKNOWN_DURATION])
+
+
 def expected_durations(tree: Tree, known: Mapping[str, float]) -> dict[str, float]:
-    """Gives every job a duration. One with no history is taken to be like the plan's others."""
-    jobs = [node.name for node in tree if node.is_job]
-    usual = median([known[job] for job in jobs if job in known] or [UNKNOWN_DURATION])
-    return {job: known.get(job, usual) for job in jobs}
+    usual = usual_duration(tree, known)
+    return {node.name: known.get(node.name, usual) for node in tree if node.is_job}
 
 
 def remaining_chains(tree: Tree, durations: Mapping[str, float]) -> dict[str, float]:

@@ -52,13 +52,14 @@ def held_by(scope: NodeScope, attempt: Attempt) -> Demand:
 
 
 def group_limits(run: Run, node: Node) -> tuple[Limit, ...]:
-    """The `maxparallel` of each group that counts this node."""
-    if not run.tree.having(attr.MAXPARALLEL):
+    """The `maxparallel` of each group that counts this node. A fan-out counts copies, any other jobs and flows."""
+    if not run.tree.having(attr.MAXPARALLEL) or not node.parent:
         return ()
     return tuple(
         Limit(GROUP, f"{group.name} in run {run.number}", most)
-        for group in node.lineage()
+        for group in node.parent.lineage()
         if (most := group.constant(attr.MAXPARALLEL))
+        if (group is node.parent if group.fans_out else not node.is_group)
     )
 
 
@@ -101,9 +102,11 @@ def _rank(scope: NodeScope, queue: str, since: float) -> tuple[float, ...]:
         return 0, since, run.number, *node.order
     if order is Order.PRIORITY:
         return -scope[attr.PRIORITY], 0, run.number, *node.order
-    if order not in run.estimates:
+    known = run.estimates.get(order, {})
+    if node.name not in known and run.record.regrowths >= run.estimated_at.get(order, 0) * 2:
+        run.estimated_at[order] = run.record.regrowths  # ever more rarely, or many fan-outs would each cost a walk
         estimates = scope.world.expected_durations(run)
         if order is Order.CRITICAL_PATH:
             estimates = {job: -length for job, length in remaining_chains(run.tree, estimates).items()}
         run.estimates[order] = estimates
-    return -scope[attr.PRIORITY], run.estimates[order][node.name], run.number, *node.order
+    return -scope[attr.PRIORITY], run.estimates[order].get(node.name, 0.0), run.number, *node.order

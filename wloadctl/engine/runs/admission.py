@@ -92,7 +92,7 @@ def _holds_back(previous: RunSummary, run: Run) -> bool:
 
 
 def previous_run(world: World, run: Run) -> RunSummary | None:
-    """The newest run for the nearest earlier date. A trial stands for no date, and a run of a file only among files."""
+    """The newest run for the nearest earlier date. A run of a file counts only among runs of files."""
     name, rundate, with_files = run.record.plan, run.record.rundate, run.record.trigger is Trigger.FILE
     found = []
     if stored := world.history.previous(name, rundate, with_files):
@@ -101,7 +101,7 @@ def previous_run(world: World, run: Run) -> RunSummary | None:
     by_date = world.runs_of[name].by_date
     for index in reversed(range(bisect_left(by_date, (rundate, 0)))):
         other = world.runs[by_date[index][1]].record
-        if not other.is_trial and (with_files or other.trigger is not Trigger.FILE):
+        if other.stands_for_its_date and (with_files or other.trigger is not Trigger.FILE):
             found.append(RunSummary(other.rundate, other.number, other.state))
             break
     return max(found, default=None)

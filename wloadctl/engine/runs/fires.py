@@ -61,7 +61,7 @@ def note_next_run(world: World, entry: LoadedPlan, timetable: Timetable) -> None
 def _correct_interval(world: World, entry: LoadedPlan, timetable: Timetable) -> None:
     if entry.interval_due_at is None:
         return
-    if any(run.record.trigger in lifecycle.COUNTED for run in world.runs_of[entry.name].active.values()):
+    if any(lifecycle.counts_for_intervals(run.record) for run in world.runs_of[entry.name].active.values()):
         world.edit_plan(entry).interval_due_at = None  # that run will set it when it ends
     elif entry.cursor > world.now and (latest := timetable.after_end(world.now, world.now + 1)):
         # The clock has been set back, perhaps while no daemon ran. An interval is never longer for that.

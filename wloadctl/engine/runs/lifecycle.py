@@ -3,7 +3,7 @@
 from wloadctl.contract.states import RUN_PASSED, Alert, Halt, RunState, State, Trigger
 from wloadctl.engine.nodes.endings import end
 from wloadctl.engine.nodes.handlers import unfinished_cleanups
-from wloadctl.engine.nodes.reset import repeat, unpassed
+from wloadctl.engine.nodes.reset import busy_among, repeat, to_resume, turns_again
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import RunRecord
 from wloadctl.engine.run import Run
@@ -71,11 +71,12 @@ def reopen(world: World, run: Run) -> None:
 
 
 def resume(world: World, run: Run) -> None:
-    world.edit_run(run).paused = False
-    if run.record.active:
+    """Lets a paused run go on. Any other goes on with what has not passed."""
+    if run.record.paused and run.record.active:
+        world.edit_run(run).paused = False
         world.visit_all(run, run.root)
-    else:
-        repeat(world, run, [], unpassed(run, run.root))
+    elif not (run.record.active and busy_among(run, turns_again(run, to_resume(run)))):
+        repeat(world, run, [], to_resume(run))
         reopen(world, run)
 
 
@@ -162,6 +163,8 @@ def finish(world: World, run: Run, reason: str | None = None) -> None:
     if record.failure_alerted and state in RUN_PASSED:
         record.failure_alerted = False
         world.alert(Alert.RECOVERED, run, None, f"it has now ended {state}")
+    if world.site.tells_of_success and state in RUN_PASSED:
+        world.alert(Alert.SUCCEEDED, run, None, f"it has ended {state}")
     _count_interval_from(world, run)
     world.agenda.announce(("run", run.number))
     world.agenda.announce(("date", record.plan, record.rundate))
@@ -169,10 +172,14 @@ def finish(world: World, run: Run, reason: str | None = None) -> None:
     world.agenda.add(record.plan)
 
 
+def counts_for_intervals(record: RunRecord) -> bool:
+    return record.trigger in COUNTED and record.stands_for_its_date
+
+
 def _count_interval_from(world: World, run: Run) -> None:
     """Sets the next due time of the schedules that count from the end of a run."""
     record, entry = run.record, world.loaded.get(run.record.plan)
-    if not entry or record.trigger not in COUNTED:
+    if not entry or not counts_for_intervals(record):
         return
     not_before = min(max(world.now, (record.started_at or 0) + 1), world.now + 1)  # at most one run a second
     due = Timetable.of(world.site, run.plan, entry).after_end(

@@ -3,12 +3,11 @@
 from wloadctl.contract.states import PASSED, RUN_PASSED, Halt, Outcome, State
 from wloadctl.engine.nodes.attempts import close
 from wloadctl.engine.nodes.endings import end
-from wloadctl.engine.nodes.handlers import handlers_of
-from wloadctl.engine.nodes.reset import reopen_around, repeat
+from wloadctl.engine.nodes.reset import busy_among, reopen_around, repeat, turns_again
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import lifecycle, preflight
-from wloadctl.engine.runs.repairs import blocked_by, busy_among, has_had_no_turn, shut_group
+from wloadctl.engine.runs.repairs import blocked_by, has_had_no_turn, shut_group
 from wloadctl.engine.runs.replan import change_plan
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
@@ -24,8 +23,6 @@ def pause(world: World, run: Run) -> None:
 
 def resume(world: World, run: Run, latest: Plan | None, force: bool) -> None:
     record = run.record
-    if latest and record.active:
-        raise Refusal(f"run {run.number} is {record.shown}, and only a run that has ended can change its plan")
     if latest:
         change_plan(world, run, latest, force)
     elif run.plan.problem and not record.active:
@@ -83,7 +80,7 @@ def force_pass(world: World, run: Run, node: Node, reason: str) -> None:
     blocked = blocked_by(run, node)
     _end_waits(world, run, node, State.FORCED, f"{reason}; that ends its loop" if node.has(attr.CYCLECOUNT) else reason)
     reopen_around(world, run, node)
-    repeat(world, run, [], blocked)
+    repeat(world, run, [], blocked, mended=[node])
     lifecycle.reopen(world, run)
 
 
@@ -98,18 +95,24 @@ def _end_waits(world: World, run: Run, top: Node, state: State, reason: str) -> 
         world.visit(run, halted)
 
 
-def rerun(world: World, run: Run, node: Node, downstream: bool) -> None:
+def rerun(world: World, run: Run, node: Node, downstream: bool, latest: Plan | None, force: bool) -> None:
+    added = []
+    if latest:
+        change_plan(world, run, latest, force, must_have=node.name)
+        node, added = run.node(node.name), [each for each in run.tree if run[each].state is State.PENDING]
     afresh, continued = run.tree.subtree(node), blocked_by(run, node)
     if downstream:
         following = dict.fromkeys(run.tree.downstream([node]))
         afresh, continued = afresh + [each for each in following if not shut_group(run, each, following)], []
-        if refusal := busy_among(run, afresh + handlers_of(run, afresh)):
+        if refusal := busy_among(run, afresh + turns_again(run, afresh)):
             raise Refusal(refusal)
     record = world.edit(run, node)
     record.override = None
+    if record.state in PASSED and run.record.active and not downstream:
+        record.redone, run.redone[node] = True, set(run.tree.downstream([node]))
     if record.child and record.state not in PASSED:  # a flow goes on with its child run, as on a resume
         afresh, continued = afresh[1:], [node, *continued]
-    repeat(world, run, afresh, continued)
+    repeat(world, run, afresh, continued + added)
     lifecycle.reopen(world, run)
 
 

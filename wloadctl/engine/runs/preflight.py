@@ -35,6 +35,8 @@ def prepare(world: World, record: RunRecord, plan: Plan) -> Run:
     problems += [f"{node.place}: {problem}" for node, problem in plan.fixed_too_early()]
     if not problems:
         problems += _give_shape(world, draft)
+    for name in () if problems else record.only or ():
+        draft.node(name)
     problems += _unknown_to_site(world, plan)
     unplaced = (node for kind in Kind if kind not in attr.HOSTED for node in draft.plan.of_kind(kind))
     for node in (*draft.plan.placements, *unplaced):
@@ -90,7 +92,7 @@ def _give_shape(world: World, draft: Run) -> list[str]:
 def _unknown_to_site(world: World, plan: Plan) -> Iterator[str]:
     site = world.site
     look_ups = [(place, site.calendars.check, name) for name, place in plan.all_calendars.items()]
-    look_ups += [(f"{plan.source.path}:1", site.check_channel, name) for name in plan.options.notify or ()]
+    look_ups += [(place, site.check_channel, name) for name, place in plan.channels.items()]
     for place, look_up, name in look_ups:
         try:
             look_up(name)

@@ -7,7 +7,8 @@ from collections.abc import Callable, Collection, Mapping
 
 from wloadctl.contract.actions import Action, Verb
 from wloadctl.contract.states import PASSED, RUN_PASSED, Awaiting, Halt, RunState, State
-from wloadctl.engine.nodes.handlers import handlers_of
+from wloadctl.engine.nodes.needs import followers_of
+from wloadctl.engine.nodes.reset import busy_among, to_resume, turns_again
 from wloadctl.engine.run import Run
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
@@ -44,12 +45,11 @@ def _resume(run: Run) -> str | None:
     record = run.record
     if record.state in RUN_PASSED:
         return f"run {run.number} ended {record.state}, so there is nothing to resume; `rerun` repeats a node"
-    if record.active and not record.paused:
-        return (
-            f"run {run.number} is {record.state}; to repeat a job that has failed meanwhile, use "
-            f"`wloadctl rerun {run.number} JOB`"
-        )
-    return None
+    if not record.active or record.paused:
+        return None
+    if not (failed := to_resume(run)):
+        return f"run {run.number} is {record.state}, and has no failed job to start again"
+    return busy_among(run, turns_again(run, failed))
 
 
 def _pause(run: Run) -> str | None:
@@ -111,7 +111,7 @@ def _hold(run: Run, node: Node) -> str | None:
 def _release(run: Run, node: Node) -> str | None:
     record = run[node]
     will_be_held = node.has(attr.AUTORUN) and not (record.ended or record.released or record.cycle)
-    if record.held or will_be_held:
+    if record.held or will_be_held or record.awaiting is Awaiting.TIME:
         return None
     holder = run.holder(node)
     return f"{node.name} is not held" + (f"; release {holder.name}, which is" if holder else "")
@@ -135,7 +135,7 @@ def _pass(run: Run, node: Node) -> str | None:
         return f"{done.name}, which holds {node.name}, has already passed; `rerun` repeats a node"
     if has_had_no_turn(run, node):
         return None
-    return busy_among(run, handlers_of(run, blocked_by(run, node)))
+    return busy_among(run, turns_again(run, blocked_by(run, node)) + followers_of(run, [node]))
 
 
 def _rerun(run: Run, node: Node) -> str | None:
@@ -146,10 +146,12 @@ def _rerun(run: Run, node: Node) -> str | None:
         return f"{node.name} is inside {shut.name}, which ended {run[shut].state} as a whole; rerun that"
     if loop := next((each for each in node.lineage() if run[each].awaiting is Awaiting.NEXT_ITERATION), None):
         return f"{loop.name} is between two passes, and its next pass runs {node.name} in any case"
+    if run.is_left_out(node):
+        return f"run {run.number} is partial, and leaves {node.name} out; trigger another run for it"
     if run.plan.problem:
         return f"{run.plan.problem}; `load` it, and `resume {run.number} --latest-plan`"
     again = run.tree.subtree(node)
-    return busy_among(run, again + handlers_of(run, again + blocked_by(run, node)))
+    return busy_among(run, again + turns_again(run, again + blocked_by(run, node)))
 
 
 NODE_RULES: Mapping[Verb, Callable[[Run, Node], str | None]] = {
@@ -188,13 +190,6 @@ def blocked_by(run: Run, node: Node) -> list[Node]:
         and not shut_group(run, each)
         and not any(run[group].state in PASSED for group in each.lineage() if group not in around)
     ]
-
-
-def busy_among(run: Run, nodes: list[Node]) -> str | None:
-    """Names the first of the nodes that cannot be sent round again, because it is in the middle of its turn."""
-    if busy := next((each for each in nodes if not run[each].ended and run[each].state is not State.PENDING), None):
-        return f"{busy.name} would have to run again, and is {run[busy].shown}; wait for it, or kill it first"
-    return None
 
 
 def _instead(run: Run, node: Node) -> str:

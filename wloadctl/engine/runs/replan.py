@@ -14,13 +14,22 @@ from wloadctl.plan.tree import Tree
 _MOST_NAMED = 5
 
 
-def change_plan(world: World, run: Run, latest: Plan, force: bool) -> None:
+def change_plan(world: World, run: Run, latest: Plan, force: bool, must_have: str | None = None) -> None:
+    """Refuses if work would be repeated, unless forced, and if the new plan lacks the node that it `must_have`."""
+    if run.record.active:
+        raise Refusal(f"run {run.number} is {run.record.shown}, and only a run that has ended can change its plan")
     prepared = preflight.prepare(world, run.record, latest)
-    old, new = run.tree, prepared.tree
+    old = run.tree
+    new = prepared.tree.grown(lambda node: run[old.by_name[node.name]].items if node.name in old.by_name else None)
+    if must_have:
+        new.node(must_have, run.record.plan)
     pairs = [(node, old.by_name[node.name]) for node in new if node.name in old.by_name]
     if run.plan.problem:
         pairs = []  # nothing is known of the old nodes but their names
     changed = [node for node, before in pairs if _does_other_work(run, node, before)]
+    changed += [
+        below for node in changed if node.fans_out for below in new.subtree(node)[1:] if below.name in old.by_name
+    ]
     if not force:
         _refuse_repeated_work(run, new, changed)
     world.edit_run(run).source = latest.source.digest
@@ -29,6 +38,9 @@ def change_plan(world: World, run: Run, latest: Plan, force: bool) -> None:
         run.take_plan(latest)
     else:
         lifecycle.adopt_draft(world, run, prepared)
+    for node in run.touched():
+        if run[node].items is not None and run.tree.children(node) is run.plan.tree.children(node):
+            world.edit(run, node).items = None  # the new plan gives its items outright, or it no longer fans out
     reset(world, run, [run.tree.by_name[node.name] for node in changed if node.name in run.tree.by_name], afresh=True)
     unmoved = {node.name for node, before in pairs if _parent_name(node) == _parent_name(before)}
     _fit_in(world, run, unmoved - {node.name for node in changed})
@@ -40,6 +52,8 @@ def _does_other_work(run: Run, node: Node, before: Node) -> bool:
         return True
     if node.is_copy and node.parent and node.parent.has(attr.SPLITCOUNT):
         return not before.copy or not node.copy or node.copy.of != before.copy.of
+    if run[before].items is not None and run[before].shown not in PASSED:
+        return any(node.text(each) != before.text(each) for each in (attr.FOREACH, attr.SPLITCOUNT))
     is_called_otherwise = any(node.text(each) != before.text(each) for each in (attr.PROGNAME, attr.PARA))
     return run[before].child is not None and run[before].shown not in PASSED and is_called_otherwise
 
@@ -54,9 +68,9 @@ def _refuse_repeated_work(run: Run, new: Tree, changed: list[Node]) -> None:
             f"{', '.join(gone[:_MOST_NAMED])}{more} passed, and the new plan has no such job. If it was renamed, it "
             "would run again; put the name back, or pass --force"
         )
-    if split := [node.name for node in changed if node.is_copy and run[run.tree.by_name[node.name]].shown in PASSED]:
+    if split := [node.name for node in changed if node.copy and run[run.tree.by_name[node.name]].shown in PASSED]:
         raise Refusal(
-            f"{split[0]} passed, and the new plan splits that job differently; put its splitcount back, "
+            f"{split[0]} passed, and the new plan splits that job differently; put its splitcount or foreach back, "
             "or pass --force to run all of its shards again"
         )
 

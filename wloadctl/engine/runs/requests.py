@@ -23,6 +23,20 @@ class DueTime(NamedTuple):
     duetime: float
 
 
+class Part(NamedTuple):
+    """The nodes that a partial run is to run."""
+
+    only: Sequence[str]
+    with_downstream: bool = False
+
+
+def limited_to(part: Part | None, record: RunRecord) -> RunRecord:
+    if part:
+        record.only, record.with_downstream = list(part.only), part.with_downstream
+        record.persists_variables = False
+    return record
+
+
 def trigger(world: World, record: RunRecord, plan: Plan) -> Run:
     """Creates a run, unless it is known that it could not start."""
     preflight.prepare(world, record, plan)
@@ -48,11 +62,13 @@ def backfill_times(site: Site, entry: LoadedPlan, plan: Plan, first: date, last:
     return found
 
 
-def backfill(world: World, name: str, times: Sequence[DueTime], given: Mapping[str, str]) -> list[Run]:
+def backfill(
+    world: World, name: str, times: Sequence[DueTime], given: Mapping[str, str], part: Part | None
+) -> list[Run]:
     plan = world.plan(name)
     runs: list[Run] = []
     for rundate, duetime in times:
         record = lifecycle.draft(world, name, plan, Trigger.BACKFILL, world.now, rundate, duetime)
         record.given = dict(given)
-        runs.append((lifecycle.create if runs else trigger)(world, record, plan))
+        runs.append((lifecycle.create if runs else trigger)(world, limited_to(part, record), plan))
     return runs

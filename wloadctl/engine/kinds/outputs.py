@@ -1,0 +1,37 @@
+"""What a job gives to later nodes: its message, and the lines that it appended to $WLOADCTL_OUTPUT."""
+
+import re
+from typing import NamedTuple
+
+from wloadctl.agents.interface import Result
+
+_LINE = re.compile(r"([\w-]+)=([^\0]*)")
+
+
+class Given(NamedTuple):
+    message: str = ""
+    outputs: dict[str, list[str]] | None = None
+    problem: str | None = None  # why it cannot be taken whole, which makes the attempt `fatal`
+
+
+def given_by(result: Result, message: str, shows_a_secret: bool) -> Given:
+    """Reads a job's outputs. Nothing is ever cut, and a bad line is not quoted, since it may be part of a secret."""
+    if result.message_too_large:
+        return Given(problem="its message is longer than 1 MiB; hand so much on in a file")
+    if result.outputs_too_large:
+        return Given(message, problem="its outputs are larger than 1 MiB; hand so much on in a file")
+    if shows_a_secret:
+        return Given(message, problem="its outputs hold the value of a secret; let the next job read the secret itself")
+    try:
+        text = result.outputs.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = result.outputs.count(b"\n", 0, error.start) + 1
+        return Given(message, problem=f"line {line} of its outputs is not UTF-8; convert it, with iconv for instance")
+    outputs: dict[str, list[str]] = {}
+    for number, written in enumerate(text.split("\n"), 1):
+        if match := _LINE.fullmatch(written.removesuffix("\r")):
+            outputs.setdefault(match[1], []).append(match[2])
+        elif written.strip():
+            problem = f"line {number} of its outputs is not NAME=value; a name has letters, digits, _ and -"
+            return Given(message, problem=problem)
+    return Given(message, outputs or None)
