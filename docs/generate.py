@@ -28,7 +28,7 @@ The rest is our extension. See [Coming from WLOADCTL](from-wloadctl.md).
 """
 VALUES = """\
 Yes/no is `Y N yes no true false 1 0`, in any case. A duration is seconds (`30`, `0.5`) or a number with `s`, `m`, `h`
-or `d`. `$(…)` may stand in any attribute but `name`, `lean` and the `progname` of an `include`.
+or `d`. `$(…)` may stand in any attribute but `name`, `lean`, `runif`, `notify` and the `progname` of an `include`.
 """
 
 

@@ -14,6 +14,7 @@ class FixedScope:
 
     variables: dict[str, str] = field(default_factory=dict)
     jobs: dict[str, JobFacts] = field(default_factory=dict)
+    given: dict[tuple[str, str], list[str]] = field(default_factory=dict)  # outputs, by node and name
     resolutions: list[int] = field(default_factory=list)
     attempt_number: int = 1
     password: str = "hunter2"
@@ -31,6 +32,12 @@ class FixedScope:
         if name not in self.jobs:
             raise NotFound(f"there is no job {name}; name another")
         return self.jobs[name]
+
+    def output(self, node, name):
+        return next(reversed(self.outputs(node, name)), None)
+
+    def outputs(self, node, name):
+        return self.given.get((node, name), [])
 
     def is_working_day(self, day, calendar):
         if calendar == "office" and day in (date(2027, 1, 11), date(2027, 1, 29)):

@@ -35,7 +35,7 @@ def check(context: AppContext, request: Check) -> list[CheckedJson]:
             "file": plan.source.path,
             "plan": plan.name,
             "nodes": len(plan.tree),
-            "jobs": sum(node.is_job for node in plan.tree),
+            "jobs": plan.job_count,
             "notes": list(notes(context.site, plan, {})),
         }
         for plan in read_all(context, request.files, request.encoding)
@@ -58,7 +58,7 @@ def read_all(context: AppContext, files: Sequence[str], encoding: str | None) ->
 @answers(Show)
 def show(context: AppContext, request: Show) -> TreeJson:
     name, plan = context.plan(request.target, request.encoding)
-    return {"plan": name, "file": plan.source.path, "nodes": [_definition_json(node) for node in plan.tree]}
+    return {"plan": name, "file": plan.source.path, "nodes": [_definition_json(node) for node in plan.outline()]}
 
 
 def _definition_json(node: Node) -> DefinitionJson:
@@ -117,6 +117,7 @@ def evaluate(context: AppContext, request: Evaluate) -> EvaluatedJson:
     moment = datetime.fromtimestamp(times.parse_time(request.at, zone) if request.at else time.time(), zone)
     known = {"rundate": times.rundate_of(moment.date()), **context.site.variables, **request.variables}
     value = parse_expression(request.expression).evaluate(_EvalScope(context.site, known, moment))
+    assert not isinstance(value, tuple), "only outputs() makes a list, and it is refused outside a run"
     return {"value": value if isinstance(value, bool | int | str) else float(value), "text": as_text(value)}
 
 

@@ -15,6 +15,7 @@ from wloadctl.expr import YES_NO, Template, is_variable_name, parse_template
 MAX_NAME = 200
 MAX_NUMBER = 1_000_000_000
 _NOT_IN_A_NAME = re.compile(r"[,/\x00-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _NOT_IN_A_LABEL = re.compile(r"[/\x00-\x1f\x7f-\x9f]")
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -51,7 +52,10 @@ def copy_label(item: str) -> str:
 
 def listed_items(text: str) -> Names:
     """The comma-separated items of a `foreach`."""
-    return distinct_items(filter(None, map(str.strip, text.split(","))))
+    items = list(filter(None, map(str.strip, text.split(","))))
+    if any(_CONTROL.search(item) for item in items):
+        raise Refusal("one item has a line break or another control character; put commas between the items")
+    return distinct_items(items)
 
 
 def distinct_items(items: Iterable[str]) -> Names:

@@ -45,9 +45,9 @@ def expired_runs(connection: Connection, before: float, limit: int) -> list[RunR
 def delete_runs(connection: Connection, records: Sequence[RunRecord]) -> None:
     """Deletes the runs, and keeps in `pruned_runs` how the newest for each date, or each due time, ended."""
     numbers = [record.number for record in records]
-    kept = select(*(runs.c[column.key] for column in pruned_runs.c))
-    kept = kept.where(runs.c.number.in_(numbers), _stands_for_its_date(runs))
-    connection.execute(pruned_runs.insert().from_select(list(pruned_runs.c), kept))
+    columns = [column.key for column in pruned_runs.c if column.key in runs.c]
+    kept = select(*(runs.c[key] for key in columns)).where(runs.c.number.in_(numbers), _stands_for_its_date(runs))
+    connection.execute(pruned_runs.insert().from_select(columns, kept))
     for record in records:
         alike = [pruned_runs.c.plan == record.plan, pruned_runs.c.rundate == record.rundate]
         if record.intraday:

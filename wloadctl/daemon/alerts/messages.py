@@ -19,7 +19,7 @@ from wloadctl.store.recording import OutboxEntry
 
 log = logging.getLogger(__name__)
 
-_WORST_FIRST = [Alert.DAEMON, Alert.FAILED, Alert.LATE, Alert.MISSED, Alert.WARNING, Alert.RECOVERED]
+_WORST_FIRST = [Alert.DAEMON, Alert.FAILED, Alert.LATE, Alert.MISSED, Alert.WARNING, Alert.RECOVERED, Alert.SUCCEEDED]
 
 
 class _Length(NamedTuple):
