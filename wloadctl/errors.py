@@ -97,6 +97,3 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
     nearest = get_close_matches(word[:100], list(known), n=1)
     return f"; did you mean {nearest[0]}?" if nearest else ""
-
-
-refuse_odd_text = require_utf8  # its name in release 1.0.0

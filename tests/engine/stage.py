@@ -35,7 +35,7 @@ from wloadctl.engine import (
 from wloadctl.home import Home
 from wloadctl.operations.admission import Caller, answer_query
 from wloadctl.operations.context import AppContext
-from wloadctl.store import recording
+from wloadctl.store import recording, upkeep
 from wloadctl.store.writer import Writer
 
 
@@ -55,6 +55,11 @@ class Does(NamedTuple):
     message: str = ""
     ending: Ending = Ending.EXITED
     more: Mapping = MappingProxyType({})  # other fields of its result
+
+
+def gives(*lines, code=0, seconds=10):
+    """An attempt that appends these lines to its outputs."""
+    return Does(code, seconds, more={"outputs": "".join(f"{line}\n" for line in lines).encode()})
 
 
 @dataclass
@@ -259,6 +264,19 @@ class Stage:
     def starts(self, name):
         """In seconds since Monday."""
         return [each.started - MONDAY for each in self.processes.values() if each.attempt.node == name]
+
+    def prune(self):
+        """Removes all the history that `prune --days 0` would."""
+        with self.writer.transaction() as connection:
+            while expired := upkeep.expired_runs(connection, self.now + 1, 100):
+                upkeep.delete_runs(connection, expired)
+            upkeep.delete_the_rest(connection, self.now + 1)
+        return self
+
+    def why(self, number, node=None):
+        """All that `why` says, as one text."""
+        causes = self.report("why", run=str(number), node=node)["causes"]
+        return "\n".join(line for cause in causes for line in (*cause["chain"], *cause["commands"]))
 
     def commands(self):
         return [process.attempt.command for process in self.processes.values()]

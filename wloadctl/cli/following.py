@@ -85,7 +85,9 @@ def work_and_wait(client: Client, request: Request[TriggeredJson | RepairedJson 
         signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a dropped terminal never cancels
     since = time.time() - 0.001  # times come in whole milliseconds
     result = connection.call(request)
-    print_notes(result["notes"] if "notes" in result else stale_notes(result["changed_files"]))
+    print_notes(result["notes"])
+    if "changed_files" in result:
+        print_notes(stale_notes(result["changed_files"]))
     with _display(since) as show:
         has_ended = _follow(client, result["run"], connection.is_embedded, show)
     return report(client, result["run"], (), strict) if has_ended else INTERRUPTED

@@ -6,7 +6,7 @@ import click
 
 from wloadctl.cli import text
 from wloadctl.cli.run_text import headline, lateness
-from wloadctl.contract.overview import ListedRunJson, OverdueJson, OverviewJson, group_repeats
+from wloadctl.contract.overview import ListedRunJson, OverdueJson, OverviewJson, group_repeats, scratch_kind
 
 MOST_REPEATS = 5  # whose numbers are given
 
@@ -52,14 +52,10 @@ def _alarms(report: OverviewJson) -> Iterator[str]:
         yield f"Plan {each['plan']} is set aside until it is loaded again: {text.plain(each['problem'])}"
 
 
-def _scratch(run: ListedRunJson) -> str:
-    return " (a trial)" if run["trial"] else " (a run of a file)" if run["trigger"] == "file" else ""
-
-
 def _runs(runs: list[ListedRunJson]) -> Iterator[str]:
     for run in runs:
-        late = lateness(run)
-        yield f"  {headline(run)}{_scratch(run)}" + (click.style(f"  {late}", fg="red") if late else "")
+        late, kind = lateness(run), scratch_kind(run)
+        yield f"  {headline(run)}{f' ({kind})' if kind else ''}" + (click.style(f"  {late}", fg="red") if late else "")
         rows = ((node["name"], node["state"], node["reason"]) for node in run["nodes"])
         yield from text.table((), rows, indent="      ")
         if run["more_nodes"]:

@@ -56,6 +56,10 @@ variables_option = pairs_option("--var", "variables", "NAME=VALUE", "Give a vari
 date_option = click.option("--date", metavar="DATE", help="The run date, as 2027-01-04 or 20270104. Default: today.")
 encoding_option = click.option("--encoding", metavar="NAME", help="As GBK. It overrides what a file declares.")
 reason_option = click.option("--reason", default="", metavar="TEXT", help="Why, for the audit trail.")
+only_option = click.option(
+    "--only", multiple=True, metavar="NODE", help="Run just this, and skip the rest. Repeatable."
+)
+downstream_option = click.option("--downstream", is_flag=True, help="With --only: and all that depends on it.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would run, and change nothing.")
 strict_option = click.option("--strict", is_flag=True, help="Exit 1 for a `warning` too.")
 files_argument = click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path())

@@ -18,6 +18,20 @@ from wloadctl.contract.states import State
 from wloadctl.errors import InvalidRequest, NoDaemon
 
 
+def _flag(name: str, words: str) -> Decorator:
+    return click.option(name, is_flag=True, help=words)
+
+
+_latest_plan = _flag("--latest-plan", "Go on with the plan as now loaded (or its file), matching nodes by name.")
+_despite_lost_jobs = _flag("--force", "With --latest-plan: even if a job that passed has vanished.")
+
+
+def _check(client: Client, request: Repair) -> None:
+    if request.action in (Verb.RESUME, Verb.RERUN) and request.force and not request.latest_plan:
+        raise InvalidRequest("--force goes with --latest-plan")
+    client.require_home()
+
+
 def _repair(client: Client, request: Repair) -> None:
     def lines(run: RepairedJson) -> Iterator[str]:
         if node := run["node"]:
@@ -27,9 +41,9 @@ def _repair(client: Client, request: Repair) -> None:
         is_winding_down = request.action == Verb.CANCEL and not run["ended_at"]
         yield f"Run {run['run']} is being cancelled" if is_winding_down else headline(run)
 
-    client.require_home()
+    _check(client, request)
     result = client.command(request)
-    print_notes(stale_notes(result["changed_files"]))
+    print_notes([*result["notes"], *stale_notes(result["changed_files"])])
     if "would_run" in result:
         emit(result, preview)
     else:
@@ -37,16 +51,14 @@ def _repair(client: Client, request: Repair) -> None:
 
 
 def _repair_and_wait(client: Client, request: Repair, strict: bool) -> int:
-    client.require_home()
+    _check(client, request)
     return work_and_wait(client, Repair(**request.arguments(), environment=dict(os.environ)), strict)
 
 
 @command("resume", "resume nightly", "resume 7 --latest-plan --dry-run")
 @run_argument()
-@click.option(
-    "--latest-plan", is_flag=True, help="Go on with the plan as now loaded (or its file), matching nodes by name."
-)
-@click.option("--force", is_flag=True, help="With --latest-plan: even if a job that passed has vanished.")
+@_latest_plan
+@_despite_lost_jobs
 @click.option("--detach", is_flag=True, help="Do not wait. Needs the daemon.")
 @reason_option
 @dry_run_option
@@ -63,9 +75,7 @@ def resume(
     strict: bool,
     key: str | None,
 ) -> int | None:
-    """Continue a failed, cancelled or paused run, keeping what passed."""
-    if force and not latest_plan:
-        raise InvalidRequest("--force goes with --latest-plan")
+    """Continue a failed, cancelled or paused run, keeping what passed. In a live run, restart the failed jobs."""
     request = Repair(
         action=Verb.RESUME,
         run=run,
@@ -118,6 +128,7 @@ def _simple(action: Verb, summary: str, example: str, *options: Decorator) -> No
         node: str | None = None,
         force: bool = False,
         downstream: bool = False,
+        latest_plan: bool = False,
     ) -> None:
         request = Repair(
             action=action,
@@ -126,6 +137,7 @@ def _simple(action: Verb, summary: str, example: str, *options: Decorator) -> No
             reason=reason,
             force=force,
             downstream=downstream,
+            latest_plan=latest_plan,
             dry_run=dry_run,
             request_key=key,
         )
@@ -138,10 +150,6 @@ def _simple(action: Verb, summary: str, example: str, *options: Decorator) -> No
     command(action.value, f"{action} {example}")(function)
 
 
-def _flag(name: str, words: str) -> Decorator:
-    return click.option(name, is_flag=True, help=words)
-
-
 _node = node_argument()
 _simple(
     Verb.RERUN,
@@ -149,6 +157,8 @@ _simple(
     "7 aggregate --downstream",
     _node,
     _flag("--downstream", "And all that depends on it."),
+    _latest_plan,
+    _despite_lost_jobs,
 )
 _simple(Verb.PASS, "Count a node as passed, so that its run goes on.", "7 rates --reason 'loaded by hand'", _node)
 _simple(Verb.SKIP, "Leave out a node that has not started.", "7 report --reason 'not needed today'", _node)

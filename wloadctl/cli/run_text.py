@@ -16,8 +16,15 @@ MOST_NODES = 200  # past this, `status` leaves out what is pending or went well
 _USUAL = (State.PENDING, State.SUCCEEDED, State.SKIPPED, State.BLOCKED, State.CANCELLED, State.WAITING)
 
 
+def particulars(run: RunJson) -> str:
+    """Says what tells a run apart from its plan's others for the date."""
+    return ", ".join(plain(f"{name}={value}") for name, value in run["parameters"].items())
+
+
 def headline(run: RunJson) -> str:
-    line = f"Run {run['run']} of {run['plan']} for {run['rundate']}: {state(run['state'])}"
+    which = f" ({particulars(run)})" if particulars(run) else ""
+    noun = "Partial run" if run["partial"] else "Run"
+    line = f"{noun} {run['run']} of {run['plan']} for {run['rundate']}{which}: {state(run['state'])}"
     if run["started_at"]:
         line += f" {'in' if run['ended_at'] else 'for'} {took(run)}"
     if run["expected_end"]:
@@ -50,6 +57,8 @@ def run_tree(run: WholeRunJson, verbose: bool) -> Iterator[str]:
             rows.append(
                 (f"{indent}  #{each['number']}", "", "", when(each["started_at"])[11:], took(each), _facts(each))
             )
+        for name, values in node["outputs"].items() if verbose else ():
+            rows.extend((f"{indent}  output", "", "", "", "", f"{name}={value}") for value in values)
     yield from table(("NODE", "STATE", "TRIES", "STARTED", "TOOK", "REASON"), rows)
     if len(shown) < len(nodes):
         yield f"Of {len(nodes):,} nodes: {counted(Counter(node['state'] for node in nodes))}. --verbose shows them all."
@@ -120,4 +129,4 @@ def preview(result: PreviewJson) -> Iterator[str]:
 
 def stale_notes(changed_files: list[str]) -> Iterator[str]:
     for path in changed_files:
-        yield f"{path} has changed, and the run keeps its own copy unless it is resumed with --latest-plan"
+        yield f"{path} has changed, and the run keeps its own copy without --latest-plan"

@@ -15,10 +15,12 @@ from wloadctl.cli.morning import morning_report
 from wloadctl.cli.options import (
     completing,
     date_option,
+    downstream_option,
     dry_run_option,
     encoding_option,
     key_option,
     limit_option,
+    only_option,
     plan_argument,
     reason_option,
     run_argument,
@@ -29,7 +31,7 @@ from wloadctl.cli.options import (
 from wloadctl.cli.output import emit, note, print_notes, wants_json
 from wloadctl.cli.paths import target_of
 from wloadctl.cli.root import command
-from wloadctl.cli.run_text import run_tree, stale_notes
+from wloadctl.cli.run_text import particulars, run_tree, stale_notes
 from wloadctl.client import Client
 from wloadctl.contract.following import HasPassed, Wait
 from wloadctl.contract.overview import Overview
@@ -44,6 +46,8 @@ TIMED_OUT = 4
 @target_argument
 @variables_option
 @date_option
+@only_option
+@downstream_option
 @click.option("--local", is_flag=True, help="Run every job on this host.")
 @click.option("--ignore-errors", is_flag=True, help="Take `ignoreerr` to be Y everywhere.")
 @strict_option
@@ -54,6 +58,8 @@ def run(
     target: str,
     variables: dict[str, str],
     date: str | None,
+    only: tuple[str, ...],
+    downstream: bool,
     local: bool,
     ignore_errors: bool,
     strict: bool,
@@ -69,6 +75,8 @@ def run(
         target=target_of(target),
         variables=variables,
         date=date,
+        only=only,
+        downstream=downstream,
         local=local,
         ignore_errors=ignore_errors,
         encoding=encoding,
@@ -82,17 +90,28 @@ def run(
 @plan_argument()
 @variables_option
 @date_option
+@only_option
+@downstream_option
 @reason_option
 @key_option
 def trigger(
-    client: Client, plan: str, variables: dict[str, str], date: str | None, reason: str, key: str | None
+    client: Client,
+    plan: str,
+    variables: dict[str, str],
+    date: str | None,
+    only: tuple[str, ...],
+    downstream: bool,
+    reason: str,
+    key: str | None,
 ) -> None:
     """Start a run of a loaded plan, and print its number."""
     if "/" in plan:
         raise Refusal(f"trigger takes a loaded plan's name; `wloadctl load {plan}` first, or `wloadctl run {plan}`")
-    started = client.daemon().call(Trigger(target=plan, variables=variables, date=date, reason=reason, request_key=key))
-    if "notes" in started:
-        print_notes(started["notes"])
+    request = Trigger(
+        target=plan, variables=variables, date=date, only=only, downstream=downstream, reason=reason, request_key=key
+    )
+    started = client.daemon().call(request)
+    print_notes(started["notes"])
     emit(started, lambda _: [str(started["run"])])
 
 
@@ -101,6 +120,8 @@ def trigger(
 @click.option("--from", "first", metavar="DATE", required=True, help="The first run date.")
 @click.option("--to", "last", metavar="DATE", required=True, help="The last.")
 @variables_option
+@only_option
+@downstream_option
 @reason_option
 @dry_run_option
 @key_option
@@ -110,6 +131,8 @@ def backfill(
     first: str,
     last: str,
     variables: dict[str, str],
+    only: tuple[str, ...],
+    downstream: bool,
     reason: str,
     dry_run: bool,
     key: str | None,
@@ -121,7 +144,15 @@ def backfill(
             yield f"run {each['run']} for {each['rundate']}" if "run" in each else f"would run for {each['rundate']}"
 
     request = Backfill(
-        plan=plan, first=first, last=last, variables=variables, reason=reason, dry_run=dry_run, request_key=key
+        plan=plan,
+        first=first,
+        last=last,
+        variables=variables,
+        only=only,
+        downstream=downstream,
+        reason=reason,
+        dry_run=dry_run,
+        request_key=key,
     )
     emit(client.inspect(request) if dry_run else client.daemon().call(request), lines)
 
@@ -184,7 +215,7 @@ def _has_ended(client: Client, run: str, jobs: tuple[str, ...]) -> bool:
 
 @command("status", "status", "status nightly", "status nightly@2027-01-04 --verbose")
 @run_argument(required=False)
-@click.option("--verbose", "-v", is_flag=True, help="Show every node, and every attempt with its CPU and memory.")
+@click.option("--verbose", "-v", is_flag=True, help="Show every node, its outputs, and each attempt's CPU and memory.")
 def status(client: Client, run: str | None, verbose: bool) -> None:
     """Print the morning report, or one run."""
     if run is None:
@@ -203,10 +234,20 @@ def status(client: Client, run: str | None, verbose: bool) -> None:
 def runs(client: Client, plan: str | None, limit: int, before: int | None) -> None:
     """List runs, newest first."""
     found = client.query(ListRuns(plan=plan, limit=limit, before=before))
-    rows = (
-        (r["run"], r["plan"], r["rundate"], r["state"], text.when(r["started_at"]), text.took(r), r["trigger"])
-        for r in found
-    )
+
+    def row(run: RunJson) -> list[object]:
+        origin = ", ".join(filter(None, (run["trigger"], "partial" if run["partial"] else "", particulars(run))))
+        return [
+            run["run"],
+            run["plan"],
+            run["rundate"],
+            run["state"],
+            text.when(run["started_at"]),
+            text.took(run),
+            origin,
+        ]
+
+    rows = map(row, found)
     emit(found, lambda _: text.table(("RUN", "PLAN", "DATE", "STATE", "STARTED", "TOOK", "BY"), rows, "No runs yet."))
     if len(found) == limit and not wants_json():
         note(f"note: there may be earlier runs; --before {found[-1]['run']} lists them")

@@ -7,7 +7,9 @@ import click
 from wloadctl.cli import text
 from wloadctl.cli.options import (
     date_option,
+    downstream_option,
     encoding_option,
+    only_option,
     pairs_option,
     strict_option,
     target_argument,
@@ -38,6 +40,7 @@ def _outlook(run: PredictedRunJson, deadlines: list[DeadlineJson]) -> Iterator[s
         verdict = click.style("AT RISK", fg="red") if each["at_risk"] else "in time"
         yield f"deadline of {each['node']}, {text.when(each['deadline'])}: {verdict}, {expected}"
     yield from (f"the run never ends: {text.plain(line)}" for line in run["never_ends"])
+    yield from (f"note: {text.plain(line)}" for line in run["guesses"])
 
 
 def _timeline(run: SimulatedJson) -> Iterator[str]:
@@ -81,6 +84,11 @@ def _timeline(run: SimulatedJson) -> Iterator[str]:
     "--duration", "durations", "JOB=TIME", "How long it takes, as 600 or 10m, or 2x for twice as long as usual."
 )
 @pairs_option("--slots", "slots", "QUEUE=N", "How many slots a queue has.")
+@click.option(
+    "--output", "outputs", metavar="NODE.NAME=VALUE", multiple=True, help="An output that it gives. Repeatable."
+)
+@only_option
+@downstream_option
 @strict_option
 @encoding_option
 def simulate(
@@ -92,6 +100,9 @@ def simulate(
     failing: tuple[str, ...],
     durations: dict[str, str],
     slots: dict[str, str],
+    outputs: tuple[str, ...],
+    only: tuple[str, ...],
+    downstream: bool,
     strict: bool,
     encoding: str | None,
 ) -> int:
@@ -123,6 +134,9 @@ def simulate(
             failing=failing,
             durations=durations,
             slots=slots,
+            outputs=outputs,
+            only=only,
+            downstream=downstream,
             encoding=encoding,
         )
     )

@@ -58,6 +58,8 @@ def arguments_for_first_release(request: Request[Any]) -> dict[str, Any]:
     unknown = [key for key in given if key not in known] if name in _FIRST_RELEASE else [name]
     if name == "repair" and given["action"] not in _FIRST_REPAIRS:
         unknown.append(given["action"])
+    if name == "repair" and given["action"] == "rerun" and "latest_plan" in given:
+        unknown.append("rerun --latest-plan")
     if unknown:
         raise OutdatedDaemon(f"the daemon is of release 1.0.0, which does not know {unknown[0]}; {RESTART}")
     arguments = {key: getattr(request, key) for key in known}

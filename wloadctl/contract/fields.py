@@ -1,6 +1,6 @@
 """The types that several requests and results share, with their help and limits."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Annotated, NamedTuple
 
@@ -39,6 +39,8 @@ RunName = Annotated[str, About("A run's number, PLAN@DATE, or a plan's name for 
 Target = Annotated[str, About("A loaded plan's name or, for an admin, a file's absolute path on the daemon's host.")]
 Reason = Annotated[str, About("Why, for the audit trail.", most=100_000)]
 DryRun = Annotated[bool, About("Say what would run, and change nothing.")]
+Only = Annotated[Sequence[str], About("Run just these nodes, and skip the rest.", most=100_000)]
+Downstream = Annotated[bool, About("And all that depends on them.")]
 Key = Annotated[
     str, About("A request with the key of an earlier one changes nothing, and gets its answer.", least=1, most=200)
 ]

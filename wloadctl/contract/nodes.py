@@ -25,6 +25,7 @@ class NodeDetailJson(TreeNodeJson):
     ancestors: list[str]
     has_output: bool
     child_run: int | None
+    outputs: dict[str, list[str]]
     attempts: list[AttemptDetailJson]
     child_counts: dict[State, int]
     children: list[TreeNodeJson]

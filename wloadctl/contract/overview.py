@@ -59,6 +59,11 @@ class Overview(Query[OverviewJson], name="overview", role=Role.VIEWER):
     routes = (Route("GET", "/overview", "overview"),)
 
 
+def scratch_kind(run: RunJson) -> str:
+    """Says what kind of run this is, if it only tries something out."""
+    return "a trial" if run["trial"] else "a run of a file" if run["trigger"] == "file" else ""
+
+
 class Repeats(NamedTuple):
     """The runs of one plan in one list of the report."""
 
@@ -68,9 +73,9 @@ class Repeats(NamedTuple):
 
 
 def group_repeats(runs: list[ListedRunJson], left_out: dict[str, int]) -> list[Repeats]:
-    """Groups a list's runs by plan, for the command and the page alike. Trials and runs of a file stand apart."""
+    """Groups a list's runs by plan, for the command and the page alike. Scratch runs stand apart."""
     groups: dict[tuple[str, bool], list[ListedRunJson]] = {}
     for run in runs:
-        groups.setdefault((run["plan"], run["trial"] or run["trigger"] == "file"), []).append(run)
+        groups.setdefault((run["plan"], run["partial"] or bool(scratch_kind(run))), []).append(run)
     uncounted = dict(left_out)
     return [Repeats(first, others, len(others) + uncounted.pop(first["plan"], 0)) for first, *others in groups.values()]

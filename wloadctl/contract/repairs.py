@@ -15,6 +15,7 @@ from wloadctl.contract.starting import Environment, PreviewJson
 class RepairedJson(RunJson):
     node: ProgressJson | None
     changed_files: list[str]
+    notes: list[str]
 
 
 def _route(action: Verb, body: str, words: str, *options: str, requires: tuple[str, ...] = ()) -> Route:
@@ -44,7 +45,7 @@ class Repair(Command[RepairedJson | PreviewJson], name="repair", role=Role.OPERA
         _route(
             Verb.RESUME,
             "Resume",
-            "Continue a failed, cancelled or paused run, keeping what passed.",
+            "Continue a failed, cancelled or paused run, or restart a live run's failed jobs. What passed is kept.",
             "latest_plan",
             "force",
         ),
@@ -52,7 +53,13 @@ class Repair(Command[RepairedJson | PreviewJson], name="repair", role=Role.OPERA
         _route(Verb.CANCEL, "Cancel", "Stop the run's jobs and end it.", "force"),
         _route(Verb.ACK, "Acknowledgement", "Say that a failed run needs nobody.", requires=("reason",)),
         _route(
-            Verb.RERUN, "Rerun", "Run a node again, and if asked all that depends on it.", "downstream", requires=_NODE
+            Verb.RERUN,
+            "Rerun",
+            "Run a node again, and if asked all that depends on it.",
+            "downstream",
+            "latest_plan",
+            "force",
+            requires=_NODE,
         ),
         _route(Verb.HOLD, "OfNode", "Keep a node from starting.", requires=_NODE),
         _route(Verb.RELEASE, "Release", "Let a held node start, or with no node a queued run.", "force", "node"),

@@ -19,6 +19,8 @@ class RunJson(TypedDict):
     awaiting: Awaiting | None
     trigger: str
     trial: bool
+    partial: Annotated[bool, About("It runs only some nodes, so it does not stand for its date.")]
+    parameters: Annotated[dict[str, str], About("The variables that its flow gave it.")]
     parent: int | None
     due_at: Time
     started_at: Time | None
@@ -66,6 +68,7 @@ class TreeNodeJson(ProgressJson, LabelsJson):
 
 
 class NodeJson(TreeNodeJson):
+    outputs: dict[str, list[str]]
     attempts: list[AttemptJson]
 
 

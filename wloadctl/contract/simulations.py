@@ -1,9 +1,9 @@
 """Looking ahead on a virtual clock."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypedDict
+from typing import Annotated, TypedDict
 
-from wloadctl.contract.fields import NOTHING, Date, Target, Time
+from wloadctl.contract.fields import NOTHING, About, Date, Downstream, Only, Target, Time
 from wloadctl.contract.request import Query, role_for_target
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import Route
@@ -21,6 +21,7 @@ class DeadlineJson(TypedDict):
 class PredictedRunJson(RunJson):
     never_ends: list[str]
     deadlines: list[DeadlineJson]
+    guesses: Annotated[list[str], About("Each guess at an output on which the result rests.")]
 
 
 class SimulatedJson(PredictedRunJson):
@@ -61,6 +62,9 @@ class Simulate(Query[SimulatedJson], name="simulate", role=Role.VIEWER):
     failing: Sequence[str] = ()
     durations: Mapping[str, str] = NOTHING
     slots: Mapping[str, str] = NOTHING
+    outputs: Annotated[Sequence[str], About("Outputs that nodes give, each as NODE.NAME=VALUE.")] = ()
+    only: Only = ()
+    downstream: Downstream = False
     encoding: str | None = None
 
     routes = (
@@ -68,7 +72,7 @@ class Simulate(Query[SimulatedJson], name="simulate", role=Role.VIEWER):
             "POST",
             "/plans/{name}/simulate",
             "simulate",
-            ("at", "date", "variables", "failing", "durations", "slots"),
+            ("at", "date", "variables", "failing", "durations", "slots", "outputs", "only", "downstream"),
             "Simulation",
             aliases={"name": "target"},
         ),

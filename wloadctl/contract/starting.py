@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TypedDict, final
 
-from wloadctl.contract.fields import NOTHING, Date, DryRun, Ordinal, Reason, Target
+from wloadctl.contract.fields import NOTHING, Date, Downstream, DryRun, Only, Ordinal, Reason, Target
 from wloadctl.contract.request import Command, Request, role_for_target
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import Route
@@ -23,6 +23,7 @@ class PreviewJson(TypedDict):
     would_run: list[WouldRunJson]
     would_stop: list[str]
     changed_files: list[str]
+    notes: list[str]
 
 
 @final
@@ -37,7 +38,7 @@ class PlannedRunJson(TypedDict):
     rundate: str
 
 
-_OF_ANY_RUN = ("reason", "dry_run", "variables", "date")
+_OF_ANY_RUN = ("reason", "dry_run", "variables", "date", "only", "downstream")
 
 
 class Trigger(Command[TriggeredJson | PreviewJson], name="trigger", role=Role.OPERATOR):
@@ -46,6 +47,8 @@ class Trigger(Command[TriggeredJson | PreviewJson], name="trigger", role=Role.OP
     target: Target
     variables: Mapping[str, str] = NOTHING
     date: Date | None = None
+    only: Only = ()
+    downstream: Downstream = False
     local: bool = False
     ignore_errors: bool = False
     encoding: str | None = None
@@ -88,6 +91,8 @@ class Backfill(Command[list[RunJson | PlannedRunJson]], name="backfill", role=Ro
     first: Date
     last: Date
     variables: Mapping[str, str] = NOTHING
+    only: Only = ()
+    downstream: Downstream = False
     reason: Reason = ""
     dry_run: DryRun = False
 
@@ -96,7 +101,7 @@ class Backfill(Command[list[RunJson | PlannedRunJson]], name="backfill", role=Ro
             "POST",
             "/plans/{name}/backfill",
             "backfill",
-            ("reason", "dry_run", "first", "last", "variables"),
+            ("reason", "dry_run", "first", "last", "variables", "only", "downstream"),
             "Backfill",
             aliases={"name": "plan"},
         ),

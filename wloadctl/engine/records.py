@@ -153,6 +153,11 @@ class RunRecord:
         return self.local or self.ignore_errors
 
     @property
+    def parameters(self) -> dict[str, str]:
+        """What tells it apart from the plan's other runs for its date."""
+        return dict(self.given) if self.trigger is Trigger.FLOW else {}
+
+    @property
     def stands_for_its_date(self) -> bool:
         """Whether other runs may take its result for that of its plan on its date."""
         return not self.is_trial and self.only is None

@@ -8,11 +8,11 @@ from contextlib import aclosing, contextmanager, suppress
 from wloadctl.contract.following import AwaitedJson, Follow, HasPassed, UpdateJson, Wait, WaitBriefly
 from wloadctl.contract.runs import ProgressJson, TreeNodeJson
 from wloadctl.contract.states import ENDED, PASSED, RUN_PASSED, RunState, State
-from wloadctl.engine import Changes, Run
+from wloadctl.engine import Changes, Run, RunRecord
 from wloadctl.operations.calls import Call
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers, handles, streams
-from wloadctl.operations.runs import find_run, load_run, plan_of, progress_json, run_json, tree_node_json
+from wloadctl.operations.runs import find_run, load_run, progress_json, run_json, tree_node_json, tree_of
 from wloadctl.store import history
 from wloadctl.store.database import StoreError
 
@@ -84,11 +84,11 @@ async def _updates(call: Call, number: int) -> AsyncGenerator[UpdateJson, None]:
         while True:
             if follower.run_changed:
                 follower.run_changed, record = False, find_run(context, str(number))
-            if shown != (record.source, record.shape) or len(follower.nodes) > BACKLOG:
+            if shown != _layout(record) or len(follower.nodes) > BACKLOG:
                 follower.nodes = []
                 whole = await asyncio.to_thread(load_run, context, str(number))
                 record = whole.record
-                shown = record.source, record.shape
+                shown = _layout(record)
                 for update in _whole_tree(context, whole):
                     yield update
                 del whole
@@ -102,6 +102,11 @@ async def _updates(call: Call, number: int) -> AsyncGenerator[UpdateJson, None]:
                 call.daemon.want_prediction()
             if not follower.run_changed:
                 await asyncio.sleep(GATHER)
+
+
+def _layout(record: RunRecord) -> tuple[object, ...]:
+    """Changes whenever the run's tree does."""
+    return record.source, record.shape, record.regrowths
 
 
 def _whole_tree(context: AppContext, run: Run) -> Iterator[UpdateJson]:
@@ -121,10 +126,11 @@ def has_passed(context: AppContext, request: HasPassed) -> AwaitedJson:
     if not request.jobs:
         passed = None if record.active else record.state in RUN_PASSED
         return {"run": record.number, "passed": passed, "clean": record.state is RunState.SUCCEEDED}
-    plan = plan_of(context, record)
-    has_no_copies_yet = plan.unshaped and record.started_at is None
+    tree = tree_of(context, record)
     for job in request.jobs:
-        plan.node(job.partition("[")[0] if has_no_copies_yet else job)  # refuses a mistyped name
+        may_yet_be_made = record.active and tree.may_grow(job)
+        if not may_yet_be_made:
+            tree.node(job, record.plan)  # refuses a mistyped name
     with context.store.reading() as connection:
         found = [history.progress_of(connection, record.number, job) for job in request.jobs]
     states = {progress.shown if progress else State.PENDING for progress in found}

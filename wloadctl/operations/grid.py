@@ -8,7 +8,7 @@ from wloadctl.contract.states import State
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers
 from wloadctl.operations.plans import plan_json
-from wloadctl.operations.runs import progress_json, run_json
+from wloadctl.operations.runs import progress_json, run_json, tree_of
 from wloadctl.store import history
 from wloadctl.store.rows import NODES
 from wloadctl.store.schema import nodes
@@ -24,8 +24,8 @@ def read_grid(context: AppContext, request: ReadGrid) -> GridJson:
     earlier = records[RUNS_SHOWN - 1].number if len(records) > RUNS_SHOWN else None
     records = records[:RUNS_SHOWN]
     is_current = bool(records) and records[0].source == entry.source
-    plan = context.store.plan(entry.source, records[0].shape if is_current else None)
-    jobs = [node.name for node in plan.tree if not node.is_group]
+    plan = context.store.plan(entry.source)
+    jobs = [node.name for node in (tree_of(context, records[0]) if is_current else plan.tree) if not node.is_group]
     names = jobs[request.offset : request.offset + request.limit]
     records.sort(key=lambda record: (record.rundate, record.number))
     with context.store.reading() as connection:

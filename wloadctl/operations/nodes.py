@@ -30,6 +30,7 @@ from wloadctl.operations.runs import (
     repairs_json,
     run_json,
     tree_node_json,
+    tree_of,
 )
 from wloadctl.secrets import all_secrets
 from wloadctl.store import history
@@ -59,6 +60,7 @@ def read_node(context: AppContext, request: ReadNode) -> NodeDetailJson:
         "ancestors": [each.name for each in reversed(ancestors)],
         "has_output": node.is_job,
         "child_run": run[node].child,
+        "outputs": run[node].outputs or {},
         "attempts": [attempt_detail_json(context, each) for each in reversed(attempts)],
         "child_counts": Counter(run[child].shown for child in children),
         "children": [tree_node_json(context, run, child) for child in chosen[request.offset :][: request.limit]],
@@ -74,8 +76,9 @@ def find_log(context: AppContext, request: FindLog) -> LogPlaceJson:
         progress = history.progress_of(connection, record.number, job)
     plan = plan_of(context, record)
     if not (attempt and attempt.key):
-        if not (node := plan.node(job)).is_job:
-            jobs = [each.name for each in plan.tree.subtree(node) if each.is_job][:3]
+        tree = tree_of(context, record)
+        if not (node := tree.node(job, record.plan)).is_job:
+            jobs = [each.name for each in tree.subtree(node) if each.is_job][:3]
             raise NotFound(f"{job} runs no command, so it has no output" + (f"; try {', '.join(jobs)}" if jobs else ""))
         if request.attempt is not None and not attempt:
             raise NotFound(

@@ -26,7 +26,7 @@ from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers, handles
 from wloadctl.operations.language import read_all
 from wloadctl.operations.notes import notes
-from wloadctl.operations.runs import find_run, plan_of, run_json
+from wloadctl.operations.runs import find_run, run_json, tree_of
 from wloadctl.plan import values
 from wloadctl.plan.plan import Plan
 from wloadctl.plan.problems import UnreadablePlan
@@ -80,7 +80,7 @@ def list_names(context: AppContext, request: ListNames) -> NamesJson:
     nodes: list[str] = []
     if request.run:
         record = find_run(context, request.run)
-        nodes = [node.name for node in plan_of(context, record).tree]
+        nodes = [node.name for node in tree_of(context, record)]
     elif request.plan:
         nodes = [node.name for node in context.store.plan(context.entry(request.plan).source).tree]
     with context.store.reading() as connection:

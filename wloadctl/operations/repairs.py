@@ -16,6 +16,7 @@ from wloadctl.operations.runs import find_run, plan_of, progress_json, run_json
 from wloadctl.operations.simulations import preview
 from wloadctl.plan.plan import Plan
 from wloadctl.plan.source import changed_files
+from wloadctl.store import history
 
 _NEED_A_WORKER = (Verb.RELEASE, Verb.PASS, Verb.RERUN, Verb.KILL, Verb.CANCEL, Verb.RESUME)
 
@@ -28,14 +29,18 @@ async def repair(call: Call, request: Repair) -> RepairedJson | PreviewJson:
     record = find_run(context, request.run, to_change=True)
     latest: Plan | None = None
     stale: list[str] = []
-    if verb is Verb.RESUME:
-        latest, stale = await asyncio.to_thread(_plan_to_resume, context, record, request.latest_plan)
+    notes: list[str] = []
+    if verb in (Verb.RESUME, Verb.RERUN):
+        latest, stale = await asyncio.to_thread(_plan_to_use, context, record, request.latest_plan)
+        notes += [] if latest else await asyncio.to_thread(_note_on_newer_plan, context, record)
+    elif request.latest_plan:
+        raise InvalidRequest("only resume and rerun can move a run onto the latest plan", "latest_plan")
     words = f"{'skipped' if verb is Verb.SKIP else 'passed'} by {call.actor}"
     words += f": {request.reason}" if request.reason else ""
     command = engine.Repair(verb, record.number, request.node, words, request.force, request.downstream, latest)
     if request.dry_run:
         previewed = await asyncio.to_thread(preview, context, command, daemon.owned_runs)
-        previewed["changed_files"] = stale
+        previewed["changed_files"], previewed["notes"] = stale, notes + previewed["notes"]
         return previewed
 
     await daemon.settle()
@@ -50,7 +55,7 @@ async def repair(call: Call, request: Repair) -> RepairedJson | PreviewJson:
 
     def conclude(run: engine.Run) -> Done[RepairedJson]:
         node = progress_json(context, run[run.node(request.node)]) if request.node else None
-        answer: RepairedJson = {**run_json(context, run.record), "node": node, "changed_files": stale}
+        answer: RepairedJson = {**run_json(context, run.record), "node": node, "changed_files": stale, "notes": notes}
         flags = {"--force": request.force, "--downstream": request.downstream, "--latest-plan": request.latest_plan}
         detail = " ".join(flag for flag, is_on in flags.items() if is_on)
         entry = call.audit_entry(
@@ -63,7 +68,15 @@ async def repair(call: Call, request: Repair) -> RepairedJson | PreviewJson:
     return repaired
 
 
-def _plan_to_resume(context: AppContext, record: RunRecord, wants_latest: bool) -> tuple[Plan | None, list[str]]:
+def _note_on_newer_plan(context: AppContext, record: RunRecord) -> list[str]:
+    with context.store.reading() as connection:
+        entry = history.plan_entry(connection, record.plan)
+    if record.trigger is Trigger.FILE or not entry or not entry.loaded or entry.source == record.source:
+        return []
+    return [f"plan {record.plan} has changed, and run {record.number} keeps its own copy without --latest-plan"]
+
+
+def _plan_to_use(context: AppContext, record: RunRecord, wants_latest: bool) -> tuple[Plan | None, list[str]]:
     """Returns the latest plan if that is wanted, and the files that have changed since the plan to be used was read."""
     source = plan_of(context, record).source
     if not wants_latest:

@@ -44,6 +44,7 @@ from wloadctl.plan.node import Node
 from wloadctl.plan.plan import Plan
 from wloadctl.plan.problems import UnreadablePlan
 from wloadctl.plan.source import changed_files
+from wloadctl.plan.tree import Tree
 from wloadctl.secrets import all_secrets
 from wloadctl.store import history
 
@@ -132,6 +133,11 @@ def plan_of(context: AppContext, record: RunRecord) -> Plan:
         return load_run(context, str(record.number)).plan
 
 
+def tree_of(context: AppContext, record: RunRecord) -> Tree:
+    """Returns a run's tree. Its nodes are read only if it has grown."""
+    return load_run(context, str(record.number)).tree if record.regrowths else plan_of(context, record).tree
+
+
 def inspector(context: AppContext) -> Inspector:
     return Inspector(context.site, context.store, time.time())
 
@@ -154,6 +160,8 @@ def run_json(context: AppContext, record: RunRecord) -> RunJson:
         "awaiting": record.awaiting,
         "trigger": record.trigger,
         "trial": record.is_trial,
+        "partial": record.only is not None,
+        "parameters": record.parameters,
         "parent": record.parent,
         "due_at": context.iso(record.due_at),
         "started_at": context.iso(record.started_at),
@@ -204,7 +212,7 @@ def attempt_json(context: AppContext, attempt: Attempt) -> AttemptJson:
 def all_nodes_json(context: AppContext, run: Run, attempts: Iterable[Attempt]) -> list[NodeJson]:
     nodes: dict[str, NodeJson] = {}
     for node in run.tree:
-        nodes[node.name] = {**tree_node_json(context, run, node), "attempts": []}
+        nodes[node.name] = {**tree_node_json(context, run, node), "outputs": run[node].outputs or {}, "attempts": []}
     for attempt in attempts:
         if attempt.node in nodes:
             nodes[attempt.node]["attempts"].append(attempt_json(context, attempt))

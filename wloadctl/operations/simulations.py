@@ -1,5 +1,6 @@
 """Looking ahead with the real engine: `simulate`, `forecast`, expected ends, and dry runs."""
 
+import re
 import time
 from collections import Counter
 from dataclasses import replace
@@ -8,10 +9,10 @@ from typing import NamedTuple
 
 from wloadctl import engine, times
 from wloadctl.contract.simulations import Forecast, ForecastJson, PredictedRunJson, Simulate, SimulatedJson
-from wloadctl.contract.starting import PreviewJson
+from wloadctl.contract.starting import Backfill, PreviewJson, Trigger
 from wloadctl.contract.states import FireResult
 from wloadctl.engine import MAX_RUNS, Attempt, Deadline, Fire, Run, Scenario, Simulation, Site, Snapshot, critical_path
-from wloadctl.errors import Refusal
+from wloadctl.errors import InvalidRequest, Refusal
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers
 from wloadctl.operations.runs import RECENT_ATTEMPTS, all_nodes_json, run_json
@@ -21,11 +22,18 @@ from wloadctl.store import history
 
 DAY = 86400
 MAX_FORECAST_DAYS = 366
+_OUTPUT = re.compile(r"(?P<node>[^=\[]+(?:\[.*?\])*)\.(?P<name>[\w-]+)=(?P<value>.*)", re.DOTALL)
 
 
 def _from_now(context: AppContext, now: float) -> Simulation:
     """Makes a copy of the engine from what is stored."""
     return Simulation(context.site, context.store, context.store.snapshot(), now, Scenario())
+
+
+def part_of(request: Trigger | Backfill | Simulate) -> engine.Part | None:
+    if request.downstream and not request.only:
+        raise InvalidRequest("--downstream goes with --only; name the nodes to start from", "downstream")
+    return engine.Part(request.only, request.downstream) if request.only else None
 
 
 def _predicted_json(context: AppContext, simulation: Simulation, run: Run) -> PredictedRunJson:
@@ -34,6 +42,7 @@ def _predicted_json(context: AppContext, simulation: Simulation, run: Run) -> Pr
     return {
         **run_json(context, run.record),
         "never_ends": ["; ".join(cause.chain) for cause in causes],
+        "guesses": simulation.guesses_behind(run),
         "deadlines": [
             {
                 "node": each.node.name,
@@ -54,22 +63,24 @@ def simulate(context: AppContext, request: Simulate) -> SimulatedJson:
     stored = context.store.snapshot()
     simulation = Simulation(site, context.store, Snapshot(stored.last_number, stored.plans), start, scenario)
     file = plan if request.target.startswith("/") else None
-    run = simulation.apply(engine.StartRun(name, file, times.parse_rundate(request.date), request.variables))
+    rundate = times.parse_rundate(request.date)
+    run = simulation.apply(engine.StartRun(name, file, rundate, request.variables, part=part_of(request)))
     simulation.let_start(run, "afterprevious")
     made: dict[Attempt, None] = {}
     simulation.play(observe=lambda changes: made.update(changes.attempts))
-    for job in (*request.failing, *request.durations):
+    for job in (*request.failing, *request.durations, *scenario.outputs):
         _require_job(simulation, run, job)
 
     def is_recent(attempt: Attempt) -> bool:
         return attempt.run == run.number and attempt.number > run[run.node(attempt.node)].attempts - RECENT_ATTEMPTS
 
     known = context.store.durations(name).keys() | scenario.durations.keys()
+    jobs = [node for node in run.tree if node.is_job and not run.is_left_out(node)]
     return {
         **_predicted_json(context, simulation, run),
         "nodes": all_nodes_json(context, run, filter(is_recent, made)),
         "critical_path": [node.name for node in critical_path(run)],
-        "guessed": [node.name for node in run.tree if node.is_job and node.name not in known],
+        "guessed": [node.name for node in jobs if known.isdisjoint(node.names)],
     }
 
 
@@ -87,14 +98,20 @@ def _scenario_for(request: Simulate) -> Scenario:
             factors[job] = values.duration(text.removesuffix("x"))
         else:
             seconds[job] = values.duration(text)
-    return Scenario(seconds, factors, request.failing)
+    outputs: dict[str, dict[str, list[str]]] = {}
+    for text in request.outputs:
+        if not (match := _OUTPUT.fullmatch(text)):
+            raise InvalidRequest(f"{text[:200]!r} is no output; write NODE.NAME=VALUE", "outputs")
+        outputs.setdefault(match["node"], {}).setdefault(match["name"], []).append(match["value"])
+    return Scenario(seconds, factors, request.failing, outputs)
 
 
 def _require_job(simulation: Simulation, run: Run, name: str) -> None:
     """Refuses a name that is no job or watch of the run, or of a run that one of its flows made."""
-    node = next((each for each in simulation.runs.values() if name in each.tree.by_name), run).node(name)
+    known = (node for each in simulation.runs.values() for node in (*each.tree, *each.plan.written))
+    node = next((node for node in known if node.name == name), None) or run.node(name)
     if not node.is_watch and node.tag in TAGS and TAGS[node.tag].kind is not Kind.JOB:
-        raise Refusal(f"{name} is a <{node.tag}>; --fail and --duration take a job, a filewatch or a recvevent")
+        raise Refusal(f"{name} is a <{node.tag}>; --fail, --duration and --output take a job, or a node that waits")
 
 
 @answers(Forecast)
@@ -177,4 +194,5 @@ def preview(context: AppContext, command: engine.Command[Run], owned_runs: froze
         ],
         "would_stop": found.would_stop,
         "changed_files": [],
+        "notes": simulation.guesses_behind(simulation.runs[found.run]),
     }

@@ -12,7 +12,7 @@ from wloadctl.operations.calls import Call, Done
 from wloadctl.operations.handlers import handles
 from wloadctl.operations.notes import given_notes
 from wloadctl.operations.runs import run_json
-from wloadctl.operations.simulations import preview
+from wloadctl.operations.simulations import part_of, preview
 from wloadctl.plan import values
 from wloadctl.store import history
 
@@ -21,10 +21,12 @@ def _checked(variables: Mapping[str, str]) -> dict[str, str]:
     return {values.variable_name(name): value for name, value in variables.items()}
 
 
-def _with(variables: Mapping[str, str]) -> str:
-    """Words the variables for a line of the audit trail."""
-    pairs = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
-    return f", with {' '.join(pairs)}" if pairs else ""
+def _with(variables: Mapping[str, str], part: engine.Part | None) -> str:
+    """Words what a run was given, for a line of the audit trail."""
+    words = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
+    if part:
+        words += [f"--only {shlex.quote(name)}" for name in part.only] + ["--downstream"] * part.with_downstream
+    return f", with {' '.join(words)}" if words else ""
 
 
 @handles(Trigger)
@@ -41,6 +43,7 @@ async def trigger(call: Call, request: Trigger) -> TriggeredJson | PreviewJson:
         local=request.local,
         ignore_errors=request.ignore_errors,
         request_key=key,
+        part=part_of(request),
     )
     if request.dry_run:
         return await asyncio.to_thread(preview, context, command)
@@ -53,7 +56,7 @@ async def trigger(call: Call, request: Trigger) -> TriggeredJson | PreviewJson:
 
     def conclude(run: engine.Run) -> Done[TriggeredJson]:
         answer: TriggeredJson = {**run_json(context, run.record), "repeated": False, "notes": notes}
-        detail = f"for {run.record.rundate}{_with(command.variables)}"
+        detail = f"for {run.record.rundate}{_with(command.variables, command.part)}"
         return Done(
             answer, [call.audit_entry("trigger", reason=request.reason, detail=detail, plan=name, run=run.number)]
         )
@@ -66,6 +69,7 @@ async def trigger(call: Call, request: Trigger) -> TriggeredJson | PreviewJson:
 @handles(Backfill)
 async def backfill(call: Call, request: Backfill) -> list[RunJson | PlannedRunJson]:
     context, name, variables = call.context, request.plan, _checked(request.variables)
+    part = part_of(request)
     if call.daemon.is_embedded and not request.dry_run:
         raise NoDaemon
 
@@ -78,11 +82,11 @@ async def backfill(call: Call, request: Backfill) -> list[RunJson | PlannedRunJs
         return [PlannedRunJson(plan=name, rundate=each.rundate) for each in due_times]
 
     def conclude(runs: list[engine.Run]) -> Done[list[RunJson | PlannedRunJson]]:
-        detail = f"from {request.first} to {request.last}{_with(variables)}"
+        detail = f"from {request.first} to {request.last}{_with(variables, part)}"
         audit = [call.audit_entry("backfill", reason=request.reason, detail=detail, plan=name)]
         return Done([run_json(context, run.record) for run in runs], audit)
 
-    return await call.apply(engine.Backfill(name, due_times, variables), conclude)
+    return await call.apply(engine.Backfill(name, due_times, variables, part), conclude)
 
 
 @handles(TakeOver)

@@ -59,6 +59,11 @@ class Node:
         return (*self.copy.order, self.number) if self.copy else (self.number,)
 
     @property
+    def names(self) -> list[str]:
+        """The names that it answers to: for a copy first that of its original, and then its own."""
+        return [self.name.removesuffix(self.copy.suffix), self.name] if self.copy else [self.name]
+
+    @property
     def is_group(self) -> bool:
         return self.kind in GROUPS
 

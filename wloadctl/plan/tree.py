@@ -116,6 +116,16 @@ class Tree:
     def unexpanded(self) -> list[Node]:
         return [node for node in self._templates if node not in self._children and node in self]
 
+    def may_grow(self, name: str) -> bool:
+        """Whether a fan-out that has no items yet could make a node of that name."""
+        original = name.partition("[")[0]
+        todo = self.unexpanded() if original != name else []
+        for node in todo:
+            if node.name.partition("[")[0] == original:
+                return True
+            todo.extend([self._templates[node]] if node.fans_out else self.children(node))
+        return False
+
     # Growing.
 
     def copy(self) -> "Tree":

@@ -11,8 +11,8 @@ def is_trial(run: FromClause) -> ColumnElement[bool]:
 
 
 def is_scratch(run: FromClause) -> ColumnElement[bool]:
-    """Is true of a trial and of a run of a file, which say nothing about a loaded plan's health."""
-    return or_(is_trial(run), run.c.trigger == Trigger.FILE)
+    """Is true of a trial, a partial run and a run of a file, none of which stands for a loaded plan's date."""
+    return or_(is_trial(run), run.c.only.is_not(None), run.c.trigger == Trigger.FILE)
 
 
 def needs_a_person() -> ColumnElement[bool]:
@@ -41,9 +41,13 @@ def _is_open(run: FromClause) -> ColumnElement[bool]:
 def _is_replaced(failed: FromClause) -> ColumnElement[bool]:
     """Is true if a run for the same date, or for the same due time of an intraday plan, has passed since.
 
-    A trial replaces only a trial, a run of a file only a run of a file, and a flow's child nothing.
+    A trial replaces only a trial, a run of a file only a run of a file, a partial run only one of the same nodes, and a
+    flow's child nothing.
     """
     other = runs.alias()
+    is_the_same_part = and_(
+        cast(other.c.only, Text) == cast(failed.c.only, Text), other.c.with_downstream == failed.c.with_downstream
+    )
     passed_since = select(1).where(
         other.c.plan == failed.c.plan,
         other.c.state.concat("").in_(RUN_PASSED),  # an expression, so that the index on states is not chosen
@@ -51,6 +55,7 @@ def _is_replaced(failed: FromClause) -> ColumnElement[bool]:
         other.c.parent.is_(None),
         or_(~is_trial(other), is_trial(failed)),
         or_(other.c.trigger != Trigger.FILE, failed.c.trigger == Trigger.FILE),
+        or_(other.c.only.is_(None), is_the_same_part),
     )
     return case(
         (failed.c.intraday, passed_since.where(other.c.duetime == failed.c.duetime).exists()),

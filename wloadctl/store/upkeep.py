@@ -7,15 +7,15 @@ from sqlalchemy import ColumnElement, Connection, FromClause, and_, func, or_, s
 from wloadctl.contract.states import RUN_ACTIVE, RUN_PASSED, FireResult, RunState, Trigger
 from wloadctl.engine import RunRecord
 from wloadctl.store import recording, schema
-from wloadctl.store.attention import needs_a_person
+from wloadctl.store.attention import is_scratch, needs_a_person
 from wloadctl.store.recording import AuditEntry
 from wloadctl.store.rows import RUNS
 from wloadctl.store.schema import attempts, audit, events, fires, nodes, pruned_runs, runs
 
 
-def _stands_for_its_date(table: FromClause) -> ColumnElement[bool]:
-    """Is true of a run that is no trial, no run of a file and no flow's child."""
-    return and_(~table.c.local, ~table.c.ignore_errors, table.c.trigger.not_in([Trigger.FILE, Trigger.FLOW]))
+def _is_regular(table: FromClause) -> ColumnElement[bool]:
+    """Is true of a run that is neither a scratch run nor a flow's child."""
+    return and_(~is_scratch(table), table.c.trigger != Trigger.FLOW)
 
 
 def expired_runs(connection: Connection, before: float, limit: int) -> list[RunRecord]:
@@ -29,7 +29,7 @@ def expired_runs(connection: Connection, before: float, limit: int) -> list[RunR
         other.c.plan == runs.c.plan,
         other.c.number > runs.c.number,
         other.c.ended_at > 0,
-        or_(_stands_for_its_date(other), ~_stands_for_its_date(runs)),
+        or_(_is_regular(other), ~_is_regular(runs)),
     )
     query = select(runs).where(
         runs.c.state.in_(set(RunState) - RUN_ACTIVE),
@@ -46,7 +46,7 @@ def delete_runs(connection: Connection, records: Sequence[RunRecord]) -> None:
     """Deletes the runs, and keeps in `pruned_runs` how the newest for each date, or each due time, ended."""
     numbers = [record.number for record in records]
     columns = [column.key for column in pruned_runs.c if column.key in runs.c]
-    kept = select(*(runs.c[key] for key in columns)).where(runs.c.number.in_(numbers), _stands_for_its_date(runs))
+    kept = select(*(runs.c[key] for key in columns)).where(runs.c.number.in_(numbers), ~is_scratch(runs))
     connection.execute(pruned_runs.insert().from_select(columns, kept))
     for record in records:
         alike = [pruned_runs.c.plan == record.plan, pruned_runs.c.rundate == record.rundate]

@@ -100,10 +100,9 @@ class Simulation:
         self._coming: list[tuple[float, int, Attempt, NodeRef, Callable[[NodeScope], None]]] = []
         self._sequence = itertools.count()
         self._usual: dict[Plan, float] = {}
-        self._sources: dict[
-            int, dict[Node, int | None]
-        ] = {}  # by run: nodes whose outputs are an old run's, or unknown
-        self.guesses: dict[int, dict[str, None]] = {}  # by run, a sentence for each guess that its result rests on
+        # By run: the nodes whose outputs are those of an old run, with its number, or None if they are unknown.
+        self._sources: dict[int, dict[Node, int | None]] = {}
+        self._guesses: dict[int, dict[str, None]] = {}  # by run
         self._ended: set[tuple[int, str]] = set()
         for run in snapshot.runs:
             self.runs[run.number] = run
@@ -121,6 +120,12 @@ class Simulation:
     def inspector(self) -> Inspector:
         """Answers questions about the simulated runs as they now stand."""
         return Inspector(self._world.site, self._memory, self._world.now)
+
+    def guesses_behind(self, run: Run) -> list[str]:
+        """A sentence for each guess at an output on which the run's result rests, in the runs of its flows too."""
+        children = (self.runs.get(run[node].child or 0) for node in run.touched())
+        theirs = [f"in {each.record.plan}, {text}" for each in children if each for text in self.guesses_behind(each)]
+        return list(dict.fromkeys([*self._guesses.get(run.number, ()), *theirs]))
 
     def let_start(self, run: Run, *waived: str) -> None:
         """Has a run start without regard to `afterprevious` or `maxruns`, which decide when it runs but not what."""
@@ -193,7 +198,7 @@ class Simulation:
     def _review_outputs(self, run: Run, node: Node, name: str, found: list[str]) -> list[str]:
         sources = self._sources.get(run.number, {})
         taken = {sources[each] for each in run.tree.subtree(node) if each in sources}
-        guesses = self.guesses.setdefault(run.number, {})
+        guesses = self._guesses.setdefault(run.number, {})
         if None in taken and not found:
             guesses[f"nothing is known of {node.name}.{name}, so it is guessed to be one value, {_GUESS}"] = None
             return [_GUESS]
@@ -206,7 +211,7 @@ class Simulation:
         if run.plan not in self._usual:
             self._usual[run.plan] = usual_duration(run.tree, history)
         seconds = history.get(node.name, self._usual[run.plan] if node.is_job else None)
-        for name in _names(node):
+        for name in node.names:
             seconds = self._scenario.durations.get(name, seconds)
             if seconds is not None:
                 seconds *= self._scenario.factors.get(name, 1.0)
@@ -222,11 +227,11 @@ class Simulation:
         return self._duration(scope.run, scope.node)
 
     def is_scripted(self, scope: NodeScope) -> bool:
-        return any(name in self._scenario.durations for name in _names(scope.node))
+        return any(name in self._scenario.durations for name in scope.node.names)
 
     def outputs(self, scope: NodeScope) -> tuple[dict[str, list[str]] | None, str]:
         run, node = scope.run, scope.node
-        for name in reversed(_names(node)):
+        for name in reversed(node.names):
             if given := self._scenario.outputs.get(name):
                 return given, ""
         if not run.plan.functions.keys() & JOB_FUNCTIONS and run.record.parent is None:
@@ -237,9 +242,4 @@ class Simulation:
         return known or (None, "")
 
     def fails(self, scope: NodeScope) -> bool:
-        return any(name in self._scenario.failing for name in _names(scope.node))
-
-
-def _names(node: Node) -> list[str]:
-    """The names that a scenario may have for the node, the most general first."""
-    return [node.name.removesuffix(node.copy.suffix), node.name] if node.copy else [node.name]
+        return any(name in self._scenario.failing for name in scope.node.names)
