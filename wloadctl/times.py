@@ -39,6 +39,24 @@ def parse_time(text: str, zone: tzinfo) -> float:
     raise Refusal(f"{text!r} is not a time; write 2027-01-04T02:30, with an offset such as +01:00 if you wish")
 
 
+def parse_when(text: str, zone: tzinfo) -> date | float:
+    """Reads a run date, or a time."""
+    return parse_time(text, zone) if has_time(text) else parse_date(text)
+
+
+def has_time(text: str) -> bool:
+    return len(text) > len("2027-01-04") or "T" in text
+
+
+def when_of(rundate: str, due: float, zone: tzinfo) -> str:
+    """Writes a due time, or with none a run date, as `parse_when` reads it."""
+    if not due:
+        return rundate
+    moment = datetime.fromtimestamp(due, zone)
+    comes_twice = moment.utcoffset() != moment.replace(fold=1 - moment.fold).utcoffset()
+    return (moment if comes_twice else moment.replace(tzinfo=None)).isoformat("T", "auto" if due % 60 else "minutes")
+
+
 @overload
 def iso(time: float, zone: tzinfo) -> str: ...
 @overload

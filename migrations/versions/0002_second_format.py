@@ -23,11 +23,13 @@ def _add_columns() -> None:
         "plans": [
             sa.Column("timetables", sa.JSON, nullable=False, server_default="[]"),
             sa.Column("problem", sa.Text),
+            sa.Column("onfile", sa.Text),
             sa.Column("gaps", sa.JSON, nullable=False, server_default="[]"),
         ],
         "runs": [
             sa.Column("previous_duetime", sa.Double),
             sa.Column("slot", sa.Double, nullable=False, server_default="0"),
+            sa.Column("parameters", sa.JSON),
             sa.Column("stale", sa.Text),
             sa.Column("yielded", sa.Boolean, nullable=False, server_default=sa.false()),
             sa.Column("only", sa.JSON),
@@ -75,19 +77,29 @@ def _add_tables() -> None:
         sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
         sa.Column("duetime", sa.Double, nullable=False),
         sa.Column("state", sa.Text, nullable=False),
-        sa.Column("slot", sa.Double, nullable=False, server_default="0"),
-        sa.Column("source", sa.Text),
-        sa.Column("unpassed", sa.JSON),
+        sa.Column("slot", sa.Double, nullable=False),
+        sa.Column("trigger", sa.Text, nullable=False),
+        sa.Column("parameters", sa.JSON),
+        sa.Column("source", sa.Text, nullable=False),
+        sa.Column("unpassed", sa.JSON, nullable=False),
         sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "pruned_keys",
+        sa.Column("plan", sa.Text, primary_key=True),
+        sa.Column("request_key", sa.Text, primary_key=True),
+        sa.Column("number", sa.Integer, nullable=False),
     )
     op.create_table(
         "links",
         sa.Column("run", sa.Integer, primary_key=True, autoincrement=False),
         sa.Column("node", sa.Text, primary_key=True),
-        sa.Column("source_run", sa.Integer, primary_key=True, autoincrement=False),
-        sa.Column("source_plan", sa.Text, nullable=False),
-        sa.Column("source_date", sa.Text, nullable=False),
-        sa.Column("source_slot", sa.Double, nullable=False),
+        sa.Column("plan", sa.Text, nullable=False),
+        sa.Column("rundate", sa.Text, nullable=False),
+        sa.Column("slot", sa.Double, nullable=False),
+        sa.Column("source_plan", sa.Text, primary_key=True),
+        sa.Column("source_date", sa.Text, primary_key=True),
+        sa.Column("source_slot", sa.Double, primary_key=True),
         sa.Column("source_node", sa.Text),
     )
     op.create_table(
@@ -124,3 +136,4 @@ def _fill_in_runs() -> None:
                 AND other."trigger" = 'schedule' AND other.number <> runs.number)"""
     )
     op.execute("UPDATE runs SET slot = due_at WHERE intraday")
+    op.execute("""UPDATE runs SET parameters = given WHERE "trigger" = 'flow' AND CAST(given AS TEXT) <> '{}'""")

@@ -53,7 +53,7 @@ def test_the_jobs_in_its_comments_are_valid(wl, everything):
     assert len(jobs) == 5
     for xml in jobs:
         path.write_text(xml)
-        assert read_plan(str(path), everything.jobtype).nodes[0].command
+        assert read_plan(str(path), everything.jobtype).nodes[0].commands
 
 
 def test_the_bank_example_uses_its_narrow_queue(site):

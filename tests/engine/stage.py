@@ -174,9 +174,9 @@ class Stage:
     def _look(self, watch):
         size = sum(time <= self.now for time in self._writes(watch))
         matches = {watch.glob.pattern: (size, 0, 0, 1)} if size else {}
-        if self._told.get(watch.node) != matches:
-            self._told[watch.node] = matches
-            self.engine.apply(FilesSeen(watch.node, matches))
+        if self._told.get(watch.watcher) != matches:
+            self._told[watch.watcher] = matches
+            self.engine.apply(FilesSeen(watch.watcher, matches))
 
     def _unreported(self):
         return [each for each in self.processes.values() if not each.reported and each.attempt.agent not in self.down]

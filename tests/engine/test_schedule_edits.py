@@ -82,6 +82,6 @@ def test_after_a_long_downtime_the_latest_run_starts_first_and_every_due_time_ge
     stage.load(nightly("* * * * *"))
     stage.crash(3 * DAY + 30)
     stage.play(0)
-    assert stage.starts("a") == [3 * DAY + 30] and len(results(stage)) < 1000
+    assert stage.starts("a") == [0, 3 * DAY + 30] and len(results(stage)) < 1000
     stage.crash()
     assert len(results(stage.play(20))) == 3 * 1440 + 1 and stage.now == MONDAY + 3 * DAY + 50

@@ -99,7 +99,11 @@ class Trial(Stage):
         self.passed |= self.world.ever_passed
         self.given_up |= {each.key for each in changes.attempts if each.ended_at}
         assert not self.engine.violations()
-        running = Counter(run.record.plan for run in self.world.runs.values() if run.record.state == "running")
+        running = Counter(
+            run.record.plan
+            for run in self.world.runs.values()
+            if run.record.state == "running" and not run.record.yielded
+        )
         assert all(count <= self.world.plan(name).options.maxruns for name, count in running.items())
         if self.turns % 7 == 0:
             for run in self.world.runs.values():

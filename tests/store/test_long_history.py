@@ -91,7 +91,7 @@ def test_nor_does_recovery_or_what_the_engine_and_a_repair_ask(desks):
         store = context.store
         return (
             store.snapshot(),
-            store.previous("plan", "20270105", False),
+            store.previous("plan", "20270105", 0, False),
             store.durations("plan"),
             store.first_active("plan", RunState.RUNNING),
             store.scheduled_run("plan", "20270105"),

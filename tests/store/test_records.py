@@ -3,7 +3,7 @@ import pytest
 from tests.store.samples import AWKWARD, NOW, a_night, a_plan, a_run, contents, save
 from wloadctl.contract.states import FireResult, Outcome, RunState
 from wloadctl.engine import Attempt, Fire, LoadedPlan, NodeRecord
-from wloadctl.store import history, recording, upkeep
+from wloadctl.store import history, outbox, recording, upkeep
 from wloadctl.store.database import StoreError
 from wloadctl.store.recording import AuditEntry, OutboxEntry
 
@@ -58,8 +58,8 @@ def test_the_engines_questions_about_the_past(store, writer, plan):
     ends = [(1, Outcome.SUCCESS), (2, Outcome.SUCCESS), (9, Outcome.WARNING), (500, Outcome.ERROR)]
     attempts = [Attempt(run, "a", 1, "", 0, ended_at=end, outcome=how) for run, (end, how) in enumerate(ends, 1)]
     save(writer, plan, runs=runs, attempts=attempts)
-    assert store.previous("plan", "20270104", False) == ("20270103", 2, RunState.FAILED)
-    assert (store.previous("plan", "20270101", False), store.durations("plan")) == (None, {"a": 2})
+    assert store.previous("plan", "20270104", 0, False) == ("20270103", 0, 2, RunState.FAILED)
+    assert (store.previous("plan", "20270101", 0, False), store.durations("plan")) == (None, {"a": 2})
     assert not store.event("go", "20270104")
 
 
@@ -72,7 +72,7 @@ def test_history_is_paged_newest_first(store, writer, plan):
         recording.record_audit_entries(connection, [AuditEntry(NOW, AWKWARD, "hold", run=run) for run in (1, 2, 1)])
     with store.reading() as connection:
         assert [run.number for run in history.find_runs(connection, 2, before=7, plan="plan")] == [5, 3]
-        assert [run.number for run in history.latest_runs(connection)] == [8]
+        assert [run.number for run in history.latest_runs(connection, NOW).values()] == [8]
         assert [attempt.number for attempt in history.attempts_of_run(connection, 9, 2)] == [4, 5]
         assert [(audit_entry.id, audit_entry.actor) for audit_entry in history.audit_entries(connection, 9, 3, 1)] == [
             (1, AWKWARD)
@@ -84,10 +84,10 @@ def test_history_is_paged_newest_first(store, writer, plan):
 def test_delivering_letters_discards_those_of_one_channel_and_no_later_one(store, writer):
     letters = [OutboxEntry(NOW, channel, "failed", AWKWARD) for channel in ("ops", "chat", "ops", "ops")]
     with writer.transaction() as connection:
-        recording.post_letters(connection, letters)
-        last, found = history.letters(connection, "ops", 2)
-        recording.discard_letters(connection, "ops", last)
-        assert found == [letters[0], letters[2]]
+        recording.add_to_outbox(connection, letters)
+        found = outbox.waiting(connection, "ops", 0, 2)
+        outbox.settle(connection, found, None)
+        assert list(found.values()) == [letters[0], letters[2]]
         assert sorted(map(tuple, history.undelivered(connection))) == [("chat", 1, NOW), ("ops", 1, NOW)]
 
 
@@ -104,8 +104,8 @@ def test_pruning_spares_what_is_active_recent_watched_last_or_a_kept_runs_child(
     save(writer, plan, runs=runs, fires=[Fire("plan", 1), Fire("plan", 2, FireResult.MISSED)])
     with writer.transaction() as connection:
         while expired := upkeep.expired_runs(connection, NOW + 1, 20):
-            upkeep.delete_runs(connection, [run.number for run in expired])
+            upkeep.delete_runs(connection, expired)
         upkeep.delete_the_rest(connection, NOW + 1)
         assert [run.number for run in history.find_runs(connection, 9)] == [8, 7, 5, 4, 3, 2]
     left = {name: len(rows) for name, rows in contents(store).items() if rows}
-    assert left == {"runs": 6, "fires": 1, "sources": 1, "source_files": 1}
+    assert left == {"runs": 6, "pruned_runs": 2, "fires": 1, "sources": 2, "source_files": 2}

@@ -103,6 +103,7 @@ class Glob:
     pattern: str  # may start with ~ or $HOME
     folder: str
     workdir: str = ""
+    with_folders: bool = True  # whether a folder counts as a match
 
 
 class Listener(Protocol):

@@ -37,7 +37,7 @@ class LocalAgent:
     async def list_files(self, globs: Sequence[Glob]) -> list[Matches] | None:
         def find() -> list[Matches]:
             home = os.path.expanduser(f"~{self._user}")
-            return [matching_files(glob.pattern, glob.folder, glob.workdir, home) for glob in globs]
+            return [matching_files(glob.pattern, glob.folder, glob.workdir, home, glob.with_folders) for glob in globs]
 
         return await asyncio.to_thread(find)  # because a network folder may hang
 

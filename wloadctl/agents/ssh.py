@@ -86,7 +86,9 @@ class SshAgent:
             return None
         number = next(self._look_numbers)
         self._looks[number] = self._loop.create_future()
-        self._link.send("look", number=number, globs=[(glob.pattern, glob.workdir) for glob in globs])
+        self._link.send(
+            "look", number=number, globs=[(glob.pattern, glob.workdir, glob.with_folders) for glob in globs]
+        )
         try:
             return await asyncio.wait_for(self._looks[number], _LOOK_TIMEOUT)
         except TimeoutError:

@@ -4,8 +4,11 @@ from wloadctl.agents.host.environment import restore_locale
 from wloadctl.cli import (  # noqa: F401  (each adds its commands)
     daemon,
     diagnostics,
+    events,
+    graph,
     language,
     logs,
+    maintenance,
     plans,
     repairs,
     runs,

@@ -10,7 +10,7 @@ from datetime import datetime
 
 from wloadctl.cli import text
 from wloadctl.cli.output import Unprinted, emit, note, print_notes, wants_json
-from wloadctl.cli.run_text import headline, run_report, stale_notes
+from wloadctl.cli.run_text import changed_file_notes, headline, run_report
 from wloadctl.client import Client
 from wloadctl.contract.actions import Verb
 from wloadctl.contract.following import Follow, HasPassed, UpdateJson
@@ -87,7 +87,7 @@ def work_and_wait(client: Client, request: Request[TriggeredJson | RepairedJson 
     result = connection.call(request)
     print_notes(result["notes"])
     if "changed_files" in result:
-        print_notes(stale_notes(result["changed_files"]))
+        print_notes(changed_file_notes(result["changed_files"]))
     with _display(since) as show:
         has_ended = _follow(client, result["run"], connection.is_embedded, show)
     return report(client, result["run"], (), strict) if has_ended else INTERRUPTED

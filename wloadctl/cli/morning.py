@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import click
 
 from wloadctl.cli import text
-from wloadctl.cli.run_text import headline, lateness
+from wloadctl.cli.maintenance import maintenance_line
+from wloadctl.cli.run_text import headline, lateness, stands_for
 from wloadctl.contract.overview import ListedRunJson, OverdueJson, OverviewJson, group_repeats, scratch_kind
 
 MOST_REPEATS = 5  # whose numbers are given
@@ -19,6 +20,10 @@ def morning_report(report: OverviewJson) -> Iterator[str]:
     sections = {
         "Failed (`wloadctl why RUN` says what to do, and `wloadctl ack RUN` that nothing is needed)": [
             *_grouped(report["failed"], more.get("failed", {}))
+        ],
+        "Stale (`wloadctl why RUN` says what to rerun, and `wloadctl ack RUN` that it may stay)": [
+            *(f"  {headline(run)}; {text.plain(run['stale'])}" for run in report["stale"]),
+            *_left_out(more.get("stale", {})),
         ],
         "Not ended, and in need of a person": [*_runs([run for run in [*running, *queued] if run["needs_person"]])],
         "Passed with warnings, or by force": [*_grouped(report["warning"], more.get("warning", {}))],
@@ -46,6 +51,7 @@ def _alarms(report: OverviewJson) -> Iterator[str]:
         yield "The daemon is not running, so no schedule fires: wloadctl daemon start"
     if report["trouble"]:
         yield f"The daemon starts nothing: {report['trouble']}"
+    yield from map(maintenance_line, report["maintenance"])
     for agent, reason in report["silent_agents"].items():
         yield f"Agent {agent} does not answer: {text.plain(reason)}"
     for each in report["set_aside"]:
@@ -67,7 +73,7 @@ def _grouped(runs: list[ListedRunJson], left_out: dict[str, int]) -> Iterator[st
     for first, others, more in group_repeats(runs, left_out):
         yield from _runs([first])
         if more:
-            plan, names = first["plan"], [f"{run['run']} ({run['rundate']})" for run in others]
+            plan, names = first["plan"], [f"{run['run']} ({stands_for(run)})" for run in others]
             which = f": {text.some_of(names, MOST_REPEATS, more)}" if names else ""
             yield f"    and {text.count(more, 'more run')} of {plan}{which}; see `wloadctl runs {plan}`"
     listed = {run["plan"] for run in runs}

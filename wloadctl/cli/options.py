@@ -53,7 +53,9 @@ def limit_option(default: int) -> Decorator:
 
 target_argument = click.argument("target", metavar="FILE|PLAN", shell_complete=completing("plans", "files"))
 variables_option = pairs_option("--var", "variables", "NAME=VALUE", "Give a variable a value.")
-date_option = click.option("--date", metavar="DATE", help="The run date, as 2027-01-04 or 20270104. Default: today.")
+when_option = click.option(
+    "--date", metavar="DATE|TIME", help="The run date, as 2027-01-04, or a due time, as 2027-01-04T23:00. Default: now."
+)
 encoding_option = click.option("--encoding", metavar="NAME", help="As GBK. It overrides what a file declares.")
 reason_option = click.option("--reason", default="", metavar="TEXT", help="Why, for the audit trail.")
 only_option = click.option(

@@ -64,7 +64,7 @@ def load(
     connection = client.connect_or_embed()
     results = connection.call(request)
     print_notes(line for plan in results for line in plan["notes"])
-    if connection.is_embedded and any(plan["schedule"] for plan in results):
+    if connection.is_embedded and any(plan["schedule"] or plan["onfile"] for plan in results):
         print_notes(["schedules need the daemon; start it with `wloadctl daemon start`"])
     emit(results, lines)
 
@@ -76,6 +76,8 @@ def unload(client: Client, plan: str, key: str | None) -> None:
     """Take a plan out. Its history and stored variables stay, and its runs go on."""
     result = client.command(Unload(plan=plan, request_key=key))
     print_notes(f"plan {name} has a <flow> to {plan}, and cannot run without it" for name in result["called_by"])
+    waiting = (name for name in result["needed_by"] if name not in result["called_by"])
+    print_notes(f"plan {name} waits for {plan}, and cannot end without it" for name in waiting)
     emit(result, lambda _: [f"{plan} is unloaded", *(f"run {number} goes on" for number in result["active_runs"])])
 
 
@@ -88,7 +90,14 @@ def plans(client: Client) -> None:
         remarks = [f"set aside: {plan['problem']}"] if plan["problem"] else []
         remarks += [shortened(f"{path} has changed since it was loaded") for path in plan["changed_files"]]
         remarks += [f"{node} is disabled" for node in plan["disabled_nodes"]]
-        return [plan["plan"], plan["version"], "; ".join(plan["schedule"]), _next_due(plan), *last, "; ".join(remarks)]
+        return [
+            plan["plan"],
+            plan["version"],
+            "; ".join(plan["schedule"]) or plan["onfile"],
+            _next_due(plan),
+            *last,
+            "; ".join(remarks),
+        ]
 
     header = ("PLAN", "VERSION", "SCHEDULE", "NEXT DUE", "LAST RUN", "STATE", "")
     emit(client.query(ListPlans()), lambda found: text.table(header, map(row, found), "No plan is loaded."))
@@ -101,7 +110,10 @@ def plans(client: Client) -> None:
 def fires(client: Client, plan: str, limit: int, before: str | None) -> None:
     """List a plan's due times, and what became of each."""
     found = client.query(ListFires(plan=plan, limit=limit, before=before))
-    rows = ((each["due_at"], each["result"], each["run"], each["reason"]) for each in found)
+    rows = (
+        (each["due_at"], each["result"], each["run"], "; ".join(filter(None, (each["file"], each["reason"]))))
+        for each in found
+    )
     emit(found, lambda _: text.table(("DUE", "RESULT", "RUN", "REASON"), rows, "It has not been due yet."))
     if len(found) == limit and not wants_json():
         print_notes([f"there may be earlier due times; --before {found[0]['due_at']} lists them"])

@@ -10,7 +10,7 @@ from wloadctl.cli.following import work_and_wait
 from wloadctl.cli.options import dry_run_option, key_option, node_argument, reason_option, run_argument, strict_option
 from wloadctl.cli.output import emit, print_notes
 from wloadctl.cli.root import Decorator, Function, command
-from wloadctl.cli.run_text import headline, preview, stale_notes
+from wloadctl.cli.run_text import changed_file_notes, headline, preview
 from wloadctl.client import Client
 from wloadctl.contract.actions import Verb
 from wloadctl.contract.repairs import Repair, RepairedJson
@@ -43,7 +43,7 @@ def _repair(client: Client, request: Repair) -> None:
 
     _check(client, request)
     result = client.command(request)
-    print_notes([*result["notes"], *stale_notes(result["changed_files"])])
+    print_notes([*result["notes"], *changed_file_notes(result["changed_files"])])
     if "would_run" in result:
         emit(result, preview)
     else:
@@ -112,7 +112,7 @@ def cancel(client: Client, run: str, force: bool, reason: str, dry_run: bool, ke
 @dry_run_option
 @key_option
 def ack(client: Client, run: str, reason: str, dry_run: bool, key: str | None) -> None:
-    """Say that a failed run needs nobody, which takes it out of `status`. It stays failed."""
+    """Say that a failed or stale run needs nobody, which takes it out of `status`. It keeps its state."""
     _repair(client, Repair(action=Verb.ACK, run=run, reason=reason, dry_run=dry_run, request_key=key))
 
 
@@ -128,6 +128,7 @@ def _simple(action: Verb, summary: str, example: str, *options: Decorator) -> No
         node: str | None = None,
         force: bool = False,
         downstream: bool = False,
+        across_plans: bool = False,
         latest_plan: bool = False,
     ) -> None:
         request = Repair(
@@ -137,6 +138,7 @@ def _simple(action: Verb, summary: str, example: str, *options: Decorator) -> No
             reason=reason,
             force=force,
             downstream=downstream,
+            across_plans=across_plans,
             latest_plan=latest_plan,
             dry_run=dry_run,
             request_key=key,
@@ -157,6 +159,7 @@ _simple(
     "7 aggregate --downstream",
     _node,
     _flag("--downstream", "And all that depends on it."),
+    _flag("--across-plans", "And all that was built on it in other plans, each once and in order."),
     _latest_plan,
     _despite_lost_jobs,
 )

@@ -8,12 +8,17 @@ import click
 from wloadctl.cli.paths import shortened
 from wloadctl.cli.text import count, counted, depths, label, plain, reason, some_of, state, table, took, when
 from wloadctl.contract.runs import AttemptJson, FailureJson, NodeJson, RunJson, SummaryJson, WholeRunJson
-from wloadctl.contract.starting import PreviewJson
+from wloadctl.contract.starting import PlannedRunJson, PreviewJson
 from wloadctl.contract.states import RunState, State
 from wloadctl.times import format_duration
 
 MOST_NODES = 200  # past this, `status` leaves out what is pending or went well
 _USUAL = (State.PENDING, State.SUCCEEDED, State.SKIPPED, State.BLOCKED, State.CANCELLED, State.WAITING)
+
+
+def stands_for(run: RunJson | PlannedRunJson) -> str:
+    """Gives a run's date, and its due time too if its plan is due more often."""
+    return f"{run['rundate']} {run['duetime'][11:19].removesuffix(':00')}" if run["intraday"] else run["rundate"]
 
 
 def particulars(run: RunJson) -> str:
@@ -24,7 +29,7 @@ def particulars(run: RunJson) -> str:
 def headline(run: RunJson) -> str:
     which = f" ({particulars(run)})" if particulars(run) else ""
     noun = "Partial run" if run["partial"] else "Run"
-    line = f"{noun} {run['run']} of {run['plan']} for {run['rundate']}{which}: {state(run['state'])}"
+    line = f"{noun} {run['run']} of {run['plan']} for {stands_for(run)}{which}: {state(run['state'])}"
     if run["started_at"]:
         line += f" {'in' if run['ended_at'] else 'for'} {took(run)}"
     if run["expected_end"]:
@@ -43,7 +48,7 @@ def lateness(run: RunJson) -> str:
 
 
 def run_tree(run: WholeRunJson, verbose: bool) -> Iterator[str]:
-    yield from filter(None, [headline(run), lateness(run)])
+    yield from filter(None, [headline(run), lateness(run), run["stale"] and f"STALE: {plain(run['stale'])}"])
     nodes, depth = run["nodes"], depths(run["nodes"])
     shown = nodes if verbose or len(nodes) <= MOST_NODES else _standing_out(nodes)
     rows: list[Sequence[object]] = []
@@ -127,6 +132,6 @@ def preview(result: PreviewJson) -> Iterator[str]:
         yield "nothing would run"
 
 
-def stale_notes(changed_files: list[str]) -> Iterator[str]:
+def changed_file_notes(changed_files: list[str]) -> Iterator[str]:
     for path in changed_files:
         yield f"{path} has changed, and the run keeps its own copy without --latest-plan"

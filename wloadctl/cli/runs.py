@@ -14,7 +14,6 @@ from wloadctl.cli.following import RECONNECT, report, work_and_wait
 from wloadctl.cli.morning import morning_report
 from wloadctl.cli.options import (
     completing,
-    date_option,
     downstream_option,
     dry_run_option,
     encoding_option,
@@ -27,17 +26,19 @@ from wloadctl.cli.options import (
     strict_option,
     target_argument,
     variables_option,
+    when_option,
 )
 from wloadctl.cli.output import emit, note, print_notes, wants_json
 from wloadctl.cli.paths import target_of
 from wloadctl.cli.root import command
-from wloadctl.cli.run_text import particulars, run_tree, stale_notes
+from wloadctl.cli.run_text import changed_file_notes, particulars, run_tree, stands_for
 from wloadctl.client import Client
 from wloadctl.contract.following import HasPassed, Wait
 from wloadctl.contract.overview import Overview
 from wloadctl.contract.runs import ListRuns, ReadRun, RunJson
 from wloadctl.contract.starting import Backfill, PlannedRunJson, Trigger
 from wloadctl.errors import Disconnected, InvalidRequest, Refusal, Unavailable
+from wloadctl.times import has_time
 
 TIMED_OUT = 4
 
@@ -45,7 +46,7 @@ TIMED_OUT = 4
 @command("run", "run plan.xml", "run nightly --date 2027-01-04 --var REGION=eu", "run plan.xml --local --ignore-errors")
 @target_argument
 @variables_option
-@date_option
+@when_option
 @only_option
 @downstream_option
 @click.option("--local", is_flag=True, help="Run every job on this host.")
@@ -89,7 +90,7 @@ def run(
 @command("trigger", "trigger nightly", 'wait "$(wloadctl trigger nightly --date 20270104)"')
 @plan_argument()
 @variables_option
-@date_option
+@when_option
 @only_option
 @downstream_option
 @reason_option
@@ -115,10 +116,14 @@ def trigger(
     emit(started, lambda _: [str(started["run"])])
 
 
-@command("backfill", "backfill nightly --from 2027-01-04 --to 2027-01-08 --dry-run")
+@command(
+    "backfill",
+    "backfill nightly --from 2027-01-04 --to 2027-01-08 --dry-run",
+    "backfill hourly --from 2027-01-04T06:00 --to 2027-01-04T09:00",
+)
 @plan_argument()
-@click.option("--from", "first", metavar="DATE", required=True, help="The first run date.")
-@click.option("--to", "last", metavar="DATE", required=True, help="The last.")
+@click.option("--from", "first", metavar="DATE|TIME", required=True, help="The first run date, or due time.")
+@click.option("--to", "last", metavar="DATE|TIME", required=True, help="The last.")
 @variables_option
 @only_option
 @downstream_option
@@ -137,11 +142,11 @@ def backfill(
     dry_run: bool,
     key: str | None,
 ) -> None:
-    """Queue a run for each date on which the plan is due, oldest first."""
+    """Queue a run for each date on which the plan is due, or between times for each due time, oldest first."""
 
     def lines(runs: list[RunJson | PlannedRunJson]) -> Iterator[str]:
         for each in runs:
-            yield f"run {each['run']} for {each['rundate']}" if "run" in each else f"would run for {each['rundate']}"
+            yield f"run {each['run']} for {stands_for(each)}" if "run" in each else f"would run for {stands_for(each)}"
 
     request = Backfill(
         plan=plan,
@@ -154,7 +159,12 @@ def backfill(
         dry_run=dry_run,
         request_key=key,
     )
-    emit(client.inspect(request) if dry_run else client.daemon().call(request), lines)
+    queued = client.inspect(request) if dry_run else client.daemon().call(request)
+    if queued[0]["intraday"] and not (has_time(first) or has_time(last)):
+        print_notes(
+            [f"{plan} is due more than once a day, and this is one run a day; give times to run every due time"]
+        )
+    emit(queued, lines)
 
 
 @command("wait", "wait nightly", "wait 7 orders rates --timeout 600")
@@ -223,7 +233,7 @@ def status(client: Client, run: str | None, verbose: bool) -> None:
         note_if_outdated(client)
         return
     found = client.query(ReadRun(run=run, verbose=verbose))
-    print_notes(stale_notes(found["changed_files"]))
+    print_notes(changed_file_notes(found["changed_files"]))
     emit(found, lambda _: run_tree(found, verbose))
 
 

@@ -6,7 +6,6 @@ import click
 
 from wloadctl.cli import text
 from wloadctl.cli.options import (
-    date_option,
     downstream_option,
     encoding_option,
     only_option,
@@ -14,10 +13,12 @@ from wloadctl.cli.options import (
     strict_option,
     target_argument,
     variables_option,
+    when_option,
 )
 from wloadctl.cli.output import emit
 from wloadctl.cli.paths import target_of
 from wloadctl.cli.root import command
+from wloadctl.cli.run_text import stands_for
 from wloadctl.client import Client
 from wloadctl.contract.simulations import (
     DeadlineJson,
@@ -77,7 +78,7 @@ def _timeline(run: SimulatedJson) -> Iterator[str]:
 )
 @target_argument
 @click.option("--at", metavar="TIME", help="When it starts. Default: now.")
-@date_option
+@when_option
 @variables_option
 @click.option("--fail", "failing", metavar="JOB", multiple=True, help="Every attempt of it fails. Repeatable.")
 @pairs_option(
@@ -154,7 +155,7 @@ def forecast(client: Client, first: str | None, last: str | None) -> None:
         rows = (
             (
                 r["plan"],
-                r["rundate"],
+                stands_for(r),
                 text.due(r["started_at"]),
                 text.due(r["ended_at"]) or "never",
                 r["state"],

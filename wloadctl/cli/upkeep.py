@@ -49,7 +49,7 @@ def _examine(client: Client) -> list[FindingJson]:
     try:
         agents = client.inspect(ListAgents())
         silent = [f"{agent['name']} does not answer: {agent['reason']}" for agent in agents if agent["reason"]]
-        if not daemon and any(plan["schedule"] for plan in client.query(ListPlans())):
+        if not daemon and any(plan["schedule"] or plan["onfile"] for plan in client.query(ListPlans())):
             of_daemon["problems"].append("it is not running, and plans have schedules; `wloadctl daemon start`")
     except Refusal as problem:
         silent = [str(problem)]

@@ -1,13 +1,13 @@
-"""Commands about variables and events."""
+"""Commands about variables."""
 
 import click
 
 from wloadctl.cli import text
-from wloadctl.cli.options import completing, date_option, key_option, reason_option
+from wloadctl.cli.options import completing, key_option, reason_option
 from wloadctl.cli.output import emit
 from wloadctl.cli.root import Decorator, Function, cli, command
 from wloadctl.client import Client
-from wloadctl.contract.variables import ReadVariables, SendEvent, SetVariable
+from wloadctl.contract.variables import ReadVariables, SetVariable
 from wloadctl.errors import InvalidRequest
 
 
@@ -71,18 +71,3 @@ def unset_variable(client: Client, given: tuple[str, ...], run: str | None, reas
     plan, (name,) = _split(given, run, "NAME")
     request = SetVariable(name=name, value=None, plan=plan, run=run, reason=reason, request_key=key)
     emit(client.command(request), lambda _: ())
-
-
-@cli.group()
-def event() -> None:
-    """Send the events that `recvevent` nodes wait for."""
-
-
-@command("send", "event send ledger_closed --date 2027-01-04", group=event)
-@click.argument("name")
-@date_option
-@key_option
-def send(client: Client, name: str, date: str | None, key: str | None) -> None:
-    """Record an event for a run date."""
-    sent = client.command(SendEvent(name=name, date=date, request_key=key))
-    emit(sent, lambda _: [f"sent {name} for {sent['rundate']}"])

@@ -6,6 +6,7 @@ from typing import Annotated, Any, get_args, get_origin, get_type_hints, is_type
 from wloadctl.contract.request import Request
 from wloadctl.contract.validation import alternatives, validate
 from wloadctl.errors import OutdatedDaemon
+from wloadctl.times import has_time
 
 RESTART = "restart it with `wloadctl daemon stop` and `wloadctl daemon start`, which stops no job"
 
@@ -60,6 +61,8 @@ def arguments_for_first_release(request: Request[Any]) -> dict[str, Any]:
         unknown.append(given["action"])
     if name == "repair" and given["action"] == "rerun" and "latest_plan" in given:
         unknown.append("rerun --latest-plan")
+    if any(has_time(given.get(key) or "") for key in ("date", "first", "last")):
+        unknown.append("a time in place of a date")
     if unknown:
         raise OutdatedDaemon(f"the daemon is of release 1.0.0, which does not know {unknown[0]}; {RESTART}")
     arguments = {key: getattr(request, key) for key in known}

@@ -21,6 +21,7 @@ class Verb(StrEnum):
     # Those above are repairs. Whether one is allowed depends on where its run or node stands.
     TRIGGER = "trigger"
     SEND_EVENT = "event send"
+    END_MAINTENANCE = "maintenance off"
     SET_VARIABLE = "var set"
     LOGS = "logs"
     WHY = "why"
@@ -42,16 +43,23 @@ class Action(NamedTuple):
     force: bool = False
     follow: bool = False
     latest_plan: bool = False
+    downstream: bool = False
+    queue: str | None = None
 
     def words(self) -> list[str]:
         """The arguments of `wloadctl` that do it."""
         if self.verb is Verb.SET_VARIABLE:
             return ["var", "set", "--run", str(self.run), str(self.name), "VALUE"]
         words = [*self.verb.split(), *(str(each) for each in (self.run, self.node, self.name) if each is not None)]
-        for option, value in (("--date", self.date), ("--reason", self.reason)):
+        for option, value in (("--date", self.date), ("--queue", self.queue), ("--reason", self.reason)):
             if value:
                 words += [option, value]
-        flags = {"--force": self.force, "--follow": self.follow, "--latest-plan": self.latest_plan}
+        flags = {
+            "--force": self.force,
+            "--follow": self.follow,
+            "--latest-plan": self.latest_plan,
+            "--downstream": self.downstream,
+        }
         return words + [flag for flag, is_on in flags.items() if is_on]
 
     @property

@@ -32,10 +32,19 @@ Date = Annotated[
         unlike="is not a date from 1971 to 8999; write 2027-01-04 or 20270104",
     ),
 ]
+When = Annotated[
+    str,
+    About(
+        "A run date, as 2027-01-04 or 20270104, or a due time in the plan's zone, as 2027-01-04T23:00.",
+        most=50,
+        pattern=r"^([0-9]{8}|[0-9]{4}-[0-9]{2}-[0-9]{2})([T ][0-9][0-9:.Z+-]*)?$",
+        unlike="is not a date from 1971 to 8999; write 2027-01-04 or 20270104, or a time as 2027-01-04T23:00",
+    ),
+]
 File = Annotated[
     str, About("An absolute path on the daemon's host.", most=4096, pattern="^/", unlike="is not an absolute path")
 ]
-RunName = Annotated[str, About("A run's number, PLAN@DATE, or a plan's name for its latest run.")]
+RunName = Annotated[str, About("A run's number, PLAN@DATE, PLAN@TIME, or a plan's name for its latest run.")]
 Target = Annotated[str, About("A loaded plan's name or, for an admin, a file's absolute path on the daemon's host.")]
 Reason = Annotated[str, About("Why, for the audit trail.", most=100_000)]
 DryRun = Annotated[bool, About("Say what would run, and change nothing.")]

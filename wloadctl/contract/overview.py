@@ -3,6 +3,7 @@
 from typing import Annotated, NamedTuple, TypedDict
 
 from wloadctl.contract.fields import About, Time
+from wloadctl.contract.maintenance import MaintenanceJson
 from wloadctl.contract.request import Query
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import Route
@@ -38,9 +39,11 @@ class OverviewJson(TypedDict):
     daemon: str | None
     trouble: str | None
     silent_agents: dict[str, str]
+    maintenance: list[MaintenanceJson]
     counts: dict[RunState, int]
     set_aside: list[SetAsideJson]
     failed: Annotated[list[ListedRunJson], About("Failures of any age that still need a person.")]
+    stale: Annotated[list[ListedRunJson], About("Runs that were built on work which has been done again since.")]
     warning: list[ListedRunJson]
     missed: list[OverdueJson]
     waiting: list[OverdueJson]

@@ -21,6 +21,7 @@ class PlanJson(TypedDict):
     files: list[str]
     changed_files: list[str]
     schedule: list[str]
+    onfile: str | None
     next_due_at: Time | None
     disabled: bool
     disabled_until: str | None
@@ -41,6 +42,7 @@ class UnloadedJson(TypedDict):
     plan: str
     active_runs: list[int]
     called_by: Annotated[list[str], About("The loaded plans that have a `flow` to it.")]
+    needed_by: Annotated[list[str], About("The loaded plans that have a `flow` to it, or wait for it or its events.")]
 
 
 class FireJson(TypedDict):
@@ -48,6 +50,7 @@ class FireJson(TypedDict):
     result: FireResult
     run: int | None
     reason: str
+    file: Annotated[str, About("The file that came, for a plan with an `onfile`.")] | None
 
 
 class NamesJson(TypedDict):

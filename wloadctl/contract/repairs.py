@@ -1,9 +1,9 @@
 """Mending a run."""
 
-from typing import final
+from typing import Annotated, final
 
 from wloadctl.contract.actions import Verb
-from wloadctl.contract.fields import DryRun, Reason, RunName
+from wloadctl.contract.fields import About, DryRun, Reason, RunName
 from wloadctl.contract.request import Command
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import Route
@@ -37,6 +37,7 @@ class Repair(Command[RepairedJson | PreviewJson], name="repair", role=Role.OPERA
     reason: Reason = ""
     force: bool = False
     downstream: bool = False
+    across_plans: Annotated[bool, About("And all that was built on it in other plans.")] = False
     latest_plan: bool = False
     dry_run: DryRun = False
     environment: Environment | None = None
@@ -51,12 +52,13 @@ class Repair(Command[RepairedJson | PreviewJson], name="repair", role=Role.OPERA
         ),
         _route(Verb.PAUSE, "Rehearsable", "Start nothing more until the run is resumed."),
         _route(Verb.CANCEL, "Cancel", "Stop the run's jobs and end it.", "force"),
-        _route(Verb.ACK, "Acknowledgement", "Say that a failed run needs nobody.", requires=("reason",)),
+        _route(Verb.ACK, "Acknowledgement", "Say that a failed or stale run needs nobody.", requires=("reason",)),
         _route(
             Verb.RERUN,
             "Rerun",
             "Run a node again, and if asked all that depends on it.",
             "downstream",
+            "across_plans",
             "latest_plan",
             "force",
             requires=_NODE,

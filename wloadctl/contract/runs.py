@@ -20,9 +20,13 @@ class RunJson(TypedDict):
     trigger: str
     trial: bool
     partial: Annotated[bool, About("It runs only some nodes, so it does not stand for its date.")]
-    parameters: Annotated[dict[str, str], About("The variables that its flow gave it.")]
+    parameters: Annotated[dict[str, str], About("The variables that its flow gave it, or the file that it is for.")]
     parent: int | None
     due_at: Time
+    duetime: Annotated[Time, About("The due time that it stands for.")]
+    previous_duetime: Annotated[Time, About("Where its window begins. It is fixed when the run starts.")] | None
+    intraday: Annotated[bool, About("Its plan is due more than once a day.")]
+    stale: Annotated[str, About("Why it rests on work that has been done again since.")] | None
     started_at: Time | None
     ended_at: Time | None
     expected_end: Time | None

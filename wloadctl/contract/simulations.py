@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, TypedDict
 
-from wloadctl.contract.fields import NOTHING, About, Date, Downstream, Only, Target, Time
+from wloadctl.contract.fields import NOTHING, About, Date, Downstream, Only, Target, Time, When
 from wloadctl.contract.request import Query, role_for_target
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import Route
@@ -57,7 +57,7 @@ class Simulate(Query[SimulatedJson], name="simulate", role=Role.VIEWER):
 
     target: Target
     at: str | None = None
-    date: Date | None = None
+    date: When | None = None
     variables: Mapping[str, str] = NOTHING
     failing: Sequence[str] = ()
     durations: Mapping[str, str] = NOTHING

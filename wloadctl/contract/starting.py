@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TypedDict, final
 
-from wloadctl.contract.fields import NOTHING, Date, Downstream, DryRun, Only, Ordinal, Reason, Target
+from wloadctl.contract.fields import NOTHING, Downstream, DryRun, Only, Ordinal, Reason, Target, Time, When
 from wloadctl.contract.request import Command, Request, role_for_target
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import Route
@@ -36,6 +36,8 @@ class TriggeredJson(RunJson):
 class PlannedRunJson(TypedDict):
     plan: str
     rundate: str
+    duetime: Time
+    intraday: bool
 
 
 _OF_ANY_RUN = ("reason", "dry_run", "variables", "date", "only", "downstream")
@@ -46,7 +48,7 @@ class Trigger(Command[TriggeredJson | PreviewJson], name="trigger", role=Role.OP
 
     target: Target
     variables: Mapping[str, str] = NOTHING
-    date: Date | None = None
+    date: When | None = None
     only: Only = ()
     downstream: Downstream = False
     local: bool = False
@@ -85,11 +87,11 @@ class Trigger(Command[TriggeredJson | PreviewJson], name="trigger", role=Role.OP
 
 
 class Backfill(Command[list[RunJson | PlannedRunJson]], name="backfill", role=Role.OPERATOR):
-    """Queue a run for each date from `first` to `last` on which the plan is due."""
+    """Queue a run for each date from `first` to `last` on which the plan is due, or between times for each due time."""
 
     plan: str
-    first: Date
-    last: Date
+    first: When
+    last: When
     variables: Mapping[str, str] = NOTHING
     only: Only = ()
     downstream: Downstream = False

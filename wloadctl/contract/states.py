@@ -34,6 +34,7 @@ class Awaiting(StrEnum):
     CLUSTER = "cluster"
     FILE = "file"
     EVENT = "event"
+    PLAN = "plan"  # by a `waitfor`
     CHILD = "child"
     NEXT_ITERATION = "next pass"
     # A run waits for these.
@@ -81,6 +82,7 @@ class FireResult(StrEnum):
     STARTED = "started"
     MISSED = "missed"
     HOLIDAY = "holiday"
+    NOT_DUE = "not due"  # by the plan's `dueif`
     DISABLED = "disabled"
     DUPLICATE = "duplicate"  # after an edit of the schedule: its date has had its scheduled run
 
@@ -103,3 +105,4 @@ class Trigger(StrEnum):
     FILE = "file"  # a run of a plan's file, and not of a loaded plan
     BACKFILL = "backfill"
     FLOW = "flow"
+    ARRIVAL = "arrival"  # of a file that matches the plan's `onfile`

@@ -1,8 +1,8 @@
-"""A plan's stored variables, a run's own, and events."""
+"""A plan's stored variables, and a run's own."""
 
-from typing import Annotated, TypedDict
+from typing import TypedDict
 
-from wloadctl.contract.fields import About, Date, Reason, RunName
+from wloadctl.contract.fields import Reason, RunName
 from wloadctl.contract.request import Command, Query
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import Route
@@ -11,11 +11,6 @@ from wloadctl.contract.routes import Route
 class VariableJson(TypedDict):
     name: str
     value: str | None
-
-
-class SentEventJson(TypedDict):
-    event: str
-    rundate: str
 
 
 class ReadVariables(Query[dict[str, str]], name="variables", role=Role.VIEWER):
@@ -52,12 +47,3 @@ class SetVariable(Command[VariableJson], name="set_variable", role=Role.OPERATOR
         *_set_and_unset("plan", "/plans/{name}/variables/{variable}", name="plan", variable="name"),
         *_set_and_unset("run", "/runs/{run}/variables/{name}"),
     )
-
-
-class SendEvent(Command[SentEventJson], name="send_event", role=Role.OPERATOR):
-    """Record an event for a run date, which opens the `recvevent` nodes that wait for it."""
-
-    name: Annotated[str, About("The progname of the `recvevent`.")]
-    date: Date | None = None
-
-    routes = (Route("POST", "/events", "send_event", ("name", "date"), "Event"),)

@@ -20,6 +20,8 @@ class ActionJson(TypedDict):
     date: str | None
     force: bool
     latest_plan: bool
+    downstream: bool
+    queue: str | None
     command: str
 
 

@@ -44,6 +44,7 @@ from wloadctl.engine import (
     Step,
     Stop,
     Watch,
+    Watcher,
     WorkOn,
 )
 from wloadctl.errors import Refusal, Unavailable
@@ -351,11 +352,11 @@ class Driver:
                 recording.record_changes(connection, changes)
                 if record:
                     record(connection)
-                recording.post_letters(
-                    connection, [each for notice in changes.notices for each in self.letters(notice)]
+                recording.add_to_outbox(
+                    connection, [each for notice in changes.notices for each in self.outbox_entries(notice)]
                 )
 
-    def letters(self, notice: Notice) -> list[OutboxEntry]:
+    def outbox_entries(self, notice: Notice) -> list[OutboxEntry]:
         return [
             OutboxEntry(time.time(), name, notice.event, notice.text, notice.plan, notice.run, notice.node)
             for name, channel in self.context.config.notify.items()
@@ -393,8 +394,8 @@ class Driver:
         return self.environments.get(number) or (self._environment(engine, parent) if parent else None)
 
     def _watcher(self, engine: Engine, agent: str) -> FileWatcher:
-        def seen(node: NodeRef, matches: Matches) -> None:
-            self._event(FilesSeen(node, matches))
+        def seen(watcher: Watcher, matches: Matches) -> None:
+            self._event(FilesSeen(watcher, matches))
 
         if agent not in self._watchers:
             self._watchers[agent] = FileWatcher(partial(self.fleet.reach, agent), engine.is_watching, seen)

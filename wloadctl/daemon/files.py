@@ -1,4 +1,4 @@
-"""Looks for the files that `filewatch` nodes wait for: one task for each agent, however many nodes wait."""
+"""Looks for the files that nodes and plans wait for: one task for each agent, however many wait."""
 
 import asyncio
 import time
@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from wloadctl.agents.interface import Agent, Matches
-from wloadctl.engine import NodeRef, Watch
+from wloadctl.engine import Watch, Watcher
 
 LEAST_PAUSE, MOST_PAUSE = 0.5, 30.0
 DUTY = 100  # it pauses this many times as long as its own work on a round took
@@ -18,19 +18,19 @@ class FileWatcher:
     def __init__(
         self,
         agent: Callable[[], Awaitable[Agent | None]],
-        is_wanted: Callable[[NodeRef], bool],
-        seen: Callable[[NodeRef, Matches], None],
+        is_wanted: Callable[[Watcher], bool],
+        seen: Callable[[Watcher, Matches], None],
     ) -> None:
         self._agent, self._is_wanted, self._seen = agent, is_wanted, seen
-        self._watches: dict[NodeRef, Watch] = {}
-        self._told: dict[NodeRef, Matches] = {}
-        self._fresh: dict[NodeRef, Watch] = {}
+        self._watches: dict[Watcher, Watch] = {}
+        self._told: dict[Watcher, Matches] = {}
+        self._fresh: dict[Watcher, Watch] = {}
         self._added = asyncio.Event()
         self.task = asyncio.create_task(self._watch())
 
     def add(self, watch: Watch) -> None:
-        self._watches[watch.node] = self._fresh[watch.node] = watch
-        self._told.pop(watch.node, None)
+        self._watches[watch.watcher] = self._fresh[watch.watcher] = watch
+        self._told.pop(watch.watcher, None)
         self._added.set()
 
     async def _watch(self) -> None:
@@ -44,19 +44,19 @@ class FileWatcher:
                 await self._look(fresh)
                 continue
             began, worked = time.monotonic(), time.process_time()
-            self._watches = {node: watch for node, watch in self._watches.items() if self._is_wanted(node)}
-            self._told = {node: matches for node, matches in self._told.items() if node in self._watches}
+            self._watches = {watcher: watch for watcher, watch in self._watches.items() if self._is_wanted(watcher)}
+            self._told = {watcher: matches for watcher, matches in self._told.items() if watcher in self._watches}
             await self._look(dict(self._watches))
             cost = min(time.monotonic() - began, time.process_time() - worked)
             next_round = time.monotonic() + min(max(cost * DUTY, LEAST_PAUSE), MOST_PAUSE)
 
-    async def _look(self, watches: dict[NodeRef, Watch]) -> None:
+    async def _look(self, watches: dict[Watcher, Watch]) -> None:
         globs = list({watch.glob: None for watch in watches.values()})
         agent = await self._agent()  # a link that is still being opened must not spoil a node's only look
         listed = await agent.list_files(globs) if agent and globs else None
         found = dict(zip(globs, listed, strict=True)) if listed else {}
-        for node, watch in watches.items():
+        for watcher, watch in watches.items():
             matches = found.get(watch.glob, {})
-            if self._watches.get(node) is watch and self._told.get(node) != matches:
-                self._told[node] = matches
-                self._seen(node, matches)
+            if self._watches.get(watcher) is watch and self._told.get(watcher) != matches:
+                self._told[watcher] = matches
+                self._seen(watcher, matches)

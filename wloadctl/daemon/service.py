@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 
+from wloadctl.agents.interface import Glob, Matches
 from wloadctl.config.model import PoolTable
 from wloadctl.config.reader import read_config
 from wloadctl.contract.daemon import EMBEDDED, AgentJson, DaemonJson
@@ -217,6 +218,11 @@ class Service:
             }
 
         return [describe(name) for name in dict.fromkeys([*tables, *fleet.origins, *fleet.silent])]
+
+    async def list_files(self, agent: str, glob: Glob) -> Matches | None:
+        reached = await self.driver.fleet.reach(agent)
+        listed = await reached.list_files([glob]) if reached else None
+        return listed[0] if listed else None
 
     async def send_test(self, channel: str, text: str) -> str | None:
         delivery = await deliver(self.context.config.notify[channel].url, Message("wloadctl: a test", [text]))

@@ -15,7 +15,7 @@ step may stop anywhere, and to recover from a crash is to load the stored record
     stepping            one turn
     nodes/              what every node goes through: needs, gate, attempts, retries, loops, and going round again
     kinds/              what each kind of node does
-    runs/               schedules, admission, a run's life, and repairs with the rules for when each is allowed
+    runs/               schedules, arrivals, admission, a run's life, staleness, and repairs with their rules
     resources/          who gets slots, locks and agents
     analysis/           why, the critical path, simulation and dry runs
 """
@@ -24,16 +24,18 @@ from wloadctl.engine.analysis.critical import critical_path
 from wloadctl.engine.analysis.inspector import Deadline, Inspector
 from wloadctl.engine.analysis.preview import Preview, WouldRun, preview
 from wloadctl.engine.analysis.simulation import MAX_RUNS, Scenario, Simulation
-from wloadctl.engine.changes import Adopt, Changes, Connect, Decision, Forget, NodeRef, Start, Stop, Watch
+from wloadctl.engine.changes import Adopt, Changes, Connect, Decision, Forget, NodeRef, Start, Stop, Watch, Watcher
 from wloadctl.engine.commands import (
     AgentDown,
     AgentUp,
     AttemptEnded,
     AttemptSeen,
     Backfill,
+    BeginMaintenance,
     Command,
     Disable,
     Enable,
+    EndMaintenance,
     ExpectLate,
     FilesSeen,
     Load,
@@ -46,38 +48,47 @@ from wloadctl.engine.commands import (
     StartRun,
     Step,
     Unload,
+    UnsendEvent,
     WorkOn,
 )
 from wloadctl.engine.engine import Engine, Snapshot
 from wloadctl.engine.nodes.handlers import is_caught, is_handler
 from wloadctl.engine.nodes.kind import Cause
 from wloadctl.engine.records import (
+    ALL_QUEUES,
     WHOLE_PLAN,
+    Arrival,
     Attempt,
     Event,
     Fire,
+    Link,
     LoadedPlan,
+    Maintenance,
     NodeRecord,
     Notice,
     RunRecord,
     StoredVariable,
 )
 from wloadctl.engine.run import Run, folder_of
+from wloadctl.engine.runs.arrivals import count_new, watch_of
 from wloadctl.engine.runs.loading import Loaded
-from wloadctl.engine.runs.repairs import allowed_repairs, mends
+from wloadctl.engine.runs.repairs import allowed_repairs, mends, refreshes
 from wloadctl.engine.runs.requests import DueTime, Part, backfill_times
-from wloadctl.engine.site import History, Holder, Host, LastOutputs, Order, Queue, RunSummary, Site
+from wloadctl.engine.site import History, Holder, Host, LastOutputs, Order, Queue, RunSummary, Site, Standing
 
 __all__ = [
+    "ALL_QUEUES",
     "MAX_RUNS",
     "WHOLE_PLAN",
     "Adopt",
     "AgentDown",
     "AgentUp",
+    "Arrival",
     "Attempt",
     "AttemptEnded",
     "AttemptSeen",
     "Backfill",
+    "BeginMaintenance",
     "Cause",
     "Changes",
     "Command",
@@ -87,6 +98,7 @@ __all__ = [
     "Disable",
     "DueTime",
     "Enable",
+    "EndMaintenance",
     "Engine",
     "Event",
     "ExpectLate",
@@ -98,9 +110,11 @@ __all__ = [
     "Host",
     "Inspector",
     "LastOutputs",
+    "Link",
     "Load",
     "Loaded",
     "LoadedPlan",
+    "Maintenance",
     "NodeRecord",
     "NodeRef",
     "Notice",
@@ -121,21 +135,27 @@ __all__ = [
     "Simulation",
     "Site",
     "Snapshot",
+    "Standing",
     "Start",
     "StartRun",
     "Step",
     "Stop",
     "StoredVariable",
     "Unload",
+    "UnsendEvent",
     "Watch",
+    "Watcher",
     "WorkOn",
     "WouldRun",
     "allowed_repairs",
     "backfill_times",
+    "count_new",
     "critical_path",
     "folder_of",
     "is_caught",
     "is_handler",
     "mends",
     "preview",
+    "refreshes",
+    "watch_of",
 ]

@@ -4,7 +4,19 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from wloadctl.agents.interface import Glob, Launch, Search
-from wloadctl.engine.records import Attempt, Event, Fire, LoadedPlan, NodeRecord, Notice, RunRecord, StoredVariable
+from wloadctl.engine.records import (
+    Arrival,
+    Attempt,
+    Event,
+    Fire,
+    Link,
+    LoadedPlan,
+    Maintenance,
+    NodeRecord,
+    Notice,
+    RunRecord,
+    StoredVariable,
+)
 from wloadctl.plan.node import Node
 from wloadctl.plan.source import Source
 
@@ -12,6 +24,9 @@ from wloadctl.plan.source import Source
 class NodeRef(NamedTuple):
     run: int
     node: Node
+
+
+Watcher = NodeRef | str  # a filewatch, or the name of a plan that has an `onfile`
 
 
 class Connect(NamedTuple):
@@ -37,9 +52,9 @@ class Forget(NamedTuple):
 
 
 class Watch(NamedTuple):
-    """Look for files, and answer with `FilesSeen`: now, and whenever they change while the node waits."""
+    """Look for files, and answer with `FilesSeen`: now, and whenever they change while they are wanted."""
 
-    node: NodeRef
+    watcher: Watcher
     agent: str
     glob: Glob
 
@@ -57,11 +72,15 @@ class Changes:
     nodes: dict[NodeRecord, None] = field(default_factory=dict)
     attempts: dict[Attempt, None] = field(default_factory=dict)
     fires: dict[Fire, None] = field(default_factory=dict)
-    events: dict[tuple[str, str], Event] = field(default_factory=dict)  # by name and run date
+    events: dict[tuple[str, str], Event | None] = field(default_factory=dict)  # by name and run date; None removes
+    links: dict[tuple[str, str], list[Link]] = field(default_factory=dict)  # by the plan and date that they lead from
+    arrivals: dict[Arrival, None] = field(default_factory=dict)
+    maintenance: dict[str, Maintenance | None] = field(default_factory=dict)  # by queue; None ends it
     stored_variables: list[StoredVariable] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
 
     @property
     def to_store(self) -> bool:
-        return any((self.plans, self.runs, self.nodes, self.attempts, self.fires, self.events, self.notices))
+        records = self.plans, self.runs, self.nodes, self.attempts, self.fires, self.events, self.arrivals
+        return any((*records, self.maintenance, self.notices))

@@ -9,12 +9,12 @@ from wloadctl.agents.interface import Matches, Presence, Result
 from wloadctl.contract.actions import Verb
 from wloadctl.contract.states import Alert, Trigger
 from wloadctl.engine import stepping
-from wloadctl.engine.changes import Changes, NodeRef
+from wloadctl.engine.changes import Changes, Watcher
 from wloadctl.engine.kinds import filewatch, job, outputs
 from wloadctl.engine.nodes.scope import NodeScope
-from wloadctl.engine.records import LoadedPlan, Notice
+from wloadctl.engine.records import LoadedPlan, Maintenance, Notice
 from wloadctl.engine.run import Run
-from wloadctl.engine.runs import lifecycle, loading, operator, repairs, requests
+from wloadctl.engine.runs import arrivals, lifecycle, loading, maintenance, operator, repairs, requests, reruns
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 from wloadctl.plan.node import Node
@@ -142,11 +142,14 @@ class AttemptEnded(Command[None]):
 
 @dataclass(frozen=True)
 class FilesSeen(Command[None]):
-    node: NodeRef
+    watcher: Watcher
     matches: Matches
 
     def act_on(self, world: World) -> None:
-        stepping.act_on_node(world, self.node, partial(filewatch.files_seen, matches=self.matches))
+        if isinstance(self.watcher, str):
+            arrivals.files_seen(world, self.watcher, self.matches)
+        else:
+            stepping.act_on_node(world, self.watcher, partial(filewatch.files_seen, matches=self.matches))
 
 
 # From people, about plans.
@@ -209,6 +212,31 @@ class SendEvent(Command[None]):
         world.send_event(self.name, self.rundate, by_trial=False)
 
 
+@dataclass(frozen=True)
+class UnsendEvent(Command[None]):
+    name: str
+    rundate: str
+
+    def act_on(self, world: World) -> None:
+        world.unsend_event(self.name, self.rundate)
+
+
+@dataclass(frozen=True)
+class BeginMaintenance(Command[None]):
+    maintenance: Maintenance
+
+    def act_on(self, world: World) -> None:
+        maintenance.begin(world, self.maintenance)
+
+
+@dataclass(frozen=True)
+class EndMaintenance(Command[Maintenance]):
+    queue: str
+
+    def act_on(self, world: World) -> Maintenance:
+        return maintenance.end(world, self.queue)
+
+
 # From people, about runs.
 
 
@@ -222,10 +250,11 @@ class StartRun(Command[Run]):
     ignore_errors: bool = False
     request_key: str | None = None
     part: requests.Part | None = None
+    duetime: float | None = None  # in place of a run date
 
     def act_on(self, world: World) -> Run:
         plan, trigger = (self.file, Trigger.FILE) if self.file else (world.plan(self.plan), Trigger.MANUAL)
-        record = lifecycle.draft(world, self.plan, plan, trigger, world.now, self.rundate)
+        record = lifecycle.draft(world, self.plan, plan, trigger, world.now, self.rundate, self.duetime)
         record.given, record.request_key = dict(self.variables), self.request_key
         record.local, record.ignore_errors = self.local, self.ignore_errors
         return requests.trigger(world, requests.limited_to(self.part, record), plan)
@@ -263,6 +292,7 @@ class Repair(Command[Run]):
     force: bool = False
     downstream: bool = False
     latest: Plan | None = None  # the plan to move the run onto
+    across_plans: bool = False
 
     def act_on(self, world: World) -> Run:
         run = world.find(self.run)
@@ -289,8 +319,9 @@ class Repair(Command[Run]):
         }[self.verb]
 
     def _of_node(self, world: World, run: Run, node: Node) -> Callable[[], None]:
+        reach = reruns.Reach(self.downstream, self.across_plans)
         return {
-            Verb.RERUN: lambda: operator.rerun(world, run, node, self.downstream, self.latest, self.force),
+            Verb.RERUN: lambda: reruns.rerun(world, run, node, reach, self.latest, self.force),
             Verb.PASS: lambda: operator.force_pass(world, run, node, self.reason),
             Verb.SKIP: lambda: operator.skip(world, run, node, self.reason),
             Verb.HOLD: lambda: operator.hold(world, run, node),

@@ -1,16 +1,16 @@
 """The engine's face: commands in, changes out, and a few things that may be read."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from wloadctl.contract.states import State
 from wloadctl.engine import invariants, stepping
-from wloadctl.engine.changes import NodeRef
+from wloadctl.engine.changes import NodeRef, Watcher
 from wloadctl.engine.commands import Answer, Command
 from wloadctl.engine.kinds import KINDS
 from wloadctl.engine.nodes.scope import NodeScope
-from wloadctl.engine.records import LoadedPlan
+from wloadctl.engine.records import LoadedPlan, Maintenance
 from wloadctl.engine.run import Run
 from wloadctl.engine.site import History, Site
 from wloadctl.engine.world import World
@@ -23,6 +23,7 @@ class Snapshot:
     last_number: int = 0
     plans: list[LoadedPlan] = field(default_factory=list)
     runs: list[Run] = field(default_factory=list)
+    maintenance: Sequence[Maintenance] = ()
 
 
 def recover(site: Site, history: History, snapshot: Snapshot, now: float) -> World:
@@ -30,6 +31,7 @@ def recover(site: Site, history: History, snapshot: Snapshot, now: float) -> Wor
     world = World(site, history, KINDS, now)
     world.last_number = snapshot.last_number
     world.loaded = {entry.name: entry for entry in snapshot.plans}
+    world.maintenance = {each.queue: each for each in snapshot.maintenance}
     for run in snapshot.runs:
         world.keep(run)
         for node in run.touched():
@@ -66,8 +68,8 @@ class Engine:
         """Whether nobody here works on the run."""
         return self._world.is_unowned(self._world.find(number))
 
-    def is_watching(self, node: NodeRef) -> bool:
-        return node in self._world.files
+    def is_watching(self, watcher: Watcher) -> bool:
+        return watcher in self._world.files or watcher in self._world.inboxes
 
     def agent_load(self) -> Counter[str]:
         """By agent, how many jobs it has."""

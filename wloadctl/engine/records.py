@@ -138,7 +138,8 @@ class RunRecord:
     only: list[str] | None = None  # for a partial run, the nodes to run
     with_downstream: bool = False  # and all that needs them
     regrowths: int = 0  # how often its tree has changed since it started
-    previous_duetime: float | None = None
+    previous_duetime: float | None = None  # fixed when it starts
+    parameters: dict[str, str] | None = None  # what tells it from others for its date: its file, or its flow's `para`
     slot: float = 0.0  # its `duetime`, if that is one of several that the schedule has on its date
     stale: str | None = None  # why it was built on work that has been done again since
     yielded: bool = False  # it has given its place under `maxruns` to a run that it waits for
@@ -153,14 +154,14 @@ class RunRecord:
         return self.local or self.ignore_errors
 
     @property
-    def parameters(self) -> dict[str, str]:
-        """What tells it apart from the plan's other runs for its date."""
-        return dict(self.given) if self.trigger is Trigger.FLOW else {}
-
-    @property
     def stands_for_its_date(self) -> bool:
         """Whether other runs may take its result for that of its plan on its date."""
         return not self.is_trial and self.only is None
+
+    @property
+    def counts_for_its_plan(self) -> bool:
+        """Whether it stands for its date, and is a run of the loaded plan."""
+        return self.stands_for_its_date and self.trigger is not Trigger.FILE
 
     @property
     def shown(self) -> RunState:
@@ -198,6 +199,7 @@ class LoadedPlan:
     interval_due_at: float | None = None  # for schedules that count from the end of a run
     disabled: dict[str, str | None] = field(default_factory=dict)  # by node, with the last run date that it covers
     variables: dict[str, str] = field(default_factory=dict)
+    onfile: str | None = None  # as in its text, so that a list of plans need read none
     problem: str | None = None  # why it cannot be read, and is set aside
     timetables: list[dict[str, Any]] = field(default_factory=list)  # earlier ones, each with when it was replaced
     gaps: list[dict[str, Any]] = field(default_factory=list)  # spans of missed due times that have no records yet
@@ -217,7 +219,42 @@ class Event(NamedTuple):
     name: str
     rundate: str
     sent_at: float
-    trial: bool  # only trials have sent it, and only trials hear it
+    trial: bool  # only trials or partial runs have sent it, and only trials hear it
+
+
+class Link(NamedTuple):
+    """A waitfor has passed on the runs of one date, or of one due time, of another plan."""
+
+    run: int
+    node: str
+    plan: str  # these three are of that run, and outlast it
+    rundate: str
+    slot: float
+    source_plan: str
+    source_date: str
+    source_slot: float  # 0 if the whole date was meant
+    source_node: str | None
+
+
+@dataclass(slots=True, eq=False)
+class Arrival:
+    """A file that has been given its run."""
+
+    plan: str
+    digest: str  # of its path, which may be too long for a key
+    signature: list[int]
+    gone_at: float | None = None  # since when it has not been there
+
+
+ALL_QUEUES = ""  # as the queue of a Maintenance
+
+
+class Maintenance(NamedTuple):
+    queue: str
+    reason: str
+    actor: str
+    since: float
+    until: float | None
 
 
 class StoredVariable(NamedTuple):

@@ -7,8 +7,8 @@ from enum import StrEnum
 from typing import NamedTuple, Protocol
 from zoneinfo import ZoneInfo
 
-from wloadctl.contract.states import RunState, State
-from wloadctl.engine.records import Attempt, Event
+from wloadctl.contract.states import PASSED, RUN_PASSED, RunState, State
+from wloadctl.engine.records import Arrival, Attempt, Event, Fire, Link, LoadedPlan, Maintenance, RunRecord
 from wloadctl.engine.run import Run
 from wloadctl.errors import Refusal, suggest
 from wloadctl.plan.plan import Plan
@@ -77,9 +77,38 @@ def _undefined(table: str, name: str, known: Mapping[str, object], line: str) ->
 
 
 class RunSummary(NamedTuple):
+    """Summaries sort in the order that `afterprevious` goes by."""
+
     rundate: str
+    slot: float
     number: int
     state: RunState
+
+    @classmethod
+    def of(cls, record: RunRecord) -> "RunSummary":
+        return cls(record.rundate, record.slot, record.number, record.state)
+
+
+class Standing(NamedTuple):
+    """How a run that counts for its plan stands, as far as a waitfor cares."""
+
+    number: int
+    slot: float
+    parameters: Mapping[str, str] | None
+    has_passed: bool  # the run, or the node that was asked about
+    is_stale: bool
+
+    @classmethod
+    def of(cls, run: Run, name: str | None) -> "Standing":
+        """A node in a loop has not passed until the loop has ended."""
+        record, has_passed = run.record, run.record.state in RUN_PASSED
+        if name is not None:
+            node = run.tree.by_name.get(name)
+            has_passed = node is not None and run[node].state in PASSED
+            has_passed = has_passed and all(
+                run[each].ended for each in (node.lineage() if node else ()) if each.repeats
+            )
+        return cls(run.number, record.slot, record.parameters, has_passed, record.stale is not None)
 
 
 class Holder(NamedTuple):
@@ -114,8 +143,27 @@ class History(Protocol):
 
     def run(self, number: int) -> Run | None: ...
 
-    def previous(self, plan: str, rundate: str, with_files: bool) -> RunSummary | None:
-        """The newest run for the nearest earlier date. Trials are left out, and runs of a file unless asked for."""
+    def entry(self, name: str) -> LoadedPlan | None: ...
+
+    def previous(self, plan: str, rundate: str, slot: float, with_files: bool) -> RunSummary | None:
+        """The newest run for the nearest earlier slot of that date, or else for the nearest earlier date.
+
+        Trials and partial runs are left out, and runs of a file unless asked for.
+        """
+
+    def last_duetime(self, plan: str, before: float) -> float | None:
+        """The latest earlier due time of a run that counts for the plan."""
+
+    def standing(self, plan: str, rundate: str, node: str | None) -> Sequence[Standing]:
+        """The runs that count for the plan on that date, pruned or not."""
+
+    def fire(self, plan: str, due_at: float) -> Fire | None: ...
+
+    def links_from(self, plan: str, rundate: str) -> Sequence[Link]: ...
+
+    def arrivals(self, plan: str) -> Sequence[Arrival]: ...
+
+    def maintenance(self) -> Sequence[Maintenance]: ...
 
     def first_active(self, plan: str, state: RunState) -> int | None:
         """The number of the plan's run in that state that has the earliest date."""

@@ -10,9 +10,9 @@ from wloadctl.engine.changes import Changes, NodeRef
 from wloadctl.engine.nodes import attempts, turns
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.resources import placement
-from wloadctl.engine.resources.dispatch import Grant
+from wloadctl.engine.resources.dispatch import NO_QUEUE, Grant, Ticket
 from wloadctl.engine.run import Run
-from wloadctl.engine.runs import admission, deadlines, fires, gaps, lifecycle, loading, preflight
+from wloadctl.engine.runs import admission, deadlines, fires, gaps, lifecycle, loading, maintenance, preflight, yielding
 from wloadctl.engine.world import World
 
 
@@ -54,6 +54,8 @@ def _look_at(world: World, subject: Subject) -> None:
             _review_run(world, run)
     elif subject == gaps.SUBJECT:
         world.agenda.wait(subject, gaps.fill(world) if world.owned_runs is None else None)
+    elif subject == maintenance.SUBJECT:
+        world.agenda.wait(subject, maintenance.end_expired(world))
     else:
         _review_plan(world, subject)
 
@@ -68,18 +70,23 @@ def _review_run(world: World, run: Run) -> None:
 
 
 def _review_plan(world: World, name: str) -> None:
+    yielding.hand_back(world, name)
     admission.admit(world, name)
-    entry = world.loaded.get(name)
-    if world.owned_runs is None and entry and entry.loaded and loading.is_readable(world, entry):
-        fires.review(world, entry)
+    entry, times = world.loaded.get(name), []
+    follows_schedule = world.owned_runs is None and (world.scheduled_plans is None or name in world.scheduled_plans)
+    if follows_schedule and entry and entry.loaded and loading.is_readable(world, entry):
+        times = fires.review(world, entry)
+    world.agenda.wait(name, *times, topics=yielding.make_way(world, name))
 
 
 def _dispatch(world: World, most: int) -> int:
     """Returns how many tickets it decided. Those of a plan with work left wait, since better ones may yet come."""
     unsettled = set(world.agenda.lanes)
 
-    def may_go(node: NodeRef) -> bool:
-        return not unsettled or world.runs[node.run].record.plan not in unsettled
+    def may_go(ticket: Ticket) -> bool:
+        if world.maintenance and ticket.demand.queue != NO_QUEUE and world.is_in_maintenance(ticket.demand.queue):
+            return False
+        return not unsettled or world.runs[ticket.node.run].record.plan not in unsettled
 
     count = 0
     for decision in islice(world.dispatcher.decide(may_go), most):
@@ -99,7 +106,7 @@ def look_at_everything(world: World) -> None:
         for node, attempt in run.live.items():
             if attempt.warn_at:
                 world.agenda.add(Stopwatch(run.number, NodeRef(run.number, node)))
-    for name in (*world.loaded, gaps.SUBJECT):
+    for name in (*world.loaded, *world.runs_of, gaps.SUBJECT, maintenance.SUBJECT):
         world.agenda.add(name)
 
 
@@ -116,6 +123,9 @@ def shift_timers(world: World, jump: float) -> None:
                 world.changes.attempts[attempt] = None
     for subject, look in world.files.items():
         world.files[subject] = look and look._replace(at=look.at + jump)
+    for inbox in world.inboxes.values():
+        inbox.looked_at += jump
+        inbox.new = {path: (signature, since + jump) for path, (signature, since) in inbox.new.items()}
     for entry in world.loaded.values():
         if entry.interval_due_at is not None:
             world.edit_plan(entry).interval_due_at = entry.interval_due_at + jump

@@ -1,6 +1,5 @@
 """All that the engine knows, and the few primitives through which it changes."""
 
-from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -10,10 +9,11 @@ from wloadctl.agents.interface import Matches
 from wloadctl.contract.states import ENDED, PASSED, Alert, Awaiting, Halt, RunState, State
 from wloadctl.engine.agenda import Agenda
 from wloadctl.engine.changes import Changes, Connect, NodeRef
-from wloadctl.engine.records import Event, LoadedPlan, NodeRecord, Notice, RunRecord
+from wloadctl.engine.records import ALL_QUEUES, Event, LoadedPlan, Maintenance, NodeRecord, Notice, RunRecord
 from wloadctl.engine.resources.dispatch import Dispatcher
 from wloadctl.engine.resources.durations import expected_durations
 from wloadctl.engine.run import Run
+from wloadctl.engine.run_index import RunIndex
 from wloadctl.engine.site import History, Site
 from wloadctl.engine.transitions import check_node_move, check_run_move
 from wloadctl.errors import NotFound, Refusal, suggest
@@ -24,6 +24,7 @@ from wloadctl.plan.tags import Kind
 
 if TYPE_CHECKING:
     from wloadctl.engine.nodes.kind import NodeKind
+    from wloadctl.engine.runs.arrivals import Inbox
 
 MAX_EVENT_NAME = 500  # characters, which even at four bytes each fit a key on PostgreSQL
 
@@ -45,9 +46,14 @@ class PlanRuns:
 
     active: dict[int, Run] = field(default_factory=dict)
     running: dict[int, Run] = field(default_factory=dict)
-    by_date: list[tuple[str, int]] = field(default_factory=list)  # run dates and numbers, sorted
+    by_date: RunIndex = field(default_factory=RunIndex)
     line: list[int] = field(default_factory=list)  # a heap of the queued runs that wait only for room
     newcomers: list[Run] = field(default_factory=list)  # in the line, and not yet told why
+
+    @property
+    def holders(self) -> list[Run]:
+        """The runs that have a place under `maxruns`."""
+        return [run for run in self.running.values() if not run.record.yielded]
 
 
 class World:
@@ -62,6 +68,8 @@ class World:
         self.shaped: dict[Hashable, Plan] = {}  # plans that were given a shape in this turn
         self.by_key: dict[str, NodeRef] = {}  # live attempts that have a process
         self.files: dict[NodeRef, Look | None] = {}  # nodes that watch files; None until the first look
+        self.inboxes: dict[str, Inbox] = {}  # by the name of a plan that has an `onfile`
+        self.maintenance: dict[str, Maintenance] = {}  # by queue
         self.asked: set[str] = set()  # agents that have been told to connect
         self.crowded: dict[str, str] = {}  # plans with a run that waits for room in that queue
         self.maybe_done: set[int] = set()  # runs that may no longer need to be in memory
@@ -71,6 +79,7 @@ class World:
         self.changes = Changes()
         # None for a daemon. Otherwise schedules start nothing, and only these runs and their children go on.
         self.owned_runs: frozenset[int] | None = None
+        self.scheduled_plans: frozenset[str] | None = None  # if only these are to follow their schedules
         # By job, how long it is expected to take. A simulation knows more than the history does.
         self.expected_durations: Callable[[Run], Mapping[str, float]] = lambda run: expected_durations(
             run.tree, history.durations(run.record.plan)
@@ -84,16 +93,19 @@ class World:
         return self.now if self.agenda or self.has_more_to_decide else self.agenda.next_time()
 
     def find(self, number: int) -> Run:
-        if run := self.runs.get(number):
-            return run
-        if not (run := self.history.run(number)):
+        if not (run := self.find_if_kept(number)):
             raise NotFound(f"there is no run {number}; `wloadctl runs` lists them")
-        self.keep(run)
         return run
+
+    def find_if_kept(self, number: int) -> Run | None:
+        """The run, unless it has been pruned."""
+        if number not in self.runs and (run := self.history.run(number)):
+            self.keep(run)
+        return self.runs.get(number)
 
     def keep(self, run: Run) -> None:
         self.runs[run.number] = run
-        insort(self.runs_of[run.record.plan].by_date, (run.record.rundate, run.number))
+        self.runs_of[run.record.plan].by_date.add(run)
         self._file_by_state(run)
         self.maybe_done.add(run.number)
 
@@ -102,12 +114,11 @@ class World:
         for number in self.maybe_done:
             record = self.runs[number].record
             if not record.active and record.next_deadline is None:
-                by_date = self.runs_of[record.plan].by_date
-                del self.runs[number], by_date[bisect_left(by_date, (record.rundate, number))]
+                self.runs_of[record.plan].by_date.remove(self.runs.pop(number))
         self.maybe_done.clear()
 
     def entry(self, name: str) -> LoadedPlan:
-        if not (entry := self.loaded.get(name)) or not entry.loaded:
+        if not (entry := self.loaded.get(name) or self.history.entry(name)) or not entry.loaded:
             hint = suggest(name, (each.name for each in self.loaded.values() if each.loaded))
             raise NotFound(f"no plan named {name} is loaded{hint or '; load it with `wloadctl load FILE`'}")
         return entry
@@ -133,8 +144,20 @@ class World:
         """Whether nothing may begin here. A run that is being cancelled cleans up, whatever holds its caller."""
         if run.record.paused or run.holder(node) or self.is_unowned(run):
             return True
+        if node.is_job and self.yielder_of(run):
+            return True
         caller = self.caller(run)
         return caller is not None and not run.is_being_cancelled and self.is_frozen(*caller)
+
+    def yielder_of(self, run: Run) -> Run | None:
+        """The run, or a run that calls it, that has given up its place under `maxruns`."""
+        if run.record.yielded:
+            return run
+        caller = self.caller(run)
+        return self.yielder_of(caller[0]) if caller else None
+
+    def is_in_maintenance(self, queue: str) -> bool:
+        return ALL_QUEUES in self.maintenance or queue in self.maintenance
 
     # Changing things.
 
@@ -193,8 +216,15 @@ class World:
         """The only way in which a run's state changes."""
         record = self.edit_run(run)
         check_run_move(run.number, record.state, state)
+        if state is not record.state:
+            record.yielded = False
         record.state, record.reason, record.awaiting = state, reason, awaiting
         self._file_by_state(run)
+
+    def announce_standing(self, record: RunRecord) -> None:
+        """Wakes whoever waits for the run's due time, or for its date."""
+        self.agenda.announce(("due", record.plan, record.rundate, record.slot))
+        self.agenda.announce(("date", record.plan, record.rundate))
 
     def _file_by_state(self, run: Run) -> None:
         runs = self.runs_of[run.record.plan]
@@ -257,8 +287,16 @@ class World:
             self.changes.events[name, rundate] = Event(name, rundate, self.now, by_trial)
             self.agenda.announce(("event", name, rundate))
 
+    def unsend_event(self, name: str, rundate: str) -> None:
+        if not self.has_event(name, rundate, for_trial=True):
+            raise NotFound(
+                f"the event {name} has not been sent for {rundate}; `wloadctl event list` has those that were"
+            )
+        self.changes.events[name, rundate] = None
+
     def has_event(self, name: str, rundate: str, *, for_trial: bool) -> bool:
-        event = self.changes.events.get((name, rundate)) or self.history.event(name, rundate)
+        unstored = self.changes.events
+        event = unstored[name, rundate] if (name, rundate) in unstored else self.history.event(name, rundate)
         return event is not None and (for_trial or not event.trial)
 
     def connect(self, agent: str) -> None:

@@ -6,6 +6,7 @@ Parsing checks all that can be known without a run and records what a text reads
 from wloadctl.expr.command import Command, parse_command
 from wloadctl.expr.expression import Action, Condition, Expression, parse_condition, parse_expression
 from wloadctl.expr.functions import FUNCTIONS, JOB_FUNCTIONS, Function
+from wloadctl.expr.outside import OutsideScope
 from wloadctl.expr.scope import NO_USES, JobFacts, Scope, Uses
 from wloadctl.expr.template import Template, parse_template
 from wloadctl.expr.tokens import is_variable_name
@@ -23,6 +24,7 @@ __all__ = [
     "Expression",
     "Function",
     "JobFacts",
+    "OutsideScope",
     "Scope",
     "Template",
     "Uses",

@@ -64,6 +64,18 @@ def _systime(scope: Scope, pattern: Value) -> str:
     return dates.write(scope.now(dates.resolution(as_text(pattern))), as_text(pattern))
 
 
+@_function("duetime(fmt)", "", "The due time that the run stands for, in the plan's time zone.")
+def _duetime(scope: Scope, pattern: Value) -> str:
+    dates.resolution(as_text(pattern))  # refuses what is no format
+    return dates.write(scope.duetime(), as_text(pattern))
+
+
+@_function("prevduetime(fmt)", "", "The due time before the run's own that no calendar or dueif ruled out.")
+def _prevduetime(scope: Scope, pattern: Value) -> str:
+    dates.resolution(as_text(pattern))
+    return dates.write(scope.previous_duetime(), as_text(pattern))
+
+
 @_function("dayofweek([date])", "V", "0 for Sunday to 6 for Saturday. With no date: today, in the plan's time zone.")
 def _dayofweek(scope: Scope, day: Value | None = None) -> int:
     return (scope.now(dates.DAY) if day is None else dates.as_date(day)).isoweekday() % 7
@@ -126,6 +138,14 @@ def _islastworkday(scope: Scope, day: Value, calendar: Value | None = None) -> b
     asked, name = dates.as_date(day), _calendar_name(calendar)
     later = (asked.replace(day=number) for number in range(asked.day + 1, dates.month_end(asked).day + 1))
     return scope.is_working_day(asked, name) and not any(scope.is_working_day(other, name) for other in later)
+
+
+@_function("workdayofmonth(date[, calendar])", "", "1 on the first working day of a month, and so on. 0 on a day off.")
+def _workdayofmonth(scope: Scope, day: Value, calendar: Value | None = None) -> int:
+    asked, name = dates.as_date(day), _calendar_name(calendar)
+    if not scope.is_working_day(asked, name):
+        return 0
+    return sum(scope.is_working_day(asked.replace(day=number), name) for number in range(1, asked.day + 1))
 
 
 @_function(

@@ -21,6 +21,11 @@ class Scope(Protocol):
     def now(self, resolution: int, /) -> datetime:
         """The time in the plan's zone. The caller looks at no unit finer than `resolution` seconds."""
 
+    def duetime(self) -> datetime:
+        """The due time that the run stands for, in the plan's zone."""
+
+    def previous_duetime(self) -> datetime: ...
+
     def job(self, name: str, /) -> JobFacts: ...
 
     def output(self, node: str, name: str, /) -> str | None:

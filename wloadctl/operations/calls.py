@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 from sqlalchemy import Connection
 
 from wloadctl import engine
+from wloadctl.agents.interface import Glob, Matches
 from wloadctl.contract.daemon import AgentJson, DaemonJson
 from wloadctl.contract.request import Result
 from wloadctl.operations.context import AppContext
@@ -64,6 +65,9 @@ class Daemon(Protocol):
     async def reload(self) -> None: ...
 
     async def agents(self) -> list[AgentJson]: ...
+
+    async def list_files(self, agent: str, glob: Glob) -> Matches | None:
+        """Lists the files that match on an agent's host. Returns None if it does not answer."""
 
     async def send_test(self, channel: str, text: str) -> str | None:
         """Sends a message to an alert channel, and returns the problem if there is one."""

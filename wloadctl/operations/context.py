@@ -1,6 +1,7 @@
 """What every operation has to hand: the home, the configuration and the store."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, overload
@@ -11,6 +12,7 @@ from wloadctl.engine import LoadedPlan, Site
 from wloadctl.errors import NotFound, suggest
 from wloadctl.home import Home
 from wloadctl.plan.plan import Plan
+from wloadctl.plan.problems import UnreadablePlan
 from wloadctl.plan.reader import read_plan
 
 if TYPE_CHECKING:
@@ -61,6 +63,18 @@ class AppContext:
                 return entry
             hint = suggest(name, (each.name for each in history.loaded_plans(connection)))
         raise NotFound(f"no plan named {name} is loaded{hint or '; load it with `wloadctl load FILE`'}")
+
+    def loaded_plans(self) -> dict[str, Plan]:
+        """Reads the loaded plans, but for those that are set aside."""
+        from wloadctl.store import history
+
+        with self.store.reading() as connection:
+            entries = history.loaded_plans(connection)
+        plans = {}
+        for entry in entries:
+            with suppress(UnreadablePlan):
+                plans[entry.name] = self.store.plan(entry.source)
+        return plans
 
     def plan(self, target: str, encoding: str | None = None) -> tuple[str, Plan]:
         """Returns the name and the plan of a file, given by its absolute path, or of a loaded plan."""

@@ -2,13 +2,13 @@
 
 import stat
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import date, timedelta
 
 from wloadctl.contract.upkeep import FindingJson
 from wloadctl.errors import Refusal
 from wloadctl.logs import largest_logs
 from wloadctl.operations.context import AppContext
+from wloadctl.operations.graph import graph_of
 from wloadctl.operations.notes import notes
 from wloadctl.plan.problems import UnreadablePlan
 from wloadctl.plan.source import changed_files
@@ -87,13 +87,8 @@ def _alerts(context: AppContext) -> Iterator[str]:
 
 
 def _calendars(context: AppContext) -> Iterator[str]:
-    with context.store.reading() as connection:
-        entries = history.loaded_plans(connection)
     soon = date.today() + CALENDAR_NOTICE
-    used: set[str] = set()
-    for entry in entries:
-        with suppress(UnreadablePlan):  # the check of plans tells of it
-            used.update(context.store.plan(entry.source).all_calendars)
+    used = {name for plan in context.loaded_plans().values() for name in plan.all_calendars}
     for name in sorted(used | context.config.calendar.keys()):
         if context.site.calendars.has_run_out(name, soon):
             yield f"calendar {name} has no days off for {soon.year}; add them, or upgrade the holidays package"
@@ -102,7 +97,8 @@ def _calendars(context: AppContext) -> Iterator[str]:
 def _plans(context: AppContext) -> Iterator[str]:
     with context.store.reading() as connection:
         entries = history.loaded_plans(connection)
-    loaded = {entry.name for entry in entries}
+    graph = graph_of(context)
+    yield from graph.problems(graph.plans)
     for entry in entries:
         for path in changed_files(entry.files):
             yield f"{path} has changed since {entry.name} was loaded; `wloadctl load` it again"
@@ -111,8 +107,7 @@ def _plans(context: AppContext) -> Iterator[str]:
         except UnreadablePlan as problem:
             yield f"plan {entry.name} is set aside, and starts nothing: {problem}; mend it and `wloadctl load` it"
             continue
-        for called, flow in plan.called_plans.items():
-            if called not in loaded:
-                yield f"{flow.place}: the flow {flow.name} of {entry.name} calls {called}, which is not loaded; load it"
-        if entry.anchors:  # a run by hand can be given what is missing, and a scheduled one cannot
+        if (
+            entry.anchors or plan.options.onfile
+        ):  # a run by hand can be given what is missing, and a scheduled one cannot
             yield from notes(context.site, plan, entry.variables)

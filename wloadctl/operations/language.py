@@ -1,9 +1,8 @@
 """Trying out plans, expressions and schedules. Nothing is run or stored."""
 
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from datetime import date, datetime
+from collections.abc import Sequence
+from datetime import datetime
 
 from wloadctl import times
 from wloadctl.contract.language import (
@@ -17,9 +16,8 @@ from wloadctl.contract.language import (
     Show,
     TreeJson,
 )
-from wloadctl.engine import Site
 from wloadctl.errors import Refusal
-from wloadctl.expr import ExprError, JobFacts, as_text, parse_expression
+from wloadctl.expr import OutsideScope, as_text, parse_expression
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers
 from wloadctl.operations.notes import notes
@@ -76,47 +74,14 @@ def attributes_json(node: Node) -> dict[str, SettingJson]:
     return {name: {"value": each.text, "from": each.source} for name, each in node.effective().items()}
 
 
-@dataclass
-class _EvalScope:
-    """What an expression sees outside any run."""
-
-    site: Site
-    variables: Mapping[str, str]
-    moment: datetime
-
-    def variable(self, name: str) -> str:
-        if name not in self.variables:
-            raise ExprError(f"the variable {name} is not set; pass --var {name}=VALUE")
-        return self.variables[name]
-
-    def now(self, resolution: int) -> datetime:
-        return self.moment
-
-    def job(self, name: str) -> JobFacts:
-        return JobFacts("pending", None, None, "")
-
-    def output(self, node: str, name: str) -> None:
-        return None
-
-    def outputs(self, node: str, name: str) -> list[str]:
-        raise ExprError("only a run has outputs; try `wloadctl simulate --output`")
-
-    def is_working_day(self, day: date, calendar: str | None) -> bool:
-        return self.site.calendars.is_working_day(day, calendar)
-
-    def secret(self, name: str) -> str:
-        raise ExprError("a secret is never shown; use secret() in a job's command or env")
-
-    def attempt(self) -> int:
-        return 1
-
-
 @answers(Evaluate)
 def evaluate(context: AppContext, request: Evaluate) -> EvaluatedJson:
     zone = find_zone(request.timezone) if request.timezone else context.site.zone
     moment = datetime.fromtimestamp(times.parse_time(request.at, zone) if request.at else time.time(), zone)
     known = {"rundate": times.rundate_of(moment.date()), **context.site.variables, **request.variables}
-    value = parse_expression(request.expression).evaluate(_EvalScope(context.site, known, moment))
+    value = parse_expression(request.expression).evaluate(
+        OutsideScope(known, moment, context.site.calendars.is_working_day)
+    )
     assert not isinstance(value, tuple), "only outputs() makes a list, and it is refused outside a run"
     return {"value": value if isinstance(value, bool | int | str) else float(value), "text": as_text(value)}
 

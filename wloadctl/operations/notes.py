@@ -19,7 +19,7 @@ _SUM = re.compile(r"(?<!\$)\$\((?:\$\((\w+)\)|(\w+)) *[-+] *[0-9]+\)")  # $(day-
 def notes(site: Site, plan: Plan, stored: Mapping[str, str]) -> Iterator[str]:
     """What is valid, and would still stop a run here, or is probably not meant."""
     for name, place in plan.open_variables.items():
-        if name not in site.variables and name not in stored:
+        if name not in site.variables and name not in stored and not (name == "file" and plan.options.onfile):
             fix = f"; a run needs --var {name}=VALUE or `wloadctl var set`, unless you mean the shell's $$({name})"
             yield f"{place}: nothing gives {name} a value yet{suggest(name.lower(), BUILT_IN) or fix}"
     for name, node in plan.shaping_variables.items():
@@ -38,6 +38,7 @@ def notes(site: Site, plan: Plan, stored: Mapping[str, str]) -> Iterator[str]:
     checks: list[tuple[str, Callable[[], object]]] = []
     checks += [(place, partial(site.calendars.check, name)) for name, place in plan.all_calendars.items()]
     checks += [(f"{plan.source.path}:1", partial(site.check_channel, name)) for name in plan.options.notify or ()]
+    checks += [(f"{plan.source.path}:1", partial(site.hosts, plan.options.agentid))]
     for node in plan.placements:
         fixed: dict[str, Any] = {name: each.parsed.value for name, each in node.effective().items()}  # None: a variable
         if fixed.get("agentid"):

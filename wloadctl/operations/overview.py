@@ -13,6 +13,7 @@ from wloadctl.contract.states import ENDED, FireResult, RunState, State
 from wloadctl.engine import WHOLE_PLAN, NodeRecord, RunRecord
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers
+from wloadctl.operations.maintenance import maintenance_json
 from wloadctl.operations.runs import progress_json, run_json
 from wloadctl.plan.source import changed_files
 from wloadctl.store import attention, history
@@ -27,7 +28,6 @@ _WORTH_NAMING = {
     RunState.FAILED: {State.FAILED},
     RunState.WARNING: {State.WARNING, State.FORCED},
     RunState.RUNNING: set(State) - ENDED - {State.PENDING},
-    RunState.QUEUED: set[State](),
 }
 
 
@@ -36,6 +36,7 @@ def overview(context: AppContext, request: Overview) -> OverviewJson:
     since = time.time() - WINDOW
     lists = {  # which runs belong in each, and which of those need a person
         "failed": (attention.needs_a_person(), true()),
+        "stale": (attention.is_stale(), true()),
         "warning": (and_(runs.c.state == RunState.WARNING, runs.c.ended_at >= since), false()),
         "running": (runs.c.state == RunState.RUNNING, attention.is_stuck()),
         "queued": (runs.c.state == RunState.QUEUED, attention.is_stuck()),
@@ -57,9 +58,11 @@ def overview(context: AppContext, request: Overview) -> OverviewJson:
             "daemon": None if context.daemon.role == EMBEDDED else context.daemon.role,
             "trouble": context.daemon.trouble,
             "silent_agents": dict(context.daemon.silent),
+            "maintenance": [maintenance_json(context, each) for each in history.maintenance(connection)],
             "counts": {state: history.count_runs(connection, state, since) for state in stored_states},
             "set_aside": [{"plan": plan.name, "problem": plan.problem} for plan in plans if plan.problem],
             "failed": listed["failed"],
+            "stale": listed["stale"],
             "warning": listed["warning"],
             "missed": _overdue(context, connection, FireResult.MISSED, since),
             "waiting": _overdue(context, connection, FireResult.WAITING, 0),
@@ -94,7 +97,7 @@ def _listed(context: AppContext, connection: Connection, entries: Sequence[RunEn
     is_urgent = {entry.number: bool(entry.is_urgent) for entry in entries}
 
     def describe(record: RunRecord) -> ListedRunJson:
-        states = _WORTH_NAMING[record.state]
+        states = _WORTH_NAMING.get(record.state, ())
         nodes, total = history.notable_nodes(connection, record.number, states, record.active, MOST_NODES)
         return {
             **run_json(context, record),

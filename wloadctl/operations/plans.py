@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from contextlib import suppress
 
 from wloadctl import engine, times
 from wloadctl.contract.plans import (
@@ -23,13 +22,13 @@ from wloadctl.engine import WHOLE_PLAN, LoadedPlan
 from wloadctl.errors import Refusal
 from wloadctl.operations.calls import Call, Done
 from wloadctl.operations.context import AppContext
+from wloadctl.operations.graph import graph_of
 from wloadctl.operations.handlers import answers, handles
 from wloadctl.operations.language import read_all
 from wloadctl.operations.notes import notes
 from wloadctl.operations.runs import find_run, run_json, tree_of
 from wloadctl.plan import values
 from wloadctl.plan.plan import Plan
-from wloadctl.plan.problems import UnreadablePlan
 from wloadctl.plan.source import changed_files
 from wloadctl.schedule import parse_schedule
 from wloadctl.store import history
@@ -45,6 +44,7 @@ def plan_json(context: AppContext, entry: LoadedPlan) -> PlanJson:
         "files": list(entry.files),
         "changed_files": changed_files(entry.files),
         "schedule": list(entry.anchors),
+        "onfile": entry.onfile,
         "next_due_at": context.iso(entry.next_at),
         "disabled": WHOLE_PLAN in entry.disabled,
         "disabled_until": entry.disabled.get(WHOLE_PLAN),
@@ -70,7 +70,13 @@ def list_fires(context: AppContext, request: ListFires) -> list[FireJson]:
     with context.store.reading() as connection:
         fires = history.fires_of(connection, request.plan, request.limit, before)
     return [
-        {"due_at": times.iso(fire.due_at, zone), "result": fire.result, "run": fire.run, "reason": fire.reason}
+        {
+            "due_at": times.iso(fire.due_at, zone),
+            "result": fire.result,
+            "run": fire.run,
+            "reason": fire.reason,
+            "file": fire.file,
+        }
         for fire in fires
     ]
 
@@ -97,6 +103,8 @@ async def load(call: Call, request: Load) -> list[LoadedJson]:
     schedule = None if request.schedule is None else [parse_schedule(text).text for text in request.schedule if text]
     plans = await asyncio.to_thread(_read_by_name, context, request)
     own_notes = await asyncio.to_thread(_notes_by_name, context, plans)
+    for name, plan in plans.items():
+        own_notes[name] += await _note_on_files(call, name, plan)
 
     def conclude(loaded: list[engine.Loaded]) -> Done[list[LoadedJson]]:
         answer: list[LoadedJson] = []
@@ -128,33 +136,44 @@ def _read_by_name(context: AppContext, request: Load) -> dict[str, Plan]:
 def _notes_by_name(context: AppContext, plans: dict[str, Plan]) -> dict[str, list[str]]:
     with context.store.reading() as connection:
         entries = {name: history.plan_entry(connection, name) for name in plans}
-    return {
+    found = {
         name: list(notes(context.site, plans[name], entry.variables if entry else {}))
         for name, entry in entries.items()
     }
+    graph = graph_of(context, plans)
+    for name in plans:
+        found[name] += graph.problems([name])
+        found[name] += graph.broken_by(name, besides=plans)
+    return found
+
+
+async def _note_on_files(call: Call, name: str, plan: Plan) -> list[str]:
+    """Counts the files that will get runs as soon as the plan is loaded."""
+    if not plan.options.onfile or plan.options.agentid not in call.context.site.agents:
+        return []
+    watch = engine.watch_of(call.context.site, name, plan)
+    if (matches := await call.daemon.list_files(watch.agent, watch.glob)) is None:
+        return [f"agent {watch.agent} does not answer, so it is not known how many files wait for {name}"]
+    count = await asyncio.to_thread(engine.count_new, call.context.store, name, matches)
+    return [
+        f"{count:,} {'file matches' if count == 1 else 'files match'} {watch.glob.pattern} now, each for a run of {name}"
+    ]
 
 
 @handles(Unload)
 async def unload(call: Call, request: Unload) -> UnloadedJson:
-    called_by = await asyncio.to_thread(_callers_of, call.context, request.plan)
+    links = (await asyncio.to_thread(graph_of, call.context)).consumers_of(request.plan)
 
     def conclude(active_runs: list[int]) -> Done[UnloadedJson]:
-        answer: UnloadedJson = {"plan": request.plan, "active_runs": active_runs, "called_by": called_by}
+        answer: UnloadedJson = {
+            "plan": request.plan,
+            "active_runs": active_runs,
+            "called_by": sorted({link.consumer for link in links if link.kind == "flow"}),
+            "needed_by": sorted({link.consumer for link in links}),
+        }
         return Done(answer, [call.audit_entry("unload", plan=request.plan)])
 
     return await call.apply(engine.Unload(request.plan), conclude)
-
-
-def _callers_of(context: AppContext, name: str) -> list[str]:
-    """Names the other loaded plans that have a flow to this one."""
-    with context.store.reading() as connection:
-        others = [entry for entry in history.loaded_plans(connection) if entry.name != name]
-    callers = []
-    for entry in others:
-        with suppress(UnreadablePlan):  # it is set aside, and calls nothing
-            if name in context.store.plan(entry.source).called_plans:
-                callers.append(entry.name)
-    return callers
 
 
 @handles(SetDisabled)

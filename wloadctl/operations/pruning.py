@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 DAY = 86400
 ROOM_TO_PRUNE = 64 << 20  # with less, the logs go first, to make room for the transaction
 BATCH = 20  # runs in one transaction
-LEAST_RECEIPT_DAYS = 7  # so that `prune --days 0` does not let a request that is being retried act twice
+LEAST_GUARD_DAYS = 7  # so that `prune --days 0` repeats no request that is retried, nor a file whose mount is away
 
 
 class Pruning:
@@ -49,7 +49,7 @@ class Pruning:
         with self._daemon.transaction() as connection:
             self._record(connection, runs, 0)
             upkeep.delete_the_rest(connection, before)
-            upkeep.delete_receipts(connection, min(before, self._now - LEAST_RECEIPT_DAYS * DAY))
+            upkeep.delete_guards(connection, min(before, self._now - LEAST_GUARD_DAYS * DAY))
             if alerts := outbox.delete_hopeless(connection, before, list(context.config.notify)):
                 self._record(connection, "alerts that were never delivered", alerts)
                 log.warning("pruned %d alerts that were never delivered", alerts)

@@ -26,21 +26,25 @@ async def repair(call: Call, request: Repair) -> RepairedJson | PreviewJson:
     context, daemon, verb = call.context, call.daemon, Verb(request.action)
     if verb is Verb.ACK and not request.reason.strip() and not request.dry_run:
         raise InvalidRequest("an acknowledgement needs a reason; say why the failure needs nobody", "reason")
+    if request.across_plans and verb is not Verb.RERUN:
+        raise InvalidRequest("only a rerun can go across plans", "across_plans")
     record = find_run(context, request.run, to_change=True)
     latest: Plan | None = None
-    stale: list[str] = []
+    changed: list[str] = []
     notes: list[str] = []
     if verb in (Verb.RESUME, Verb.RERUN):
-        latest, stale = await asyncio.to_thread(_plan_to_use, context, record, request.latest_plan)
+        latest, changed = await asyncio.to_thread(_plan_to_use, context, record, request.latest_plan)
         notes += [] if latest else await asyncio.to_thread(_note_on_newer_plan, context, record)
     elif request.latest_plan:
         raise InvalidRequest("only resume and rerun can move a run onto the latest plan", "latest_plan")
     words = f"{'skipped' if verb is Verb.SKIP else 'passed'} by {call.actor}"
     words += f": {request.reason}" if request.reason else ""
-    command = engine.Repair(verb, record.number, request.node, words, request.force, request.downstream, latest)
+    command = engine.Repair(
+        verb, record.number, request.node, words, request.force, request.downstream, latest, request.across_plans
+    )
     if request.dry_run:
         previewed = await asyncio.to_thread(preview, context, command, daemon.owned_runs)
-        previewed["changed_files"], previewed["notes"] = stale, notes + previewed["notes"]
+        previewed["changed_files"], previewed["notes"] = changed, notes + previewed["notes"]
         return previewed
 
     await daemon.settle()
@@ -55,8 +59,13 @@ async def repair(call: Call, request: Repair) -> RepairedJson | PreviewJson:
 
     def conclude(run: engine.Run) -> Done[RepairedJson]:
         node = progress_json(context, run[run.node(request.node)]) if request.node else None
-        answer: RepairedJson = {**run_json(context, run.record), "node": node, "changed_files": stale, "notes": notes}
-        flags = {"--force": request.force, "--downstream": request.downstream, "--latest-plan": request.latest_plan}
+        answer: RepairedJson = {**run_json(context, run.record), "node": node, "changed_files": changed, "notes": notes}
+        flags = {
+            "--force": request.force,
+            "--downstream": request.downstream,
+            "--latest-plan": request.latest_plan,
+            "--across-plans": request.across_plans,
+        }
         detail = " ".join(flag for flag, is_on in flags.items() if is_on)
         entry = call.audit_entry(
             verb, reason=request.reason, detail=detail, plan=record.plan, run=run.number, node=request.node
@@ -82,7 +91,7 @@ def _plan_to_use(context: AppContext, record: RunRecord, wants_latest: bool) -> 
     if not wants_latest:
         return None, changed_files(source.hashes)
     _, latest = context.plan(source.path if record.trigger == Trigger.FILE else record.plan, source.encoding)
-    stale = changed_files(latest.source.hashes)
-    if stale and latest.source.digest == source.digest:
-        raise Refusal(f"{stale[0]} has changed, but the run has the latest version loaded; `load` it first")
-    return latest, stale
+    changed = changed_files(latest.source.hashes)
+    if changed and latest.source.digest == source.digest:
+        raise Refusal(f"{changed[0]} has changed, but the run has the latest version loaded; `load` it first")
+    return latest, changed

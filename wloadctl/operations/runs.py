@@ -94,7 +94,7 @@ def read_summary(context: AppContext, request: ReadSummary) -> SummaryJson:
 
 
 def find_run(context: AppContext, text: str, *, to_change: bool = False) -> RunRecord:
-    """Finds the run that a number, PLAN@DATE or a plan's name stands for. For a change, a name must not be in doubt."""
+    """Finds the run that a number, PLAN@DATE, PLAN@TIME or a plan's name stands for. A change allows no doubt."""
     is_number = text.isascii() and text.isdigit()
     with context.store.reading() as connection:
         if is_number:
@@ -103,7 +103,11 @@ def find_run(context: AppContext, text: str, *, to_change: bool = False) -> RunR
             matching = partial(history.find_runs, connection, plan=text)
             if "@" in text and not matching(1):
                 plan, _, day = text.rpartition("@")
-                matching = partial(matching, plan=plan, rundate=times.parse_rundate(day))
+                if not times.has_time(day):
+                    matching = partial(matching, plan=plan, rundate=times.parse_rundate(day))
+                elif newest := matching(1, plan=plan):
+                    zone = context.site.zone_of(plan_of(context, newest[0]))
+                    matching = partial(matching, plan=plan, duetime=times.parse_time(day, zone))
             found = matching(1)
             if to_change and len(active := matching(5, active=True)) > 1:
                 numbers = ", ".join(f"{each.number} ({each.rundate})" for each in reversed(active))
@@ -161,9 +165,13 @@ def run_json(context: AppContext, record: RunRecord) -> RunJson:
         "trigger": record.trigger,
         "trial": record.is_trial,
         "partial": record.only is not None,
-        "parameters": record.parameters,
+        "parameters": record.parameters or {},
         "parent": record.parent,
         "due_at": context.iso(record.due_at),
+        "duetime": context.iso(record.duetime),
+        "previous_duetime": context.iso(record.previous_duetime),
+        "intraday": record.intraday,
+        "stale": record.stale,
         "started_at": context.iso(record.started_at),
         "ended_at": context.iso(record.ended_at),
         "expected_end": context.iso(context.daemon.expected_ends.get(record.number) if record.active else None),
@@ -228,6 +236,8 @@ def action_json(action: Action) -> ActionJson:
         "date": action.date,
         "force": action.force,
         "latest_plan": action.latest_plan,
+        "downstream": action.downstream,
+        "queue": action.queue,
         "command": action.command,
     }
 

@@ -14,20 +14,30 @@ from wloadctl.contract.states import FireResult
 from wloadctl.engine import MAX_RUNS, Attempt, Deadline, Fire, Run, Scenario, Simulation, Site, Snapshot, critical_path
 from wloadctl.errors import InvalidRequest, Refusal
 from wloadctl.operations.context import AppContext
+from wloadctl.operations.graph import graph_of
 from wloadctl.operations.handlers import answers
 from wloadctl.operations.runs import RECENT_ATTEMPTS, all_nodes_json, run_json
 from wloadctl.plan import values
+from wloadctl.plan.plan import Plan
 from wloadctl.plan.tags import TAGS, Kind
 from wloadctl.store import history
 
 DAY = 86400
 MAX_FORECAST_DAYS = 366
+LOOK_AHEAD = 2 * DAY  # for due times of other plans, in a prediction
 _OUTPUT = re.compile(r"(?P<node>[^=\[]+(?:\[.*?\])*)\.(?P<name>[\w-]+)=(?P<value>.*)", re.DOTALL)
 
 
 def _from_now(context: AppContext, now: float) -> Simulation:
     """Makes a copy of the engine from what is stored."""
     return Simulation(context.site, context.store, context.store.snapshot(), now, Scenario())
+
+
+def date_or_time(site: Site, plan: Plan, text: str | None) -> tuple[str | None, float | None]:
+    """Reads a `--date` as a run date or as a due time. The other is None."""
+    if text is not None and times.has_time(text):
+        return None, times.parse_time(text, site.zone_of(plan))
+    return times.parse_rundate(text), None
 
 
 def part_of(request: Trigger | Backfill | Simulate) -> engine.Part | None:
@@ -63,8 +73,10 @@ def simulate(context: AppContext, request: Simulate) -> SimulatedJson:
     stored = context.store.snapshot()
     simulation = Simulation(site, context.store, Snapshot(stored.last_number, stored.plans), start, scenario)
     file = plan if request.target.startswith("/") else None
-    rundate = times.parse_rundate(request.date)
-    run = simulation.apply(engine.StartRun(name, file, rundate, request.variables, part=part_of(request)))
+    rundate, duetime = date_or_time(site, plan, request.date)
+    run = simulation.apply(
+        engine.StartRun(name, file, rundate, request.variables, part=part_of(request), duetime=duetime)
+    )
     simulation.let_start(run, "afterprevious")
     made: dict[Attempt, None] = {}
     simulation.play(observe=lambda changes: made.update(changes.attempts))
@@ -103,7 +115,7 @@ def _scenario_for(request: Simulate) -> Scenario:
         if not (match := _OUTPUT.fullmatch(text)):
             raise InvalidRequest(f"{text[:200]!r} is no output; write NODE.NAME=VALUE", "outputs")
         outputs.setdefault(match["node"], {}).setdefault(match["name"], []).append(match["value"])
-    return Scenario(seconds, factors, request.failing, outputs)
+    return Scenario(seconds, factors, request.failing, outputs, is_alone=True)
 
 
 def _require_job(simulation: Simulation, run: Run, name: str) -> None:
@@ -162,14 +174,22 @@ class Prediction(NamedTuple):
 
 
 def predict(context: AppContext) -> Prediction:
-    """Predicts the active runs of plans that have a history. Runs that are not due yet are left out of account."""
+    """Predicts the active runs of plans that have a history.
+
+    Runs that are not due yet are left out of account, but for those of the plans that a waitfor leads to.
+    """
     with context.store.reading() as connection:
         active = {record.plan for record in history.find_runs(connection, MAX_RUNS, active=True)}
     if not (known := {name for name in active if context.store.durations(name)}):
         return Prediction({}, [])
     simulation = _from_now(context, time.time())
     wanted = [run for run in simulation.runs.values() if run.record.active and run.record.plan in known]
-    simulation.play()
+    if waiting := {run.record.plan for run in wanted if run.plan.of_kind(Kind.WAITFOR)}:
+        simulation.follow_only(graph_of(context).producers_of(waiting))
+    simulation.play(
+        simulation.now + LOOK_AHEAD if waiting else None,
+        is_done=lambda: not any(run.record.active for run in reversed(wanted)),
+    )
     inspector = simulation.inspector()
     return Prediction(
         {run.number: run.record.ended_at for run in wanted if run.record.ended_at},

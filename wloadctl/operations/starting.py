@@ -7,12 +7,13 @@ from collections.abc import Mapping
 from wloadctl import engine, times
 from wloadctl.contract.runs import RunJson
 from wloadctl.contract.starting import Backfill, PlannedRunJson, PreviewJson, TakeOver, Trigger, TriggeredJson
-from wloadctl.errors import NoDaemon
+from wloadctl.errors import KeyReused, NoDaemon
 from wloadctl.operations.calls import Call, Done
 from wloadctl.operations.handlers import handles
+from wloadctl.operations.maintenance import maintenance_notes
 from wloadctl.operations.notes import given_notes
 from wloadctl.operations.runs import run_json
-from wloadctl.operations.simulations import part_of, preview
+from wloadctl.operations.simulations import date_or_time, part_of, preview
 from wloadctl.plan import values
 from wloadctl.store import history
 
@@ -35,10 +36,12 @@ async def trigger(call: Call, request: Trigger) -> TriggeredJson | PreviewJson:
     if call.daemon.is_embedded and request.environment is None:
         raise NoDaemon
     name, plan = await asyncio.to_thread(context.plan, request.target, request.encoding)
+    rundate, duetime = date_or_time(context.site, plan, request.date)
     command = engine.StartRun(
         name,
         file=context.store.remember(plan) if request.target.startswith("/") else None,
-        rundate=times.parse_rundate(request.date),
+        rundate=rundate,
+        duetime=duetime,
         variables=_checked(request.variables),
         local=request.local,
         ignore_errors=request.ignore_errors,
@@ -52,11 +55,15 @@ async def trigger(call: Call, request: Trigger) -> TriggeredJson | PreviewJson:
         with context.store.reading() as connection:
             if earlier := history.find_runs(connection, 1, plan=name, request_key=key):
                 return {**run_json(context, earlier[0]), "repeated": True, "notes": []}
-    notes = list(given_notes(plan, command.variables))
+            if pruned := history.pruned_run_with_key(connection, name, key):
+                raise KeyReused(f"the key {key} started run {pruned}, which has been pruned; choose a new key")
+    notes = [*given_notes(plan, command.variables), *maintenance_notes(context)]
 
     def conclude(run: engine.Run) -> Done[TriggeredJson]:
+        if duetime and run.record.intraday and not run.record.slot:
+            notes.append(f"{request.date} is no due time of {name}, so this run stands in for none")
         answer: TriggeredJson = {**run_json(context, run.record), "repeated": False, "notes": notes}
-        detail = f"for {run.record.rundate}{_with(command.variables, command.part)}"
+        detail = f"for {request.date if duetime else run.record.rundate}{_with(command.variables, command.part)}"
         return Done(
             answer, [call.audit_entry("trigger", reason=request.reason, detail=detail, plan=name, run=run.number)]
         )
@@ -74,12 +81,19 @@ async def backfill(call: Call, request: Backfill) -> list[RunJson | PlannedRunJs
         raise NoDaemon
 
     def find_times() -> list[engine.DueTime]:
-        entry, first, last = context.entry(name), times.parse_date(request.first), times.parse_date(request.last)
-        return engine.backfill_times(context.site, entry, context.store.plan(entry.source), first, last)
+        entry = context.entry(name)
+        plan = context.store.plan(entry.source)
+        first, last = (times.parse_when(each, context.site.zone_of(plan)) for each in (request.first, request.last))
+        return engine.backfill_times(context.site, entry, plan, first, last)
 
     due_times = await asyncio.to_thread(find_times)
     if request.dry_run:
-        return [PlannedRunJson(plan=name, rundate=each.rundate) for each in due_times]
+        return [
+            PlannedRunJson(
+                plan=name, rundate=each.rundate, duetime=context.iso(each.duetime), intraday=each.is_intraday
+            )
+            for each in due_times
+        ]
 
     def conclude(runs: list[engine.Run]) -> Done[list[RunJson | PlannedRunJson]]:
         detail = f"from {request.first} to {request.last}{_with(variables, part)}"

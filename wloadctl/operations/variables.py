@@ -1,10 +1,8 @@
-"""A plan's stored variables, a run's own, and events."""
+"""A plan's stored variables, and a run's own."""
 
-import time
-
-from wloadctl import engine, times
-from wloadctl.contract.variables import ReadVariables, SendEvent, SentEventJson, SetVariable, VariableJson
-from wloadctl.errors import NotFound, Refusal, suggest
+from wloadctl import engine
+from wloadctl.contract.variables import ReadVariables, SetVariable, VariableJson
+from wloadctl.errors import NotFound, suggest
 from wloadctl.operations.calls import Call, Done
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers, handles
@@ -41,13 +39,3 @@ async def set_variable(call: Call, request: SetVariable) -> VariableJson:
     answer: VariableJson = {"name": name, "value": value}
     done = Done(answer, [call.audit_entry(action, reason=request.reason, detail=detail, plan=plan, run=number)])
     return await call.apply(command, lambda _: done)
-
-
-@handles(SendEvent)
-async def send_event(call: Call, request: SendEvent) -> SentEventJson:
-    if not request.name.strip():
-        raise Refusal("the event has no name; give the progname of its <recvevent>")
-    rundate = times.parse_rundate(request.date) or times.rundate_at(time.time(), call.context.site.zone)
-    answer: SentEventJson = {"event": request.name, "rundate": rundate}
-    done = Done(answer, [call.audit_entry("event send", detail=f"{request.name} for {rundate}")])
-    return await call.apply(engine.SendEvent(request.name, rundate), lambda _: done)

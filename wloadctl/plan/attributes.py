@@ -272,6 +272,12 @@ RESTARTALL = _own(
     "N",
 )
 SETTLE = _own("settle", duration, frozenset({Kind.FILEWATCH}), "How long the file must not have changed.", "", "0")
+FROM: Attribute[str | None] = _own(
+    "from", values.rundate, frozenset({Kind.WAITFOR}), "The first run date to wait for. By default the run's own."
+)
+TO: Attribute[str | None] = _own(
+    "to", values.rundate, frozenset({Kind.WAITFOR}), "The last run date to wait for. By default the run's own."
+)
 DEADLINE: Attribute[TimeLimit | None] = _own(
     "deadline",
     time_limit,

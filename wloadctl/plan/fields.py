@@ -8,7 +8,7 @@ from wloadctl.errors import Refusal, suggest
 from wloadctl.plan import values
 from wloadctl.plan.attributes import ALIASES, ATTRIBUTES, REFUSED
 from wloadctl.plan.elements import Element
-from wloadctl.plan.options import OPTIONS
+from wloadctl.plan.options import OPTIONS, clashes
 from wloadctl.plan.problems import Place, Problems
 
 # What other schedulers call things, which no likeness of spelling would lead from.
@@ -111,6 +111,8 @@ class Fields:
                 self.complain(child, f"<{tag}> has no meaning on <plan>; move it into the root node")
             else:
                 self.unknown(child, [*OPTIONS, "var", *self.node_tags])
+        for name, message in clashes(self.options):
+            self.complain(next((child for child in element.children if child.tag == name), element), message)
         if not nodes:
             self.problems.abort(self.place(element), "<plan> holds no node; add a <serial> or a job")
         for extra in nodes[1:]:

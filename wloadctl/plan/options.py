@@ -1,12 +1,12 @@
 """The settings of a whole plan: the children of <plan>."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from wloadctl.plan import values
-from wloadctl.schedule import Schedule, find_zone, parse_schedule
+from wloadctl.schedule import Schedule, Timed, find_zone, parse_schedule
 
 
 class Option(NamedTuple):
@@ -20,13 +20,24 @@ OPTIONS = {
     "schedule": Option(parse_schedule, "none", "When it runs. Repeatable. `timingplan` is another name."),
     "timezone": Option(find_zone, "the configuration's, else the host's", "An IANA name."),
     "calendar": Option(values.name, "none", "Due times on its non-working days start nothing."),
+    "onholiday": Option(
+        values.one_of("skip", "next", "previous"),
+        "`skip`",
+        "`next` or `previous` moves a due time from a day off to that working day.",
+    ),
+    "dueif": Option(values.date_test, "none", "An expression on `$(rundate)`. Where it is false, nothing is due."),
+    "onfile": Option(
+        str, "none", "A glob. Each file that matches and has settled gets a run, with its path in `$(file)`."
+    ),
+    "settle": Option(values.duration, "10", "With `onfile`: how long a file must not have changed."),
+    "agentid": Option(values.name, "`local`", "With `onfile`: the agent on whose host the files come."),
     "maxruns": Option(values.whole_number(1), "1", "Runs of this plan at once. Further runs are `queued`."),
     "catchup": Option(
         values.one_of("all", "latest", "none"),
         "`all` if due at most once a day, else `latest`",
         "Which of the due times that could not start are run later: `all`, the `latest` or `none`.",
     ),
-    "afterprevious": Option(values.yes_no, "N", "Yes: a run waits until the run for the nearest earlier date passed."),
+    "afterprevious": Option(values.yes_no, "N", "Yes: a run waits until the one before it has passed."),
     "dateoffset": Option(values.whole_number(-3660, 3660), "0", "Days added to the due date to make `rundate`."),
     "notify": Option(values.names, "every channel", "Comma-separated alert channels."),
 }
@@ -38,9 +49,34 @@ class Options:
     schedule: tuple[Schedule, ...] = ()
     timezone: ZoneInfo | None = None
     calendar: str | None = None
+    onholiday: str = "skip"
+    dueif: values.DateTest | None = None
+    onfile: str | None = None
+    settle: float = 10.0
+    agentid: str = "local"
     maxruns: int = 1
     catchup: str | None = None
     afterprevious: bool = False
     dateoffset: int = 0
     notify: tuple[str, ...] | None = None
     variables: Mapping[str, str] = field(default_factory=dict)
+
+
+def clashes(given: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Yields each setting that cannot work beside the others, with what is wrong."""
+    for name in ("settle", "agentid"):
+        if name in given and "onfile" not in given:
+            yield name, f"<{name}> has no meaning on a <plan> without <onfile>; move it into the root node"
+    for name in ("schedule", "catchup", "dueif", "onholiday"):
+        if name in given and "onfile" in given:
+            yield name, f"<{name}> has no meaning beside <onfile>, which gives every file its run; keep one"
+    if "$(" in given.get("onfile", ""):
+        yield "onfile", "<onfile> is read before there is a run, so it cannot hold a $(…); write the glob itself"
+    if given.get("onholiday", "skip") != "skip":
+        if "calendar" not in given:
+            yield "onholiday", "<onholiday> has no meaning without a <calendar>; add one"
+        if not all(isinstance(each, Timed) for each in given.get("schedule", ())):
+            yield (
+                "onholiday",
+                "<onholiday> moves only due times that go by the clock; remove it, or change the schedule",
+            )

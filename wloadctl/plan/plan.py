@@ -82,7 +82,8 @@ class Plan:
     @property
     def all_calendars(self) -> Mapping[str, str]:
         own = {self.options.calendar: f"{self.source.path}:1"} if self.options.calendar else {}
-        return {**self.calendars, **own}
+        asked = self.options.dueif.expression.uses.calendars if self.options.dueif else ()
+        return {**self.calendars, **dict.fromkeys(asked, f"{self.source.path}:1"), **own}
 
     @cached_property
     def channels(self) -> Mapping[str, str]:

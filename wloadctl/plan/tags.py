@@ -21,12 +21,13 @@ class Kind(StrEnum):
     FILEWATCH = "filewatch"
     SENDEVENT = "sendevent"
     RECVEVENT = "recvevent"
+    WAITFOR = "waitfor"
     UNREADABLE = "unreadable"  # no tag has it: it stands for any node of a stored plan that cannot be read
 
 
 GROUPS = frozenset({Kind.SERIAL, Kind.PARALLEL, Kind.INCLUDE, Kind.TRY, Kind.CATCH, Kind.FINALLY})
 HANDLERS = frozenset({Kind.CATCH, Kind.FINALLY})
-WATCHES = frozenset({Kind.FILEWATCH, Kind.RECVEVENT})
+WATCHES = frozenset({Kind.FILEWATCH, Kind.RECVEVENT, Kind.WAITFOR})
 NEEDS_PROGNAME = WATCHES | {Kind.JOB, Kind.FLOW, Kind.INCLUDE, Kind.SENDEVENT}
 
 
@@ -57,6 +58,9 @@ TAGS = {
     "filewatch": Tag(Kind.FILEWATCH, "Waits until a file matches the glob `progname` on its agent."),
     "sendevent": Tag(Kind.SENDEVENT, "Records the event `progname` for this run date."),
     "recvevent": Tag(Kind.RECVEVENT, "Waits for the event `progname` for this run date, from any plan."),
+    "waitfor": Tag(
+        Kind.WAITFOR, "Waits until the plan `progname`, or `PLAN/NODE`, has passed for a range of run dates."
+    ),
     "wait": Tag(Kind.WAIT, "Waits for the `async` nodes before it in its group, or for those in its `lean`."),
     "try": Tag(Kind.TRY, "A serial group whose last children may be one `catch` and one `finally`."),
     "catch": Tag(Kind.CATCH, "Runs if the body of its `try` failed. If it passes, the `try` ends `warning`."),

@@ -7,16 +7,27 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from enum import StrEnum
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from wloadctl.errors import Refusal
-from wloadctl.expr import YES_NO, Template, is_variable_name, parse_template
+from wloadctl.expr import (
+    JOB_FUNCTIONS,
+    YES_NO,
+    Expression,
+    Template,
+    is_variable_name,
+    parse_expression,
+    parse_template,
+)
+from wloadctl.times import parse_date, rundate_of
 
 MAX_NAME = 200
 MAX_NUMBER = 1_000_000_000
 _NOT_IN_A_NAME = re.compile(r"[,/\x00-\x1f\x7f-\x9f]")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _NOT_IN_A_LABEL = re.compile(r"[/\x00-\x1f\x7f-\x9f]")
+_NOT_OF_A_DATE = ("systime", "duetime", "prevduetime", "secret", "backoff")
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 Names = tuple[str, ...]
@@ -108,6 +119,26 @@ class RunIf(StrEnum):
 
 def run_if(text: str) -> RunIf:
     return RunIf(one_of(*RunIf)(text))
+
+
+def rundate(text: str) -> str:
+    return rundate_of(parse_date(text))
+
+
+class DateTest(NamedTuple):
+    """An expression that reads only the run date and calendars."""
+
+    text: str
+    expression: Expression
+
+
+def date_test(text: str) -> DateTest:
+    uses = (expression := parse_expression(text)).uses
+    others = [f"$({name})" for name in uses.variables - {"rundate"}]
+    others += [f"{name}()" for name in uses.functions & {*JOB_FUNCTIONS, *_NOT_OF_A_DATE}]
+    if others:
+        raise Refusal(f"it is asked before there is a run, so it cannot read {min(others)}; test $(rundate)")
+    return DateTest(text, expression)
 
 
 def duration(text: str) -> float:

@@ -58,6 +58,11 @@ class Timed:
     def at_most_daily(self) -> bool:
         return self._rule.at_most_daily
 
+    @property
+    def cycle(self) -> int:
+        """The whole days, in seconds, by which the day of loading can move and leave the due times as they are."""
+        return math.lcm(self._rule.count * self._rule.unit, Unit.DAY) if isinstance(self._rule, Steps) else Unit.DAY
+
     def next_after(self, after: float, zone: ZoneInfo, loaded_at: float) -> float | None:
         """The first due time strictly later than `after`, or None if there is none before the year 10000."""
         try:

@@ -42,7 +42,7 @@ def _is_replaced(failed: FromClause) -> ColumnElement[bool]:
     """Is true if a run for the same date, or for the same due time of an intraday plan, has passed since.
 
     A trial replaces only a trial, a run of a file only a run of a file, a partial run only one of the same nodes, and a
-    flow's child nothing.
+    flow's child nothing. A run for a file that arrived is replaced by another for that file, whatever its date.
     """
     other = runs.alias()
     is_the_same_part = and_(
@@ -58,9 +58,29 @@ def _is_replaced(failed: FromClause) -> ColumnElement[bool]:
         or_(other.c.only.is_(None), is_the_same_part),
     )
     return case(
+        (failed.c.parameters.is_not(None), passed_since.where(_has_same_parameters(other, failed)).exists()),
         (failed.c.intraday, passed_since.where(other.c.duetime == failed.c.duetime).exists()),
         else_=passed_since.where(other.c.rundate == failed.c.rundate).exists(),
     )
+
+
+def _has_same_parameters(one: FromClause, other: FromClause) -> ColumnElement[bool]:
+    return cast(one.c.parameters, Text) == cast(other.c.parameters, Text)
+
+
+def is_stale() -> ColumnElement[bool]:
+    """Is true of a run that was built on work which has been done again, unless it is cancelled or replaced."""
+    other = runs.alias()
+    replacement = select(1).where(
+        other.c.plan == runs.c.plan,
+        other.c.rundate == runs.c.rundate,
+        or_(other.c.slot == runs.c.slot, runs.c.slot == 0),
+        other.c.number > runs.c.number,
+        other.c.state.concat("").in_(RUN_PASSED),
+        or_(other.c.parameters.is_(None), runs.c.parameters.is_(None), _has_same_parameters(other, runs)),
+        ~is_scratch(other),
+    )
+    return and_(runs.c.stale > "", runs.c.state.concat("") != RunState.CANCELLED, ~replacement.exists())
 
 
 def node_is_in_trouble() -> ColumnElement[bool]:

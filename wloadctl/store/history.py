@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, Row, Text, and_, cast, false, func, or_, select
 
 from wloadctl.contract.states import RUN_ACTIVE, RUN_PASSED, FireResult, RunState, State
-from wloadctl.engine import Attempt, Fire, LoadedPlan, NodeRecord, RunRecord
+from wloadctl.engine import Attempt, Event, Fire, LoadedPlan, Maintenance, NodeRecord, RunRecord
+from wloadctl.store import schema
 from wloadctl.store.attention import is_scratch, node_is_in_trouble
 from wloadctl.store.rows import ATTEMPTS, FIRES, NODES, PLANS, RUNS
 from wloadctl.store.schema import attempts, audit, fires, nodes, outbox, plans, runs
@@ -168,6 +169,23 @@ def count_fires(connection: Connection, result: FireResult, since: float) -> Seq
     return connection.execute(
         query.where(fires.c.result == result, fires.c.due_at >= since).group_by(fires.c.plan)
     ).all()
+
+
+def maintenance(connection: Connection) -> list[Maintenance]:
+    return [Maintenance(*row) for row in connection.execute(select(schema.maintenance).order_by("queue"))]
+
+
+def sent_events(connection: Connection, limit: int, offset: int, **equal: str | None) -> list[Event]:
+    """Finds events, the latest run date first. Columns in `equal` must have those values, unless that is None."""
+    events = schema.events
+    query = select(events).where(*(events.c[name] == value for name, value in equal.items() if value is not None))
+    query = query.order_by(events.c.rundate.desc(), events.c.name).limit(limit).offset(offset)
+    return [Event(*row) for row in connection.execute(query)]
+
+
+def pruned_run_with_key(connection: Connection, plan: str, key: str) -> int | None:
+    keys = schema.pruned_keys
+    return connection.scalar(select(keys.c.number).where(keys.c.plan == plan, keys.c.request_key == key))
 
 
 def audit_entries(connection: Connection, limit: int, before: int | None, run: int | None) -> Sequence[AnyRow]:

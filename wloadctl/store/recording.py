@@ -1,13 +1,14 @@
 """What is written: the engine's changes, the audit trail and the outbox."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from typing import Any
 
-from sqlalchemy import Connection, Table, func, select
+from sqlalchemy import Connection, Table, func, select, tuple_
 
-from wloadctl.engine import Changes
+from wloadctl.engine import Changes, Event, Maintenance
 from wloadctl.store import schema
-from wloadctl.store.rows import ATTEMPTS, FIRES, NODES, PLANS, RUNS, upsert
+from wloadctl.store.rows import ARRIVALS, ATTEMPTS, FIRES, NODES, PLANS, RUNS, upsert
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,11 @@ def record_changes(connection: Connection, changes: Changes) -> None:
     NODES.write(connection, changes.nodes)
     ATTEMPTS.write(connection, changes.attempts)
     FIRES.write(connection, changes.fires)
-    if changes.events:
-        connection.execute(upsert(schema.events, dialect), [event._asdict() for event in changes.events.values()])
+    ARRIVALS.write(connection, changes.arrivals)
+    _put_or_remove(connection, schema.events, changes.events)
+    _put_or_remove(connection, schema.maintenance, {(queue,): each for queue, each in changes.maintenance.items()})
+    if links := [link._asdict() for links in changes.links.values() for link in links]:
+        connection.execute(upsert(schema.links, dialect), links)
     record_audit_entries(
         connection,
         [
@@ -58,6 +62,15 @@ def record_changes(connection: Connection, changes: Changes) -> None:
             for each in changes.stored_variables
         ],
     )
+
+
+def _put_or_remove(connection: Connection, table: Table, rows: Mapping[Any, Event | Maintenance | None]) -> None:
+    """Writes rows by their primary keys. None removes one."""
+    for key, row in rows.items():
+        if row:
+            connection.execute(upsert(table, connection.dialect), row._asdict())
+        else:
+            connection.execute(table.delete().where(tuple_(*table.primary_key) == key))
 
 
 def _append(connection: Connection, table: Table, entries: Sequence[AuditEntry | OutboxEntry]) -> None:
@@ -70,5 +83,5 @@ def record_audit_entries(connection: Connection, audit_entries: Sequence[AuditEn
     _append(connection, schema.audit, audit_entries)
 
 
-def post_letters(connection: Connection, letters: Sequence[OutboxEntry]) -> None:
-    _append(connection, schema.outbox, letters)
+def add_to_outbox(connection: Connection, entries: Sequence[OutboxEntry]) -> None:
+    _append(connection, schema.outbox, entries)

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar, get_args, get_type_hints
 from sqlalchemy import Connection, Insert, Select, Table
 from sqlalchemy.engine import Dialect
 
-from wloadctl.engine import Attempt, Fire, LoadedPlan, NodeRecord, RunRecord
+from wloadctl.engine import Arrival, Attempt, Fire, LoadedPlan, NodeRecord, RunRecord
 from wloadctl.store import schema
 
 _Record = TypeVar("_Record")
@@ -70,3 +70,4 @@ RUNS = Rows(RunRecord, schema.runs)
 NODES = Rows(NodeRecord, schema.nodes)
 ATTEMPTS = Rows(Attempt, schema.attempts)
 FIRES = Rows(Fire, schema.fires)
+ARRIVALS = Rows(Arrival, schema.arrivals)

@@ -59,6 +59,7 @@ plans = Table(
     Column("next_at", Double),
     Column("again_at", Double, key="interval_due_at"),
     Column("problem", Text),
+    Column("onfile", Text),
     Column("timetables", Document, nullable=False, server_default="[]"),
     Column("gaps", Document, nullable=False, server_default="[]"),
 )
@@ -102,6 +103,7 @@ runs = Table(
     Column("regrowths", Integer, nullable=False, server_default="0"),
     Column("previous_duetime", Double),
     Column("slot", Double, nullable=False, server_default="0"),
+    Column("parameters", Document),
     Column("stale", Text),
     Column("yielded", Boolean, nullable=False, server_default=false()),
     Index("runs_by_plan", "plan", "number"),
@@ -123,10 +125,21 @@ pruned_runs = Table(
     Column("number", Integer, primary_key=True, autoincrement=False),
     Column("duetime", Double, nullable=False),
     Column("state", Text, nullable=False),
-    Column("slot", Double, nullable=False, server_default="0"),
-    Column("source", Text),
-    Column("unpassed", Document),
+    Column("slot", Double, nullable=False),
+    Column("trigger", Text, nullable=False),
+    Column("parameters", Document),
+    Column("source", Text, nullable=False),
+    Column("unpassed", Document, nullable=False),  # the names of its nodes that had not passed
     sqlite_with_rowid=False,
+)
+
+# The once-only keys of runs that have been pruned.
+pruned_keys = Table(
+    "pruned_keys",
+    metadata,
+    Column("plan", Text, primary_key=True),
+    Column("request_key", Text, primary_key=True),
+    Column("number", Integer, nullable=False),
 )
 
 nodes = Table(
@@ -218,16 +231,18 @@ events = Table(
     Column("trial", Boolean, nullable=False, server_default=false()),  # only trials have sent it
 )
 
-# Which runs each waitfor passed on.
+# What each waitfor passed on. A row outlasts its run, so that staleness is followed through runs that were pruned.
 links = Table(
     "links",
     metadata,
     Column("run", Integer, primary_key=True, autoincrement=False),
     Column("node", Text, primary_key=True),
-    Column("source_run", Integer, primary_key=True, autoincrement=False),
-    Column("source_plan", Text, nullable=False),
-    Column("source_date", Text, nullable=False),
-    Column("source_slot", Double, nullable=False),
+    Column("plan", Text, nullable=False),
+    Column("rundate", Text, nullable=False),
+    Column("slot", Double, nullable=False),
+    Column("source_plan", Text, primary_key=True),
+    Column("source_date", Text, primary_key=True),
+    Column("source_slot", Double, primary_key=True),
     Column("source_node", Text),
     Index("links_by_source", "source_plan", "source_date"),
 )

@@ -3,7 +3,7 @@
 import json
 import threading
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import groupby
@@ -12,50 +12,50 @@ from statistics import median
 from weakref import WeakValueDictionary
 
 from sqlalchemy import (
-    ColumnElement,
     CompoundSelect,
     Connection,
-    Select,
-    Table,
     and_,
     bindparam,
     func,
     select,
     union,
-    union_all,
 )
 from sqlalchemy.engine import URL
 
-from wloadctl.contract.states import PASSED, RUN_ACTIVE, RUN_PASSED, FireResult, Outcome, RunState, State, Trigger
-from wloadctl.engine import Attempt, Event, Holder, LastOutputs, NodeRecord, Run, RunRecord, RunSummary, Snapshot
+from wloadctl.contract.states import PASSED, RUN_ACTIVE, RUN_PASSED, FireResult, Outcome, RunState, State
+from wloadctl.engine import (
+    Arrival,
+    Attempt,
+    Event,
+    Fire,
+    Holder,
+    LastOutputs,
+    Link,
+    LoadedPlan,
+    Maintenance,
+    NodeRecord,
+    Run,
+    RunRecord,
+    RunSummary,
+    Snapshot,
+    Standing,
+)
 from wloadctl.errors import Refusal
 from wloadctl.plan.placeholder import placeholder
 from wloadctl.plan.plan import Plan, Shape
 from wloadctl.plan.problems import UnreadablePlan
 from wloadctl.plan.reader import reread_plan
 from wloadctl.plan.source import JobTypes, Source
-from wloadctl.store import database, schema
-from wloadctl.store.rows import ATTEMPTS, FIRES, NODES, PLANS, RUNS
-from wloadctl.store.schema import attempts, fires, nodes, runs
+from wloadctl.store import database, history, schema, standing
+from wloadctl.store.rows import ARRIVALS, ATTEMPTS, FIRES, NODES, PLANS, RUNS
+from wloadctl.store.schema import attempts, fires, links, nodes, runs
 
 RECENT_RUNS = 10  # whose successes give a job's usual duration
 
 Numbers = list[int] | CompoundSelect[int]
 
 
-def _newest_before(table: Table, *conditions: ColumnElement[bool]) -> Select[str, int, str]:
-    earlier = table.c.plan == bindparam("plan"), table.c.rundate < bindparam("rundate")
-    query = select(table.c.rundate, table.c.number, table.c.state).where(*earlier, *conditions)
-    return select(query.order_by(table.c.rundate.desc(), table.c.number.desc()).limit(1).subquery())
-
-
-# Built once, since it is asked for each queued run.
-_PREVIOUS = union_all(
-    _newest_before(
-        runs, ~runs.c.ignore_errors, ~runs.c.local, runs.c.only.is_(None), runs.c.trigger != bindparam("left_out")
-    ),
-    _newest_before(schema.pruned_runs),
-)
+_LINKS = select(links).where(links.c.source_plan == bindparam("plan"), links.c.source_date == bindparam("rundate"))
 
 
 class Store:
@@ -162,28 +162,61 @@ class Store:
                 select(runs.c.number).where(runs.c.next_deadline > 0),
             )
             records = list(RUNS.read(connection, select(runs).where(runs.c.number.in_(wanted)).order_by(runs.c.number)))
-            return Snapshot(last, list(plans.values()), self._assemble(connection, records, wanted))
+            assembled = self._assemble(connection, records, wanted)
+            return Snapshot(last, list(plans.values()), assembled, history.maintenance(connection))
 
-    def previous(self, plan: str, rundate: str, with_files: bool) -> RunSummary | None:
+    def entry(self, name: str) -> LoadedPlan | None:
         with self.reading() as connection:
-            arguments = {"plan": plan, "rundate": rundate, "left_out": "" if with_files else Trigger.FILE.value}
-            rows = connection.execute(_PREVIOUS, arguments).all()
-        return max((RunSummary(row.rundate, row.number, RunState(row.state)) for row in rows), default=None)
+            return history.plan_entry(connection, name)
+
+    def previous(self, plan: str, rundate: str, slot: float, with_files: bool) -> RunSummary | None:
+        with self.reading() as connection:
+            return standing.previous(connection, plan, rundate, slot, with_files)
+
+    def last_duetime(self, plan: str, before: float) -> float | None:
+        with self.reading() as connection:
+            return standing.last_duetime(connection, plan, before)
+
+    def standing(self, plan: str, rundate: str, node: str | None) -> list[Standing]:
+        with self.reading() as connection:
+            return standing.standing(connection, plan, rundate, node, self._node_names)
+
+    def _node_names(self, source: str) -> Container[str]:
+        try:
+            return self.plan(source).tree.by_name
+        except UnreadablePlan:
+            return ()
+
+    def fire(self, plan: str, due_at: float) -> Fire | None:
+        with self.reading() as connection:
+            return next(
+                FIRES.read(connection, select(fires).where(fires.c.plan == plan, fires.c.due_at == due_at)), None
+            )
+
+    def links_from(self, plan: str, rundate: str) -> list[Link]:
+        with self.reading() as connection:
+            return [Link(*row) for row in connection.execute(_LINKS, {"plan": plan, "rundate": rundate})]
+
+    def arrivals(self, plan: str) -> list[Arrival]:
+        with self.reading() as connection:
+            return list(ARRIVALS.read(connection, select(schema.arrivals).where(schema.arrivals.c.plan == plan)))
+
+    def maintenance(self) -> list[Maintenance]:
+        with self.reading() as connection:
+            return history.maintenance(connection)
 
     def first_active(self, plan: str, state: RunState) -> int | None:
         other = runs.alias()  # by way of their numbers, or SQLite would walk through the plan's whole history
         in_state = runs.c.number.in_(select(other.c.number).where(other.c.state == state, other.c.plan + "" == plan))
-        return self._first_number(select(runs.c.number).where(in_state).order_by(runs.c.rundate, runs.c.number))
-
-    def scheduled_run(self, plan: str, rundate: str) -> int | None:
-        query = select(runs.c.number).where(
-            runs.c.plan == plan, runs.c.rundate == rundate, runs.c.trigger == Trigger.SCHEDULE
+        query = (
+            select(runs.c.number).where(in_state).order_by(runs.c.yielded, runs.c.rundate, runs.c.slot, runs.c.number)
         )
-        return self._first_number(query)
-
-    def _first_number(self, query: Select[int]) -> int | None:
         with self.reading() as connection:
             return connection.scalar(query.limit(1))
+
+    def scheduled_run(self, plan: str, rundate: str) -> int | None:
+        with self.reading() as connection:
+            return standing.scheduled_run(connection, plan, rundate)
 
     def last_outputs(self, plan: str) -> LastOutputs | None:
         ended = select(runs.c.number, runs.c.state).where(

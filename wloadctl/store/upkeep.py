@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from sqlalchemy import ColumnElement, Connection, FromClause, and_, func, or_, select
 
-from wloadctl.contract.states import RUN_ACTIVE, RUN_PASSED, FireResult, RunState, Trigger
+from wloadctl.contract.states import PASSED, RUN_ACTIVE, RUN_PASSED, FireResult, RunState, Trigger
 from wloadctl.engine import RunRecord
 from wloadctl.store import recording, schema
-from wloadctl.store.attention import is_scratch, needs_a_person
+from wloadctl.store.attention import is_scratch, is_stale, needs_a_person
 from wloadctl.store.recording import AuditEntry
-from wloadctl.store.rows import RUNS
+from wloadctl.store.rows import RUNS, upsert
 from wloadctl.store.schema import attempts, audit, events, fires, nodes, pruned_runs, runs
 
 
@@ -21,7 +21,7 @@ def _is_regular(table: FromClause) -> ColumnElement[bool]:
 def expired_runs(connection: Connection, before: float, limit: int) -> list[RunRecord]:
     """Finds the runs that may go, the first to end first, so that a failure never outlasts the run that replaced it.
 
-    It spares a run that still needs a person, a child for as long as its parent is there to be resumed, and each plan's
+    It spares a run that is stale or needs a person, a child for as long as its parent is there to be resumed, and each plan's
     last run to end. That last one is what `status` goes by, and keeps run numbers from being used twice.
     """
     other = runs.alias()
@@ -38,22 +38,22 @@ def expired_runs(connection: Connection, before: float, limit: int) -> list[RunR
         ~select(1).where(other.c.number == runs.c.parent).exists(),
         newer.exists(),
         ~needs_a_person(),
+        or_(runs.c.stale.is_(None), ~is_stale()),
     )
     return list(RUNS.read(connection, query.order_by(runs.c.ended_at).limit(limit)))
 
 
 def delete_runs(connection: Connection, records: Sequence[RunRecord]) -> None:
-    """Deletes the runs, and keeps in `pruned_runs` how the newest for each date, or each due time, ended."""
+    """Deletes the runs, and keeps their once-only keys and, if they counted for their plans, how they ended."""
     numbers = [record.number for record in records]
-    columns = [column.key for column in pruned_runs.c if column.key in runs.c]
-    kept = select(*(runs.c[key] for key in columns)).where(runs.c.number.in_(numbers), ~is_scratch(runs))
-    connection.execute(pruned_runs.insert().from_select(columns, kept))
     for record in records:
-        alike = [pruned_runs.c.plan == record.plan, pruned_runs.c.rundate == record.rundate]
-        if record.intraday:
-            alike.append(pruned_runs.c.duetime == record.duetime)
-        if newest := connection.scalar(select(func.max(pruned_runs.c.number)).where(*alike)):
-            connection.execute(pruned_runs.delete().where(*alike, pruned_runs.c.number < newest))
+        if record.request_key:
+            key = {"plan": record.plan, "request_key": record.request_key, "number": record.number}
+            connection.execute(upsert(schema.pruned_keys, connection.dialect), key)
+        if record.counts_for_its_plan:
+            unpassed = select(nodes.c.node).where(nodes.c.run == record.number, nodes.c.state.not_in(PASSED))
+            kept = {column.key: getattr(record, column.key) for column in pruned_runs.c if column.key in runs.c}
+            connection.execute(pruned_runs.insert(), kept | {"unpassed": connection.scalars(unpassed).all()})
     for column in (attempts.c.run, nodes.c.run, runs.c.number):
         connection.execute(column.table.delete().where(column.in_(numbers)))
 
@@ -63,12 +63,14 @@ def delete_the_rest(connection: Connection, before: float) -> None:
     connection.execute(fires.delete().where(fires.c.result != FireResult.WAITING, fires.c.due_at < before))
     open_dates = select(runs.c.rundate).where(runs.c.state.not_in(RUN_PASSED))  # such a run may yet be resumed
     connection.execute(events.delete().where(events.c.sent_at < before, events.c.rundate.not_in(open_dates)))
-    used = select(runs.c.source).union(select(schema.plans.c.source))
+    used = select(runs.c.source).union(select(schema.plans.c.source), select(pruned_runs.c.source))
     for table in (schema.source_files, schema.sources):
         connection.execute(table.delete().where(table.c.digest.not_in(used)))
 
 
-def delete_receipts(connection: Connection, before: float) -> None:
+def delete_guards(connection: Connection, before: float) -> None:
+    """Deletes what keeps a thing from being done twice: old receipts, and the arrivals of files that are long gone."""
+    connection.execute(schema.arrivals.delete().where(schema.arrivals.c.gone_at < before))
     connection.execute(schema.receipts.delete().where(schema.receipts.c.at < before))
 
 

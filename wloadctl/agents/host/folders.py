@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
+import stat
 from contextlib import suppress
 
 
@@ -16,7 +17,9 @@ def working_folder(base: str, workdir: str, home: str) -> str:
     return os.path.join(base, expand_home(workdir, home)) if workdir else base
 
 
-def matching_files(pattern: str, base: str, workdir: str, home: str) -> dict[str, tuple[int, int, int, int]]:
+def matching_files(
+    pattern: str, base: str, workdir: str, home: str, with_folders: bool = True
+) -> dict[str, tuple[int, int, int, int]]:
     """Returns the size, mtime, ctime and inode of each file that matches, by path."""
     folder = glob.escape(working_folder(base, workdir, home))
     matches = {}
@@ -24,5 +27,6 @@ def matching_files(pattern: str, base: str, workdir: str, home: str) -> dict[str
         for path in glob.iglob(os.path.join(folder, expand_home(pattern, glob.escape(home)))):
             with suppress(OSError):
                 status = os.stat(path)
-                matches[path] = (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+                if with_folders or not stat.S_ISDIR(status.st_mode):
+                    matches[path] = (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
     return matches

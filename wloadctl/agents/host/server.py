@@ -119,7 +119,9 @@ class _Server:
         self._send("forgotten", key=key)
 
     def _look(self, globs: list[list[str]]) -> list[dict[str, tuple[int, int, int, int]]]:
-        return [matching_files(pattern, self._home, workdir, self._home) for pattern, workdir in globs]
+        return [
+            matching_files(pattern, self._home, workdir, self._home, folders) for pattern, workdir, folders in globs
+        ]
 
     def origin_changed(self) -> None:
         self._send("hello", origin=str(self._supervisor.origin))

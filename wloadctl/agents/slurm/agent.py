@@ -111,7 +111,9 @@ class SlurmAgent:
     async def list_files(self, globs: Sequence[Glob]) -> list[Matches] | None:
         """Looks from this host, which is taken to see the files that the nodes see."""
         home = os.path.expanduser("~")
-        return await asyncio.to_thread(lambda: [matching_files(g.pattern, home, g.workdir, home) for g in globs])
+        return await asyncio.to_thread(
+            lambda: [matching_files(g.pattern, home, g.workdir, home, g.with_folders) for g in globs]
+        )
 
     async def close(self) -> None:
         for task in self._tasks:

@@ -95,7 +95,7 @@ class _Body:
             run = self._run(number) if number else None
             lines = [f"{event.upper()}: {plan}" if plan else f"{event.upper()} on {socket.gethostname()}"]
             lines[0] += f", run date {run.record.rundate}, run {number}" if run else ""
-            for name, value in run.record.parameters.items() if run else ():
+            for name, value in (run.record.parameters or {}).items() if run else ():
                 lines[0] += f", {_cut(f'{name}={value}', length.width)}"
             nodes = []
             for alert in group:

@@ -170,7 +170,7 @@ class AlertSender:
             await asyncio.sleep(TROUBLE_WORTH_TELLING)
             told: set[str] = set()
             while live.trouble and live.role != "standby":
-                for letter in driver.letters(Notice(Alert.DAEMON, f"the daemon starts nothing: {live.trouble}")):
+                for letter in driver.outbox_entries(Notice(Alert.DAEMON, f"the daemon starts nothing: {live.trouble}")):
                     if letter.channel not in told and (await self._send_now(letter.channel, [letter])).arrived:
                         told.add(letter.channel)
                 await asyncio.sleep(TROUBLE_WORTH_TELLING)

@@ -13,18 +13,19 @@ from wloadctl.engine.kinds.watch import go_without
 from wloadctl.engine.nodes import needs
 from wloadctl.engine.nodes.kind import Cause
 from wloadctl.engine.nodes.scope import NodeScope
+from wloadctl.engine.records import ALL_QUEUES, Maintenance
 from wloadctl.engine.resources import placement
 from wloadctl.engine.resources.dispatch import AGENT, LOCK, Limit
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import admission
-from wloadctl.engine.runs.repairs import is_allowed, mends
+from wloadctl.engine.runs.repairs import is_allowed, mends, refreshes
 from wloadctl.engine.site import Holder
 from wloadctl.engine.world import World
-from wloadctl.errors import NotFound, Refusal
+from wloadctl.errors import Refusal
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
 from wloadctl.plan.values import RunIf
-from wloadctl.times import format_duration
+from wloadctl.times import format_duration, iso, when_of
 
 MOST_CAUSES = 5  # followed from one question
 _MOST_NAMED = 3
@@ -40,6 +41,8 @@ class Explainer:
     def explain(self, run: Run, node: Node) -> list[Cause]:
         """The first few causes. If there are more, the last says so."""
         causes = list(islice(self.of_run(run, node), MOST_CAUSES + 1))
+        if run.record.stale:
+            causes.insert(0, Cause((f"run {run.number} is stale: {run.record.stale}",), refreshes(run)))
         if len(causes) > MOST_CAUSES:
             causes[MOST_CAUSES:] = [Cause(("there are more causes; ask about one node, or mend these first",))]
         return causes
@@ -59,6 +62,9 @@ class Explainer:
         world, record = self._world, run.record
         chain = [f"run {run.number} is queued" + (f": {record.reason}" if record.reason else "")]
         lift: tuple[Action, ...] = ()
+        if (run.number, run.root) in self._seen:
+            return
+        self._seen.add((run.number, run.root))
         other: int | None
         if run[run.root].held:
             yield Cause((*chain, f"{run.root.name} is held"), (Action(Verb.RELEASE, run.number, run.root.name),))
@@ -71,11 +77,13 @@ class Explainer:
                 other = first
         elif other := world.history.first_active(record.plan, RunState.RUNNING):
             lift = (Action(Verb.RELEASE, run.number, force=True),)
-        try:
-            ahead = world.find(other) if other else None
-        except NotFound:
-            assert previous
-            again = Action(Verb.TRIGGER, name=record.plan, date=previous.rundate)
+        ahead = world.find_if_kept(other) if other else None
+        if previous and not ahead:
+            again = Action(
+                Verb.TRIGGER,
+                name=record.plan,
+                date=when_of(previous.rundate, previous.slot, world.site.zone_of(run.plan)),
+            )
             yield Cause((*chain, f"run {other} ended {previous.state}, and has been pruned"), (again, *lift))
             return
         causes = list(islice(self.of_run(ahead, ahead.root), MOST_CAUSES + 1)) if ahead else []
@@ -148,6 +156,8 @@ class Explainer:
             return Cause((line, *lost), (*logs, *mends(run, node)))
         if record.state is State.CANCELLED:
             return Cause((line,), (Action(Verb.RESUME, number),))
+        if node.is_job and (yielder := self._yielder_of(run)):
+            return Cause((line, f"run {yielder.number} starts no job: {yielder.record.reason}"))
         if record.awaiting is Awaiting.SLOT:
             return self._of_slot(scope, line)
         if record.awaiting is Awaiting.GATE:
@@ -160,6 +170,16 @@ class Explainer:
             actions = go_without(scope), Action(Verb.KILL, number, node.name)
             return Cause((line, f"it goes on at {clock}, in {left}"), actions)
         return Cause((line, "its turn has come"))
+
+    def _yielder_of(self, run: Run) -> Run | None:
+        parent = self._world.find_if_kept(run.record.parent) if run.record.parent else None
+        return run if run.record.yielded else self._yielder_of(parent) if parent else None
+
+    def _of_maintenance(self, line: str, maintenance: Maintenance) -> Cause:
+        what = f"queue {maintenance.queue} is" if maintenance.queue else "the daemon is"
+        until = f" until {iso(maintenance.until, self._world.site.zone)}" if maintenance.until else ""
+        chain = (line, f"{what} in maintenance{until}, by {maintenance.actor}: {maintenance.reason}")
+        return Cause(chain, (Action(Verb.END_MAINTENANCE, queue=maintenance.queue or None),))
 
     def _of_gate(self, scope: NodeScope, line: str) -> Cause:
         run, condition = scope.run, scope[attr.CONDITION]
@@ -176,6 +196,9 @@ class Explainer:
         except Refusal as problem:
             return Cause((line, str(problem)))
         assert demand
+        for maintenance in self._world.history.maintenance():
+            if demand.queue and maintenance.queue in (ALL_QUEUES, demand.queue):
+                return self._of_maintenance(line, maintenance)
         hosts = [host for host in demand.hosts if host.name not in self.silent]
         if demand.hosts and not hosts:
             silent = (f"agent {host.name} does not answer: {self.silent[host.name]}" for host in demand.hosts)

@@ -1,5 +1,6 @@
 """A dry run: applies a command to a copy of the engine, and says which nodes would then run, and which be stopped."""
 
+import math
 from typing import NamedTuple
 
 from wloadctl.contract.states import State
@@ -12,7 +13,7 @@ from wloadctl.plan.node import Node
 
 
 class WouldRun(NamedTuple):
-    name: str  # `PLAN/JOB` for a job of a child run
+    name: str  # `PLAN/JOB` for a job of a child run, and `PLAN@DATE (run N)/JOB` for one in a repair across plans
     tag: str
     provisos: list[str]  # what it still depends on whether it runs
 
@@ -27,19 +28,28 @@ def preview(simulation: Simulation, command: Command[Run]) -> Preview:
     live = {number: list(each.live) for number, each in simulation.runs.items()}
     run = simulation.apply(command)
     halted = [node.name for node in live.get(run.number, ()) if run.halt_on(node) or node not in run.live]
-    begun = {node.name for node in run.tree if run[node].ended or node in run.live}
-    simulation.let_start(run, "afterprevious", "maxruns")
-    simulation.apply(WorkOn(frozenset({run.number})))
+    others = [each for each in simulation.changed_runs if each is not run and each.record.active and not each.halts]
+    begun = {
+        each: {node.name for node in each.tree if each[node].ended or node in each.live} for each in (run, *others)
+    }
+    for each in begun:
+        simulation.let_start(each, "afterprevious", "maxruns")
+    simulation.apply(WorkOn(frozenset(each.number for each in begun)))
     decisions: list[Decision] = []
     simulation.play(observe=lambda changes: decisions.extend(changes.decisions))
     would_run = [
-        WouldRun(node.name, node.tag, provisos)
-        for node in run.tree
-        if not node.is_group and node.name not in begun and (provisos := _provisos(run, node)) is not None
+        WouldRun(node.name if each is run else f"{_name_of(each)}/{node.name}", node.tag, provisos)
+        for each in sorted(begun, key=lambda each: (each is not run, each.record.ended_at or math.inf))
+        for node in each.tree
+        if not node.is_group and node.name not in begun[each] and (provisos := _provisos(each, node)) is not None
     ]
-    started = (each.attempt for each in decisions if isinstance(each, Start) and each.attempt.run != run.number)
-    in_children = {f"{simulation.runs[attempt.run].record.plan}/{attempt.node}": None for attempt in started}
+    started = ((simulation.runs[each.attempt.run], each.attempt) for each in decisions if isinstance(each, Start))
+    in_children = {f"{child.record.plan}/{attempt.node}": None for child, attempt in started if child not in begun}
     return Preview(run.number, would_run + [WouldRun(name, "job", []) for name in in_children], halted)
+
+
+def _name_of(run: Run) -> str:
+    return f"{run.record.plan}@{run.record.rundate} (run {run.number})"
 
 
 def _provisos(run: Run, node: Node) -> list[str] | None:

@@ -2,20 +2,20 @@
 
 import heapq
 import itertools
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 
-from wloadctl.contract.states import RunState
 from wloadctl.engine import stepping
 from wloadctl.engine.analysis.inspector import Inspector
+from wloadctl.engine.analysis.memory import Memory
 from wloadctl.engine.changes import Adopt, Changes, Connect, NodeRef, Start, Stop, Watch
 from wloadctl.engine.commands import Answer, Command, WorkOn
 from wloadctl.engine.engine import Snapshot, recover
 from wloadctl.engine.nodes.scope import NodeScope
-from wloadctl.engine.records import Attempt, Event
+from wloadctl.engine.records import Attempt
 from wloadctl.engine.resources.durations import usual_duration
 from wloadctl.engine.run import Run
-from wloadctl.engine.site import History, Holder, LastOutputs, RunSummary, Site
+from wloadctl.engine.site import History, Site
 from wloadctl.expr import JOB_FUNCTIONS
 from wloadctl.plan.node import Node
 from wloadctl.plan.plan import Plan
@@ -34,67 +34,18 @@ class Scenario:
     factors: Mapping[str, float] = field(default_factory=dict)
     failing: Collection[str] = ()
     outputs: Mapping[str, dict[str, list[str]]] = field(default_factory=dict)
-
-
-class _Memory:
-    """Stands in for the store, on top of the real past."""
-
-    def __init__(self, past: History) -> None:
-        self._past = past
-        self.runs: dict[int, Run] = {}
-        self.newest: dict[str, dict[str, RunSummary]] = {}  # by plan and run date
-        self.events: dict[tuple[str, str], Event] = {}
-        self._outputs: dict[str, LastOutputs | None] = {}
-        self._durations: dict[str, Mapping[str, float]] = {}
-
-    def plan(self, source: str) -> Plan:
-        return self._past.plan(source)
-
-    def run(self, number: int) -> Run | None:
-        return self.runs.get(number) or self._past.run(number)
-
-    def previous(self, plan: str, rundate: str, with_files: bool) -> RunSummary | None:
-        dates = self.newest.get(plan, {})
-        found = [dates[nearest]] if (nearest := max(filter(rundate.__gt__, dates), default=None)) else []
-        if stored := self._past.previous(plan, rundate, with_files):
-            run = self.runs.get(stored.number)
-            found.append(stored._replace(state=run.record.state) if run else stored)
-        return max(found, default=None)
-
-    def first_active(self, plan: str, state: RunState) -> int | None:
-        records = (run.record for run in self.runs.values())
-        found = [(each.rundate, each.number) for each in records if each.plan == plan and each.state is state]
-        return min(found)[1] if found else None
-
-    def scheduled_run(self, plan: str, rundate: str) -> int | None:
-        return self._past.scheduled_run(plan, rundate)
-
-    def last_outputs(self, plan: str) -> LastOutputs | None:
-        if plan not in self._outputs:
-            self._outputs[plan] = self._past.last_outputs(plan)
-        return self._outputs[plan]
-
-    def holders(self) -> Sequence[Holder]:
-        return [Holder.of(run, attempt) for run in self.runs.values() for attempt in run.live.values() if attempt.key]
-
-    def event(self, name: str, rundate: str) -> Event | None:
-        return self.events.get((name, rundate)) or self._past.event(name, rundate)
-
-    def durations(self, plan: str) -> Mapping[str, float]:
-        if plan not in self._durations:
-            self._durations[plan] = self._past.durations(plan)
-        return self._durations[plan]
+    is_alone: bool = False  # one run is rehearsed by itself
 
 
 class Simulation:
     """A copy of the engine, which takes the same commands."""
 
     def __init__(self, site: Site, past: History, snapshot: Snapshot, now: float, scenario: Scenario) -> None:
-        self._memory, self._scenario = _Memory(past), scenario
+        self._memory, self._scenario = Memory(past, snapshot.maintenance), scenario
         self._world = recover(replace(site, secret=lambda name: ""), self._memory, snapshot, now)
         self._world.expected_durations = self._expected_durations
         self._world.review_outputs = self._review_outputs
-        self._stored = snapshot.last_number
+        self.is_alone = scenario.is_alone
         self.runs = self._memory.runs
         self.cut_short = False
         self._coming: list[tuple[float, int, Attempt, NodeRef, Callable[[NodeScope], None]]] = []
@@ -105,7 +56,7 @@ class Simulation:
         self._guesses: dict[int, dict[str, None]] = {}  # by run
         self._ended: set[tuple[int, str]] = set()
         for run in snapshot.runs:
-            self.runs[run.number] = run
+            self._memory.keep(run)
             for attempt in run.live.values():
                 if not attempt.key:
                     self._pretend(attempt)
@@ -132,8 +83,23 @@ class Simulation:
         run.record.waived = list(waived)
         self._world.agenda.add(run.number)
 
-    def play(self, schedules_until: float | None = None, observe: Callable[[Changes], None] = lambda _: None) -> None:
-        """Goes on until nothing more can happen. Schedules start runs up to the given time, and otherwise none."""
+    def follow_only(self, plans: Collection[str]) -> None:
+        """Leaves the schedules of all other plans out of account."""
+        self._world.scheduled_plans = frozenset(plans)
+
+    @property
+    def changed_runs(self) -> list[Run]:
+        """The runs in which the commands since the last step have moved a node."""
+        world = self._world
+        return [world.runs[number] for number in dict.fromkeys(each.run for each in world.changes.nodes)]
+
+    def play(
+        self,
+        schedules_until: float | None = None,
+        observe: Callable[[Changes], None] = lambda _: None,
+        is_done: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """Goes on until it `is_done`, or nothing more can happen. Schedules start runs up to the given time, if any."""
         world = self._world
         if schedules_until is None and world.owned_runs is None:
             self.apply(WorkOn(frozenset(world.runs)))
@@ -144,7 +110,7 @@ class Simulation:
             idle = idle + 1 if len(self._ended) == ended else 0
             times = [time for time in (world.next_time(), self._coming[0][0] if self._coming else None) if time]
             self.cut_short = idle > IDLE_STEPS or len(self.runs) > MAX_RUNS
-            if not times or self.cut_short:
+            if not times or self.cut_short or is_done():
                 return
             if world.owned_runs is None and schedules_until is not None and min(times) >= schedules_until:
                 self.apply(WorkOn(frozenset(world.runs)))
@@ -158,9 +124,12 @@ class Simulation:
     def _step(self) -> Changes:
         world, memory = self._world, self._memory
         stepping.step(world, _STEP)
-        self._remember_runs(world.changes)
+        for record in world.changes.runs:
+            memory.keep(world.runs[record.number])
+        for number in {each.run for each in world.changes.nodes}:
+            memory.keep(world.runs[number])
         changes = stepping.take_changes(world)
-        memory.events.update(changes.events)
+        memory.record(changes)
         self._ended.update((record.run, record.node) for record in changes.nodes if record.ended)
         for attempt in changes.attempts:
             if not attempt.key and not attempt.agent:
@@ -175,14 +144,6 @@ class Simulation:
                 case Watch(NodeRef(number, node)) if node in self.runs[number].live:
                     self._pretend(self.runs[number].live[node])
         return changes
-
-    def _remember_runs(self, changes: Changes) -> None:
-        for record in changes.runs:
-            self.runs[record.number] = self._world.runs[record.number]
-            if record.number > self._stored and record.stands_for_its_date:
-                dates = self._memory.newest.setdefault(record.plan, {})
-                if record.rundate not in dates or dates[record.rundate].number <= record.number:
-                    dates[record.rundate] = RunSummary(record.rundate, record.number, record.state)
 
     def _pretend(self, attempt: Attempt) -> None:
         if attempt.ended_at is None:

@@ -11,6 +11,7 @@ from wloadctl.engine.kinds.marker import Marker
 from wloadctl.engine.kinds.modivarv import SetVariable
 from wloadctl.engine.kinds.try_catch import Catch, Finally, Try
 from wloadctl.engine.kinds.unreadable import Unreadable
+from wloadctl.engine.kinds.waitfor import WaitFor
 from wloadctl.engine.nodes.kind import NodeKind
 from wloadctl.plan.tags import Kind
 
@@ -29,5 +30,6 @@ KINDS: Mapping[Kind, NodeKind] = {
     Kind.FILEWATCH: FileWatch(),
     Kind.SENDEVENT: SendEvent(),
     Kind.RECVEVENT: RecvEvent(),
+    Kind.WAITFOR: WaitFor(),
     Kind.UNREADABLE: Unreadable(),
 }

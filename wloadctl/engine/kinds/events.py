@@ -1,4 +1,7 @@
-"""The nodes that send an event for their run date, and that wait for one. A trial's events reach only trials."""
+"""The nodes that send an event for their run date, and that wait for one.
+
+The events of a trial or of a partial run reach only trials.
+"""
 
 from collections.abc import Iterator
 
@@ -14,8 +17,8 @@ from wloadctl.engine.nodes.scope import NodeScope
 class SendEvent(NodeKind):
     def begin(self, scope: NodeScope) -> None:
         event, run = target_of(scope), scope.run.record
-        scope.world.send_event(event, run.rundate, by_trial=run.is_trial)
-        audience = ", to trials only" if run.is_trial else ""
+        scope.world.send_event(event, run.rundate, by_trial=not run.stands_for_its_date)
+        audience = "" if run.stands_for_its_date else ", to trials only"
         end_iteration(scope, State.SUCCEEDED, f"sent {event} for {run.rundate}{audience}")
 
 
@@ -38,7 +41,7 @@ class RecvEvent(NodeKind):
         if attempt := scope.run.live.get(scope.node):
             event, rundate = attempt.command, scope.run.record.rundate
             by_trial = scope.world.has_event(event, rundate, for_trial=True) and not scope.run.record.is_trial
-            chain = (line, "a trial has sent it, which does not count") if by_trial else (line,)
+            chain = (line, "a trial has sent it, or a partial run, which does not count") if by_trial else (line,)
             yield Cause(chain, (Action(Verb.SEND_EVENT, name=event, date=rundate), go_without(scope)))
 
     def simulate(self, scope: NodeScope, simulation: Simulating) -> None:

@@ -35,6 +35,7 @@ class Flow(NodeKind):
         open_attempt(scope, name)
         world.move(scope.run, scope.node, State.WAITING, f"waiting for run {child.number} of {name}", Awaiting.CHILD)
         world.visit(scope.run, scope.node)
+        world.agenda.announce(("attempts", scope.run.number))
 
     def poll(self, scope: NodeScope) -> None:
         attempt, child = scope.run.live[scope.node], _child(scope).record
@@ -100,8 +101,7 @@ def _child(scope: NodeScope) -> Run:
 
 def _earlier_child(scope: NodeScope) -> Run | None:
     """The run that the node called before, unless it has been pruned."""
-    world, number = scope.world, scope.record.child
-    return world.find(number) if number and (number in world.runs or world.history.run(number)) else None
+    return scope.world.find_if_kept(scope.record.child) if scope.record.child else None
 
 
 def _call(scope: NodeScope, name: str) -> Run:
@@ -114,6 +114,7 @@ def _call(scope: NodeScope, name: str) -> Run:
     plan = world.plan(name)
     record = lifecycle.draft(world, name, plan, Trigger.FLOW, parent.due_at, parent.rundate, parent.duetime)
     record.given = {variable: template.render(scope) for variable, template in (scope[attr.PARA] or {}).items()}
+    record.previous_duetime, record.parameters = parent.previous_duetime, dict(record.given) or None
     record.parent, record.parent_node = parent.number, scope.node.name
     record.persists_variables = parent.persists_variables
     record.local, record.ignore_errors = parent.local, parent.ignore_errors

@@ -56,7 +56,9 @@ class Job(NodeKind):
         if attempt.stop:
             return
         if attempt.unstarted:
-            if not world.is_unowned(scope.run):
+            if world.is_in_maintenance(attempt.queue or ""):
+                world.agenda.wait(scope.ref, topics=["maintenance"])
+            elif not world.is_unowned(scope.run):
                 _launch(scope, attempt)
         elif attempt.heard and record.state is State.RUNNING and record.wake_at:
             if world.now >= record.wake_at:

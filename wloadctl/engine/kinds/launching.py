@@ -48,6 +48,8 @@ def launch(scope: NodeScope, attempt: Attempt) -> Launch:
     after = _post_command(nextshell.render(scope, values), lists) if nextshell else None
     env = {f"WLOADCTL_{name.upper()}": value for name, value in scope.built_in().items()}
     env["WLOADCTL_AGENT"] = attempt.agent
+    env["WLOADCTL_DUETIME"] = scope.duetime().isoformat(timespec="seconds")
+    env["WLOADCTL_PREVDUETIME"] = scope.previous_duetime().isoformat(timespec="seconds")
     for name, template in (scope[attr.ENV] or {}).items():
         env[name] = template.render(scope)
     return Launch(

@@ -18,7 +18,10 @@ STOPPED = {
     Outcome.ERROR: "stopped, because one of its attributes can no longer be resolved",
 }
 # What is read while an attempt lasts, or at its end. It is resolved at the start, and holds whatever changes then.
-_FROZEN = (attr.MAXNUM, attr.MAXRESCHEDULE, attr.IDEMPOTENT, attr.TIMEOUT, attr.SETTLE, *attr.OUTCOME_LISTS)
+_FROZEN = (
+    *(attr.MAXNUM, attr.MAXRESCHEDULE, attr.IDEMPOTENT, attr.TIMEOUT, attr.SETTLE, attr.FROM, attr.TO),
+    *attr.OUTCOME_LISTS,
+)
 
 
 def open_attempt(scope: NodeScope, command: str) -> Attempt:
@@ -74,6 +77,7 @@ def close(scope: NodeScope, outcome: Outcome, exit_code: int | None = None, age:
     if attempt.key:
         del world.by_key[attempt.key]
         world.changes.decisions.append(Forget(attempt))
+    world.agenda.announce(("attempts", run.number))
     for halted in run.halts:  # a gang may have been waiting for this
         world.visit(run, halted)
 

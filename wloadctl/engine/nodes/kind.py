@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from wloadctl.contract.actions import Action
 from wloadctl.contract.states import Outcome, State
@@ -25,6 +25,14 @@ class Cause:
     actions: tuple[Action, ...] = ()  # what would help
 
 
+class Dates(NamedTuple):
+    """A range of run dates of one plan, ends included."""
+
+    plan: str
+    first: str
+    last: str
+
+
 class Explaining(Protocol):
     """What `why` lends to a kind."""
 
@@ -38,6 +46,10 @@ class Explaining(Protocol):
 
 class Simulating(Protocol):
     """What a simulation lends to a kind."""
+
+    @property
+    def is_alone(self) -> bool:
+        """Whether one run is rehearsed by itself, so that no other plan does anything."""
 
     def at(self, time: float, scope: NodeScope, happen: Callable[[NodeScope], None]) -> None:
         """Lets something happen to the node's present attempt then, unless that attempt has ended."""
@@ -108,6 +120,10 @@ class NodeKind:
         """Takes back what the node did to its run, before it runs again: in its last iteration, or in all."""
 
     # Questions.
+
+    def awaited_dates(self, scope: NodeScope) -> Dates | None:
+        """The runs of a plan that the attempt under way waits for."""
+        return None
 
     def outputs(self, scope: NodeScope, name: str) -> Iterable[str]:
         """The node's outputs of that name."""

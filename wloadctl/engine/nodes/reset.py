@@ -8,6 +8,7 @@ from wloadctl.engine.nodes.needs import followers_of
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import NodeRecord
 from wloadctl.engine.run import Run
+from wloadctl.engine.runs import staleness
 from wloadctl.engine.world import World
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
@@ -103,6 +104,8 @@ def repeat(world: World, run: Run, afresh: list[Node], continued: list[Node], me
     """
     following = handlers_of(run, afresh + continued) + followers_of(run, [*afresh, *continued, *mended])
     afresh = list(dict.fromkeys(afresh + [below for node in following for below in run.tree.subtree(node)]))
+    if afresh:
+        staleness.spoil(world, run, afresh)
     undo(world, run, afresh)
     reset(world, run, continued, afresh=False)
     reset(world, run, afresh, afresh=True)

@@ -12,6 +12,7 @@ from wloadctl.contract.states import Outcome, State
 from wloadctl.engine.changes import NodeRef
 from wloadctl.engine.records import NodeRecord
 from wloadctl.engine.run import Run
+from wloadctl.engine.runs.due_times import previous_duetime
 from wloadctl.engine.world import World
 from wloadctl.expr import ExprError, JobFacts
 from wloadctl.plan import attributes as attr
@@ -175,6 +176,12 @@ class NodeScope:
         stale_at = now + GATE_POLL if step < 60 else now - now % step + step
         self.stale_at = min(stale_at, self.stale_at or stale_at)
         return datetime.fromtimestamp(now, self.world.site.zone_of(self.run.plan))
+
+    def duetime(self) -> datetime:
+        return datetime.fromtimestamp(self.run.record.duetime, self.world.site.zone_of(self.run.plan))
+
+    def previous_duetime(self) -> datetime:
+        return datetime.fromtimestamp(previous_duetime(self.world, self.run), self.world.site.zone_of(self.run.plan))
 
     def named(self, name: str) -> Node:
         """The node that a name means here."""

@@ -127,7 +127,7 @@ class Dispatcher:
         for limit in [limit for limit in self._parked if limit[:2] == (AGENT, name)]:
             self._wake(limit)
 
-    def decide(self, may_go: Callable[[NodeRef], bool]) -> Iterator[Grant | Parked]:
+    def decide(self, may_go: Callable[[Ticket], bool]) -> Iterator[Grant | Parked]:
         """Grants or parks tickets until nothing more can start. A queue waits while its best ticket may not go."""
         while heads := [heap[0] for heap in self._heaps.values() if self._is_decidable(_best(heap), may_go)]:
             ticket = min(heads)[3]
@@ -151,9 +151,9 @@ class Dispatcher:
                 return (limit,)
         return ()
 
-    def _is_decidable(self, ticket: Ticket | None, may_go: Callable[[NodeRef], bool]) -> bool:
+    def _is_decidable(self, ticket: Ticket | None, may_go: Callable[[Ticket], bool]) -> bool:
         """Whether there is something to do about the best ticket of a queue: start it, or park it."""
-        if not ticket or not may_go(ticket.node):
+        if not ticket or not may_go(ticket):
             return False
         demand = ticket.demand
         free = self._queues[demand.queue].slots - self.used[demand.queue]

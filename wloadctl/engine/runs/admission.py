@@ -1,12 +1,12 @@
 """Which queued runs may start.
 
-Each queued run waits for one thing. One that `afterprevious` holds waits for the runs of one date. Any other stands in
-its plan's line, oldest first, until `maxruns` and the queues' limits leave room. So the work for an event does not grow
-with the number that are queued.
+Each queued run waits for one thing. One that `afterprevious` holds waits for the runs of one date or due time. Any
+other stands in its plan's line, oldest first, until `maxruns` and the queues' limits leave room. So the work for an
+event does not grow with the number that are queued.
 """
 
 import heapq
-from bisect import bisect_left
+from collections.abc import Hashable
 
 from wloadctl.contract.states import RUN_PASSED, Awaiting, RunState, Trigger
 from wloadctl.engine.run import Run
@@ -15,11 +15,11 @@ from wloadctl.engine.site import RunSummary
 from wloadctl.engine.world import World
 
 
-def consider(world: World, run: Run) -> list[tuple[str, str, str]]:
+def consider(world: World, run: Run) -> list[Hashable]:
     """Puts a queued run in line, unless it has to wait for another. Returns the topics that it then waits on."""
     record = run.record
     previous = previous_run(world, run) if record.started_at is None and run.plan.options.afterprevious else None
-    topic = ("date", record.plan, previous.rundate if previous else "")
+    topic = ("due", record.plan, previous.rundate, previous.slot) if previous else None
     if previous and record.awaiting is None:
         world.agenda.announce(topic)  # it may have come between that run and those that waited for it
     if previous and _holds_back(previous, run):
@@ -67,8 +67,8 @@ def _keep_waiting(world: World, run: Run, reason: str, awaiting: Awaiting) -> No
 def _obstacle(world: World, run: Run) -> tuple[str, Awaiting] | None:
     record, most = run.record, run.plan.options.maxruns
     running = world.runs_of[record.plan].running
-    if len(running) >= most:
-        other = min(running)
+    if len(holders := world.runs_of[record.plan].holders) >= most:
+        other = min(each.number for each in holders)
         if world.is_unowned(running[other]) and not world.is_unowned(run):
             advice = f"`resume {other}` or `cancel {other}`"
             return f"maxruns is {most}, and nobody works on run {other}; {advice}", Awaiting.MAXRUNS
@@ -92,16 +92,14 @@ def _holds_back(previous: RunSummary, run: Run) -> bool:
 
 
 def previous_run(world: World, run: Run) -> RunSummary | None:
-    """The newest run for the nearest earlier date. A run of a file counts only among runs of files."""
-    name, rundate, with_files = run.record.plan, run.record.rundate, run.record.trigger is Trigger.FILE
+    """The newest run for the nearest earlier due time or date. A run of a file counts only among runs of files."""
+    record, with_files = run.record, run.record.trigger is Trigger.FILE
     found = []
-    if stored := world.history.previous(name, rundate, with_files):
+    if stored := world.history.previous(record.plan, record.rundate, record.slot, with_files):
         in_memory = world.runs.get(stored.number)
-        found.append(stored._replace(state=in_memory.record.state) if in_memory else stored)
-    by_date = world.runs_of[name].by_date
-    for index in reversed(range(bisect_left(by_date, (rundate, 0)))):
-        other = world.runs[by_date[index][1]].record
-        if other.stands_for_its_date and (with_files or other.trigger is not Trigger.FILE):
-            found.append(RunSummary(other.rundate, other.number, other.state))
+        found.append(RunSummary.of(in_memory.record) if in_memory else stored)
+    for other in world.runs_of[record.plan].by_date.before(record.rundate, record.slot):
+        if other.record.stands_for_its_date if with_files else other.record.counts_for_its_plan:
+            found.append(RunSummary.of(other.record))
             break
     return max(found, default=None)

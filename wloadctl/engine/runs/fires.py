@@ -4,12 +4,13 @@ from bisect import bisect_left
 from datetime import datetime
 
 from wloadctl.contract.states import Alert, FireResult, Trigger
-from wloadctl.engine.records import WHOLE_PLAN, Fire, LoadedPlan, Notice
-from wloadctl.engine.runs import deadlines, gaps, lifecycle, preflight
+from wloadctl.engine.records import WHOLE_PLAN, Fire, LoadedPlan, Notice, RunRecord
+from wloadctl.engine.runs import arrivals, deadlines, gaps, lifecycle, preflight
 from wloadctl.engine.runs.timetable import TICK, Timetable
 from wloadctl.engine.world import World
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.plan import Plan
+from wloadctl.plan.tags import Kind
 
 GRACE = 60.0  # with `catchup` none, how late a due time may still start
 BATCH = 100  # due times recorded in one look at a plan, so that a long downtime does not stall the rest
@@ -20,9 +21,13 @@ def timetable_of(world: World, entry: LoadedPlan) -> Timetable:
     return Timetable.of(world.site, world.plan(entry.name), entry)
 
 
-def review(world: World, entry: LoadedPlan) -> None:
-    """Records the plan's due times up to now, starts those that may start, and waits for the next."""
+def review(world: World, entry: LoadedPlan) -> list[float | None]:
+    """Records the plan's due times up to now, and starts those that may start. Returns when to look again."""
     timetable = timetable_of(world, entry)
+    if entry.onfile and entry.is_disabled(WHOLE_PLAN, timetable.rundate(world.now)):
+        until = entry.disabled[WHOLE_PLAN]  # files wait for that, where due times would be passed over
+        return [timetable.start_of(until, 1) if until else None]
+    arrival = arrivals.review(world, entry)
     _correct_interval(world, entry, timetable)
     has_caught_up = _record_due_times(world, entry, timetable)
     if entry.waiting and (has_caught_up or _catchup(world, entry, timetable) == "all"):
@@ -30,7 +35,7 @@ def review(world: World, entry: LoadedPlan) -> None:
     _forget_expired_disables(world, entry, timetable)
     deadline = _watch_deadlines(world, entry, timetable)
     note_next_run(world, entry, timetable)
-    world.agenda.wait(entry.name, next_due(entry, timetable), deadline)
+    return [next_due(entry, timetable), deadline, arrival]
 
 
 def next_due(entry: LoadedPlan, timetable: Timetable) -> float | None:
@@ -93,7 +98,9 @@ def _record_due_times(world: World, entry: LoadedPlan, timetable: Timetable) -> 
         if fire.result is FireResult.WAITING:
             if catchup != "all":
                 resolve_waiting(world, entry, FireResult.MISSED, gaps.overtaken(catchup))
+            fire.deferred = is_deferring(world, entry)
             entry.waiting.append(fire)
+            world.agenda.announce(("runs", entry.name))
     if catchup != "all":
         gaps.skip_ahead(world, entry, timetable, catchup)
     return False
@@ -111,10 +118,9 @@ def _judge(world: World, entry: LoadedPlan, timetable: Timetable, due: float) ->
 
 def scheduled_for(world: World, entry: LoadedPlan, timetable: Timetable, rundate: str) -> str | None:
     """Names the run that the schedule has given a date, or the due time that waits to become it."""
-    by_date = world.runs_of[entry.name].by_date
-    for _, number in by_date[bisect_left(by_date, (rundate, 0)) : bisect_left(by_date, (rundate, float("inf")))]:
-        if world.runs[number].record.trigger is Trigger.SCHEDULE:
-            return f"its scheduled run, {number}"
+    for run in world.runs_of[entry.name].by_date.between(rundate, rundate):
+        if run.record.trigger is Trigger.SCHEDULE:
+            return f"its scheduled run, {run.number}"
     if stored := world.history.scheduled_run(entry.name, rundate):
         return f"its scheduled run, {stored}"
     if any(timetable.rundate(fire.due_at) == rundate for fire in entry.waiting[-1:]):
@@ -122,9 +128,30 @@ def scheduled_for(world: World, entry: LoadedPlan, timetable: Timetable, rundate
     return None
 
 
+def has_waiting(world: World, name: str, first: str, last: str) -> bool:
+    """Whether a due time for one of these run dates may be waiting to become a run."""
+    entry = world.loaded.get(name)
+    if not entry or not entry.waiting or name not in world.plans:
+        return False
+    rundate = timetable_of(world, entry).rundate
+    return rundate(entry.waiting[0].due_at) <= last and first <= rundate(entry.waiting[-1].due_at)
+
+
+def is_deferring(world: World, entry: LoadedPlan) -> bool:
+    """Whether maintenance holds up a queue that the plan may use."""
+    if not world.maintenance:
+        return False
+    plan = world.plan(entry.name)
+    queues = {node.constant(attr.QUEUE) for node in plan.placements if node.is_job}
+    may_use_any = None in queues or plan.of_kind(Kind.FLOW) or plan.of_kind(Kind.WAITFOR)
+    return bool(may_use_any) or any(world.is_in_maintenance(queue) for queue in queues if queue)
+
+
 def _catchup(world: World, entry: LoadedPlan, timetable: Timetable) -> str:
     if not timetable.timed:
         return "all"  # there is only ever one due time, and missing it would end the schedule
+    if is_deferring(world, entry) or (entry.waiting and entry.waiting[0].deferred):
+        return "all"
     is_rare = all(each.at_most_daily for each in timetable.schedules)
     return world.plan(entry.name).options.catchup or ("all" if is_rare else "latest")
 
@@ -137,17 +164,12 @@ def _start_waiting(world: World, entry: LoadedPlan, timetable: Timetable) -> Non
         resolve_waiting(world, entry, FireResult.MISSED, why)
     queue = None
     while entry.waiting and not queue:
-        record = lifecycle.draft(world, entry.name, plan, Trigger.SCHEDULE, entry.waiting[0].due_at)
-        if queue := preflight.crowded_queue(world, record, plan):
+        if queue := preflight.crowded_queue(world, _draft(world, entry), plan):
             world.crowded[entry.name] = queue
         elif len(active) >= plan.options.maxruns:
             break
         else:
-            fire, run = entry.waiting.pop(0), lifecycle.create(world, record, plan)
-            if fire.late:  # it has had its alert
-                record.late = [node.name for node, at in deadlines.all_deadlines(world, run) if at <= world.now]
-            fire.result, fire.reason, fire.run = FireResult.STARTED, "", run.number
-            world.changes.fires[fire] = None
+            start_first(world, entry)
     reason = f"queue {queue} is full" if queue else f"maxruns is {plan.options.maxruns}, and an earlier run is not over"
     if drops and not queue:
         resolve_waiting(world, entry, FireResult.MISSED, reason)
@@ -158,9 +180,28 @@ def _start_waiting(world: World, entry: LoadedPlan, timetable: Timetable) -> Non
         world.changes.fires[fire] = None
 
 
+def _draft(world: World, entry: LoadedPlan) -> RunRecord:
+    fire, plan = entry.waiting[0], world.plan(entry.name)
+    record = lifecycle.draft(world, entry.name, plan, Trigger.ARRIVAL if fire.file else Trigger.SCHEDULE, fire.due_at)
+    record.given = {"file": fire.file} if fire.file else {}
+    return record
+
+
+def start_first(world: World, entry: LoadedPlan) -> None:
+    """Gives the oldest due time that waits its run."""
+    run = lifecycle.create(world, _draft(world, entry), world.plan(entry.name))
+    fire = entry.waiting.pop(0)
+    if fire.late:  # it has had its alert
+        run.record.late = [node.name for node, at in deadlines.all_deadlines(world, run) if at <= world.now]
+    fire.result, fire.reason, fire.run = FireResult.STARTED, "", run.number
+    world.changes.fires[fire] = None
+
+
 def resolve_waiting(world: World, entry: LoadedPlan, result: FireResult, reason: str) -> None:
     """Records that none of the due times which wait will get a run."""
     for fire in entry.waiting:
+        if fire.file:
+            arrivals.put_back(world, entry.name, fire.file)
         fire.result, fire.reason = result, reason
         world.changes.fires[fire] = None
         if result is FireResult.MISSED:
@@ -170,7 +211,7 @@ def resolve_waiting(world: World, entry: LoadedPlan, result: FireResult, reason:
 
 def _forget_expired_disables(world: World, entry: LoadedPlan, timetable: Timetable) -> None:
     """Drops each `disable --until` whose last date is behind every run that has yet to start."""
-    today = timetable.rundate(entry.cursor)
+    today = timetable.rundate(entry.cursor if entry.anchors else world.now)
     if not (expired := [node for node in entry.disabled if not entry.is_disabled(node, today)]):
         return
     unstarted = [run.record.rundate for run in world.runs_of[entry.name].active.values() if not run.record.started_at]

@@ -24,12 +24,12 @@ def overtaken(catchup: str) -> str:
 
 
 def judge(plan: str, timetable: Timetable, disabled: Mapping[str, str | None], due: float) -> Fire:
-    """The record of a due time, as far as the calendar and `disable` decide it. Otherwise it is `waiting`."""
+    """The record of a due time, as far as the calendar, `dueif` and `disable` decide it, or else `waiting`."""
     rundate = timetable.rundate(due)
     if WHOLE_PLAN in disabled and rundate <= (disabled[WHOLE_PLAN] or rundate):
         return Fire(plan, due, FireResult.DISABLED, reason="disabled by an operator")
-    if not timetable.is_working_day(rundate):
-        return Fire(plan, due, FireResult.HOLIDAY, reason=f"{rundate} is no working day in {timetable.calendar}")
+    if ruled_out := timetable.rules_out(rundate):
+        return Fire(plan, due, ruled_out[0], reason=ruled_out[1])
     return Fire(plan, due)
 
 

@@ -7,7 +7,8 @@ from wloadctl.engine.nodes.reset import busy_among, repeat, to_resume, turns_aga
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import RunRecord
 from wloadctl.engine.run import Run
-from wloadctl.engine.runs import preflight
+from wloadctl.engine.runs import preflight, staleness
+from wloadctl.engine.runs.due_times import DueTimes, previous_duetime
 from wloadctl.engine.runs.timetable import Timetable
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
@@ -31,25 +32,30 @@ def draft(
 
     Only a run of a loaded plan for its own date may store variables, so that repairing an old night moves no date on.
     """
-    timetable = Timetable.of(world.site, plan, None if trigger is Trigger.FILE else world.loaded[name])
+    due_times = DueTimes(world.site, plan, None if trigger is Trigger.FILE else world.loaded[name])
+    timetable, is_for_now = due_times.present, rundate is None and duetime is None
     if duetime is None:
-        duetime = due_at if rundate is None else timetable.first_on(rundate) or timetable.start_of(rundate)
+        duetime = due_at if rundate is None else due_times.first_on(rundate) or timetable.start_of(rundate)
+    is_intraday = due_times.in_force(duetime).is_intraday
     return RunRecord(
         world.last_number + 1,
         name,
         plan.source.digest,
-        rundate or timetable.rundate(due_at),
+        rundate or timetable.rundate(duetime),
         trigger,
         world.now,
         due_at,
-        persists_variables=rundate is None and trigger in COUNTED,
+        persists_variables=is_for_now and trigger in (*COUNTED, Trigger.ARRIVAL),
         duetime=duetime,
-        intraday=timetable.is_intraday,
+        intraday=is_intraday,
+        slot=duetime if is_intraday and (trigger is Trigger.SCHEDULE or due_times.is_due_at(duetime)) else 0.0,
     )
 
 
 def create(world: World, record: RunRecord, plan: Plan) -> Run:
     world.last_number = record.number
+    if plan.options.onfile and "file" in record.given:
+        record.parameters = {"file": record.given["file"]}
     world.keep(run := Run(record, plan))
     if record.trigger is Trigger.FILE:
         world.changes.sources[record.source] = plan.source
@@ -62,6 +68,8 @@ def _queue(world: World, run: Run) -> None:
     run.record.ended_at = run.record.acknowledged_at = None
     world.agenda.add(run.number)
     world.agenda.add(run.record.plan)
+    world.agenda.announce(("runs", run.record.plan))
+    world.announce_standing(run.record)
 
 
 def reopen(world: World, run: Run) -> None:
@@ -112,6 +120,7 @@ def start(world: World, run: Run) -> None:
     record = world.edit_run(run)
     if record.started_at is None:
         try:
+            record.previous_duetime = previous_duetime(world, run)
             adopt_draft(world, run, preflight.prepare(world, record, run.plan))
         except Refusal as problem:
             end(NodeScope(world, run, run.root), State.BLOCKED, "the run could not start")
@@ -120,6 +129,7 @@ def start(world: World, run: Run) -> None:
             return
         record.started_at = world.now
         _skip_disabled_nodes(world, run)
+        staleness.spoil_by_new_run(world, run)
     world.move_run(run, RunState.RUNNING)
     world.visit_all(run, run.root)
 
@@ -167,7 +177,7 @@ def finish(world: World, run: Run, reason: str | None = None) -> None:
         world.alert(Alert.SUCCEEDED, run, None, f"it has ended {state}")
     _count_interval_from(world, run)
     world.agenda.announce(("run", run.number))
-    world.agenda.announce(("date", record.plan, record.rundate))
+    world.announce_standing(record)
     world.agenda.add(run.number)
     world.agenda.add(record.plan)
 

@@ -1,5 +1,6 @@
 """Loading, unloading and disabling plans. None of it starts anything from the past, or loses a date in silence."""
 
+import math
 from collections.abc import Iterator, Mapping
 from datetime import date, timedelta
 from typing import NamedTuple
@@ -30,9 +31,26 @@ def load(world: World, plans: Mapping[str, Plan], schedule: list[str] | None) ->
 
     `schedule` replaces each plan's own until it is replaced, and an empty list goes back to the plan's own.
     """
-    for name in plans:
+    for name, plan in plans.items():
         preflight.refuse_recursion(world, name, plans)
+        _refuse_misplaced_schedule(world, name, plan, schedule)
     return [_load_one(world, name, plan, schedule) for name, plan in plans.items()]
+
+
+def _refuse_misplaced_schedule(world: World, name: str, plan: Plan, schedule: list[str] | None) -> None:
+    if schedule is None:
+        schedule = world.loaded[name].schedule if name in world.loaded else None
+    advice = "load it with --schedule '' to go back to its own"
+    if schedule and plan.options.onfile:
+        raise Refusal(f"plan {name} has an <onfile>, so it cannot have a schedule too; {advice}")
+    if plan.options.onholiday != "skip" and not all(isinstance(parse_schedule(each), Timed) for each in schedule or ()):
+        raise Refusal(f"the <onholiday> of plan {name} moves only due times that go by the clock; {advice}")
+
+
+def _keep_timetable(world: World, entry: LoadedPlan, timetable: Timetable) -> None:
+    """Notes a timetable that ends now. One under which the plan never ran is taken for a slip, and forgotten."""
+    if world.runs_of[entry.name].active or world.history.last_duetime(entry.name, math.inf):
+        entry.timetables.append(timetable.to_json() | {"until": world.now})
 
 
 def _load_one(world: World, name: str, plan: Plan, schedule: list[str] | None) -> Loaded:
@@ -48,16 +66,19 @@ def _load_one(world: World, name: str, plan: Plan, schedule: list[str] | None) -
     if is_new_version:
         entry.versions.append({"source": plan.source.digest, "loaded_at": world.now})
     entry.source, entry.files, entry.loaded, entry.problem = plan.source.digest, plan.source.hashes, True, None
-    world.plans[name] = plan
+    entry.onfile, world.plans[name] = plan.options.onfile, plan
     world.changes.sources[entry.source] = plan.source
     _set_schedule(world, entry, plan, schedule)
     recorded_until, entry.cursor = entry.cursor, max(entry.cursor, world.now - TICK)  # it starts nothing from the past
     timetable = fires.timetable_of(world, entry)
-    if before and before != timetable and timetable.is_once_a_day:
-        notes += _account_for_move(world, entry, before, timetable, recorded_until)
+    if before and before != timetable:
+        _keep_timetable(world, entry, before)
+        if timetable.is_once_a_day:
+            notes += _account_for_move(world, entry, before, timetable, recorded_until)
     fires.note_next_run(world, entry, timetable)
     world.edit_plan(entry)
     world.agenda.add(name)
+    world.agenda.announce(("plan", name))
     return Loaded(entry, is_new_version, notes)
 
 
@@ -139,7 +160,9 @@ def unload(world: World, name: str) -> list[int]:
     entry = world.entry(name)
     if is_readable(world, entry):
         fires.catch_up(world, entry)
+        _keep_timetable(world, entry, fires.timetable_of(world, entry))
     fires.resolve_waiting(world, entry, FireResult.DISABLED, "the plan was unloaded")
+    world.inboxes.pop(name, None)
     world.edit_plan(entry).loaded = False
     entry.schedule, entry.anchors, entry.disabled = None, {}, {}
     entry.interval_due_at = entry.next_at = entry.problem = None
@@ -157,7 +180,7 @@ def disable(world: World, name: str, node: str | None, until: str | None) -> Loa
         raise Refusal(f"--until {until} has passed; give the last run date to leave out")
     fires.catch_up(world, entry)  # the past is judged by what held then
     world.edit_plan(entry).disabled[node or WHOLE_PLAN] = until
-    if not node:
+    if not node and not entry.onfile:
         fires.resolve_waiting(world, entry, FireResult.DISABLED, "disabled by an operator")
     fires.note_next_run(world, entry, timetable)
     world.agenda.add(name)

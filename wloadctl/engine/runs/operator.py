@@ -1,13 +1,13 @@
 """What each repair does. `repairs.py` has said by then that it is allowed, and any further refusal comes first."""
 
-from wloadctl.contract.states import PASSED, RUN_PASSED, Halt, Outcome, State
+from wloadctl.contract.states import PASSED, RUN_PASSED, Halt, Outcome, RunState, State
 from wloadctl.engine.nodes.attempts import close
 from wloadctl.engine.nodes.endings import end
-from wloadctl.engine.nodes.reset import busy_among, reopen_around, repeat, turns_again
+from wloadctl.engine.nodes.reset import reopen_around, repeat
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.run import Run
-from wloadctl.engine.runs import lifecycle, preflight
-from wloadctl.engine.runs.repairs import blocked_by, has_had_no_turn, shut_group
+from wloadctl.engine.runs import lifecycle, preflight, staleness
+from wloadctl.engine.runs.repairs import blocked_by, has_had_no_turn
 from wloadctl.engine.runs.replan import change_plan
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
@@ -47,7 +47,9 @@ def release_run(world: World, run: Run, force: bool) -> None:
 
 
 def acknowledge(world: World, run: Run) -> None:
-    world.edit_run(run).acknowledged_at = world.now
+    if run.record.state is RunState.FAILED:
+        world.edit_run(run).acknowledged_at = world.now
+    staleness.clear(world, run, staleness.stale_gates(run))
 
 
 def kill(world: World, run: Run, node: Node, force: bool) -> None:
@@ -93,27 +95,6 @@ def _end_waits(world: World, run: Run, top: Node, state: State, reason: str) -> 
             end(NodeScope(world, run, node), run[node].override or state, reason)
     for halted in run.halts:
         world.visit(run, halted)
-
-
-def rerun(world: World, run: Run, node: Node, downstream: bool, latest: Plan | None, force: bool) -> None:
-    added = []
-    if latest:
-        change_plan(world, run, latest, force, must_have=node.name)
-        node, added = run.node(node.name), [each for each in run.tree if run[each].state is State.PENDING]
-    afresh, continued = run.tree.subtree(node), blocked_by(run, node)
-    if downstream:
-        following = dict.fromkeys(run.tree.downstream([node]))
-        afresh, continued = afresh + [each for each in following if not shut_group(run, each, following)], []
-        if refusal := busy_among(run, afresh + turns_again(run, afresh)):
-            raise Refusal(refusal)
-    record = world.edit(run, node)
-    record.override = None
-    if record.state in PASSED and run.record.active and not downstream:
-        record.redone, run.redone[node] = True, set(run.tree.downstream([node]))
-    if record.child and record.state not in PASSED:  # a flow goes on with its child run, as on a resume
-        afresh, continued = afresh[1:], [node, *continued]
-    repeat(world, run, afresh, continued + added)
-    lifecycle.reopen(world, run)
 
 
 def set_variable(world: World, run: Run, name: str, value: str | None) -> None:

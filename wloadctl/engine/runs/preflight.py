@@ -8,6 +8,7 @@ from dataclasses import replace
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import RunRecord
 from wloadctl.engine.run import Run
+from wloadctl.engine.runs.timetable import Timetable
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal, suggest
 from wloadctl.plan import attributes as attr
@@ -38,6 +39,10 @@ def prepare(world: World, record: RunRecord, plan: Plan) -> Run:
     for name in () if problems else record.only or ():
         draft.node(name)
     problems += _unknown_to_site(world, plan)
+    try:
+        Timetable.of(world.site, plan, None).passes_dueif(record.rundate)
+    except Refusal as problem:
+        problems.append(f"{plan.source.path}:1: dueif cannot be evaluated: {problem}")
     unplaced = (node for kind in Kind if kind not in attr.HOSTED for node in draft.plan.of_kind(kind))
     for node in (*draft.plan.placements, *unplaced):
         scope = NodeScope(world, draft, node)

@@ -10,6 +10,7 @@ from wloadctl.contract.states import PASSED, RUN_PASSED, Awaiting, Halt, RunStat
 from wloadctl.engine.nodes.needs import followers_of
 from wloadctl.engine.nodes.reset import busy_among, to_resume, turns_again
 from wloadctl.engine.run import Run
+from wloadctl.engine.runs.staleness import stale_gates
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
 
@@ -35,6 +36,15 @@ def mends(run: Run, node: Node | None, reason: str = "done by hand") -> tuple[Ac
     if node:
         offers += [Action(Verb.RERUN, number, node.name)] if run.record.active else []
         offers.append(Action(Verb.PASS, number, node.name, reason=reason))
+    return tuple(offer for offer in offers if is_allowed(run, offer))
+
+
+def refreshes(run: Run) -> tuple[Action, ...]:
+    """What may be done about a stale run: run all after each stale gate again, or say that it may stay as it is."""
+    gates = stale_gates(run)
+    following = set(run.tree.downstream(gates))
+    offers = [Action(Verb.RERUN, run.number, gate.name, downstream=True) for gate in gates if gate not in following]
+    offers += [Action(Verb.ACK, run.number, reason="it may stay as it is")] if gates else []
     return tuple(offer for offer in offers if is_allowed(run, offer))
 
 
@@ -71,8 +81,10 @@ def _release_run(run: Run) -> str | None:
 
 
 def _acknowledge(run: Run) -> str | None:
+    if run.record.stale:
+        return None
     if run.record.state is not RunState.FAILED:
-        return f"run {run.number} is {run.record.shown}, and only a failure needs to be acknowledged"
+        return f"run {run.number} is {run.record.shown}, and only a failure or a stale run needs to be acknowledged"
     return f"run {run.number} has been acknowledged already" if run.record.acknowledged_at else None
 
 

@@ -1,14 +1,16 @@
-"""Runs that a person asks for: one now, or one for each date in a range."""
+"""Runs that a person asks for: one now, or one for each date or due time in a range."""
 
 from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
+from itertools import islice
 from typing import NamedTuple
 
 from wloadctl.contract.states import Trigger
 from wloadctl.engine.records import LoadedPlan, RunRecord
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import lifecycle, preflight
-from wloadctl.engine.runs.timetable import Timetable
+from wloadctl.engine.runs.due_times import DueTimes
+from wloadctl.engine.runs.timetable import TICK
 from wloadctl.engine.site import Site
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
@@ -16,11 +18,13 @@ from wloadctl.plan.plan import Plan
 from wloadctl.times import rundate_of
 
 MAX_BACKFILL_DAYS = 3660
+MAX_BACKFILL_RUNS = 10_000
 
 
 class DueTime(NamedTuple):
     rundate: str
     duetime: float
+    is_intraday: bool
 
 
 class Part(NamedTuple):
@@ -45,18 +49,29 @@ def trigger(world: World, record: RunRecord, plan: Plan) -> Run:
     return lifecycle.create(world, record, plan)
 
 
-def backfill_times(site: Site, entry: LoadedPlan, plan: Plan, first: date, last: date) -> list[DueTime]:
-    """The first due time of each date in the range on which the plan is due. It needs no engine."""
-    if last < first:
+def backfill_times(site: Site, entry: LoadedPlan, plan: Plan, first: date | float, last: date | float) -> list[DueTime]:
+    """The due times that a backfill runs: the first of each date, or between times all. It needs no engine."""
+    due_times = DueTimes(site, plan, entry)
+    timetable = due_times.present
+    start = timetable.start_of(rundate_of(first)) if isinstance(first, date) else first
+    end = timetable.start_of(rundate_of(last), 1) - TICK if isinstance(last, date) else last
+    if end < start:
         raise Refusal("--to is before --from; swap them")
-    if (last - first).days >= MAX_BACKFILL_DAYS:
+    first_day, last_day = (date.fromisoformat(timetable.rundate(each)) for each in (start, end))
+    if (last_day - first_day).days >= MAX_BACKFILL_DAYS:
         raise Refusal(f"a backfill covers at most {MAX_BACKFILL_DAYS} days; do it in parts")
-    timetable = Timetable.of(site, plan, entry)
-    found = []
-    for rundate in (rundate_of(first + timedelta(count)) for count in range((last - first).days + 1)):
-        due = timetable.first_on(rundate) if timetable.timed else timetable.start_of(rundate)
-        if due is not None and timetable.is_working_day(rundate):
-            found.append(DueTime(rundate, due))
+    dates = [rundate_of(first_day + timedelta(count)) for count in range((last_day - first_day).days + 1)]
+    if isinstance(first, date) and isinstance(last, date):
+        wanted = (day for day in dates if not timetable.rules_out(day))
+        due_on = (day for day in wanted if not timetable.timed or timetable.first_on(day))
+        found = [
+            DueTime(day, due_times.first_on(day) or timetable.start_of(day), timetable.is_intraday) for day in due_on
+        ]
+    else:
+        owed = (each for day in dates for each in due_times.owed(day))
+        in_range = (DueTime(day, due, bool(slot)) for day, due, slot in owed if due and start <= due <= end)
+        if len(found := list(islice(in_range, MAX_BACKFILL_RUNS + 1))) > MAX_BACKFILL_RUNS:
+            raise Refusal(f"a backfill makes at most {MAX_BACKFILL_RUNS:,} runs; do it in parts")
     if not found:
         raise Refusal(f"plan {entry.name} is due on none of those dates; `trigger --date` runs it for any date")
     return found
@@ -67,7 +82,7 @@ def backfill(
 ) -> list[Run]:
     plan = world.plan(name)
     runs: list[Run] = []
-    for rundate, duetime in times:
+    for rundate, duetime, _ in times:
         record = lifecycle.draft(world, name, plan, Trigger.BACKFILL, world.now, rundate, duetime)
         record.given = dict(given)
         runs.append((lifecycle.create if runs else trigger)(world, limited_to(part, record), plan))

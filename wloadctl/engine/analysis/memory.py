@@ -1,0 +1,84 @@
+"""Stands in for the store in a simulation, on top of the real past."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from wloadctl.contract.states import RunState
+from wloadctl.engine.changes import Changes
+from wloadctl.engine.records import Event, Fire, Link, Maintenance
+from wloadctl.engine.run import Run
+from wloadctl.engine.run_index import RunIndex
+from wloadctl.engine.site import History, Holder, LastOutputs, RunSummary, Standing
+
+
+class Memory:
+    def __init__(self, past: History, maintenance: Sequence[Maintenance]) -> None:
+        self._past = past
+        self.plan, self.entry, self.arrivals = past.plan, past.entry, past.arrivals
+        self.scheduled_run, self.last_duetime = past.scheduled_run, past.last_duetime
+        self.runs: dict[int, Run] = {}
+        self._by_date: defaultdict[str, RunIndex] = defaultdict(RunIndex)
+        self._events: dict[tuple[str, str], Event | None] = {}
+        self._fires: dict[tuple[str, float], Fire] = {}
+        self._links: defaultdict[tuple[str, str], list[Link]] = defaultdict(list)
+        self._maintenance: dict[str, Maintenance | None] = {each.queue: each for each in maintenance}
+        self._outputs: dict[str, LastOutputs | None] = {}
+        self._durations: dict[str, Mapping[str, float]] = {}
+
+    def keep(self, run: Run) -> None:
+        if run.number not in self.runs:
+            self.runs[run.number] = run
+            self._by_date[run.record.plan].add(run)
+
+    def record(self, changes: Changes) -> None:
+        self._events.update(changes.events)
+        self._fires.update(((fire.plan, fire.due_at), fire) for fire in changes.fires)
+        self._maintenance.update(changes.maintenance)
+        for key, links in changes.links.items():
+            self._links[key] += links
+
+    def run(self, number: int) -> Run | None:
+        return self.runs.get(number) or self._past.run(number)
+
+    def previous(self, plan: str, rundate: str, slot: float, with_files: bool) -> RunSummary | None:
+        earlier = (run.record for run in self._by_date[plan].before(rundate, slot))
+        nearest = next((record for record in earlier if record.stands_for_its_date), None)
+        found = [RunSummary.of(nearest)] if nearest else []
+        if (stored := self._past.previous(plan, rundate, slot, with_files)) and stored.number not in self.runs:
+            found.append(stored)
+        return max(found, default=None)
+
+    def standing(self, plan: str, rundate: str, node: str | None) -> Sequence[Standing]:
+        stored = [each for each in self._past.standing(plan, rundate, node) if each.number not in self.runs]
+        own = self._by_date[plan].between(rundate, rundate)
+        return stored + [Standing.of(run, node) for run in own if run.record.counts_for_its_plan]
+
+    def fire(self, plan: str, due_at: float) -> Fire | None:
+        return self._fires.get((plan, due_at)) or self._past.fire(plan, due_at)
+
+    def links_from(self, plan: str, rundate: str) -> Sequence[Link]:
+        return [*self._past.links_from(plan, rundate), *self._links.get((plan, rundate), ())]
+
+    def maintenance(self) -> Sequence[Maintenance]:
+        return list(filter(None, self._maintenance.values()))
+
+    def first_active(self, plan: str, state: RunState) -> int | None:
+        records = (run.record for run in self.runs.values())
+        found = [RunSummary.of(each) for each in records if each.plan == plan and each.state is state]
+        return min(found).number if found else None
+
+    def last_outputs(self, plan: str) -> LastOutputs | None:
+        if plan not in self._outputs:
+            self._outputs[plan] = self._past.last_outputs(plan)
+        return self._outputs[plan]
+
+    def holders(self) -> Sequence[Holder]:
+        return [Holder.of(run, attempt) for run in self.runs.values() for attempt in run.live.values() if attempt.key]
+
+    def event(self, name: str, rundate: str) -> Event | None:
+        return self._events[name, rundate] if (name, rundate) in self._events else self._past.event(name, rundate)
+
+    def durations(self, plan: str) -> Mapping[str, float]:
+        if plan not in self._durations:
+            self._durations[plan] = self._past.durations(plan)
+        return self._durations[plan]

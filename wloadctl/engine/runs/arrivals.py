@@ -1,0 +1,151 @@
+"""Gives each file that matches a plan's `onfile`, and has settled, one due time. `fires` makes that a run.
+
+A file's arrival is stored in the transaction of its due time, so neither a crash nor a prune gives it a second.
+"""
+
+import hashlib
+import os
+from dataclasses import dataclass, field
+from itertools import islice
+
+from wloadctl.agents.interface import Glob, Matches, Signature
+from wloadctl.contract.states import Alert, FireResult
+from wloadctl.engine.changes import Watch
+from wloadctl.engine.records import Arrival, Fire, LoadedPlan, Notice
+from wloadctl.engine.runs.timetable import TICK
+from wloadctl.engine.site import History, Site
+from wloadctl.engine.world import World
+from wloadctl.errors import Refusal
+from wloadctl.plan.plan import Plan
+
+BATCH = 100  # files taken in one look at a plan, so that many at once do not stall the rest
+_LEAST_PAUSE = 0.5  # between two looks that are asked for
+
+
+@dataclass
+class Inbox:
+    taken: dict[str, Arrival]  # by the digest of the path
+    watch: Watch | None = None
+    new: dict[str, tuple[Signature, float]] = field(default_factory=dict)  # each with when it was first seen so
+    looked_at: float = 0.0
+    is_asked: bool = False
+
+
+def watch_of(site: Site, name: str, plan: Plan) -> Watch:
+    """Where the files of a plan with an `onfile` come. Refuses if the site has no such agent."""
+    assert plan.options.onfile
+    glob = Glob(plan.options.onfile, os.path.dirname(plan.source.path), with_folders=False)
+    return Watch(name, site.hosts(plan.options.agentid)[0].name, glob)
+
+
+def _digest_of(path: str) -> str:
+    return hashlib.sha256(ascii(path).encode()).hexdigest()
+
+
+def _is_new(arrival: Arrival | None, signature: Signature) -> bool:
+    """Whether a file is another delivery than the one that had its run.
+
+    A change of its ctime alone may be a chmod, and one of its inode alone a file system that was mounted again.
+    """
+    if not arrival or arrival.signature[:2] != list(signature[:2]):
+        return True
+    _, _, ctime, inode = arrival.signature
+    return ctime != signature[2] and (inode != signature[3] or arrival.gone_at is not None)
+
+
+def count_new(history: History, name: str, matches: Matches) -> int:
+    """Counts the files that have had no run."""
+    taken = {each.digest: each for each in history.arrivals(name)}
+    return sum(_is_new(taken.get(_digest_of(path)), signature) for path, signature in matches.items())
+
+
+def _inbox(world: World, name: str) -> Inbox:
+    if name not in world.inboxes:
+        world.inboxes[name] = Inbox({each.digest: each for each in world.history.arrivals(name)})
+    return world.inboxes[name]
+
+
+def files_seen(world: World, name: str, matches: Matches) -> None:
+    """Takes an agent's word on what matches now."""
+    if not (inbox := world.inboxes.get(name)) or not inbox.watch:
+        return
+    new, missing = {}, dict(inbox.taken)
+    for path, signature in matches.items():
+        arrival = missing.pop(_digest_of(path), None)
+        if _is_new(arrival, signature):
+            earlier = inbox.new.get(path)
+            new[path] = earlier if earlier and earlier[0] == signature else (signature, world.now)
+        elif arrival and (arrival.gone_at or arrival.signature != list(signature)):
+            arrival.signature, arrival.gone_at = list(signature), None
+            world.changes.arrivals[arrival] = None
+    for arrival in missing.values():
+        if arrival.gone_at is None:
+            arrival.gone_at = world.now
+            world.changes.arrivals[arrival] = None
+    inbox.new = dict(sorted(new.items(), key=lambda item: (item[1][1], item[1][0][1], item[0])))
+    inbox.looked_at, inbox.is_asked = world.now, False
+    world.agenda.add(name)
+
+
+def review(world: World, entry: LoadedPlan) -> float | None:
+    """Takes a batch of the files that have settled, oldest first. Returns when to look again."""
+    plan = world.plan(entry.name)
+    if not plan.options.onfile:
+        world.inboxes.pop(entry.name, None)
+        return None
+    is_first_look = entry.name not in world.inboxes
+    inbox = _inbox(world, entry.name)
+    try:
+        watch = watch_of(world.site, entry.name, plan)
+    except Refusal as problem:
+        if is_first_look or inbox.watch:
+            world.changes.notices.append(Notice(Alert.DAEMON, f"nothing watches its onfile: {problem}", entry.name))
+        inbox.watch = None
+        return None
+    if inbox.watch != watch:
+        inbox.watch, inbox.new = watch, {}
+        _ask_to_look(world, inbox)
+    if world.now < entry.cursor <= world.now + BATCH * TICK:
+        return entry.cursor  # the due times of the last batch reach up to there
+    for path, (signature, since) in list(islice(inbox.new.items(), BATCH)):
+        if (settled_at := since + plan.options.settle) > inbox.looked_at:
+            return _look_again(world, inbox, max(settled_at, inbox.looked_at + _LEAST_PAUSE))
+        _take(world, entry, inbox, path, signature)
+    return world.now if inbox.new else None
+
+
+def _look_again(world: World, inbox: Inbox, at: float) -> float | None:
+    if world.now < at:
+        return at
+    if not inbox.is_asked:
+        _ask_to_look(world, inbox)
+    return None
+
+
+def _ask_to_look(world: World, inbox: Inbox) -> None:
+    assert inbox.watch
+    inbox.is_asked = True
+    world.connect(inbox.watch.agent)
+    world.changes.decisions.append(inbox.watch)
+
+
+def _take(world: World, entry: LoadedPlan, inbox: Inbox, path: str, signature: Signature) -> None:
+    del inbox.new[path]
+    arrival = inbox.taken.setdefault(_digest_of(path), Arrival(entry.name, _digest_of(path), []))
+    arrival.signature, arrival.gone_at = list(signature), None
+    world.edit_plan(entry).cursor = max(world.now, entry.cursor + TICK)
+    fire = Fire(entry.name, entry.cursor, file=path.encode(errors="backslashreplace").decode())
+    world.changes.arrivals[arrival] = world.changes.fires[fire] = None
+    if fire.file == path:
+        entry.waiting.append(fire)
+        return
+    fire.result, fire.reason = FireResult.MISSED, "its name is not UTF-8; rename it"
+    text = f"the file {fire.file} has no run: {fire.reason}"
+    world.changes.notices.append(Notice(Alert.MISSED, text, entry.name, channels=world.plan(entry.name).options.notify))
+
+
+def put_back(world: World, name: str, path: str) -> None:
+    """Lets a file whose due time will get no run count as new again."""
+    if arrival := _inbox(world, name).taken.get(_digest_of(path)):
+        arrival.signature = []
+        world.changes.arrivals[arrival] = None

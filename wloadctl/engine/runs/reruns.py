@@ -1,0 +1,105 @@
+"""Running a node again: alone, with all that follows it, or with all that was built on it in other plans too."""
+
+from typing import NamedTuple
+
+from wloadctl.contract.actions import Action, Verb
+from wloadctl.contract.states import PASSED, Outcome, RunState, State
+from wloadctl.engine.nodes.attempts import close
+from wloadctl.engine.nodes.reset import busy_among, repeat, turns_again
+from wloadctl.engine.nodes.scope import NodeScope
+from wloadctl.engine.run import Run
+from wloadctl.engine.runs import lifecycle, staleness
+from wloadctl.engine.runs.repairs import blocked_by, shut_group
+from wloadctl.engine.runs.replan import change_plan
+from wloadctl.engine.world import World
+from wloadctl.errors import Refusal
+from wloadctl.plan.node import Node
+from wloadctl.plan.plan import Plan
+from wloadctl.plan.tags import Kind
+
+
+class Reach(NamedTuple):
+    """How far a rerun goes."""
+
+    downstream: bool = False
+    across_plans: bool = False
+
+
+def rerun(world: World, run: Run, node: Node, reach: Reach, latest: Plan | None, force: bool) -> None:
+    added = []
+    if latest:
+        if reach.across_plans:
+            _consumers(world, run, None)  # only to refuse before anything changes
+        change_plan(world, run, latest, force, must_have=node.name)
+        node, added = run.node(node.name), [each for each in run.tree if run[each].state is State.PENDING]
+    afresh, continued = run.tree.subtree(node), blocked_by(run, node)
+    if reach.downstream:
+        afresh, continued = afresh + _following(run, [node]), []
+    refreshed = staleness.refreshed_by(world, run, afresh)
+    waits = [gate for gate in refreshed if gate.kind is not Kind.FLOW]  # so that it is built on what has passed by then
+    afresh = list(dict.fromkeys([*afresh, *waits, *_following(run, waits)]))
+    if (reach.downstream or waits) and (refusal := busy_among(run, afresh + turns_again(run, afresh))):
+        raise Refusal(refusal)
+    consumers = _consumers(world, run, afresh) if reach.across_plans else {}
+
+    record = world.edit(run, node)
+    record.override = None
+    if record.state in PASSED and run.record.active and not reach.downstream:
+        record.redone, run.redone[node] = True, set(run.tree.downstream([node]))
+    if record.child and record.state not in PASSED:  # a flow goes on with its child run, as on a resume
+        afresh, continued = afresh[1:], [node, *continued]
+    repeat(world, run, afresh, continued + added)
+    lifecycle.reopen(world, run)
+    staleness.clear(world, run, refreshed)
+    for consumer, gates in consumers.items():
+        _rebuild(world, consumer, gates)
+    for consumer, gates in consumers.items():
+        staleness.clear(world, consumer, [*gates, *_following(consumer, gates)])
+
+
+def _following(run: Run, origins: list[Node]) -> list[Node]:
+    following = dict.fromkeys(run.tree.downstream(origins))
+    return [each for each in following if not shut_group(run, each, following)]
+
+
+def _consumers(world: World, run: Run, nodes: list[Node] | None) -> dict[Run, list[Node]]:
+    """The runs that were built on these nodes, each with its gates. Refuses if one of them cannot be rerun now."""
+    found = staleness.built_on(world, run, nodes, past_stale=True)
+    for link in found.pruned:
+        again = Action(Verb.TRIGGER, name=link.plan, date=link.rundate).command
+        raise Refusal(
+            f"run {link.run} of {link.plan} was built on this, and has been pruned; rerun without --across-plans, "
+            f"and then `{again}`"
+        )
+    consumers: dict[Run, list[Node]] = {}
+    for gate in found.gates:
+        if gate.run.record.state is not RunState.CANCELLED:
+            consumers.setdefault(gate.run, []).append(gate.node)
+    for consumer, gates in consumers.items():
+        which = f"run {consumer.number} of {consumer.record.plan} was built on this"
+        if consumer.plan.problem or consumer.halts:
+            raise Refusal(f"{which}, and {consumer.plan.problem or 'is being stopped'}; rerun when that is over")
+        if busy := next(
+            (each for each in _to_rebuild(consumer, gates) if each in consumer.live and not each.is_watch), None
+        ):
+            raise Refusal(f"{which}, and its {busy.name} is {consumer[busy].shown}; wait for it, or kill it first")
+    return consumers
+
+
+def _to_rebuild(run: Run, gates: list[Node]) -> list[Node]:
+    nodes = [*gates, *_following(run, gates)]
+    return list(
+        dict.fromkeys([*nodes, *(below for each in turns_again(run, nodes) for below in run.tree.subtree(each))])
+    )
+
+
+def _rebuild(world: World, run: Run, gates: list[Node]) -> None:
+    """Sends a run back to its gates, which keep it in order: each now waits for work that has been sent back too."""
+    nodes = _to_rebuild(run, gates)
+    for node in nodes:
+        if node in run.live:
+            close(NodeScope(world, run, node), Outcome.PREEMPTED)
+    following = set(run.tree.downstream(gates))
+    flows = [gate for gate in gates if gate.kind is Kind.FLOW and gate not in following]  # their children are rerun
+    repeat(world, run, [node for node in nodes if node not in flows], flows)
+    lifecycle.reopen(world, run)

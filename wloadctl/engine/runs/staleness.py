@@ -1,0 +1,153 @@
+"""What was built on work that is being done again.
+
+A *gate* is a node through which a run took in the work of another: a waitfor that passed, or a flow. When that work
+runs again the gate is stale, and so is all that was built on what follows the gate, in any plan. It is fresh again when
+all that follows it is rerun.
+"""
+
+from collections.abc import Iterable, Iterator, Set
+from typing import NamedTuple
+
+from wloadctl.contract.states import PASSED, RunState, Trigger
+from wloadctl.engine.records import Link
+from wloadctl.engine.run import Run
+from wloadctl.engine.runs.standing import Standings
+from wloadctl.engine.world import World
+from wloadctl.plan.node import Node
+from wloadctl.plan.tags import Kind
+
+
+class Gate(NamedTuple):
+    run: Run
+    node: Node
+
+    @property
+    def following(self) -> list[Node]:
+        return self.run.tree.downstream([self.node])
+
+    @property
+    def work(self) -> list[Node]:
+        """The nodes after the gate that have begun to do something."""
+        run = self.run
+        return [node for node in self.following if run[node].cycle and run[node].attempts and not node.is_watch]
+
+
+class _Work(NamedTuple):
+    """Some of the work of one run."""
+
+    plan: str
+    rundate: str
+    slot: float
+    run: Run | None  # None if it has been pruned
+    nodes: Iterable[Node] | None  # None is all
+
+    @classmethod
+    def of(cls, run: Run, nodes: Iterable[Node] | None) -> "_Work":
+        return cls(run.record.plan, run.record.rundate, run.record.slot, run, nodes)
+
+
+class Consumers(NamedTuple):
+    gates: list[Gate]
+    pruned: list[Link]  # of runs that were built on the work, and are gone
+
+
+def built_on(world: World, run: Run, nodes: Iterable[Node] | None, *, past_stale: bool) -> Consumers:
+    """Finds the gates of other runs that took in the work of these nodes, directly or not, nearest first."""
+    gates: dict[Gate, None] = {}
+    pruned: dict[int, Link] = {}
+    todo = [_Work.of(run, nodes)]
+    for work in todo:
+        for found in _taken_in_by(world, work):
+            if isinstance(found, Link):
+                if pruned.setdefault(found.run, found) is found:
+                    todo.append(_Work(found.plan, found.rundate, found.slot, None, None))
+            elif found not in gates and found.run is not run and (past_stale or not found.run[found.node].stale_at):
+                gates[found] = None
+                todo.append(_Work.of(found.run, [found.node, *found.following]))
+    return Consumers(list(gates), list(pruned.values()))
+
+
+def _taken_in_by(world: World, work: _Work) -> Iterator[Gate | Link]:
+    """Yields each gate that took the work in, or its link if its run has been pruned."""
+    run = work.run
+    if run and run.record.parent and (parent := world.find_if_kept(run.record.parent)):
+        flow = parent.tree.by_name.get(run.record.parent_node or "")
+        if flow and parent[flow].child == run.number and parent[flow].state in PASSED:
+            yield Gate(parent, flow)
+    if run and (run.record.is_trial or run.record.trigger is Trigger.FILE):
+        return
+    key = work.plan, work.rundate
+    links = [*world.history.links_from(*key), *world.changes.links.get(key, ())]
+    touched = None if work.nodes is None or not links else _names_around(work.nodes)
+    for link in links:
+        is_meant = link.source_node is None or touched is None or link.source_node in touched
+        if is_meant and link.source_slot in (0, work.slot) and _is_latest(world, link):
+            if not (consumer := world.find_if_kept(link.run)):
+                yield link
+            elif node := consumer.tree.by_name.get(link.node):
+                gate = Gate(consumer, node)
+                if consumer[node].state in PASSED or gate.work:
+                    yield gate
+
+
+def _names_around(nodes: Iterable[Node]) -> Set[str]:
+    return {around.name for node in nodes for around in node.lineage()}
+
+
+def _is_latest(world: World, link: Link) -> bool:
+    """Whether no later run has replaced the one that passed."""
+    return any(each.number == link.run for each in Standings(world, link.plan, link.rundate).latest(link.slot))
+
+
+def spoil(world: World, run: Run, nodes: Iterable[Node] | None) -> None:
+    """Marks all that was built on the work of these nodes, which is about to be done again."""
+    record = run.record
+    for gate in built_on(world, run, nodes, past_stale=False).gates:
+        mark(
+            world, gate, f"it was built on {record.plan} for {record.rundate}, which was done again in run {run.number}"
+        )
+
+
+def spoil_by_new_run(world: World, run: Run) -> None:
+    nodes = None if run.record.only is None else (node for node in run.tree if _is_run_in_part(run, node))
+    spoil(world, run, nodes)
+
+
+def _is_run_in_part(run: Run, node: Node) -> bool:
+    return not run.tree.children(node) and not run.is_left_out(node)
+
+
+def mark(world: World, gate: Gate, reason: str) -> None:
+    if gate.node.kind is not Kind.FLOW or gate.work:  # a flow by itself has built nothing
+        world.edit(gate.run, gate.node).stale_at = world.now
+        world.edit_run(gate.run).stale = gate.run.record.stale or reason
+
+
+def stale_gates(run: Run) -> list[Node]:
+    nodes = (node for node in run.touched() if run[node].stale_at) if run.record.stale else ()
+    return sorted(nodes, key=lambda node: node.order)
+
+
+def is_stale(run: Run, name: str | None) -> bool:
+    """Whether the run, or that node of it, rests on a stale gate."""
+    gates = stale_gates(run)
+    return bool(gates) if name is None else name in _names_around([*gates, *run.tree.downstream(gates)])
+
+
+def refreshed_by(world: World, run: Run, again: Iterable[Node]) -> list[Node]:
+    """The stale gates after which nothing will be left of the old work once these nodes have run again."""
+    chosen, found = set(again), []
+    for node in stale_gates(run):
+        work = Gate(run, node).work
+        child = world.find_if_kept(run[node].child or 0) if node.kind is Kind.FLOW and node not in chosen else None
+        is_child_behind = child is not None and (child.record.stale or child.record.state is RunState.FAILED)
+        if chosen.issuperset(work) and (work or node in chosen) and not is_child_behind:
+            found.append(node)
+    return found
+
+
+def clear(world: World, run: Run, gates: Iterable[Node]) -> None:
+    for node in gates:
+        world.edit(run, node).stale_at = None
+    if run.record.stale and not stale_gates(run):
+        world.edit_run(run).stale = None

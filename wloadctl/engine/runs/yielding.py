@@ -1,0 +1,118 @@
+"""Keeps `maxruns` from deadlocking plans that wait for each other.
+
+A run that needs another run of its own plan, by whatever way through other plans, yields its place to that run. It does
+so only while it has no job running, and starts none until it has a place again, so `maxruns` still bounds the work.
+"""
+
+from collections.abc import Hashable, Iterator
+
+from wloadctl.contract.states import RunState
+from wloadctl.engine.nodes.scope import NodeScope
+from wloadctl.engine.run import Run
+from wloadctl.engine.runs import admission, fires, lifecycle
+from wloadctl.engine.site import RunSummary
+from wloadctl.engine.world import World
+from wloadctl.plan.tags import Kind
+
+
+class _Search:
+    """Finds the active runs that one run needs, directly or not."""
+
+    def __init__(self, world: World, asker: Run) -> None:
+        self._world, self._plan = world, asker.record.plan
+        self.topics: dict[Hashable, None] = {}  # after which the answer may be another
+        self.needs_due_time = False  # of its own plan, that waits to become a run
+        self.found: dict[Run, None] = {}
+        todo = [asker]
+        for run in todo:
+            for other in self._needed_by(run):
+                if other not in self.found and other is not asker:
+                    self.found[other] = None
+                    todo.append(other)
+
+    def _needed_by(self, run: Run) -> Iterator[Run]:
+        world = self._world
+        self.topics["attempts", run.number] = self.topics["runs", run.record.plan] = None
+        if not _has_place(run):
+            yield from self._holders(run.record.plan)
+        if (previous := admission.blocking_run(world, run)) and previous.number in world.runs:
+            yield world.runs[previous.number]
+        if yielder := world.yielder_of(run):
+            yield yielder
+        for node in run.live if _may_wait_for_runs(run) else ():
+            if (child := world.runs.get(run[node].child or 0)) and child.record.active:
+                yield child
+            elif dates := world.kinds[node.kind].awaited_dates(NodeScope(world, run, node)):
+                self.topics["runs", dates.plan] = None
+                in_range = world.runs_of[dates.plan].by_date.between(dates.first, dates.last)
+                yield from (each for each in in_range if each.record.active and each.record.counts_for_its_plan)
+                if fires.has_waiting(world, *dates):
+                    self.needs_due_time |= dates.plan == self._plan
+                    yield from self._holders(dates.plan)
+
+    def _holders(self, plan: str) -> list[Run]:
+        return [] if plan == self._plan else self._world.runs_of[plan].holders
+
+
+def _has_place(run: Run) -> bool:
+    return run.record.state is RunState.RUNNING and not run.record.yielded
+
+
+def _may_wait_for_runs(run: Run) -> bool:
+    return bool(run.plan.of_kind(Kind.WAITFOR) or run.plan.of_kind(Kind.FLOW))
+
+
+def _has_jobs(world: World, run: Run) -> bool:
+    children = (world.runs.get(run[node].child or 0) for node in run.live)
+    return any(each.key for each in run.live.values()) or any(_has_jobs(world, each) for each in children if each)
+
+
+def _wanted(world: World, asker: Run, search: _Search) -> Run | None:
+    """The earliest run of the asker's plan that it needs, and that lacks only a place."""
+    own = (run for run in search.found if run.record.plan == asker.record.plan and run.record.active)
+    for run in sorted((run for run in own if not _has_place(run)), key=lambda run: RunSummary.of(run.record)):
+        is_held_up = world.is_frozen(run, run.root) or admission.blocking_run(world, run)
+        if not is_held_up and not (run.record.yielded and asker in _Search(world, run).found):
+            return run
+    return None
+
+
+def _give_place(world: World, run: Run) -> None:
+    if run.record.yielded:
+        world.edit_run(run).yielded, run.record.reason = False, ""
+        world.visit_all(run, run.root)
+    else:
+        lifecycle.start(world, run)
+
+
+def hand_back(world: World, name: str) -> None:
+    """Gives each free place to a run that has yielded its own, or to another run that this one needs."""
+    runs = world.runs_of[name]
+    for run in list(runs.running.values()):
+        while run.record.yielded and len(runs.holders) < run.plan.options.maxruns:
+            _give_place(world, _wanted(world, run, _Search(world, run)) or run)
+
+
+def make_way(world: World, name: str) -> list[Hashable]:
+    """Has the runs of a plan yield to those that they need. Returns the topics after which to look again."""
+    runs, entry = world.runs_of[name], world.loaded.get(name)
+    holders, topics = runs.holders, list[Hashable]()
+    if len(runs.active) == len(holders) and not (entry and entry.waiting):
+        return topics
+    for run in holders:
+        if not (_may_wait_for_runs(run) or world.yielder_of(run) or run.record.parent):
+            continue
+        search = _Search(world, run)
+        topics += search.topics
+        if _has_jobs(world, run):
+            continue
+        if wanted := _wanted(world, run, search):
+            world.edit_run(run).yielded = True
+            run.record.reason = f"it has yielded its place under maxruns to run {wanted.number}, which it needs"
+            world.visit_all(run, run.root)
+            _give_place(world, wanted)
+            world.agenda.announce(("runs", name))
+            world.agenda.add(name)
+        elif search.needs_due_time and entry and entry.waiting and world.owned_runs is None:
+            fires.start_first(world, entry)
+    return list(dict.fromkeys(topics))

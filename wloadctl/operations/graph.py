@@ -1,0 +1,184 @@
+"""What depends on what between plans, as far as their texts tell."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Mapping
+from contextlib import suppress
+from datetime import date, datetime, timedelta
+from functools import cached_property
+from typing import NamedTuple
+
+from wloadctl.contract.graph import GraphJson, PlanLinkJson, ReadGraph
+from wloadctl.engine import Site
+from wloadctl.errors import Refusal
+from wloadctl.expr import OutsideScope
+from wloadctl.operations.context import AppContext
+from wloadctl.operations.handlers import answers
+from wloadctl.plan import attributes as attr
+from wloadctl.plan.node import Node
+from wloadctl.plan.plan import Plan
+from wloadctl.plan.tags import Kind
+from wloadctl.times import rundate_of
+
+_SAMPLE_DATES = [date(2028, 1, 28) + timedelta(count) for count in range(7)]  # each weekday, and a month's two ends
+
+
+class PlanLink(NamedTuple):
+    producer: str
+    consumer: str
+    kind: str
+    via: str | None
+    is_to_earlier_dates: bool
+    node: Node  # of the consumer
+
+
+class Graph:
+    def __init__(self, site: Site, plans: Mapping[str, Plan]) -> None:
+        self.plans = plans
+        self.links: list[PlanLink] = []
+        self.computed: list[tuple[str, Node]] = []  # nodes whose other end only a run will know, with their plans
+        senders = defaultdict(list)
+        for name, plan in plans.items():
+            for event in plan.events_sent:
+                senders[event].append(name)
+        for name, plan in plans.items():
+            self.links += self._links_to(site, name, plan, senders)
+        self._from: defaultdict[str, list[PlanLink]] = defaultdict(list)
+        self._to: defaultdict[str, list[PlanLink]] = defaultdict(list)
+        for link in self.links:
+            self._from[link.producer].append(link)
+            self._to[link.consumer].append(link)
+
+    def _links_to(self, site: Site, name: str, plan: Plan, senders: Mapping[str, list[str]]) -> Iterator[PlanLink]:
+        for node in (*plan.of_kind(Kind.WAITFOR), *plan.of_kind(Kind.FLOW), *plan.of_kind(Kind.RECVEVENT)):
+            if not (target := _value(site, plan, node, attr.PROGNAME, None)):
+                self.computed.append((name, node))
+            elif node.kind is Kind.WAITFOR:
+                producer, _, via = target.partition("/")
+                ends = ((_value(site, plan, node, attr.TO, day), rundate_of(day)) for day in _SAMPLE_DATES)
+                is_earlier = all(last is not None and last < own for last, own in ends)
+                yield PlanLink(producer, name, "waitfor", via or None, is_earlier, node)
+            elif node.kind is Kind.FLOW:
+                yield PlanLink(target, name, "flow", None, False, node)
+            else:
+                others = (sender for sender in senders.get(target, ()) if sender != name)
+                yield from (PlanLink(sender, name, "event", target, False, node) for sender in others)
+
+    def consumers_of(self, name: str) -> list[PlanLink]:
+        return [link for link in self._from[name] if link.consumer != name]
+
+    def around(self, name: str) -> list[PlanLink]:
+        """The links on which the plan depends, and those that depend on it, directly or not."""
+        found = self._reached([name], forward=True) | self._reached([name], forward=False)
+        return [link for link in self.links if link in found]
+
+    def producers_of(self, names: Iterable[str]) -> set[str]:
+        """The plans on which these depend, directly or not."""
+        return {link.producer for link in self._reached(names, forward=False)}
+
+    def _reached(self, names: Iterable[str], *, forward: bool) -> set[PlanLink]:
+        found: set[PlanLink] = set()
+        links, todo = self._from if forward else self._to, set(names)
+        while unseen := {link for each in todo for link in links[each]} - found:
+            found |= unseen
+            todo = {link.consumer if forward else link.producer for link in unseen}
+        return found
+
+    def problems(self, names: Iterable[str]) -> Iterator[str]:
+        """Says what will keep the runs of these plans from starting or ending."""
+        told: set[frozenset[str]] = set()
+        for name in names:
+            yield from filter(None, map(self._why_broken, self._to[name]))
+            cycle = self._cycle_through(name)
+            if cycle and frozenset(cycle) not in told:
+                told.add(frozenset(cycle))
+                yield (
+                    f"these plans need each other for the same date, so their runs may never end: "
+                    f"{' needs '.join(cycle)}; have one <waitfor> look at earlier dates, or remove it"
+                )
+
+    def broken_by(self, name: str, besides: Container[str]) -> Iterator[str]:
+        """Says which other plans wait for a node that this one lacks."""
+        return filter(None, (self._why_broken(link) for link in self._from[name] if link.consumer not in besides))
+
+    def _why_broken(self, link: PlanLink) -> str | None:
+        what = f"{link.node.place}: the {link.kind} {link.node.name} of {link.consumer}"
+        if link.producer not in self.plans:
+            return f"{what} {'calls' if link.kind == 'flow' else 'waits for'} {link.producer}, which is not loaded; load it"
+        if link.kind == "waitfor" and link.via and link.via not in self.plans[link.producer].tree.by_name:
+            return f"{what} waits for {link.via}, and {link.producer} has no such node; correct the name"
+        return None
+
+    @cached_property
+    def _without_dead_ends(self) -> set[str]:
+        """The plans that are left when those which need no other for the same date are taken away, again and again."""
+        needs = {name: {link.producer for link in self._same_date(name)} & self.plans.keys() for name in self.plans}
+        todo = [name for name, producers in needs.items() if not producers]
+        for name in todo:
+            for consumer in {link.consumer for link in self._from[name] if name in needs[link.consumer]}:
+                needs[consumer].remove(name)
+                todo += [] if needs[consumer] else [consumer]
+        return needs.keys() - todo
+
+    def _same_date(self, name: str) -> list[PlanLink]:
+        return [link for link in self._to[name] if not link.is_to_earlier_dates]
+
+    def _cycle_through(self, start: str) -> list[str] | None:
+        """A way from a plan back to itself with a waitfor on it. Plans may well hand events to and fro."""
+        paths, seen, candidates = [([start], False)], set(), self._without_dead_ends
+        for path, has_waitfor in paths if start in candidates else ():
+            for link in self._same_date(path[-1]):
+                step = link.producer, has_waitfor or link.kind == "waitfor"
+                if step == (start, True):
+                    return [*path, start]
+                if step not in seen and link.producer in candidates:
+                    seen.add(step)
+                    paths.append(([*path, link.producer], step[1]))
+        return None
+
+
+def _value(site: Site, plan: Plan, node: Node, attribute: attr.Attribute[str | None], day: date | None) -> str | None:
+    """What an attribute comes to with the variables' defaults, on that run date if any. None if that is not enough."""
+    if not (setting := node.setting(attribute)):
+        return None
+    variables = {**({"rundate": rundate_of(day)} if day else {}), **site.variables, **plan.options.variables}
+    moment = datetime.combine(day or _SAMPLE_DATES[0], datetime.min.time(), site.zone)
+    for instance in reversed(list(node.instances())):
+        for name, template in (instance.constant(attr.PARA) or {}).items():
+            with suppress(Refusal):
+                variables[name] = template.render(OutsideScope(variables, moment, site.calendars.is_working_day))
+    with suppress(Refusal):
+        chosen = setting.choose(OutsideScope(variables, moment, site.calendars.is_working_day))
+        return chosen.value if chosen else None
+    return None
+
+
+def graph_of(context: AppContext, newer: Mapping[str, Plan] | None = None) -> Graph:
+    """The graph of the loaded plans, with the `newer` ones in place of any of their names."""
+    return Graph(context.site, {**context.loaded_plans(), **(newer or {})})
+
+
+def _link_json(link: PlanLink) -> PlanLinkJson:
+    return {
+        "from": link.producer,
+        "to": link.consumer,
+        "kind": link.kind,
+        "via": link.via,
+        "earlier_dates": link.is_to_earlier_dates,
+    }
+
+
+@answers(ReadGraph)
+def read_graph(context: AppContext, request: ReadGraph) -> GraphJson:
+    graph = graph_of(context)
+    names, links = list(graph.plans), graph.links
+    if request.plan is not None:
+        links = graph.around(context.entry(request.plan).name)
+        wanted = {request.plan, *(name for link in links for name in link[:2])}
+        names = [name for name in names if name in wanted]
+    undrawn = [
+        f"{node.place}: only a run of {name} will know what {node.name} needs, so it is left out"
+        for name, node in graph.computed
+        if name in names
+    ]
+    distinct = {link[:-1]: _link_json(link) for link in links}
+    return {"plans": names, "links": list(distinct.values()), "notes": [*graph.problems(names), *undrawn]}
