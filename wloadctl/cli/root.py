@@ -73,8 +73,8 @@ def cli() -> None:
       wloadctl load plan.xml --schedule '30 2 * * *'
       wloadctl status                              the morning report
 
-    RUN is a run's number, PLAN@DATE, PLAN@TIME, or a plan's name for its latest run. Exit codes: 0 done, 1 the run did not
-    pass, 2 bad input or request, 3 no daemon (or one already), 4 `wait` timed out.
+    RUN is a run's number, PLAN@DATE, PLAN@TIME, or a plan's name for its latest run. Exit codes: 0 done, 1 the
+    run did not pass, 2 bad input or request, 3 no daemon (or one already), 4 `wait` timed out.
     """
 
 

@@ -250,7 +250,7 @@ def runs(client: Client, plan: str | None, limit: int, before: int | None) -> No
         return [
             run["run"],
             run["plan"],
-            run["rundate"],
+            stands_for(run),
             run["state"],
             text.when(run["started_at"]),
             text.took(run),

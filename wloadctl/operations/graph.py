@@ -103,7 +103,8 @@ class Graph:
     def _why_broken(self, link: PlanLink) -> str | None:
         what = f"{link.node.place}: the {link.kind} {link.node.name} of {link.consumer}"
         if link.producer not in self.plans:
-            return f"{what} {'calls' if link.kind == 'flow' else 'waits for'} {link.producer}, which is not loaded; load it"
+            verb = "calls" if link.kind == "flow" else "waits for"
+            return f"{what} {verb} {link.producer}, which is not loaded; load it"
         if link.kind == "waitfor" and link.via and link.via not in self.plans[link.producer].tree.by_name:
             return f"{what} waits for {link.via}, and {link.producer} has no such node; correct the name"
         return None

@@ -155,9 +155,8 @@ async def _note_on_files(call: Call, name: str, plan: Plan) -> list[str]:
     if (matches := await call.daemon.list_files(watch.agent, watch.glob)) is None:
         return [f"agent {watch.agent} does not answer, so it is not known how many files wait for {name}"]
     count = await asyncio.to_thread(engine.count_new, call.context.store, name, matches)
-    return [
-        f"{count:,} {'file matches' if count == 1 else 'files match'} {watch.glob.pattern} now, each for a run of {name}"
-    ]
+    matching = "file matches" if count == 1 else "files match"
+    return [f"{count:,} {matching} {watch.glob.pattern} now, each for a run of {name}"]
 
 
 @handles(Unload)

@@ -185,7 +185,8 @@ def sent_events(connection: Connection, limit: int, offset: int, **equal: str | 
 
 def pruned_run_with_key(connection: Connection, plan: str, key: str) -> int | None:
     keys = schema.pruned_keys
-    return connection.scalar(select(keys.c.number).where(keys.c.plan == plan, keys.c.request_key == key))
+    number: int | None = connection.scalar(select(keys.c.number).where(keys.c.plan == plan, keys.c.request_key == key))
+    return number
 
 
 def audit_entries(connection: Connection, limit: int, before: int | None, run: int | None) -> Sequence[AnyRow]:

@@ -66,4 +66,5 @@ def scheduled_run(connection: Connection, plan: str, rundate: str) -> int | None
 
 def last_duetime(connection: Connection, plan: str, before: float) -> float | None:
     query = select(runs.c.duetime).where(runs.c.plan == plan, runs.c.duetime < before, ~is_scratch(runs))
-    return connection.scalar(query.order_by(runs.c.duetime.desc()).limit(1))
+    duetime: float | None = connection.scalar(query.order_by(runs.c.duetime.desc()).limit(1))
+    return duetime

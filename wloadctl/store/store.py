@@ -212,7 +212,8 @@ class Store:
             select(runs.c.number).where(in_state).order_by(runs.c.yielded, runs.c.rundate, runs.c.slot, runs.c.number)
         )
         with self.reading() as connection:
-            return connection.scalar(query.limit(1))
+            number: int | None = connection.scalar(query.limit(1))
+        return number
 
     def scheduled_run(self, plan: str, rundate: str) -> int | None:
         with self.reading() as connection:

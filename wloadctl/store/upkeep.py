@@ -21,8 +21,8 @@ def _is_regular(table: FromClause) -> ColumnElement[bool]:
 def expired_runs(connection: Connection, before: float, limit: int) -> list[RunRecord]:
     """Finds the runs that may go, the first to end first, so that a failure never outlasts the run that replaced it.
 
-    It spares a run that is stale or needs a person, a child for as long as its parent is there to be resumed, and each plan's
-    last run to end. That last one is what `status` goes by, and keeps run numbers from being used twice.
+    It spares a run that is stale or needs a person, a child for as long as its parent is there to be resumed, and
+    each plan's last run to end. That last one is what `status` goes by, and keeps run numbers from being used twice.
     """
     other = runs.alias()
     newer = select(1).where(

@@ -12,12 +12,13 @@ from starlette.responses import RedirectResponse, Response
 
 from wloadctl.api.callers import Admin, ApiCaller, Operator
 from wloadctl.contract.actions import Verb
+from wloadctl.contract.events import SendEvent
 from wloadctl.contract.grid import ReadGrid
 from wloadctl.contract.plans import Load
 from wloadctl.contract.repairs import Repair
 from wloadctl.contract.runs import ReadSummary
 from wloadctl.contract.starting import Trigger
-from wloadctl.contract.variables import ReadVariables, SendEvent, SetVariable
+from wloadctl.contract.variables import ReadVariables, SetVariable
 from wloadctl.errors import NotFound, Refusal
 from wloadctl.web import available_actions
 from wloadctl.web.rendering import page, url

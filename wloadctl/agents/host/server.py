@@ -118,7 +118,7 @@ class _Server:
         self._supervisor.forget(key)
         self._send("forgotten", key=key)
 
-    def _look(self, globs: list[list[str]]) -> list[dict[str, tuple[int, int, int, int]]]:
+    def _look(self, globs: list[tuple[str, str, bool]]) -> list[dict[str, tuple[int, int, int, int]]]:
         return [
             matching_files(pattern, self._home, workdir, self._home, folders) for pattern, workdir, folders in globs
         ]

@@ -1,4 +1,7 @@
-"""Maintenance: no job starts, in one queue or in all. Due times that come meanwhile are kept, whatever `catchup` says."""
+"""Maintenance: no job starts, in one queue or in all.
+
+Due times that come meanwhile are kept, whatever `catchup` says.
+"""
 
 from wloadctl.engine.records import ALL_QUEUES, Maintenance
 from wloadctl.engine.runs import fires, loading
