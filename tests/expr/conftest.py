@@ -28,6 +28,12 @@ class FixedScope:
         self.resolutions.append(resolution)
         return datetime(2027, 1, 8, 7, 30, 5, tzinfo=ZoneInfo("Asia/Shanghai"))
 
+    def duetime(self):
+        return datetime(2027, 1, 8, 7, tzinfo=ZoneInfo("Asia/Shanghai"))
+
+    def previous_duetime(self):
+        return datetime(2027, 1, 8, 6, tzinfo=ZoneInfo("Asia/Shanghai"))
+
     def job(self, name):
         if name not in self.jobs:
             raise NotFound(f"there is no job {name}; name another")

@@ -26,7 +26,7 @@ def prune_runs(writer):
         return [sorted(connection.scalars(select(table.c.number))) for table in (schema.runs, schema.pruned_runs)]
 
 
-def test_the_newest_pruned_run_of_each_date_or_due_time_leaves_a_trace(writer, plan):
+def test_a_pruned_run_that_counted_for_its_plan_leaves_a_trace(writer, plan):
     runs = [
         a_run(plan, 1, RunState.FAILED),
         a_run(plan, 2, duetime=5),
@@ -40,7 +40,7 @@ def test_the_newest_pruned_run_of_each_date_or_due_time_leaves_a_trace(writer, p
         a_run(plan, 12, local=True),
     ]
     save(writer, plan, runs=runs)
-    assert prune_runs(writer) == [[11, 12], [2, 3, 8, 10]]
+    assert prune_runs(writer) == [[11, 12], [1, 2, 3, 7, 8, 9, 10]]
 
 
 def test_the_lines_of_kept_runs_stay_and_no_audit_id_is_used_again(writer, plan):
