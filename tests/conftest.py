@@ -1,3 +1,4 @@
+import signal
 from contextlib import closing
 
 import pytest
@@ -5,6 +6,9 @@ import pytest
 pytest.register_assert_rewrite("tests.installation")
 
 from tests.installation import Installation  # noqa: E402
+
+# A shell's `&` has SIGINT ignored, and the commands that the tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

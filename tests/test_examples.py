@@ -2,6 +2,7 @@
 
 import csv
 import os
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from tests.installation import eventually, outcomes, states
 
 ROOT = Path(__file__).parents[1]
 PLANS = ROOT / "plans"
-ETL, BANK = PLANS / "nightly_etl.xml", PLANS / "bank_close.xml"
+ETL, BANK, DISCOVER = PLANS / "nightly_etl.xml", PLANS / "bank_close.xml", PLANS / "discover.xml"
 
 # How each small plan ends on a Monday, and some of its nodes.
 LESSONS = {
@@ -67,7 +68,7 @@ def assert_the_warehouse_matches_the_sources(out, date):
 
 
 def test_no_example_is_left_out():
-    assert {path.stem for path in PLANS.glob("*.xml")} == {*LESSONS, ETL.stem, BANK.stem}
+    assert {path.stem for path in PLANS.glob("*.xml")} == {*LESSONS, ETL.stem, BANK.stem, DISCOVER.stem}
 
 
 @pytest.mark.parametrize("name", LESSONS)
@@ -163,6 +164,48 @@ def test_the_bank_waits_for_its_files(live, out):
 def test_the_bank_gives_up_on_its_files_at_the_cutoff(wl, out):
     run = states(wl.json("run", BANK, "--var", f"OUT={out}", "--var", "DELIVER=N", "--var", "CUTOFF=0.2", code=1))
     assert (run["cards_file"], run["post"], run["tidy"]) == ("failed", "blocked", "succeeded")
+
+
+def test_the_files_that_are_found_are_each_loaded_and_their_rows_add_up(wl, out):
+    run = wl.json("run", DISCOVER, "--var", f"OUT={out}")
+    counts = {node["name"]: node["outputs"]["rows"] for node in run["nodes"] if node["name"].startswith("each.count")}
+    assert counts == {"each.count[gift cards]": ["30"], "each.count[orders]": ["120"], "each.count[refunds]": ["7"]}
+
+    (out / "inbox" / "stray.csv").write_text("1,25\n")
+    run = states(wl.json("run", DISCOVER, "--var", f"OUT={out}", code=1))
+    assert (run["each[stray]"], run["reconcile"]) == ("succeeded", "failed")
+
+
+def test_one_command_mends_the_month_after_an_hour_is_corrected(live):
+    estate = Path(shutil.copytree(PLANS / "estate", live.folder / "estate"))
+
+    def deliver(name, text):
+        before = len(live.json("runs", "sales_files"))
+        live.write(estate / "inbox" / name, text)
+        runs = eventually(lambda: (found := live.json("runs", "sales_files"))[before:] and found)
+        return live.wait(runs[0]["run"])["state"]
+
+    def totals():
+        return [int((estate / name).read_text()) for name in ("hours/202602031100", "days/20260203", "months/202602")]
+
+    live.call("load", *estate.glob("*.xml"))
+    for name in ("sales_hourly", "sales_daily", "sales_monthly"):
+        live.call("disable", name)  # today's due times have no part in this
+    assert deliver("north.csv", "202602031015,100\n202602031130,20\n202602141200,3\n") == "succeeded"
+    assert deliver("torn.csv", "2026020310") == "failed"
+    month = live.out("trigger", "sales_monthly", "--date", "2026-02-27")
+    live.call("backfill", "sales_daily", "--from", "2026-02-01", "--to", "2026-02-28")
+    eventually(lambda: "sales_hourly has no run for 20260202T10:00" in live.out("why", month).replace("-", ""))
+    live.call("backfill", "sales_hourly", "--from", "2026-02-01T00:00", "--to", "2026-02-28T23:59")
+    assert live.wait(month)["state"] == "succeeded"
+    assert totals() == [100, 120, 123]
+
+    assert deliver("north.csv", "202602031015,500\n202602031130,20\n202602141200,3\n") == "succeeded"
+    live.call("rerun", "sales_hourly@2026-02-03T11:00", "add_up", "--downstream", "--across-plans")
+    assert outcomes(live.wait(month), "add_up") == ["success", "success"]
+    assert totals() == [500, 520, 523]
+    assert outcomes(live.json("status", "sales_daily@20260204"), "add_up") == ["success"]
+    assert live.json("status")["stale"] == []
 
 
 def test_the_demo_shows_the_report_and_leaves_nothing_running(wl):

@@ -30,6 +30,11 @@ SLOTS = {"default": 3, "narrow": 1, "long": 2, "one": 1, "two": 2}
 CHILD = serial("inner", job("inner1", ostr="a"), job("inner2", maxnum=2, errdelay=1))
 
 
+def written_name(name):
+    """A node's name as the plan has it, without that of its instance or the items of its copy."""
+    return name.partition("[")[0].rpartition(".")[2]
+
+
 @dataclass
 class Generator:
     """With `timeless`, it leaves out all whose result may rightly depend on when things happen."""
@@ -39,6 +44,9 @@ class Generator:
     count: int = 0
     modules: dict = field(default_factory=dict)
     needs: dict = field(default_factory=dict)  # by name, with those of its ancestors
+    awaits: dict = field(default_factory=dict)  # by name: what need only have ended, because of its `runif`
+    makers: list = field(default_factory=list)  # jobs whose outputs a later node may fan out over
+    fanned: int = 0  # how many fan-outs the node that is being written is in
     caps: dict = field(default_factory=dict)  # by name: (group, most) pairs
     repeats: set = field(default_factory=set)  # names inside a loop or a gang
     finished: list = field(default_factory=list)  # nodes that are wholly written, so leaning on them makes no cycle
@@ -50,7 +58,8 @@ class Generator:
         root = self.node(0, set(), (), False, kind=self.random.choice(["serial", "parallel"]))[1]
         return plan("plan", root, {"turn": "0", "go": "N"}, maxruns=self.random.choice([1, 2]))
 
-    def node(self, depth, needs, caps, repeats, kind=None, **attributes):
+    def node(self, depth, needs, caps, repeats, kind=None, before=frozenset(), **attributes):
+        """`needs` are those of its ancestors, and `before` the siblings that it comes after."""
         pick, chance = self.random.choice, self.chance
         self.count += 1
         name, timely = f"n{self.count}", not self.timeless
@@ -60,7 +69,12 @@ class Generator:
         candidates = [each for each in self.finished if timely or each not in self.repeats]
         if kind not in ("catch", "finally") and candidates and chance(0.15):
             attributes["lean"] = pick(candidates)
-            needs = needs | {attributes["lean"]}
+            before = before | {attributes["lean"]}
+        if before and chance(0.15):
+            attributes["runif"] = pick(["any-passed", "any-failed", "always"])
+            self.awaits[name] = before
+        else:
+            needs = needs | before
         if chance(0.1):
             attributes |= {"cyclecount": pick([2, 3]), "cycleinterval": pick([0, 7])}
             attributes |= {"cyclebreak": "$(cycle) == 2"} if chance(0.3) else {}
@@ -74,23 +88,41 @@ class Generator:
             ("autorun", ["N"], 0.03),
             ("until", [40, 200], 0.08 * timely),
             ("deadline", [30, 300], 0.05),
+            ("notbefore", [20, 70], 0.05),
+            ("warnafter", [10], 0.1 * (kind in ("sh", "serial"))),
         ):
             attributes |= {key: pick(choices)} if chance(probability) else {}
         if kind in ("sh", "task", "serial", "parallel", "try", "include"):
             attributes |= self.job_attributes(depth)
         if kind == "parallel" and timely and chance(0.3):
             attributes["restartall"], repeats = "Y", True
-        if kind in ("parallel", "serial") and chance(0.25):
+        fan_out = self.fan_out(kind, needs) if depth else {}
+        self.fanned += bool(fan_out)
+        if (fan_out or kind in ("parallel", "serial")) and chance(0.25):
             attributes["maxparallel"] = pick([1, 2])
-            caps = (*caps, (name, attributes["maxparallel"]))
+            caps = caps if self.fanned else (*caps, (name, attributes["maxparallel"]))
         self.needs[name], self.caps[name] = needs, caps
         self.repeats |= {name} if repeats else set()
+        outside = len(self.finished)
         children = self.children(kind, depth + 1, needs, caps, repeats)
         if kind == "include":
             self.modules[f"{name}.xml"], attributes["progname"] = children.pop(), f"{name}.xml"
-        attributes |= self.leaf_attributes(kind)
+            attributes |= {"para": "turn=own"} if chance(0.5) else {}
+        if fan_out or "para" in attributes:
+            del self.finished[outside:]  # from outside, those nodes have other names
+        self.fanned -= bool(fan_out)
         self.finished.append(name)
-        return name, tag(kind, name, *children, **attributes)
+        self.makers += [name] if kind == "sh" else []
+        return name, tag(kind, name, *children, **attributes | self.leaf_attributes(kind) | fan_out)
+
+    def fan_out(self, kind, needs):
+        if kind not in ("sh", "flow", "serial", "parallel", "try", "include") or self.fanned > 1:
+            return {}
+        makers = [name for name in self.makers if name in needs and (name not in self.repeats or not self.timeless)]
+        if makers and self.chance(0.3):
+            items = f"$(outputs('{self.random.choice(makers)}', 'item'))"
+            return {"foreach": items, "allowempty": self.random.choice("YN")}
+        return self.random.choice([{}] * 12 + [{"splitcount": 2}, {"foreach": "x,$(turn)y"}])
 
     def job_attributes(self, depth):
         pick = self.random.choice
@@ -112,9 +144,8 @@ class Generator:
 
     def leaf_attributes(self, kind):
         pick = self.random.choice
-        split = pick([{}] * 8 + [{"splitcount": 2}, {"foreach": "x,$(turn)y"}])
         return {
-            "sh": {"progname": "work $(turn)", **split},
+            "sh": {"progname": "work $(turn)"},
             "task": {"progname": "work"},
             "modivarv": {"para": "varname=turn,varvalue=$(strlen('$(turn)x'))"},
             "flow": {"progname": "child"},
@@ -134,10 +165,12 @@ class Generator:
                 before, unawaited = before | unawaited, set()
                 written.append("<wait/>")
             is_async = kind != "parallel" and self.chance(0.2)
-            name, xml = self.node(depth, needs | before, caps, repeats, **({"async_": "Y"} if is_async else {}))
+            name, xml = self.node(depth, needs, caps, repeats, None, before, **({"async_": "Y"} if is_async else {}))
             written.append(xml)
+            if not is_async and "<runif>any-passed" in xml.partition("\n")[0]:
+                before = set()
             if kind != "parallel":
-                (unawaited if is_async else before).add(name)
+                before, unawaited = (before, unawaited | {name}) if is_async else (before | {name}, unawaited)
         for handler in ("catch", "finally") if kind == "try" else ():
             written += [self.node(depth, needs, caps, repeats, handler)[1]] if self.chance(0.6) else []
         return written

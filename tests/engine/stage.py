@@ -171,9 +171,12 @@ class Stage:
         times = self.files.get(watch.glob.pattern, [])
         return times if isinstance(times, list) else [times]
 
-    def _look(self, watch):
+    def matches(self, watch):
         size = sum(time <= self.now for time in self._writes(watch))
-        matches = {watch.glob.pattern: (size, 0, 0, 1)} if size else {}
+        return {watch.glob.pattern: (size, 0, 0, 1)} if size else {}
+
+    def _look(self, watch):
+        matches = self.matches(watch)
         if self._told.get(watch.watcher) != matches:
             self._told[watch.watcher] = matches
             self.engine.apply(FilesSeen(watch.watcher, matches))

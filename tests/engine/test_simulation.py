@@ -12,13 +12,15 @@ from random import Random
 
 import pytest
 
-from tests.engine.generator import CHILD, CONFIG, SLOTS, Generator
-from tests.engine.stage import MONDAY, Crash, Does, Stage
+from tests.engine.generator import CHILD, CONFIG, SLOTS, Generator, written_name
+from tests.engine.stage import MONDAY, Crash, Does, Stage, gives
 from wloadctl.agents.interface import Ending
 from wloadctl.contract.actions import Verb
-from wloadctl.contract.states import PASSED, State
+from wloadctl.contract.states import ENDED, PASSED, State
 from wloadctl.engine import (
     Inspector,
+    Part,
+    StartRun,
     Repair,
     SendEvent,
     SetRunVariable,
@@ -30,6 +32,10 @@ from wloadctl.errors import Refusal
 SEEDS = [pytest.param(seed, id=f"seed{seed}-") for seed in range(int(os.environ.get("SEEDS", 60)))]
 
 
+def items_of(name):
+    return "".join(name.partition("[")[1:])
+
+
 class Trial(Stage):
     """Checks what must always hold, at every start and after every commit."""
 
@@ -37,7 +43,7 @@ class Trial(Stage):
         self.step_size = step_size
         self.seed, self.crashes, self.downtime = seed, 0.0, downtime
         self.fate = Random(f"crashes {seed}")
-        self.passed, self.given_up = set(), set()
+        self.passed, self.ended, self.given_up = set(), set(), set()
         self.generator = Generator(Random(seed), timeless)
         super().__init__(folder, CONFIG)
         self.files = {"early": MONDAY, "late": MONDAY + 60.5}
@@ -48,6 +54,8 @@ class Trial(Stage):
         self.load(xml)
         self.trigger()
         self.trigger(date="20270105")
+        only = Random(seed).choice(self.generator.finished)
+        self.do(StartRun("plan", rundate="20270106", part=Part([only], with_downstream=bool(seed % 2))))
         self.crashes = crashes
 
     def does(self, attempt):
@@ -56,7 +64,9 @@ class Trial(Stage):
         seconds = random.uniform(2, 30)
         if random.random() < 0.04:
             return Does(None, seconds, ending=random.choice([Ending.LOST, Ending.PREEMPTED]))
-        return Does(random.choice([0] * 12 + [1, 1, 1, 4, 9, 75, 75]), seconds)
+        items = random.sample(["a", "b", f"of {attempt.number}"], random.randint(0, 2))
+        code = random.choice([0] * 12 + [1, 1, 1, 4, 9, 75, 75])
+        return gives(*(f"item={each}" for each in items), code=code, seconds=seconds)
 
     def may_crash(self, where):
         if self.fate.random() < self.crashes:
@@ -77,16 +87,18 @@ class Trial(Stage):
 
     def start(self, attempt, launch):
         super().start(attempt, launch)
-        known, name = self.generator, attempt.node.partition("[")[0]
-        for need in known.needs.get(name, ()):
-            assert (attempt.run, need) in self.passed, f"{attempt.node} started before {need} passed"
+        known, name = self.generator, written_name(attempt.node)
+        for needs, reached in ((known.needs, self.passed), (known.awaits, self.ended)):
+            for need in needs.get(name, ()):
+                copies = (items_of(node) for run, node in reached if (run, written_name(node)) == (attempt.run, need))
+                assert any(items_of(attempt.node).startswith(each) for each in copies), f"{name} started before {need}"
         alive = [process.attempt for process in self.alive if process.attempt.key not in self.given_up]
         used = Counter()
         for each in alive:
             used.update(
                 {each.queue: each.slots, each.agent: 1, (each.run, each.node): 1, **dict.fromkeys(each.locks, 1)}
             )
-            for group, most in known.caps.get(each.node.partition("[")[0], ()):
+            for group, most in known.caps.get(written_name(each.node), ()):
                 used[each.run, group, most] += 1
         for what, count in used.items():
             most = what[2] if isinstance(what, tuple) and len(what) == 3 else SLOTS.get(what, 1)
@@ -96,7 +108,9 @@ class Trial(Stage):
         self.passed |= {
             (each.run, each.node) for each in changes.nodes if each.shown in PASSED or each.between_iterations
         }
-        self.passed |= self.world.ever_passed
+        self.passed |= {(run, node) for run, node, state in self.world.moves if state in PASSED}
+        self.ended |= {(run, node) for run, node, state in self.world.moves if state in ENDED} | self.passed
+        self.world.moves.clear()
         self.given_up |= {each.key for each in changes.attempts if each.ended_at}
         assert not self.engine.violations()
         running = Counter(
@@ -145,6 +159,7 @@ class Trial(Stage):
             [
                 Repair(Verb.RESUME, number),
                 Repair(Verb.RESUME, number, latest=self.world.plan(run.record.plan)),
+                Repair(Verb.RERUN, number, node.name, latest=self.world.plan(run.record.plan)),
                 Repair(Verb.PAUSE, number),
                 Repair(Verb.CANCEL, number, force=flag),
                 Repair(Verb.RELEASE, number, force=False),
@@ -182,16 +197,16 @@ class Trial(Stage):
 
 
 @pytest.fixture(autouse=True)
-def note_every_pass(monkeypatch):
+def note_every_move(monkeypatch):
     """A node in a loop may pass and be reset within one turn, where no commit shows it."""
     move, start = World.move, World.__init__
 
     def noting(world, run, node, state, *arguments, **options):
-        world.ever_passed |= {(run.number, node.name)} if state in PASSED else set()
+        world.moves.append((run.number, node.name, state))
         move(world, run, node, state, *arguments, **options)
 
     monkeypatch.setattr(
-        World, "__init__", lambda world, *given: (start(world, *given), setattr(world, "ever_passed", set()))[0]
+        World, "__init__", lambda world, *given: (start(world, *given), setattr(world, "moves", []))[0]
     )
     monkeypatch.setattr(World, "move", noting)
 
@@ -211,7 +226,7 @@ def played(folder, seed, meddling=0, **options):
             assert not [node for node in nodes if "none" in node[2]], "an attempt was left open"
         if not meddling:
             for name, _, outcomes in (node for _, _, _, nodes in results for node in nodes):
-                assert name.partition("[")[0] in trial.generator.repeats or outcomes.count("success") <= 1
+                assert written_name(name) in trial.generator.repeats or outcomes.count("success") <= 1
         return results
 
 

@@ -1,0 +1,14 @@
+# Writes one total in cents: of an hour from the landed files, of a day from its hours, or of a month from its days.
+set -eu
+mkdir -p landed hours days months
+
+total() { awk '{ sum += $1 } END { print sum + 0 }' "$@"; }
+
+case $1 in
+hour)
+    find landed -name '*.csv' -exec awk -F, -v from="$FROM" -v to="$TO" '$1 >= from && $1 < to { print $2 }' {} + |
+        total > "hours/$TO"
+    ;;
+day) total "hours/$2"* > "days/$2" ;;
+month) total "days/$2"* > "months/$2" ;;
+esac

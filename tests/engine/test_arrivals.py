@@ -1,0 +1,65 @@
+"""A run for each file."""
+
+import pytest
+
+from tests.engine.stage import MONDAY, Stage
+from tests.markup import job, plan
+
+
+class Inbox(Stage):
+    """Its one watched pattern matches the files in `delivered`."""
+
+    delivered = None
+
+    def deliver(self, *names, size=1):
+        self.delivered = (self.delivered or {}) | dict.fromkeys(names, (size, int(self.now), int(self.now), 1))
+        self.tick()
+        return self
+
+    def matches(self, watch):
+        return dict(self.delivered or {})
+
+    def loaded(self):
+        return [command.split()[1].strip("'") for command in self.commands()]
+
+
+@pytest.fixture
+def inbox(tmp_path):
+    stage = Inbox(tmp_path)
+    stage.load(plan("plan", job("load", "load $(file)"), onfile="*.csv", settle=30, maxruns=2))
+    yield stage
+    stage.close()
+
+
+def test_a_file_gets_its_run_only_when_it_has_stopped_changing(inbox):
+    inbox.deliver("a.csv").play(20).deliver("a.csv", size=2).play()
+    assert inbox.starts("load") == [50]
+    assert [each["file"] for each in inbox.report("fires", plan="plan")] == ["a.csv"]
+    assert inbox.report("runs")[0]["parameters"] == {"file": "a.csv"}
+
+
+@pytest.mark.parametrize("moment", [0, 29, 30, 35, 45, 100])
+def test_each_file_gets_exactly_one_run_through_a_crash_and_a_prune(inbox, moment):
+    inbox.deliver("a.csv", "b.csv", "c.csv").play(moment).crash(3)
+    inbox.play().prune().crash()
+    assert sorted(inbox.play().loaded()) == ["a.csv", "b.csv", "c.csv"]
+
+
+def test_a_file_that_is_delivered_again_gets_another_run_but_not_for_a_chmod(inbox):
+    inbox.deliver("a.csv").play()
+    inbox.delivered["a.csv"] = (1, int(MONDAY), int(inbox.now), 1)
+    assert inbox.deliver().play().loaded() == ["a.csv"]
+    assert inbox.deliver("a.csv").play().loaded() == ["a.csv"] * 2
+
+
+def test_a_bad_file_stops_no_other_and_maxruns_holds(inbox):
+    inbox.script["load"] = [1, 0]
+    inbox.deliver("a.csv", "b\udcff.csv", "c.csv", "d.csv").play()
+    assert (inbox.loaded(), inbox.starts("load")) == (["a.csv", "c.csv", "d.csv"], pytest.approx([30, 30, 40], abs=1))
+    assert [run["parameters"] for run in inbox.report("overview")["failed"]] == [{"file": "a.csv"}]
+    assert any("its name is not UTF-8" in notice.text for notice in inbox.notices)
+
+
+def test_many_files_at_once_are_taken_over_several_turns(inbox):
+    names = [f"{number:03}.csv" for number in range(250)]
+    assert inbox.deliver(*names).play().loaded() == names
