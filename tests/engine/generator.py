@@ -107,7 +107,7 @@ class Generator:
         children = self.children(kind, depth + 1, needs, caps, repeats)
         if kind == "include":
             self.modules[f"{name}.xml"], attributes["progname"] = children.pop(), f"{name}.xml"
-            attributes |= {"para": "turn=own"} if chance(0.5) else {}
+            attributes |= {"para": "own=1"} if chance(0.5) else {}
         if fan_out or "para" in attributes:
             del self.finished[outside:]  # from outside, those nodes have other names
         self.fanned -= bool(fan_out)
@@ -122,7 +122,7 @@ class Generator:
         if makers and self.chance(0.3):
             items = f"$(outputs('{self.random.choice(makers)}', 'item'))"
             return {"foreach": items, "allowempty": self.random.choice("YN")}
-        return self.random.choice([{}] * 12 + [{"splitcount": 2}, {"foreach": "x,$(turn)y"}])
+        return self.random.choice([{}] * 12 + [{"splitcount": 2}, {"foreach": "x,y" if self.timeless else "x,$(turn)y"}])
 
     def job_attributes(self, depth):
         pick = self.random.choice

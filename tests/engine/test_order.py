@@ -112,6 +112,12 @@ def test_a_passed_job_that_runs_again_holds_what_has_not_started_after_it(stage,
     assert stage.starts("c") == ([65] if state == "succeeded" else [])
 
 
+def test_a_passed_group_that_runs_again_in_a_live_run_does_not_hold_its_own_nodes(stage):
+    stage.begin(serial("root", serial("group", job("a"), job("b")), job("c", autorun="N")))
+    stage.play().ask("rerun", 1, "group").ask("release", 1, "c").play()
+    assert stage.started == ["a", "b", "a", "b", "c"]
+
+
 def test_resume_restarts_the_failed_jobs_of_a_live_run_but_only_unpauses_a_paused_one(stage):
     stage.begin(parallel("root", job("long"), serial("s", job("x"), job("y"))), long=Does(seconds=500), x=[1, 0])
     stage.play(20).ask("pause", 1).ask("resume", 1).play(20)

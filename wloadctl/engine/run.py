@@ -44,7 +44,7 @@ class Run:
             if record.halt:
                 self.halts[node] = None
             if record.redone:
-                self.redone[node] = set(self.tree.downstream([node]))
+                self.redone[node] = self.tree.after(node)
         for node in nodes:
             if self[node].ended:
                 self.count_end(node, 1)

@@ -98,6 +98,10 @@ class Tree:
                         todo.extend(below)
         return sorted(found, key=in_plan_order)
 
+    def after(self, node: Node) -> set[Node]:
+        """What is downstream of a node and not below it."""
+        return {each for each in self.downstream([node]) if not node.contains(each)}
+
     def having(self, attribute: Attribute[Any]) -> Iterable[Node]:
         """The nodes that set an attribute which is not inherited. It is false if there are none."""
         return self._having.get(attribute.name, {})

@@ -45,7 +45,7 @@ def rerun(world: World, run: Run, node: Node, reach: Reach, latest: Plan | None,
     record = world.edit(run, node)
     record.override = None
     if record.state in PASSED and run.record.active and not reach.downstream:
-        record.redone, run.redone[node] = True, set(run.tree.downstream([node]))
+        record.redone, run.redone[node] = True, run.tree.after(node)
     if record.child and record.state not in PASSED:  # a flow goes on with its child run, as on a resume
         afresh, continued = afresh[1:], [node, *continued]
     repeat(world, run, afresh, continued + added)
