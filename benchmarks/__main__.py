@@ -4,15 +4,21 @@ import os
 import platform
 import sys
 
-from benchmarks import daemon, looking_ahead, remote, throughput
+from benchmarks import daemon, estate, fairness, looking_ahead, remote, throughput
 
 MEASURES = {
     "jobs": throughput.beside_others,
     "scale": throughput.scale,
+    "fan-out": throughput.fan_out,
     "sleeping": throughput.sleeping,
     "output": throughput.output,
     "status": daemon.status,
     "burst": daemon.burst,
+    "queued": fairness.queued,
+    "downtime": fairness.downtime,
+    "large": fairness.large,
+    "files": fairness.files,
+    "linked": estate.linked,
     "idle": daemon.idle,
     "simulate": looking_ahead.simulate,
     "orders": looking_ahead.orders,

@@ -1,13 +1,22 @@
 """How the daemon answers, and what it costs at rest."""
 
-import sqlite3
 import sys
 import time
 import urllib.request
 from collections import Counter
-from contextlib import closing
 
-from benchmarks.measuring import COMMAND, Figure, cpu_seconds, installation, medians, memory, timed, true_jobs
+from benchmarks.measuring import (
+    COMMAND,
+    Figure,
+    copy_rows,
+    cpu_seconds,
+    database,
+    installation,
+    medians,
+    memory,
+    timed,
+    true_jobs,
+)
 from tests.installation import eventually, noting
 from tests.markup import job, parallel, plan, tag
 from tests.servers import free_port
@@ -17,18 +26,11 @@ BARE = (sys.executable, "-c", "import argparse, json, http.client")
 
 def multiply_history(wl, copies):
     """Copies the one run that there is, with its nodes and attempts, one for every quarter of an hour before it."""
-    with closing(sqlite3.connect(wl.home / "wloadctl.db")) as database, database:
+    times = {name: f"{name} - ({copies} - n) * 900" for name in ("created_at", "started_at", "ended_at")}
+    with database(wl) as connection:
         for table, key in (("runs", "number"), ("nodes", "run"), ("attempts", "run")):
-            columns = [row[1] for row in database.execute(f"PRAGMA table_info({table})")]
-            values = [
-                "n" if name == key else f"{name} - ({copies} - n) * 900" if name.endswith("ed_at") else f'"{name}"'
-                for name in columns
-            ]
-            database.execute(
-                f"WITH RECURSIVE counter(n) AS (SELECT 2 UNION ALL SELECT n + 1 FROM counter WHERE n < {copies}) "
-                f"INSERT INTO {table} SELECT {', '.join(values)} FROM counter, {table} WHERE {key} = 1"
-            )
-        return database.execute("SELECT count(*) FROM attempts").fetchone()[0]
+            copy_rows(connection, table, copies - 1, times | {key: "n + 1"})
+        return connection.execute("SELECT count(*) FROM attempts").fetchone()[0]
 
 
 def status():

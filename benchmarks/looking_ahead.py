@@ -7,8 +7,9 @@ from statistics import mean
 from benchmarks.measuring import COMMAND, Figure, installation, medians
 from tests.markup import job, parallel
 from wloadctl.config.model import Config
-from wloadctl.engine import Order, Queue, Scenario, Simulation, Snapshot, lifecycle
+from wloadctl.engine import Order, Queue, Scenario, Simulation, Snapshot, StartRun
 from wloadctl.home import Home
+from wloadctl.operations.context import AppContext
 from wloadctl.plan.reader import read_plan
 
 GRAPHS, SLOTS = 50, 8
@@ -26,29 +27,21 @@ def graph(random, count):
     return parallel("root", *jobs), seconds, max(*finish.values(), sum(seconds.values()) / SLOTS)
 
 
-class History:
-    """An archive that knows only how long each job has taken."""
-
-    def __init__(self, seconds):
-        self.durations = lambda plan: seconds
-
-
 def orders():
     excess = {order: [] for order in (Order.PRIORITY, Order.SHORTEST, Order.CRITICAL_PATH)}
     with installation() as wl:
-        site = Config().site(Home(str(wl.home)))
+        context = AppContext(Home(str(wl.home)), Config(), is_owner=True)
         for seed in range(GRAPHS):
             random = Random(seed)
             xml, seconds, bound = graph(random, random.randint(50, 300))
             plan = read_plan(str(wl.write("plan.xml", xml)), {})
             usual = {name: each * random.uniform(0.8, 1.2) for name, each in seconds.items()}
+            context.store.durations = lambda _, usual=usual: usual
             for order, found in excess.items():
-                queued = replace(site, queues={"default": Queue(SLOTS, order)})
-                rehearsal = Simulation(queued, History(usual), Snapshot(), 1e9, Scenario(seconds))
-                run = lifecycle.create(
-                    rehearsal.world, lifecycle.draft(rehearsal.world, "plan", plan, "file", None, 1e9), plan
-                )
-                rehearsal.play()
+                queued = replace(context.site, queues={"default": Queue(SLOTS, order)})
+                simulation = Simulation(queued, context.store, Snapshot(), 1e9, Scenario(seconds))
+                run = simulation.apply(StartRun("plan", plan))
+                simulation.play()
                 found.append((run.record.ended_at - 1e9) / bound - 1)
     result = ", ".join(f"`{order}` {mean(found):.0%}" for order, found in excess.items())
     yield Figure(f"Mean length above the lower bound, {GRAPHS} generated graphs", result)

@@ -1,6 +1,7 @@
 """What the measures share."""
 
 import os
+import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -29,6 +30,22 @@ def installation(config=""):
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, closing(Installation(Path(folder))) as made:
         made.configure(config)
         yield made
+
+
+@contextmanager
+def database(wl):
+    """The installation's own SQLite file, to make a past that would take too long to live through."""
+    with closing(sqlite3.connect(wl.home / "wloadctl.db", timeout=60)) as connection, connection:
+        yield connection
+
+
+def copy_rows(connection, table, copies, changes):
+    """Copies each row of a table that many times. `changes` has, by column, SQL in the copy's number `n`."""
+    values = [changes.get(row[1], f'"{row[1]}"') for row in connection.execute(f"PRAGMA table_info({table})")]
+    connection.execute(
+        f"WITH RECURSIVE counter(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM counter WHERE n < {copies}) "
+        f"INSERT INTO {table} SELECT {', '.join(values)} FROM counter, {table}"
+    )
 
 
 def let_the_disk_settle():

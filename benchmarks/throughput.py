@@ -9,7 +9,7 @@ from statistics import median
 
 from benchmarks.measuring import COMMAND, Figure, installation, let_the_disk_settle, medians, memory, timed, true_jobs
 from tests.installation import eventually
-from tests.markup import job
+from tests.markup import job, serial
 
 JOBS = 1000
 SLEEPERS = 2000
@@ -80,6 +80,19 @@ def scale():
         result = f"{ratios[0]:.2f} and {ratios[1]:.2f} times {costs[JOBS] * 1000:.2f} ms"
         yield Figure(f"Cost per job at 10,000 and 100,000, {shape}", result, "at most 1.3 times", max(ratios) <= 1.3)
         yield Figure(f"Load, run and show 100,000 jobs {shape}", f"{peak:.0f} MiB at peak", "under 500 MiB", peak < 500)
+
+
+def fan_out():
+    count = 10_000
+    maker = job("list", f"seq -f item=%g {count} > $WLOADCTL_OUTPUT")
+    each = job("each", "/bin/true", foreach="$(outputs('list', 'item'))")
+    let_the_disk_settle()
+    with installation() as wl:
+        wl.start().load(serial("root", maker, each), name="made")
+        wl.load(true_jobs(count, wide=True), name="written")
+        made, written = medians(3, (wl, COMMAND, "run", "made"), (wl, COMMAND, "run", "written"))
+    result = f"{made / written:.2f} times the cost of the same jobs written out"
+    yield Figure(f"{count:,} items made at run time", result, "at most 1.3 times", made / written <= 1.3)
 
 
 def sleeping():

@@ -122,7 +122,9 @@ class Generator:
         if makers and self.chance(0.3):
             items = f"$(outputs('{self.random.choice(makers)}', 'item'))"
             return {"foreach": items, "allowempty": self.random.choice("YN")}
-        return self.random.choice([{}] * 12 + [{"splitcount": 2}, {"foreach": "x,y" if self.timeless else "x,$(turn)y"}])
+        return self.random.choice(
+            [{}] * 12 + [{"splitcount": 2}, {"foreach": "x,y" if self.timeless else "x,$(turn)y"}]
+        )
 
     def job_attributes(self, depth):
         pick = self.random.choice

@@ -20,10 +20,10 @@ from wloadctl.contract.states import ENDED, PASSED, State
 from wloadctl.engine import (
     Inspector,
     Part,
-    StartRun,
     Repair,
     SendEvent,
     SetRunVariable,
+    StartRun,
     allowed_repairs,
 )
 from wloadctl.engine.world import World
@@ -46,6 +46,8 @@ class Trial(Stage):
         self.passed, self.ended, self.given_up = set(), set(), set()
         self.generator = Generator(Random(seed), timeless)
         super().__init__(folder, CONFIG)
+        # A queue's order would otherwise go by the history at the last crash.
+        self.store.durations = lambda plan: {f"n{number}": number % 7 for number in range(20)}
         self.files = {"early": MONDAY, "late": MONDAY + 60.5}
         xml = self.generator.plan()
         for name, module in self.generator.modules.items():
@@ -205,9 +207,7 @@ def note_every_move(monkeypatch):
         world.moves.append((run.number, node.name, state))
         move(world, run, node, state, *arguments, **options)
 
-    monkeypatch.setattr(
-        World, "__init__", lambda world, *given: (start(world, *given), setattr(world, "moves", []))[0]
-    )
+    monkeypatch.setattr(World, "__init__", lambda world, *given: (start(world, *given), setattr(world, "moves", []))[0])
     monkeypatch.setattr(World, "move", noting)
 
 

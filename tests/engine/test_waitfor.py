@@ -102,7 +102,9 @@ def test_the_latest_run_decides_whether_it_is_kept_or_pruned(stage, is_pruned):
     assert state(stage, stage.trigger(date="20270102")) == "running"
 
 
-@pytest.mark.parametrize(("limit", "ending"), [({"timeout": 50}, "failed"), ({"until": 50, "ignoreerr": "Y"}, "warning")])
+@pytest.mark.parametrize(
+    ("limit", "ending"), [({"timeout": 50}, "failed"), ({"until": 50, "ignoreerr": "Y"}, "warning")]
+)
 def test_it_gives_up_like_any_other_wait(stage, limit, ending):
     producer(stage), consumer(stage, **limit)
     assert state(stage, stage.trigger()) == ending
@@ -146,7 +148,9 @@ def test_a_waiting_run_yields_its_place_to_one_that_it_needs(stage):
 
 def test_the_graph_has_each_kind_of_link_and_a_cycle_but_not_a_link_to_earlier_dates(stage):
     stage.load(plan("a", serial("root", tag("sendevent", "tell", progname="done"))), "a")
-    stage.load(plan("b", serial("root", tag("recvevent", "hear", progname="done"), tag("flow", "f", progname="a"))), "b")
+    stage.load(
+        plan("b", serial("root", tag("recvevent", "hear", progname="done"), tag("flow", "f", progname="a"))), "b"
+    )
     consumer(stage, "c", of="b"), consumer(stage, "d", of="d", from_=YESTERDAY, to=YESTERDAY)
     graph = stage.report("graph")
     links = {(link["from"], link["to"], link["kind"]) for link in graph["links"]}

@@ -23,8 +23,10 @@ class RunJson(TypedDict):
     parameters: Annotated[dict[str, str], About("The variables that its flow gave it, or the file that it is for.")]
     parent: int | None
     due_at: Time
-    duetime: Annotated[Time, About("The due time that it stands for.")]
-    previous_duetime: Annotated[Time, About("Where its window begins. It is fixed when the run starts.")] | None
+    duetime: Annotated[str, About("The due time that it stands for.", format="date-time")]
+    previous_duetime: (
+        Annotated[str, About("Where its window begins. It is fixed when the run starts.", format="date-time")] | None
+    )
     intraday: Annotated[bool, About("Its plan is due more than once a day.")]
     stale: Annotated[str, About("Why it rests on work that has been done again since.")] | None
     started_at: Time | None

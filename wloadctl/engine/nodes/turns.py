@@ -145,8 +145,14 @@ def _go_on(scope: NodeScope) -> None:
         world.wait(run, node, scope.cutoff())
     elif scope.ref not in world.dispatcher.tickets:
         _begin(scope)
-    if has_tried and record.awaiting is Awaiting.SLOT:
-        world.wait(run, node, scope.cutoff())
+    else:
+        _wait_in_line(scope)
+
+
+def _wait_in_line(scope: NodeScope) -> None:
+    """Has a node that waits for a slot woken at its `until`, unless it is still to get its first try."""
+    if scope.record.errors + scope.record.reschedules:
+        scope.world.wait(scope.run, scope.node, scope.cutoff())
 
 
 def _begin(scope: NodeScope) -> None:
@@ -159,6 +165,7 @@ def _begin(scope: NodeScope) -> None:
         record.cycle, record.between_iterations = record.cycle + 1, False
     if demand := scope.kind.demand(scope):
         placement.line_up(scope, demand)
+        _wait_in_line(scope)
     else:
         start(scope)
 
