@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 CHUNK = 1 << 20
+_OVERLAP = 4096  # bytes, which hold any text that may be searched for
 _TAIL_REACH = 16 << 20  # how far back a tail looks for its lines, which a progress bar can make very long
 _TAIL_WIDTH = 300  # characters of each line
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\r(?=\n)")
@@ -99,6 +100,35 @@ class Log:
                 pieces += [data[at:first], b"***"] if first >= at else []
                 at = last
         return b"".join([*pieces, data[at:stop]]), begin + max(stop, start)
+
+    def blocks(self, *, growing: bool) -> Iterator[tuple[int, bytes]]:
+        """Yields the output in blocks of whole lines, each with the number of its first line, counted from 1.
+
+        A line that is longer than a block comes in pieces that overlap, so that a text is found wherever it stands.
+        """
+        offset, line, rest = 0, 1, b""
+        while (read := self.read(offset, growing=growing))[1] > offset:
+            piece, offset = read
+            block, newline, rest = (rest + piece).rpartition(b"\n")
+            if newline:
+                yield line, block + newline
+                line += block.count(b"\n") + 1
+            elif len(rest) > CHUNK:
+                yield line, rest
+                rest = rest[-_OVERLAP:]
+        if rest:
+            yield line, rest
+
+    def find(self, text: str, first_line: int, block: bytes) -> Iterator[tuple[int, str]]:
+        """Yields each line of a block that shows the text, with its number. A long line is cut around the text."""
+        if text not in self.shown(block):
+            return
+        for number, line in enumerate(block.split(b"\n"), first_line):
+            drawings = self.shown(line).split("\n")  # several, if a progress bar has redrawn it
+            if found := next((each for each in reversed(drawings) if text in each), None):
+                start = max(min(found.index(text) - _TAIL_WIDTH // 2, len(found) - _TAIL_WIDTH), 0)
+                end = start + _TAIL_WIDTH + len(text)
+                yield number, "…" * (start > 0) + found[start:end] + "…" * (end < len(found))
 
     def start_of_tail(self, lines: int, most: int | None = None) -> int:
         """Finds the offset of the last lines. It looks back `most` bytes at most, however long those lines are."""

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import date, datetime, tzinfo
+from datetime import date, datetime, timedelta, tzinfo
 from typing import overload
 
 from wloadctl.errors import Refusal
@@ -77,3 +77,8 @@ def format_duration(seconds: float) -> str:
         return f"{minutes}m {rest:02}s" if rest else f"{minutes}m"
     hours, minutes = divmod(minutes, 60)
     return f"{hours}h {minutes:02}m" if hours < 48 else f"{hours // 24}d {hours % 24}h"
+
+
+def midnight(day: str, zone: tzinfo, days_later: int = 0) -> float:
+    """Returns when a date begins, or the date that many days later."""
+    return datetime.combine(parse_date(day) + timedelta(days_later), datetime.min.time(), zone).timestamp()

@@ -11,6 +11,12 @@ def upgrade() -> None:
     _add_columns()
     _add_tables()
     _fill_in_runs()
+    _fill_in_versions()
+    op.create_index("runs_by_rundate", "runs", ["rundate", "number"])
+    op.create_index("runs_in_state", "runs", ["state", "number"])
+    op.create_index("audit_by_time", "audit", ["at"])
+    for column in ("plan", "node", "actor", "action"):
+        op.create_index(f"audit_by_{column}", "audit", [column, "id"])
     op.create_index("runs_by_duetime", "runs", ["plan", "duetime"])
     op.create_index("runs_by_slot", "runs", ["plan", "rundate", "slot", "number"])
     op.create_index("runs_by_staleness", "runs", ["stale"])
@@ -19,7 +25,11 @@ def upgrade() -> None:
 
 def _add_columns() -> None:
     added = {
-        "sources": [sa.Column("language", sa.Integer, nullable=False, server_default="1")],
+        "sources": [
+            sa.Column("language", sa.Integer, nullable=False, server_default="1"),
+            sa.Column("is_sent", sa.Boolean, nullable=False, server_default=sa.false()),
+        ],
+        "tokens": [sa.Column("plans", sa.JSON)],
         "plans": [
             sa.Column("timetables", sa.JSON, nullable=False, server_default="[]"),
             sa.Column("problem", sa.Text),
@@ -27,6 +37,8 @@ def _add_columns() -> None:
             sa.Column("gaps", sa.JSON, nullable=False, server_default="[]"),
         ],
         "runs": [
+            sa.Column("version", sa.Integer),
+            sa.Column("job_types", sa.JSON),
             sa.Column("previous_duetime", sa.Double),
             sa.Column("slot", sa.Double, nullable=False, server_default="0"),
             sa.Column("parameters", sa.JSON),
@@ -137,3 +149,17 @@ def _fill_in_runs() -> None:
     )
     op.execute("UPDATE runs SET slot = due_at WHERE intraday")
     op.execute("""UPDATE runs SET parameters = given WHERE "trigger" = 'flow' AND CAST(given AS TEXT) <> '{}'""")
+
+
+def _fill_in_versions() -> None:
+    """A text that was loaded twice has two versions. A run has the last one that was loaded before it was made."""
+    connection = op.get_bind()
+    update = sa.text(
+        """UPDATE runs SET version = :version WHERE plan = :plan AND source = :source AND "trigger" <> 'file'
+            AND (version IS NULL OR created_at >= :loaded_at)"""
+    )
+    for plan, versions in connection.execute(
+        sa.text("SELECT name, versions FROM plans").columns(versions=sa.JSON)
+    ).all():
+        for number, version in enumerate(versions, 1):
+            connection.execute(update, {"plan": plan, "version": number, **version})

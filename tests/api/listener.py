@@ -1,5 +1,6 @@
 """An installation whose daemon listens, and HTTP clients for it."""
 
+import secrets
 import ssl
 from contextlib import ExitStack, closing
 
@@ -38,6 +39,13 @@ class Listener(Installation):
 
     def issue(self, name, role):
         return body(self.admin.post("/api/v1/tokens", json={"name": name, "role": role}), 201)["token"]
+
+    def laptop(self, token, url=None):
+        """Another machine, as far as the command can tell: it has the address and a token, and no home."""
+        laptop = self._clients.enter_context(closing(Installation(self.folder / f"laptop-{secrets.token_hex(4)}")))
+        laptop.home.rmdir()
+        laptop.environment |= {"WLOADCTL_URL": url or self.url, "WLOADCTL_TOKEN": token}
+        return laptop
 
     def put_plan(self, name, xml):
         body(self.admin.post("/api/v1/plans", json={"files": [str(self.write(f"{name}.xml", xml))], "name": name}))

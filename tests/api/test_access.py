@@ -94,19 +94,30 @@ def test_a_token_expires(site):
 
 def test_a_link_signs_in_once(site):
     link, owner, latecomer = site.out("web", "--role", "viewer"), site.client(), site.client()
+    secret = link.partition("=")[2]
+    assert site.client(secret).get("/").status_code == 401
+    assert latecomer.post("/signin", data={"token": secret}).status_code == 401
     cookie = owner.get(link).headers["set-cookie"].lower()
     assert "httponly" in cookie and "samesite=lax" in cookie
     assert owner.get("/").status_code == 200
     assert owner.get("/api/v1/tokens").status_code == 403
     assert latecomer.get(link).status_code == latecomer.get("/").status_code == 401
-    assert site.client(link.partition("=")[2]).get("/").status_code == 401
+    assert site.client(secret).get("/").status_code == 401
     assert latecomer.get("/signin", params={"link": site.tokens["viewer"]}).status_code == 401
+
+
+def test_signing_out_ends_that_session_on_the_server_and_no_other(site):
+    leaving, staying = (signed_in(site, site.tokens["viewer"]) for _ in range(2))
+    [(name, value)] = leaving.cookies.items()
+    assert leaving.post("/signout", headers={"origin": site.url}).status_code == 303
+    assert site.client().get("/", headers={"cookie": f"{name}={value}"}).status_code == 401
+    assert staying.get("/").status_code == 200
 
 
 def test_an_edited_cookie_is_no_session(site):
     [(name, value)] = signed_in(site, site.tokens["viewer"]).cookies.items()
     digest, ends, signature = value.split(".")
-    for edited in (f"{digest}.{int(ends) + 1}.{signature}", f"{digest}.{ends}", digest, "", "a.b.c"):
+    for edited in (f"{digest}.9{ends}.{signature}", f"{digest}.{ends}", digest, "", "a.b.c"):
         assert site.client().get("/", headers={"cookie": f"{name}={edited}"}).status_code == 401
 
 

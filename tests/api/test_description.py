@@ -12,7 +12,7 @@ from schemathesis.specs.openapi import checks as openapi_checks
 from tests.api.listener import Listener, body
 from tests.daemon.rig import table
 from tests.installation import eventually, gated
-from tests.markup import job, parallel, plan, serial
+from tests.markup import job, parallel, plan, serial, tag
 from tests.servers.receivers import webhook
 
 CHECKS = [
@@ -135,6 +135,19 @@ def a_busy_night(site, ask):
     ask("ack", "often", reason="known")
     ask("run_file", target=files[1])
     ask("send_event", name="go")
+    ask("list_events")
+    ask("unsend_event", name="go")
+    ask("begin_maintenance", reason="patching")
+    ask("end_maintenance")
+    site.write("often.xml", plan("often", tag("waitfor", "a", progname="night"), schedule="1.seconds"))
+    ask("load", files=files, dry_run=True)
+    ask("load", files=files)
+    ask("read_graph")
+    for name in ("list_versions", "diff", "rollback"):
+        ask(name, "often")
+    ask("list_jobs")
+    ask("grep", query={"text": "no"})
+    ask("why_slow", run)
     ask("enable", "often")
     ask("unload", "often")
     ask("create_token", name="t", role="viewer")

@@ -82,6 +82,10 @@ def test_it_serves_tls(tmp_path):
     with closing(Listener(tmp_path, below=f'certificate = "{certificate}"\nkey = "{key}"')) as site:
         link = site.start().out("web")
         response = site.client(verify=ssl.create_default_context(cafile=certificate)).get(link)
+        laptop = site.laptop(site.token("laptop", "viewer"), f"https://127.0.0.1:{site.port}")
+        assert "is not trusted" in laptop.refusal("runs")
+        laptop.environment["SSL_CERT_FILE"] = str(certificate)
+        assert laptop.json("runs") == []
     assert link.startswith("https://")
     assert "Secure" in response.headers["set-cookie"]
 

@@ -143,3 +143,28 @@ def test_a_character_that_looks_like_a_space_is_named(problems):
 
 def test_several_mistakes_are_told_at_once(problems):
     assert len(problems("colour = 1\n[queue.a]\nslots = 0")) == 2
+
+
+def test_a_file_overrides_those_that_it_includes_key_by_key(home, read):
+    (home.path / "shared").mkdir()
+    (home.path / "shared/all.toml").write_text('include = ["types.toml"]\n[queue.db]\nslots = 2\norder = "fifo"')
+    (home.path / "shared/types.toml").write_text('[jobtype.sql]\ncommand = "psql -f {progname}"')
+    config = read('include = ["shared/all.toml"]\n[queue.db]\nslots = 9')
+    assert config.site(home).queues["db"] == Queue(9, Order.FIFO)
+    assert list(config.jobtype) == ["sql"]
+
+
+@pytest.mark.parametrize(
+    ("included", "words"),
+    [
+        ("\n[queue.db]\nslots = 'x'", "other.toml:3: queue.db.slots: it must be a whole number"),
+        ("\nslots = ", "other.toml:2: not valid TOML"),
+        ('include = ["wloadctl.toml"]', "wloadctl.toml would include itself"),
+        ('\ninclude = ["nowhere.toml"]', "other.toml:2: include: there is no file"),
+        ('include = "a.toml"', "other.toml:1: include: it must be a list"),
+    ],
+)
+def test_a_problem_in_an_included_file_is_told_at_its_own_place(home, read, included, words):
+    (home.path / "other.toml").write_text(included)
+    with pytest.raises(Refusal, match=words):
+        read('include = ["other.toml"]\n[queue.fast]\nslots = 1')

@@ -10,7 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from wloadctl.api import endpoints, health
+from wloadctl.api import command_line, endpoints, health
 from wloadctl.api.answers import Answer, Problem, problem_of
 from wloadctl.api.callers import ApiContext
 from wloadctl.api.security import Refuse, SecurityMiddleware
@@ -58,7 +58,7 @@ def create_app(context: ApiContext, web: Web, pages: Sequence[APIRouter], refusa
     app.state.context = context
     description = cache(describe)
     app.add_route("/openapi.json", lambda request: Answer(description()))  # on a thread, as it is no coroutine
-    for router in (endpoints.create_router(with_results=False), health.router, *pages):
+    for router in (endpoints.create_router(with_results=False), command_line.router, health.router, *pages):
         app.include_router(router)
     for kind in (Refusal, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, handle)

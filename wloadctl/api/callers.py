@@ -30,7 +30,7 @@ class ApiContext:
     async def admit(self, digest: str | None) -> "ApiCaller | None":
         """Returns the holder of the token with this digest, if it is valid."""
         token = await self.service.dispatcher.call(LISTENER, FindToken(digest=digest)) if digest else None
-        return ApiCaller(self, Caller(token["name"], token["role"])) if token else None
+        return ApiCaller(self, Caller(token["name"], token["role"], token["plans"])) if token else None
 
     async def identify(self, request: Request) -> "ApiCaller | None":
         """Returns whoever has sent the request, by its bearer token or else by its session."""

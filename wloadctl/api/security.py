@@ -12,11 +12,15 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from wloadctl.api.answers import Problem
 from wloadctl.api.callers import ApiContext
 from wloadctl.config.web import Web, split_authority
+from wloadctl.contract.catalogue import REQUESTS
+from wloadctl.contract.roles import Role
+from wloadctl.contract.routes import OF_COMMANDS, PREFIX
 from wloadctl.errors import Unavailable
 
 log = logging.getLogger(__name__)
 
 MAX_BODY = 1 << 20
+MAX_BODY_WITH_PLANS = 128 << 20  # from an admin, to the addresses that take the texts of plans
 MAX_OPEN_BODY = 4096  # from somebody who has not signed in
 OPEN_PATHS = ("/healthz", "/signin", "/static/monitor.css", "/static/icon.svg")  # the last two dress the sign-in form
 SAFE_METHODS = ("GET", "HEAD")
@@ -28,6 +32,11 @@ HEADERS = {
     "cross-origin-opener-policy": "same-origin",
     "cross-origin-resource-policy": "same-origin",
     "cache-control": "no-store",
+}
+
+_TAKING_TEXTS = {
+    *(f"{OF_COMMANDS}/{name}" for name, kind in REQUESTS.items() if "texts" in kind.fields),
+    *(PREFIX + route.path for kind in REQUESTS.values() for route in kind.routes if "texts" in route.takes),
 }
 
 Refuse = Callable[[Request, Problem], Response]
@@ -82,7 +91,8 @@ class SecurityMiddleware:
         if not (caller := await self._context.identify(request)):
             raise HTTPException(401, "send `Authorization: Bearer TOKEN`, with one from `wloadctl token create`")
         request.state.caller = caller
-        return await _read_body(request, MAX_BODY)
+        may_hold_plans = caller.identity.role is Role.ADMIN and request.scope["path"] in _TAKING_TEXTS
+        return await _read_body(request, MAX_BODY_WITH_PLANS if may_hold_plans else MAX_BODY)
 
     def _is_cross_site(self, request: Request) -> bool:
         """Judges by headers that a page cannot set. Another port of this host counts as another site."""

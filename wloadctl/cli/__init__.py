@@ -3,12 +3,14 @@
 from wloadctl.agents.host.environment import restore_locale
 from wloadctl.cli import (  # noqa: F401  (each adds its commands)
     daemon,
+    deploying,
     diagnostics,
     events,
     graph,
     language,
     logs,
     maintenance,
+    past,
     plans,
     repairs,
     runs,

@@ -5,22 +5,31 @@ from collections.abc import Iterator
 import click
 
 from wloadctl.cli import text
-from wloadctl.cli.options import limit_option, node_argument, run_argument
+from wloadctl.cli.options import dates_options, limit_option, node_argument, plan_option, run_argument
 from wloadctl.cli.output import emit, note, wants_json
+from wloadctl.cli.past import slowness_lines
 from wloadctl.cli.paths import shortened
 from wloadctl.cli.root import command
 from wloadctl.client import Client
 from wloadctl.contract.audit import AuditEntryJson, ListAudit
 from wloadctl.contract.daemon import ListAgents
+from wloadctl.contract.past import WhySlow
 from wloadctl.contract.waits import ExplanationJson, ListQueues, LockJson, QueuesJson, Why
+from wloadctl.errors import InvalidRequest
 from wloadctl.times import format_duration
 
 
-@command("why", "why nightly", "why 7 publish")
+@command("why", "why nightly", "why 7 publish", "why nightly --slow")
 @run_argument()
 @node_argument(required=False)
-def why(client: Client, run: str, node: str | None) -> None:
+@click.option("--slow", is_flag=True, help="Say why the run took longer than usual.")
+def why(client: Client, run: str, node: str | None, slow: bool) -> None:
     """Follow a wait or a failure to its root, and say what would help."""
+    if slow and node:
+        raise InvalidRequest("--slow is about a whole run; leave out the node")
+    if slow:
+        emit(client.query(WhySlow(run=run)), slowness_lines)
+        return
 
     def lines(answer: ExplanationJson) -> Iterator[str]:
         for number, cause in enumerate(answer["causes"]):
@@ -39,7 +48,9 @@ def queues(client: Client) -> None:
     """Show who holds each queue's slots and each lock, and who waits."""
 
     def holders(thing: LockJson) -> str:
-        names = [f"{each['job']} (run {each['run']})" for each in thing["holders"]]
+        names = [
+            f"{each['job']} (run {each['run']})" if each["run"] else f"plan {each['plan']}" for each in thing["holders"]
+        ]
         return text.some_of(names, 8)
 
     def time(seconds: float | None) -> str:
@@ -78,11 +89,27 @@ def agents(client: Client) -> None:
     emit(found, lambda _: text.table(("AGENT", "KIND", "STATE", "RUNNING", "SLOTS", ""), rows))
 
 
-@command("audit", "audit", "audit 7")
+@command("audit", "audit", "audit 7", "audit --plan nightly --action pass --from 2027-01-01")
 @run_argument(required=False)
+@plan_option
+@click.option("--node", metavar="NODE", help="Only what was done to this node.")
+@click.option("--actor", metavar="NAME", help="Only what this user or token did.")
+@click.option("--action", metavar="WORDS", help="Only this action, as load or 'var set'.")
+@dates_options("day on which it was done")
 @limit_option(100)
 @click.option("--before", type=int, metavar="ID", help="Only earlier entries.")
-def audit(client: Client, run: str | None, limit: int, before: int | None) -> None:
+def audit(
+    client: Client,
+    run: str | None,
+    plan: str | None,
+    node: str | None,
+    actor: str | None,
+    action: str | None,
+    first: str | None,
+    last: str | None,
+    limit: int,
+    before: int | None,
+) -> None:
     """List who did what, when and why, newest first."""
 
     def row(entry: AuditEntryJson) -> list[object]:
@@ -90,7 +117,19 @@ def audit(client: Client, run: str | None, limit: int, before: int | None) -> No
         return [*who, entry["action"], entry["plan"], entry["run"], entry["node"], entry["detail"], entry["reason"]]
 
     header = ("ID", "WHEN", "WHO", "ACTION", "PLAN", "RUN", "NODE", "DETAIL", "REASON")
-    entries = client.query(ListAudit(run=run, limit=limit, before=before))
-    emit(entries, lambda _: text.table(header, map(row, entries), "Nobody has done anything yet."))
+    entries = client.query(
+        ListAudit(
+            run=run,
+            plan=plan,
+            node=node,
+            actor=actor,
+            action=action,
+            first=first,
+            last=last,
+            limit=limit,
+            before=before,
+        )
+    )
+    emit(entries, lambda _: text.table(header, map(row, entries), "Nobody has done anything of the kind."))
     if len(entries) == limit and not wants_json():
         note(f"note: there may be earlier entries; --before {entries[-1]['id']} lists them")

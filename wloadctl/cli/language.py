@@ -7,30 +7,47 @@ import click
 from wloadctl.cli import text
 from wloadctl.cli.options import encoding_option, files_argument, target_argument, variables_option
 from wloadctl.cli.output import emit, print_notes
-from wloadctl.cli.paths import absolute, shortened, target_of
+from wloadctl.cli.paths import shortened
 from wloadctl.cli.root import command
+from wloadctl.cli.sending import files_for, target_for
 from wloadctl.client import Client
 from wloadctl.contract.language import Check, DueTimes, Evaluate, Show, TreeJson
+from wloadctl.errors import Refusal
 
 timezone_option = click.option("--timezone", metavar="ZONE", help="An IANA name. Default: the configuration's.")
 
 
-@command("check", "check plans/*.xml")
+@command("check", "check plans/", "check plans/*.xml --strict")
 @files_argument
+@click.option("--strict", is_flag=True, help="Exit 1 if there is a note.")
 @encoding_option
-def check(client: Client, files: list[str], encoding: str | None) -> None:
-    """Validate plan files."""
-    results = client.query_locally(Check(files=list(map(absolute, files)), encoding=encoding))
-    print_notes(line for result in results for line in result["notes"])
-    emit(results, lambda _: (shortened(f"{each['file']}: ok, {text.count(each['jobs'], 'job')}") for each in results))
+def check(client: Client, files: list[str], strict: bool, encoding: str | None) -> int:
+    """Validate plan files, or the plans in a folder."""
+    paths, texts = files_for(client, files, encoding)
+    results = client.query_locally(Check(files=paths, encoding=encoding, texts=texts, keep_going=True))
+    good = [each for each in results if "notes" in each]
+    print_notes(notes := [line for result in good for line in result["notes"]])
+    if good:
+        emit(good, lambda _: (shortened(f"{each['file']}: ok, {text.count(each['jobs'], 'job')}") for each in good))
+    if problems := [each["problem"] for each in results if "problem" in each]:
+        raise Refusal("\n".join(problems))
+    return int(strict and bool(notes))
 
 
-@command("show", "show plan.xml", "show nightly --defaults")
+@command("show", "show plan.xml", "show nightly --defaults", "show nightly --version 3 --source")
 @target_argument
 @click.option("--defaults", is_flag=True, help="Print default values too.")
+@click.option("--version", type=int, metavar="N", help="Of a loaded plan. Default: the present one.")
+@click.option("--source", is_flag=True, help="Print its text, and that of the files which it includes.")
 @encoding_option
-def show(client: Client, target: str, defaults: bool, encoding: str | None) -> None:
+def show(client: Client, target: str, defaults: bool, version: int | None, source: bool, encoding: str | None) -> None:
     """Print a plan's tree, with each value and where it came from."""
+
+    def texts(plan: TreeJson) -> Iterator[str]:
+        for path, content in (plan["source"] or {}).items():
+            if path != plan["file"]:
+                yield f"\n<!-- {text.plain(path)} -->"
+            yield content.removesuffix("\n")
 
     def lines(plan: TreeJson) -> Iterator[str]:
         depth, groups = text.depths(plan["nodes"]), {node["parent"] for node in plan["nodes"]}
@@ -43,7 +60,9 @@ def show(client: Client, target: str, defaults: bool, encoding: str | None) -> N
                     origin = "" if is_own else f"  (from {setting['from']})" if setting["from"] else "  (default)"
                     yield f"{indent}    {name} = {text.plain(setting['value'])}{click.style(origin, dim=True)}"
 
-    emit(client.query_locally(Show(target=target_of(target), encoding=encoding)), lines)
+    target, sent = target_for(client, target, encoding)
+    request = Show(target=target, encoding=encoding, texts=sent, version=version, source=source)
+    emit(client.query_locally(request), texts if source else lines)
 
 
 @command(

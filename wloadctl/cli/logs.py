@@ -1,8 +1,9 @@
-"""The command that prints a job's output. It reads the log's file itself."""
+"""The command that prints a job's output. On the daemon's host, it reads the log's file itself."""
 
+import base64
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
 import click
@@ -11,7 +12,7 @@ from wloadctl.cli.options import completing, run_argument
 from wloadctl.cli.output import emit, note, printing, wants_json
 from wloadctl.cli.root import command
 from wloadctl.client import Client
-from wloadctl.contract.nodes import FindLog, LogPlaceJson
+from wloadctl.contract.nodes import FindLog, LogPlaceJson, ReadLog
 
 FOLLOW_PAUSE = 0.1
 
@@ -41,21 +42,13 @@ def logs(client: Client, run: str, job: str, attempt: int | None, tail: int | No
 def _output(
     client: Client, found: LogPlaceJson, tail: int | None, follow: bool, to_last_attempt: bool
 ) -> Iterator[bytes]:
-    from wloadctl.logs import Log
-    from wloadctl.secrets import all_secrets
-
     def look(attempt: int | None) -> LogPlaceJson:
         return client.query(FindLog(run=str(found["run"]), job=found["job"], attempt=attempt))
 
-    offset = None
+    offset = 0 if tail is None else None
     while True:
         if found["path"]:
-            log = Log(Path(found["path"]), all_secrets(client.home.secrets), found["encoding"] or "utf-8")
-            if offset is None:
-                offset = 0 if tail is None else log.start_of_tail(tail)
-            while (read := log.read(offset, growing=found["growing"]))[1] > offset:
-                piece, offset = read
-                yield log.as_utf8(piece)
+            offset = yield from (_fetch if client.is_remote else _read)(client, found, offset, tail or 0)
         if not follow or (not found["growing"] and not to_last_attempt):
             return
         time.sleep(FOLLOW_PAUSE)
@@ -66,3 +59,27 @@ def _output(
             note(f"-- attempt {found['attempt']}")
         elif latest["job_ended"]:
             return
+
+
+def _read(client: Client, found: LogPlaceJson, offset: int | None, tail: int) -> Generator[bytes, None, int]:
+    """Yields what a log has from `offset` on, or else its last lines. Returns the offset to go on from."""
+    from wloadctl.logs import Log
+    from wloadctl.secrets import all_secrets
+
+    log = Log(Path(found["path"] or ""), all_secrets(client.home.secrets), found["encoding"] or "utf-8")
+    offset = log.start_of_tail(tail) if offset is None else offset
+    while (read := log.read(offset, growing=found["growing"]))[1] > offset:
+        piece, offset = read
+        yield log.as_utf8(piece)
+    return offset
+
+
+def _fetch(client: Client, found: LogPlaceJson, offset: int | None, tail: int) -> Generator[bytes, None, int]:
+    """Does the same through the daemon."""
+    run, job, attempt = str(found["run"]), found["job"], found["attempt"]
+    while True:
+        piece = client.query(ReadLog(run=run, job=job, attempt=attempt, offset=offset, tail=tail, raw=True))
+        yield base64.b64decode(piece["output"])
+        offset = piece["next_offset"]
+        if not piece["more"]:
+            return offset

@@ -51,6 +51,13 @@ def limit_option(default: int) -> Decorator:
     return click.option("--limit", type=int, metavar="N", default=default, show_default=True, help="How many.")
 
 
+def dates_options(what: str) -> Decorator:
+    first = click.option("--from", "first", metavar="DATE", help=f"The first {what}.")
+    last = click.option("--to", "last", metavar="DATE", help="The last.")
+    return lambda function: first(last(function))
+
+
+plan_option = click.option("--plan", metavar="PLAN", shell_complete=completing("plans"), help="Only this plan's.")
 target_argument = click.argument("target", metavar="FILE|PLAN", shell_complete=completing("plans", "files"))
 variables_option = pairs_option("--var", "variables", "NAME=VALUE", "Give a variable a value.")
 when_option = click.option(
@@ -64,5 +71,10 @@ only_option = click.option(
 downstream_option = click.option("--downstream", is_flag=True, help="With --only: and all that depends on it.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would run, and change nothing.")
 strict_option = click.option("--strict", is_flag=True, help="Exit 1 for a `warning` too.")
-files_argument = click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path())
+files_argument = click.argument("files", metavar="FILE|DIR...", nargs=-1, required=True, type=click.Path())
+folder_option = click.option(
+    "--folder",
+    metavar="DIR",
+    help="Send the text, as if it lay in this folder of the daemon's host, where its jobs run.",
+)
 key_option = click.option("--key", metavar="KEY", help="Act only once for this key; a repeat gets the first answer.")

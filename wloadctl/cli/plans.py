@@ -1,13 +1,9 @@
 """Commands about loaded plans."""
 
-from collections.abc import Iterator
-
 import click
 
 from wloadctl.cli import text
 from wloadctl.cli.options import (
-    encoding_option,
-    files_argument,
     key_option,
     limit_option,
     node_argument,
@@ -15,22 +11,20 @@ from wloadctl.cli.options import (
     reason_option,
 )
 from wloadctl.cli.output import emit, print_notes, wants_json
-from wloadctl.cli.paths import absolute, shortened
+from wloadctl.cli.paths import shortened
 from wloadctl.cli.root import command
 from wloadctl.client import Client
 from wloadctl.contract.plans import (
     ListedPlanJson,
     ListFires,
     ListPlans,
-    Load,
-    LoadedJson,
     PlanJson,
     SetDisabled,
     Unload,
 )
 
 
-def _next_due(plan: PlanJson) -> str:
+def next_due(plan: PlanJson) -> str:
     due = text.due(plan["next_due_at"]) or ("after its run" if plan["schedule"] else "")
     if not plan["disabled"]:
         return due
@@ -38,35 +32,6 @@ def _next_due(plan: PlanJson) -> str:
         return "disabled"
     until = f"disabled up to and including {plan['disabled_until']}"
     return f"{due} ({until})" if plan["next_due_at"] else until
-
-
-@command("load", "load plans/*.xml", "load etl.xml --name nightly --schedule '30 2 * * *'")
-@files_argument
-@click.option("--name", help="In place of the plan's own.")
-@click.option(
-    "--schedule", multiple=True, help="In place of the plan's own, until replaced. Repeatable; '' takes it back."
-)
-@encoding_option
-@key_option
-def load(
-    client: Client, files: list[str], name: str | None, schedule: list[str], encoding: str | None, key: str | None
-) -> None:
-    """Store a version of each plan."""
-
-    def lines(plans: list[LoadedJson]) -> Iterator[str]:
-        for plan in plans:
-            due = f"; next due: {_next_due(plan)}" if _next_due(plan) else ""
-            yield f"{plan['plan']}: version {plan['version']}{'' if plan['new_version'] else ', unchanged'}{due}"
-
-    request = Load(
-        files=list(map(absolute, files)), name=name, schedule=schedule or None, encoding=encoding, request_key=key
-    )
-    connection = client.connect_or_embed()
-    results = connection.call(request)
-    print_notes(line for plan in results for line in plan["notes"])
-    if connection.is_embedded and any(plan["schedule"] or plan["onfile"] for plan in results):
-        print_notes(["schedules need the daemon; start it with `wloadctl daemon start`"])
-    emit(results, lines)
 
 
 @command("unload", "unload nightly")
@@ -94,7 +59,7 @@ def plans(client: Client) -> None:
             plan["plan"],
             plan["version"],
             "; ".join(plan["schedule"]) or plan["onfile"],
-            _next_due(plan),
+            next_due(plan),
             *last,
             "; ".join(remarks),
         ]

@@ -1,6 +1,8 @@
 """The `wloadctl` group, and what makes a function one of its commands."""
 
+import os
 from collections.abc import Callable
+from contextlib import closing
 from functools import wraps
 from typing import Any
 
@@ -16,20 +18,20 @@ Decorator = Callable[[Function], Function]
 
 SECTIONS = {
     "Write plans": ("check", "show", "eval", "next", "simulate"),
-    "Run them": ("run", "daemon", "load", "unload", "trigger", "wait", "backfill", "disable", "enable", "var", "event"),
+    "Deploy them": ("load", "unload", "versions", "diff", "rollback"),
+    "Run them": ("run", "daemon", "trigger", "wait", "backfill", "disable", "enable", "var", "event"),
     "See what is going on": (
         "status",
         "why",
         "logs",
-        "runs",
         "plans",
         "graph",
         "fires",
         "forecast",
         "queues",
         "agents",
-        "audit",
     ),
+    "Ask about the past": ("runs", "jobs", "grep", "audit"),
     "Mend a run": ("resume", "rerun", "pass", "skip", "hold", "release", "kill", "pause", "cancel", "ack"),
 }
 
@@ -40,8 +42,10 @@ def _remember(context: click.Context, option: click.Parameter, value: str | None
 
 
 def _places(function: Function) -> Function:
-    """Adds --config and --home, which may stand before the command or after it."""
+    """Adds the options that say where the daemon is. They may stand before the command or after it."""
     for flag, metavar, words in (
+        ("--token-file", "FILE", "The token for --url. Default: $WLOADCTL_TOKEN_FILE, else $WLOADCTL_TOKEN itself."),
+        ("--url", "URL", "The address of a daemon on another machine. Default: $WLOADCTL_URL."),
         ("--config", "FILE", "The configuration. Default: wloadctl.toml in the home."),
         ("--home", "DIR", "The folder with all state. Default: $WLOADCTL_HOME, else ~/.local/state/wloadctl."),
     ):
@@ -50,7 +54,16 @@ def _places(function: Function) -> Function:
 
 
 def client_of(context: click.Context) -> Client:
-    return Client(Home(context.meta.get("home"), context.meta.get("config")))
+    """Returns the client for the place that the options name. An option wins over the environment."""
+    home, config, url = (context.meta.get(name) for name in ("home", "config", "url"))
+    if url and (home or config):
+        raise InvalidRequest("--url names a daemon elsewhere, which has its own home and configuration; give only one")
+    if home or config or not (url := os.environ.get("WLOADCTL_URL") if url is None else url):
+        return Client(Home(home, config))
+    from wloadctl.client.remote import RemoteClient
+
+    token_file = context.meta.get("token_file") or os.environ.get("WLOADCTL_TOKEN_FILE")
+    return RemoteClient(url, os.environ.get("WLOADCTL_TOKEN"), token_file)
 
 
 class _Root(click.Group):
@@ -99,16 +112,15 @@ def command(name: str, *examples: str, group: click.Group = cli, prints: bool = 
         def invoke(**arguments: Any) -> None:
             context = click.get_current_context()
             context.meta["json"] = arguments.pop("json", False)
-            client = context.meta["client"] = client_of(context)
             try:
-                code = function(client, **arguments)
+                with closing(client_of(context)) as client:
+                    context.meta["client"] = client
+                    code = function(client, **arguments)
             except Refusal as problem:
                 print_refusal(problem)
                 code = problem.exit_code
             except KeyboardInterrupt:
                 code = 130
-            finally:
-                client.close()
             context.exit(code or 0)
 
         epilog = "\b\nExamples:\n" + "\n".join(f"  wloadctl {example}" for example in examples)

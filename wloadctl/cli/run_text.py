@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import click
 
 from wloadctl.cli.paths import shortened
-from wloadctl.cli.text import count, counted, depths, label, plain, reason, some_of, state, table, took, when
+from wloadctl.cli.text import count, counted, depths, label, memory, plain, reason, some_of, state, table, took, when
 from wloadctl.contract.runs import AttemptJson, FailureJson, NodeJson, RunJson, SummaryJson, WholeRunJson
 from wloadctl.contract.starting import PlannedRunJson, PreviewJson
 from wloadctl.contract.states import RunState, State
@@ -78,13 +78,13 @@ def _standing_out(nodes: list[NodeJson]) -> list[NodeJson]:
 
 
 def _facts(attempt: AttemptJson) -> str:
-    code, cpu, memory = attempt["exit_code"], attempt["cpu_seconds"], attempt["peak_memory"]
+    code, cpu, peak = attempt["exit_code"], attempt["cpu_seconds"], attempt["peak_memory"]
     facts = [
         attempt["outcome"],
         None if code is None else f"exit {code}",
         attempt["agent"],
         None if cpu is None else f"CPU {format_duration(cpu)}",
-        None if memory is None else f"peak memory {memory / 2**20:,.1f} MiB",
+        None if peak is None else f"peak memory {memory(peak)}",
     ]
     return ", ".join(filter(None, facts))
 

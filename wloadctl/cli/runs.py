@@ -14,9 +14,11 @@ from wloadctl.cli.following import RECONNECT, report, work_and_wait
 from wloadctl.cli.morning import morning_report
 from wloadctl.cli.options import (
     completing,
+    dates_options,
     downstream_option,
     dry_run_option,
     encoding_option,
+    folder_option,
     key_option,
     limit_option,
     only_option,
@@ -29,14 +31,15 @@ from wloadctl.cli.options import (
     when_option,
 )
 from wloadctl.cli.output import emit, note, print_notes, wants_json
-from wloadctl.cli.paths import target_of
 from wloadctl.cli.root import command
 from wloadctl.cli.run_text import changed_file_notes, particulars, run_tree, stands_for
+from wloadctl.cli.sending import target_for
 from wloadctl.client import Client
 from wloadctl.contract.following import HasPassed, Wait
 from wloadctl.contract.overview import Overview
 from wloadctl.contract.runs import ListRuns, ReadRun, RunJson
 from wloadctl.contract.starting import Backfill, PlannedRunJson, Trigger
+from wloadctl.contract.states import RunState
 from wloadctl.errors import Disconnected, InvalidRequest, Refusal, Unavailable
 from wloadctl.times import has_time
 
@@ -52,6 +55,7 @@ TIMED_OUT = 4
 @click.option("--local", is_flag=True, help="Run every job on this host.")
 @click.option("--ignore-errors", is_flag=True, help="Take `ignoreerr` to be Y everywhere.")
 @strict_option
+@folder_option
 @encoding_option
 @key_option
 def run(
@@ -64,6 +68,7 @@ def run(
     local: bool,
     ignore_errors: bool,
     strict: bool,
+    folder: str | None,
     encoding: str | None,
     key: str | None,
 ) -> int:
@@ -72,8 +77,10 @@ def run(
     The daemon does the work if it is up, and then Ctrl-C only detaches. Otherwise this command does, and Ctrl-C
     cancels.
     """
+    target, texts = target_for(client, target, encoding, folder)
     request = Trigger(
-        target=target_of(target),
+        target=target,
+        texts=texts,
         variables=variables,
         date=date,
         only=only,
@@ -237,13 +244,27 @@ def status(client: Client, run: str | None, verbose: bool) -> None:
     emit(found, lambda _: run_tree(found, verbose))
 
 
-@command("runs", "runs", "runs nightly --limit 10")
+@command("runs", "runs", "runs nightly --limit 10", "runs --state failed --from 2027-01-01")
 @plan_argument(required=False)
+@click.option("--state", type=click.Choice([state.value for state in RunState]), help="Only those in this state.")
+@dates_options("run date")
 @limit_option(50)
 @click.option("--before", type=int, metavar="NUMBER", help="Only earlier runs.")
-def runs(client: Client, plan: str | None, limit: int, before: int | None) -> None:
+def runs(
+    client: Client,
+    plan: str | None,
+    state: str | None,
+    first: str | None,
+    last: str | None,
+    limit: int,
+    before: int | None,
+) -> None:
     """List runs, newest first."""
-    found = client.query(ListRuns(plan=plan, limit=limit, before=before))
+    found = client.query(
+        ListRuns(
+            plan=plan, state=RunState(state) if state else None, first=first, last=last, limit=limit, before=before
+        )
+    )
 
     def row(run: RunJson) -> list[object]:
         origin = ", ".join(filter(None, (run["trigger"], "partial" if run["partial"] else "", particulars(run))))
@@ -258,6 +279,13 @@ def runs(client: Client, plan: str | None, limit: int, before: int | None) -> No
         ]
 
     rows = map(row, found)
-    emit(found, lambda _: text.table(("RUN", "PLAN", "DATE", "STATE", "STARTED", "TOOK", "BY"), rows, "No runs yet."))
+    emit(
+        found,
+        lambda _: text.table(
+            ("RUN", "PLAN", "DATE", "STATE", "STARTED", "TOOK", "BY"),
+            rows,
+            "No such runs." if state or first or last else "No runs yet.",
+        ),
+    )
     if len(found) == limit and not wants_json():
         note(f"note: there may be earlier runs; --before {found[-1]['run']} lists them")

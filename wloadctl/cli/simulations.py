@@ -16,9 +16,9 @@ from wloadctl.cli.options import (
     when_option,
 )
 from wloadctl.cli.output import emit
-from wloadctl.cli.paths import target_of
 from wloadctl.cli.root import command
 from wloadctl.cli.run_text import stands_for
+from wloadctl.cli.sending import target_for
 from wloadctl.client import Client
 from wloadctl.contract.simulations import (
     DeadlineJson,
@@ -126,9 +126,11 @@ def simulate(
         ending = f"end {text.state(run['state'])} at {text.when(run['ended_at'])}, after {text.took(run)}"
         yield f"{run['plan']} for {run['rundate']} would {ending if run['ended_at'] else 'never end'}"
 
+    target, texts = target_for(client, target, encoding)
     result = client.query_locally(
         Simulate(
-            target=target_of(target),
+            target=target,
+            texts=texts,
             at=at,
             date=date,
             variables=variables,

@@ -99,6 +99,10 @@ def because(node: ProgressJson) -> str:
     return f": {words}" if words else ""
 
 
+def memory(size: int | None) -> str:
+    return "" if size is None else f"{size / 2**20:,.1f} MiB"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

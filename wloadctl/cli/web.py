@@ -31,10 +31,11 @@ def token() -> None:
 @click.argument("name")
 @click.option("--role", type=_ROLES, required=True, help=_WHAT_ROLES_DO)
 @click.option("--days", type=int, metavar="N", help="How long it lasts. Default: until it is revoked.")
+@click.option("--plans", multiple=True, metavar="PATTERN", help="Limit it to these plans, as 'fin_*'. Repeatable.")
 @key_option
-def create(client: Client, name: str, role: str, days: int | None, key: str | None) -> None:
+def create(client: Client, name: str, role: str, days: int | None, plans: tuple[str, ...], key: str | None) -> None:
     """Print a new bearer token, once. Its name is the actor in the audit trail."""
-    made = client.command(CreateToken(name=name, role=Role(role), days=days, request_key=key))
+    made = client.command(CreateToken(name=name, role=Role(role), days=days, plans=plans or None, request_key=key))
     emit(made, lambda _: [made["token"]])
     note("keep it now: only its hash is stored")
 
@@ -43,8 +44,17 @@ def create(client: Client, name: str, role: str, days: int | None, key: str | No
 def list_tokens(client: Client) -> None:
     """List the tokens that are valid."""
     found = client.query(ListTokens())
-    rows = ((t["name"], t["role"], text.when(t["created_at"]), text.when(t["expires_at"]) or "never") for t in found)
-    emit(found, lambda _: text.table(("NAME", "ROLE", "CREATED", "EXPIRES"), rows, "No tokens."))
+    rows = (
+        (
+            t["name"],
+            t["role"],
+            text.when(t["created_at"]),
+            text.when(t["expires_at"]) or "never",
+            ", ".join(t["plans"] or ["all"]),
+        )
+        for t in found
+    )
+    emit(found, lambda _: text.table(("NAME", "ROLE", "CREATED", "EXPIRES", "PLANS"), rows, "No tokens."))
 
 
 @command("revoke", "token revoke grafana", group=token)

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wloadctl.client.connection import Connection, local_actor
+from wloadctl.client.connection import Connection, SocketConnection, local_actor
 from wloadctl.contract.daemon import Ping
 from wloadctl.contract.request import Query, Request, Result
 from wloadctl.errors import Disconnected, NoDaemon, Refusal, Unavailable, require_utf8
@@ -20,12 +20,17 @@ LOCK_WAIT = 120.0  # for whoever holds the home's lock to begin listening
 
 
 class Client:
+    is_remote = met_outdated_daemon = False
+    no_home: str | None = None  # set when an answer is empty only because there is no home
+    _embedded: "EmbeddedDaemon | None" = None
+
     def __init__(self, home: Home) -> None:
-        self.home = home
-        self.met_outdated_daemon = False
-        self.no_home: str | None = None  # set when an answer is empty only because there is no home
+        self._home = home
         self._unchecked_config = home.named_config
-        self._embedded: EmbeddedDaemon | None = None
+
+    @property
+    def home(self) -> Home:
+        return self._home
 
     def command(self, request: Request[Result]) -> Result:
         """Sends a request that needs an engine to the daemon, or else to an embedded one."""
@@ -83,7 +88,7 @@ class Client:
         try:
             with self.home.socket_address() as address:
                 stream.connect(address)
-            connection = Connection(stream)
+            connection = SocketConnection(stream)
         except PermissionError:
             raise Refusal(
                 f"the home {self.home.path} is another user's; become that user, or choose a --home"
@@ -134,6 +139,8 @@ class Client:
 
     def _agreed(self, connection: Connection) -> Connection:
         """Refuses a --config that would do nothing, because whoever listens goes by another file."""
+        if not isinstance(connection, SocketConnection):
+            return connection
         named, self._unchecked_config = self._unchecked_config, None  # once: a daemon may take a run over midway
         if named and os.path.realpath(named) != os.path.realpath(connection.config):
             connection.close()

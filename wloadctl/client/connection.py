@@ -1,9 +1,10 @@
-"""The client's end of the control socket, whose protocol `wloadctl.daemon.control` describes."""
+"""The client's end of a request, and of the control socket, whose protocol `wloadctl.daemon.control` describes."""
 
 import json
 import os
 import pwd
 import socket
+from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from typing import Any, cast
@@ -25,18 +26,21 @@ def local_actor() -> str:
     return f"{sudoer} (as {user})" if sudoer and sudoer != user else user
 
 
-class Connection:
+class Connection(ABC):
     """One connection, for one request."""
 
-    def __init__(self, connection: socket.socket) -> None:
-        with connection:
-            self._file = connection.makefile("rwb")
-        greeting = self._receive()
-        self.pid: int = greeting["pid"]
-        self.config: str = greeting["config"]
-        self.is_embedded: bool = greeting["role"] == EMBEDDED
-        self._protocol: int = greeting.get("protocol", 1)
-        self.is_outdated = self._protocol < PROTOCOL
+    pid = 0  # of whoever answers, if that is a process on this host
+    is_embedded = is_outdated = False
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def _send(self, request: Request[Any]) -> None: ...
+
+    @abstractmethod
+    def _read_line(self) -> bytes:
+        """Reads a line of the answer, or less if the other end has gone away."""
 
     def call(self, request: Request[Result]) -> Result:
         *parts, last = self._exchange(request)
@@ -48,10 +52,6 @@ class Connection:
         for message in self._exchange(request):
             if message is not None:
                 yield self._completed(request, message)
-
-    def close(self) -> None:
-        with suppress(ConnectionError):
-            self._file.close()
 
     def _exchange(self, request: Request[Any]) -> Generator[Any, None, None]:
         """Sends the request, and yields each part of the answer and then its result."""
@@ -65,22 +65,8 @@ class Connection:
             raise refusal_of(message.get("code") or _CODES_OF_KINDS[message["kind"]], message["error"])
         yield message["result"]
 
-    def _send(self, request: Request[Any]) -> None:
-        arguments = request.arguments()
-        if self._protocol == 1:
-            from wloadctl.client.outdated import arguments_for_first_release
-
-            arguments = arguments_for_first_release(request)
-        line = json.dumps({"operation": request.operation.name, "arguments": arguments, "actor": local_actor()})
-        with suppress(ConnectionError):  # reading tells of it
-            self._file.write(line.encode() + b"\n")
-            self._file.flush()
-
     def _receive(self) -> Any:
-        try:
-            line = self._file.readline()
-        except ConnectionError:
-            line = b""
+        line = self._read_line()
         if not line.endswith(b"\n"):
             self.close()
             raise Disconnected("the daemon went away before it answered; `wloadctl audit` shows what was done")
@@ -92,3 +78,36 @@ class Connection:
 
             result = with_all_keys(result, request.operation.result)
         return cast(Result, result)
+
+
+class SocketConnection(Connection):
+    def __init__(self, connection: socket.socket) -> None:
+        with connection:
+            self._file = connection.makefile("rwb")
+        greeting = self._receive()
+        self.pid = greeting["pid"]
+        self.config: str = greeting["config"]
+        self.is_embedded = greeting["role"] == EMBEDDED
+        self._protocol: int = greeting.get("protocol", 1)
+        self.is_outdated = self._protocol < PROTOCOL
+
+    def close(self) -> None:
+        with suppress(ConnectionError):
+            self._file.close()
+
+    def _send(self, request: Request[Any]) -> None:
+        arguments = request.arguments()
+        if self._protocol == 1:
+            from wloadctl.client.outdated import arguments_for_first_release
+
+            arguments = arguments_for_first_release(request)
+        line = json.dumps({"operation": request.operation.name, "arguments": arguments, "actor": local_actor()})
+        with suppress(ConnectionError):  # reading tells of it
+            self._file.write(line.encode() + b"\n")
+            self._file.flush()
+
+    def _read_line(self) -> bytes:
+        try:
+            return self._file.readline()
+        except ConnectionError:
+            return b""

@@ -1,10 +1,13 @@
 """Reads the configuration file, and turns its problems into `file:line: key: what is wrong; how to fix it`."""
 
+import os
 import re
 import tomllib
 import unicodedata
 from collections.abc import Iterator
-from typing import get_args
+from functools import reduce
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -31,28 +34,71 @@ _ADVICE = {
         "it must be a table; give it a header, such as [vars] or [queue.NAME], with its keys below",
     ),
 }
-_TOP_KEYS = ("timezone", "database", "retention_days", "audit_days")
+_TOP_KEYS = ("timezone", "database", "retention_days", "audit_days", "include")
+
+
+class _File(NamedTuple):
+    path: Path
+    text: str
+    values: dict[str, Any]
 
 
 def read_config(home: Home) -> Config:
-    path = home.config
-    if not home.named_config and not path.exists():
+    if not home.named_config and not home.config.exists():
         return Config()
+    files = list(_read_with_includes(home.config, ()))
+    try:
+        return Config.model_validate(reduce(_merged, (file.values for file in files)))
+    except ValidationError as error:
+        raise Refusal("\n".join(_describe(each, files) for each in error.errors()[:MAX_PROBLEMS])) from None
+
+
+def _read_with_includes(path: Path, including: tuple[Path, ...]) -> Iterator[_File]:
+    """Yields the files that one includes, in order, and then itself, so that each overrides those before it."""
+    file = _read(path)
+    place = f"{path}:{_line_of(['include'], file.text)}: include"
+    names = file.values.pop("include", [])
+    if not isinstance(names, list) or not all(isinstance(name, str) and "\0" not in name for name in names):
+        raise Refusal(f'{place}: it must be a list of paths, as ["jobtypes.toml"]')
+    including = (*including, path.resolve())
+    for other in (path.parent / os.path.expanduser(name) for name in names):
+        if not os.path.isfile(other):
+            raise Refusal(f"{place}: there is no file {other}; check the path")
+        if other.resolve() in including:
+            raise Refusal(f"{place}: {other} would include itself; remove it here")
+        yield from _read_with_includes(other, including)
+    yield file
+
+
+def _read(path: Path) -> _File:
     try:
         with open(path, encoding="utf-8-sig") as file:
             text = file.read(MAX_CHARACTERS + 1)
         if len(text) > MAX_CHARACTERS:
             raise Refusal(f"{path}: it is larger than 1 MiB; is it really the configuration?")
-        return Config.model_validate(tomllib.loads(text, parse_float=str))  # so that 1.10 does not become 1.1
+        return _File(path, text, tomllib.loads(text, parse_float=str))  # so that 1.10 does not become 1.1
     except OSError as error:
         raise Refusal(f"cannot read {path}: {error.strerror}; check the path") from None
     except UnicodeDecodeError:
         raise Refusal(f"{path}: it is not in the encoding UTF-8, which TOML requires; save it as UTF-8") from None
-    except ValidationError as error:
-        found = error.errors()[:MAX_PROBLEMS]
-        raise Refusal("\n".join(f"{path}:{_describe(each, text)}" for each in found)) from None
     except (ValueError, RecursionError) as error:
         raise Refusal(f"{path}:{_describe_syntax(str(error), text)}") from None
+
+
+def _merged(below: dict[str, Any], above: dict[str, Any]) -> dict[str, Any]:
+    """Merges tables key by key. Any other value replaces the one below it."""
+    found = below | above
+    for key in below.keys() & above.keys():
+        if isinstance(below[key], dict) and isinstance(above[key], dict):
+            found[key] = _merged(below[key], above[key])
+    return found
+
+
+def _depth_of(keys: list[str], values: object) -> int:
+    """Counts how many of the keys, one within the other, a file has."""
+    if keys and isinstance(values, dict) and keys[0] in values:
+        return 1 + _depth_of(keys[1:], values[keys[0]])
+    return 0
 
 
 def _describe_syntax(error: str, text: str) -> str:
@@ -67,7 +113,7 @@ def _describe_syntax(error: str, text: str) -> str:
     return f"{line}: not valid TOML: {error}; {advice}"
 
 
-def _describe(error: ErrorDetails, text: str) -> str:
+def _describe(error: ErrorDetails, files: list[_File]) -> str:
     keys = [str(key) for key in error["loc"] if isinstance(key, str) and key != "[key]"]
     message = _ADVICE.get(error["type"]) or error["msg"].removeprefix("Value error, ").replace(
         "Input should", "it must"
@@ -85,7 +131,8 @@ def _describe(error: ErrorDetails, text: str) -> str:
         }
         hint = suggest(keys[-1], known - {keys[-1]}) or "; remove it"
         message = "this key belongs above the first [table]" if keys[-1] in _TOP_KEYS else f"unknown key{hint}"
-    return f"{_line_of(keys, text)}: {'.'.join(keys)}: {message}"
+    file = max(reversed(files), key=lambda each: _depth_of(keys, each.values))
+    return f"{file.path}:{_line_of(keys, file.text)}: {'.'.join(keys)}: {message}"
 
 
 def _tables(annotation: object) -> Iterator[type[Table]]:

@@ -1,5 +1,6 @@
 """Giving and taking away access over HTTP."""
 
+from collections.abc import Sequence
 from typing import Annotated, TypedDict
 
 from wloadctl.contract.fields import About, Time
@@ -9,12 +10,15 @@ from wloadctl.contract.routes import PagedByName, Route
 
 SESSION_SECONDS = 7 * 86400
 
+_Pattern = Annotated[str, About(least=1, most=200)]
+
 
 class TokenJson(TypedDict):
     name: str
     role: Role
     created_at: Time
     expires_at: Time | None
+    plans: Annotated[list[str], About("Patterns of the only plans that it reaches.")] | None
 
 
 class NewTokenJson(TokenJson):
@@ -45,9 +49,14 @@ class CreateToken(Command[NewTokenJson], name="create_token", role=Role.ADMIN):
     days: Annotated[int, About("How long it lasts. By default, until it is revoked.", least=1, most=36500)] | None = (
         None
     )
+    plans: (
+        Annotated[Sequence[_Pattern], About("Limit it to the plans that match, as fin_*.", least=1, most=100)] | None
+    ) = None
 
     routes = (
-        Route("POST", "/tokens", "create_token", ("name", "role", "days"), "TokenOrder", creates="/tokens/{name}"),
+        Route(
+            "POST", "/tokens", "create_token", ("name", "role", "days", "plans"), "TokenOrder", creates="/tokens/{name}"
+        ),
     )
 
 

@@ -2,10 +2,10 @@
 
 from typing import TypedDict
 
-from wloadctl.contract.fields import Before, Limit, RunName, Time
+from wloadctl.contract.fields import Before, Date, Limit, RunName, Time
 from wloadctl.contract.request import Query
 from wloadctl.contract.roles import Role
-from wloadctl.contract.routes import PagedBackwards, Route
+from wloadctl.contract.routes import DATES, PagedBackwards, Route
 
 
 class AuditEntryJson(TypedDict):
@@ -20,11 +20,26 @@ class AuditEntryJson(TypedDict):
     node: str | None
 
 
-class ListAudit(Query[list[AuditEntryJson]], name="audit", role=Role.VIEWER):
-    """List who did what, newest first."""
+class ListAudit(Query[list[AuditEntryJson]], name="audit", role=Role.VIEWER, by_plan=True):
+    """List who did what, newest first. The dates are those on which it was done."""
 
     run: RunName | None = None
+    plan: str | None = None
+    node: str | None = None
+    actor: str | None = None
+    action: str | None = None
+    first: Date | None = None
+    last: Date | None = None
     limit: Limit = 100
     before: Before | None = None
 
-    routes = (Route("GET", "/audit", "audit", ("run", "before"), paging=PagedBackwards("id")),)
+    routes = (
+        Route(
+            "GET",
+            "/audit",
+            "audit",
+            ("run", "plan", "node", "actor", "action", *DATES, "before"),
+            aliases=DATES,
+            paging=PagedBackwards("id"),
+        ),
+    )

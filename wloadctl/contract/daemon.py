@@ -41,7 +41,7 @@ class DeliveryJson(TypedDict):
     problem: str | None
 
 
-class Ping(Request[DaemonJson], name="ping", role=Role.VIEWER):
+class Ping(Request[DaemonJson], name="ping", role=Role.VIEWER, by_plan=True):
     """Say how the daemon is."""
 
     routes = (Route("GET", "/daemon", "daemon_status"),)
@@ -59,7 +59,7 @@ class Reload(Command[ReloadedJson], name="reload", role=Role.ADMIN):
     routes = (Route("POST", "/daemon/reload", "reload"),)
 
 
-class ListAgents(Request[list[AgentJson]], name="agents", role=Role.VIEWER):
+class ListAgents(Request[list[AgentJson]], name="agents", role=Role.VIEWER, by_plan=True):
     """List the agents, with whether each answers and its load."""
 
     routes = (Route("GET", "/agents", "list_agents", paging=PagedByName("name")),)

@@ -20,7 +20,7 @@ class ListedEventJson(SentEventJson):
     trial: Annotated[bool, About("Only trials or partial runs have sent it, and only trials hear it.")]
 
 
-class SendEvent(Command[SentEventJson], name="send_event", role=Role.OPERATOR):
+class SendEvent(Command[SentEventJson], name="send_event", role=Role.OPERATOR, by_plan=True):
     """Record an event for a run date, which opens the `recvevent` nodes that wait for it."""
 
     name: EventName
@@ -29,7 +29,7 @@ class SendEvent(Command[SentEventJson], name="send_event", role=Role.OPERATOR):
     routes = (Route("POST", "/events", "send_event", ("name", "date"), "Event"),)
 
 
-class UnsendEvent(Command[SentEventJson], name="unsend_event", role=Role.OPERATOR):
+class UnsendEvent(Command[SentEventJson], name="unsend_event", role=Role.OPERATOR, by_plan=True):
     """Take an event back. Nodes that have passed on it stay passed."""
 
     name: EventName
@@ -39,7 +39,7 @@ class UnsendEvent(Command[SentEventJson], name="unsend_event", role=Role.OPERATO
     routes = (Route("POST", "/events/unsend", "unsend_event", ("name", "date", "reason"), "Unsending"),)
 
 
-class ListEvents(Query[list[ListedEventJson]], name="events", role=Role.VIEWER):
+class ListEvents(Query[list[ListedEventJson]], name="events", role=Role.VIEWER, by_plan=True):
     """List the events that have been sent, the latest run date first."""
 
     name: EventName | None = None

@@ -25,21 +25,21 @@ class UpdateJson(RunJson):
     nodes: list[TreeNodeJson | ProgressJson]
 
 
-class HasPassed(Query[AwaitedJson], name="awaited", role=Role.VIEWER):
+class HasPassed(Query[AwaitedJson], name="awaited", role=Role.VIEWER, by_plan=True):
     """Say whether a run, or all those nodes, passed. `passed` is null until that is known."""
 
     run: RunName
     jobs: Jobs = ()
 
 
-class Wait(Stream[AwaitedJson], name="wait", role=Role.VIEWER):
+class Wait(Stream[AwaitedJson], name="wait", role=Role.VIEWER, by_plan=True):
     """Send one result, when the run or all those nodes have ended."""
 
     run: RunName
     jobs: Jobs = ()
 
 
-class WaitBriefly(Request[AwaitedJson], name="wait_briefly", role=Role.VIEWER):
+class WaitBriefly(Request[AwaitedJson], name="wait_briefly", role=Role.VIEWER, by_plan=True):
     """Answer when the run or those jobs have ended, or after `timeout` seconds with `passed` null."""
 
     run: RunName
@@ -49,7 +49,7 @@ class WaitBriefly(Request[AwaitedJson], name="wait_briefly", role=Role.VIEWER):
     routes = (Route("GET", "/runs/{run}/wait", "wait", ("job", "timeout"), aliases={"job": "jobs"}),)
 
 
-class Follow(Stream[UpdateJson], name="follow", role=Role.VIEWER):
+class Follow(Stream[UpdateJson], name="follow", role=Role.VIEWER, by_plan=True):
     """Send a run's whole tree, and then what changes, until the run has ended."""
 
     run: RunName

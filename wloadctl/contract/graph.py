@@ -19,7 +19,7 @@ class GraphJson(TypedDict):
     notes: Annotated[list[str], About("Links that cannot be drawn, plans that are missing, and cycles.")]
 
 
-class ReadGraph(Query[GraphJson], name="graph", role=Role.VIEWER):
+class ReadGraph(Query[GraphJson], name="graph", role=Role.VIEWER, by_plan=True):
     """Get the links between the loaded plans, or those that lead to and from one plan."""
 
     plan: str | None = None

@@ -30,7 +30,7 @@ class GridJson(PlanJson):
     versions: list[VersionJson]
 
 
-class ReadGrid(Query[GridJson], name="nights", role=Role.VIEWER):
+class ReadGrid(Query[GridJson], name="nights", role=Role.VIEWER, by_plan=True):
     """Get a page of the plan's jobs, each with how it did in a page of runs. The runs are in order of run date."""
 
     plan: str

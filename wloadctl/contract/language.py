@@ -1,9 +1,9 @@
 """Trying out plans, expressions and schedules. Nothing is run or stored."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, TypedDict
+from typing import Annotated, TypedDict, final
 
-from wloadctl.contract.fields import NOTHING, About, File, Target, Time
+from wloadctl.contract.fields import LARGEST, NOTHING, About, File, Target, Texts, Time
 from wloadctl.contract.request import Query, role_for_target
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import Route
@@ -13,12 +13,19 @@ Files = Annotated[Sequence[File], About(least=1, most=100_000)]
 SettingJson = TypedDict("SettingJson", {"value": str, "from": str | None})
 
 
+@final
 class CheckedJson(TypedDict):
     file: str
     plan: str
     nodes: int
     jobs: int
     notes: list[str]
+
+
+@final
+class BadFileJson(TypedDict):
+    file: str
+    problem: str
 
 
 class DefinitionJson(TypedDict):
@@ -33,7 +40,9 @@ class DefinitionJson(TypedDict):
 class TreeJson(TypedDict):
     plan: str
     file: str
+    version: int | None
     nodes: list[DefinitionJson]
+    source: Annotated[dict[str, str], About("The text of each file, if it was asked for.")] | None
 
 
 class EvaluatedJson(TypedDict):
@@ -41,28 +50,33 @@ class EvaluatedJson(TypedDict):
     text: str
 
 
-class Check(Query[list[CheckedJson]], name="check", role=Role.ADMIN):
-    """Validate plan files."""
+class Check(Query[list[CheckedJson | BadFileJson]], name="check", role=Role.ADMIN, by_plan=True):
+    """Validate plan files, or the plans in folders."""
 
     files: Files
     encoding: str | None = None
+    texts: Texts = NOTHING
+    keep_going: Annotated[bool, About("Report a bad file in its place in the list, and do not refuse.")] = False
 
-    routes = (Route("POST", "/check", "check", ("files", "encoding"), "Files"),)
+    routes = (Route("POST", "/check", "check", ("files", "encoding", "texts", "keep_going"), "Files"),)
 
 
-class Show(Query[TreeJson], name="show", role=Role.VIEWER):
+class Show(Query[TreeJson], name="show", role=Role.VIEWER, by_plan=True):
     """Get a plan's tree, with each attribute's value and the node it came from."""
 
     target: Target
     encoding: str | None = None
+    texts: Texts = NOTHING
+    version: Annotated[int, About("Of a loaded plan. By default the present one.", least=1, most=LARGEST)] | None = None
+    source: Annotated[bool, About("Give the text of its files too.")] = False
 
-    routes = (Route("GET", "/plans/{name}", "show", aliases={"name": "target"}),)
+    routes = (Route("GET", "/plans/{name}", "show", ("version", "source"), aliases={"name": "target"}),)
 
     def role_needed(self) -> Role:
         return role_for_target(self, self.target)
 
 
-class Evaluate(Query[EvaluatedJson], name="evaluate", role=Role.VIEWER):
+class Evaluate(Query[EvaluatedJson], name="evaluate", role=Role.VIEWER, by_plan=True):
     """Get the value of an expression."""
 
     expression: str
@@ -73,7 +87,7 @@ class Evaluate(Query[EvaluatedJson], name="evaluate", role=Role.VIEWER):
     routes = (Route("POST", "/eval", "evaluate", ("expression", "variables", "at", "timezone"), "Evaluation"),)
 
 
-class DueTimes(Query[list[Time]], name="due_times", role=Role.VIEWER):
+class DueTimes(Query[list[Time]], name="due_times", role=Role.VIEWER, by_plan=True):
     """List the due times of a schedule, as if it had been loaded at `start` and its runs took no time."""
 
     schedule: str

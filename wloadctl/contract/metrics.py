@@ -25,5 +25,5 @@ class MetricsJson(TypedDict):
     silent_agents: int
 
 
-class ReadMetrics(Query[MetricsJson], name="measures", role=Role.VIEWER):
+class ReadMetrics(Query[MetricsJson], name="measures", role=Role.VIEWER, by_plan=True):
     """Get the figures behind /metrics."""

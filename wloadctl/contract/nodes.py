@@ -14,7 +14,6 @@ from wloadctl.contract.waits import ActionJson
 
 class AttemptDetailJson(AttemptJson):
     queued_at: Time | None
-    command: str
 
 
 class NodeDetailJson(TreeNodeJson):
@@ -53,7 +52,7 @@ class OutputJson(LogStateJson):
     output: str
 
 
-class ReadNode(Query[NodeDetailJson], name="node_detail", role=Role.VIEWER):
+class ReadNode(Query[NodeDetailJson], name="node_detail", role=Role.VIEWER, by_plan=True):
     """Get a node's attributes and where each came from, its attempts, and a page of its children."""
 
     run: RunName
@@ -67,7 +66,7 @@ class ReadNode(Query[NodeDetailJson], name="node_detail", role=Role.VIEWER):
     )
 
 
-class FindLog(Query[LogPlaceJson], name="log", role=Role.VIEWER):
+class FindLog(Query[LogPlaceJson], name="log", role=Role.VIEWER, by_plan=True):
     """Say where an attempt's log is, for a command on this host to read."""
 
     run: RunName
@@ -75,7 +74,7 @@ class FindLog(Query[LogPlaceJson], name="log", role=Role.VIEWER):
     attempt: Ordinal | None = None
 
 
-class ReadLog(Query[OutputJson], name="output", role=Role.VIEWER):
+class ReadLog(Query[OutputJson], name="output", role=Role.VIEWER, by_plan=True):
     """Get 256 KiB from `offset` on, or the last `tail` lines, with secrets masked. Read on at `next_offset`."""
 
     run: RunName
@@ -83,5 +82,6 @@ class ReadLog(Query[OutputJson], name="output", role=Role.VIEWER):
     attempt: Ordinal | None = None
     offset: Annotated[int, About(least=0, most=2**43)] | None = None
     tail: Annotated[int, About(least=0, most=100_000)] = 200
+    raw: Annotated[bool, About("Give `output` in base64, with its colour codes and control characters.")] = False
 
-    routes = (Route("GET", "/runs/{run}/log", "read_log", ("job", "attempt", "offset", "tail")),)
+    routes = (Route("GET", "/runs/{run}/log", "read_log", ("job", "attempt", "offset", "tail", "raw")),)

@@ -55,7 +55,7 @@ class OverviewJson(TypedDict):
     more: Annotated[dict[str, dict[str, int]], About("For each list that is cut, how many more each plan has.")]
 
 
-class Overview(Query[OverviewJson], name="overview", role=Role.VIEWER):
+class Overview(Query[OverviewJson], name="overview", role=Role.VIEWER, by_plan=True):
     """Get the morning report: every plan that needs a person, the last 24 hours, and what is to come."""
 
     shows_expected_ends = True

@@ -1,10 +1,8 @@
-"""Loading plans, listing them, and turning them off."""
+"""Listing the loaded plans, taking them out, and turning them off."""
 
-from collections.abc import Sequence
 from typing import Annotated, TypedDict
 
 from wloadctl.contract.fields import About, Date, Limit, Reason, RunName, Time
-from wloadctl.contract.language import Files
 from wloadctl.contract.request import Command, Query
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import PagedBackwards, PagedByName, Route
@@ -33,11 +31,6 @@ class ListedPlanJson(PlanJson):
     last_run: Annotated[RunJson, About("The run for its latest date. Trials and runs of a file do not count.")] | None
 
 
-class LoadedJson(PlanJson):
-    new_version: bool
-    notes: list[str]
-
-
 class UnloadedJson(TypedDict):
     plan: str
     active_runs: list[int]
@@ -59,24 +52,13 @@ class NamesJson(TypedDict):
     nodes: list[str]
 
 
-class ListPlans(Query[list[ListedPlanJson]], name="plans", role=Role.VIEWER):
+class ListPlans(Query[list[ListedPlanJson]], name="plans", role=Role.VIEWER, by_plan=True):
     """List the loaded plans."""
 
     routes = (Route("GET", "/plans", "list_plans", paging=PagedByName("plan")),)
 
 
-class Load(Command[list[LoadedJson]], name="load", role=Role.ADMIN):
-    """Store a version of each file's plan."""
-
-    files: Files
-    name: str | None = None
-    schedule: Sequence[str] | None = None
-    encoding: str | None = None
-
-    routes = (Route("POST", "/plans", "load", ("files", "encoding", "name", "schedule"), "Load"),)
-
-
-class Unload(Command[UnloadedJson], name="unload", role=Role.ADMIN):
+class Unload(Command[UnloadedJson], name="unload", role=Role.ADMIN, by_plan=True):
     """Take a plan out. Its history and stored variables stay, and its runs go on."""
 
     plan: str
@@ -84,7 +66,7 @@ class Unload(Command[UnloadedJson], name="unload", role=Role.ADMIN):
     routes = (Route("DELETE", "/plans/{name}", "unload", aliases=_BY_NAME),)
 
 
-class SetDisabled(Command[PlanJson], name="set_disabled", role=Role.OPERATOR):
+class SetDisabled(Command[PlanJson], name="set_disabled", role=Role.OPERATOR, by_plan=True):
     """Turn a plan's schedule off, or skip a node in future runs."""
 
     plan: str
@@ -116,7 +98,7 @@ class SetDisabled(Command[PlanJson], name="set_disabled", role=Role.OPERATOR):
     )
 
 
-class ListFires(Query[list[FireJson]], name="fires", role=Role.VIEWER):
+class ListFires(Query[list[FireJson]], name="fires", role=Role.VIEWER, by_plan=True):
     """List a plan's latest due times before the time `before`, oldest first, and what became of each."""
 
     plan: str
@@ -135,7 +117,7 @@ class ListFires(Query[list[FireJson]], name="fires", role=Role.VIEWER):
     )
 
 
-class ListNames(Query[NamesJson], name="names", role=Role.VIEWER):
+class ListNames(Query[NamesJson], name="names", role=Role.VIEWER, by_plan=True):
     """List, for a shell to complete, the plans, the recent runs, and the nodes of the run or plan that is given."""
 
     run: RunName | None = None

@@ -28,7 +28,7 @@ def _route(action: Verb, body: str, words: str, *options: str, requires: tuple[s
 _NODE = ("node",)
 
 
-class Repair(Command[RepairedJson | PreviewJson], name="repair", role=Role.OPERATOR):
+class Repair(Command[RepairedJson | PreviewJson], name="repair", role=Role.OPERATOR, by_plan=True):
     """Do something to a run, or to one of its nodes."""
 
     action: Verb

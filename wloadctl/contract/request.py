@@ -1,9 +1,10 @@
 """The base classes of requests.
 
 A request is a frozen class. Its annotations are its fields, its docstring is its help, its type argument is its
-result, and its class arguments give its wire name and the role that it takes:
+result, and its class arguments give its wire name, the role that it takes, and whether a token that is limited to
+some plans may make it:
 
-    class Unload(Command[UnloadedJson], name="unload", role=Role.ADMIN):
+    class Unload(Command[UnloadedJson], name="unload", role=Role.ADMIN, by_plan=True):
         plan: str
 """
 
@@ -32,6 +33,7 @@ class Operation(NamedTuple):
     role: Role
     help: str
     result: Any
+    by_plan: bool  # it keeps to the plans that its caller may see, so a token that is limited to some may ask for it
 
 
 def _is_class_variable(kind: object) -> bool:
@@ -47,7 +49,7 @@ class Request(Generic[_Result]):
     fields: ClassVar[dict[str, Field]] = {}
     routes: ClassVar[tuple[Route, ...]] = ()
 
-    def __init_subclass__(cls, name: str = "", role: Role = Role.ADMIN) -> None:
+    def __init_subclass__(cls, name: str = "", role: Role = Role.ADMIN, by_plan: bool = False) -> None:
         super().__init_subclass__()
         cls.fields = dict(cls.fields)
         for key, kind in cls.__annotations__.items():
@@ -55,7 +57,7 @@ class Request(Generic[_Result]):
                 cls.fields[key] = Field(kind, getattr(cls, key, REQUIRED))
         if name:
             [result] = get_args(vars(cls)["__orig_bases__"][0])
-            cls.operation = Operation(name, role, cls.__doc__ or "", result)
+            cls.operation = Operation(name, role, cls.__doc__ or "", result, by_plan)
 
     def __init__(self, **values: object) -> None:
         required = {name for name, field in self.fields.items() if field.default is REQUIRED}

@@ -7,6 +7,8 @@ from wloadctl.contract.fields import NOTHING
 from wloadctl.contract.roles import Role
 
 PREFIX = "/api/v1"
+OF_COMMANDS = "/api/command-line"  # where the command line sends requests by their wire names; not for other programs
+DATES = {"from": "first", "to": "last"}  # the aliases of a range of dates
 
 
 class PagedByName(NamedTuple):

@@ -2,10 +2,10 @@
 
 from typing import Annotated, NotRequired, TypedDict
 
-from wloadctl.contract.fields import About, Before, Limit, RunName, Time
+from wloadctl.contract.fields import About, Before, Date, Limit, RunName, Time
 from wloadctl.contract.request import Query
 from wloadctl.contract.roles import Role
-from wloadctl.contract.routes import PagedBackwards, Route
+from wloadctl.contract.routes import DATES, PagedBackwards, Route
 from wloadctl.contract.states import Awaiting, Outcome, RunState, State
 from wloadctl.contract.waits import ActionJson
 
@@ -13,6 +13,7 @@ from wloadctl.contract.waits import ActionJson
 class RunJson(TypedDict):
     run: int
     plan: str
+    version: Annotated[int, About("Of its plan. A run of a file has none.")] | None
     rundate: str
     state: RunState
     reason: str
@@ -39,6 +40,7 @@ class RunJson(TypedDict):
 
 class AttemptJson(TypedDict):
     number: int
+    command: Annotated[str, About("As it ran, with secrets masked.")]
     exit_code: int | None
     outcome: Outcome | None
     agent: str | None
@@ -105,17 +107,29 @@ class SummaryJson(RunJson):
     warning_count: int
 
 
-class ListRuns(Query[list[RunJson]], name="runs", role=Role.VIEWER):
+class ListRuns(Query[list[RunJson]], name="runs", role=Role.VIEWER, by_plan=True):
     """List runs, newest first."""
 
     plan: str | None = None
+    state: RunState | None = None
+    first: Date | None = None
+    last: Date | None = None
     limit: Limit = 50
     before: Before | None = None
 
-    routes = (Route("GET", "/runs", "list_runs", ("plan", "before"), paging=PagedBackwards("run")),)
+    routes = (
+        Route(
+            "GET",
+            "/runs",
+            "list_runs",
+            ("plan", "state", *DATES, "before"),
+            aliases=DATES,
+            paging=PagedBackwards("run"),
+        ),
+    )
 
 
-class ReadRun(Query[WholeRunJson], name="status", role=Role.VIEWER):
+class ReadRun(Query[WholeRunJson], name="status", role=Role.VIEWER, by_plan=True):
     """Get a run with all its nodes, in plan order."""
 
     run: RunName
@@ -125,7 +139,7 @@ class ReadRun(Query[WholeRunJson], name="status", role=Role.VIEWER):
     routes = (Route("GET", "/runs/{run}", "read_run", ("verbose",)),)
 
 
-class ReadSummary(Query[SummaryJson], name="summary", role=Role.VIEWER):
+class ReadSummary(Query[SummaryJson], name="summary", role=Role.VIEWER, by_plan=True):
     """Get a run without its nodes, but with counts by state, and each failure's command and last lines."""
 
     run: RunName

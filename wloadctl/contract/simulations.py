@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, TypedDict
 
-from wloadctl.contract.fields import NOTHING, About, Date, Downstream, Only, Target, Time, When
+from wloadctl.contract.fields import NOTHING, About, Date, Downstream, Only, Target, Texts, Time, When
 from wloadctl.contract.request import Query, role_for_target
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import Route
@@ -52,7 +52,7 @@ ForecastJson = TypedDict(
 )
 
 
-class Simulate(Query[SimulatedJson], name="simulate", role=Role.VIEWER):
+class Simulate(Query[SimulatedJson], name="simulate", role=Role.VIEWER, by_plan=True):
     """Rehearse one run alone on a virtual clock. It starts no process and stores nothing."""
 
     target: Target
@@ -66,6 +66,7 @@ class Simulate(Query[SimulatedJson], name="simulate", role=Role.VIEWER):
     only: Only = ()
     downstream: Downstream = False
     encoding: str | None = None
+    texts: Texts = NOTHING
 
     routes = (
         Route(
@@ -82,7 +83,7 @@ class Simulate(Query[SimulatedJson], name="simulate", role=Role.VIEWER):
         return role_for_target(self, self.target)
 
 
-class Forecast(Query[ForecastJson], name="forecast", role=Role.VIEWER):
+class Forecast(Query[ForecastJson], name="forecast", role=Role.VIEWER, by_plan=True):
     """Say what will run, when it should end, and which deadlines are at risk. By default for the next 24 hours."""
 
     first: Date | None = None

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TypedDict, final
 
-from wloadctl.contract.fields import NOTHING, Downstream, DryRun, Only, Ordinal, Reason, Target, Time, When
+from wloadctl.contract.fields import NOTHING, Downstream, DryRun, Only, Ordinal, Reason, Target, Texts, Time, When
 from wloadctl.contract.request import Command, Request, role_for_target
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import Route
@@ -43,7 +43,7 @@ class PlannedRunJson(TypedDict):
 _OF_ANY_RUN = ("reason", "dry_run", "variables", "date", "only", "downstream")
 
 
-class Trigger(Command[TriggeredJson | PreviewJson], name="trigger", role=Role.OPERATOR):
+class Trigger(Command[TriggeredJson | PreviewJson], name="trigger", role=Role.OPERATOR, by_plan=True):
     """Start a run. A request with the key of an earlier one for that plan gets that run, and starts nothing."""
 
     target: Target
@@ -54,6 +54,7 @@ class Trigger(Command[TriggeredJson | PreviewJson], name="trigger", role=Role.OP
     local: bool = False
     ignore_errors: bool = False
     encoding: str | None = None
+    texts: Texts = NOTHING
     reason: Reason = ""
     dry_run: DryRun = False
     environment: Environment | None = None
@@ -72,7 +73,7 @@ class Trigger(Command[TriggeredJson | PreviewJson], name="trigger", role=Role.OP
             "POST",
             "/runs",
             "run_file",
-            (*_OF_ANY_RUN, "target", "encoding", "local", "ignore_errors"),
+            (*_OF_ANY_RUN, "target", "encoding", "texts", "local", "ignore_errors"),
             "FileTrigger",
             role=Role.ADMIN,
             help="Start a run of a plan file that has not been loaded.",
@@ -80,13 +81,14 @@ class Trigger(Command[TriggeredJson | PreviewJson], name="trigger", role=Role.OP
     )
 
     def role_needed(self) -> Role:
-        return Role.ADMIN if self.environment is not None else role_for_target(self, self.target)
+        is_for_an_admin = self.environment is not None or self.local or self.ignore_errors
+        return Role.ADMIN if is_for_an_admin else role_for_target(self, self.target)
 
     def receipt_key(self) -> None:
         """Returns no key, because the run itself keeps it, and a repeat is answered with that run as it then is."""
 
 
-class Backfill(Command[list[RunJson | PlannedRunJson]], name="backfill", role=Role.OPERATOR):
+class Backfill(Command[list[RunJson | PlannedRunJson]], name="backfill", role=Role.OPERATOR, by_plan=True):
     """Queue a run for each date from `first` to `last` on which the plan is due, or between times for each due time."""
 
     plan: str

@@ -31,7 +31,7 @@ class TimelineJson(RunJson):
     actions: list[ActionJson]
 
 
-class ReadTimeline(Query[TimelineJson], name="timeline", role=Role.VIEWER):
+class ReadTimeline(Query[TimelineJson], name="timeline", role=Role.VIEWER, by_plan=True):
     """Get a run's tree, with the groups in `opened` and `folded` as the reader has set them."""
 
     run: RunName

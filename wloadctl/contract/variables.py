@@ -13,7 +13,7 @@ class VariableJson(TypedDict):
     value: str | None
 
 
-class ReadVariables(Query[dict[str, str]], name="variables", role=Role.VIEWER):
+class ReadVariables(Query[dict[str, str]], name="variables", role=Role.VIEWER, by_plan=True):
     """Get a plan's stored variables over its defaults, or a run's own copy."""
 
     plan: str | None = None
@@ -34,7 +34,7 @@ def _set_and_unset(whose: str, path: str, **aliases: str) -> tuple[Route, Route]
     )
 
 
-class SetVariable(Command[VariableJson], name="set_variable", role=Role.OPERATOR):
+class SetVariable(Command[VariableJson], name="set_variable", role=Role.OPERATOR, by_plan=True):
     """Set a variable of a plan or of a run."""
 
     name: str

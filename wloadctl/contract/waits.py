@@ -40,9 +40,11 @@ class ExplanationJson(TypedDict):
 
 
 class HolderJson(TypedDict):
-    run: int
+    """Of a plan that the caller may not see, it has no run and no job."""
+
+    run: int | None
     plan: str
-    job: str
+    job: str | None
     slots: int
     since: Time
 
@@ -68,7 +70,7 @@ class QueuesJson(TypedDict):
     locks: list[LockJson]
 
 
-class Why(Query[ExplanationJson], name="why", role=Role.VIEWER):
+class Why(Query[ExplanationJson], name="why", role=Role.VIEWER, by_plan=True):
     """Get the root causes of a wait or a failure, each with what would help."""
 
     run: RunName
@@ -77,7 +79,7 @@ class Why(Query[ExplanationJson], name="why", role=Role.VIEWER):
     routes = (Route("GET", "/runs/{run}/why", "why", ("node",)),)
 
 
-class ListQueues(Query[QueuesJson], name="queues", role=Role.VIEWER):
+class ListQueues(Query[QueuesJson], name="queues", role=Role.VIEWER, by_plan=True):
     """List the queues and locks, with who holds them and how many wait."""
 
     routes = (Route("GET", "/queues", "queues"),)

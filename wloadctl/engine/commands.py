@@ -159,9 +159,20 @@ class FilesSeen(Command[None]):
 class Load(Command[list[loading.Loaded]]):
     plans: Mapping[str, Plan]  # by the name under which each is loaded
     schedule: list[str] | None = None
+    reason: str = ""  # kept with each new version
+    disables_new: bool = False
+    gone: Sequence[str] = ()  # plans to unload with it
 
     def act_on(self, world: World) -> list[loading.Loaded]:
-        return loading.load(world, self.plans, self.schedule)
+        loading.refuse_bad(world, self.plans, self.schedule)
+        gone = [world.entry(name) for name in self.gone]
+        for entry in gone:
+            loading.unload(world, entry.name)
+        loaded = [
+            loading.load(world, name, plan, self.schedule, self.reason, self.disables_new)
+            for name, plan in self.plans.items()
+        ]
+        return loaded + [loading.Loaded(entry, False, []) for entry in gone]
 
 
 @dataclass(frozen=True)
@@ -293,6 +304,7 @@ class Repair(Command[Run]):
     downstream: bool = False
     latest: Plan | None = None  # the plan to move the run onto
     across_plans: bool = False
+    within: frozenset[str] | None = None  # the only plans that it may reach
 
     def act_on(self, world: World) -> Run:
         run = world.find(self.run)
@@ -319,7 +331,7 @@ class Repair(Command[Run]):
         }[self.verb]
 
     def _of_node(self, world: World, run: Run, node: Node) -> Callable[[], None]:
-        reach = reruns.Reach(self.downstream, self.across_plans)
+        reach = reruns.Reach(self.downstream, self.across_plans, self.within)
         return {
             Verb.RERUN: lambda: reruns.rerun(world, run, node, reach, self.latest, self.force),
             Verb.PASS: lambda: operator.force_pass(world, run, node, self.reason),

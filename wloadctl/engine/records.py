@@ -142,6 +142,8 @@ class RunRecord:
     parameters: dict[str, str] | None = None  # what tells it from others for its date: its file, or its flow's `para`
     slot: float = 0.0  # its `duetime`, if that is one of several that the schedule has on its date
     stale: str | None = None  # why it was built on work that has been done again since
+    version: int | None = None  # of the loaded plan; a run of a file has none
+    job_types: dict[str, dict[str, str]] | None = None  # the site's that it used, as they were when it ended
     yielded: bool = False  # it has given its place under `maxruns` to a run that it waits for
 
     @property
@@ -190,7 +192,7 @@ class LoadedPlan:
     name: str
     source: str
     loaded: bool = True  # unloading keeps the row, and so the stored variables
-    versions: list[dict[str, str | float]] = field(default_factory=list)  # source and loaded_at
+    versions: list[dict[str, str | float]] = field(default_factory=list)  # source, loaded_at and any reason
     files: dict[str, str] = field(default_factory=dict)  # the hash of each, to tell when it has been edited
     next_at: float | None = None  # the next due time that will start a run
     schedule: list[str] | None = None  # from `load --schedule`
@@ -210,6 +212,10 @@ class LoadedPlan:
     def path(self) -> str:
         """The file that it was loaded from."""
         return next(iter(self.files), "")
+
+    def version_of(self, source: str) -> int | None:
+        """The number of the latest version that has this text."""
+        return max((n for n, each in enumerate(self.versions, 1) if each["source"] == source), default=None)
 
     def is_disabled(self, node: str, rundate: str) -> bool:
         return node in self.disabled and rundate <= (self.disabled[node] or rundate)

@@ -39,6 +39,7 @@ def _token_json(context: AppContext, token: Token) -> TokenJson:
         "role": token.role,
         "created_at": context.iso(token.created_at),
         "expires_at": context.iso(token.expires_at),
+        "plans": token.plans,
     }
 
 
@@ -57,7 +58,13 @@ def find_token(context: AppContext, request: FindToken) -> TokenJson | None:
 
 def _new_token(name: str, role: Role, prefix: str, lifetime: float | None) -> tuple[Token, str]:
     secret, now = prefix + secrets.token_urlsafe(32), time.time()
-    return Token(values.name(name), digest_of(secret), Role(role), now, now + lifetime if lifetime else None), secret
+    digest = _digest_of_link(secret) if prefix == LINK_PREFIX else digest_of(secret)
+    return Token(values.name(name), digest, Role(role), now, now + lifetime if lifetime else None), secret
+
+
+def _digest_of_link(secret: str) -> str:
+    """No bearer token or session has such a digest, so all that a link's secret can do is to be redeemed."""
+    return f"link:{digest_of(secret)}"
 
 
 def _issue(call: Call, token: Token, answer: Result) -> Result:
@@ -66,7 +73,8 @@ def _issue(call: Call, token: Token, answer: Result) -> Result:
         if tokens.valid_tokens(connection, time.time(), name=token.name):
             raise Refusal(f"there is a token named {token.name} already; revoke it first, or choose another name")
         TOKENS.write(connection, [token])
-        return Done(answer, [call.audit_entry("token create", detail=f"{token.name}, as {token.role}")], is_secret=True)
+        detail = f"{token.name}, as {token.role}" + (f" of {', '.join(token.plans)}" if token.plans else "")
+        return Done(answer, [call.audit_entry("token create", detail=detail)], is_secret=True)
 
     return call.write(store)
 
@@ -74,6 +82,7 @@ def _issue(call: Call, token: Token, answer: Result) -> Result:
 @handles(CreateToken)
 async def create_token(call: Call, request: CreateToken) -> NewTokenJson:
     token, secret = _new_token(request.name, request.role, TOKEN_PREFIX, request.days * DAY if request.days else None)
+    token = replace(token, plans=list(request.plans) if request.plans else None)
     answer: NewTokenJson = {**_token_json(call.context, token), "token": secret}
     return _issue(call, token, answer)
 
@@ -107,8 +116,8 @@ async def revoke_token(call: Call, request: RevokeToken) -> TokenJson:
 @handles(RedeemLink)
 async def redeem_link(call: Call, request: RedeemLink) -> str | None:
     with call.context.store.reading() as connection:
-        found = tokens.valid_tokens(connection, time.time(), digest=digest_of(request.link))
-    if not found or not request.link.startswith(LINK_PREFIX):
+        found = tokens.valid_tokens(connection, time.time(), digest=_digest_of_link(request.link))
+    if not found:
         return None
     secret = TOKEN_PREFIX + secrets.token_urlsafe(32)
     lasting = replace(found[0], digest=digest_of(secret), expires_at=time.time() + SESSION_SECONDS)

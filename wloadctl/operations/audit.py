@@ -1,17 +1,24 @@
 """The audit trail."""
 
+from wloadctl import times
 from wloadctl.contract.audit import AuditEntryJson, ListAudit
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers
 from wloadctl.operations.runs import find_run
 from wloadctl.store import history
+from wloadctl.store.schema import audit
 
 
 @answers(ListAudit)
 def list_audit(context: AppContext, request: ListAudit) -> list[AuditEntryJson]:
     number = find_run(context, request.run).number if request.run else None
+    where = [history.among(audit.c.plan, context.visible)]
+    where += [audit.c.id < request.before] if request.before else []
+    where += [audit.c.at >= times.midnight(request.first, context.site.zone)] if request.first else []
+    where += [audit.c.at < times.midnight(request.last, context.site.zone, days_later=1)] if request.last else []
+    equal = {"plan": request.plan, "node": request.node, "actor": request.actor, "action": request.action}
     with context.store.reading() as connection:
-        rows = history.audit_entries(connection, request.limit, request.before, number)
+        rows = history.audit_entries(connection, request.limit, where, run=number, **equal)
     return [
         {
             "id": row.id,

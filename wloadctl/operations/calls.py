@@ -85,8 +85,10 @@ class Done(Generic[Result]):
 class Call:
     """One request from one caller. A change that is made through it is stored with its audit lines and its receipt."""
 
-    def __init__(self, daemon: Daemon, actor: str, key: str | None = None, fingerprint: str = "") -> None:
-        self.daemon, self.context, self.actor = daemon, daemon.context, actor
+    def __init__(
+        self, daemon: Daemon, context: AppContext, actor: str, key: str | None = None, fingerprint: str = ""
+    ) -> None:
+        self.daemon, self.context, self.actor = daemon, context, actor
         self._key, self._fingerprint = key, fingerprint
 
     def audit_entry(

@@ -1,21 +1,27 @@
 """What every operation has to hand: the home, the configuration and the store."""
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import TYPE_CHECKING, overload
 
 from wloadctl import times
 from wloadctl.config.model import Config
+from wloadctl.contract.fields import NOTHING
 from wloadctl.engine import LoadedPlan, Site
 from wloadctl.errors import NotFound, suggest
 from wloadctl.home import Home
+from wloadctl.plan.files import files_in
 from wloadctl.plan.plan import Plan
 from wloadctl.plan.problems import UnreadablePlan
 from wloadctl.plan.reader import read_plan
 
 if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
     from wloadctl.store.store import Store
 
 
@@ -35,7 +41,25 @@ class AppContext:
         self.home, self.config = home, config
         self.site: Site = config.site(home)
         self.daemon = DaemonStatus()
+        self.visible: frozenset[str] | None = None  # the only plans that the caller may see
+        self._patterns: Sequence[str] = ("*",)
         self._is_owner = is_owner
+
+    def limited_to(self, patterns: Sequence[str]) -> "AppContext":
+        """Makes the context of one request, in which there are only the plans that match."""
+        from wloadctl.store import history
+
+        with self.store.reading() as connection:
+            view = copy.copy(self)
+            view._patterns = patterns
+            view.visible = frozenset(filter(view.may_load, history.known_plans(connection)))
+        return view
+
+    def sees(self, plan: str) -> bool:
+        return self.visible is None or plan in self.visible
+
+    def may_load(self, plan: str) -> bool:
+        return any(fnmatchcase(plan, pattern) for pattern in self._patterns)
 
     @cached_property
     def store(self) -> "Store":
@@ -55,17 +79,23 @@ class AppContext:
     def iso(self, time: float | None) -> str | None:
         return times.iso(time, self.site.zone)
 
+    def entries(self, connection: "Connection") -> list[LoadedPlan]:
+        """Lists the loaded plans that the caller may see."""
+        from wloadctl.store import history
+
+        return [entry for entry in history.loaded_plans(connection) if self.sees(entry.name)]
+
     def entry(self, name: str) -> LoadedPlan:
         from wloadctl.store import history
 
         with self.store.reading() as connection:
-            if (entry := history.plan_entry(connection, name)) and entry.loaded:
+            if (entry := history.plan_entry(connection, name)) and entry.loaded and self.sees(name):
                 return entry
-            hint = suggest(name, (each.name for each in history.loaded_plans(connection)))
+            hint = suggest(name, (each.name for each in self.entries(connection)))
         raise NotFound(f"no plan named {name} is loaded{hint or '; load it with `wloadctl load FILE`'}")
 
     def loaded_plans(self) -> dict[str, Plan]:
-        """Reads the loaded plans, but for those that are set aside."""
+        """Reads all loaded plans, whoever asks, but for those that are set aside."""
         from wloadctl.store import history
 
         with self.store.reading() as connection:
@@ -76,9 +106,9 @@ class AppContext:
                 plans[entry.name] = self.store.plan(entry.source)
         return plans
 
-    def plan(self, target: str, encoding: str | None = None) -> tuple[str, Plan]:
+    def plan(self, target: str, encoding: str | None = None, texts: Mapping[str, str] = NOTHING) -> tuple[str, Plan]:
         """Returns the name and the plan of a file, given by its absolute path, or of a loaded plan."""
         if target.startswith("/"):
-            plan = read_plan(target, self.config.jobtype, encoding)
+            plan = read_plan(target, self.config.jobtype, encoding, files_in(texts))
             return plan.name, plan
         return target, self.store.plan(self.entry(target).source)

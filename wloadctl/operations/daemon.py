@@ -41,7 +41,7 @@ async def reload(call: Call, request: Reload) -> ReloadedJson:
     try:
         await call.daemon.reload()
     except Refusal as problem:
-        _audit_reload(Call(call.daemon, call.actor), answer, f"refused: {problem}")  # with no receipt
+        _audit_reload(Call(call.daemon, call.context, call.actor), answer, f"refused: {problem}")  # with no receipt
         raise
     _audit_reload(call, answer, str(call.context.home.config))
     return answer

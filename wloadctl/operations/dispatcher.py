@@ -11,6 +11,7 @@ from wloadctl.contract.request import Command, Query, Request, Result, Stream
 from wloadctl.errors import KeyReused
 from wloadctl.operations.admission import Caller, admit
 from wloadctl.operations.calls import Call, Daemon
+from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import handler_of
 from wloadctl.store.receipts import find_receipt
 
@@ -23,30 +24,32 @@ class Dispatcher:
         self._keys_in_use: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def call(self, caller: Caller, request: Request[Result]) -> Result:
-        admit(caller, request)
+        context = admit(self._daemon.context, caller, request)
         handler = handler_of(type(request))
         if isinstance(request, Query):
             if request.shows_expected_ends:
                 await self._daemon.refresh_prediction()
-            return cast(Result, await asyncio.to_thread(handler, self._daemon.context, request))
+            return cast(Result, await asyncio.to_thread(handler, context, request))
         if isinstance(request, Command):
             await self._daemon.settle()
             if key := request.receipt_key():
-                return cast(Result, await self._once(caller, request, f"{caller.name}: {key}"))
-        return cast(Result, await handler(Call(self._daemon, caller.name), request))
+                return cast(Result, await self._once(context, caller, request, f"{caller.name}: {key}"))
+        return cast(Result, await handler(Call(self._daemon, context, caller.name), request))
 
     def stream(self, caller: Caller, request: Stream[Result]) -> AsyncGenerator[Result, None]:
-        admit(caller, request)
-        return cast(AsyncGenerator[Result, None], handler_of(type(request))(Call(self._daemon, caller.name), request))
+        call = Call(self._daemon, admit(self._daemon.context, caller, request), caller.name)
+        return cast(AsyncGenerator[Result, None], handler_of(type(request))(call, request))
 
-    async def _once(self, caller: Caller, request: Command[Any], key: str) -> Any:
+    async def _once(self, context: AppContext, caller: Caller, request: Command[Any], key: str) -> Any:
         """Carries out a command, unless its key has a receipt. Requests with the same key take turns."""
         fingerprint = _fingerprint(request)
         async with self._keys_in_use.setdefault(key, asyncio.Lock()):
-            with self._daemon.context.store.reading() as connection:
+            with context.store.reading() as connection:
                 receipt = find_receipt(connection, key)
             if not receipt:
-                return await handler_of(type(request))(Call(self._daemon, caller.name, key, fingerprint), request)
+                return await handler_of(type(request))(
+                    Call(self._daemon, context, caller.name, key, fingerprint), request
+                )
         if receipt.fingerprint != fingerprint:
             raise KeyReused(f"the key {request.request_key} has been used for another request; choose a new key")
         if receipt.result is None:

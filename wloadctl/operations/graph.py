@@ -33,7 +33,7 @@ class PlanLink(NamedTuple):
 
 class Graph:
     def __init__(self, site: Site, plans: Mapping[str, Plan]) -> None:
-        self.plans = plans
+        self._site, self.plans = site, plans
         self.links: list[PlanLink] = []
         self.computed: list[tuple[str, Node]] = []  # nodes whose other end only a run will know, with their plans
         senders = defaultdict(list)
@@ -62,6 +62,12 @@ class Graph:
             else:
                 others = (sender for sender in senders.get(target, ()) if sender != name)
                 yield from (PlanLink(sender, name, "event", target, False, node) for sender in others)
+
+    def events_of(self, name: str) -> set[str]:
+        """The events that a plan sends or waits for, as far as its text tells."""
+        plan = self.plans[name]
+        awaited = (_value(self._site, plan, node, attr.PROGNAME, None) for node in plan.of_kind(Kind.RECVEVENT))
+        return plan.events_sent | set(filter(None, awaited))
 
     def consumers_of(self, name: str) -> list[PlanLink]:
         return [link for link in self._from[name] if link.consumer != name]
@@ -153,9 +159,8 @@ def _value(site: Site, plan: Plan, node: Node, attribute: attr.Attribute[str | N
     return None
 
 
-def graph_of(context: AppContext, newer: Mapping[str, Plan] | None = None) -> Graph:
-    """The graph of the loaded plans, with the `newer` ones in place of any of their names."""
-    return Graph(context.site, {**context.loaded_plans(), **(newer or {})})
+def graph_of(context: AppContext) -> Graph:
+    return Graph(context.site, context.loaded_plans())
 
 
 def _link_json(link: PlanLink) -> PlanLinkJson:
@@ -176,6 +181,8 @@ def read_graph(context: AppContext, request: ReadGraph) -> GraphJson:
         links = graph.around(context.entry(request.plan).name)
         wanted = {request.plan, *(name for link in links for name in link[:2])}
         names = [name for name in names if name in wanted]
+    names = list(filter(context.sees, names))
+    links = [link for link in links if context.sees(link.consumer)]
     undrawn = [
         f"{node.place}: only a run of {name} will know what {node.name} needs, so it is left out"
         for name, node in graph.computed

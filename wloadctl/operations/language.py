@@ -1,11 +1,12 @@
 """Trying out plans, expressions and schedules. Nothing is run or stored."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 
 from wloadctl import times
 from wloadctl.contract.language import (
+    BadFileJson,
     Check,
     CheckedJson,
     DefinitionJson,
@@ -16,47 +17,95 @@ from wloadctl.contract.language import (
     Show,
     TreeJson,
 )
-from wloadctl.errors import Refusal
+from wloadctl.engine import LoadedPlan
+from wloadctl.errors import InvalidRequest, NotFound, Refusal
 from wloadctl.expr import OutsideScope, as_text, parse_expression
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers
 from wloadctl.operations.notes import notes
+from wloadctl.plan.files import files_in
 from wloadctl.plan.node import Node
 from wloadctl.plan.plan import Plan
 from wloadctl.schedule import Continuous, Timed, find_zone, parse_schedule
 
 
 @answers(Check)
-def check(context: AppContext, request: Check) -> list[CheckedJson]:
-    return [
-        {
+def check(context: AppContext, request: Check) -> list[CheckedJson | BadFileJson]:
+    def checked(plan: Plan) -> CheckedJson:
+        return {
             "file": plan.source.path,
             "plan": plan.name,
             "nodes": len(plan.tree),
             "jobs": plan.job_count,
             "notes": list(notes(context.site, plan, {})),
         }
-        for plan in read_all(context, request.files, request.encoding)
-    ]
+
+    read = _read_each if request.keep_going else read_all
+    found = read(context, request.files, request.encoding, request.texts)
+    return [checked(each) if isinstance(each, Plan) else each for each in found]
 
 
-def read_all(context: AppContext, files: Sequence[str], encoding: str | None) -> list[Plan]:
-    """Reads the files, and refuses with the problems of every one at once."""
-    plans, problems = [], []
-    for file in files:
+def _read_each(
+    context: AppContext, paths: Sequence[str], encoding: str | None, texts: Mapping[str, str]
+) -> Iterator[Plan | BadFileJson]:
+    for file in files_in(texts).plans_at(paths, encoding):
         try:
-            plans.append(context.plan(file, encoding)[1])
+            yield context.plan(file, encoding, texts)[1]
         except Refusal as problem:
-            problems.append(str(problem))
-    if problems:
+            yield {"file": file, "problem": str(problem)}
+
+
+def read_all(context: AppContext, paths: Sequence[str], encoding: str | None, texts: Mapping[str, str]) -> list[Plan]:
+    """Reads the plans in those files and folders, and refuses with the problems of every one at once."""
+    found = list(_read_each(context, paths, encoding, texts))
+    if problems := [each["problem"] for each in found if not isinstance(each, Plan)]:
         raise Refusal("\n".join(problems))
-    return plans
+    return [each for each in found if isinstance(each, Plan)]
+
+
+def version_of(context: AppContext, entry: LoadedPlan, number: int) -> Plan:
+    """Reads one version of a loaded plan."""
+    if not 0 < number <= len(entry.versions):
+        raise NotFound(f"plan {entry.name} has no version {number}; its latest is {len(entry.versions)}")
+    from wloadctl.store import history  # only here, because `check` should not pay for importing SQLAlchemy
+
+    digest = str(entry.versions[number - 1]["source"])
+    with context.store.reading() as connection:
+        if not history.kept_sources(connection, [digest]):
+            raise NotFound(f"release 1.0.0 pruned version {number} of {entry.name}; `wloadctl versions` lists the rest")
+    return context.store.plan(digest)
 
 
 @answers(Show)
 def show(context: AppContext, request: Show) -> TreeJson:
-    name, plan = context.plan(request.target, request.encoding)
-    return {"plan": name, "file": plan.source.path, "nodes": [_definition_json(node) for node in plan.outline()]}
+    if request.target.startswith("/"):
+        if request.version:
+            raise InvalidRequest("a file has no versions; give the name of a loaded plan", "version")
+        version, (name, plan) = None, context.plan(request.target, request.encoding, request.texts)
+    else:
+        entry = context.entry(request.target)
+        name, version = entry.name, request.version or len(entry.versions)
+        plan = version_of(context, entry, version)
+    return {
+        "plan": name,
+        "file": plan.source.path,
+        "version": version,
+        "nodes": [_definition_json(node) for node in plan.outline()],
+        "source": texts_of(plan) if request.source else None,
+    }
+
+
+def texts_of(plan: Plan) -> dict[str, str]:
+    """Returns the text of each of a plan's files, its own first."""
+    from bs4 import UnicodeDammit
+
+    source = plan.source
+    given = [source.encoding] if source.encoding else []
+    paths = sorted(source.files, key=lambda path: (path != source.path, path))
+    return {
+        path: UnicodeDammit(source.files[path], given, user_encodings=["utf-8", plan.encoding]).unicode_markup or ""
+        for path in paths
+    }
 
 
 def _definition_json(node: Node) -> DefinitionJson:

@@ -19,10 +19,9 @@ def read_metrics(context: AppContext, request: ReadMetrics) -> MetricsJson:
         latest = history.latest_runs(connection, time.time())
         passed = history.latest_runs(connection, time.time(), passed=True)
         return {
-            "runs": {state: history.count_runs(connection, state, 0) for state in sorted(RUN_ACTIVE)},
+            "runs": {state: history.count_runs(connection, state, 0, context.visible) for state in sorted(RUN_ACTIVE)},
             "plans": [
-                _of_plan(entry, latest.get(entry.name), passed.get(entry.name))
-                for entry in history.loaded_plans(connection)
+                _of_plan(entry, latest.get(entry.name), passed.get(entry.name)) for entry in context.entries(connection)
             ],
             "undelivered": {channel: count for channel, count, _ in history.undelivered(connection)},
             "queues": queues,

@@ -1,5 +1,6 @@
 """One node of one run in depth, and its log."""
 
+import base64
 import codecs
 from collections import Counter
 from pathlib import Path
@@ -39,7 +40,7 @@ OUTPUT_BYTES = 256 << 10  # in one answer
 
 
 def attempt_detail_json(context: AppContext, attempt: Attempt) -> AttemptDetailJson:
-    return {**attempt_json(context, attempt), "queued_at": context.iso(attempt.queued_at), "command": attempt.command}
+    return {**attempt_json(context, attempt), "queued_at": context.iso(attempt.queued_at)}
 
 
 @answers(ReadNode)
@@ -103,13 +104,14 @@ def read_log(context: AppContext, request: ReadLog) -> OutputJson:
     text, start, end, is_cut = "", 0, 0, False
     if place["path"]:
         log = Log(Path(place["path"]), all_secrets(context.home.secrets), encoding)
-        start = log.start_of_tail(request.tail, OUTPUT_BYTES) if request.offset is None else request.offset
+        reach = None if request.raw else OUTPUT_BYTES
+        start = request.offset if request.offset is not None else log.start_of_tail(request.tail, reach)
         piece, end = log.read(start, growing=growing, most=OUTPUT_BYTES)
         is_cut = log.read(end, growing=growing, most=1)[1] > end
         if (is_cut or growing) and codecs.lookup(encoding).name.startswith("utf"):  # other pieces end with a line
             unfinished = _unfinished_character(piece)
             piece, end = piece[: len(piece) - unfinished], end - unfinished
-        text = log.shown(piece)
+        text = base64.b64encode(log.as_utf8(piece)).decode() if request.raw else log.shown(piece)
     return {
         "run": place["run"],
         "job": place["job"],

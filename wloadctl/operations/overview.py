@@ -41,14 +41,15 @@ def overview(context: AppContext, request: Overview) -> OverviewJson:
         "running": (runs.c.state == RunState.RUNNING, attention.is_stuck()),
         "queued": (runs.c.state == RunState.QUEUED, attention.is_stuck()),
     }
+    is_visible = history.among(runs.c.plan, context.visible)
     with context.store.reading() as connection:
         listed: dict[str, list[ListedRunJson]] = {}
         more: dict[str, dict[str, int]] = {}
         for name, (condition, urgent) in lists.items():
-            chosen, left_out = _choose(history.run_entries(connection, condition, urgent))
+            chosen, left_out = _choose(history.run_entries(connection, and_(condition, is_visible), urgent))
             listed[name] = _listed(context, connection, chosen)
             more[name] = Counter(entry.plan for entry in left_out)
-        plans = history.loaded_plans(connection)
+        plans = context.entries(connection)
         due = sorted((plan.next_at, plan.name) for plan in plans if plan.next_at)
         more["next"] = {name: 1 for _, name in due[MOST:]}
         disabled = {plan.name: plan.disabled[WHOLE_PLAN] for plan in plans if WHOLE_PLAN in plan.disabled}
@@ -59,7 +60,7 @@ def overview(context: AppContext, request: Overview) -> OverviewJson:
             "trouble": context.daemon.trouble,
             "silent_agents": dict(context.daemon.silent),
             "maintenance": [maintenance_json(context, each) for each in history.maintenance(connection)],
-            "counts": {state: history.count_runs(connection, state, since) for state in stored_states},
+            "counts": {state: history.count_runs(connection, state, since, context.visible) for state in stored_states},
             "set_aside": [{"plan": plan.name, "problem": plan.problem} for plan in plans if plan.problem],
             "failed": listed["failed"],
             "stale": listed["stale"],
@@ -120,4 +121,5 @@ def _overdue(context: AppContext, connection: Connection, result: FireResult, si
     return [
         {"plan": plan, "count": count, "last_due_at": context.iso(last), "result": result}
         for plan, count, last in history.count_fires(connection, result, since)
+        if context.sees(plan)
     ]

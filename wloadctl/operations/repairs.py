@@ -40,7 +40,15 @@ async def repair(call: Call, request: Repair) -> RepairedJson | PreviewJson:
     words = f"{'skipped' if verb is Verb.SKIP else 'passed'} by {call.actor}"
     words += f": {request.reason}" if request.reason else ""
     command = engine.Repair(
-        verb, record.number, request.node, words, request.force, request.downstream, latest, request.across_plans
+        verb,
+        record.number,
+        request.node,
+        words,
+        request.force,
+        request.downstream,
+        latest,
+        request.across_plans,
+        context.visible,
     )
     if request.dry_run:
         previewed = await asyncio.to_thread(preview, context, command, daemon.owned_runs)
@@ -89,9 +97,9 @@ def _plan_to_use(context: AppContext, record: RunRecord, wants_latest: bool) -> 
     """Returns the latest plan if that is wanted, and the files that have changed since the plan to be used was read."""
     source = plan_of(context, record).source
     if not wants_latest:
-        return None, changed_files(source.hashes)
+        return None, changed_files(source.expected_on_disk)
     _, latest = context.plan(source.path if record.trigger == Trigger.FILE else record.plan, source.encoding)
-    changed = changed_files(latest.source.hashes)
+    changed = changed_files(latest.source.expected_on_disk)
     if changed and latest.source.digest == source.digest:
         raise Refusal(f"{changed[0]} has changed, but the run has the latest version loaded; `load` it first")
     return latest, changed

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import partial
 
+from sqlalchemy import ColumnElement
+
 from wloadctl import times
 from wloadctl.agents.interface import log_path
 from wloadctl.contract.actions import Action, command_line
@@ -22,7 +24,7 @@ from wloadctl.contract.runs import (
     TreeNodeJson,
     WholeRunJson,
 )
-from wloadctl.contract.states import RUN_PASSED, State
+from wloadctl.contract.states import RUN_PASSED, RunState, State
 from wloadctl.contract.waits import ActionJson
 from wloadctl.engine import (
     Attempt,
@@ -47,6 +49,7 @@ from wloadctl.plan.source import changed_files
 from wloadctl.plan.tree import Tree
 from wloadctl.secrets import all_secrets
 from wloadctl.store import history
+from wloadctl.store.schema import runs
 
 RECENT_ATTEMPTS = 200  # of one node, unless all are asked for
 FAILURES_SHOWN = 10
@@ -56,11 +59,27 @@ LAST_LINES = 10
 
 @answers(ListRuns)
 def list_runs(context: AppContext, request: ListRuns) -> list[RunJson]:
+    where = chosen_runs(context, request.plan, request.first, request.last)
+    where += [history.shown_as(RunState(request.state))] if request.state else []
     with context.store.reading() as connection:
-        found = history.find_runs(connection, request.limit, request.before, plan=request.plan)
-    if request.plan and not found and request.before is None:
-        context.entry(request.plan)  # refuses a mistyped name
+        found = history.find_runs(connection, request.limit, request.before, where=where)
     return [run_json(context, record) for record in found]
+
+
+def chosen_runs(
+    context: AppContext, plan: str | None, first: str | None, last: str | None
+) -> list[ColumnElement[bool]]:
+    """Returns the conditions for the runs of that plan and those run dates, among those that the caller may see."""
+    first, last = times.parse_rundate(first), times.parse_rundate(last)
+    if first and last and last < first:
+        raise Refusal("--to is before --from; swap them")
+    if plan is None:
+        return [history.in_dates(first, last), history.among(runs.c.plan, context.visible)]
+    with context.store.reading() as connection:
+        has_run = bool(history.find_runs(connection, 1, plan=plan))
+    if not has_run:
+        context.entry(plan)  # refuses a mistyped name
+    return [history.in_dates(first, last), runs.c.plan == plan]
 
 
 @answers(ReadRun)
@@ -73,7 +92,7 @@ def read_run(context: AppContext, request: ReadRun) -> WholeRunJson:
         return {
             **run_json(context, run.record),
             "nodes": all_nodes_json(context, run, attempts),
-            "changed_files": changed_files(run.plan.source.hashes),
+            "changed_files": changed_files(run.plan.source.expected_on_disk),
         }
 
 
@@ -97,10 +116,11 @@ def find_run(context: AppContext, text: str, *, to_change: bool = False) -> RunR
     """Finds the run that a number, PLAN@DATE, PLAN@TIME or a plan's name stands for. A change allows no doubt."""
     is_number = text.isascii() and text.isdigit()
     with context.store.reading() as connection:
+        visible = partial(history.find_runs, connection, where=[history.among(runs.c.plan, context.visible)])
         if is_number:
-            found = history.find_runs(connection, 1, number=int(text)) if len(text) < 10 else []
+            found = visible(1, number=int(text)) if len(text) < 10 else []
         else:
-            matching = partial(history.find_runs, connection, plan=text)
+            matching = partial(visible, plan=text)
             if "@" in text and not matching(1):
                 plan, _, day = text.rpartition("@")
                 if not times.has_time(day):
@@ -114,7 +134,7 @@ def find_run(context: AppContext, text: str, *, to_change: bool = False) -> RunR
                 raise Refusal(f"several runs of {text} are active: {numbers}; name one by its number")
         if found:
             return found[0]
-        names = [entry.name for entry in history.loaded_plans(connection)]
+        names = [entry.name for entry in context.entries(connection)]
     if text in names and is_number:
         raise NotFound(f"there is no run {text}; for a run of the plan of that name, write {text}@DATE")
     if text in names:
@@ -124,8 +144,10 @@ def find_run(context: AppContext, text: str, *, to_change: bool = False) -> RunR
 
 
 def load_run(context: AppContext, text: str) -> Run:
-    if not (run := context.store.run(find_run(context, text).number)):
-        raise NotFound(f"run {text} has just been pruned")
+    number = find_run(context, text).number
+    with context.store.reading() as connection:
+        if not (run := context.store.read_run(connection, number)):
+            raise NotFound(f"run {text} has just been pruned")
     return run
 
 
@@ -158,6 +180,7 @@ def run_json(context: AppContext, record: RunRecord) -> RunJson:
     return {
         "run": record.number,
         "plan": record.plan,
+        "version": record.version,
         "rundate": record.rundate,
         "state": record.shown,
         "reason": record.reason,
@@ -207,6 +230,7 @@ def tree_node_json(context: AppContext, run: Run, node: Node) -> TreeNodeJson:
 def attempt_json(context: AppContext, attempt: Attempt) -> AttemptJson:
     return {
         "number": attempt.number,
+        "command": attempt.command,
         "exit_code": attempt.exit_code,
         "outcome": attempt.outcome,
         "agent": attempt.agent,

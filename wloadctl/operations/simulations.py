@@ -4,7 +4,6 @@ import re
 import time
 from collections import Counter
 from dataclasses import replace
-from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from wloadctl import engine, times
@@ -48,7 +47,7 @@ def part_of(request: Trigger | Backfill | Simulate) -> engine.Part | None:
 
 def _predicted_json(context: AppContext, simulation: Simulation, run: Run) -> PredictedRunJson:
     inspector = simulation.inspector()
-    causes = inspector.explain(run, run.root, {}) if run.record.active else []
+    causes = inspector.explain(run, run.root, {}, context.visible) if run.record.active else []
     return {
         **run_json(context, run.record),
         "never_ends": ["; ".join(cause.chain) for cause in causes],
@@ -67,7 +66,7 @@ def _predicted_json(context: AppContext, simulation: Simulation, run: Run) -> Pr
 
 @answers(Simulate)
 def simulate(context: AppContext, request: Simulate) -> SimulatedJson:
-    name, plan = context.plan(request.target, request.encoding)
+    name, plan = context.plan(request.target, request.encoding, request.texts)
     site, scenario = _site_for(context.site, request), _scenario_for(request)
     start = times.parse_time(request.at, site.zone_of(plan)) if request.at else float(int(time.time()))
     stored = context.store.snapshot()
@@ -137,6 +136,7 @@ def forecast(context: AppContext, request: Forecast) -> ForecastJson:
     runs = [
         run for run in simulation.runs.values() if (run.record.ended_at or end) >= start and run.record.due_at < end
     ]
+    runs = [run for run in runs if context.sees(run.record.plan)]
     runs.sort(key=lambda run: (run.record.due_at, run.number))
     has_history = {name: bool(context.store.durations(name)) for name in {run.record.plan for run in runs}}
     not_run = Counter(
@@ -149,18 +149,18 @@ def forecast(context: AppContext, request: Forecast) -> ForecastJson:
         "runs": [
             {**_predicted_json(context, simulation, run), "guessed": not has_history[run.record.plan]} for run in runs
         ],
-        "not_run": [{"plan": plan, "result": result, "count": count} for (plan, result), count in not_run.items()],
+        "not_run": [
+            {"plan": plan, "result": result, "count": count}
+            for (plan, result), count in not_run.items()
+            if context.sees(plan)
+        ],
     }
 
 
 def _span(context: AppContext, request: Forecast, now: float) -> tuple[float, float]:
-    def midnight(day: str, days_later: int) -> float:
-        date = times.parse_date(day) + timedelta(days_later)
-        return datetime.combine(date, datetime.min.time(), context.site.zone).timestamp()
-
-    start = max(midnight(request.first, 0), now) if request.first else now
+    start = max(times.midnight(request.first, context.site.zone), now) if request.first else now
     last = request.last or request.first
-    end = midnight(last, 1) if last else now + DAY
+    end = times.midnight(last, context.site.zone, days_later=1) if last else now + DAY
     if not start < end <= now + MAX_FORECAST_DAYS * DAY:
         raise Refusal(
             f"a forecast ends after it starts, and within {MAX_FORECAST_DAYS} days from now; check --from and --to"

@@ -35,7 +35,7 @@ async def trigger(call: Call, request: Trigger) -> TriggeredJson | PreviewJson:
     context, key = call.context, request.request_key
     if call.daemon.is_embedded and request.environment is None:
         raise NoDaemon
-    name, plan = await asyncio.to_thread(context.plan, request.target, request.encoding)
+    name, plan = await asyncio.to_thread(context.plan, request.target, request.encoding, request.texts)
     rundate, duetime = date_or_time(context.site, plan, request.date)
     command = engine.StartRun(
         name,

@@ -18,7 +18,7 @@ SAMPLE = 5000  # attempts behind the mean times
 def why(context: AppContext, request: Why) -> ExplanationJson:
     run = load_run(context, request.run)
     node = run.node(request.node) if request.node else run.root
-    causes = inspector(context).explain(run, node, context.daemon.silent)
+    causes = inspector(context).explain(run, node, context.daemon.silent, context.visible)
     if run.record.active and not run[node].ended:
         causes = [*_of_the_daemon(context), *causes]
     return {
@@ -60,9 +60,9 @@ class _Demand:
             "oldest_wait": max((time.time() - line.since for line in self.lines), default=None),
             "holders": [
                 {
-                    "run": each.run,
+                    "run": each.run if context.sees(each.plan) else None,
                     "plan": each.plan,
-                    "job": each.node,
+                    "job": each.node if context.sees(each.plan) else None,
                     "slots": each.slots,
                     "since": context.iso(each.since),
                 }

@@ -14,13 +14,14 @@ from wloadctl.plan import checks, limits, values
 from wloadctl.plan.declarations import Context, Declarations
 from wloadctl.plan.elements import Element, XmlReader
 from wloadctl.plan.fields import Fields
+from wloadctl.plan.files import DISK, Files, included_path
 from wloadctl.plan.jobtypes import BUILT_IN_TYPES, site_job_type
 from wloadctl.plan.node import Node
 from wloadctl.plan.options import Options
 from wloadctl.plan.plan import Plan, Shape
 from wloadctl.plan.problems import Place, Problems
 from wloadctl.plan.setting import Settings, override
-from wloadctl.plan.source import JobTypes, Source, read_file
+from wloadctl.plan.source import JobTypes, Source
 from wloadctl.plan.tags import GROUPS, TAGS, Kind
 from wloadctl.plan.tree import Tree, constant_items
 
@@ -29,8 +30,9 @@ _OF_EACH_COPY = ("progname", "para", "jobdesc")  # the other attributes of a fan
 _parse_command = lru_cache(maxsize=1024)(parse_command)
 
 
-def read_plan(path: str, job_types: JobTypes, encoding: str | None = None) -> Plan:
-    return _Reader(Source(os.path.abspath(path), encoding, job_types=job_types), read_file, {}).plan()
+def read_plan(path: str, job_types: JobTypes, encoding: str | None = None, files: Files = DISK) -> Plan:
+    source = Source(os.path.abspath(path), encoding, job_types=job_types, is_sent=files is not DISK)
+    return _Reader(source, files.read, {}).plan()
 
 
 def reread_plan(source: Source, shape: Shape) -> Plan:
@@ -207,7 +209,7 @@ class _Reader:
         try:
             if (target := node.constant(attr.PROGNAME)) is None:
                 raise Refusal("an include is read with the plan, before variables have values; write the path itself")
-            path = os.path.normpath(os.path.join(os.path.dirname(node.file), target))
+            path = included_path(node.file, target)
             if path in context.including:
                 raise Refusal(f"{path} would include itself; remove this <include>")
             content = self._content(path)

@@ -22,14 +22,21 @@ class Source:
     files: Mapping[str, bytes] = field(default_factory=dict)
     job_types: JobTypes = field(default_factory=dict)
     language: int = LANGUAGE
+    is_sent: bool = False  # its files came with a request, so those on this host say nothing about it
 
     @cached_property
     def hashes(self) -> dict[str, str]:
         return {path: hashlib.sha256(content).hexdigest() for path, content in self.files.items()}
 
+    @property
+    def expected_on_disk(self) -> dict[str, str]:
+        """The hash that each file should have on this host. It is empty if nothing is expected."""
+        return dict.fromkeys(self.files, "") if self.is_sent else self.hashes
+
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(json.dumps([self.path, self.encoding, self.hashes]).encode()).hexdigest()
+        parts = [self.path, self.encoding, self.hashes, *["sent"] * self.is_sent]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
 def changed_files(hashes: Mapping[str, str]) -> list[str]:
@@ -41,7 +48,7 @@ def changed_files(hashes: Mapping[str, str]) -> list[str]:
         except Refusal:
             return False
 
-    return [path for path in hashes if not is_same(path)]
+    return [path for path in hashes if hashes[path] and not is_same(path)]
 
 
 def read_file(path: str) -> bytes:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from datetime import timedelta, timezone
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, Text, and_, cast, false, func, or_, select
+from sqlalchemy import ColumnElement, Connection, Row, Text, and_, cast, false, func, or_, select, true
 
 from wloadctl.contract.states import RUN_ACTIVE, RUN_PASSED, FireResult, RunState, State
 from wloadctl.engine import Attempt, Event, Fire, LoadedPlan, Maintenance, NodeRecord, RunRecord
@@ -28,11 +28,42 @@ def plan_entry(connection: Connection, name: str) -> LoadedPlan | None:
     return next(PLANS.read(connection, select(plans).where(plans.c.name == name)), None)
 
 
+def among(column: ColumnElement[str], names: Collection[str] | None) -> ColumnElement[bool]:
+    """The condition that a plan is one of these. None stands for all."""
+    return true() if names is None else column.concat("").in_(names)  # not by an index, which would need a sort
+
+
+def in_dates(first: str | None, last: str | None) -> ColumnElement[bool]:
+    """The condition that a run's date lies in the range, either end of which may be open."""
+    return runs.c.rundate.between(first or "0", last or "9") if first or last else true()
+
+
+def shown_as(state: RunState) -> ColumnElement[bool]:
+    if state is RunState.PAUSED:
+        return and_(runs.c.state.in_(RUN_ACTIVE), runs.c.paused)
+    return and_(runs.c.state == state, ~runs.c.paused) if state in RUN_ACTIVE else runs.c.state == state
+
+
+def known_plans(connection: Connection) -> Sequence[str]:
+    """Names the plans that are loaded or have been."""
+    return connection.scalars(select(plans.c.name)).all()
+
+
+def kept_sources(connection: Connection, digests: Collection[str]) -> set[str]:
+    sources = schema.sources
+    return set(connection.scalars(select(sources.c.digest).where(sources.c.digest.in_(digests))))
+
+
 def find_runs(
-    connection: Connection, limit: int, before: int | None = None, active: bool = False, **equal: object
+    connection: Connection,
+    limit: int,
+    before: int | None = None,
+    active: bool = False,
+    where: Sequence[ColumnElement[bool]] = (),
+    **equal: object,
 ) -> list[RunRecord]:
     """Finds runs, newest first. Columns in `equal` must have those values, except where the value is None."""
-    query = select(runs).where(*(runs.c[name] == value for name, value in equal.items() if value is not None))
+    query = select(runs).where(*where, *(runs.c[name] == value for name, value in equal.items() if value is not None))
     if before is not None:
         query = query.where(runs.c.number < before)
     if active:  # by way of their numbers, or SQLite would walk through the plan's whole history
@@ -76,10 +107,12 @@ def run_entries(connection: Connection, condition: ColumnElement[bool], urgent: 
     return sorted((RunEntry(*row) for row in connection.execute(query)), reverse=True)
 
 
-def count_runs(connection: Connection, state: RunState, since: float) -> int:
+def count_runs(connection: Connection, state: RunState, since: float, of_plans: Collection[str] | None) -> int:
     """Counts the runs that are in an active state, or that have ended in that state since then."""
     recent = [] if state in RUN_ACTIVE else [runs.c.ended_at >= since]
-    return connection.scalar(select(func.count()).where(runs.c.state == state, *recent)) or 0
+    return (
+        connection.scalar(select(func.count()).where(runs.c.state == state, among(runs.c.plan, of_plans), *recent)) or 0
+    )
 
 
 def progress_of(connection: Connection, run: int, node: str) -> NodeRecord | None:
@@ -175,10 +208,13 @@ def maintenance(connection: Connection) -> list[Maintenance]:
     return [Maintenance(*row) for row in connection.execute(select(schema.maintenance).order_by("queue"))]
 
 
-def sent_events(connection: Connection, limit: int, offset: int, **equal: str | None) -> list[Event]:
+def sent_events(
+    connection: Connection, limit: int, offset: int, names: Collection[str] | None, **equal: str | None
+) -> list[Event]:
     """Finds events, the latest run date first. Columns in `equal` must have those values, unless that is None."""
     events = schema.events
     query = select(events).where(*(events.c[name] == value for name, value in equal.items() if value is not None))
+    query = query.where(among(events.c.name, names))
     query = query.order_by(events.c.rundate.desc(), events.c.name).limit(limit).offset(offset)
     return [Event(*row) for row in connection.execute(query)]
 
@@ -189,9 +225,11 @@ def pruned_run_with_key(connection: Connection, plan: str, key: str) -> int | No
     return number
 
 
-def audit_entries(connection: Connection, limit: int, before: int | None, run: int | None) -> Sequence[AnyRow]:
-    """Reads lines of the audit trail, newest first."""
-    query = select(audit).where(*([audit.c.id < before] if before else []), *([audit.c.run == run] if run else []))
+def audit_entries(
+    connection: Connection, limit: int, where: Sequence[ColumnElement[bool]] = (), **equal: object
+) -> Sequence[AnyRow]:
+    """Reads lines of the audit trail, newest first. Columns in `equal` must have those values, unless that is None."""
+    query = select(audit).where(*where, *(audit.c[name] == value for name, value in equal.items() if value is not None))
     return connection.execute(query.order_by(audit.c.id.desc()).limit(limit)).all()
 
 

@@ -42,7 +42,9 @@ def record_changes(connection: Connection, changes: Changes) -> None:
     dialect = connection.dialect
     for digest, source in changes.sources.items():
         row = {"digest": digest, "path": source.path, "encoding": source.encoding, "job_types": source.job_types}
-        connection.execute(upsert(schema.sources, dialect), row | {"language": source.language})
+        connection.execute(
+            upsert(schema.sources, dialect), row | {"language": source.language, "is_sent": source.is_sent}
+        )
         files = [{"digest": digest, "path": path, "content": content} for path, content in source.files.items()]
         connection.execute(upsert(schema.source_files, dialect), files)
     PLANS.write(connection, changes.plans)

@@ -33,6 +33,7 @@ sources = Table(
     Column("job_types", Document, nullable=False),
     Column("encoding", Text),
     Column("language", Integer, nullable=False, server_default="1"),
+    Column("is_sent", Boolean, nullable=False, server_default=false()),
 )
 
 source_files = Table(
@@ -106,6 +107,10 @@ runs = Table(
     Column("parameters", Document),
     Column("stale", Text),
     Column("yielded", Boolean, nullable=False, server_default=false()),
+    Column("version", Integer),
+    Column("job_types", Document),
+    Index("runs_by_rundate", "rundate", "number"),
+    Index("runs_in_state", "state", "number"),
     Index("runs_by_plan", "plan", "number"),
     Index("runs_by_date", "plan", "rundate", "number"),
     Index("runs_by_duetime", "plan", "duetime"),
@@ -281,6 +286,8 @@ audit = Table(
     Column("run", Integer),
     Column("node", Text),
     Index("audit_by_run", "run"),
+    Index("audit_by_time", "at"),
+    *(Index(f"audit_by_{column}", column, "id") for column in ("plan", "node", "actor", "action")),
 )
 
 outbox = Table(
@@ -315,5 +322,6 @@ tokens = Table(
     Column("role", Text, nullable=False),
     Column("created_at", Double, nullable=False),
     Column("expires_at", Double),
+    Column("plans", Document),
     Index("tokens_by_digest", "digest", unique=True),
 )

@@ -3,7 +3,7 @@
 import json
 import threading
 from collections import defaultdict, deque
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import groupby
@@ -89,17 +89,28 @@ class Store:
     def remember(self, plan: Plan) -> Plan:
         """Takes a plan just read from its files, and returns the one copy of it that is to be used."""
         with self._plans_lock:
-            plan = self._plans.setdefault((plan.source.digest, "{}"), plan)
+            plan = self._plans.setdefault((plan.source.digest, json.dumps([{}, None])), plan)
             self._recent.append(plan)
         return plan
 
     def plan(self, source: str, shape: Shape | None = None) -> Plan:
         """Reads a stored plan again, with today's definitions of the job types that it uses."""
-        key = source, json.dumps(shape or {}, sort_keys=True)
+        return self._plan(source, shape, None)
+
+    def plan_as_it_ran(self, record: RunRecord) -> Plan:
+        """Reads a run's plan. That of a run which has ended has the job types of that time."""
+        plan = self.plan(record.source, record.shape)
+        if record.active or plan.source.job_types == (record.job_types or {}):
+            return plan
+        return self._plan(record.source, record.shape, record.job_types or {})
+
+    def _plan(self, source: str, shape: Shape | None, job_types: JobTypes | None) -> Plan:
+        """`job_types` stand in for today's. Any that they lack are as they were when the text was stored."""
+        key = source, json.dumps([shape or {}, job_types], sort_keys=True)
         if plan := self._plans.get(key):
             return plan
-        stored = self._source(source)
-        edited = {name: self._job_types.get(name, definition) for name, definition in stored.job_types.items()}
+        stored, newer = self._source(source), self._job_types if job_types is None else job_types
+        edited = {name: newer.get(name, definition) for name, definition in stored.job_types.items()}
         try:
             try:
                 plan = reread_plan(replace(stored, job_types=edited), shape or {})
@@ -117,18 +128,25 @@ class Store:
             row = connection.execute(select(schema.sources).where(schema.sources.c.digest == digest)).first()
             files = connection.execute(select(schema.source_files).where(schema.source_files.c.digest == digest))
             contents = {file.path: file.content for file in files}
-        return Source(row.path, row.encoding, contents, row.job_types, row.language) if row else Source("the plan")
+        if not row:
+            return Source("the plan")
+        return Source(row.path, row.encoding, contents, row.job_types, row.language, row.is_sent)
 
     def run(self, number: int) -> Run | None:
+        """Reads a run that may go on, and so has today's job types."""
         with self.reading() as connection:
-            return self.read_run(connection, number)
+            return next(iter(self._assemble(connection, [number], self._plan_to_go_on_with)), None)
 
     def read_run(self, connection: Connection, number: int) -> Run | None:
-        record = next(RUNS.read(connection, select(runs).where(runs.c.number == number)), None)
-        return self._assemble(connection, [record], [number])[0] if record else None
+        """Reads a run to be shown."""
+        return next(iter(self._assemble(connection, [number], self.plan_as_it_ran)), None)
 
-    def _assemble(self, connection: Connection, records: list[RunRecord], numbers: Numbers) -> list[Run]:
-        """Reads the nodes and live attempts of these runs, in two queries however many they are."""
+    def _plan_to_go_on_with(self, record: RunRecord) -> Plan:
+        return self.plan(record.source, record.shape)
+
+    def _assemble(self, connection: Connection, numbers: Numbers, plan_of: Callable[[RunRecord], Plan]) -> list[Run]:
+        """Reads these runs with their nodes and live attempts, in three queries however many they are."""
+        records = list(RUNS.read(connection, select(runs).where(runs.c.number.in_(numbers)).order_by(runs.c.number)))
         stored: defaultdict[int, list[NodeRecord]] = defaultdict(list)
         live: defaultdict[int, list[Attempt]] = defaultdict(list)
         for node in NODES.read(connection, select(nodes).where(nodes.c.run.in_(numbers))):
@@ -140,7 +158,7 @@ class Store:
         assembled = []
         for record in records:
             try:
-                plan = self.plan(record.source, record.shape)
+                plan = plan_of(record)
             except UnreadablePlan as problem:
                 names = [node.node for node in stored[record.number]]
                 plan = placeholder(record.plan, self._source(record.source), names, str(problem))
@@ -161,8 +179,7 @@ class Store:
                 select(runs.c.number).where(runs.c.state.in_(RUN_ACTIVE)),
                 select(runs.c.number).where(runs.c.next_deadline > 0),
             )
-            records = list(RUNS.read(connection, select(runs).where(runs.c.number.in_(wanted)).order_by(runs.c.number)))
-            assembled = self._assemble(connection, records, wanted)
+            assembled = self._assemble(connection, wanted, self._plan_to_go_on_with)
             return Snapshot(last, list(plans.values()), assembled, history.maintenance(connection))
 
     def entry(self, name: str) -> LoadedPlan | None:

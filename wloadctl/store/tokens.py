@@ -17,6 +17,7 @@ class Token:
     role: Role
     created_at: float
     expires_at: float | None = None
+    plans: list[str] | None = None  # patterns of the only plans that it reaches
 
 
 TOKENS = Rows(Token, tokens)

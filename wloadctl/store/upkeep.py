@@ -59,13 +59,19 @@ def delete_runs(connection: Connection, records: Sequence[RunRecord]) -> None:
 
 
 def delete_the_rest(connection: Connection, before: float) -> None:
-    """Deletes old due times and events, and unused texts of plans. A plan's cursor keeps a due time from recurring."""
+    """Deletes old due times and events, and the texts of plans that belong to no run and no version.
+
+    A plan's cursor keeps a due time from recurring.
+    """
     connection.execute(fires.delete().where(fires.c.result != FireResult.WAITING, fires.c.due_at < before))
     open_dates = select(runs.c.rundate).where(runs.c.state.not_in(RUN_PASSED))  # such a run may yet be resumed
     connection.execute(events.delete().where(events.c.sent_at < before, events.c.rundate.not_in(open_dates)))
-    used = select(runs.c.source).union(select(schema.plans.c.source), select(pruned_runs.c.source))
-    for table in (schema.source_files, schema.sources):
-        connection.execute(table.delete().where(table.c.digest.not_in(used)))
+    used = select(runs.c.source).union(select(pruned_runs.c.source))
+    of_no_run = set(connection.scalars(select(schema.sources.c.digest).where(schema.sources.c.digest.not_in(used))))
+    versions = (each for listed in connection.scalars(select(schema.plans.c.versions)) for each in listed)
+    for digest in of_no_run - {each["source"] for each in versions}:
+        for table in (schema.source_files, schema.sources):
+            connection.execute(table.delete().where(table.c.digest == digest))
 
 
 def delete_guards(connection: Connection, before: float) -> None:

@@ -14,7 +14,7 @@ from wloadctl.api.callers import Admin, ApiCaller, Operator
 from wloadctl.contract.actions import Verb
 from wloadctl.contract.events import SendEvent
 from wloadctl.contract.grid import ReadGrid
-from wloadctl.contract.plans import Load
+from wloadctl.contract.loading import Load
 from wloadctl.contract.repairs import Repair
 from wloadctl.contract.runs import ReadSummary
 from wloadctl.contract.starting import Trigger

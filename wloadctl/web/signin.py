@@ -57,7 +57,7 @@ async def sign_in(
 
 
 @router.post("/signout")
-async def sign_out(context: Context) -> Response:
+async def sign_out(request: Request, context: Context) -> Response:
     response = RedirectResponse("/signin", 303)
-    context.sessions.end(response)
+    context.sessions.end(request, response)
     return response

@@ -3,7 +3,7 @@
 It reads only the runs that the question leads to, and the live attempts, so it costs the same however many are queued.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import islice
 
@@ -34,8 +34,8 @@ _MOST_NAMED = 3
 class Explainer:
     """Answers one question."""
 
-    def __init__(self, world: World, silent: Mapping[str, str]) -> None:
-        self._world, self.silent = world, silent
+    def __init__(self, world: World, silent: Mapping[str, str], visible: Container[str] | None) -> None:
+        self._world, self.silent, self._visible = world, silent, visible
         self._seen: set[tuple[int, Node]] = set()
 
     def explain(self, run: Run, node: Node) -> list[Cause]:
@@ -47,9 +47,14 @@ class Explainer:
             causes[MOST_CAUSES:] = [Cause(("there are more causes; ask about one node, or mend these first",))]
         return causes
 
+    def sees(self, plan: str) -> bool:
+        return self._visible is None or plan in self._visible
+
     def of_run(self, run: Run, node: Node) -> Iterator[Cause]:
         record, resume = run.record, Action(Verb.RESUME, run.number)
-        if record.active and record.paused and not run[node].ended and node not in run.live:
+        if not self.sees(record.plan):
+            yield Cause((f"plan {record.plan} is not one of this token's",))
+        elif record.active and record.paused and not run[node].ended and node not in run.live:
             yield Cause((f"run {run.number} is paused",), (resume,))
         elif record.state is RunState.QUEUED and not run[node].ended:
             yield from self._of_queued(run)
@@ -219,13 +224,16 @@ class Explainer:
             fact += f"{sum(holder.slots for holder in holders)} are taken"
         if not holders:
             return Cause((line,), (Action(Verb.QUEUES),))
-        actions = Action(Verb.QUEUES), Action(Verb.KILL, holders[0].run, holders[0].node)
+        kills = [Action(Verb.KILL, each.run, each.node) for each in holders[:1] if self.sees(each.plan)]
+        actions = Action(Verb.QUEUES), *kills
         return Cause((line, f"{fact} by {self._named(holders)}"), actions)
 
     def _named(self, holders: Sequence[Holder]) -> str:
         now = self._world.now
         names = ", ".join(
             f"{each.node} (run {each.run} of {each.plan}, {each.state} for {format_duration(now - each.since)})"
+            if self.sees(each.plan)
+            else f"plan {each.plan}"
             for each in holders[:_MOST_NAMED]
         )
         return f"{names} and {len(holders) - _MOST_NAMED} more" if len(holders) > _MOST_NAMED else names

@@ -1,6 +1,6 @@
 """Answers questions about stored runs. It never steps, so it decides nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 from wloadctl.contract.states import PASSED
@@ -31,9 +31,15 @@ class Inspector:
     def __init__(self, site: Site, history: History, now: float) -> None:
         self._world = World(site, history, KINDS, now)
 
-    def explain(self, run: Run, node: Node, silent: Mapping[str, str]) -> list[Cause]:
-        """Why a node is where it is. `silent` has the agents that do not answer, each with the reason."""
-        return Explainer(self._world, silent).explain(run, node)
+    def explain(
+        self, run: Run, node: Node, silent: Mapping[str, str], visible: Container[str] | None = None
+    ) -> list[Cause]:
+        """Why a node is where it is.
+
+        `silent` has the agents that do not answer, each with the reason. Of a plan that is not `visible`, the answer
+        tells only the name.
+        """
+        return Explainer(self._world, silent, visible).explain(run, node)
 
     def deadlines(self, run: Run) -> list[Deadline]:
         return [

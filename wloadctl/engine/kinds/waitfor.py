@@ -111,6 +111,9 @@ class WaitFor(NodeKind):
     def explain(self, scope: NodeScope, line: str, explainer: Explaining) -> Iterator[Cause]:
         if scope.node not in scope.run.live:
             return
+        if not explainer.sees(name := self.awaited_dates(scope).plan):
+            yield Cause((line, f"plan {name} is not one of this token's"), (go_without(scope),))
+            return
         if isinstance(producer := _producer_or_problem(scope), str):
             yield Cause((line, producer), (go_without(scope),))
             return

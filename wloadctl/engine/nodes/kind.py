@@ -40,6 +40,9 @@ class Explaining(Protocol):
     def silent(self) -> Mapping[str, str]:
         """The agents that do not answer, each with the reason."""
 
+    def sees(self, plan: str) -> bool:
+        """Whether whoever asks may be told more of the plan than its name."""
+
     def of_run(self, run: Run, node: Node) -> Iterator[Cause]:
         """Follows the question into another run."""
 

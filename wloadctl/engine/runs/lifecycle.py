@@ -46,6 +46,7 @@ def draft(
         world.now,
         due_at,
         persists_variables=is_for_now and trigger in (*COUNTED, Trigger.ARRIVAL),
+        version=None if trigger is Trigger.FILE else len(world.loaded[name].versions),
         duetime=duetime,
         intraday=is_intraday,
         slot=duetime if is_intraday and (trigger is Trigger.SCHEDULE or due_times.is_due_at(duetime)) else 0.0,
@@ -168,6 +169,7 @@ def finish(world: World, run: Run, reason: str | None = None) -> None:
     state = _RESULTS.get(root.state, RunState.SUCCEEDED if is_clean else RunState.WARNING)
     world.move_run(run, state, reason or root.reason)
     record.ended_at, record.paused = world.now, False
+    record.job_types = {name: dict(each) for name, each in run.plan.source.job_types.items()} or None
     if run.plan.problem and state is RunState.FAILED:
         record.reason = run.plan.problem
     if record.failure_alerted and state in RUN_PASSED:

@@ -26,15 +26,11 @@ class Loaded(NamedTuple):
     notes: list[str]  # what the load did that the user may not expect
 
 
-def load(world: World, plans: Mapping[str, Plan], schedule: list[str] | None) -> list[Loaded]:
-    """Loads all the plans, or none.
-
-    `schedule` replaces each plan's own until it is replaced, and an empty list goes back to the plan's own.
-    """
+def refuse_bad(world: World, plans: Mapping[str, Plan], schedule: list[str] | None) -> None:
+    """Refuses plans that cannot be loaded together, before any of them is."""
     for name, plan in plans.items():
         preflight.refuse_recursion(world, name, plans)
         _refuse_misplaced_schedule(world, name, plan, schedule)
-    return [_load_one(world, name, plan, schedule) for name, plan in plans.items()]
 
 
 def _refuse_misplaced_schedule(world: World, name: str, plan: Plan, schedule: list[str] | None) -> None:
@@ -53,7 +49,8 @@ def _keep_timetable(world: World, entry: LoadedPlan, timetable: Timetable) -> No
         entry.timetables.append(timetable.to_json() | {"until": world.now})
 
 
-def _load_one(world: World, name: str, plan: Plan, schedule: list[str] | None) -> Loaded:
+def load(world: World, name: str, plan: Plan, schedule: list[str] | None, reason: str, disables_new: bool) -> Loaded:
+    """Loads a plan. `schedule` replaces its own until it is replaced, and an empty list goes back to its own."""
     entry = world.loaded.setdefault(name, LoadedPlan(name, plan.source.digest, loaded=False))
     notes = list(_surprises(world, entry, plan))
     before = None
@@ -62,10 +59,17 @@ def _load_one(world: World, name: str, plan: Plan, schedule: list[str] | None) -
             world.plans[name] = plan  # the due times that came while it was set aside are judged by this one
         fires.catch_up(world, entry)
         before = fires.timetable_of(world, entry)
+    elif disables_new:
+        entry.disabled[WHOLE_PLAN] = None
     is_new_version = not entry.versions or entry.source != plan.source.digest
     if is_new_version:
-        entry.versions.append({"source": plan.source.digest, "loaded_at": world.now})
-    entry.source, entry.files, entry.loaded, entry.problem = plan.source.digest, plan.source.hashes, True, None
+        entry.versions.append({"source": plan.source.digest, "loaded_at": world.now, "reason": reason})
+    entry.source, entry.files, entry.loaded, entry.problem = (
+        plan.source.digest,
+        plan.source.expected_on_disk,
+        True,
+        None,
+    )
     entry.onfile, world.plans[name] = plan.options.onfile, plan
     world.changes.sources[entry.source] = plan.source
     _set_schedule(world, entry, plan, schedule)

@@ -33,6 +33,8 @@ def change_plan(world: World, run: Run, latest: Plan, force: bool, must_have: st
     if not force:
         _refuse_repeated_work(run, new, changed)
     world.edit_run(run).source = latest.source.digest
+    if run.record.version:
+        run.record.version = world.loaded[run.record.plan].version_of(latest.source.digest)
     world.changes.sources[latest.source.digest] = latest.source
     if run.record.started_at is None:
         run.take_plan(latest)

@@ -12,7 +12,7 @@ from wloadctl.engine.runs import lifecycle, staleness
 from wloadctl.engine.runs.repairs import blocked_by, shut_group
 from wloadctl.engine.runs.replan import change_plan
 from wloadctl.engine.world import World
-from wloadctl.errors import Refusal
+from wloadctl.errors import Forbidden, Refusal
 from wloadctl.plan.node import Node
 from wloadctl.plan.plan import Plan
 from wloadctl.plan.tags import Kind
@@ -23,13 +23,14 @@ class Reach(NamedTuple):
 
     downstream: bool = False
     across_plans: bool = False
+    within: frozenset[str] | None = None  # the only plans that it may reach
 
 
 def rerun(world: World, run: Run, node: Node, reach: Reach, latest: Plan | None, force: bool) -> None:
     added = []
     if latest:
         if reach.across_plans:
-            _consumers(world, run, None)  # only to refuse before anything changes
+            _consumers(world, run, None, reach)  # only to refuse before anything changes
         change_plan(world, run, latest, force, must_have=node.name)
         node, added = run.node(node.name), [each for each in run.tree if run[each].state is State.PENDING]
     afresh, continued = run.tree.subtree(node), blocked_by(run, node)
@@ -40,7 +41,7 @@ def rerun(world: World, run: Run, node: Node, reach: Reach, latest: Plan | None,
     afresh = list(dict.fromkeys([*afresh, *waits, *_following(run, waits)]))
     if (reach.downstream or waits) and (refusal := busy_among(run, afresh + turns_again(run, afresh))):
         raise Refusal(refusal)
-    consumers = _consumers(world, run, afresh) if reach.across_plans else {}
+    consumers = _consumers(world, run, afresh, reach) if reach.across_plans else {}
 
     record = world.edit(run, node)
     record.override = None
@@ -62,9 +63,14 @@ def _following(run: Run, origins: list[Node]) -> list[Node]:
     return [each for each in following if not shut_group(run, each, following)]
 
 
-def _consumers(world: World, run: Run, nodes: list[Node] | None) -> dict[Run, list[Node]]:
+def _consumers(world: World, run: Run, nodes: list[Node] | None, reach: Reach) -> dict[Run, list[Node]]:
     """The runs that were built on these nodes, each with its gates. Refuses if one of them cannot be rerun now."""
     found = staleness.built_on(world, run, nodes, past_stale=True)
+    reached = {*(gate.run.record.plan for gate in found.gates), *(link.plan for link in found.pruned)}
+    if reach.within is not None and (others := reached - reach.within):
+        raise Forbidden(
+            f"plan {min(others)} was built on this, and is not one of this token's; rerun without --across-plans"
+        )
     for link in found.pruned:
         again = Action(Verb.TRIGGER, name=link.plan, date=link.rundate).command
         raise Refusal(

@@ -1,0 +1,167 @@
+"""Commands that load plans, compare their versions and go back to one."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+
+import click
+
+from wloadctl.cli import text
+from wloadctl.cli.options import (
+    encoding_option,
+    files_argument,
+    folder_option,
+    key_option,
+    limit_option,
+    plan_argument,
+    reason_option,
+)
+from wloadctl.cli.output import emit, note, print_notes, wants_json
+from wloadctl.cli.plans import next_due
+from wloadctl.cli.root import command
+from wloadctl.cli.sending import files_for
+from wloadctl.client import Client
+from wloadctl.contract.loading import DifferenceJson, Load, LoadedJson
+from wloadctl.contract.versions import ComparisonJson, Diff, ListVersions, Rollback
+from wloadctl.home import Home
+
+_MOST_NAMED = 10
+_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+_preview_option = click.option("--dry-run", is_flag=True, help="Print what would change, and change nothing.")
+
+
+def _difference_lines(difference: DifferenceJson) -> Iterator[str]:
+    for line in difference["lines"]:
+        yield click.style(text.plain(line.expandtabs()), fg=_COLOURS.get(line[:1]))
+    for words, names in (("added", difference["added"]), ("removed", difference["removed"])):
+        if names:
+            yield f"  {words}: {text.some_of(names, _MOST_NAMED)}"
+    for each in difference["changed"]:
+        old, new = ("none" if value is None else text.plain(value) for value in (each["old"], each["new"]))
+        inherited = f" (inherited from {each['set_on']})" if each["set_on"] else ""
+        yield f"  {each['attribute']}: {old} -> {new}{inherited}, for {text.some_of(each['nodes'], _MOST_NAMED)}"
+    if difference["affected"]:
+        yield f"  plans that depend on it: {text.some_of(difference['affected'], _MOST_NAMED)}"
+
+
+def _loaded_lines(plan: LoadedJson) -> Iterator[str]:
+    name, difference = plan["plan"], plan["difference"]
+    if plan["unloaded"]:
+        yield f"{name}: {'would be ' if difference else ''}unloaded, as its file is gone"
+    else:
+        would = "would be " if difference and plan["new_version"] else ""
+        due = f"; next due: {next_due(plan)}" if next_due(plan) else ""
+        if difference and plan["was_due_at"] not in (None, plan["next_due_at"]):
+            due = f"{due or '; not due any more'} (was {text.due(plan['was_due_at'])})"
+        yield f"{name}: {would}version {plan['version']}{'' if plan['new_version'] else ', unchanged'}{due}"
+    if difference:
+        yield from _difference_lines(difference)
+
+
+@command(
+    "load",
+    "load plans/ --prune --dry-run",
+    'load plans/ --prune --reason "$(git rev-parse HEAD)"',
+    "load etl.xml --name nightly --schedule '30 2 * * *'",
+)
+@files_argument
+@click.option("--name", help="In place of the plan's own.")
+@click.option(
+    "--schedule", multiple=True, help="In place of the plan's own, until replaced. Repeatable; '' takes it back."
+)
+@click.option("--prune", is_flag=True, help="Unload the plans that came from the folder and are gone.")
+@click.option("--disabled", is_flag=True, help="Disable the plans that are new.")
+@folder_option
+@reason_option
+@_preview_option
+@encoding_option
+@key_option
+def load(
+    client: Client,
+    files: list[str],
+    name: str | None,
+    schedule: list[str],
+    prune: bool,
+    disabled: bool,
+    folder: str | None,
+    reason: str,
+    dry_run: bool,
+    encoding: str | None,
+    key: str | None,
+) -> None:
+    """Store a version of each plan, or of each plan in a folder. All are loaded, or none."""
+    paths, texts = files_for(client, files, encoding, folder)
+    request = Load(
+        files=paths,
+        name=name,
+        schedule=schedule or None,
+        encoding=encoding,
+        texts=texts,
+        prune=prune,
+        disabled=disabled,
+        reason=reason,
+        dry_run=dry_run,
+        request_key=key,
+    )
+    results = _preview(client, request) if dry_run else _load(client, request)
+    print_notes(line for plan in results for line in plan["notes"])
+    emit(results, lambda _: (line for plan in results for line in _loaded_lines(plan)))
+
+
+def _load(client: Client, request: Load) -> list[LoadedJson]:
+    connection = client.connect_or_embed()
+    results = connection.call(request)
+    if connection.is_embedded and any(plan["schedule"] or plan["onfile"] for plan in results):
+        print_notes(["schedules need the daemon; start it with `wloadctl daemon start`"])
+    return results
+
+
+def _preview(client: Client, request: Load) -> list[LoadedJson]:
+    """Where there is no home yet, it tries the load in one that it throws away."""
+    if client.is_remote or client.home.path.exists():
+        return client.command(request)
+    print_notes([f"there is no home at {client.home.path} yet, so every plan is new"])
+    with tempfile.TemporaryDirectory() as folder, closing(Client(Home(folder, client.home.named_config))) as trial:
+        return trial.command(request)
+
+
+@command("versions", "versions nightly")
+@plan_argument()
+@limit_option(100)
+@click.option("--before", type=int, metavar="N", help="Only earlier versions.")
+def versions(client: Client, plan: str, limit: int, before: int | None) -> None:
+    """List a plan's versions, newest first."""
+    found = client.query(ListVersions(plan=plan, limit=limit, before=before))
+    rows = ((each["version"], text.when(each["loaded_at"]), each["reason"]) for each in found)
+    emit(found, lambda _: text.table(("VERSION", "LOADED", "REASON"), rows, "It has no earlier version."))
+    if len(found) == limit and not wants_json():
+        note(f"note: there may be earlier versions; --before {found[-1]['version']} lists them")
+
+
+@command("diff", "diff nightly", "diff nightly 3 5")
+@plan_argument()
+@click.argument("old", metavar="[N", type=int, required=False)
+@click.argument("new", metavar="[M]]", type=int, required=False)
+def diff(client: Client, plan: str, old: int | None, new: int | None) -> None:
+    """Compare version N of a plan with version M. By default, the one before with the present one."""
+
+    def lines(found: ComparisonJson) -> Iterator[str]:
+        yield f"{plan}: from version {found['old']} to {found['new']}{'' if found['lines'] else ', no line differs'}"
+        yield from _difference_lines(found)
+
+    emit(client.query(Diff(plan=plan, old=old, new=new)), lines)
+
+
+@command("rollback", "rollback nightly --dry-run", "rollback nightly --to 3 --reason 'the new join is wrong'")
+@plan_argument()
+@click.option("--to", type=int, metavar="N", help="The version. Default: the one before.")
+@reason_option
+@_preview_option
+@key_option
+def rollback(client: Client, plan: str, to: int | None, reason: str, dry_run: bool, key: str | None) -> None:
+    """Load the text of an earlier version again. Its files, and the scripts that it runs, stay as they are."""
+    client.require_home()
+    result = client.command(Rollback(plan=plan, to=to, reason=reason, dry_run=dry_run, request_key=key))
+    print_notes(result["notes"])
+    emit(result, _loaded_lines)

@@ -1,0 +1,109 @@
+"""Commands that ask about the past."""
+
+from collections.abc import Iterator
+
+import click
+
+from wloadctl.cli import text
+from wloadctl.cli.options import dates_options, limit_option, plan_option
+from wloadctl.cli.output import emit, print_notes
+from wloadctl.cli.root import command
+from wloadctl.client import Client
+from wloadctl.contract.past import RECENT_RUNS, CostJson, Grep, JobJson, ListJobs, SlownessJson, StepJson
+from wloadctl.times import format_duration
+
+_MOST_STEPS = 10
+_NOTABLE = 0.02  # of a run's length
+
+
+def _duration(seconds: float | None) -> str:
+    return "" if seconds is None else format_duration(seconds)
+
+
+@command("jobs", "jobs '*orders*'", "jobs --slowest --from 2027-01-01 --to 2027-01-31")
+@click.argument("pattern", default="*")
+@plan_option
+@dates_options("run date")
+@click.option("--slowest", is_flag=True, help="Put those with the longest attempt first.")
+@limit_option(50)
+@click.option("--offset", type=int, metavar="N", default=0, help="How many to leave out.")
+def jobs(
+    client: Client,
+    pattern: str,
+    plan: str | None,
+    first: str | None,
+    last: str | None,
+    slowest: bool,
+    limit: int,
+    offset: int,
+) -> None:
+    """List jobs across plans, with their failures and what they cost."""
+
+    def row(job: JobJson) -> list[object]:
+        counts = job["plan"], job["name"], job["runs"], job["failures"], job["retries"]
+        durations = _duration(job["usual_duration"]), _duration(job["worst_duration"]), job["worst_run"]
+        return [*counts, *durations, _duration(job["usual_cpu_seconds"]), text.memory(job["peak_memory"])]
+
+    request = ListJobs(pattern=pattern, plan=plan, first=first, last=last, slowest=slowest, limit=limit, offset=offset)
+    found = client.query(request)
+    header = ("PLAN", "JOB", "RUNS", "FAILURES", "RETRIES", "USUAL", "WORST", "IN RUN", "USUAL CPU", "PEAK MEMORY")
+    emit(found, lambda _: text.table(header, map(row, found), "No such job has run."))
+    if not (first or last):
+        print_notes([f"this is over the last {RECENT_RUNS} runs of each plan; --from and --to choose others"])
+    if len(found) == limit:
+        print_notes([f"there may be more jobs; --offset {offset + limit} lists them"])
+
+
+@command("grep", "grep ORA-01555", "grep 'disk full' --plan nightly --from 2027-01-01")
+@click.argument("wanted", metavar="TEXT")
+@plan_option
+@dates_options("run date")
+@limit_option(100)
+@click.option("--resume", metavar="PLACE", help="Go on from where a search stopped.")
+def grep(
+    client: Client, wanted: str, plan: str | None, first: str | None, last: str | None, limit: int, resume: str | None
+) -> None:
+    """Find a text in the logs, newest first, with secrets masked."""
+    found = client.query(Grep(text=wanted, plan=plan, first=first, last=last, limit=limit, resume=resume))
+    header = ("RUN", "PLAN", "JOB", "ATTEMPT", "LINE", "")
+    rows = ((hit["run"], hit["plan"], hit["node"], hit["attempt"], hit["line"], hit["text"]) for hit in found["hits"])
+    emit(found["hits"], lambda _: text.table(header, rows, "No log that was searched has it."))
+    if found["resume"]:
+        print_notes([f"not all logs have been searched; --resume {found['resume']} goes on"])
+
+
+def slowness_lines(found: SlownessJson) -> Iterator[str]:
+    """Words a run's slowness, with the steps that added most to it first."""
+    took = f"Run {found['run']} has taken {_duration(found['seconds'])} since it was due"
+    if found["usual"] is None:
+        yield f"{took}. No earlier run has passed, so there is nothing to compare it with."
+    else:
+        yield f"{took}; {_duration(found['usual'])} is usual, over {text.count(len(found['compared']), 'earlier run')}."
+    least, delay = found["seconds"] * _NOTABLE, found["start_delay"]
+    if delay["seconds"] - (found["usual_start_delay"] or 0) > least:
+        yield f"It waited {_duration(delay['seconds'])} to start, for {delay['cause']}."
+    steps = sorted((step for step in found["path"] if step["excess"] > least), key=lambda step: -step["excess"])
+    for step in steps[:_MOST_STEPS]:
+        yield f"  +{_duration(step['excess'])}  {step['node']}"
+        yield from (f"      {text.plain(line)}" for line in _step_lines(step))
+    if others := len(found["path"]) - len(steps[:_MOST_STEPS]):
+        rest = sum(step["excess"] for step in found["path"]) - sum(step["excess"] for step in steps[:_MOST_STEPS])
+        change = f"{'added' if rest >= 0 else 'saved'} {_duration(abs(rest))}"
+        yield f"  {text.count(others, 'other node')} on its critical path {change} in all; --json has each"
+
+
+def _step_lines(step: StepJson) -> Iterator[str]:
+    def words(cost: CostJson) -> str:
+        attempts = f" in {cost['attempts']} attempts" if cost["attempts"] > 1 else ""
+        cpu = [] if cost["cpu_seconds"] is None else [f"CPU {_duration(cost['cpu_seconds'])}"]
+        memory = [] if cost["peak_memory"] is None else [f"peak memory {text.memory(cost['peak_memory'])}"]
+        return ", ".join([_duration(cost["seconds"]) + attempts, *cpu, *memory])
+
+    for wait in step["waits"]:
+        yield f"waited {_duration(wait['seconds'])} for {wait['cause']}"
+    if step["waits"] and step["usual_wait"] is not None:
+        yield f"usually waits {_duration(step['usual_wait'])}"
+    yield f"waited {words(step['cost'])} for {step['awaited']}" if step["awaited"] else f"took {words(step['cost'])}"
+    yield f"usually {words(step['usual'])}" if step["usual"] else "it has not run before"
+    if step["child_run"]:
+        yield f"`wloadctl why {step['child_run']} --slow` looks into its run"

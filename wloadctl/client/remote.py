@@ -1,0 +1,173 @@
+"""Sends requests over HTTP to a daemon on another machine. It needs no home.
+
+A request whose answer does not come is sent again. Each that changes something has a once-only key, so it never acts
+twice. No proxy is used and no redirect is followed, so the token goes only where the address says.
+"""
+
+import ipaddress
+import json
+import re
+import ssl
+import time
+import uuid
+from contextlib import suppress
+from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from pathlib import Path
+from typing import Any, NoReturn
+from urllib.parse import quote, urlsplit
+
+from wloadctl.client.client import Client
+from wloadctl.client.connection import Connection
+from wloadctl.contract.request import Command, Query, Request, Result
+from wloadctl.contract.routes import OF_COMMANDS
+from wloadctl.errors import Disconnected, NoDaemon, OutdatedDaemon, Refusal, Unavailable, refusal_of
+from wloadctl.home import Home
+
+CONNECT_TIMEOUT = 10.0
+ANSWER_TIMEOUT = 600.0
+RETRY_FOR = 120.0  # seconds, which a restart of the daemon may take
+_RETRY_PAUSE = 0.5
+_GATEWAY_TROUBLE = (502, 503, 504)
+
+
+class RemoteClient(Client):
+    is_remote = True
+
+    def __init__(self, url: str, token: str | None, token_file: str | None) -> None:
+        self._server = _Server(url, _token_of(token, token_file))
+
+    @property
+    def home(self) -> Home:
+        raise Refusal("this command works only on the daemon's host; run it there, with no --url or $WLOADCTL_URL")
+
+    def connect(self) -> Connection:
+        return _HttpConnection(self._server)
+
+    def query_locally(self, request: Query[Result]) -> Result:
+        return self.query(request)
+
+    def _missing_home(self) -> None:
+        return None
+
+
+def _token_of(token: str | None, file: str | None) -> str:
+    if file:
+        try:
+            token = Path(file).expanduser().read_text("utf-8-sig", "replace")
+        except OSError as error:
+            raise Refusal(f"cannot read the token in {file}: {error.strerror}; check the path") from None
+    if not token or not token.strip():
+        raise Refusal("--url needs a token from `wloadctl token create`; set $WLOADCTL_TOKEN, or give --token-file")
+    if not re.fullmatch(r"[!-~]+", token.strip()):
+        raise Refusal(f"{file or '$WLOADCTL_TOKEN'} holds more than a token; give just the word that starts with wlt_")
+    return token.strip()
+
+
+class _Server:
+    def __init__(self, url: str, token: str) -> None:
+        try:
+            parts = urlsplit(url)
+            self._host, self._port = parts.hostname or "", parts.port
+            is_whole = parts.scheme in ("http", "https") and self._host.encode("idna") and parts.username is None
+        except ValueError:
+            is_whole = False
+        if not is_whole or not re.fullmatch(r"\S+", url):
+            raise Refusal("--url is not an address of a daemon; write it as https://etl.example.com:8750")
+        self.url, self._token, self._path = url, token, quote(parts.path.rstrip("/"), "/%")
+        self._is_encrypted = parts.scheme == "https"
+        if not self._is_encrypted and not _is_loopback(self._host):
+            raise Refusal(f"{url} would get the token in the clear; use https://, or an SSH tunnel to localhost")
+        self.may_have_heard = False  # of any request of this command
+
+    def post(self, request: Request[Any]) -> tuple[HTTPConnection, HTTPResponse]:
+        """Sends a request, and returns the answer when it begins."""
+        kind = HTTPSConnection if self._is_encrypted else HTTPConnection
+        connection = kind(self._host, self._port, timeout=CONNECT_TIMEOUT)
+        # The environment is for jobs that this very command would run, and may hold its user's secrets.
+        body = json.dumps({name: value for name, value in request.arguments().items() if name != "environment"})
+        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
+        try:
+            connection.connect()
+            self.may_have_heard = True
+            connection.sock.settimeout(ANSWER_TIMEOUT)
+            with suppress(ConnectionError):  # a refusal may have come before all was sent
+                connection.request("POST", f"{self._path}{OF_COMMANDS}/{request.operation.name}", body, headers)
+            response = connection.getresponse()
+            if response.status != 200:
+                self._refuse(response)
+            return connection, response
+        except (OSError, HTTPException) as error:
+            connection.close()
+            self._fail(error)
+        except Refusal:
+            connection.close()
+            raise
+
+    def _fail(self, error: Exception) -> NoReturn:
+        if isinstance(error, ssl.SSLCertVerificationError):
+            advice = "if your own authority issued it, name that one's certificate in $SSL_CERT_FILE"
+            raise Refusal(f"the certificate of {self.url} is not trusted: {error.verify_message}; {advice}")
+        problem = f"{self.url} does not answer: {getattr(error, 'strerror', None) or error}"
+        if self.may_have_heard:
+            raise Disconnected(f"{problem}; `wloadctl audit` shows what was done")
+        raise NoDaemon(f"{problem}; nothing was changed. Check the address, and that the daemon is running")
+
+    def _refuse(self, response: HTTPResponse) -> NoReturn:
+        status = f"{self.url} answers {response.status} {response.reason}"
+        if response.status in _GATEWAY_TROUBLE:
+            raise Disconnected(f"{status}; `wloadctl audit` shows what was done")
+        if response.status == 401:
+            raise Refusal(f"{self.url} does not know this token, or it has expired; `wloadctl token create` makes one")
+        if response.status == 404:
+            raise OutdatedDaemon(f"{status}; check the address, and that the daemon is of release 1.1.0 or later")
+        with suppress(ValueError, LookupError, TypeError):
+            problem = json.loads(response.read(65536))
+            raise (
+                Unavailable(problem["error"])
+                if response.status >= 500
+                else refusal_of(problem["code"], problem["error"])
+            )
+        raise Refusal(f"{status}; give the address at which the daemon itself answers")
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class _HttpConnection(Connection):
+    def __init__(self, server: _Server) -> None:
+        self._server = server
+        self._open: tuple[HTTPConnection, HTTPResponse] | None = None
+
+    def call(self, request: Request[Result]) -> Result:
+        if isinstance(request, Command) and not request.request_key:
+            request = type(request)(**request.arguments() | {"request_key": str(uuid.uuid4())})
+        give_up = None
+        while True:
+            try:
+                return super().call(request)
+            except Disconnected:
+                give_up = give_up or time.monotonic() + RETRY_FOR
+                if time.monotonic() > give_up:
+                    raise
+                time.sleep(_RETRY_PAUSE)
+
+    def close(self) -> None:
+        for each in self._open or ():
+            each.close()
+
+    def _send(self, request: Request[Any]) -> None:
+        self._open = self._server.post(request)
+
+    def _read_line(self) -> bytes:
+        assert self._open
+        try:
+            line = self._open[1].readline()
+        except (OSError, HTTPException):
+            return b""
+        if line and not line.startswith(b"{"):
+            raise Refusal(f"{self._server.url} does not answer as wloadctl does; check the address")
+        return line

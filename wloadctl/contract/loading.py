@@ -1,0 +1,63 @@
+"""Loading plans, and what a load changes."""
+
+from collections.abc import Sequence
+from typing import Annotated, TypedDict
+
+from wloadctl.contract.fields import NOTHING, About, Reason, Texts
+from wloadctl.contract.language import Files
+from wloadctl.contract.plans import PlanJson
+from wloadctl.contract.request import Command
+from wloadctl.contract.roles import Role
+from wloadctl.contract.routes import Route
+
+Preview = Annotated[bool, About("Say what would change, and change nothing.")]
+
+
+class ChangedValueJson(TypedDict):
+    attribute: str
+    old: str | None
+    new: str | None
+    set_on: Annotated[str, About("The group from which the nodes inherit the new value, or inherited the old.")] | None
+    nodes: list[str]
+
+
+class DifferenceJson(TypedDict):
+    """How one text of a plan differs from another, and what that means."""
+
+    lines: Annotated[list[str], About("A unified diff of its files.")]
+    added: list[str]
+    removed: list[str]
+    changed: list[ChangedValueJson]
+    affected: Annotated[list[str], About("The other plans that wait for this one, or call it.")]
+
+
+class LoadedJson(PlanJson):
+    new_version: bool
+    unloaded: Annotated[bool, About("Its file is gone, so `prune` has taken it out.")]
+    was_due_at: Annotated[str, About("Its next due time before this load.", format="date-time")] | None
+    difference: Annotated[DifferenceJson, About("Given by a dry run.")] | None
+    notes: list[str]
+
+
+class Load(Command[list[LoadedJson]], name="load", role=Role.ADMIN, by_plan=True):
+    """Store a version of each file's plan, or of each plan in a folder. All are loaded, or none."""
+
+    files: Files
+    name: str | None = None
+    schedule: Sequence[str] | None = None
+    encoding: str | None = None
+    texts: Texts = NOTHING
+    prune: Annotated[bool, About("Unload the plans that came from these folders and are gone.")] = False
+    disabled: Annotated[bool, About("Disable the plans that are new.")] = False
+    reason: Reason = ""
+    dry_run: Preview = False
+
+    routes = (
+        Route(
+            "POST",
+            "/plans",
+            "load",
+            ("files", "encoding", "name", "schedule", "texts", "prune", "disabled", "reason", "dry_run"),
+            "Load",
+        ),
+    )

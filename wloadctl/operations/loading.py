@@ -1,0 +1,152 @@
+"""Loading plans, all or none, and saying beforehand what that would change."""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+
+from wloadctl import engine
+from wloadctl.contract.loading import DifferenceJson, Load, LoadedJson
+from wloadctl.contract.request import Result
+from wloadctl.engine import LoadedPlan
+from wloadctl.errors import Forbidden, InvalidRequest, Refusal
+from wloadctl.operations.calls import Call, Done
+from wloadctl.operations.context import AppContext
+from wloadctl.operations.differences import difference
+from wloadctl.operations.graph import Graph
+from wloadctl.operations.handlers import handles
+from wloadctl.operations.language import read_all
+from wloadctl.operations.notes import notes
+from wloadctl.operations.plans import plan_json
+from wloadctl.plan import values
+from wloadctl.plan.files import files_in, is_below
+from wloadctl.plan.plan import Plan
+from wloadctl.plan.problems import UnreadablePlan
+from wloadctl.schedule import parse_schedule
+from wloadctl.store import history
+
+
+@handles(Load)
+async def load(call: Call, request: Load) -> list[LoadedJson]:
+    schedule = None if request.schedule is None else [parse_schedule(text).text for text in request.schedule if text]
+    plans = await asyncio.to_thread(_read_by_name, call.context, request)
+    gone = await asyncio.to_thread(_gone, call.context, request, plans) if request.prune else []
+    command = engine.Load(plans, schedule, request.reason, request.disabled, gone)
+    return await carry_out(call, command, "load", request.dry_run, lambda loaded: loaded)
+
+
+def _read_by_name(context: AppContext, request: Load) -> dict[str, Plan]:
+    found = read_all(context, request.files, request.encoding, request.texts)
+    if request.name is not None and len(found) > 1:
+        raise Refusal("--name names one plan; load the files one at a time")
+    plans: dict[str, Plan] = {}
+    for plan in found:
+        name = plan.name if request.name is None else values.name(request.name)
+        if name in plans:
+            files = f"{plans[name].source.path} and {plan.source.path}"
+            raise Refusal(f"{files} hold plans of the same name, {name}; give each its own <plan><name>")
+        if not context.may_load(name):
+            raise Forbidden(f"{plan.source.path} holds the plan {name}, which is not one of this token's")
+        plans[name] = context.store.remember(plan)
+    return plans
+
+
+def _gone(context: AppContext, request: Load, plans: Mapping[str, Plan]) -> list[str]:
+    """Names the plans that came from the request's folders, and that no file there holds any more."""
+    if not (folders := list(filter(files_in(request.texts).is_folder, request.files))):
+        raise InvalidRequest("--prune goes with a folder; give the folder in place of its files", "prune")
+    present = {plan.source.path for plan in plans.values()}
+
+    def is_gone(entry: LoadedPlan) -> bool:
+        if entry.name in plans or not any(is_below(entry.path, folder) for folder in folders):
+            return False
+        with suppress(UnreadablePlan):
+            is_under_another_name = context.store.plan(entry.source).name != entry.name  # by --name
+            return not (is_under_another_name and entry.path in present)
+        return True
+
+    with context.store.reading() as connection:
+        entries = context.entries(connection)
+    return [entry.name for entry in entries if is_gone(entry)]
+
+
+async def carry_out(
+    call: Call, command: engine.Load, action: str, dry_run: bool, answer: Callable[[list[LoadedJson]], Result]
+) -> Result:
+    """Loads the plans, or with `dry_run` loads them into a copy of the engine. `action` is for the audit trail."""
+    context = call.context
+    change = await asyncio.to_thread(_Change, context, command)
+    for name, plan in command.plans.items():
+        change.notes[name] += await _note_on_files(call, name, plan)
+    if dry_run:
+        return answer(await asyncio.to_thread(change.rehearse))
+
+    def conclude(loaded: list[engine.Loaded]) -> Done[Result]:
+        audit = [
+            call.audit_entry(
+                action if entry.loaded else "unload",
+                reason=command.reason,
+                detail=f"version {len(entry.versions)}, {entry.path}",
+                plan=entry.name,
+            )
+            for entry, _, _ in loaded
+        ]
+        return Done(answer([change.json(each, None) for each in loaded]), audit)
+
+    return await call.apply(command, conclude)
+
+
+class _Change:
+    """One load, seen against the plans that are loaded before it."""
+
+    def __init__(self, context: AppContext, command: engine.Load) -> None:
+        self._context, self._command = context, command
+        with context.store.reading() as connection:
+            names = (*command.plans, *command.gone)
+            self._entries = {name: history.plan_entry(connection, name) for name in names}
+        self._before = context.loaded_plans()
+        kept = {name: plan for name, plan in self._before.items() if name not in command.gone}
+        self._graph = Graph(context.site, {**kept, **command.plans})
+        self.notes = {name: list(self._notes_on(name)) for name in names}
+
+    def _notes_on(self, name: str) -> Iterator[str]:
+        if plan := self._command.plans.get(name):
+            entry, folder = self._entries[name], os.path.dirname(plan.source.path)
+            yield from notes(self._context.site, plan, entry.variables if entry else {})
+            yield from self._graph.problems([name])
+            if plan.source.is_sent and not os.path.isdir(folder):
+                yield f"the jobs of {name} start in {folder}, which the daemon's host lacks; make it, or give --folder"
+        yield from self._graph.broken_by(name, besides=self._command.plans)
+
+    def rehearse(self) -> list[LoadedJson]:
+        context = self._context
+        snapshot = context.store.snapshot(with_runs=False)
+        copy = engine.Simulation(context.site, context.store, snapshot, time.time(), engine.Scenario())
+        return [self.json(each, self._difference(each.entry.name)) for each in copy.apply(self._command)]
+
+    def _difference(self, name: str) -> DifferenceJson:
+        return difference(self._before.get(name), self._command.plans.get(name), self._graph.consumers_of(name))
+
+    def json(self, loaded: engine.Loaded, meaning: DifferenceJson | None) -> LoadedJson:
+        before = self._entries[loaded.entry.name]
+        return {
+            **plan_json(self._context, loaded.entry),
+            "new_version": loaded.is_new_version,
+            "unloaded": not loaded.entry.loaded,
+            "was_due_at": self._context.iso(before.next_at if before else None),
+            "difference": meaning,
+            "notes": [*loaded.notes, *self.notes[loaded.entry.name]],
+        }
+
+
+async def _note_on_files(call: Call, name: str, plan: Plan) -> list[str]:
+    """Counts the files that will get runs as soon as the plan is loaded."""
+    if not plan.options.onfile or plan.options.agentid not in call.context.site.agents:
+        return []
+    watch = engine.watch_of(call.context.site, name, plan)
+    if (matches := await call.daemon.list_files(watch.agent, watch.glob)) is None:
+        return [f"agent {watch.agent} does not answer, so it is not known how many files wait for {name}"]
+    count = await asyncio.to_thread(engine.count_new, call.context.store, name, matches)
+    matching = "file matches" if count == 1 else "files match"
+    return [f"{count:,} {matching} {watch.glob.pattern} now, each for a run of {name}"]

@@ -1,0 +1,61 @@
+"""The versions of a loaded plan."""
+
+import asyncio
+
+from wloadctl import engine
+from wloadctl.contract.loading import LoadedJson
+from wloadctl.contract.versions import ComparisonJson, Diff, ListVersions, PlanVersionJson, Rollback
+from wloadctl.errors import Refusal
+from wloadctl.operations.calls import Call
+from wloadctl.operations.context import AppContext
+from wloadctl.operations.differences import difference
+from wloadctl.operations.graph import graph_of
+from wloadctl.operations.handlers import answers, handles
+from wloadctl.operations.language import version_of
+from wloadctl.operations.loading import carry_out
+from wloadctl.store import history
+
+
+@answers(ListVersions)
+def list_versions(context: AppContext, request: ListVersions) -> list[PlanVersionJson]:
+    """Release 1.0.0 pruned the texts of old versions. Those are left out, as they cannot be read."""
+    versions = context.entry(request.plan).versions[: request.before - 1 if request.before else None]
+    with context.store.reading() as connection:
+        kept = history.kept_sources(connection, {str(each["source"]) for each in versions})
+    found: list[PlanVersionJson] = [
+        {
+            "version": number,
+            "digest": str(each["source"]),
+            "loaded_at": context.iso(float(each["loaded_at"])),
+            "reason": str(each.get("reason", "")),
+        }
+        for number, each in enumerate(versions, 1)
+        if each["source"] in kept
+    ]
+    return found[::-1][: request.limit]
+
+
+def _one_before(plan: str, version: int) -> int:
+    if version == 1:
+        raise Refusal(f"plan {plan} has no version before 1; `wloadctl show {plan} --source` prints its text")
+    return version - 1
+
+
+@answers(Diff)
+def diff(context: AppContext, request: Diff) -> ComparisonJson:
+    entry = context.entry(request.plan)
+    new = request.new or len(entry.versions)
+    old = request.old or _one_before(entry.name, new)
+    consumers = graph_of(context).consumers_of(entry.name)
+    found = difference(version_of(context, entry, old), version_of(context, entry, new), consumers)
+    return {"plan": entry.name, "old": old, "new": new, **found}
+
+
+@handles(Rollback)
+async def rollback(call: Call, request: Rollback) -> LoadedJson:
+    entry = call.context.entry(request.plan)
+    number = request.to or _one_before(entry.name, len(entry.versions))
+    plan = await asyncio.to_thread(version_of, call.context, entry, number)
+    reason = f"back to version {number}" + (f": {request.reason}" if request.reason else "")
+    command = engine.Load({entry.name: plan}, reason=reason)
+    return await carry_out(call, command, "rollback", request.dry_run, lambda loaded: loaded[0])
