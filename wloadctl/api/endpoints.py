@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from inspect import Parameter, Signature
+from keyword import iskeyword
 from typing import Annotated, Any
 from urllib.parse import quote, urlencode
 
@@ -82,7 +83,10 @@ class _Endpoint:
         else:
             for name in route.takes:
                 annotation, default = self._field(name)
-                found[name] = Annotated[annotation, Query()], required if default is ... else default
+                found[name + "_" * iskeyword(name)] = (
+                    Annotated[annotation, Query(alias=name)],
+                    required if default is ... else default,
+                )
         if isinstance(route.paging, PagedByName):
             found |= {"limit": (_Limit, USUAL_PAGE), "after": (_After, "")}
         elif route.paging:
@@ -113,7 +117,7 @@ class _Endpoint:
         **given: Any,
     ) -> Answer:
         route = self._route
-        given |= dict(body or {})
+        given = {name.removesuffix("_"): value for name, value in given.items()} | dict(body or {})
         own = {name: given.pop(name) for name in ("after", "limit")} if isinstance(route.paging, PagedByName) else {}
         arguments = {route.aliases.get(name, name): value for name, value in given.items()} | dict(route.fixed)
         if idempotency_key is not None:

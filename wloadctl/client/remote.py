@@ -127,7 +127,9 @@ class _Server:
                 if response.status >= 500
                 else refusal_of(problem["code"], problem["error"])
             )
-        raise Refusal(f"{status}; give the address at which the daemon itself answers")
+        raise (Unavailable if response.status >= 500 else Refusal)(
+            f"{status}; give the address at which the daemon itself answers"
+        )
 
 
 def _is_loopback(host: str) -> bool:

@@ -103,7 +103,7 @@ def _depth_of(keys: list[str], values: object) -> int:
 
 def _describe_syntax(error: str, text: str) -> str:
     place = re.search(r"line (\d+), column (\d+)", error)
-    line, column = map(int, place.groups()) if place else (1, 0)
+    line, column = map(int, place.groups()) if place else (text.rstrip().count("\n") + 1, 0)
     character = text.split("\n")[line - 1][column - 1 : column]
     advice = 'text goes in straight "quotes", a backslash is doubled, and each key and [table] stands once'
     if not character.isascii():  # a no-break space, say, which looks like any other

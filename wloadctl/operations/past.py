@@ -70,9 +70,9 @@ class _Place(NamedTuple):
 @answers(Grep)
 def grep(context: AppContext, request: Grep) -> HitsJson:
     hits: list[HitJson] = []
-    work = 0
-    for place, found in _search(context, request):
-        if work >= MOST_SEARCHED or (len(hits) == request.limit and not isinstance(found, int)):
+    work, start = 0, _Place(*map(int, request.resume.split("."))) if request.resume else None
+    for place, found in _search(context, request, start):
+        if (work >= MOST_SEARCHED and place != start) or (len(hits) == request.limit and not isinstance(found, int)):
             return {"hits": hits, "resume": ".".join(map(str, place))}
         if isinstance(found, int):
             work += found
@@ -81,9 +81,8 @@ def grep(context: AppContext, request: Grep) -> HitsJson:
     return {"hits": hits, "resume": None}
 
 
-def _search(context: AppContext, request: Grep) -> Iterator[tuple[_Place, HitJson | int]]:
+def _search(context: AppContext, request: Grep, start: _Place | None) -> Iterator[tuple[_Place, HitJson | int]]:
     """Yields each hit, and now and then the cost of the work, with the place to go on from."""
-    start = _Place(*map(int, request.resume.split("."))) if request.resume else None
     secrets = all_secrets(context.home.secrets)
     for record in _runs_from(context, request, start.run if start else None):
         with context.store.reading() as connection:
@@ -111,20 +110,16 @@ def _hit(record: RunRecord, attempt: AnyRow, line: int, text: str) -> HitJson:
 
 
 def _search_log(log: Log, text: str, wanted: int, *, growing: bool) -> Iterator[tuple[int, str | int]]:
-    """Yields each hit from the line `wanted` on, and now and then the bytes searched, with the line to go on from."""
-    start, spent = wanted, 0
+    """Yields each hit from the line `wanted` on, and after each block its size, with the line to go on from."""
     for first, block in log.blocks(growing=growing):
         if first + block.count(b"\n") < wanted:
             continue
-        if first > start:  # a request that stopped in its first line would stop there again
-            yield max(first, wanted), spent
-            spent = 0
+        wanted = max(first, wanted)
         for number, line in log.find(text, first, block):
             if number >= wanted:
                 wanted = number + 1
                 yield number, line
-        spent += len(block)
-    yield wanted, spent
+        yield wanted, len(block)
 
 
 def _runs_from(context: AppContext, request: Grep, newest: int | None) -> Iterator[RunRecord]:
