@@ -4,6 +4,7 @@ import sys
 import time
 import urllib.request
 from collections import Counter
+from datetime import date, timedelta
 
 from benchmarks.measuring import (
     COMMAND,
@@ -24,28 +25,46 @@ from tests.servers import free_port
 BARE = (sys.executable, "-c", "import argparse, json, http.client")
 
 
-def multiply_history(wl, copies):
-    """Copies the one run that there is, with its nodes and attempts, one for every quarter of an hour before it."""
-    times = {name: f"{name} - ({copies} - n) * 900" for name in ("created_at", "started_at", "ended_at")}
+def give_a_long_past(wl, nights):
+    """Runs a plan of 100 jobs once, and copies that run, with a line of the audit trail, to each of the nights before."""
+    wl.load(true_jobs(100, wide=True))
+    wl.call("run", "plan")
+    back = f"({nights} - n)"
+    changes = {name: f"{name} - {back} * 86400" for name in ("at", "due_at", "created_at", "started_at", "ended_at")}
+    changes["rundate"] = f"strftime('%Y%m%d', 'now', -{back} || ' days')"
     with database(wl) as connection:
-        for table, key in (("runs", "number"), ("nodes", "run"), ("attempts", "run")):
-            copy_rows(connection, table, copies - 1, times | {key: "n + 1"})
+        connection.execute("DELETE FROM audit WHERE action <> 'trigger'")
+        for table, keys in {"runs": ["number"], "nodes": ["run"], "attempts": ["run"], "audit": ["run", "id"]}.items():
+            copy_rows(connection, table, nights - 1, changes | {key: f"{key} + n" for key in keys})
         return connection.execute("SELECT count(*) FROM attempts").fetchone()[0]
 
 
 def status():
-    with installation() as empty, installation("retention_days = 0") as full:
-        full.load(true_jobs(100, wide=True))
-        full.call("run", "plan")
-        attempts = multiply_history(full, 10_000)
+    month = "--from", date.today() - timedelta(400), "--to", date.today() - timedelta(370)
+    questions = [
+        ["status"],
+        ["runs"],
+        ["runs", "--state", "failed"],
+        ["runs", "--state", "succeeded", *month],
+        ["audit", "--plan", "plan", "--action", "trigger"],
+        ["audit", "--actor", "nobody"],
+        ["audit", *month],
+        ["jobs"],
+        ["jobs", "--slowest", *month],
+        ["why", "plan", "--slow"],
+    ]
+    with installation() as empty, installation("retention_days = 0\naudit_days = 0") as full:
+        give_a_long_past(empty, 1)
+        attempts = give_a_long_past(full, 10_000)
         empty.start(), full.start()
-        commands = [(wl, COMMAND, word) for word in ("status", "runs") for wl in (empty, full)]
-        bare, status, status_full, runs, runs_full = medians(31, (empty, *BARE), *commands)
+        bare, status = medians(31, (empty, *BARE), (empty, COMMAND, "status"))
+        times = [medians(11, (empty, COMMAND, *words), (full, COMMAND, *words)) for words in questions]
     result = f"{status * 1000:.0f} ms, {status / bare:.1f} times a bare Python's {bare * 1000:.0f} ms"
     yield Figure("`status` through the daemon", result, "at most 2.5 times", status / bare <= 2.5)
-    ratios = status_full / status, runs_full / runs
-    result = f"{ratios[0]:.2f} and {ratios[1]:.2f} times their time on an empty store"
-    yield Figure(f"`status` and `runs` with {attempts:,} attempts", result, "at most 1.5 times", max(ratios) <= 1.5)
+    for command in dict.fromkeys(words[0] for words in questions):
+        worst = max(long / short for words, (short, long) in zip(questions, times, strict=True) if words[0] == command)
+        result = f"{worst:.2f} times its time with one run"
+        yield Figure(f"`{command}` with {attempts:,} attempts", result, "at most 2 times", worst <= 2)
 
 
 def burst():

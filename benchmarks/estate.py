@@ -1,7 +1,7 @@
 """How an estate with a long past answers."""
 
 import json
-from datetime import date, timedelta
+from datetime import date
 
 from benchmarks.measuring import COMMAND, Figure, copy_rows, database, installation, medians, timed
 from tests.markup import job, plan, serial, tag
@@ -43,7 +43,7 @@ def linked():
         for wl in (empty, full):
             wl.start()
             for number in range(1, CHAIN):
-                wl.call("trigger", f"p{number}", "--date", FIRST + timedelta(366 * 4 + 57))
+                wl.call("trigger", f"p{number}", "--date", date(2024, 2, 29))
         assert "p0 has no run" in json.dumps(full.json("why", "p9"))
         commands = [(wl, COMMAND, *words) for words in (["status"], ["why", "p9"]) for wl in (empty, full)]
         status, status_full, why, why_full = medians(15, *commands)

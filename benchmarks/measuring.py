@@ -44,7 +44,7 @@ def copy_rows(connection, table, copies, changes):
     values = [changes.get(row[1], f'"{row[1]}"') for row in connection.execute(f"PRAGMA table_info({table})")]
     connection.execute(
         f"WITH RECURSIVE counter(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM counter WHERE n < {copies}) "
-        f"INSERT INTO {table} SELECT {', '.join(values)} FROM counter, {table}"
+        f"INSERT INTO {table} SELECT {', '.join(values)} FROM counter, {table} WHERE n <= {copies}"
     )
 
 

@@ -34,7 +34,8 @@ def test_commands_print_what_they_do_on_the_daemons_host(site, laptop):
         *("status nothing", "logs same nothing --json", "rerun same b --dry-run", "fires same", "why same --slow"),
     ):
         here, there = (each.call(*command.split(), code=None) for each in (site, laptop))
-        assert (there.returncode, there.stdout, there.stderr) == (here.returncode, here.stdout, here.stderr)
+        printed = there.stdout.replace(f"{site.folder}/", ""), here.stdout.replace(f"{site.folder}/", "")
+        assert (there.returncode, printed[0], there.stderr) == (here.returncode, printed[1], here.stderr)
     assert laptop.json("pass", run, "b")["node"]["state"] == "forced"
     assert site.json("audit")[0]["actor"] == "admin"
 

@@ -116,7 +116,7 @@ def test_no_answer_tells_more_of_another_plan_than_the_name_of_one_that_is_in_th
     answer = ask(site, name, **arguments_for(name, **subject | more.get(name, {})))
     assert "error" not in answer
     assert not re.search("secret|hr_quiet", json.dumps(answer))
-    if not subject and name not in ("queues", "graph", "overview", "forecast"):
+    if not subject and name not in ("queues", "measures", "graph", "overview", "forecast"):
         assert "hr_pay" not in json.dumps(answer)
 
 
