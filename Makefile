@@ -6,7 +6,7 @@ BIN := .venv/bin
 demo: .venv/.product
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh plans/demo.sh
 
-test: .venv/.test
+test: .venv/.test .venv/dbt/.installed
 	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/.test .venv/.lint
@@ -30,6 +30,11 @@ $(BIN)/python:
 .venv/.product: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	@touch $@
+
+# dbt pins many libraries, so it has an environment of its own. Where it will not install, its one test says so.
+.venv/dbt/.installed: | $(BIN)/python
+	$(PYTHON) -m venv $(@D)
+	-$(@D)/bin/pip install --quiet --disable-pip-version-check 'dbt-core~=1.9.0' 'dbt-duckdb~=1.9.0' && touch $@
 
 .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'

@@ -7,6 +7,7 @@ from wloadctl.cli import (  # noqa: F401  (each adds its commands)
     diagnostics,
     events,
     graph,
+    importing,
     language,
     logs,
     maintenance,

@@ -1,0 +1,48 @@
+import tomllib
+
+import pytest
+
+from tests.engine.stage import Stage
+from wloadctl.importers.folder import write
+
+
+class Imported:
+    """What an import wrote, and a virtual installation that has loaded it."""
+
+    def __init__(self, conversion, source, folder, configure):
+        self.report = write(conversion, str(source), str(folder), force=True)
+        self.notes = [f"{note['line']}: {note['text']}" for note in self.report["notes"]]
+        self.plans = {name: (folder / f"{name}.xml").read_text() for name in self.report["plans"]}
+        self.toml = (folder / "wloadctl.toml").read_text() if "wloadctl.toml" in self.report["files"] else ""
+        self.config = tomllib.loads(self.toml)
+        self._configure = configure
+        assert not self.noted("must be mended")
+
+    def noted(self, words):
+        return [note for note in self.notes if words in note]
+
+    def stage(self, **options):
+        stage = self._configure(self.toml, **options)
+        for name, xml in self.plans.items():
+            stage.load(xml, name)
+        return stage
+
+
+@pytest.fixture
+def importing(tmp_path):
+    """Returns a function that imports a text with an importer's `convert`."""
+    stages = []
+
+    def new_stage(toml, **options):
+        stages.append(Stage(tmp_path / f"stage{len(stages)}", toml, **options))
+        return stages[-1]
+
+    def run(convert, name, content, *arguments):
+        source = tmp_path / name
+        source.parent.mkdir(exist_ok=True)
+        source.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return Imported(convert(str(source), *arguments), source, tmp_path / "out", new_stage)
+
+    yield run
+    for stage in stages:
+        stage.close()

@@ -1,0 +1,145 @@
+import random
+from datetime import UTC, datetime
+from itertools import takewhile
+from zoneinfo import ZoneInfo
+
+import pytest
+from cronsim import CronSim
+
+from wloadctl.errors import Refusal
+from wloadctl.importers import crontab
+from wloadctl.importers.command_names import name_of_command
+from wloadctl.plan.reader import read_plan
+
+
+@pytest.fixture
+def table(importing):
+    return lambda text, system=False, encoding=None: importing(crontab.convert, "crontab", text, system, encoding)
+
+
+def test_commands_mean_what_they_meant_to_cron(wl):
+    (wl.folder / "elsewhere").mkdir()
+    wl.environment["HOME"] = str(wl.folder / "elsewhere")
+    wl.write(
+        "crontab",
+        "1 1 * * * echo \"$PATH $PWD [$PAD] $(basename $(pwd)) $((1 + 2)) 5\\%\" '<&]]>' # --why\n"
+        "SHELL=/bin/bash\nPAD = ' a $(b) '\nPATH=/bin:/opt/x\n"
+        '2 1 * * * [[ -n $PAD ]] && echo "$PATH [$PAD]" && cat # read%it\'s $HOME%%100\\%%\n',
+    )
+    first, second = wl.json("import", "crontab", "crontab", "--out", "out")["plans"]
+    wl.call("run", f"out/{first}.xml"), wl.call("run", f"out/{second}.xml")
+    assert wl.out("logs", 1, first) == f"/usr/bin:/bin {wl.folder}/elsewhere [] elsewhere 3 5% <&]]>"
+    assert wl.out("logs", 2, second) == "/bin:/opt/x [ a $(b) ]\nit's $HOME\n\n100%"
+
+
+def random_field(chance, low, high):
+    first, last = sorted(chance.randint(low, high) for _ in range(2))
+    step = chance.randint(2, 5)
+    return chance.choice(["*", "*", f"*/{step}", f"{first}", f"{first},{last}", f"{first}-{last}/{step}"])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_random_crontab_is_due_when_cronsim_says_for_a_year(table, tmp_path, seed):
+    chance, lines, expected = random.Random(seed), [], {}
+    for number in range(8):
+        zone = chance.choice(["UTC", "Europe/Berlin", "America/New_York"])
+        days = [random_field(chance, *ends) for ends in ((1, 28), (1, 12), (0, 7))]
+        fields = [str(chance.randint(0, 59)), chance.choice(["2", "0,23", "*/9", "1-3"]), *days]
+        lines += [f"CRON_TZ={zone}", chance.choice([" ", "\t", "  "]).join([*fields, f"./job{number}.sh"])]
+        expected[f"job{number}"] = " ".join(fields), ZoneInfo(zone)
+    table("\n".join(lines))
+    start, end = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (2027, 2028))
+    for name, (text, zone) in expected.items():
+        theirs = (each.timestamp() for each in CronSim(text, datetime.fromtimestamp(start, zone)))
+        options = read_plan(str(tmp_path / f"out/{name}.xml"), {}).options
+        ours = [start]
+        while (due := options.schedule[0].next_after(ours[-1], options.timezone, 0)) < end:
+            ours.append(due)
+        assert ours[1:] == sorted(set(takewhile(end.__gt__, theirs))), text
+
+
+def test_what_was_missed_is_not_caught_up(table):
+    stage = table("30 2 * * * ./a.sh").stage()
+    stage.crash(downtime=2 * 86400)
+    assert stage.play(86400).starts("a") == [2 * 86400 + 9000]
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("@reboot ./a", "@reboot"),
+        ("MAILTO=ops\n0 1 * * * ./a", "MAILTO=ops"),
+        ("RANDOM_DELAY=5\n0 1 * * * ./a", "RANDOM_DELAY"),
+        ("A.B=1\n0 1 * * * ./a", "A.B"),
+        ("0 1 * * * ./a >/dev/null 2>&1", ">/dev/null keeps output"),
+        ("0 1 * * * ./a 2>&1 | logger -t a", "logger"),
+        ("0 1 * * * flock -n /tmp/l ./a", "flock"),
+        ("0 1 * * * ./a &", "final &"),
+        ("0 1 * * * ./a $(date +%F)", "% after date"),
+        ("0 1 * * * -n ./a", "option -n"),
+        ("0 1 * * * root ./a", "--system"),
+        ("*/5 * * * * ./a", "no longer overlap"),
+        ("6~15 1 * * * ./a", "at random"),
+        ("*/90 1 * * * ./a", "meant */60"),
+        ("0 0 31 2 * ./a", "has no schedule"),
+        ("0 1 * * * ./a \x1b", "control character"),
+    ],
+)
+def test_a_difference_is_in_the_report_and_in_the_plan(table, line, words):
+    imported = table(f"# first\n{line}\n")
+    assert imported.noted(words)[0].startswith("2: ")
+    assert "<!-- NOTE: " in "".join(imported.plans.values())
+
+
+def test_a_plain_entry_has_no_notes_and_keeps_its_comment(table):
+    imported = table("# m h dom mon dow command\n# Nightly\n0 1 * * * ./a '>' 2>&1\n@weekly ./b\n")
+    assert imported.notes == []
+    assert "<jobdesc>Nightly</jobdesc>" in imported.plans["a"]
+
+
+def test_an_unknown_zone_is_not_replaced_by_the_hosts(table):
+    assert "<schedule>" not in table("CRON_TZ=Mars/Base\n0 1 * * * ./a").plans["a"]
+
+
+def test_a_line_that_cannot_be_read_is_a_job_that_fails(wl):
+    wl.write("crontab", "0 1 * * * ./a\n0 1 * * ./short.sh\n")
+    report = wl.json("import", "crontab", "crontab", "--out", "out", code=1)
+    assert [note["line"] for note in report["notes"]] == [2]
+    wl.call("run", f"out/{report['plans'][1]}.xml", code=1)
+    assert "was not imported" in wl.out("logs", 1, report["plans"][1])
+
+
+def test_a_system_table_runs_each_job_as_its_user(table):
+    imported = table("0 1 * * * www-data ./a\n@daily root ./b\n", system=True)
+    assert imported.config["agent"]["as-www-data"] == {"kind": "local", "user": "www-data"}
+    assert "<agentid>as-root</agentid>" in imported.plans["b"]
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("cd /srv && nice -n 5 python3 manage.py clearsessions --all", "manage-clearsessions"),
+        ("test -x /usr/sbin/anacron || ( cd / && run-parts --report /etc/cron.daily )", "cron.daily"),
+        ("/usr/bin/flock -n /tmp/a.lock timeout 5m $HOME/bin/load.sh > /tmp/log", "load"),
+        ("LANG=C sudo -u etl bash -c '/opt/pull.sh'", "pull"),
+        ("cd /", "job"),
+    ],
+)
+def test_a_plan_is_named_after_the_program_that_does_the_work(command, name):
+    assert name_of_command(command) == name
+
+
+def test_names_and_plans_do_not_depend_on_the_order_of_the_lines(table):
+    lines = ["0 1 * * * ./a.sh", "30 2 * * * ./a.sh", "30 2 * * 1 ./a.sh -x", "@daily ./b.sh"]
+    first = table("\n".join(lines)).plans
+    assert {"a-0100", "b"} < first.keys()
+    assert table("\n\n".join(reversed(lines))).plans == first
+
+
+def test_files_from_windows_are_read_alike(table):
+    text = "A=é\n0 1 * * * ./a\n"
+    plain = table(text).plans
+    assert table(text.replace("\n", "\r\n").encode("utf-8-sig")).plans == plain
+    assert table(text.encode("utf-16"), encoding="utf-16").plans == plain
+    with pytest.raises(Refusal, match=r"crontab:1: .*--encoding"):
+        table(text.encode("cp1252"))

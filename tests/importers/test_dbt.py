@@ -1,0 +1,147 @@
+import json
+import os
+import random
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.installation import outcomes, states
+from tests.servers import require
+from wloadctl.errors import Refusal
+from wloadctl.importers import dbt
+from wloadctl.importers.dbt.manifest import Resource
+from wloadctl.importers.dbt.order import build_order
+
+DBT = Path(__file__).parents[2] / ".venv/dbt/bin/dbt"
+
+
+def node(key, *parents, folder="models", **more):
+    kind, package, *name = key.split(".")
+    fqn = [package, *folder.split("/")[1:], *name]
+    written = {"resource_type": kind, "package_name": package, "fqn": fqn, "original_file_path": f"{folder}/x.sql"}
+    return {key: written | {"depends_on": {"nodes": parents}} | more}
+
+
+def manifest(*nodes, schema=12, **sections):
+    metadata = {"dbt_schema_version": f"https://schemas.getdbt.com/dbt/manifest/v{schema}.json"}
+    merged = {key: each for one in nodes for key, each in one.items()}
+    return json.dumps({"metadata": metadata, "nodes": merged, **sections}, indent=1)
+
+
+@pytest.fixture
+def project(importing):
+    return lambda *nodes, **more: importing(dbt.convert, "target/manifest.json", manifest(*nodes, **more), "/srv/shop")
+
+
+def test_a_failed_test_blocks_what_is_built_on_its_model_through_an_ephemeral_one(project):
+    imported = project(
+        node("seed.shop.raw", folder="seeds"),
+        node("model.shop.cte", "seed.shop.raw", config={"materialized": "ephemeral"}),
+        node("model.shop.orders", "model.shop.cte"),
+        node("snapshot.shop.past", "source.shop.erp.items", folder="snapshots"),
+        node("test.shop.unique", "seed.shop.raw"),
+        node("test.shop.not_null", "seed.shop.raw"),
+        node("model.shop.off", config={"enabled": False}),
+        node("analysis.shop.idea"),
+        sources=node("source.shop.erp.items"),
+    )
+    assert imported.notes == []
+    stage = imported.stage()
+    stage.script["tests.seed.shop.raw"] = 1
+    run = stage.trigger("shop")
+    assert stage.play().result(run).states("model.shop.orders snapshot.shop.past") == "blocked succeeded"
+    assert sorted(stage.commands()) == [
+        "dbt seed --select fqn:shop.raw",
+        "dbt snapshot --select fqn:shop.past",
+        "dbt test --select fqn:shop.not_null fqn:shop.unique",
+    ]
+
+
+def test_a_unit_test_runs_between_its_model_and_the_models_parents(project):
+    unit = node("unit_test.shop.b.adds_up", "model.shop.b")
+    stage = project(node("model.shop.a"), node("model.shop.b", "model.shop.a"), unit_tests=unit).stage()
+    stage.trigger("shop")
+    assert stage.play().started == ["model.shop.a", "unit_tests.model.shop.b", "model.shop.b"]
+
+
+def test_a_selector_means_one_model_only(project):
+    plan = project(node("model.shop.orders"), node("model.shop.lines", folder="models/orders/by day")).plans["shop"]
+    assert "<para>fqn:shop.orders --exclude 'fqn:shop.orders.by?day.lines'</para>" in plan
+
+
+def test_hooks_and_other_projects_models_are_noted_at_their_lines(project):
+    imported = project(
+        node("model.shop.a", "model.core.b"), node("operation.shop.grant"), node("model.core.b", original_file_path="")
+    )
+    assert [note.split()[:4] for note in imported.notes] == [
+        ["20:", "shop:", "the", "hook"],
+        ["32:", "shop:", "model.core.b", "is"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (manifest(node("model.a.b"), schema=3), "only 4 to 12"),
+        (manifest(node("model.a.b"), schema=13), "only 4 to 12"),
+        (manifest(node("model.a.b")).replace("/manifest/", "/catalog/"), "not a dbt manifest"),
+        (manifest(node("model.a.b", fqn=None)), r"at nodes\.model\.a\.b\.fqn"),
+        (manifest(node("model.a.b", "model.a.b")), "depend on one another"),
+        (manifest(), "has no seed"),
+        ("[" * 100_000, "not JSON"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_file_that_is_no_usable_manifest_is_refused(importing, text, words):
+    with pytest.raises(Refusal, match=words):
+        importing(dbt.convert, "manifest.json", text, None)
+
+
+def above(key, parents):
+    return {each for parent in parents[key] for each in (parent, *above(parent, parents))}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_model_waits_for_exactly_the_tests_that_read_only_its_ancestors(seed):
+    chance, resources = random.Random(seed), {}
+    for number in range(16):
+        models = [key for key, each in resources.items() if each.kind != "test"]
+        kind = chance.choice(["model", "model", "ephemeral", "test"]) if models else "model"
+        parents = chance.sample(models, min(len(models), chance.randint(1, 2)))
+        resources[f"n{number}"] = Resource(f"n{number}", kind, (), "", frozenset(parents))
+    parents = {key: each.parents for key, each in resources.items()}
+    steps = {step.name: step for step in build_order(resources)}
+    needs = {name: step.needs for name, step in steps.items()}
+    for key in steps.keys() & resources.keys():
+        ancestors = above(key, parents)
+        models = {each for each in ancestors if resources[each].kind == "model"}
+        tests = {name for name, each in resources.items() if each.kind == "test" and each.parents <= ancestors}
+        assert {each.id for name in above(key, needs) for each in steps[name].resources} == models | tests
+
+
+PROJECT = {
+    "dbt_project.yml": "{name: shop, profile: shop, flags: {send_anonymous_usage_stats: false}}",
+    "profiles.yml": "shop: {target: dev, outputs: {dev: {type: duckdb, path: shop.duckdb}}}",
+    "seeds/sales.csv": "amount\n2\n3\n",
+    "models/doubled.sql": "{{ config(materialized='ephemeral') }} select 2 * amount as amount from {{ ref('sales') }}",
+    "models/total.sql": "select sum(misspelt) as total from {{ ref('doubled') }}",
+    "tests/warns_of_ten.sql": "{{ config(severity='warn') }} select * from {{ ref('total') }} where total = 10",
+}
+
+
+def test_a_real_project_is_built_and_resumed_from_a_broken_model(wl):
+    require(DBT.exists(), "dbt is not installed; `make .venv/dbt/.installed` installs it")
+    for name, text in PROJECT.items():
+        wl.write(f"shop/{name}", text)
+    wl.environment |= {"PATH": f"{DBT.parent}:{os.environ['PATH']}", "DO_NOT_TRACK": "1"}
+    subprocess.run([DBT, "--quiet", "parse"], cwd=wl.folder / "shop", env=wl.environment, check=True)
+    wl.call("import", "dbt", "shop/target/manifest.json", "--out", "out")
+    wl.configure((wl.folder / "out/wloadctl.toml").read_text())
+    names = "seed.shop.sales", "model.shop.total", "tests.model.shop.total"
+    run = wl.json("run", "out/shop.xml", code=1)
+    assert [states(run)[name] for name in names] == ["succeeded", "failed", "blocked"]
+    wl.write("shop/models/total.sql", PROJECT["models/total.sql"].replace("misspelt", "amount"))
+    wl.call("resume", 1)
+    run = wl.wait(1)
+    assert [outcomes(run, name) for name in names] == [["success"], ["error", "success"], ["warning"]]

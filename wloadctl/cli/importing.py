@@ -1,0 +1,82 @@
+"""Commands that turn other schedulers' files into plans. Each imports its importer only when it runs."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from wloadctl.cli import text
+from wloadctl.cli.options import encoding_option
+from wloadctl.cli.output import emit
+from wloadctl.cli.paths import absolute, shortened
+from wloadctl.cli.root import Function, cli, command
+from wloadctl.client import Client
+
+if TYPE_CHECKING:
+    from wloadctl.importers.draft import Conversion
+
+
+@cli.group("import")
+def import_group() -> None:
+    """Turn another scheduler's file into plans.
+
+    It runs nothing and contacts nothing. Exit codes: 0 all was carried, 1 there are notes, 2 the file cannot be read.
+    """
+
+
+def _file_and_folder(function: Function) -> Function:
+    function = click.option("--force", is_flag=True, help="Overwrite files in DIR.")(function)
+    function = click.option("--out", metavar="DIR", required=True, help="The folder for the plans.")(function)
+    return click.argument("file", type=click.Path())(function)
+
+
+def _write(conversion: "Conversion", file: str, out: str, force: bool) -> int:
+    """Writes the plans and prints the report. Returns the exit code."""
+    from wloadctl.importers.folder import Report, write
+
+    def lines(report: Report) -> Iterator[str]:
+        for note in report["notes"]:
+            yield shortened(f"{absolute(file)}:{note['line']}: {text.plain(note['text'])}")
+        notes = text.count(len(report["notes"]), "note") if report["notes"] else "nothing left out"
+        yield f"Wrote {text.count(len(report['plans']), 'plan')} to {out}, with {notes}. To cut over:"
+        yield from (f"  {number}. {step}" for number, step in enumerate(report["next"], 1))
+
+    report = write(conversion, absolute(file), out, force)
+    emit(report, lines)
+    return 1 if report["notes"] else 0
+
+
+@command(
+    "crontab",
+    "import crontab crontab.txt --out plans",
+    "import crontab /etc/cron.d/etl --system --out plans",
+    group=import_group,
+)
+@_file_and_folder
+@click.option("--system", is_flag=True, help="Each entry has a user field, as in /etc/crontab.")
+@encoding_option
+def import_crontab(client: Client, file: str, out: str, force: bool, system: bool, encoding: str | None) -> int:
+    """Make a plan of each entry of a crontab."""
+    from wloadctl.importers import crontab
+
+    return _write(crontab.convert(absolute(file), system, encoding), file, out, force)
+
+
+@command("dbt", "import dbt target/manifest.json --project-dir /srv/shop --out plans", group=import_group)
+@_file_and_folder
+@click.option("--project-dir", metavar="DIR", help="Where dbt runs. Default: the folder above the manifest's.")
+def import_dbt(client: Client, file: str, out: str, force: bool, project_dir: str | None) -> int:
+    """Make one plan of a dbt project's manifest.json."""
+    from wloadctl.importers import dbt
+
+    return _write(dbt.convert(absolute(file), project_dir and absolute(project_dir)), file, out, force)
+
+
+@command("timer", "import timer chores.xml --out plans", group=import_group)
+@_file_and_folder
+@encoding_option
+def import_timer(client: Client, file: str, out: str, force: bool, encoding: str | None) -> int:
+    """Make a plan of each job of a WLOADCTL timer."""
+    from wloadctl.importers import timer
+
+    return _write(timer.convert(absolute(file), encoding), file, out, force)
