@@ -72,6 +72,17 @@ def import_dbt(client: Client, file: str, out: str, force: bool, project_dir: st
     return _write(dbt.convert(absolute(file), project_dir and absolute(project_dir)), file, out, force)
 
 
+@command("controlm", "import controlm export.xml --new-day 07:00 --out plans", group=import_group)
+@_file_and_folder
+@click.option("--new-day", metavar="HH:MM", help="The server's New Day time. Default: 00:00, with a note.")
+@encoding_option
+def import_controlm(client: Client, file: str, out: str, force: bool, new_day: str | None, encoding: str | None) -> int:
+    """Make a plan of each folder of a Control-M XML export."""
+    from wloadctl.importers import controlm
+
+    return _write(controlm.convert(absolute(file), new_day, encoding), file, out, force)
+
+
 @command("timer", "import timer chores.xml --out plans", group=import_group)
 @_file_and_folder
 @encoding_option

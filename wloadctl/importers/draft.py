@@ -6,6 +6,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from wloadctl.importers.text import literal, printable
+from wloadctl.plan import attributes as attr
+
+_OF_THE_COMMAND = {
+    each.name for each in (*attr.OUTCOME_LISTS, attr.EXPPARA, attr.SHELL, attr.PREVSHELL, attr.NEXTSHELL, attr.MAXNUM)
+}
 
 
 class Note(NamedTuple):
@@ -41,6 +46,7 @@ class Draft:
     def fail_when_run(self, line: int, problem: str) -> None:
         """Makes this a job that fails with a message, in place of one that could not be translated."""
         self.tag = "sh"
+        self.fields = {name: value for name, value in self.fields.items() if name not in _OF_THE_COMMAND}
         self.fields["progname"] = literal(failing_command(f"{self.name} was not imported: {problem}"))
         self.fields["ignoreerr"] = "N"
         self.note(line, f"{problem}. This job fails until you write its command")
@@ -76,22 +82,25 @@ class Conversion:
             if section == "jobtype"
         }
 
-    def stand_in_agent(self, name: str, line: int) -> None:
+    def stand_in_agent(self, name: str, line: int) -> str:
         advice = 'for another host write kind = "ssh" and its host, and for another user here add its user'
         text = f"the agent {name} is a stand-in that runs jobs on the daemon's host, as the daemon's user; {advice}"
         self.tables.setdefault(("agent", name), Table({"kind": "local"}, Note(line, text)))
+        return name
 
-    def stand_in_queue(self, name: str, slots: int, line: int) -> None:
+    def stand_in_queue(self, name: str, slots: int, line: int) -> str:
         """Declares a queue with as many slots as its largest job takes."""
         text = (
             f"the size of the queue {name} is not in the file, so it has room for its largest job only; set its slots"
         )
         table = self.tables.setdefault(("queue", name), Table({"slots": 1}, Note(line, text)))
         table.values["slots"] = max(slots, int(str(table.values["slots"])))
+        return name
 
-    def stand_in_calendar(self, name: str, line: int) -> None:
+    def stand_in_calendar(self, name: str, line: int) -> str:
         text = f"the dates of the calendar {name} are not in the file, so it stands for Monday to Friday; enter them"
         self.tables.setdefault(("calendar", name), Table({"holidays": [], "workdays": []}, Note(line, text)))
+        return name
 
     def all_notes(self) -> list[Note]:
         """Returns each note once, in the order of the input's lines. One about a node begins with its name."""

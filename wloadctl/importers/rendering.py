@@ -78,5 +78,7 @@ def as_toml(tables: Mapping[tuple[str, str], Table]) -> str:
 
 
 def _toml_value(value: object) -> str:
-    """Returns a string, number or list as JSON writes it, which TOML reads alike."""
+    """Returns a string, number or list as JSON writes it, which TOML reads alike. A script keeps its lines."""
+    if isinstance(value, str) and "\n" in value and "'''" not in value:
+        return f"'''\n{value}'''"
     return json.dumps(value, ensure_ascii=False)
