@@ -33,7 +33,7 @@ def test_a_plan_that_a_second_import_no_longer_makes_is_pointed_out(wl):
     assert "old.xml is left from an earlier import" in note["text"]
 
 
-@pytest.mark.parametrize("kind", ["crontab", "dbt", "timer"])
+@pytest.mark.parametrize("kind", ["crontab", "dbt", "controlm", "timer"])
 def test_a_file_of_another_kind_is_refused_and_nothing_is_written(wl, kind):
     wl.write("file", "Dear operator,\n")
     assert wl.refusal("import", kind, "file", "--out", "out").startswith("file:1: ")

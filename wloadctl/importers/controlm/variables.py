@@ -225,7 +225,8 @@ def _part_of(date: str, part: str, is_long: bool) -> _Term:
 def _merged(value: _Value) -> _Value:
     """Returns the value with neighbouring texts joined, and with no empty one."""
     merged: _Value = []
-    for is_text, pieces in groupby(filter(None, value), key=lambda piece: isinstance(piece, str)):
+    for is_text, group in groupby(filter(None, value), key=lambda piece: isinstance(piece, str)):
+        pieces = list(group)
         merged += ["".join(map(str, pieces))] if is_text else pieces
     return merged
 
