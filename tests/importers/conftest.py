@@ -2,7 +2,7 @@ import tomllib
 
 import pytest
 
-from tests.engine.stage import Stage
+from tests.engine.stage import MONDAY, Stage
 from wloadctl.importers.folder import write
 
 
@@ -21,8 +21,9 @@ class Imported:
     def noted(self, words):
         return [note for note in self.notes if words in note]
 
-    def stage(self, **options):
-        stage = self._configure(self.toml, **options)
+    def stage(self, now=MONDAY - 1):
+        """The plans are loaded just before Monday, so that none is due before all are there."""
+        stage = self._configure(self.toml, now)
         for name, xml in self.plans.items():
             stage.load(xml, name)
         return stage
@@ -33,8 +34,8 @@ def importing(tmp_path):
     """Returns a function that imports a text with an importer's `convert`."""
     stages = []
 
-    def new_stage(toml, **options):
-        stages.append(Stage(tmp_path / f"stage{len(stages)}", toml, **options))
+    def new_stage(toml, now):
+        stages.append(Stage(tmp_path / f"stage{len(stages)}", toml, now))
         return stages[-1]
 
     def run(convert, name, content, *arguments):

@@ -24,7 +24,7 @@ def in_may(imported):
     """Plays the month. Returns the days on which each job ran, and under None those on which the plan had a run."""
     imported.toml = imported.toml.replace("holidays = []", "holidays = [2027-05-03, 2027-05-31]")
     stage = imported.stage(now=at("2027-04-30T23:00")).play(31 * 86400)
-    days = {None: sorted(int(run["rundate"][-2:]) for run in stage.report("runs", limit=100)["runs"])}
+    days = {None: sorted(int(run["rundate"][-2:]) for run in stage.report("runs", limit=100))}
     for process in stage.processes.values():
         days.setdefault(process.attempt.node, []).append(int(process.started - at("2027-04-30T00:00")) // 86400)
     return days

@@ -54,7 +54,7 @@ def test_another_form_gives_the_same_plan(read, content):
 def test_an_encoding_that_is_not_declared_is_asked_for(read):
     with pytest.raises(Refusal, match="pass --encoding"):
         read(NEW.encode("latin-1"))
-    assert read(NEW.encode("latin-1"), encoding="latin-1").plans == read(NEW).plans
+    assert read(NEW.encode("latin-1"), encoding="windows-1252").plans == read(NEW).plans
 
 
 def test_new_day_is_checked_and_a_guess_at_it_is_noted(read):
