@@ -143,3 +143,8 @@ def test_files_from_windows_are_read_alike(table):
     assert table(text.encode("utf-16"), encoding="utf-16").plans == plain
     with pytest.raises(Refusal, match=r"crontab:1: .*--encoding"):
         table(text.encode("cp1252"))
+
+
+def test_more_settings_than_a_job_can_have_are_refused(table):
+    with pytest.raises(Refusal, match="crontab:1000: a job can have at most"):
+        table("".join(f"A{number}=1\n" for number in range(5000)))

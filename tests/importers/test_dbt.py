@@ -126,6 +126,9 @@ PROJECT = {
     "seeds/sales.csv": "amount\n2\n3\n",
     "models/doubled.sql": "{{ config(materialized='ephemeral') }} select 2 * amount as amount from {{ ref('sales') }}",
     "models/total.sql": "select sum(misspelt) as total from {{ ref('doubled') }}",
+    "models/checks.yml": "{version: 2, models: [{name: total, columns: [{name: total, tests: [not_null]}]}]}",
+    "snapshots/past.yml": """{snapshots: [{name: past, relation: "ref('total')",
+        config: {unique_key: total, strategy: check, check_cols: all}}]}""",
     "tests/warns_of_ten.sql": "{{ config(severity='warn') }} select * from {{ ref('total') }} where total = 10",
 }
 
@@ -138,10 +141,10 @@ def test_a_real_project_is_built_and_resumed_from_a_broken_model(wl):
     subprocess.run([DBT, "--quiet", "parse"], cwd=wl.folder / "shop", env=wl.environment, check=True)
     wl.call("import", "dbt", "shop/target/manifest.json", "--out", "out")
     wl.configure((wl.folder / "out/wloadctl.toml").read_text())
-    names = "seed.shop.sales", "model.shop.total", "tests.model.shop.total"
+    names = "seed.shop.sales", "model.shop.total", "tests.model.shop.total", "snapshot.shop.past"
     run = wl.json("run", "out/shop.xml", code=1)
-    assert [states(run)[name] for name in names] == ["succeeded", "failed", "blocked"]
+    assert [states(run)[name] for name in names] == ["succeeded", "failed", "blocked", "blocked"]
     wl.write("shop/models/total.sql", PROJECT["models/total.sql"].replace("misspelt", "amount"))
     wl.call("resume", 1)
     run = wl.wait(1)
-    assert [outcomes(run, name) for name in names] == [["success"], ["error", "success"], ["warning"]]
+    assert [outcomes(run, name) for name in names] == [["success"], ["error", "success"], ["warning"], ["success"]]

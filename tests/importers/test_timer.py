@@ -53,3 +53,8 @@ def test_a_job_that_would_be_refused_fails_on_its_schedule_and_keeps_its_text(im
 def test_an_ordinary_plan_is_refused(importing):
     with pytest.raises(Refusal, match="no timer"):
         importing(timer.convert, "plan.xml", "<sh><name>a</name><progname>a</progname></sh>", None)
+
+
+def test_check_refuses_a_timer_and_points_to_the_import(wl):
+    wl.write("chores.xml", TIMER)
+    assert "wloadctl import timer" in wl.refusal("check", "chores.xml")

@@ -11,6 +11,7 @@ from wloadctl.importers.command_names import name_of_command
 from wloadctl.importers.draft import Conversion, Draft, Note, Table
 from wloadctl.importers.reading import read_text, refuse, require_few_jobs
 from wloadctl.importers.text import Names, Untranslatable, description, fingerprint, literal, plan_name
+from wloadctl.plan import limits
 from wloadctl.schedule import find_zone, is_intraday, parse_schedule
 
 _SETTING = re.compile(r"""(?:"([^"=]+)"|'([^'=]+)'|([^\s=]+))[ \t]*=[ \t]*(.*)""")
@@ -66,6 +67,8 @@ def _read(path: str, system: bool, encoding: str | None) -> list[_Entry]:
         line = whole.lstrip(" \t")
         if setting := not line.startswith("#") and _SETTING.fullmatch(line):
             settings = {**settings, setting[1] or setting[2] or setting[3]: _Setting(number, _unquoted(setting[4]))}
+            if len(settings) >= limits.MAX_VARIABLES:
+                refuse(path, number, f"a job can have at most {limits.MAX_VARIABLES:,} settings; split the file")
         elif line.strip() and not line.startswith("#"):
             entries.append(_Entry(number, *_fields(line, system), settings, remark))
         remark = line.strip("# \t") if line.startswith("#") and not _is_heading_or_entry(line) else ""

@@ -35,6 +35,14 @@ def literal(text: str) -> str:
     return escaped
 
 
+def folder_path(path: str) -> str:
+    """Returns the value that stands for a folder of this host."""
+    try:
+        return literal(path)
+    except Untranslatable as problem:
+        raise Refusal(f"jobs cannot run in {printable(path)}: {problem}; rename that folder") from None
+
+
 def description(text: str) -> str:
     return printable(text).replace("$(", "$ (")
 

@@ -11,7 +11,7 @@ from wloadctl.errors import Refusal
 from wloadctl.importers.draft import Conversion, Draft, Note, Table, failing_command
 from wloadctl.importers.reading import Element, line_of, read_xml, refuse, require_few_jobs, tag_of
 from wloadctl.importers.rendering import as_xml, read_back
-from wloadctl.importers.text import Names, description, node_name, plan_name
+from wloadctl.importers.text import Names, folder_path, node_name, plan_name
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.attributes import ALIASES, ATTRIBUTES, REFUSED
 from wloadctl.plan.jobtypes import site_job_type
@@ -168,10 +168,10 @@ def _keep_folder(plan: Draft, folder: str) -> None:
         return
     for each in nodes:
         if (workdir := each.fields.get("workdir")) and not workdir.startswith(("/", "~", "$")):
-            each.fields["workdir"] = os.path.join(description(folder), workdir)
+            each.fields["workdir"] = os.path.join(folder_path(folder), workdir)
     top = plan.children[-1]
     if top.tag not in TAGS or TAGS[top.tag].kind in attr.WORKDIR.on:
-        top.fields.setdefault("workdir", description(folder))
+        top.fields.setdefault("workdir", folder_path(folder))
 
 
 def _declare_needs(read: Plan, plan: Draft, line: int, conversion: Conversion) -> None:

@@ -10,7 +10,7 @@ from wloadctl.importers.dbt.manifest import Manifest, Resource, read_manifest
 from wloadctl.importers.dbt.order import Step, build_order
 from wloadctl.importers.draft import Conversion, Draft, Table
 from wloadctl.importers.reading import refuse
-from wloadctl.importers.text import Names, description, node_name, plan_name, printable
+from wloadctl.importers.text import Names, folder_path, node_name, plan_name, printable
 
 _VERBS = {"seed": "seed", "model": "run", "snapshot": "snapshot", "test": "test", "unit_test": "test"}
 _ONE_WRITER = ("duckdb", "sqlite")
@@ -54,7 +54,7 @@ def convert(path: str, project_dir: str | None) -> Conversion:
 
 def _choose_folder(root: Draft, path: str, project_dir: str | None) -> None:
     folder = project_dir or os.path.dirname(os.path.dirname(path))
-    root.fields["workdir"] = description(folder)
+    root.fields["workdir"] = folder_path(folder)
     if not project_dir and not os.path.isfile(os.path.join(folder, "dbt_project.yml")):
         root.note(1, f"the jobs run in {folder}, which has no dbt_project.yml; name the project with --project-dir")
 
@@ -92,7 +92,7 @@ class _Selections:
         chosen = {_selector(each) for each in step.resources}
         others = {_selector(other) for each in step.resources for other in self._below[each.kind, ".".join(each.fqn)]}
         excluded = sorted(others - chosen)
-        return description(shlex.join([*sorted(chosen), *(["--exclude", *excluded] if excluded else [])]))
+        return shlex.join([*sorted(chosen), *(["--exclude", *excluded] if excluded else [])])
 
 
 def _selector(resource: Resource) -> str:
