@@ -4,7 +4,7 @@ import os
 import platform
 import sys
 
-from benchmarks import daemon, estate, fairness, looking_ahead, remote, throughput
+from benchmarks import daemon, estate, fairness, importing, looking_ahead, remote, throughput
 
 MEASURES = {
     "jobs": throughput.beside_others,
@@ -22,6 +22,7 @@ MEASURES = {
     "idle": daemon.idle,
     "simulate": looking_ahead.simulate,
     "orders": looking_ahead.orders,
+    "import": importing.imports,
     "ssh": remote.ssh,
     "failover": remote.failover,
 }
