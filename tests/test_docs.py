@@ -14,7 +14,7 @@ from wloadctl.plan.reader import read_plan
 ROOT = Path(__file__).parents[1]
 XSD = ROOT / "etc/plan.xsd"
 PAGES = {
-    str(path.relative_to(ROOT)): path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    str(path.relative_to(ROOT)): path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 }
 BLOCK = re.compile(r"(?ms)^ *```(\w*)\n(.*?)^ *```")
 

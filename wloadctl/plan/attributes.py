@@ -307,6 +307,6 @@ REFUSED = {
     "period": _CALENDAR_ADVICE,
     "datetype": _CALENDAR_ADVICE,
     "timingplan": "schedules the whole plan, so it belongs on the root; to run one node on some days only, write a "
-    "condition such as <condition>dayofweek($(rundate)) == 1</condition>; if this file is a timer, whose jobs each have "
-    "a timingplan, `wloadctl import timer FILE --out DIR` makes a plan of each",
+    "condition such as <condition>dayofweek($(rundate)) == 1</condition>; if this file is a timer, whose jobs each "
+    "have a timingplan, `wloadctl import timer FILE --out DIR` makes a plan of each",
 }

@@ -113,7 +113,11 @@ def test_jobs_pick_from_the_rule_based_calendars_of_their_smart_folder(jobs):
     assert imported.notes == []
     assert in_may(imported) == {
         **{name: [7, 14, 15, 21] for name in (None, "all", "bare")},
-        "one": [14, 15], "less": [7, 21], "either": [7, 14, 15], "both": [15], "inner": [7, 14, 21],
+        "one": [14, 15],
+        "less": [7, 21],
+        "either": [7, 14, 15],
+        "both": [15],
+        "inner": [7, 14, 21],
     }
 
 
