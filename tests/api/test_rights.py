@@ -27,6 +27,7 @@ EXAMPLES = {
     **dict.fromkeys(("name", "digest", "link", "reason", "value", "text"), "x"),
     **dict.fromkeys(("first", "last"), "20260101"),
     **dict.fromkeys(("job", "node"), "work"),
+    "targets": ["3"],
     "action": "hold",
     "disabled": True,
     "expression": "1",

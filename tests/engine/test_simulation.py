@@ -5,10 +5,11 @@ A seed replays exactly: `pytest tests/engine/test_simulation.py -k 'seed17-'`. S
 
 import os
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict
 from functools import partial
 from random import Random
+from zlib import crc32
 
 import pytest
 
@@ -20,9 +21,12 @@ from wloadctl.contract.states import ENDED, PASSED, State
 from wloadctl.engine import (
     Inspector,
     Part,
+    Rehearsal,
     Repair,
+    Scenario,
     SendEvent,
     SetRunVariable,
+    Simulation,
     StartRun,
     allowed_repairs,
 )
@@ -147,9 +151,8 @@ class Trial(Stage):
                         self.ask("release", run.number, node.name)
         raise AssertionError(f"it never ends: {[self.report('why', run=str(run.number)) for run in active]}")
 
-    def meddle(self, random):
-        """One request, which may well make no sense."""
-        self.play(random.uniform(0, 15))
+    def pick_repair(self, random):
+        """A run, and a request about it which may well make no sense."""
         run = self.store.run(random.randint(1, self.world.last_number))
         node = random.choice(list(run.tree))
         causes = Inspector(self.context.site, self.store, self.now).explain(run, node, {})
@@ -157,7 +160,7 @@ class Trial(Stage):
         failed = [each for each in run.tree if run[each].state is State.FAILED]
         node = random.choice(failed) if failed and random.random() < 0.3 else node
         flag, number = random.random() < 0.5, run.number
-        repair = random.choice(
+        return run, random.choice(
             [
                 Repair(Verb.RESUME, number),
                 Repair(Verb.RESUME, number, latest=self.world.plan(run.record.plan)),
@@ -175,12 +178,16 @@ class Trial(Stage):
                 *[Repair(Verb.KILL, number, node.name, force=flag)] * 2,
             ]
         )
-        is_offered = repair.verb in allowed_repairs(run, node if repair.node else None)
+
+    def meddle(self, random):
+        self.play(random.uniform(0, 15))
+        run, repair = self.pick_repair(random)
+        is_offered = repair.verb in allowed_repairs(run, run.node(repair.node) if repair.node else None)
         try:
             self.do(repair)
         except Refusal as problem:
             assert not self.world.changes.to_store, f"a refused {repair.verb} changed something"
-            asks_for_more = repair.downstream or repair.latest or repair == Repair(Verb.RELEASE, number)
+            asks_for_more = repair.downstream or repair.latest or repair == Repair(Verb.RELEASE, run.number)
             assert asks_for_more or not is_offered, f"{repair} was offered, and then refused: {problem}"
         else:
             assert is_offered, f"{repair} was taken, and not offered"
@@ -247,3 +254,71 @@ def test_crashes_change_no_result_with_gangs_timeouts_and_clock_gates_either(tmp
 @pytest.mark.parametrize("seed", SEEDS)
 def test_nothing_that_an_operator_does_breaks_a_promise(tmp_path, seed):
     assert played(tmp_path, seed, meddling=40, timeless=False, crashes=0.05, downtime=10, step_size=[7, 1000][seed % 2])
+
+
+class OwnItems(dict):
+    """The outputs of a scenario in which each job gives one item of its own."""
+
+    def get(self, name):
+        return {"item": [str(crc32(name.encode()))]}
+
+
+def starts_since(trial, before, number):
+    """Counts the jobs that a run and the runs of its flows have started, by the names that a preview gives them."""
+    counts = Counter()
+    for key, process in trial.processes.items():
+        record = trial.store.run(process.attempt.run).record
+        if key not in before and process.launch and number in (record.number, record.parent):
+            counts[process.attempt.node if record.number == number else f"{record.plan}/{process.attempt.node}"] += 1
+    return counts
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_preview_says_what_then_happens(tmp_path, seed):
+    with closing(Trial(tmp_path, seed, timeless=True)) as trial:
+        random = Random(f"operator {seed}")
+        for _ in range(4):
+            trial.__dict__.pop("does", None)
+            for _ in range(random.randint(0, 6)):
+                trial.meddle(random)
+            trial.does = lambda attempt: gives(f"item={OwnItems().get(attempt.node)['item'][0]}")
+            for process in trial.processes.values():
+                if not process.reported and process.does.ending is not Ending.STOPPED:
+                    process.does = trial.does(process.attempt)
+            trial.play(0)
+            compare_a_preview(trial, random)
+            trial.trigger()
+
+
+def compare_a_preview(trial, random):
+    while True:
+        run, repair = trial.pick_repair(random)
+        rehearsal = Rehearsal(
+            Simulation(trial.context.site, trial.store, trial.store.snapshot(), trial.now, Scenario(outputs=OwnItems()))
+        )
+        with suppress(Refusal):
+            preview = rehearsal.preview([rehearsal.apply(repair)])
+            break
+    before = dict(trial.processes)
+    has_caller = run.record.parent and trial.store.run(run.record.parent).record.active  # which may run it once more
+    running = {key: each.attempt for key, each in before.items() if each.does.ending is not Ending.STOPPED}
+    trial.do(repair)
+    assert trial.store.run(run.number).record.shown == preview.state, repair
+    stopped = [each for key, each in running.items() if trial.processes[key].does.ending is Ending.STOPPED]
+    names = {each.node if each.run == run.number else f"child/{each.node}" for each in stopped}
+    assert names <= set(preview.would_stop), repair
+    assert bool(preview.would_stop) <= (repair.verb not in (Verb.HOLD, Verb.PAUSE, Verb.ACK, Verb.RELEASE)), repair
+    sure, possible = Counter(), Counter()
+    for each in preview.would_run:
+        if each.tag in ("sh", "task"):
+            possible[each.name] += each.times
+            sure[each.name] += 0 if each.provisos else each.times
+    trial.play()
+    if not any(each.record.state == "queued" for each in trial.world.runs.values()):
+        assert +sure <= starts_since(trial, before, run.number), repair
+    if not has_caller and not any(
+        each.record.active for each in trial.world.runs.values() if each.number != run.number
+    ):
+        assert +sure == starts_since(trial, before, run.number), repair
+    trial.open_gates()
+    assert has_caller or starts_since(trial, before, run.number) == possible, repair

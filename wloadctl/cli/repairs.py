@@ -94,12 +94,23 @@ def resume(
 @command("cancel", "cancel 7 --reason 'wrong date'")
 @run_argument()
 @click.option("--force", is_flag=True, help="Give up jobs that are stopping or unreachable. They may still be running.")
+@click.option("--stop-cleanup/--keep-cleanup", default=None, help="Stop the `finally` groups too, or never do.")
 @reason_option
 @dry_run_option
 @key_option
-def cancel(client: Client, run: str, force: bool, reason: str, dry_run: bool, key: str | None) -> None:
+def cancel(
+    client: Client, run: str, force: bool, stop_cleanup: bool | None, reason: str, dry_run: bool, key: str | None
+) -> None:
     """Stop a run's jobs and end it. `finally` groups still run; a second cancel stops those too."""
-    request = Repair(action=Verb.CANCEL, run=run, force=force, reason=reason, dry_run=dry_run, request_key=key)
+    request = Repair(
+        action=Verb.CANCEL,
+        run=run,
+        force=force,
+        stop_cleanup=stop_cleanup,
+        reason=reason,
+        dry_run=dry_run,
+        request_key=key,
+    )
     try:
         _repair(client, request)
     except NoDaemon:

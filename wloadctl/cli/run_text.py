@@ -127,7 +127,8 @@ def _failure(failure: FailureJson) -> Iterator[str]:
 def preview(result: PreviewJson) -> Iterator[str]:
     yield from (f"would stop {name}" for name in result["would_stop"])
     for node in result["would_run"]:
-        yield f"would run {node['name']}" + (f", if {plain(node['if'])}" if node["if"] else "")
+        times = f" {node['times']:,} times" if node["times"] > 1 else ""
+        yield f"would run {node['name']}{times}" + (f", if {plain(node['if'])}" if node["if"] else "")
     if not result["would_run"] and not result["would_stop"]:
         yield "nothing would run"
 

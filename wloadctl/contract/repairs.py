@@ -1,6 +1,7 @@
 """Mending a run."""
 
-from typing import Annotated, final
+from collections.abc import Sequence
+from typing import Annotated, TypedDict, final
 
 from wloadctl.contract.actions import Verb
 from wloadctl.contract.fields import About, DryRun, Reason, RunName
@@ -16,6 +17,17 @@ class RepairedJson(RunJson):
     node: ProgressJson | None
     changed_files: list[str]
     notes: list[str]
+
+
+class TargetResultJson(TypedDict):
+    run: int
+    node: str | None
+    refusal: str | None
+
+
+class RepairedManyJson(TypedDict):
+    results: list[TargetResultJson]
+    preview: PreviewJson | None  # in a dry run, unless all are refused
 
 
 def _route(action: Verb, body: str, words: str, *options: str, requires: tuple[str, ...] = ()) -> Route:
@@ -39,6 +51,7 @@ class Repair(Command[RepairedJson | PreviewJson], name="repair", role=Role.OPERA
     downstream: bool = False
     across_plans: Annotated[bool, About("And all that was built on it in other plans.")] = False
     latest_plan: bool = False
+    stop_cleanup: Annotated[bool, About("Stop `finally` groups too. By default a second cancel does.")] | None = None
     dry_run: DryRun = False
     environment: Environment | None = None
 
@@ -51,7 +64,7 @@ class Repair(Command[RepairedJson | PreviewJson], name="repair", role=Role.OPERA
             "force",
         ),
         _route(Verb.PAUSE, "Rehearsable", "Start nothing more until the run is resumed."),
-        _route(Verb.CANCEL, "Cancel", "Stop the run's jobs and end it.", "force"),
+        _route(Verb.CANCEL, "Cancel", "Stop the run's jobs and end it.", "force", "stop_cleanup"),
         _route(Verb.ACK, "Acknowledgement", "Say that a failed or stale run needs nobody.", requires=("reason",)),
         _route(
             Verb.RERUN,
@@ -75,3 +88,28 @@ class Repair(Command[RepairedJson | PreviewJson], name="repair", role=Role.OPERA
 
     def receipt_key(self) -> str | None:
         return None if self.dry_run else self.request_key
+
+
+Targets = Annotated[Sequence[str], About("Each is a run's number, or RUN/NODE.", least=1, most=1000)]
+
+
+class RepairMany(Command[RepairedManyJson], name="repair_many", role=Role.OPERATOR, by_plan=True):
+    """Do one repair to several runs or nodes, in one transaction. One that is refused does not hold up the others."""
+
+    action: Verb
+    targets: Targets
+    reason: Reason
+    force: bool = False
+    downstream: bool = False
+    across_plans: bool = False
+    latest_plan: bool = False
+    stop_cleanup: bool = False
+    dry_run: DryRun = False
+
+    def receipt_key(self) -> str | None:
+        return None if self.dry_run else self.request_key
+
+
+def split_target(target: str) -> tuple[str, str | None]:
+    run, _, node = target.partition("/")
+    return run, node or None

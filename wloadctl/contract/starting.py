@@ -1,18 +1,31 @@
 """Starting runs."""
 
 from collections.abc import Mapping
-from typing import TypedDict, final
+from typing import Annotated, TypedDict, final
 
-from wloadctl.contract.fields import NOTHING, Downstream, DryRun, Only, Ordinal, Reason, Target, Texts, Time, When
+from wloadctl.contract.fields import (
+    NOTHING,
+    About,
+    Downstream,
+    DryRun,
+    Only,
+    Ordinal,
+    Reason,
+    Target,
+    Texts,
+    Time,
+    When,
+)
 from wloadctl.contract.request import Command, Request, role_for_target
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import Route
 from wloadctl.contract.runs import RunJson
+from wloadctl.contract.states import RunState
 
 # It comes from a command that will wait for its run. An embedded daemon then works on that run, in that environment.
 Environment = Mapping[str, str]
 
-WouldRunJson = TypedDict("WouldRunJson", {"name": str, "type": str, "if": str | None})
+WouldRunJson = TypedDict("WouldRunJson", {"name": str, "type": str, "if": str | None, "times": int})
 
 
 @final
@@ -20,6 +33,11 @@ class PreviewJson(TypedDict):
     """The answer to a dry run."""
 
     run: int
+    rundate: str
+    duetime: Time
+    state: Annotated[RunState, About("Where the run would stand at once, such as queued.")]
+    variables: dict[str, str]
+    stores_variables: Annotated[list[str], About("Those that it may store for later runs, such as a business date.")]
     would_run: list[WouldRunJson]
     would_stop: list[str]
     changed_files: list[str]

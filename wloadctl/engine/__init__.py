@@ -22,7 +22,7 @@ step may stop anywhere, and to recover from a crash is to load the stored record
 
 from wloadctl.engine.analysis.critical import critical_path
 from wloadctl.engine.analysis.inspector import Deadline, Inspector
-from wloadctl.engine.analysis.preview import Preview, WouldRun, preview
+from wloadctl.engine.analysis.preview import Preview, Rehearsal, WouldRun
 from wloadctl.engine.analysis.simulation import MAX_RUNS, Scenario, Simulation
 from wloadctl.engine.changes import Adopt, Changes, Connect, Decision, Forget, NodeRef, Start, Stop, Watch, Watcher
 from wloadctl.engine.commands import (
@@ -41,6 +41,7 @@ from wloadctl.engine.commands import (
     Load,
     Notify,
     Repair,
+    Repairs,
     SendEvent,
     SetPlanVariable,
     SetRunVariable,
@@ -123,7 +124,9 @@ __all__ = [
     "Part",
     "Preview",
     "Queue",
+    "Rehearsal",
     "Repair",
+    "Repairs",
     "Run",
     "RunRecord",
     "RunSummary",
@@ -155,7 +158,6 @@ __all__ = [
     "is_caught",
     "is_handler",
     "mends",
-    "preview",
     "refreshes",
     "watch_of",
 ]

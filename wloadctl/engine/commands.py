@@ -305,6 +305,7 @@ class Repair(Command[Run]):
     latest: Plan | None = None  # the plan to move the run onto
     across_plans: bool = False
     within: frozenset[str] | None = None  # the only plans that it may reach
+    stop_cleanup: bool | None = None  # whether a cancel reaches `finally` groups; by default only a second one does
 
     def act_on(self, world: World) -> Run:
         run = world.find(self.run)
@@ -325,7 +326,7 @@ class Repair(Command[Run]):
         return {
             Verb.RESUME: lambda: operator.resume(world, run, self.latest, self.force),
             Verb.PAUSE: lambda: operator.pause(world, run),
-            Verb.CANCEL: lambda: operator.cancel(world, run, self.force),
+            Verb.CANCEL: lambda: operator.cancel(world, run, self.force, self.stop_cleanup),
             Verb.RELEASE: lambda: operator.release_run(world, run, self.force),
             Verb.ACK: lambda: operator.acknowledge(world, run),
         }[self.verb]
@@ -340,3 +341,19 @@ class Repair(Command[Run]):
             Verb.RELEASE: lambda: operator.release(world, run, node),
             Verb.KILL: lambda: operator.kill(world, run, node, self.force),
         }[self.verb]
+
+
+@dataclass(frozen=True)
+class Repairs(Command[list[Run | Refusal]]):
+    """Does several repairs with no step between them. One that is refused does not keep the others from being done."""
+
+    each: Sequence[Repair]
+
+    def act_on(self, world: World) -> list[Run | Refusal]:
+        results: list[Run | Refusal] = []
+        for repair in self.each:
+            try:
+                results.append(repair.act_on(world))
+            except Refusal as problem:
+                results.append(problem)
+        return results

@@ -86,6 +86,7 @@ class World:
         )
         # Sees each list of outputs that is read. A simulation notes what it rests on, and may guess one.
         self.review_outputs: Callable[[Run, Node, str, list[str]], list[str]] = lambda run, node, name, found: found
+        self.on_start: Callable[[Run, Node], None] = lambda run, node: None  # for a dry run, which counts them
 
     # Looking things up.
 

@@ -1,10 +1,19 @@
-"""Mending a run."""
+"""Mending a run, or several at once."""
 
 import asyncio
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from wloadctl import engine
 from wloadctl.contract.actions import Verb
-from wloadctl.contract.repairs import Repair, RepairedJson
+from wloadctl.contract.repairs import (
+    Repair,
+    RepairedJson,
+    RepairedManyJson,
+    RepairMany,
+    TargetResultJson,
+    split_target,
+)
 from wloadctl.contract.starting import PreviewJson
 from wloadctl.contract.states import Trigger
 from wloadctl.engine import RunRecord
@@ -12,47 +21,80 @@ from wloadctl.errors import InvalidRequest, NoDaemon, Refusal, Unavailable
 from wloadctl.operations.calls import Call, Done
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import handles
+from wloadctl.operations.previews import preview, preview_json, rehearse
 from wloadctl.operations.runs import find_run, plan_of, progress_json, run_json
-from wloadctl.operations.simulations import preview
 from wloadctl.plan.plan import Plan
 from wloadctl.plan.source import changed_files
 from wloadctl.store import history
+from wloadctl.store.recording import AuditEntry
 
 _NEED_A_WORKER = (Verb.RELEASE, Verb.PASS, Verb.RERUN, Verb.KILL, Verb.CANCEL, Verb.RESUME)
+
+
+class _Prepared(NamedTuple):
+    """A repair as the engine takes it, with what there is to say about it."""
+
+    command: engine.Repair
+    record: RunRecord
+    changed_files: list[str]
+    notes: list[str]
+
+
+def _check(request: Repair | RepairMany) -> None:
+    verb = Verb(request.action)
+    if verb is Verb.ACK and not request.reason.strip() and not request.dry_run:
+        raise InvalidRequest("an acknowledgement needs a reason; say why the failure needs nobody", "reason")
+    if request.across_plans and verb is not Verb.RERUN:
+        raise InvalidRequest("only a rerun can go across plans", "across_plans")
+    if request.latest_plan and verb not in (Verb.RESUME, Verb.RERUN):
+        raise InvalidRequest("only resume and rerun can move a run onto the latest plan", "latest_plan")
+    if request.stop_cleanup and verb is not Verb.CANCEL:
+        raise InvalidRequest("only a cancel can stop a run's clean-up", "stop_cleanup")
+
+
+def _prepare(call: Call, request: Repair | RepairMany, run: str, node: str | None) -> _Prepared:
+    context, verb = call.context, Verb(request.action)
+    record = find_run(context, run, to_change=True)
+    latest: Plan | None = None
+    changed: list[str] = []
+    notes: list[str] = []
+    if verb in (Verb.RESUME, Verb.RERUN):
+        latest, changed = _plan_to_use(context, record, request.latest_plan)
+        notes += [] if latest else _note_on_newer_plan(context, record)
+    words = f"{'skipped' if verb is Verb.SKIP else 'passed'} by {call.actor}"
+    words += f": {request.reason}" if request.reason else ""
+    options = request.force, request.downstream, latest, request.across_plans, context.visible, request.stop_cleanup
+    return _Prepared(engine.Repair(verb, record.number, node, words, *options), record, changed, notes)
+
+
+def _audit_entry(call: Call, request: Repair | RepairMany, prepared: _Prepared) -> AuditEntry:
+    flags = {
+        "--force": request.force,
+        "--downstream": request.downstream,
+        "--latest-plan": request.latest_plan,
+        "--across-plans": request.across_plans,
+        "--stop-cleanup": request.stop_cleanup,
+    }
+    detail, command = " ".join(flag for flag, is_on in flags.items() if is_on), prepared.command
+    return call.audit_entry(
+        command.verb,
+        reason=request.reason,
+        detail=detail,
+        plan=prepared.record.plan,
+        run=command.run,
+        node=command.node,
+    )
 
 
 @handles(Repair)
 async def repair(call: Call, request: Repair) -> RepairedJson | PreviewJson:
     context, daemon, verb = call.context, call.daemon, Verb(request.action)
-    if verb is Verb.ACK and not request.reason.strip() and not request.dry_run:
-        raise InvalidRequest("an acknowledgement needs a reason; say why the failure needs nobody", "reason")
-    if request.across_plans and verb is not Verb.RERUN:
-        raise InvalidRequest("only a rerun can go across plans", "across_plans")
-    record = find_run(context, request.run, to_change=True)
-    latest: Plan | None = None
-    changed: list[str] = []
-    notes: list[str] = []
-    if verb in (Verb.RESUME, Verb.RERUN):
-        latest, changed = await asyncio.to_thread(_plan_to_use, context, record, request.latest_plan)
-        notes += [] if latest else await asyncio.to_thread(_note_on_newer_plan, context, record)
-    elif request.latest_plan:
-        raise InvalidRequest("only resume and rerun can move a run onto the latest plan", "latest_plan")
-    words = f"{'skipped' if verb is Verb.SKIP else 'passed'} by {call.actor}"
-    words += f": {request.reason}" if request.reason else ""
-    command = engine.Repair(
-        verb,
-        record.number,
-        request.node,
-        words,
-        request.force,
-        request.downstream,
-        latest,
-        request.across_plans,
-        context.visible,
-    )
+    _check(request)
+    prepared = await asyncio.to_thread(_prepare, call, request, request.run, request.node)
+    command, record, changed, notes = prepared
     if request.dry_run:
-        previewed = await asyncio.to_thread(preview, context, command, daemon.owned_runs)
-        previewed["changed_files"], previewed["notes"] = changed, notes + previewed["notes"]
+        previewed = await preview(context, command, notes, daemon.owned_runs)
+        previewed["changed_files"] = changed
         return previewed
 
     await daemon.settle()
@@ -68,21 +110,44 @@ async def repair(call: Call, request: Repair) -> RepairedJson | PreviewJson:
     def conclude(run: engine.Run) -> Done[RepairedJson]:
         node = progress_json(context, run[run.node(request.node)]) if request.node else None
         answer: RepairedJson = {**run_json(context, run.record), "node": node, "changed_files": changed, "notes": notes}
-        flags = {
-            "--force": request.force,
-            "--downstream": request.downstream,
-            "--latest-plan": request.latest_plan,
-            "--across-plans": request.across_plans,
-        }
-        detail = " ".join(flag for flag, is_on in flags.items() if is_on)
-        entry = call.audit_entry(
-            verb, reason=request.reason, detail=detail, plan=record.plan, run=run.number, node=request.node
-        )
-        return Done(answer, [entry])
+        return Done(answer, [_audit_entry(call, request, prepared)])
 
     repaired = await call.apply(command, conclude)
     daemon.work_on(record.number, request.environment)
     return repaired
+
+
+@handles(RepairMany)
+async def repair_many(call: Call, request: RepairMany) -> RepairedManyJson:
+    if call.daemon.is_embedded:
+        raise NoDaemon
+    _check(request)
+    targets = dict.fromkeys(map(split_target, request.targets))
+    prepared = await asyncio.to_thread(lambda: [_prepare(call, request, *each) for each in targets])
+    command = engine.Repairs([each.command for each in prepared])
+
+    def results(outcomes: Sequence[engine.Run | Refusal]) -> list[TargetResultJson]:
+        return [
+            {"run": each.run, "node": each.node, "refusal": str(outcome) if isinstance(outcome, Refusal) else None}
+            for each, outcome in zip(command.each, outcomes, strict=True)
+        ]
+
+    def rehearsed(rehearsal: engine.Rehearsal) -> RepairedManyJson:
+        outcomes = rehearsal.apply(command)
+        runs = list({each: None for each in outcomes if isinstance(each, engine.Run)})
+        notes = list({note: None for each in prepared for note in each.notes})
+        previewed = preview_json(call.context, rehearsal, runs, notes) if runs else None
+        if previewed:
+            previewed["changed_files"] = sorted({path for each in prepared for path in each.changed_files})
+        return {"results": results(outcomes), "preview": previewed}
+
+    def conclude(outcomes: list[engine.Run | Refusal]) -> Done[RepairedManyJson]:
+        done = (each for each, outcome in zip(prepared, outcomes, strict=True) if isinstance(outcome, engine.Run))
+        return Done(
+            {"results": results(outcomes), "preview": None}, [_audit_entry(call, request, each) for each in done]
+        )
+
+    return await (rehearse(call.context, rehearsed) if request.dry_run else call.apply(command, conclude))
 
 
 def _note_on_newer_plan(context: AppContext, record: RunRecord) -> list[str]:

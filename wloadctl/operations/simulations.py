@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from wloadctl import engine, times
 from wloadctl.contract.simulations import Forecast, ForecastJson, PredictedRunJson, Simulate, SimulatedJson
-from wloadctl.contract.starting import Backfill, PreviewJson, Trigger
+from wloadctl.contract.starting import Backfill, Trigger
 from wloadctl.contract.states import FireResult
 from wloadctl.engine import MAX_RUNS, Attempt, Deadline, Fire, Run, Scenario, Simulation, Site, Snapshot, critical_path
 from wloadctl.errors import InvalidRequest, Refusal
@@ -27,7 +27,7 @@ LOOK_AHEAD = 2 * DAY  # for due times of other plans, in a prediction
 _OUTPUT = re.compile(r"(?P<node>[^=\[]+(?:\[.*?\])*)\.(?P<name>[\w-]+)=(?P<value>.*)", re.DOTALL)
 
 
-def _from_now(context: AppContext, now: float) -> Simulation:
+def from_now(context: AppContext, now: float) -> Simulation:
     """Makes a copy of the engine from what is stored."""
     return Simulation(context.site, context.store, context.store.snapshot(), now, Scenario())
 
@@ -130,7 +130,7 @@ def forecast(context: AppContext, request: Forecast) -> ForecastJson:
     """Simulates all loaded plans together, from where things stand now."""
     now = time.time()
     start, end = _span(context, request, now)
-    simulation = _from_now(context, now)
+    simulation = from_now(context, now)
     fires: dict[Fire, None] = {}
     simulation.play(end, lambda changes: fires.update(changes.fires))
     runs = [
@@ -182,7 +182,7 @@ def predict(context: AppContext) -> Prediction:
         active = {record.plan for record in history.find_runs(connection, MAX_RUNS, active=True)}
     if not (known := {name for name in active if context.store.durations(name)}):
         return Prediction({}, [])
-    simulation = _from_now(context, time.time())
+    simulation = from_now(context, time.time())
     wanted = [run for run in simulation.runs.values() if run.record.active and run.record.plan in known]
     if waiting := {run.record.plan for run in wanted if run.plan.of_kind(Kind.WAITFOR)}:
         simulation.follow_only(graph_of(context).producers_of(waiting))
@@ -200,19 +200,3 @@ def predict(context: AppContext) -> Prediction:
             if each.passed_at and each.is_missed
         ],
     )
-
-
-def preview(context: AppContext, command: engine.Command[Run], owned_runs: frozenset[int] | None = None) -> PreviewJson:
-    """Applies a command to a copy of the engine. `owned_runs` decides whether an active run can be resumed."""
-    simulation = _from_now(context, time.time())
-    simulation.apply(engine.WorkOn(owned_runs))
-    found = engine.preview(simulation, command)
-    return {
-        "run": found.run,
-        "would_run": [
-            {"name": each.name, "type": each.tag, "if": " and ".join(each.provisos) or None} for each in found.would_run
-        ],
-        "would_stop": found.would_stop,
-        "changed_files": [],
-        "notes": simulation.guesses_behind(simulation.runs[found.run]),
-    }

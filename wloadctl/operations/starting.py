@@ -12,8 +12,9 @@ from wloadctl.operations.calls import Call, Done
 from wloadctl.operations.handlers import handles
 from wloadctl.operations.maintenance import maintenance_notes
 from wloadctl.operations.notes import given_notes
+from wloadctl.operations.previews import preview
 from wloadctl.operations.runs import run_json
-from wloadctl.operations.simulations import date_or_time, part_of, preview
+from wloadctl.operations.simulations import date_or_time, part_of
 from wloadctl.plan import values
 from wloadctl.store import history
 
@@ -48,8 +49,9 @@ async def trigger(call: Call, request: Trigger) -> TriggeredJson | PreviewJson:
         request_key=key,
         part=part_of(request),
     )
+    notes = [*given_notes(plan, command.variables), *maintenance_notes(context)]
     if request.dry_run:
-        return await asyncio.to_thread(preview, context, command)
+        return await preview(context, command, notes)
     await call.daemon.settle()  # now, so that nothing comes between the look for the key and the start
     if key is not None:
         with context.store.reading() as connection:
@@ -57,7 +59,6 @@ async def trigger(call: Call, request: Trigger) -> TriggeredJson | PreviewJson:
                 return {**run_json(context, earlier[0]), "repeated": True, "notes": []}
             if pruned := history.pruned_run_with_key(connection, name, key):
                 raise KeyReused(f"the key {key} started run {pruned}, which has been pruned; choose a new key")
-    notes = [*given_notes(plan, command.variables), *maintenance_notes(context)]
 
     def conclude(run: engine.Run) -> Done[TriggeredJson]:
         if duetime and run.record.intraday and not run.record.slot:

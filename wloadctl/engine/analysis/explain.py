@@ -17,7 +17,7 @@ from wloadctl.engine.records import ALL_QUEUES, Maintenance
 from wloadctl.engine.resources import placement
 from wloadctl.engine.resources.dispatch import AGENT, LOCK, Limit
 from wloadctl.engine.run import Run
-from wloadctl.engine.runs import admission
+from wloadctl.engine.runs import admission, preflight
 from wloadctl.engine.runs.repairs import is_allowed, mends, refreshes
 from wloadctl.engine.site import Holder
 from wloadctl.engine.world import World
@@ -59,7 +59,10 @@ class Explainer:
         elif record.state is RunState.QUEUED and not run[node].ended:
             yield from self._of_queued(run)
         elif record.state is RunState.FAILED and (record.started_at is None or run.plan.problem):
-            yield Cause((f"run {run.number} failed: {record.reason}",), mends(run, None))
+            known = preflight.default_variables(self._world, record.plan, run.plan) | record.given
+            missing = (Action(Verb.SET_VARIABLE, run.number, name=name) for name in run.plan.open_variables)
+            actions = *(each for each in missing if each.name not in known), *mends(run, None)
+            yield Cause((f"run {run.number} failed: {record.reason}",), actions)
         else:
             yield from self._trace(run, node)
 

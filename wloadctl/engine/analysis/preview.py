@@ -1,66 +1,253 @@
-"""A dry run: applies a command to a copy of the engine, and says which nodes would then run, and which be stopped."""
+"""A dry run: applies a command to a copy of the engine, and reports what then starts and what is stopped.
+
+It reports what it sees happen, with every job succeeding. When nothing more happens by itself, it lifts the obstacles,
+such as holds and waits, and goes on. Whatever starts after that is reported with the obstacles that it was behind.
+"""
 
 import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from wloadctl.contract.states import State
+from wloadctl.contract.actions import Verb
+from wloadctl.contract.states import Awaiting, Outcome, RunState, State
+from wloadctl.engine.analysis.obstacles import has_delay, obstacles_in
 from wloadctl.engine.analysis.simulation import Simulation
-from wloadctl.engine.changes import Decision, Start
-from wloadctl.engine.commands import Command, WorkOn
+from wloadctl.engine.commands import Answer, Command, Repair, Repairs, WorkOn
+from wloadctl.engine.records import Attempt
 from wloadctl.engine.run import Run
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
+from wloadctl.plan.tree import in_plan_order
+
+MOST_NAMED = 3  # provisos of one node, and failures in the notes
+MOST_STAGES = 1000  # a loop may meet an obstacle in each iteration, without end
 
 
 class WouldRun(NamedTuple):
-    name: str  # `PLAN/JOB` for a job of a child run, and `PLAN@DATE (run N)/JOB` for one in a repair across plans
+    name: str  # `PLAN/JOB` for a job of a child run, and `PLAN@DATE (run N)/JOB` for one of another run
     tag: str
-    provisos: list[str]  # what it still depends on whether it runs
+    provisos: tuple[str, ...]  # what it still depends on whether it runs
+    times: int
 
 
 class Preview(NamedTuple):
-    run: int
+    state: RunState  # of the first run, once the command has been carried out
+    variables: dict[str, str]  # with which that run goes on
     would_run: list[WouldRun]
     would_stop: list[str]
+    notes: list[str]
 
 
-def preview(simulation: Simulation, command: Command[Run]) -> Preview:
-    live = {number: list(each.live) for number, each in simulation.runs.items()}
-    run = simulation.apply(command)
-    halted = [node.name for node in live.get(run.number, ()) if run.halt_on(node) or node not in run.live]
-    others = [each for each in simulation.changed_runs if each is not run and each.record.active and not each.halts]
-    begun = {
-        each: {node.name for node in each.tree if each[node].ended or node in each.live} for each in (run, *others)
-    }
-    for each in begun:
-        simulation.let_start(each, "afterprevious", "maxruns")
-    simulation.apply(WorkOn(frozenset(each.number for each in begun)))
-    decisions: list[Decision] = []
-    simulation.play(observe=lambda changes: decisions.extend(changes.decisions))
-    would_run = [
-        WouldRun(node.name if each is run else f"{_name_of(each)}/{node.name}", node.tag, provisos)
-        for each in sorted(begun, key=lambda each: (each is not run, each.record.ended_at or math.inf))
-        for node in each.tree
-        if not node.is_group and node.name not in begun[each] and (provisos := _provisos(each, node)) is not None
-    ]
-    started = ((simulation.runs[each.attempt.run], each.attempt) for each in decisions if isinstance(each, Start))
-    in_children = {f"{child.record.plan}/{attempt.node}": None for child, attempt in started if child not in begun}
-    return Preview(run.number, would_run + [WouldRun(name, "job", []) for name in in_children], halted)
+class _Busy(NamedTuple):
+    """A node that had begun its work before the command."""
+
+    run: Run
+    node: Node
+    attempt: Attempt | None
+    was_stopping: bool
+
+    def is_stopped(self) -> bool:
+        if not self.attempt:
+            return self.run[self.node].state in (State.FAILED, State.CANCELLED)
+        is_asked = self.attempt.stop is not None and not self.was_stopping
+        return is_asked or self.attempt.outcome in (Outcome.KILLED, Outcome.PREEMPTED)
 
 
-def _name_of(run: Run) -> str:
-    return f"{run.record.plan}@{run.record.rundate} (run {run.number})"
+class Rehearsal:
+    """Call `apply` once, and then `preview`."""
+
+    def __init__(self, simulation: Simulation) -> None:
+        self._simulation = simulation
+        self._repairs: Sequence[Repair] = ()
+        self._busy: list[_Busy] = []
+        self._subjects: list[Run] = []
+        self._stage = 0  # how often obstacles have been lifted
+        self._lifted: list[tuple[int, Run, Node, str]] = []  # each with the first stage that is past it
+        self._starts: dict[tuple[Run, str], Counter[int]] = {}  # by stage
+        self._started: dict[Run, dict[str, Node]] = {}  # a loop makes the copies of a fan-out anew, so these go by name
+
+    def apply(self, command: Command[Answer]) -> Answer:
+        if isinstance(command, Repair | Repairs):
+            self._repairs = command.each if isinstance(command, Repairs) else [command]
+        named = {(each.run, each.node) for each in self._repairs}
+        for run in self._simulation.runs.values():
+            for node in (each for each in run.touched() if not each.is_group):
+                record, attempt = run[node], run.live.get(node)
+                has_begun = record.attempts or (run.number, node.name) in named
+                if attempt or (has_begun and record.state in (State.WAITING, State.RETRYING)):
+                    self._busy.append(_Busy(run, node, attempt, bool(attempt and attempt.stop)))
+        return self._simulation.apply(command)
+
+    def preview(self, runs: Sequence[Run]) -> Preview:
+        """Follows the runs that the command was about, and those that it has sent back to do their work again."""
+        simulation, first = self._simulation, runs[0]
+        others = simulation.changed_runs if any(each.across_plans for each in self._repairs) else []
+        self._subjects = list(dict.fromkeys([*runs, *(each for each in others if each.record.active)]))
+        to_come = {(run, node) for run in self._subjects for node in run.tree if not run[node].ended}
+        simulation.watch_starts(self._count)
+        active = [number for number, run in simulation.runs.items() if run.record.active]
+        simulation.apply(WorkOn(frozenset([*active, *(run.number for run in self._subjects)])))
+        simulation.play(is_done=lambda: True)
+        state, notes = first.record.shown, list(self._on_queued(runs))
+        variables = first.record.given | (first.record.variables or simulation.default_variables(first))
+        stopped = [self._name(each.run, each.node) for each in self._busy if each.is_stopped()]
+        to_come -= {(each.run, each.node) for each in self._busy if each.is_stopped()}
+        for run in self._subjects:
+            simulation.let_start(run, "afterprevious", "maxruns")
+        simulation.apply(WorkOn(frozenset(run.number for run in self._with_children(self._with_callers()))))
+        self._play()
+        would_run = list(self._would_run(to_come))
+        notes += [*self._on_named_nodes(), *self._on_failures(to_come)]
+        if simulation.cut_short:
+            notes.append("something goes round without end, so the rehearsal was cut short and its counts are too low")
+        notes += [text for run in runs for text in simulation.guesses_behind(run)]
+        return Preview(state, variables, would_run, stopped, notes)
+
+    def _count(self, run: Run, node: Node) -> None:
+        if not node.is_group:
+            self._starts.setdefault((run, node.name), Counter())[self._stage] += 1
+            self._started.setdefault(run, {})[node.name] = node
+
+    def _with_callers(self) -> list[Run]:
+        """Returns the runs that are followed, and those whose flows wait for them, since those can hold them up."""
+        found = list(self._subjects)
+        for run in found:
+            if (caller := self._caller(run)) and caller[1] in caller[0].live:
+                found.append(caller[0])
+        return found
+
+    def _with_children(self, tops: Sequence[Run]) -> list[Run]:
+        runs, found = self._simulation.runs, dict.fromkeys(tops)
+        for run in runs.values():
+            if runs.get(run.record.parent or 0) in found:
+                found[run] = None
+        return list(found)
+
+    def _play(self) -> None:
+        simulation, tops = self._simulation, self._with_callers()
+
+        def active() -> list[Run]:
+            return [run for run in self._with_children(tops) if run.record.active]
+
+        def is_stuck() -> bool:
+            if simulation.is_busy or any(has_delay(simulation, run) for run in active()):
+                return False
+            return not active() or any(_lacks_room(run) or any(obstacles_in(simulation, run)) for run in active())
+
+        while True:
+            simulation.play(is_done=is_stuck)
+            if queued := list(filter(_lacks_room, active())):  # which decides when they run, but not whether
+                for run in queued:
+                    simulation.let_start(run, "maxruns", *run.record.waived)
+                continue
+            found = [each for run in active() for each in obstacles_in(simulation, run)]
+            if simulation.cut_short or not found:
+                return
+            self._stage += 1
+            for run, node, proviso, lift in found:
+                self._lifted.append((self._stage, run, node, proviso.replace("{}", self._name(run, node))))
+                lift()
+            if self._stage >= MOST_STAGES:
+                simulation.cut_short = True
+                return
+
+    def _name(self, run: Run, node: Node) -> str:
+        record = run.record
+        if run not in self._subjects:
+            return f"{record.plan}/{node.name}"
+        is_alone = run is self._subjects[0] and len({each.run for each in self._repairs}) < 2
+        return node.name if is_alone else f"{record.plan}@{record.rundate} (run {run.number})/{node.name}"
+
+    def _caller(self, run: Run) -> tuple[Run, Node] | None:
+        parent = self._simulation.runs.get(run.record.parent or 0)
+        node = parent.tree.by_name.get(run.record.parent_node or "") if parent else None
+        return (parent, node) if parent and node else None
+
+    def _held_up(self) -> dict[tuple[Run, Node], dict[str, int]]:
+        """Gives, for each node, the provisos of the obstacles that it was behind, each with its stage."""
+        origins: dict[tuple[int, Run, str], list[Node]] = {}
+        for stage, run, node, proviso in self._lifted:
+            origins.setdefault((stage, run, proviso), []).extend([node] if node in run.tree else [])
+        found: dict[tuple[Run, Node], dict[str, int]] = {}
+        for (stage, run, proviso), nodes in origins.items():
+            behind = [(run, each) for node in nodes for each in run.tree.subtree(node)]
+            behind += [(run, each) for each in run.tree.downstream(nodes)]
+            while caller := self._caller(run):
+                run = caller[0]
+                behind += [(run, each) for each in run.tree.after(caller[1])]
+            for each in behind:
+                found.setdefault(each, {}).setdefault(proviso, stage)
+        return found
+
+    def _would_run(self, to_come: set[tuple[Run, Node]]) -> Iterator[WouldRun]:
+        held_up = self._held_up()
+        counts: Counter[tuple[str, str, tuple[str, ...]]] = Counter()
+        first = self._subjects[0]
+        for run in sorted(
+            self._with_children(self._subjects),
+            key=lambda run: (run is not first, run not in self._subjects, run.record.ended_at or math.inf),
+        ):
+            leaves = {each.name: each for each in run.tree if not each.is_group}
+            for node in sorted((self._started.get(run, {}) | leaves).values(), key=in_plan_order):
+                places = [(run, node)]
+                while caller := self._caller(places[-1][0]):
+                    places.append(caller)
+                conditions = [text for _, each in places for text in _unknowable_conditions(each)]
+                starts, record = self._starts.get((run, node.name), Counter()), run[node]
+                if not starts and ((run, node) in to_come or run not in self._subjects) and node not in run.live:
+                    if conditions and record.state is State.SKIPPED and not _is_left_out(run, node):
+                        starts[self._stage] = 1
+                    elif not record.ended and run.record.active and not _is_left_out(run, node):
+                        starts[0], conditions = 1, [*conditions, "what it waits for comes to an end"]
+                for stage, times in starts.items():
+                    own = [text for each in places for text, since in held_up.get(each, {}).items() if since <= stage]
+                    waits = own or [text for since, _, _, text in self._lifted if since <= stage]
+                    counts[self._name(run, node), node.tag, (*conditions, *_first_few(waits))] += times
+        return (WouldRun(*key, times) for key, times in counts.items())
+
+    def _on_queued(self, runs: Sequence[Run]) -> Iterator[str]:
+        for run in runs:
+            if run.record.state is RunState.QUEUED and run.record.reason:
+                yield f"run {run.number} would be queued: {run.record.reason}"
+
+    def _on_named_nodes(self) -> Iterator[str]:
+        """Says of each node that is asked to run, and does not, why that is."""
+        for repair in self._repairs:
+            run = self._simulation.runs.get(repair.run)
+            if run and repair.verb in (Verb.RERUN, Verb.RELEASE) and (node := run.tree.by_name.get(repair.node or "")):
+                record = run[node]
+                if record.ended and not any((run, each.name) in self._starts for each in run.tree.subtree(node)):
+                    because = f": {record.reason}" if record.reason else ""
+                    yield f"{self._name(run, node)} would not run, and would end {record.state}{because}"
+
+    def _on_failures(self, to_come: set[tuple[Run, Node]]) -> list[str]:
+        failures = [
+            f"{self._name(run, node)} fails in the rehearsal: {run[node].reason}"
+            for run in self._subjects
+            for node in run.tree
+            if (run, node) in to_come and run[node].state is State.FAILED and not run.tree.children(node)
+        ]
+        unstarted = (run for run in self._subjects if not run.record.started_at and run.record.state is RunState.FAILED)
+        failures += [f"run {run.number} would fail: {run.record.reason}" for run in unstarted if to_come]
+        return _first_few(failures, "{:,} more fail")
 
 
-def _provisos(run: Run, node: Node) -> list[str] | None:
-    """Says, after the simulation, what it still depends on whether the node runs. Returns None if it does not run."""
-    lineage, record = list(node.lineage()), run[node]
-    conditions = filter(None, (each.setting(attr.CONDITION) for each in lineage))
-    provisos = [each.text for each in conditions if each.parsed.uses.jobs]  # a simulation cannot know what a job says
-    is_left_out = record.ended and (not record.cycle or record.state in (State.BLOCKED, State.CANCELLED))
-    may_be_let_in = provisos and record.state is State.SKIPPED
-    if any(run[each].override for each in lineage) or (is_left_out and not may_be_let_in):
-        return None
-    if holder := run.holder(node):
-        provisos.append(f"{holder.name} is released")
-    return [*provisos, "the run is resumed"] if run.record.paused else provisos
+def _lacks_room(run: Run) -> bool:
+    return run.record.awaiting in (Awaiting.MAXRUNS, Awaiting.QUEUE_LIMIT) and "maxruns" not in run.record.waived
+
+
+def _first_few(texts: Iterable[str], rest: str = "{:,} more obstacles are lifted") -> list[str]:
+    distinct = list(dict.fromkeys(texts))
+    more = len(distinct) - MOST_NAMED
+    return [*distinct[:MOST_NAMED], rest.format(more)] if more > 1 else distinct
+
+
+def _unknowable_conditions(node: Node) -> list[str]:
+    """Returns the conditions on and around the node that read what a job says, which a rehearsal cannot know."""
+    conditions = filter(None, (each.setting(attr.CONDITION) for each in node.lineage()))
+    return [each.text for each in conditions if each.parsed.uses.jobs]
+
+
+def _is_left_out(run: Run, node: Node) -> bool:
+    return run.is_left_out(node) or any(run[each].override for each in node.lineage())

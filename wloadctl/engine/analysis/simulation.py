@@ -2,19 +2,24 @@
 
 import heapq
 import itertools
+import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 
+from wloadctl.contract.states import Outcome
 from wloadctl.engine import stepping
 from wloadctl.engine.analysis.inspector import Inspector
 from wloadctl.engine.analysis.memory import Memory
 from wloadctl.engine.changes import Adopt, Changes, Connect, NodeRef, Start, Stop, Watch
 from wloadctl.engine.commands import Answer, Command, WorkOn
 from wloadctl.engine.engine import Snapshot, recover
+from wloadctl.engine.nodes import turns
+from wloadctl.engine.nodes.attempts import conclude
 from wloadctl.engine.nodes.scope import NodeScope
-from wloadctl.engine.records import Attempt
+from wloadctl.engine.records import Attempt, Maintenance
 from wloadctl.engine.resources.durations import usual_duration
 from wloadctl.engine.run import Run
+from wloadctl.engine.runs.preflight import default_variables
 from wloadctl.engine.site import History, Site
 from wloadctl.expr import JOB_FUNCTIONS
 from wloadctl.plan.node import Node
@@ -82,6 +87,37 @@ class Simulation:
         """Has a run start without regard to `afterprevious` or `maxruns`, which decide when it runs but not what."""
         run.record.waived = list(waived)
         self._world.agenda.add(run.number)
+
+    def end_wait(self, run: Run, node: Node) -> None:
+        """Has a node go on as if what it waits for had come, or its condition had let it run."""
+
+        def go_on(scope: NodeScope) -> None:
+            if node in run.live:
+                conclude(scope, Outcome.SUCCESS, "it is taken to have come")
+            else:
+                turns.pass_condition(scope)
+
+        stepping.act_on_node(self._world, NodeRef(run.number, node), go_on)
+
+    def watch_starts(self, watcher: Callable[[Run, Node], None]) -> None:
+        self._world.on_start = watcher
+
+    def is_frozen(self, run: Run, node: Node) -> bool:
+        return self._world.is_frozen(run, node)
+
+    def default_variables(self, run: Run) -> dict[str, str]:
+        return default_variables(self._world, run.record.plan, run.plan)
+
+    @property
+    def maintenance(self) -> Mapping[str, Maintenance]:
+        return self._world.maintenance
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether there is something to do at once, or an attempt that will end by itself."""
+        return (self._world.next_time() or math.inf) <= self.now or any(
+            attempt.ended_at is None for _, _, attempt, _, _ in self._coming
+        )
 
     def follow_only(self, plans: Collection[str]) -> None:
         """Leaves the schedules of all other plans out of account."""

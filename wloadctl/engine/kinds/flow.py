@@ -58,12 +58,12 @@ class Flow(NodeKind):
     def stop(self, scope: NodeScope, outcome: Outcome) -> None:
         child = _child(scope)
         if ask_to_stop(scope, outcome) and child.record.active:
-            lifecycle.cancel(scope.world, child)
+            lifecycle.cancel(scope.world, child, stop_cleanup=False)
         self.poll(scope)
 
     def abandon(self, scope: NodeScope) -> None:
         if (child := _child(scope)).record.active:
-            lifecycle.cancel(scope.world, child)
+            lifecycle.cancel(scope.world, child, stop_cleanup=False)
             lifecycle.abandon(scope.world, child, child.root)
 
     def outputs(self, scope: NodeScope, name: str) -> Iterable[str]:

@@ -69,8 +69,14 @@ def _ends_without_running(scope: NodeScope) -> bool:
 
 
 def _ask_gate(scope: NodeScope) -> None:
+    if _condition_is_open(scope):
+        pass_condition(scope)
+
+
+def pass_condition(scope: NodeScope) -> None:
+    """Goes on with a node whose condition lets it run."""
     world, run, node = scope.world, scope.run, scope.node
-    if not _condition_is_open(scope) or _is_too_early(scope):
+    if _is_too_early(scope):
         return
     if not scope.record.released and not scope[attr.AUTORUN]:
         world.move(run, node, State.PENDING, "autorun is No, so an operator must release it")
@@ -174,6 +180,7 @@ def start(scope: NodeScope) -> None:
     """Begins the work of a node that has all it needs."""
     record = scope.edit()
     record.started_at = record.started_at or scope.world.now
+    scope.world.on_start(scope.run, scope.node)
     scope.kind.begin(scope)
 
 

@@ -89,14 +89,14 @@ def resume(world: World, run: Run) -> None:
         reopen(world, run)
 
 
-def cancel(world: World, run: Run) -> None:
-    """Stops the run, but for its `finally` groups. A second cancel reaches those too."""
+def cancel(world: World, run: Run, stop_cleanup: bool | None = None) -> None:
+    """Stops the run. It reaches `finally` groups if told to, and by default if it is the second cancel."""
     world.edit_run(run).paused = False
     if run.record.state is RunState.QUEUED:
         end(NodeScope(world, run, run.root), State.CANCELLED, "the run was cancelled")
         finish(world, run)
         return
-    if run.is_being_cancelled:
+    if run.is_being_cancelled if stop_cleanup is None else stop_cleanup:
         for cleanup in unfinished_cleanups(run):
             world.set_halt(run, cleanup, Halt.CANCEL)
     halt(world, run, run.root, Halt.CANCEL)

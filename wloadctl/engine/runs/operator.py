@@ -32,8 +32,10 @@ def resume(world: World, run: Run, latest: Plan | None, force: bool) -> None:
     lifecycle.resume(world, run)
 
 
-def cancel(world: World, run: Run, force: bool) -> None:
-    lifecycle.cancel(world, run)
+def cancel(world: World, run: Run, force: bool, stop_cleanup: bool | None) -> None:
+    if stop_cleanup is False and run.is_being_cancelled and not force:
+        raise Refusal(f"run {run.number} is already being cancelled; stopping its clean-up too is a choice of its own")
+    lifecycle.cancel(world, run, stop_cleanup)
     if force:
         lifecycle.abandon(world, run, run.root)
 

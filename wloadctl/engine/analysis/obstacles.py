@@ -1,0 +1,62 @@
+"""What keeps a rehearsed run from going on until a person, or something outside it, acts, and how to get past it."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from wloadctl.contract.actions import Verb
+from wloadctl.contract.states import Awaiting, State
+from wloadctl.engine.analysis.simulation import Simulation
+from wloadctl.engine.commands import EndMaintenance, Repair
+from wloadctl.engine.records import ALL_QUEUES
+from wloadctl.engine.run import Run
+from wloadctl.plan.node import Node
+
+_TIMED = (Awaiting.NEXT_ITERATION, Awaiting.TIME, Awaiting.FILE)  # a simulation takes it that a file comes
+_OUTSIDE = {
+    Awaiting.GATE: "the condition of {} lets it run",
+    Awaiting.EVENT: "{} gets its event",
+    Awaiting.PLAN: "what {} waits for passes",
+}
+
+
+class Obstacle(NamedTuple):
+    run: Run
+    node: Node  # it holds up this node, and all that comes after it
+    proviso: str  # follows "if", and has {} for the node's name
+    lift: Callable[[], object]
+
+
+def has_delay(simulation: Simulation, run: Run) -> bool:
+    """Says whether something in the run goes on by itself when its time comes."""
+    return any(
+        (run[node].state is State.RETRYING or run[node].awaiting in _TIMED) and not simulation.is_frozen(run, node)
+        for node in run.touched()
+    )
+
+
+def obstacles_in(simulation: Simulation, run: Run) -> Iterator[Obstacle]:
+    """Yields what stands in the way of an active run in which nothing more happens by itself."""
+    if run.record.paused:
+        yield Obstacle(run, run.root, "the run is resumed", partial(simulation.apply, Repair(Verb.RESUME, run.number)))
+    if run.record.awaiting is Awaiting.PREVIOUS_RUN and "afterprevious" not in run.record.waived:
+        lift = partial(simulation.let_start, run, "afterprevious", "maxruns")
+        yield Obstacle(run, run.root, f"the run of {run.record.plan} before it passes", lift)
+    for node in run.touched():
+        record = run[node]
+        if record.ended:
+            continue
+        if record.held:
+            release = Repair(Verb.RELEASE, run.number, node.name)
+            yield Obstacle(run, node, "{} is released", partial(simulation.apply, release))
+        elif simulation.is_frozen(run, node):
+            continue
+        elif record.awaiting in _OUTSIDE:
+            yield Obstacle(run, node, _OUTSIDE[record.awaiting], partial(simulation.end_wait, run, node))
+        elif record.queue and simulation.maintenance.keys() & {ALL_QUEUES, record.queue}:
+            yield Obstacle(run, node, "maintenance ends", partial(_end_maintenance, simulation, record.queue))
+
+
+def _end_maintenance(simulation: Simulation, queue: str) -> None:
+    for each in simulation.maintenance.keys() & {ALL_QUEUES, queue}:
+        simulation.apply(EndMaintenance(each))
