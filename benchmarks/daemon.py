@@ -26,7 +26,7 @@ BARE = (sys.executable, "-c", "import argparse, json, http.client")
 
 
 def give_a_long_past(wl, nights):
-    """Runs a plan of 100 jobs once, and copies that run, with a line of the audit trail, to each of the nights before."""
+    """Runs a plan of 100 jobs once, and copies that run, with a line of the audit trail, to each earlier night."""
     wl.load(true_jobs(100, wide=True))
     wl.call("run", "plan")
     back = f"({nights} - n)"

@@ -84,3 +84,9 @@ def test_relative_links_resolve(page):
         if not target.exists() or (anchor and anchor not in anchors(target)):
             broken.append((file, anchor))
     assert broken == []
+
+
+@pytest.mark.parametrize(("file", "words"), re.findall(r"\| `(\S+\.py)` \| `(.*)` \|", PAGES["docs/guarantees.md"]))
+def test_a_guarantee_names_tests_that_exist(file, words):
+    names = " ".join(re.findall(r"def (test_\w+)", (ROOT / "tests" / file).read_text()))
+    assert [word for word in words.split(" or ") if word not in names] == []

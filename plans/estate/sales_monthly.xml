@@ -1,6 +1,6 @@
 <!--
   Closes the month on its last working day, once each of its days has passed.
-  "Plans that depend on plans" in docs/estates.md fills a month, corrects one hour and mends the rest.
+  docs/estates.md explains how one command mends the month when one of its hours was wrong.
 -->
 <plan>
   <name>sales_monthly</name>

@@ -53,6 +53,20 @@ def test_on_a_full_disk_it_stays_up_starts_nothing_says_so_and_goes_on_later(cra
     eventually(lambda: hook.having("working again"))
 
 
+def test_a_job_can_be_killed_when_nothing_can_be_stored(cramped):
+    wl = cramped
+    run = wl.start().launch(noting("a", "trap 'touch stopped; exit 0' TERM; touch ready; while sleep 0.05; do :; done"))
+    eventually((wl.folder / "ready").exists)
+    fill(wl.home, b"x" * 4096)
+    assert "full" in wl.call("trigger", "plan", code=3).stderr
+    assert "1 running job" in wl.out("daemon", "status", code=None)
+    assert "told a to stop" in wl.call("kill", run, "a", code=3).stderr
+    eventually((wl.folder / "stopped").exists)
+    for filler in wl.home.glob("filler.*"):
+        filler.unlink()
+    assert (wl.wait(run)["state"], wl.journal) == ("failed", ["a"])
+
+
 def test_pruning_works_on_a_disk_that_old_logs_have_filled(cramped):
     wl = cramped.start()
     wl.run(job("a", "head -c 3M /dev/zero"))

@@ -1,0 +1,64 @@
+"""Follows the tutorial and the recipes as a reader would: saves the files, types the commands, and compares."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.installation import PATIENCE
+from tests.servers import require
+
+ROOT = Path(__file__).parents[1]
+DBT = ROOT / ".venv/dbt/bin"
+BLOCK = re.compile(r"(?ms)(?:`([\w.]+)`:\n\n)?^```(xml|console)\n(.*?)^```")
+RECIPES = dict(re.findall(r"(?ms)^## (.*?)\n(.*?)(?=^## |\Z)", (ROOT / "docs/recipes.md").read_text()))
+
+
+def pattern_of(printed):
+    """`...` stands for any text, and the tutorial's own days and the durations for any others."""
+    pattern = re.sub(r"(\\\s)*(\\\.){3}(\\\s)*", ".*", re.escape(printed.strip()))
+    pattern = re.sub(r"2027(\\-)?01(\\-)?0\d", r"[\\d-]+", pattern)
+    return re.sub(r"\d+\\\.\ds", r"[\\d.]+s", pattern)
+
+
+def follow(wl, text):
+    path = os.pathsep.join([str(Path(sys.executable).parent), str(DBT), os.environ["PATH"]])
+    wl.environment["PATH"], typed = path, 0
+    for name, language, content in BLOCK.findall(text):
+        if language == "xml":
+            wl.write(name, content)
+        for command, printed in re.findall(r"(?ms)^\$ (.*?)\n(.*?)(?=^\$ |\Z)", content):
+            done = subprocess.run(
+                ["sh", "-c", command],
+                cwd=wl.folder,
+                env=wl.environment,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+                timeout=PATIENCE,
+            )
+            assert done.returncode == (1 if command.endswith("# exits 1") else 0), f"{command}\n{done.stdout}"
+            assert re.fullmatch(pattern_of(printed), done.stdout.strip(), re.DOTALL), f"{command}\n{done.stdout}"
+            typed += 1
+    assert typed
+
+
+def test_the_tutorial_goes_as_printed(wl):
+    follow(wl, (ROOT / "docs/tutorial.md").read_text())
+
+
+@pytest.mark.parametrize("title", [title for title in RECIPES if title != "dbt"])
+def test_a_recipe_goes_as_printed(live, title):
+    follow(live, RECIPES[title])
+
+
+def test_the_recipe_for_dbt_builds_a_project(wl):
+    require((DBT / "dbt").exists(), "dbt is not installed; `make .venv/dbt/.installed` installs it")
+    wl.environment |= {"DBT_SEND_ANONYMOUS_USAGE_STATS": "false"}
+    wl.write("shop/dbt_project.yml", "{name: shop, profile: shop}")
+    wl.write("shop/profiles.yml", "{shop: {target: dev, outputs: {dev: {type: duckdb, path: shop.duckdb}}}}")
+    wl.write("shop/models/orders.sql", "select 1 as id")
+    follow(wl, RECIPES["dbt"])
