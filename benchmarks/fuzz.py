@@ -7,6 +7,7 @@ Further arguments are libFuzzer's. The corpus, and any input that found a fault,
 Give such an input as an argument to see its fault again.
 """
 
+import json
 import re
 import sys
 import tempfile
@@ -24,6 +25,9 @@ with atheris.instrument_imports(include=["wloadctl"]):
     from wloadctl.errors import Refusal
     from wloadctl.expr import grammar  # noqa: F401, as it is otherwise imported too late to be instrumented
     from wloadctl.home import Home
+    from wloadctl.importers import controlm, crontab, dbt, timer
+    from wloadctl.importers.draft import Conversion
+    from wloadctl.importers.rendering import as_toml, read_back
     from wloadctl.plan.attributes import ATTRIBUTES
     from wloadctl.plan.options import OPTIONS
     from wloadctl.plan.reader import reread_plan
@@ -113,6 +117,24 @@ def configuration(data: bytes) -> None:
     read_config(home).site(home)
 
 
+def importer(convert: Callable[..., Conversion], *options: object) -> Callable[[bytes], None]:
+    """Returns a target for which it is also a fault if `load` would refuse what the import made."""
+
+    def target(data: bytes) -> None:
+        source = Path(SCRATCH, "source")
+        source.write_bytes(data)
+        conversion = convert(str(source), *options)
+        conversion.all_notes()
+        try:
+            configuration(as_toml(conversion.tables).encode())
+            for draft in conversion.plans:
+                read_back(draft, conversion.job_types, str(source))
+        except Refusal as problem:
+            raise AssertionError("the import made what cannot be loaded") from problem
+
+    return target
+
+
 def as_text(target: Callable[[str], None]) -> Callable[[bytes], None]:
     return lambda data: target(data.decode(errors="replace"))
 
@@ -122,6 +144,43 @@ def calls() -> list[str]:
     return [
         f"{name}({', '.join(arguments.get(parameter, '2') for parameter in function.parameters)})"
         for name, function in expr.FUNCTIONS.items()
+    ]
+
+
+def manifest() -> str:
+    kinds = ("seed", "model", "snapshot", "test", "unit_test", "operation")
+    nodes = {
+        kind: {"resource_type": kind, "fqn": ["p", kind], "depends_on": {"nodes": kinds[: min(place, 2)]}}
+        for place, kind in enumerate(kinds)
+    }
+    nodes["model"] |= {"config": {"materialized": "ephemeral"}, "original_file_path": "a/b.sql", "package_name": "p"}
+    return json.dumps({"metadata": {"dbt_schema_version": "/manifest/v12", "project_name": "p"}, "nodes": nodes})
+
+
+def exports() -> list[str]:
+    """Returns small Control-M exports, in each of which the first job has some attributes and some children."""
+    attributes = [
+        'DAYS="D1,-L2,>3" DAYSCAL="C" WEEKDAYS="1,D2W3" DAYS_AND_OR="A" JAN="1" ACTIVE_TILL="20270101"',
+        'DATE="0102" CONFCAL="C" SHIFT="Next Day" SHIFTNUM="+01" TIMEFROM="2300" TIMETO="0100" MAXWAIT="2" RETRO="1"',
+        'WEEKDAYS="1" CYCLIC="1" INTERVAL="5M" MAXRERUN="2" CYCLIC_TYPE="V" CYCLIC_INTERVAL_SEQUENCE="+6M,+2H"',
+        'CYCLIC="1" CYCLIC_TYPE="S" CYCLIC_TIMES_SEQUENCE="0100,0900" NODEID="h" RUN_AS="u" PRIORITY="A1" CONFIRM="1"',
+        'TASKTYPE="Job" MEMLIB="l" MEMNAME="m" USE_INSTREAM_JCL="Y" INSTREAM_JCL="#!/bin/sh&#10;x" APPL_TYPE="OS"',
+    ]
+    children = [
+        '<INCOND NAME="x" ODATE="PREV" AND_OR="O" OP="("/><INCOND NAME="y" OP=")"/><INCOND NAME="z" ODATE="-001"/>',
+        '<VARIABLE NAME="%%V" VALUE="%%$CALCDATE %%$ODATE -1 %%SUBSTR %%PREV 1 2"/>',
+        '<AUTOEDIT EXP="%%PARM1=1 %%PLUS 2"/><AUTOEDIT EXP="%%PRECMD=%%GETENV A"/>',
+        '<ON CODE="COMPSTAT GT 4"><DO ACTION="OK"/><DO ACTION="RERUN"/><DOCOND NAME="x" SIGN="+"/></ON>',
+        '<ON CODE="*a*"><DO ACTION="SPCYC"/><DO ACTION="NOTOK"/><DOFORCEJOB TABLE_NAME="g" NAME="c"/></ON>',
+        '<QUANTITATIVE NAME="q" QUANT="2"/><CONTROL NAME="l" TYPE="S"/><SHOUT WHEN="LATETIME" TIME="0100"/>',
+        '<TAG NAME="t" DAYS="1"/><TAG_NAMES NAME="!t"/>',
+    ]
+    return [
+        f'<D><TABLE TABLE_NAME="f" TABLE_USERDAILY="SYSTEM"><JOB JOBNAME="a" CMDLINE="a %%V" {written}>{inside}'
+        '<OUTCOND NAME="x" SIGN="+"/></JOB><SUB_TABLE JOBNAME="s"><JOB JOBNAME="b" CMDLINE="b"><INCOND NAME="x"/></JOB>'
+        '</SUB_TABLE></TABLE><TABLE TABLE_NAME="g"><JOB JOBNAME="c"><OUTCOND NAME="y" SIGN="+"/></JOB></TABLE></D>'
+        for written in attributes
+        for inside in children
     ]
 
 
@@ -148,6 +207,18 @@ def seeds(name: str) -> list[str]:
                 *("para A=$(s),B=2", "para varname=A,varvalue=$(d)", "errdelay backoff(1,60)", "env A=$(s)"),
                 *("foreach a,/b", "ostr a,$(e)", "priority $(n)", "async Y", "timezone Europe/Berlin", "catchup all"),
             ]
+        case "crontab":
+            settings = "SHELL=/bin/bash\nCRON_TZ=UTC\nHOME=/h\nMAILTO=\nA = ' b '\n# Why\n"
+            entries = ["1~5 */2 * jan 1-5 u flock l a $(date +\\%F) > log &", "@reboot u a", "0 1 * * * u -n cat%a%b"]
+            return [settings + entry for entry in entries]
+        case "dbt":
+            return [manifest()]
+        case "controlm":
+            return exports()
+        case "timer":
+            job = "<name>a</name><progname>$(v)</progname><timingplan>230001 d 1</timingplan><!-- c -->"
+            shared = ["<agentid>h</agentid><queue>q</queue>", "<var><name>v</name><value>1</value></var><env>A=1</env>"]
+            return [f"<serial>{each}<begin/><{tag}>{job}</{tag}></serial>" for tag in (*TAGS, "own") for each in shared]
     return re.sub(r"(?m)^# .*\n|^#", "", (ROOT / "etc/wloadctl.toml").read_text()).split("\n\n")
 
 
@@ -158,6 +229,10 @@ TARGETS = {
     "schedule": as_text(schedule),
     "value": as_text(value),
     "configuration": configuration,
+    "crontab": importer(crontab.convert, True, None),
+    "dbt": importer(dbt.convert, None),
+    "controlm": importer(controlm.convert, "07:00", None),
+    "timer": importer(timer.convert, None),
 }
 
 
