@@ -50,6 +50,15 @@ def test_a_job_that_would_be_refused_fails_on_its_schedule_and_keeps_its_text(im
     assert any("odd was not imported" in command for command in stage.commands())
 
 
+def test_a_job_of_a_stand_in_type_fails_whatever_its_codes_of_success(wl):
+    job = "<name>a</name><progname>a.kjb</progname><successv>0-4</successv><timingplan>* m 5</timingplan>"
+    wl.write("chores.xml", f"<parallel><kjbjob>{job}</kjbjob></parallel>")
+    wl.call("import", "timer", "chores.xml", "--out", "out", code=1)
+    wl.configure((wl.folder / "out/wloadctl.toml").read_text())
+    wl.call("run", "out/chores.a.xml", code=1)
+    assert "kjbjob has no command yet" in wl.out("logs", 1, "a")
+
+
 def test_an_ordinary_plan_is_refused(importing):
     with pytest.raises(Refusal, match="no timer"):
         importing(timer.convert, "plan.xml", "<sh><name>a</name><progname>a</progname></sh>", None)

@@ -22,6 +22,7 @@ from wloadctl.schedule import parse_schedule
 
 _NOT_NODES = {*ATTRIBUTES, *ALIASES, *REFUSED, *OPTIONS, "var", "value"}
 _CONTAINERS = ("plan", "serial", "parallel")
+_NO_COMMAND = "has no command yet"
 
 
 def convert(path: str, encoding: str | None) -> Conversion:
@@ -131,13 +132,15 @@ def _comments(node: Element) -> list[str]:
 
 
 def _stand_in_job_type(tag: str, line: int, conversion: Conversion) -> None:
-    command = failing_command(f"the job type {tag} has no command yet") + "; : {progname} {para} {exppara}"
+    """Declares a job type whose jobs fail. Its message is in `failedv`, since a job may take exit 1 for a success."""
+    command = failing_command(f"the job type {tag} {_NO_COMMAND}") + "; : {progname} {para} {exppara}"
+    values = {"command": command, "failedv": f"[{_NO_COMMAND}]"}
     try:
-        site_job_type(tag, {"command": command})
+        site_job_type(tag, values)
     except Refusal:
         return  # the plan is then refused for its unknown tag
     note = Note(line, f"the job type {tag} is not in the file, so its jobs fail until you give it a command")
-    conversion.tables.setdefault(("jobtype", tag), Table({"command": command}, note))
+    conversion.tables.setdefault(("jobtype", tag), Table({**values}, note))
 
 
 def _schedule(plan: Draft, lineage: tuple[Element, ...]) -> None:
