@@ -1,23 +1,16 @@
-"""A worked example of each day rule.
+"""Plays the manual's worked example of each day rule. They are all of May 2027, whose calendar the manual prints."""
 
-    May 2027
-Mo Tu We Th Fr Sa Su
-                1  2      In the calendar WORK, Monday the 3rd and Monday the 31st are holidays.
- 3  4  5  6  7  8  9
-10 11 12 13 14 15 16
-17 18 19 20 21 22 23
-24 25 26 27 28 29 30
-31
-"""
+import re
+from pathlib import Path
 
 import pytest
 
 from tests.engine.stage import at
 from tests.importers.controlm.exports import element, job
+from wloadctl.importers import controlm
 
-MAY = range(1, 32)
-WORKING = [*range(4, 8), *range(10, 15), *range(17, 22), *range(24, 29)]
-MONTHS = dict.fromkeys(("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"), 0)
+MANUAL = (Path(__file__).parents[3] / "docs/importing/controlm.md").read_text()
+EXAMPLES = re.findall(r'(?m)^\| `(\w+=".*")` \| .* \| (.*) \|$', MANUAL)
 
 
 def in_may(imported):
@@ -30,56 +23,22 @@ def in_may(imported):
     return days
 
 
-def but(days, *others):
-    return [day for day in days if day not in others]
+def days_in(text):
+    spans = re.findall(r"(\d+)(?:–(\d+))?", text)
+    return [day for first, last in spans for day in range(int(first), int(last or first) + 1)]
 
 
-@pytest.mark.parametrize(
-    ("rule", "days"),
-    [
-        ({"days": "ALL"}, list(MAY)),
-        ({"days": "01,15"}, [1, 15]),
-        ({"days": "L1,L3"}, [29, 31]),
-        ({"days": "ALL,-10"}, but(MAY, 10)),
-        ({"weekdays": "0,3"}, [2, 5, 9, 12, 16, 19, 23, 26, 30]),
-        ({"weekdays": "D5W2"}, [14]),
-        ({"days": "13", "weekdays": "6"}, [1, 8, 13, 15, 22, 29]),
-        ({"days": "1,2,3,4,5,6,7", "weekdays": "2", "days_and_or": "AND"}, [4]),
-        ({"weekdays": "2", "days_and_or": "A"}, [4, 11, 18, 25]),
-        ({"days": "10,11", "weekdays": "-1,6"}, [1, 8, 11, 15, 22, 29]),
-        ({"days": "5", **MONTHS, "may": 1}, [5]),
-        ({"days": "5", **MONTHS, "jun": 1}, []),
-        ({"date": "05140601"}, [14]),
-        ({"date": "2005"}, [20]),
-        ({"days": "ALL", "active_from": "20270510", "active_till": "20270512"}, [10, 11, 12]),
-        ({"days": "ALL", "active_from": "20270530", "active_till": "20270502"}, [1, 2, 30, 31]),
-        ({"dayscal": "WORK"}, WORKING),
-        ({"dayscal": "WORK", "days": "3,4,8"}, [4]),
-        ({"dayscal": "WORK", "days": "+3,+8"}, [3, 8]),
-        ({"dayscal": "WORK", "days": "-5"}, but(WORKING, 5)),
-        ({"dayscal": "WORK", "days": ">1,>12"}, [4, 12]),
-        ({"dayscal": "WORK", "days": "<16,<31"}, [14, 28]),
-        ({"dayscal": "WORK", "days": "D1,D5"}, [4, 10]),
-        ({"dayscal": "WORK", "days": "L1,L6"}, [21, 28]),
-        ({"dayscal": "WORK", "days": "-D2,-L1"}, but(WORKING, 5, 28)),
-        ({"weekscal": "WORK", "weekdays": "1"}, [10, 17, 24]),
-        ({"weekscal": "WORK", "weekdays": ">1"}, [4, 10, 17, 24]),
-        ({"weekscal": "WORK", "weekdays": "D2"}, [5, 11, 18, 25]),
-        ({"weekscal": "WORK", "weekdays": "L2"}, [6, 13, 20, 27]),
-        ({"days": "3,8,12", "confcal": "WORK", "shift": "Ignore Job"}, [12]),
-        ({"days": "3,8,12", "confcal": "WORK", "shift": "Next Day"}, [4, 10, 12]),
-        ({"days": "8,12,31", "confcal": "WORK", "shift": "PREVDAY"}, [7, 12, 28]),
-        ({"days": "3,8,12", "confcal": "WORK", "shift": "No Confcal"}, [3, 8, 12]),
-        ({"days": "8,13", "confcal": "WORK", "shift": "Next Day", "shiftnum": "+02"}, [12, 17]),
-        ({"days": "8,10", "confcal": "WORK", "shift": "IGNOREJOB", "shiftnum": "-01"}, [7]),
-    ],
-    ids=lambda value: (
-        " ".join(f"{key}={each}" for key, each in value.items() if each) if isinstance(value, dict) else ""
-    ),
-)
+@pytest.mark.parametrize(("rule", "days"), EXAMPLES)
 def test_a_job_runs_and_its_plan_is_due_on_the_days_of_its_rule(jobs, rule, days):
-    ran = in_may(jobs(job("a", **rule)))
-    assert ran.get("a", []) == ran[None] == days
+    attributes = {name.lower(): value for name, value in re.findall(r'(\w+)="(.*?)"', rule)}
+    ran = in_may(jobs(job("a", **attributes)))
+    assert ran.get("a", []) == ran[None] == days_in(days)
+
+
+def test_the_manual_has_its_examples_and_its_export_gives_its_plan(importing):
+    assert len(EXAMPLES) > 30
+    source, plan = (MANUAL.partition(f"```{language}\n")[2].partition("```")[0] for language in ("text", "xml"))
+    assert importing(controlm.convert, "export.xml", source, "07:00", None).plans["close"].endswith(plan)
 
 
 def test_a_plan_is_due_only_when_one_of_its_jobs_is_and_a_job_with_no_rule_goes_along(jobs):

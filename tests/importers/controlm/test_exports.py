@@ -46,7 +46,7 @@ def read(importing):
 )
 def test_another_form_gives_the_same_plan(read, content):
     plain = read(NEW)
-    assert len(plain.notes) == len(plain.noted("the agent as-etl")) == 1
+    assert plain.notes == plain.noted("the agent as-etl") + plain.noted("a pass that fails")
     assert plain.stage().play(600).commands() == ["é 1=2 etl", "b"]
     assert read(content).plans == plain.plans
 

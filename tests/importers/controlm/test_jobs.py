@@ -54,6 +54,14 @@ def test_a_cyclic_job_repeats_within_its_order(jobs, cycle, minutes):
     assert stage.result()["state"] == "succeeded"
 
 
+def test_a_failed_pass_ends_a_cycle_which_is_noted_unless_the_job_asks_for_that(jobs):
+    cycle = {"cyclic": 1, "interval": "00001H", "ind_cyclic": "E"}
+    imported = jobs(job("a", **cycle))
+    assert imported.noted("a pass that fails now ends its cycle")
+    assert day(imported, a=[0, 1, 0]).started == ["a", "a"]
+    assert jobs(job("a", on("NOTOK", do("SPCYC")), **cycle)).notes == []
+
+
 def test_a_cycle_goes_past_midnight_and_ends_before_new_day(jobs):
     stage = day(jobs(job("a", cyclic=1, interval="00010H"), new_day="07:00"), 31.5, a=Does(seconds=0))
     assert [start / HOUR for start in stage.starts("a")] == [7, 17, 27, 31]
@@ -82,7 +90,7 @@ def test_a_cyclic_job_that_uses_up_its_condition_does_not_spin(jobs):
 def test_a_polling_loop_stops_and_lets_the_next_job_go(jobs):
     poll = job("poll", on("*ARRIVED*", do("SPCYC"), do_add("there")), cyclic=1, interval="00010M", ind_cyclic="END")
     imported = jobs(poll, job("load", awaits("there")))
-    assert imported.notes == []
+    assert imported.notes == imported.noted("a pass that fails")
     assert day(imported, poll=[0, 0, gives("on1=Y")]).started == ["poll", "poll", "poll", "load"]
     assert "load" not in day(imported).started
 

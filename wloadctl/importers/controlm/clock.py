@@ -99,6 +99,8 @@ class Clock:
             node.note(f"MAXRERUN={reruns} is taken to allow {reruns + 1} passes")
         if not measured_from.startswith("E"):
             node.note("its interval now counts from the end of a pass, and not from the start")
+        if "ignoreerr" not in node.draft.fields and not any(each.result is Result.NOT_OK for each in node.stops):
+            node.note("a pass that fails now ends its cycle; to go on after one, write ignoreerr")
         if entry.take("TIMETO") == ">":
             node.note("its cycle now ends at New Day")
         days, time = divmod(self.new_day + end - pause, DAY)
