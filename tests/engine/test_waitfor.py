@@ -222,3 +222,61 @@ def test_a_repair_across_plans_refuses_when_a_consumer_has_been_pruned(chain):
     chain.crash()
     with pytest.raises(Refusal, match="run 3 of middle was built on this, and has been pruned"):
         chain.ask("rerun", 1, "source2", downstream=True, across_plans=True)
+
+
+def test_the_advice_on_a_pruned_hourly_consumer_names_its_hour(stage):
+    producer(stage), consumer(stage, settings={"schedule": "0 * * * *"})
+    number = stage.trigger("source")
+    stage.do(StartRun("plan", duetime=MONDAY + 5 * HOUR)).play(100)
+    with stage.writer.transaction() as connection:
+        upkeep.delete_runs(connection, [stage.store.run(stage.answer.number).record])
+    stage.crash()
+    with pytest.raises(Refusal, match="trigger plan --date 2027-01-04T05:00"):
+        stage.ask("rerun", number, "source1", across_plans=True)
+
+
+@pytest.fixture
+def replaced(stage):
+    """Run 1 of source has failed, run 2 has replaced it, and run 3 of plan was built on that."""
+    stage.script["source2"] = [1, 0]
+    producer(stage), consumer(stage)
+    for name in ("source", "source", "plan"):
+        stage.trigger(name), stage.play()
+    return stage
+
+
+def test_a_replaced_run_that_is_resumed_makes_stale_what_its_replacement_fed(replaced):
+    assert stale(replaced.ask("resume", 1).play()) == [3]
+
+
+def test_a_replaced_run_that_does_no_more_work_makes_nothing_stale(replaced):
+    assert stale(replaced.ask("hold", 1, "source2").ask("resume", 1).play().ask("cancel", 1).play()) == []
+
+
+def test_a_repair_across_plans_refuses_a_run_that_nothing_would_wait_for(replaced):
+    with pytest.raises(Refusal, match="run 1 is partial or has been replaced"):
+        replaced.ask("rerun", 1, "source1", downstream=True, across_plans=True)
+
+
+def test_what_is_built_while_a_partial_run_works_is_stale(stage):
+    producer(stage), consumer(stage)
+    stage.trigger("source"), stage.play()
+    stage.do(StartRun("source", part=Part(["source1"]))).play(1)
+    number = stage.trigger()
+    assert stale(stage.play()) == [number]
+
+
+def test_what_is_built_on_a_parent_while_its_child_runs_again_is_stale(stage):
+    producer(stage, "child"), stage.load(plan("source", tag("flow", "call", progname="child")), "source")
+    consumer(stage), stage.trigger("source")
+    stage.play().ask("rerun", 2, "child1").play(1)
+    number = stage.trigger()
+    assert stale(stage.play()) == [number]
+
+
+def test_a_node_that_the_latest_plan_adds_makes_stale_what_was_built_on_its_group(stage):
+    stage.script["last"] = [1, 0]
+    stage.load(serial("root", serial("load", job("a")), job("last")), "source")
+    consumer(stage, of="source/load"), stage.trigger("source"), stage.trigger()
+    stage.play().load(serial("root", serial("load", job("a"), job("b")), job("last")), "source")
+    assert stale(stage.ask("resume", 1, latest=stage.world.plan("source")).play()) == [2]

@@ -16,6 +16,7 @@ from wloadctl.errors import Forbidden, Refusal
 from wloadctl.plan.node import Node
 from wloadctl.plan.plan import Plan
 from wloadctl.plan.tags import Kind
+from wloadctl.times import iso
 
 
 class Reach(NamedTuple):
@@ -71,8 +72,14 @@ def _consumers(world: World, run: Run, nodes: list[Node] | None, reach: Reach) -
         raise Forbidden(
             f"plan {min(others)} was built on this, and is not one of this token's; rerun without --across-plans"
         )
+    if found.gates and not run.record.parent and not staleness.is_waited_for(world, run):
+        raise Refusal(
+            f"run {run.number} is partial or has been replaced, so other plans would not wait for it; rerun the latest "
+            f"whole run that `wloadctl runs {run.record.plan}` lists for that time, or leave out --across-plans"
+        )
     for link in found.pruned:
-        again = Action(Verb.TRIGGER, name=link.plan, date=link.rundate).command
+        when = iso(link.slot, world.site.zone) if link.slot else link.rundate
+        again = Action(Verb.TRIGGER, name=link.plan, date=when).command
         raise Refusal(
             f"run {link.run} of {link.plan} was built on this, and has been pruned; rerun without --across-plans, "
             f"and then `{again}`"

@@ -70,10 +70,8 @@ def built_on(world: World, run: Run, nodes: Iterable[Node] | None, *, past_stale
 def _taken_in_by(world: World, work: _Work) -> Iterator[Gate | Link]:
     """Yields each gate that took the work in, or its link if its run has been pruned."""
     run = work.run
-    if run and run.record.parent and (parent := world.find_if_kept(run.record.parent)):
-        flow = parent.tree.by_name.get(run.record.parent_node or "")
-        if flow and parent[flow].child == run.number and parent[flow].state in PASSED:
-            yield Gate(parent, flow)
+    if run and (caller := _passed_caller(world, run)):
+        yield caller
     if run and (run.record.is_trial or run.record.trigger is Trigger.FILE):
         return
     key = work.plan, work.rundate
@@ -96,7 +94,24 @@ def _names_around(nodes: Iterable[Node]) -> Set[str]:
 
 def _is_latest(world: World, link: Link) -> bool:
     """Whether no later run has replaced the one that passed."""
-    return any(each.number == link.run for each in Standings(world, link.plan, link.rundate).latest(link.slot))
+    return Standings(world, link.plan, link.rundate).stands(link.run, link.slot)
+
+
+def is_waited_for(world: World, run: Run) -> bool:
+    """Whether gates stay shut while this run works. They do not for a partial run, nor for one that was replaced."""
+    record = run.record
+    return not _passed_caller(world, run) and Standings(world, record.plan, record.rundate).stands(
+        run.number, record.slot
+    )
+
+
+def _passed_caller(world: World, run: Run) -> Gate | None:
+    """The flow that called this run, if it has passed."""
+    if run.record.parent and (parent := world.find_if_kept(run.record.parent)):
+        flow = parent.tree.by_name.get(run.record.parent_node or "")
+        if flow and parent[flow].child == run.number and parent[flow].state in PASSED:
+            return Gate(parent, flow)
+    return None
 
 
 def spoil(world: World, run: Run, nodes: Iterable[Node] | None) -> None:
@@ -111,6 +126,17 @@ def spoil(world: World, run: Run, nodes: Iterable[Node] | None) -> None:
 def spoil_by_new_run(world: World, run: Run) -> None:
     nodes = None if run.record.only is None else (node for node in run.tree if _is_run_in_part(run, node))
     spoil(world, run, nodes)
+
+
+def spoil_by_end(world: World, run: Run) -> None:
+    """Marks what was built while a run that no gate waits for was still to change that work."""
+    gates = built_on(world, run, None, past_stale=False).gates
+    if not gates or is_waited_for(world, run):
+        return
+    since = min(gate.run[gate.node].ended_at or world.now for gate in gates)
+    workers = (node for node in run.touched() if run[node].attempts and run[node].started_at and not node.is_watch)
+    if later := [node for node in workers if (run[node].ended_at or 0) > since]:
+        spoil(world, run, later)
 
 
 def _is_run_in_part(run: Run, node: Node) -> bool:

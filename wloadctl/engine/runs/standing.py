@@ -31,3 +31,7 @@ class Standings:
             kept.pop(frozenset(), None)
             kept[frozenset((each.parameters or {}).items())] = each
         return list(kept.values())
+
+    def stands(self, number: int, slot: float) -> bool:
+        """Whether that run counts, and no later one has replaced it."""
+        return any(each.number == number for each in self.latest(slot))
