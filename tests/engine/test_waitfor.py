@@ -280,3 +280,14 @@ def test_a_node_that_the_latest_plan_adds_makes_stale_what_was_built_on_its_grou
     consumer(stage, of="source/load"), stage.trigger("source"), stage.trigger()
     stage.play().load(serial("root", serial("load", job("a"), job("b")), job("last")), "source")
     assert stale(stage.ask("resume", 1, latest=stage.world.plan("source")).play()) == [2]
+
+
+@pytest.mark.parametrize("pause", [0, 100])
+def test_a_node_of_a_loop_that_failed_opens_nothing(stage, pause):
+    stage.script["b"] = [1, 0]
+    stage.load(serial("loop", job("a"), job("b"), cyclecount=2), "source")
+    consumer(stage, of="source/a"), stage.trigger("source")
+    stage.play(pause).trigger()
+    assert stage.play().started == ["a", "b"]
+    assert "wloadctl resume 1" in stage.why(2)
+    assert stage.ask("resume", 1).play().started[2:] == ["b", "a", "b", "plan1"]

@@ -100,13 +100,13 @@ class Standing(NamedTuple):
 
     @classmethod
     def of(cls, run: Run, name: str | None) -> "Standing":
-        """A node in a loop has not passed until the loop has ended."""
+        """A node in a loop has not passed until the loop has."""
         record, has_passed = run.record, run.record.state in RUN_PASSED
         if name is not None:
             node = run.tree.by_name.get(name)
             has_passed = node is not None and run[node].state in PASSED
             has_passed = has_passed and all(
-                run[each].ended for each in (node.lineage() if node else ()) if each.repeats
+                run[each].state in PASSED for each in (node.lineage() if node else ()) if each.repeats
             )
         return cls(run.number, record.slot, record.parameters, has_passed, record.stale is not None)
 

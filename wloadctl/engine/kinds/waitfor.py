@@ -10,7 +10,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from wloadctl.contract.actions import Action, Verb
-from wloadctl.contract.states import Awaiting, FireResult, Outcome, RunState
+from wloadctl.contract.states import PASSED, Awaiting, FireResult, Outcome, RunState
 from wloadctl.engine.kinds.watch import begin_waiting, end_if_too_late, go_without
 from wloadctl.engine.nodes.attempts import conclude, target_of
 from wloadctl.engine.nodes.kind import Cause, Dates, Explaining, NodeKind, Simulating, refusal_of
@@ -187,7 +187,7 @@ def _why_lacking(producer: _Producer, need: _Need, explainer: Explaining) -> Ite
         elif not (node := run.tree.by_name.get(producer.node or run.root.name)):
             yield Cause((f"{its_run}, whose version of the plan has no {producer.node}",), (trigger,))
         else:
-            awaited = next((each for each in node.lineage() if each.repeats and not run[each].ended), node)
+            awaited = next((each for each in node.lineage() if each.repeats and run[each].state not in PASSED), node)
             causes = list(islice(explainer.of_run(run, awaited), _MOST_FOLLOWED))
             for cause in causes or [Cause(("that wait has been told of already, or leads round in a circle",))]:
                 yield Cause((its_run, *cause.chain), cause.actions)

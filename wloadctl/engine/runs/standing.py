@@ -11,6 +11,9 @@ class Standings:
 
     def __init__(self, world: World, plan: str, rundate: str, node: str | None = None) -> None:
         found = {each.number: each for each in world.history.standing(plan, rundate, node)}
+        for whole in world.history.standing(plan, rundate, None) if node else ():
+            if whole.number in found and found[whole.number].has_passed and not whole.has_passed:
+                world.find_if_kept(whole.number)  # only its tree tells whether the node is in a loop that failed
         for run in world.runs_of[plan].by_date.between(rundate, rundate):
             if run.record.counts_for_its_plan:
                 found[run.number] = Standing.of(run, node)
