@@ -63,3 +63,11 @@ def test_a_bad_file_stops_no_other_and_maxruns_holds(inbox):
 def test_many_files_at_once_are_taken_over_several_turns(inbox):
     names = [f"{number:03}.csv" for number in range(250)]
     assert inbox.deliver(*names).play().loaded() == names
+
+
+def test_a_file_that_a_trigger_names_hides_no_failure_of_another(stage):
+    stage.load(job("load", "load $(file)"))
+    stage.script["load"] = [1, 0]
+    for file, failed in (("a.csv", [1]), ("b.csv", [1]), ("a.csv", [])):
+        stage.trigger(file=file)
+        assert [run["run"] for run in stage.play().report("overview")["failed"]] == failed

@@ -55,7 +55,7 @@ def draft(
 
 def create(world: World, record: RunRecord, plan: Plan) -> Run:
     world.last_number = record.number
-    if plan.options.onfile and "file" in record.given:
+    if "file" in record.given and (plan.options.onfile or not record.parent):
         record.parameters = {"file": record.given["file"]}
     world.keep(run := Run(record, plan))
     if record.trigger is Trigger.FILE:
