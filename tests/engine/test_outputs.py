@@ -169,3 +169,12 @@ def test_an_error_in_a_template_names_its_line_and_the_instance(stage):
     (stage.folder / "table.xml").write_text(serial("steps", job("a", lean="nothing")))
     with pytest.raises(Refusal, match=r"table\.xml:2.*orders at .*plan\.xml:2"):
         stage.load(serial("root", tag("include", "orders", progname="table.xml", para="T=orders")))
+
+
+@pytest.mark.parametrize(("runif", "before"), [("any-passed", []), ("always", ["load[x]"])])
+def test_half_a_list_from_a_failed_job_never_ends_in_a_green_run(stage, runif, before):
+    each = job("load", foreach="$(outputs('list', 't'))", lean="list, other", runif=runif)
+    stage.run(parallel("root", job("list"), job("other"), each), list=[gives("t=x", code=1), gives("t=x", "t=y")])
+    assert stage.started[2:] == before
+    assert stage.ask("resume", 1).play().result()["state"] == "succeeded"
+    assert stage.started[-3:] == ["list", "load[x]", "load[y]"]

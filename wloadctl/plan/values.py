@@ -117,6 +117,9 @@ class RunIf(StrEnum):
     ALWAYS = "always"
 
 
+AFTER_FAILURES = (RunIf.ALWAYS, RunIf.ANY_FAILED)
+
+
 def run_if(text: str) -> RunIf:
     return RunIf(one_of(*RunIf)(text))
 

@@ -13,9 +13,7 @@ from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.run import Run
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
-from wloadctl.plan.values import RunIf
-
-_AFTER_FAILURES = (RunIf.ALWAYS, RunIf.ANY_FAILED)
+from wloadctl.plan.values import AFTER_FAILURES, RunIf
 
 
 def culprit(run: Run, need: Node, asker: Node) -> Node | None:
@@ -33,7 +31,7 @@ def judge(scope: NodeScope) -> tuple[State, str] | None:
     run, node = scope.run, scope.node
     needs, rule = run.tree.needs(node), scope.kind.run_if(node)
     culprits = [found for need in needs if (found := culprit(run, need, node))] if rule else []
-    if rule in _AFTER_FAILURES:
+    if rule in AFTER_FAILURES:
         scope.edit().behind = culprits[0].name if culprits else None
         has_failure = any(run[each].state in BROKEN for each in culprits)
         if rule is RunIf.ANY_FAILED and not has_failure and not scope.record.cycle:
@@ -58,7 +56,7 @@ def followers_of(run: Run, nodes: Iterable[Node]) -> list[Node]:
     candidates = [
         node
         for node in run.tree.having(attr.RUNIF)
-        if node.constant(attr.RUNIF) in _AFTER_FAILURES and not run[node].override and _has_had_its_turn(run, node)
+        if node.constant(attr.RUNIF) in AFTER_FAILURES and not run[node].override and _has_had_its_turn(run, node)
     ]
     if not candidates:
         return []

@@ -8,7 +8,7 @@ from datetime import date, datetime
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from wloadctl.contract.states import Outcome, State
+from wloadctl.contract.states import BROKEN, Outcome, State
 from wloadctl.engine.changes import NodeRef
 from wloadctl.engine.records import NodeRecord
 from wloadctl.engine.run import Run
@@ -20,8 +20,8 @@ from wloadctl.plan.attributes import Attribute
 from wloadctl.plan.node import Node
 from wloadctl.plan.plan import BUILT_IN
 from wloadctl.plan.setting import DEFAULT_DEPTH, DEFAULTS, Chosen
-from wloadctl.plan.tags import Kind
-from wloadctl.plan.values import TimeLimit
+from wloadctl.plan.tags import HANDLERS, Kind
+from wloadctl.plan.values import AFTER_FAILURES, TimeLimit
 
 if TYPE_CHECKING:
     from wloadctl.engine.nodes.kind import NodeKind
@@ -215,6 +215,8 @@ class NodeScope:
         found = self._outputs(source.node, name)
         if source.record.ended and (fate := _why_unreliable(self.run, source.node)):
             raise ExprError(f"{source.node.name} was {fate}, so its list of {name} is not known; rerun it")
+        if source.record.state in BROKEN and not _follows_failures(self.node):
+            raise ExprError(f"{source.node.name} did not pass, so its list of {name} may lack items; mend it first")
         return found
 
     def _outputs(self, node: Node, name: str) -> list[str]:
@@ -232,6 +234,11 @@ class NodeScope:
     def attempt(self) -> int:
         """The number that `backoff` goes by, which starts afresh with each iteration or resume."""
         return max(self.record.errors + self.record.reschedules, 1)
+
+
+def _follows_failures(node: Node) -> bool:
+    """Whether the node is there to run after failures, so that a repair gives it its turn again."""
+    return any(each.kind in HANDLERS or each.constant(attr.RUNIF) in AFTER_FAILURES for each in node.lineage())
 
 
 def _why_unreliable(run: Run, node: Node) -> str | None:
