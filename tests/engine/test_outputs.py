@@ -178,3 +178,24 @@ def test_half_a_list_from_a_failed_job_never_ends_in_a_green_run(stage, runif, b
     assert stage.started[2:] == before
     assert stage.ask("resume", 1).play().result()["state"] == "succeeded"
     assert stage.started[-3:] == ["list", "load[x]", "load[y]"]
+
+
+@pytest.mark.parametrize("kind", ["flow", "include"])
+@pytest.mark.parametrize(("name", "fan_out"), [("item", {"foreach": "x,y"}), ("split", {"splitcount": 2})])
+def test_a_parameter_cannot_make_all_copies_the_same(stage, kind, name, fan_out):
+    stage.load(job("load", f"load $({name})", **fan_out), "part")
+    call = tag(kind, "each", progname="part" if kind == "flow" else "part.xml", foreach="a", para=f"{name}=$({name})")
+    assert (stage.run(call)["state"], stage.started) == ("failed", [])
+    assert f"named {name} hides that of each copy" in stage.why(1)
+
+
+def test_a_copy_can_hand_its_item_to_a_template_under_that_name(stage):
+    stage.read(job("load", "load $(item)"), "part")
+    stage.run(tag("include", "each", progname="part.xml", foreach="a,b", para="item=t_$(item)"))
+    assert stage.commands() == ["load t_a", "load t_b"]
+
+
+def test_a_gate_follows_the_clock_through_a_parameter(stage):
+    stage.read(job("load", condition="if($(HOUR) >= 3) CTL_DOIT else CTL_WAIT"), "part")
+    stage.run(tag("include", "late", progname="part.xml", para="HOUR=$(systime('hh'))"))
+    assert stage.starts("late.load") == [3 * 3600]

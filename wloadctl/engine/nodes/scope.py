@@ -14,7 +14,7 @@ from wloadctl.engine.records import NodeRecord
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs.due_times import previous_duetime
 from wloadctl.engine.world import World
-from wloadctl.expr import ExprError, JobFacts
+from wloadctl.expr import ExprError, JobFacts, Template
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.attributes import Attribute
 from wloadctl.plan.node import Node
@@ -152,11 +152,13 @@ class NodeScope:
     def variable(self, name: str) -> str:
         if parameter := self.node.parameter(name):
             instance, template = parameter
-            return template.render(self._on_behalf_of(instance))
+            _refuse_hidden_item(self.node, name, instance)
+            return self._render_for(instance, template)
         self.topics["variable", self.run.number, name] = None
         if (earlier := self._before_later_changes(name)) is not None:
             return earlier
         if name in self.run.record.variables:
+            _refuse_hidden_item(self.node, name, self.run.root)
             return self.run.record.variables[name]
         if name in BUILT_IN:
             return self.built_in()[name]
@@ -164,11 +166,13 @@ class NodeScope:
             f"the variable {name} is not set; set it with `wloadctl var set --run {self.run.number} {name} VALUE`"
         )
 
-    def _on_behalf_of(self, node: Node) -> "NodeScope":
-        """The scope of another node, whose reading counts as this one's."""
+    def _render_for(self, node: Node, template: Template) -> str:
+        """Resolves a text of another node. What that reads, be it the clock, counts as read by this one."""
         other = self.at(node)
-        other.topics = self.topics
-        return other
+        other.topics, other.stale_at = self.topics, self.stale_at
+        text = template.render(other)
+        self.stale_at = other.stale_at
+        return text
 
     def now(self, resolution: int) -> datetime:
         # Every zone's hours and days begin on a quarter of an hour of UTC.
@@ -234,6 +238,18 @@ class NodeScope:
     def attempt(self) -> int:
         """The number that `backoff` goes by, which starts afresh with each iteration or resume."""
         return max(self.record.errors + self.record.reschedules, 1)
+
+
+def _refuse_hidden_item(node: Node, name: str, giver: Node) -> None:
+    """Refuses a value from outside a copy in place of the one that tells the copies apart."""
+    if name not in ("item", "split") or not node.copy or giver.copy == node.copy:
+        return
+    fan_out = next(each.parent for each in node.lineage() if each.is_copy)
+    if fan_out and name == ("item" if fan_out.has(attr.FOREACH) else "split"):
+        raise ExprError(
+            f"a variable or parameter named {name} hides that of each copy of {fan_out.name}, so all would do the "
+            "same work; give it another name"
+        )
 
 
 def _follows_failures(node: Node) -> bool:
