@@ -4,6 +4,7 @@ import pytest
 
 from tests.engine.stage import MONDAY, Stage
 from tests.markup import job, plan
+from wloadctl.engine import BeginMaintenance, Maintenance
 
 
 class Inbox(Stage):
@@ -71,3 +72,12 @@ def test_a_file_that_a_trigger_names_hides_no_failure_of_another(stage):
     for file, failed in (("a.csv", [1]), ("b.csv", [1]), ("a.csv", [])):
         stage.trigger(file=file)
         assert [run["run"] for run in stage.play().report("overview")["failed"]] == failed
+
+
+@pytest.mark.parametrize("name", ["a.csv", "c.csv"], ids=["its run waits for a slot", "it waits for maxruns"])
+def test_a_file_that_is_overwritten_unread_is_missed_and_the_new_one_is_loaded_once(inbox, name):
+    inbox.do(BeginMaintenance(Maintenance("", "patching", "ann", MONDAY, MONDAY + 500)))
+    inbox.deliver("a.csv", "b.csv", "c.csv").play(100).deliver(name, size=2).play(10).crash()
+    assert sorted(inbox.play().loaded()) == ["a.csv", "b.csv", "c.csv"]
+    assert [each["file"] for each in inbox.report("fires", plan="plan") if each["result"] == "missed"] == [name]
+    assert [notice.event for notice in inbox.notices] == ["missed"]

@@ -12,6 +12,7 @@ from wloadctl.agents.interface import Glob, Matches, Signature
 from wloadctl.contract.states import Alert, FireResult
 from wloadctl.engine.changes import Watch
 from wloadctl.engine.records import Arrival, Fire, LoadedPlan, Notice
+from wloadctl.engine.runs import overwrites
 from wloadctl.engine.runs.timetable import TICK
 from wloadctl.engine.site import History, Site
 from wloadctl.engine.world import World
@@ -82,6 +83,8 @@ def files_seen(world: World, name: str, matches: Matches) -> None:
         if arrival.gone_at is None:
             arrival.gone_at = world.now
             world.changes.arrivals[arrival] = None
+    if again := {path for path in new.keys() - inbox.new.keys() if _digest_of(path) in inbox.taken}:
+        overwrites.drop_unread(world, world.loaded[name], again)
     inbox.new = dict(sorted(new.items(), key=lambda item: (item[1][1], item[1][0][1], item[0])))
     inbox.looked_at, inbox.is_asked = world.now, False
     world.agenda.add(name)
