@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Iterator
+from copy import deepcopy
 from itertools import takewhile
 from pathlib import PurePath
+from typing import NamedTuple
 
 from lxml import etree
 
@@ -25,22 +27,28 @@ _CONTAINERS = ("plan", "serial", "parallel")
 _NO_COMMAND = "has no command yet"
 
 
+class _Place(NamedTuple):
+    """What a node inherits. It is read once for each group, since thousands of jobs may share it."""
+
+    groups: tuple[Draft, ...]  # from the outermost, and without their nodes
+    timingplans: list[str]  # its own, else those of the nearest group that has any
+
+
 def convert(path: str, encoding: str | None) -> Conversion:
     root = read_xml(path, encoding)
     if not any(_tag(each) == "timingplan" and _value(each) for each in root.iter(etree.Element)):
         refuse(
             path, line_of(root), "nothing here has a <timingplan>, so this is no timer; `wloadctl load` takes a plan"
         )
-    lineages = list(_timed(root, ()))
-    require_few_jobs(path, len(lineages))
     conversion, names = Conversion(), Names()
-    for lineage in lineages:
-        job = lineage[-1]
+    jobs = list(_timed(root, _Place((), []), os.path.dirname(path), conversion))
+    require_few_jobs(path, len(jobs))
+    for job, place in jobs:
         if _tag(job) in ("begin", "end") and not _field(job, "timingplan"):
             conversion.notes.append(Note(line_of(job), f"<{_tag(job)}> does nothing in a timer, and is left out"))
             continue
         name = names.claim(plan_name(f"{PurePath(path).stem}.{_field(job, 'name') or _tag(job)}"))
-        conversion.plans.append(_plan(lineage, name, path, conversion))
+        conversion.plans.append(_plan(job, place, name, path, conversion))
     return conversion
 
 
@@ -62,29 +70,30 @@ def _is_node(element: Element) -> bool:
     return tag in TAGS or (tag not in _NOT_NODES and next(element.iterchildren(etree.Element), None) is not None)
 
 
-def _timed(node: Element, above: tuple[Element, ...]) -> Iterator[tuple[Element, ...]]:
-    """Yields each node that becomes a plan, after the groups that it lies in."""
+def _timed(node: Element, above: _Place, folder: str, conversion: Conversion) -> Iterator[tuple[Element, _Place]]:
+    """Yields each node that becomes a plan, with what it inherits."""
+    written = (_value(each) for each in node.iterchildren(etree.Element) if _tag(each) == "timingplan")
+    timingplans = list(filter(None, written)) or above.timingplans
     children = list(filter(_is_node, node.iterchildren(etree.Element)))
     has_timed_nodes = any(_field(each, "timingplan") for child in children for each in child.iter(etree.Element))
     if _tag(node) in _CONTAINERS and has_timed_nodes:
+        inside = _Place((*above.groups, _draft(node, folder, conversion, with_nodes=False)), timingplans)
         for child in children:
-            yield from _timed(child, (*above, node))
+            yield from _timed(child, inside, folder, conversion)
     else:
-        yield (*above, node)
+        yield node, _Place(above.groups, timingplans)
 
 
-def _plan(lineage: tuple[Element, ...], name: str, path: str, conversion: Conversion) -> Draft:
-    job, folder = lineage[-1], os.path.dirname(path)
-    line = line_of(job)
+def _plan(job: Element, place: _Place, name: str, path: str, conversion: Conversion) -> Draft:
+    line, folder = line_of(job), os.path.dirname(path)
     plan = _draft(job, folder, conversion, with_nodes=True)
-    for group in reversed(lineage[:-1]):
-        outer = _draft(group, folder, conversion, with_nodes=False)
+    for outer in reversed(deepcopy(place.groups)):
         outer.children.append(plan)
         plan = outer
     if plan.tag != "plan":
         plan = Draft("plan", children=[plan])
     plan.fields = {"name": name} | {tag: value for tag, value in plan.fields.items() if tag != "name"}
-    _schedule(plan, lineage)
+    _schedule(plan, place.timingplans, line)
     _keep_folder(plan, folder)
     try:
         _declare_needs(read_back(plan, conversion.job_types, path), plan, line, conversion)
@@ -143,16 +152,10 @@ def _stand_in_job_type(tag: str, line: int, conversion: Conversion) -> None:
     conversion.tables.setdefault(("jobtype", tag), Table({**values}, note))
 
 
-def _schedule(plan: Draft, lineage: tuple[Element, ...]) -> None:
-    """Gives the plan the `timingplan` of its job, else that of the nearest group."""
-    line = line_of(lineage[-1])
-    for node in reversed(lineage):
-        written = [_value(each) for each in node.iterchildren(etree.Element) if _tag(each) == "timingplan"]
-        if any(written):
-            break
-    else:
+def _schedule(plan: Draft, timingplans: list[str], line: int) -> None:
+    if not timingplans:
         plan.note(line, "the job has no timingplan, so this plan has no schedule")
-    for text in filter(None, written):
+    for text in timingplans:
         try:
             parse_schedule(text)
         except Refusal as problem:
