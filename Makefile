@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench storm reference
+.PHONY: demo test test-fast compiled lint bench storm reference
 
 demo: .venv/.product
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh plans/demo.sh
 
-test: .venv/.test .venv/dbt/.installed
+test: compiled .venv/dbt/.installed
 	$(BIN)/pytest -n 2 --dist loadfile
+
+test-fast: compiled
+	SEEDS=5 $(BIN)/pytest -n 2 --dist loadfile $(addprefix tests/,config engine expr plan schedule test_docs.py)
+
+# The tests start many Pythons, which are slow if the environment keeps them from writing bytecode.
+compiled: .venv/.test
+	$(BIN)/python -m compileall -q wloadctl
 
 lint: .venv/.test .venv/.lint
 	$(BIN)/ruff check .

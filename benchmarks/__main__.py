@@ -1,9 +1,11 @@
 """`python -m benchmarks [NAME...]` measures the product, beside GNU make and Luigi, and prints a table."""
 
+import compileall
 import os
 import platform
 import sys
 
+import wloadctl
 from benchmarks import daemon, estate, fairness, importing, looking_ahead, remote, throughput
 
 MEASURES = {
@@ -31,6 +33,7 @@ MEASURES = {
 def main(names):
     if unknown := set(names) - MEASURES.keys():
         sys.exit(f"no such measure: {', '.join(unknown)}; choose from {', '.join(MEASURES)}")
+    compileall.compile_dir(wloadctl.__path__[0], quiet=1)  # as an installation does, whatever the environment says
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
     print("| Measure | Result | Target | |\n|---|---|---|---|")
     missed = False

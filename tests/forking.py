@@ -18,7 +18,8 @@ from importlib import import_module
 from tempfile import TemporaryFile
 
 PRELOADED = (
-    *("wloadctl.cli", "wloadctl.daemon.embedded", "wloadctl.store.opening"),
+    *("wloadctl.cli.runs", "wloadctl.cli.repairs", "wloadctl.cli.deploying", "wloadctl.cli.diagnostics"),
+    *("wloadctl.daemon.embedded", "wloadctl.store.opening"),
     *("sqlalchemy.dialects.sqlite", "alembic.command", "alembic.config"),
 )
 READ_AT_START = ("PYTHON", "LC_", "LANG", "LD_", "FAKETIME")  # a fork would not obey a change in these variables

@@ -1,6 +1,7 @@
 """Running plans and looking at runs."""
 
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -129,6 +130,12 @@ def test_a_command_that_talks_to_the_daemon_imports_no_heavy_library(live):
     arguments = [sys.executable, "-X", "importtime", "-m", "wloadctl", "status"]
     imports = subprocess.run(arguments, env=live.environment, capture_output=True, text=True, check=True).stderr
     assert not [name for name in ("sqlalchemy", "pydantic", "lxml", "rich", "asyncio", "fastapi") if name in imports]
+
+
+def test_the_help_lists_every_command_and_a_misspelt_one_is_refused(wl):
+    listed = re.findall(r"(?m)^  ([a-z]+)  +[A-Z]", wl.out("--help"))
+    assert sorted(listed) == sorted(cli.commands)
+    assert "No such command" in wl.refusal("statsu")
 
 
 def test_every_command_has_an_example_in_its_help():

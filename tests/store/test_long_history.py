@@ -29,6 +29,7 @@ QUESTIONS = {
     "fires": {"plan": "plan"},
     "audit": {"run": "1"},
     "queues": {},
+    "jobs": {"first": "2027-01-05", "last": "2027-01-31", "slowest": True},
 }
 
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from contextlib import closing
 from functools import wraps
+from importlib import import_module
 from typing import Any
 
 import click
@@ -16,24 +17,34 @@ from wloadctl.home import Home
 Function = Callable[..., Any]
 Decorator = Callable[[Function], Function]
 
+# The commands as `--help` lists them, each after the module that has it. A module is imported only when it is needed.
 SECTIONS = {
-    "Write plans": ("check", "show", "eval", "next", "simulate"),
-    "Deploy them": ("load", "unload", "versions", "diff", "rollback"),
-    "Run them": ("run", "daemon", "trigger", "wait", "backfill", "disable", "enable", "var", "event"),
-    "See what is going on": (
-        "status",
-        "why",
-        "logs",
-        "plans",
-        "graph",
-        "fires",
-        "forecast",
-        "queues",
-        "agents",
-    ),
-    "Ask about the past": ("runs", "jobs", "grep", "audit"),
-    "Mend a run": ("resume", "rerun", "pass", "skip", "hold", "release", "kill", "pause", "cancel", "ack"),
+    "Write plans": {"language": "check show eval next", "simulations": "simulate", "importing": "import"},
+    "Deploy them": {"deploying": "load versions diff rollback", "plans": "unload"},
+    "Run them": {
+        "runs": "run trigger wait backfill",
+        "daemon": "daemon",
+        "plans": "disable enable",
+        "variables": "var",
+        "events": "event",
+    },
+    "See what is going on": {
+        "runs": "status",
+        "diagnostics": "why queues agents",
+        "logs": "logs",
+        "plans": "plans fires",
+        "graph": "graph",
+        "simulations": "forecast",
+    },
+    "Ask about the past": {"runs": "runs", "past": "jobs grep", "diagnostics": "audit"},
+    "Mend a run": {"repairs": "resume rerun pass skip hold release kill pause cancel ack"},
+    "Look after it": {
+        "maintenance": "maintenance",
+        "upkeep": "doctor prune backup restore notify completion",
+        "web": "web token",
+    },
 }
+_MODULES = {name: module for each in SECTIONS.values() for module, names in each.items() for name in names.split()}
 
 
 def _remember(context: click.Context, option: click.Parameter, value: str | None) -> None:
@@ -67,10 +78,24 @@ def client_of(context: click.Context) -> Client:
 
 
 class _Root(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """Imports every command, and lists them."""
+        for module in _MODULES.values():
+            import_module(f"wloadctl.cli.{module}")
+        return super().list_commands(ctx)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in _MODULES:
+            import_module(f"wloadctl.cli.{_MODULES[cmd_name]}")
+        else:
+            self.list_commands(ctx)  # so that click can suggest one
+        return super().get_command(ctx, cmd_name)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        listed = {name for names in SECTIONS.values() for name in names}
-        for title, names in {**SECTIONS, "Look after it": sorted(self.commands.keys() - listed)}.items():
+        self.list_commands(ctx)
+        for title, section in SECTIONS.items():
             with formatter.section(title):
+                names = " ".join(section.values()).split()
                 formatter.write_dl([(name, self.commands[name].get_short_help_str(70)) for name in names])
 
 

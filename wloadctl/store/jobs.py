@@ -29,13 +29,18 @@ def latest_of_each_plan(count: int) -> ColumnElement[bool]:
     return runs.c.number.in_(select(chosen.c.number).join_from(names, chosen, chosen.c.number.in_(own)))
 
 
+def _is_in(of_runs: Sequence[ColumnElement[bool]]) -> ColumnElement[bool]:
+    """The condition that an attempt is a job's in those runs. With a plain join, SQLite may scan all attempts."""
+    return and_(attempts.c.run.in_(select(runs.c.number).where(*of_runs).correlate(None)), _IS_OF_A_JOB)
+
+
 def find_jobs(
     connection: Connection, of_runs: Sequence[ColumnElement[bool]], pattern: str, slowest: bool, limit: int, offset: int
 ) -> list[Job]:
     """Finds the jobs that have run in those runs, by plan and name, or those with the longest attempt first."""
     like = re.sub(r"[%_\\]", r"\\\g<0>", pattern).replace("*", "%").replace("?", "_")
     query = select(runs.c.plan, attempts.c.node).join_from(runs, attempts, attempts.c.run == runs.c.number)
-    query = query.where(*of_runs, _IS_OF_A_JOB, *([] if like == "%" else [attempts.c.node.ilike(like, escape="\\")]))
+    query = query.where(_is_in(of_runs), *([] if like == "%" else [attempts.c.node.ilike(like, escape="\\")]))
     by_duration = [func.max(_DURATION).desc().nulls_last()] if slowest else []
     query = query.group_by(runs.c.plan, attempts.c.node).order_by(*by_duration, runs.c.plan, attempts.c.node)
     return [Job(*row) for row in connection.execute(query.limit(limit).offset(offset))]
@@ -54,8 +59,7 @@ def attempts_of_jobs(
     )
     query = select(runs.c.plan, attempts.c.node, *costs).join_from(runs, attempts, attempts.c.run == runs.c.number)
     query = query.where(
-        *of_runs,
-        _IS_OF_A_JOB,
+        _is_in(of_runs),
         runs.c.plan.concat("").in_({job.plan for job in jobs}),
         attempts.c.node.in_({job.name for job in jobs}),
     )
