@@ -9,6 +9,7 @@ from wloadctl.contract.actions import Verb
 from wloadctl.engine import (
     AttemptSeen,
     Repair,
+    SetRunVariable,
 )
 from wloadctl.errors import Refusal
 
@@ -210,3 +211,57 @@ def test_a_rerun_between_two_passes_is_refused(stage):
     stage.begin(serial("loop", job("a"), cyclecount=2, cycleinterval=100))
     with pytest.raises(Refusal, match="between two passes"):
         stage.play(50).ask("rerun", 1, "a")
+
+
+def tables(default="a,b", foreach="$(TABLES)"):
+    return plan("plan", job("load", foreach=foreach), {"TABLES": default})
+
+
+def test_the_latest_plan_works_an_edited_list_out_again(stage):
+    stage.run(tables(), **{"load[b]": [1, 0]})
+    assert resume(stage, tables(foreach="$(TABLES),c"))["state"] == "succeeded"
+    assert stage.started[2:] == ["load[b]", "load[c]"]
+
+
+def test_the_latest_plan_keeps_a_list_that_came_from_the_clock(stage):
+    xml = tables(foreach="$(systime('hh'))")
+    stage.run(xml, **{"load[00]": [1, 0]})
+    resume(stage.play(7200), xml)
+    assert stage.started == ["load[00]", "load[00]"]
+
+
+@pytest.mark.parametrize(("force", "again"), [(False, ["load[b]", "load[c]"]), (True, ["load[b]"])])
+def test_a_default_that_the_latest_plan_changes_needs_a_choice(stage, force, again):
+    stage.run(tables(), **{"load[b]": [1, 0]})
+    with pytest.raises(Refusal, match="wloadctl var set --run 1 TABLES a,b,c"):
+        resume(stage, tables("a,b,c"))
+    if not force:
+        stage.do(SetRunVariable(1, "TABLES", "a,b,c"))
+    assert (resume(stage, tables("a,b,c"), force)["state"], stage.started[2:]) == ("succeeded", again)
+
+
+@pytest.mark.parametrize("repair", [("resume", 1), ("rerun", 1, "load")])
+def test_a_repair_does_not_ignore_a_list_that_was_set_since(stage, repair):
+    stage.run(tables(), **{"load[b]": [1, 0]})
+    stage.do(SetRunVariable(1, "TABLES", "a,b,c"))
+    with pytest.raises(Refusal, match="resume 1 --latest-plan"):
+        stage.ask(*repair)
+    assert stage.ask(*repair, force=True).play().result()["state"] == "succeeded"
+
+
+def test_a_child_that_goes_on_gets_the_variable_that_was_corrected_in_its_parent(stage):
+    stage.load(job("load", "load $(TO) $(BATCH)"), "child")
+    call = tag("flow", "call", progname="child", para="TO=$(TARGET),BATCH=$(systime('hh'))")
+    stage.run(plan("plan", call, {"TARGET": "test"}), load=[1, 0])
+    resume(stage.play(7200).do(SetRunVariable(1, "TARGET", "live")))
+    assert stage.commands() == ["load test 00", "load live 00"]
+
+
+def test_a_child_does_not_go_on_over_a_list_that_was_corrected_in_its_parent(stage):
+    stage.load(tables(), "plan")
+    call = plan("top", tag("flow", "call", progname="plan", para="TABLES=$(WANTED)"), {"WANTED": "a"})
+    stage.begin(call, "top", **{"load[a]": [1, 0]})
+    assert resume(stage.play().do(SetRunVariable(1, "WANTED", "a,b")))["state"] == "failed"
+    assert "resume 2 --latest-plan" in stage.why(1)
+    stage.ask("resume", 2, latest=stage.world.plan("plan")).play()
+    assert (resume(stage)["state"], stage.started[1:]) == ("succeeded", ["load[a]", "load[b]"])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from wloadctl.expr import JOB_FUNCTIONS
+from wloadctl.expr import JOB_FUNCTIONS, Uses
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.attributes import Form
 from wloadctl.plan.node import Node
@@ -16,6 +16,7 @@ from wloadctl.plan.tags import Kind
 from wloadctl.plan.tree import Tree, variables_set_by
 
 BUILT_IN = ("rundate", "runid", "plan", "job", "attempt", "cycle", "split", "splitcount", "item")
+_OF_THE_CLOCK = {"systime", "dayofweek"}
 _OF_A_COPY = frozenset({"job", "split", "splitcount", "item"})
 
 # For each node that has variables in attributes of the form SHAPE, the text that they stood for when a run started.
@@ -143,6 +144,11 @@ class Plan:
     def changed_variables(self) -> set[str]:
         """The variables that a modivarv sets."""
         return {name for node in self.of_kind(Kind.MODIVARV) for name in variables_set_by(node)}
+
+    def is_steady(self, node: Node, uses: Uses) -> bool:
+        """Whether a text of the node keeps its value for as long as nobody sets a variable or runs a job again."""
+        uses = node.through_parameters(uses)
+        return not uses.functions & _OF_THE_CLOCK and not uses.variables & {"attempt", *self.changed_variables}
 
     @cached_property
     def open_variables(self) -> Mapping[str, str]:

@@ -10,7 +10,7 @@ from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.resources import placement
 from wloadctl.engine.resources.dispatch import Demand
 from wloadctl.engine.run import Run
-from wloadctl.engine.runs import lifecycle, preflight
+from wloadctl.engine.runs import carryover, lifecycle, operator, preflight
 from wloadctl.engine.runs.repairs import mends
 from wloadctl.errors import Refusal
 from wloadctl.plan import attributes as attr
@@ -30,6 +30,7 @@ class Flow(NodeKind):
         if not child or child.record.plan != name:
             child = _call(scope, name)
         elif child.record.state not in RUN_PASSED:
+            _hand_on_changes(scope, child)
             lifecycle.resume(world, child)
         scope.edit().child = child.number
         open_attempt(scope, name)
@@ -102,6 +103,22 @@ def _child(scope: NodeScope) -> Run:
 def _earlier_child(scope: NodeScope) -> Run | None:
     """The run that the node called before, unless it has been pruned."""
     return scope.world.find_if_kept(scope.record.child) if scope.record.child else None
+
+
+def _hand_on_changes(scope: NodeScope, child: Run) -> None:
+    """Gives a child that goes on the parameters that were corrected in its parent since it was called."""
+    called_with = child.record.parameters or {}
+    changed = {
+        name: value
+        for name, template in (scope[attr.PARA] or {}).items()
+        if name in called_with and scope.run.plan.is_steady(scope.node, template.uses)
+        if (value := template.render(scope)) != called_with[name]
+    }
+    for name, value in changed.items():
+        operator.set_variable(scope.world, child, name, value)
+    if changed:
+        carryover.refuse_outdated_shape(scope.world, child)
+        child.record.parameters = called_with | changed
 
 
 def _call(scope: NodeScope, name: str) -> Run:

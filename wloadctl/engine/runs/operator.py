@@ -6,7 +6,7 @@ from wloadctl.engine.nodes.endings import end
 from wloadctl.engine.nodes.reset import reopen_around, repeat
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.run import Run
-from wloadctl.engine.runs import lifecycle, preflight, staleness
+from wloadctl.engine.runs import carryover, lifecycle, preflight, staleness
 from wloadctl.engine.runs.repairs import blocked_by, has_had_no_turn
 from wloadctl.engine.runs.replan import change_plan
 from wloadctl.engine.world import World
@@ -29,6 +29,8 @@ def resume(world: World, run: Run, latest: Plan | None, force: bool) -> None:
         raise Refusal(f"{run.plan.problem}; `load` it, and resume with --latest-plan")
     elif record.started_at is None:
         preflight.prepare(world, record, run.plan)
+    elif not force:
+        carryover.refuse_outdated_shape(world, run)
     lifecycle.resume(world, run)
 
 

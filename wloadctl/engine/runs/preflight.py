@@ -12,7 +12,7 @@ from wloadctl.engine.runs.timetable import Timetable
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal, suggest
 from wloadctl.plan import attributes as attr
-from wloadctl.plan.plan import BUILT_IN, Plan
+from wloadctl.plan.plan import BUILT_IN, Plan, Shape
 from wloadctl.plan.problems import UnreadablePlan
 from wloadctl.plan.reader import reread_plan
 from wloadctl.plan.tags import Kind
@@ -50,6 +50,13 @@ def prepare(world: World, record: RunRecord, plan: Plan) -> Run:
     if problems:
         raise Refusal("\n".join(dict.fromkeys(problems)))
     return draft
+
+
+def shape_of(world: World, record: RunRecord, plan: Plan) -> Shape:
+    """The shape that the run would be given now, as far as it can be worked out."""
+    draft = _with_variables(world, record, plan)
+    _give_shape(world, draft)
+    return draft.record.shape
 
 
 def _with_variables(world: World, record: RunRecord, plan: Plan) -> Run:

@@ -3,7 +3,7 @@
 from wloadctl.contract.states import PASSED, State
 from wloadctl.engine.nodes.reset import reopen_around, reset
 from wloadctl.engine.run import Run
-from wloadctl.engine.runs import lifecycle, preflight, staleness
+from wloadctl.engine.runs import carryover, lifecycle, preflight, staleness
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 from wloadctl.plan import attributes as attr
@@ -18,7 +18,9 @@ def change_plan(world: World, run: Run, latest: Plan, force: bool, must_have: st
     """Refuses if work would be repeated, unless forced, and if the new plan lacks the node that it `must_have`."""
     if run.record.active:
         raise Refusal(f"run {run.number} is {run.record.shown}, and only a run that has ended can change its plan")
-    prepared = preflight.prepare(world, run.record, latest)
+    if not force:
+        carryover.refuse_outdated_default(run, latest)
+    prepared = preflight.prepare(world, carryover.record_for(world, run, latest), latest)
     old = run.tree
     new = prepared.tree.grown(lambda node: run[old.by_name[node.name]].items if node.name in old.by_name else None)
     if must_have:

@@ -8,7 +8,7 @@ from wloadctl.engine.nodes.attempts import close
 from wloadctl.engine.nodes.reset import busy_among, repeat, turns_again
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.run import Run
-from wloadctl.engine.runs import lifecycle, staleness
+from wloadctl.engine.runs import carryover, lifecycle, staleness
 from wloadctl.engine.runs.repairs import blocked_by, shut_group
 from wloadctl.engine.runs.replan import change_plan
 from wloadctl.engine.world import World
@@ -34,6 +34,8 @@ def rerun(world: World, run: Run, node: Node, reach: Reach, latest: Plan | None,
             _consumers(world, run, None, reach)  # only to refuse before anything changes
         change_plan(world, run, latest, force, must_have=node.name)
         node, added = run.node(node.name), [each for each in run.tree if run[each].state is State.PENDING]
+    elif not force:
+        carryover.refuse_outdated_shape(world, run)
     afresh, continued = run.tree.subtree(node), blocked_by(run, node)
     if reach.downstream:
         afresh, continued = afresh + _following(run, [node]), []
