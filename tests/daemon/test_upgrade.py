@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.installation import Installation, noting, states
+from tests.daemon.rig import begun
+from tests.installation import Installation, gated, noting, states
 from tests.markup import job, plan, serial
 
 RELEASE = "74d8edd"
@@ -63,3 +64,31 @@ def test_an_old_command_works_with_the_new_daemon(live, old):
     assert "Run 1 of night" in old.out("status") and "no run 9" in old.refusal("why", 9)
     old.call("var", "set", "--run", 1, "OK", "Y")
     assert states(old.json("resume", 1))["b"] == "succeeded"
+
+
+@pytest.mark.parametrize("store", ["sqlite", "postgresql"])
+def test_a_home_of_the_old_release_is_upgraded_while_a_job_runs(wl, old, store, request):
+    if store == "postgresql":
+        wl.configure(f'database = "{request.getfixturevalue("database_server").database()}"')
+    long = gated("long", "echo WLOADCTL_JOB_RETMSG=42; exit 3", successv=3, ostr="table")
+    after = noting("after", "test $(getjretmsg('long')) = 42")
+    old.start().load(NIGHT, "--schedule", "0 0 1 1 *", name="night")
+    old.call("run", "night", code=1)
+    running = old.launch(serial("root", long, after), name="slow")
+    begun(old, "long")
+    behind = old.launch(noting("behind", ostr="table"), name="locked")
+    assert "restart" in wl.call("backup", "copy.db", code=3).stderr
+    old.call("daemon", "stop")
+
+    assert wl.start().states(running)["long"] == "running"
+    assert "lock table" in wl.out("why", behind)
+    assert [run["run"] for run in wl.json("status")["failed"]] == [1]
+    wl.open("long")
+    assert [wl.wait(run)["state"] for run in (running, behind)] == ["succeeded", "succeeded"]
+    wl.call("var", "set", "--run", 1, "OK", "Y")
+    assert wl.json("resume", 1)["state"] == "succeeded"
+    assert sorted(wl.journal) == ["a", "after", "behind", "long"]
+    assert wl.out("logs", 1, "a") == "hello"
+    assert [each["plan"] for each in wl.json("plans") if each["next_due_at"]] == ["night"]
+    assert int(wl.out("trigger", "night")) == behind + 1
+    assert (wl.home / "backups/before-format-0002.db").exists()
