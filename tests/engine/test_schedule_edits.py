@@ -85,3 +85,10 @@ def test_after_a_long_downtime_the_latest_run_starts_first_and_every_due_time_ge
     assert stage.starts("a") == [0, 3 * DAY + 30] and len(results(stage)) < 1000
     stage.crash()
     assert len(results(stage.play(20))) == 3 * 1440 + 1 and stage.now == MONDAY + 3 * DAY + 50
+
+
+def test_windows_do_not_overlap_when_an_hourly_plan_becomes_daily(stage):
+    load = job("load", "load $(prevduetime('dd.hh')) $(duetime('dd.hh'))")
+    stage.load(plan("plan", load, schedule="30 * * * *"))
+    stage.play(3 * 3600).load(plan("plan", load, schedule="0 23 * * *"))
+    assert stage.play(2 * 86400).commands()[-2:] == ["load 04.01 04.02", "load 04.02 05.23"]

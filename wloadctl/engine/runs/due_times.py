@@ -91,7 +91,9 @@ class DueTimes:
             while due := timetable.last_before(end, max(since, moment - _FURTHEST_BACK, 0)):
                 rundate = timetable.rundate(due)
                 if not timetable.rules_out(rundate):
-                    return self.first_on(rundate) if timetable.is_once_a_day and len(self._eras) > 1 else due
+                    is_edited = timetable.is_once_a_day and len(self._eras) > 1  # so its due time may be a duplicate
+                    owed = (each.due for each in self.owed(rundate) if each.due) if is_edited else ()
+                    return max(owed, default=due)
                 end = timetable.start_of(rundate)
         return None
 
