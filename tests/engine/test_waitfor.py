@@ -291,3 +291,15 @@ def test_a_node_of_a_loop_that_failed_opens_nothing(stage, pause):
     assert stage.play().started == ["a", "b"]
     assert "wloadctl resume 1" in stage.why(2)
     assert stage.ask("resume", 1).play().started[2:] == ["b", "a", "b", "plan1"]
+
+
+def test_why_mends_the_earliest_stale_run_first(chain):
+    words = chain.ask("rerun", 1, "source2").play().why(5)
+    assert "wloadctl rerun 3 gate --downstream" in words
+    assert "rerun 5" not in words
+
+
+def test_why_offers_no_repair_of_a_failure_that_has_been_replaced(replaced):
+    words = replaced.why(1)
+    assert "run 2 has passed since and replaces run 1" in words
+    assert "wloadctl resume" not in words

@@ -19,6 +19,8 @@ from wloadctl.engine.resources.dispatch import AGENT, LOCK, Limit
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import admission, preflight
 from wloadctl.engine.runs.repairs import is_allowed, mends, refreshes
+from wloadctl.engine.runs.staleness import is_waited_for, stale_gates
+from wloadctl.engine.runs.standing import Standings
 from wloadctl.engine.site import Holder
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
@@ -29,6 +31,7 @@ from wloadctl.times import format_duration, iso, when_of
 
 MOST_CAUSES = 5  # followed from one question
 _MOST_NAMED = 3
+_MOST_SOURCES = 400  # runs that are looked at behind one stale run
 
 
 class Explainer:
@@ -42,10 +45,38 @@ class Explainer:
         """The first few causes. If there are more, the last says so."""
         causes = list(islice(self.of_run(run, node), MOST_CAUSES + 1))
         if run.record.stale:
-            causes.insert(0, Cause((f"run {run.number} is stale: {run.record.stale}",), refreshes(run)))
+            is_all_well = node is run.root and run.record.state is RunState.SUCCEEDED
+            causes = [self._of_stale(run), *([] if is_all_well else causes)]
+        if later := self._replacement_of(run):
+            words = f"run {later} has passed since and replaces run {run.number}, so a repair would do that work twice"
+            causes = [Cause((words,)), *(Cause(cause.chain) for cause in causes)]
         if len(causes) > MOST_CAUSES:
             causes[MOST_CAUSES:] = [Cause(("there are more causes; ask about one node, or mend these first",))]
         return causes
+
+    def _of_stale(self, run: Run) -> Cause:
+        """Leads to the earliest stale run that this one rests on, since a rerun before that one's would be in vain."""
+        chain, seen = [f"run {run.number} is stale: {run.record.stale}"], {run}
+        while (source := self._stale_source(run)) and source not in seen:
+            chain.append(f"run {source.number} of {source.record.plan}, which it waited for, is stale and comes first")
+            seen.add(run := source)
+        return Cause(tuple(chain), refreshes(run))
+
+    def _stale_source(self, run: Run) -> Run | None:
+        numbers = (int(each) for gate in stale_gates(run) for each in (run[gate].outputs or {}).get("run", ()))
+        for source in filter(None, map(self._world.find_if_kept, islice(numbers, _MOST_SOURCES))):
+            if source.record.stale and self.sees(source.record.plan) and is_waited_for(self._world, source):
+                return source
+        return None
+
+    def _replacement_of(self, run: Run) -> int | None:
+        """The later run that has passed with the work of this failed one."""
+        record = run.record
+        is_of_no_due_time = record.intraday and not record.slot and not record.parameters
+        if record.state is not RunState.FAILED or record.parent or not record.counts_for_its_plan or is_of_no_due_time:
+            return None
+        latest = Standings(self._world, record.plan, record.rundate).latest(record.slot)
+        return next((each.number for each in latest if each.has_passed and each.parameters == record.parameters), None)
 
     def sees(self, plan: str) -> bool:
         return self._visible is None or plan in self._visible
