@@ -188,6 +188,16 @@ def test_a_forced_job_or_folder_runs_only_when_it_is_forced(estate, code, starte
     assert sorted(night(imported, a=code).started) == started
 
 
+def test_what_a_force_passes_on_is_noted_and_so_is_one_on_another_server(jobs):
+    def forcing(*children, **more):
+        force = element("DOFORCEJOB", *children, table_name="f", name="mend", **more)
+        return jobs(job("a", on("NOTOK", force)), job("mend", days=""), datacenter="here")
+
+    assert forcing(datacenter="here").notes == []
+    assert forcing(datacenter="there").noted("DOFORCEJOB")
+    assert forcing(element("VARIABLE", name="%%MODE", value="full")).noted('NAME="%%MODE"')
+
+
 def random_graph(chance, count, folders):
     """Returns an export, and for each job its groups of alternatives. One job of each group must end before it."""
     needs, members = {}, {(top, sub): [] for top in range(folders) for sub in range(3)}

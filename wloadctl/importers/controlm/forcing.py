@@ -1,5 +1,6 @@
 """Carries DOFORCEJOB, where its target is a job of the same folder that never runs by itself, or a whole folder."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 
@@ -12,20 +13,26 @@ from wloadctl.importers.controlm.node import Condition, Folder, Node, Outcome
 def carry_forcing(folders: list[Folder]) -> list[Callable[[], None]]:
     """Makes each forced job await its forcer. Returns the steps that add the flows, for when all nodes are linked."""
     by_title = {folder.nodes[0].title: folder for folder in reversed(folders)}
+    nodes = [node for folder in folders for node in folder.nodes]
+    forcing = {node.folder for node in nodes if node.forces}
+    jobs: dict[Folder, dict[str, list[Node]]] = defaultdict(dict)  # by title
+    for job in (node for node in nodes if node.is_job):
+        jobs[job.folder].setdefault(job.title, []).append(job)
     flows: list[Callable[[], None]] = []
-    for node in (node for folder in folders for node in folder.nodes):
+    for node in nodes:
         for block, action, outcome in node.forces:
             folder, title = by_title.get(action.take("FOLDER_NAME")), action.take("NAME")
             if not folder or action.take("ODATE").upper() not in ("", "ODAT"):
                 continue
-            jobs = [each for each in folder.nodes if each.is_job]
+            if action.take("DATACENTER") not in ("", folder.nodes[0].entry.take("DATACENTER")):
+                continue
             if folder is node.folder:
-                targets = [each for each in jobs if each.title == title and each is not node and _is_manual(each)]
+                targets = [each for each in jobs[folder].get(title, []) if each is not node and _is_manual(each)]
                 if not targets:
                     continue
                 _await(targets[0], node, outcome, action)
-            elif title in ("", "*") or [each.title for each in jobs] == [title]:
-                if any(each.forces for each in folder.nodes):
+            elif title in ("", "*") or jobs[folder].keys() == {title}:
+                if folder in forcing:
                     continue  # it might come back to this plan, which a flow must not
                 target = folder.plan.name
                 flows.append(partial(follower, "flow", f"force-{target}", target, node, outcome))
@@ -33,6 +40,7 @@ def carry_forcing(folders: list[Folder]) -> list[Callable[[], None]]:
             else:
                 continue
             block.children.remove(action)
+            block.taken_children.append(action)
     return flows
 
 
