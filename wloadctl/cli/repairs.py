@@ -15,7 +15,7 @@ from wloadctl.client import Client
 from wloadctl.contract.actions import Verb
 from wloadctl.contract.repairs import Repair, RepairedJson
 from wloadctl.contract.states import State
-from wloadctl.errors import InvalidRequest, NoDaemon
+from wloadctl.errors import NoDaemon
 
 
 def _flag(name: str, words: str) -> Decorator:
@@ -23,13 +23,7 @@ def _flag(name: str, words: str) -> Decorator:
 
 
 _latest_plan = _flag("--latest-plan", "Go on with the plan as now loaded (or its file), matching nodes by name.")
-_despite_lost_jobs = _flag("--force", "With --latest-plan: even if a job that passed has vanished.")
-
-
-def _check(client: Client, request: Repair) -> None:
-    if request.action in (Verb.RESUME, Verb.RERUN) and request.force and not request.latest_plan:
-        raise InvalidRequest("--force goes with --latest-plan")
-    client.require_home()
+_despite_changes = _flag("--force", "Even if a job that passed has vanished, or the run has an outdated variable.")
 
 
 def _repair(client: Client, request: Repair) -> None:
@@ -41,7 +35,7 @@ def _repair(client: Client, request: Repair) -> None:
         is_winding_down = request.action == Verb.CANCEL and not run["ended_at"]
         yield f"Run {run['run']} is being cancelled" if is_winding_down else headline(run)
 
-    _check(client, request)
+    client.require_home()
     result = client.command(request)
     print_notes([*result["notes"], *changed_file_notes(result["changed_files"])])
     if "would_run" in result:
@@ -51,14 +45,14 @@ def _repair(client: Client, request: Repair) -> None:
 
 
 def _repair_and_wait(client: Client, request: Repair, strict: bool) -> int:
-    _check(client, request)
+    client.require_home()
     return work_and_wait(client, Repair(**request.arguments(), environment=dict(os.environ)), strict)
 
 
 @command("resume", "resume nightly", "resume 7 --latest-plan --dry-run")
 @run_argument()
 @_latest_plan
-@_despite_lost_jobs
+@_despite_changes
 @click.option("--detach", is_flag=True, help="Do not wait. Needs the daemon.")
 @reason_option
 @dry_run_option
@@ -172,7 +166,7 @@ _simple(
     _flag("--downstream", "And all that depends on it."),
     _flag("--across-plans", "And all that was built on it in other plans, each once and in order."),
     _latest_plan,
-    _despite_lost_jobs,
+    _despite_changes,
 )
 _simple(Verb.PASS, "Count a node as passed, so that its run goes on.", "7 rates --reason 'loaded by hand'", _node)
 _simple(Verb.SKIP, "Leave out a node that has not started.", "7 report --reason 'not needed today'", _node)
