@@ -49,6 +49,8 @@ def test_a_file_is_sent_with_its_includes_and_no_environment(site, laptop):
     assert laptop.json("run", "night/sent.xml", "--folder", site.folder)["changed_files"] == []
     assert (site.folder / "sent.out").read_text() == "[]\n"
     assert "which the daemon's host lacks" in laptop.call("load", "night", "--folder", "/no/where", "--dry-run").stderr
+    laptop.write("common/step.xml", job("a", workdir="$HOME"))
+    assert "host lacks" not in laptop.call("load", "night", "--folder", "/no/where", "--dry-run").stderr
 
 
 @pytest.mark.parametrize("command", ["daemon start", "daemon stop", "daemon run", "web", "backup x.db", "restore x.db"])

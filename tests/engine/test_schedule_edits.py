@@ -4,7 +4,8 @@ import pytest
 
 from tests.engine.stage import MONDAY, at
 from tests.markup import job, plan, serial
-from wloadctl.engine import Disable, SetTime
+from wloadctl.engine import Disable, SetTime, Unload
+from wloadctl.errors import Refusal
 
 HOUR, DAY = 3600, 86400
 
@@ -92,3 +93,12 @@ def test_windows_do_not_overlap_when_an_hourly_plan_becomes_daily(stage):
     stage.load(plan("plan", load, schedule="30 * * * *"))
     stage.play(3 * 3600).load(plan("plan", load, schedule="0 23 * * *"))
     assert stage.play(2 * 86400).commands()[-2:] == ["load 04.01 04.02", "load 04.02 05.23"]
+
+
+def test_a_plan_that_was_unloaded_is_told_from_a_misspelt_one_and_says_what_it_left_out(stage):
+    stage.load(nightly("0 2 * * *")), stage.load(job("other"), "plan2"), stage.do(Unload("plan"))
+    for ask in (stage.trigger, lambda: stage.context.entry("plan")):
+        with pytest.raises(Refusal, match="since it was unloaded"):
+            ask()
+    stage.load(nightly("0 2 * * *"))
+    assert "what was due meanwhile has no run" in stage.notes[0]

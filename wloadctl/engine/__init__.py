@@ -76,6 +76,7 @@ from wloadctl.engine.runs.loading import Loaded
 from wloadctl.engine.runs.repairs import allowed_repairs, mends, refreshes
 from wloadctl.engine.runs.requests import DueTime, Part, backfill_times
 from wloadctl.engine.site import History, Holder, Host, LastOutputs, Order, Queue, RunSummary, Site, Standing
+from wloadctl.engine.world import not_loaded
 
 __all__ = [
     "ALL_QUEUES",
@@ -158,6 +159,7 @@ __all__ = [
     "is_caught",
     "is_handler",
     "mends",
+    "not_loaded",
     "refreshes",
     "watch_of",
 ]

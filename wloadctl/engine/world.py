@@ -33,6 +33,13 @@ def ref(run: Run, node: Node) -> NodeRef:
     return NodeRef(run.number, node)
 
 
+def not_loaded(name: str, entry: LoadedPlan | None, others: Iterable[str]) -> NotFound:
+    """The refusal for a plan that is not loaded. It has an `entry` if it once was."""
+    if entry:
+        return NotFound(f"no plan named {name} is loaded, since it was unloaded; `wloadctl load` its file again")
+    return NotFound(f"no plan named {name} is loaded{suggest(name, others) or '; load it with `wloadctl load FILE`'}")
+
+
 class Look(NamedTuple):
     """What an agent last said of the files that a node watches."""
 
@@ -120,8 +127,7 @@ class World:
 
     def entry(self, name: str) -> LoadedPlan:
         if not (entry := self.loaded.get(name) or self.history.entry(name)) or not entry.loaded:
-            hint = suggest(name, (each.name for each in self.loaded.values() if each.loaded))
-            raise NotFound(f"no plan named {name} is loaded{hint or '; load it with `wloadctl load FILE`'}")
+            raise not_loaded(name, entry, (each.name for each in self.loaded.values() if each.loaded))
         return entry
 
     def plan(self, name: str) -> Plan:

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, overload
 from wloadctl import times
 from wloadctl.config.model import Config
 from wloadctl.contract.fields import NOTHING
-from wloadctl.engine import LoadedPlan, Site
-from wloadctl.errors import NotFound, suggest
+from wloadctl.engine import LoadedPlan, Site, not_loaded
 from wloadctl.home import Home
 from wloadctl.plan.files import files_in
 from wloadctl.plan.plan import Plan
@@ -89,10 +88,10 @@ class AppContext:
         from wloadctl.store import history
 
         with self.store.reading() as connection:
-            if (entry := history.plan_entry(connection, name)) and entry.loaded and self.sees(name):
+            entry = history.plan_entry(connection, name) if self.sees(name) else None
+            if entry and entry.loaded:
                 return entry
-            hint = suggest(name, (each.name for each in self.entries(connection)))
-        raise NotFound(f"no plan named {name} is loaded{hint or '; load it with `wloadctl load FILE`'}")
+            raise not_loaded(name, entry, (each.name for each in self.entries(connection)))
 
     def loaded_plans(self) -> dict[str, Plan]:
         """Reads all loaded plans, whoever asks, but for those that are set aside."""

@@ -19,6 +19,7 @@ from wloadctl.operations.handlers import handles
 from wloadctl.operations.language import read_all
 from wloadctl.operations.notes import notes
 from wloadctl.operations.plans import plan_json
+from wloadctl.plan import attributes as attr
 from wloadctl.plan import values
 from wloadctl.plan.files import files_in, is_below
 from wloadctl.plan.plan import Plan
@@ -115,7 +116,7 @@ class _Change:
             entry, folder = self._entries[name], os.path.dirname(plan.source.path)
             yield from notes(self._context.site, plan, entry.variables if entry else {})
             yield from self._graph.problems([name])
-            if plan.source.is_sent and not os.path.isdir(folder):
+            if plan.source.is_sent and not os.path.isdir(folder) and _uses_its_folder(plan):
                 yield f"the jobs of {name} start in {folder}, which the daemon's host lacks; make it, or give --folder"
         yield from self._graph.broken_by(name, besides=self._command.plans)
 
@@ -150,3 +151,9 @@ async def _note_on_files(call: Call, name: str, plan: Plan) -> list[str]:
     count = await asyncio.to_thread(engine.count_new, call.context.store, name, matches)
     matching = "file matches" if count == 1 else "files match"
     return [f"{count:,} {matching} {watch.glob.pattern} now, each for a run of {name}"]
+
+
+def _uses_its_folder(plan: Plan) -> bool:
+    """Whether a job or a watch may start in the plan's folder, because no absolute `workdir` sends it elsewhere."""
+    hosted = (node for kind in attr.HOSTED for node in plan.of_kind(kind))
+    return bool(plan.options.onfile) or any(not node.text(attr.WORKDIR).startswith(("/", "$HOME")) for node in hosted)

@@ -102,6 +102,8 @@ def _surprises(world: World, entry: LoadedPlan, plan: Plan) -> Iterator[str]:
     name, path = entry.name, plan.source.path
     if entry.loaded and entry.path != path:
         yield f"this replaces the plan {name} that was loaded from {entry.path}; to keep both, give one a <plan><name>"
+    if entry.versions and not entry.loaded and plan.options.schedule:
+        yield f"{name} had been unloaded, and what was due meanwhile has no run; `backfill` runs it"
     if name == plan.name and not entry.loaded:  # under --name, several plans from one file are meant
         for other in world.loaded.values():
             if other.loaded and other.path == path and other.source != plan.source.digest:
