@@ -38,6 +38,7 @@ def test_a_rerun_and_the_next_iteration_clear_outputs(stage):
     ("does", "words"),
     [
         (gives("n=1", "no equals sign"), "line 2 of its outputs is not NAME=value"),
+        (gives("t=a\rt=b"), "line 1 of its outputs holds a carriage return"),
         (Does(more={"outputs": b"n=\xff"}), "not UTF-8"),
         (Does(more={"outputs_too_large": True}), "larger than 1 MiB"),
     ],

@@ -29,7 +29,11 @@ def given_by(result: Result, message: str, shows_a_secret: bool) -> Given:
         return Given(message, problem=f"line {line} of its outputs is not UTF-8; convert it, with iconv for instance")
     outputs: dict[str, list[str]] = {}
     for number, written in enumerate(text.split("\n"), 1):
-        if match := _LINE.fullmatch(written.removesuffix("\r")):
+        if "\r" in (line_text := written.rstrip("\r")):
+            return Given(
+                message, problem=f"line {number} of its outputs holds a carriage return; end each line with \\n"
+            )
+        if match := _LINE.fullmatch(line_text):
             outputs.setdefault(match[1], []).append(match[2])
         elif written.strip():
             problem = f"line {number} of its outputs is not NAME=value; a name has letters, digits, _ and -"
