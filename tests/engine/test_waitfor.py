@@ -303,3 +303,11 @@ def test_why_offers_no_repair_of_a_failure_that_has_been_replaced(replaced):
     words = replaced.why(1)
     assert "run 2 has passed since and replaces run 1" in words
     assert "wloadctl resume" not in words
+
+
+def test_a_child_that_fails_in_a_rerun_keeps_its_parent_in_the_report_until_it_is_mended(stage):
+    stage.script["child1"] = [0, 1, 0]
+    producer(stage, "child"), stage.run(tag("flow", "call", progname="child"))
+    assert stale(stage.ask("rerun", 2, "child1").play()) == [1]
+    assert "wloadctl resume 2" in stage.why(1)
+    assert stale(stage.ask("resume", 2).play()) == []

@@ -8,7 +8,7 @@ from datetime import datetime
 from itertools import islice
 
 from wloadctl.contract.actions import Action, Verb
-from wloadctl.contract.states import BROKEN, PASSED, Awaiting, Outcome, RunState, State
+from wloadctl.contract.states import BROKEN, PASSED, RUN_PASSED, Awaiting, Outcome, RunState, State
 from wloadctl.engine.kinds.watch import go_without
 from wloadctl.engine.nodes import needs
 from wloadctl.engine.nodes.kind import Cause
@@ -46,7 +46,7 @@ class Explainer:
         causes = list(islice(self.of_run(run, node), MOST_CAUSES + 1))
         if run.record.stale:
             is_all_well = node is run.root and run.record.state is RunState.SUCCEEDED
-            causes = [self._of_stale(run), *([] if is_all_well else causes)]
+            causes = [*self._of_stale(run), *([] if is_all_well else causes)]
         if later := self._replacement_of(run):
             words = f"run {later} has passed since and replaces run {run.number}, so a repair would do that work twice"
             causes = [Cause((words,)), *(Cause(cause.chain) for cause in causes)]
@@ -54,13 +54,17 @@ class Explainer:
             causes[MOST_CAUSES:] = [Cause(("there are more causes; ask about one node, or mend these first",))]
         return causes
 
-    def _of_stale(self, run: Run) -> Cause:
+    def _of_stale(self, run: Run) -> list[Cause]:
         """Leads to the earliest stale run that this one rests on, since a rerun before that one's would be in vain."""
         chain, seen = [f"run {run.number} is stale: {run.record.stale}"], {run}
         while (source := self._stale_source(run)) and source not in seen:
             chain.append(f"run {source.number} of {source.record.plan}, which it waited for, is stale and comes first")
             seen.add(run := source)
-        return Cause(tuple(chain), refreshes(run))
+        for child in (self._world.find_if_kept(run[gate].child or 0) for gate in stale_gates(run)):
+            if child and child.record.state not in RUN_PASSED:
+                causes = list(islice(self.of_run(child, child.root), MOST_CAUSES)) or [Cause(())]
+                return [Cause((*chain, *cause.chain), cause.actions) for cause in causes]
+        return [Cause(tuple(chain), refreshes(run))]
 
     def _stale_source(self, run: Run) -> Run | None:
         numbers = (int(each) for gate in stale_gates(run) for each in (run[gate].outputs or {}).get("run", ()))

@@ -8,7 +8,7 @@ all that follows it is rerun.
 from collections.abc import Iterable, Iterator, Set
 from typing import NamedTuple
 
-from wloadctl.contract.states import PASSED, RunState, Trigger
+from wloadctl.contract.states import PASSED, RUN_PASSED, Outcome, RunState, Trigger
 from wloadctl.engine.records import Link
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs.standing import Standings
@@ -130,6 +130,7 @@ def spoil_by_new_run(world: World, run: Run) -> None:
 
 def spoil_by_end(world: World, run: Run) -> None:
     """Marks what was built while a run that no gate waits for was still to change that work."""
+    _tell_caller(world, run)
     gates = built_on(world, run, None, past_stale=False).gates
     if not gates or is_waited_for(world, run):
         return
@@ -139,14 +140,31 @@ def spoil_by_end(world: World, run: Run) -> None:
         spoil(world, run, later)
 
 
+def _tell_caller(world: World, run: Run) -> None:
+    """Keeps a flow that took a child's success stale for as long as that child has not passed again."""
+    caller, record = _passed_caller(world, run), run.record
+    if not caller or caller.run[caller.node].outcome not in (Outcome.SUCCESS, Outcome.WARNING):
+        return
+    if record.state not in RUN_PASSED:
+        _set_stale(
+            world, caller, f"it called run {run.number} of {record.plan}, which did not pass when it was run again"
+        )
+    elif caller.run[caller.node].stale_at and not caller.work:
+        clear(world, caller.run, [caller.node])
+
+
 def _is_run_in_part(run: Run, node: Node) -> bool:
     return not run.tree.children(node) and not run.is_left_out(node)
 
 
 def mark(world: World, gate: Gate, reason: str) -> None:
     if gate.node.kind is not Kind.FLOW or gate.work:  # a flow by itself has built nothing
-        world.edit(gate.run, gate.node).stale_at = world.now
-        world.edit_run(gate.run).stale = gate.run.record.stale or reason
+        _set_stale(world, gate, reason)
+
+
+def _set_stale(world: World, gate: Gate, reason: str) -> None:
+    world.edit(gate.run, gate.node).stale_at = world.now
+    world.edit_run(gate.run).stale = gate.run.record.stale or reason
 
 
 def stale_gates(run: Run) -> list[Node]:
