@@ -49,6 +49,7 @@ def _add_columns() -> None:
             sa.Column("regrowths", sa.Integer, nullable=False, server_default="0"),
             sa.Column("duetime", sa.Double, nullable=False, server_default="0"),
             sa.Column("intraday", sa.Boolean, nullable=False, server_default=sa.false()),
+            sa.Column("first_passed_at", sa.Double),
             sa.Column("acknowledged_at", sa.Double),
             sa.Column("awaiting", sa.Text),
         ],

@@ -183,3 +183,12 @@ def test_simulated_durations_inform_the_order_of_a_queue(stage_with):
     stage.load(parallel("root", job("a"), job("b"), job("long")))
     run = stage.report("simulate", target="plan", durations={"a": "10", "b": "10", "long": "100"})
     assert at(run["ended_at"]) - at(run["started_at"]) == 100
+
+
+def test_rerunning_a_node_of_an_earlier_run_hides_no_later_failure(stage):
+    stage.script["b"] = [0, 1]
+    stage.load(serial("root", job("a"), job("b")))
+    for _ in range(2):
+        stage.trigger("plan"), stage.play()
+    stage.ask("rerun", 1, "a"), stage.play()
+    assert [run["run"] for run in stage.report("overview")["failed"]] == [2]

@@ -133,6 +133,7 @@ class RunRecord:
     request_key: str | None = None  # makes a repeated request to trigger harmless
     duetime: float = 0.0  # the due time that it stands for, which for a run by hand need not be `due_at`
     intraday: bool = False  # its plan was due more than once a day, so it stands for its due time and not its date
+    first_passed_at: float | None = None  # set when a run that had passed is reopened
     acknowledged_at: float | None = None  # an operator has said that its failure needs nobody
     awaiting: Awaiting | None = None  # what it waits for while it is queued
     only: list[str] | None = None  # for a partial run, the nodes to run

@@ -1,6 +1,6 @@
 """Which runs need a person, as conditions on the table `runs`."""
 
-from sqlalchemy import ColumnElement, FromClause, Text, and_, case, cast, or_, select
+from sqlalchemy import ColumnElement, FromClause, Text, and_, case, cast, func, or_, select
 
 from wloadctl.contract.states import ENDED, RUN_ACTIVE, RUN_PASSED, RunState, State, Trigger
 from wloadctl.store.schema import nodes, runs
@@ -41,8 +41,9 @@ def _is_open(run: FromClause) -> ColumnElement[bool]:
 def _is_replaced(failed: FromClause) -> ColumnElement[bool]:
     """Is true if a run for the same date, or for the same due time of an intraday plan, has passed since.
 
-    A trial replaces only a trial, a run of a file only a run of a file, a partial run only one of the same nodes, and a
-    flow's child nothing. A run for a file that arrived is replaced by another for that file, whatever its date.
+    A run that had passed before does not count, since a rerun may have repeated just one of its nodes. A trial replaces
+    only a trial, a run of a file only a run of a file, a partial run only one of the same nodes, and a flow's child
+    nothing. A run for a file that arrived is replaced by another for that file, whatever its date.
     """
     other = runs.alias()
     is_the_same_part = and_(
@@ -51,7 +52,7 @@ def _is_replaced(failed: FromClause) -> ColumnElement[bool]:
     passed_since = select(1).where(
         other.c.plan == failed.c.plan,
         other.c.state.concat("").in_(RUN_PASSED),  # an expression, so that the index on states is not chosen
-        other.c.ended_at >= failed.c.ended_at,
+        func.coalesce(other.c.first_passed_at, other.c.ended_at) >= failed.c.ended_at,
         other.c.parent.is_(None),
         or_(~is_trial(other), is_trial(failed)),
         or_(other.c.trigger != Trigger.FILE, failed.c.trigger == Trigger.FILE),

@@ -97,6 +97,7 @@ runs = Table(
     Column("request_key", Text),
     Column("duetime", Double, nullable=False, server_default="0"),
     Column("intraday", Boolean, nullable=False, server_default=false()),
+    Column("first_passed_at", Double),
     Column("acknowledged_at", Double),
     Column("awaiting", Text),
     Column("only", Document),

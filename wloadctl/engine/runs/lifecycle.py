@@ -65,6 +65,8 @@ def create(world: World, record: RunRecord, plan: Plan) -> Run:
 
 
 def _queue(world: World, run: Run) -> None:
+    if run.record.state in RUN_PASSED and run.record.first_passed_at is None:
+        run.record.first_passed_at = run.record.ended_at
     world.move_run(run, RunState.QUEUED)
     run.record.ended_at = run.record.acknowledged_at = None
     world.agenda.add(run.number)
