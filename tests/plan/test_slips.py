@@ -93,6 +93,7 @@ def test_an_ordinary_command_gets_no_note(noted, command):
         (plan("p", tag("recvevent", "a", progname="e"), schedule="0 * * * *"), "more than once a day"),
         (plan("p", tag("recvevent", "a", progname="e"), schedule=["0 1 * * *", "0 9 * * *"]), "more than once a day"),
         (parallel("root", tag("flow", "f", progname="child"), ostr="ledger"), "does not take its group's ostr"),
+        (serial("root", job("a", cyclecount=3), job("b", foreach="$(outputs('a', 'n'))")), "only the last iteration"),
     ],
     ids=lambda value: value[:30],
 )
@@ -105,6 +106,7 @@ def test_a_likely_slip_is_noted(noted, xml, words):
     "xml",
     [
         job("a", "./load.sh", para="--table orders \\\n  --dry-run &&\n  echo 'a\nb'"),
+        serial("loop", job("a"), job("b", foreach="$(outputs('a', 'n'))"), cyclecount=3),
         tag("sql", "a", progname="select a &> b", para="from c\n  where d"),
         job("a", env=["PASSWORD=pa$word", "DAY=$(rundate)", "PATTERN=^a$"]),
         job("a", maxnum=0),

@@ -43,6 +43,7 @@ def _found(plan: Plan) -> Iterator[tuple[Node, str]]:
     for node in plan.of_kind(Kind.FLOW):
         if node.has(attr.OSTR):
             yield node, "a flow does not take its group's ostr; give that lock to the jobs of the plan that it calls"
+    yield from _lists_from_loops(plan)
     receivers = plan.of_kind(Kind.RECVEVENT)
     for node in receivers if receivers and is_intraday(plan.options.schedule) else ():
         if "$(" not in node.text(attr.PROGNAME):  # else its name may well differ from run to run
@@ -51,6 +52,19 @@ def _found(plan: Plan) -> Iterator[tuple[Node, str]]:
                 "this plan is due more than once a day, and an event holds for its whole run date, so only the day's "
                 "first run waits for it; put the due time in its name, or call this plan with a flow",
             )
+
+
+def _lists_from_loops(plan: Plan) -> Iterator[tuple[Node, str]]:
+    """Finds each `outputs` that looks as if it gathered from all the iterations of a loop."""
+    tree = plan.tree
+    loops = list(tree.having(attr.CYCLECOUNT)) if "outputs" in plan.functions else []
+    for reader in tree if loops else ():
+        for name in sorted({name for _, uses in reader.uses() if "outputs" in uses.functions for name in uses.outputs}):
+            source = tree.resolve(name, reader)
+            related = (loop for loop in loops if source and (loop.contains(source) or source.contains(loop)))
+            if loop := next((each for each in related if not each.contains(reader)), None):
+                note = f"the outputs of {name} hold only the last iteration of the loop {loop.name}"
+                yield reader, f"{note}; to use those of each, move this node into the loop"
 
 
 @lru_cache(maxsize=64)
