@@ -6,7 +6,7 @@ import platform
 import sys
 
 import wloadctl
-from benchmarks import daemon, estate, fairness, importing, looking_ahead, remote, throughput
+from benchmarks import browsers, daemon, estate, fairness, importing, looking_ahead, remote, throughput
 
 MEASURES = {
     "jobs": throughput.beside_others,
@@ -21,6 +21,7 @@ MEASURES = {
     "large": fairness.large,
     "files": fairness.files,
     "linked": estate.linked,
+    "browsers": browsers.browsers,
     "idle": daemon.idle,
     "simulate": looking_ahead.simulate,
     "orders": looking_ahead.orders,

@@ -99,3 +99,14 @@ def test_a_secret_that_cannot_be_used_is_refused(tmp_path, name, advice):
     (tmp_path / "wide").write_text("pass", encoding="utf-16")
     with pytest.raises(Refusal, match=advice):
         read_secret(tmp_path, name)
+
+
+def test_lines_are_numbered_across_pieces_and_a_huge_one_says_what_it_loses(tmp_path):
+    rows = [b"row %d" % number for number in range(1, 200_001)]
+    (path := tmp_path / "log").write_bytes(b"\n".join([*rows, b"<" + b"x" * (3 << 20) + b">", b"hush hush"]))
+    log = Log(path, [b"hush"])
+    for start in range(1, 200_000, 9973):
+        assert log.lines(start, 2, growing=False) == ([(n, f"row {n}") for n in (start, start + 1)], 200_002)
+    (_, huge), last = log.lines(None, 2, growing=False)[0]
+    assert huge.strip("<>").replace("x", "") == f" [{(3 << 20) + 2 - 8192:,} bytes are left out here] "
+    assert last == (200_002, "*** ***") and log.lines(300_000, 2, growing=False) == ([], 200_002)

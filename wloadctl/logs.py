@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,13 +15,21 @@ CHUNK = 1 << 20
 _OVERLAP = 4096  # bytes, which hold any text that may be searched for
 _TAIL_REACH = 16 << 20  # how far back a tail looks for its lines, which a progress bar can make very long
 _TAIL_WIDTH = 300  # characters of each line
+_LINE_WIDTH = 8192  # bytes that `lines` gives of one line
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\r(?=\n)")
+_BEGUN_ESCAPE = re.compile(rb"\x1b(\[[0-?]*[ -/]*)?\Z")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def printable(output: bytes) -> str:
     """For a report, a page or an alert: colour codes go, and nothing is left that a terminal would obey."""
     return _CONTROLS.sub("\ufffd", _ESCAPES.sub("", output.decode(errors="replace")).replace("\r", "\n"))
+
+
+def unfinished_escape(output: bytes) -> int:
+    """Counts the bytes at the end that begin a colour code, and so belong to the next piece."""
+    begun = _BEGUN_ESCAPE.search(output[-100:])
+    return len(begun[0]) if begun else 0
 
 
 def largest_logs(jobs: Path, count: int) -> list[tuple[Path, int]]:
@@ -119,6 +127,32 @@ class Log:
         if rest:
             yield line, rest
 
+    def lines(self, start: int | None, most: int, *, growing: bool) -> tuple[list[tuple[int, str]], int]:
+        """Returns numbered lines from `start` on, or else the last ones, and how many lines there are in all.
+
+        A very long line loses its middle, and says so there.
+        """
+        places, is_unended = [(0, 1)], False  # where each piece begins, and in which line
+        while (read := self.read(places[-1][0], growing=growing))[1] > places[-1][0]:
+            places.append((read[1], places[-1][1] + read[0].count(b"\n")))
+            is_unended = not read[0].endswith(b"\n")
+        count = places[-1][1] - 1 + is_unended
+        start = start or max(count - most + 1, 1)
+        wanted = range(start, min(start + most, count + 1))
+        kept, cut = dict.fromkeys(wanted, b""), dict.fromkeys(wanted, 0)
+        for (offset, first), (end, last) in pairwise(places):
+            if first < wanted.stop and last >= start:
+                piece, _ = self.read(offset, growing=growing, most=end - offset)
+                for number, part in enumerate(piece.split(b"\n"), first):
+                    if number in kept:
+                        kept[number], cut[number] = _without_middle(kept[number] + part, cut[number])
+        return [(number, self._line_shown(kept[number], cut[number])) for number in wanted], count
+
+    def _line_shown(self, line: bytes, cut: int) -> str:
+        if cut:
+            line = line[: _LINE_WIDTH // 2] + f" [{cut:,} bytes are left out here] ".encode() + line[_LINE_WIDTH // 2 :]
+        return self.shown(line).rstrip("\n")
+
     def find(self, text: str, first_line: int, block: bytes) -> Iterator[tuple[int, str]]:
         """Yields each line of a block that shows the text, with its number. A long line is cut around the text."""
         if text not in self.shown(block):
@@ -150,6 +184,12 @@ class Log:
             line = drawings.rpartition("\n")[2]
             found.append(line if len(line) <= _TAIL_WIDTH else f"...{line[-_TAIL_WIDTH:]}")
         return found
+
+
+def _without_middle(line: bytes, cut: int) -> tuple[bytes, int]:
+    """Shortens a line that is too long, and adds what that takes out to `cut`."""
+    excess, half = max(len(line) - _LINE_WIDTH, 0), _LINE_WIDTH // 2
+    return line[:half] + line[half + excess :], cut + excess
 
 
 def _lines_backwards(file: BinaryIO, reach: int) -> Iterator[tuple[int, int]]:

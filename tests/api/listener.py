@@ -5,6 +5,7 @@ import ssl
 from contextlib import ExitStack, closing
 
 import httpx
+from lxml import html
 
 from tests.installation import PATIENCE, Installation
 from tests.servers import free_port
@@ -70,3 +71,9 @@ class Listener(Installation):
 def body(response, status=200):
     assert response.status_code == status, response.text
     return response.json()
+
+
+def read_form(client, address):
+    """Opens a form of the monitor, and returns a function that sends it."""
+    form = html.fromstring(client.get(address).raise_for_status().text).get_element_by_id("confirmation")
+    return lambda **given: client.post(form.action, data={"stamp": form.fields["stamp"], **given})

@@ -33,7 +33,7 @@ def signed_in(site, token):
 
 
 def test_only_health_and_signing_in_need_no_token(site, operations):
-    pages = ["/", "/runs/1", "/runs/1/log?job=a", "/pulse", "/openapi.json", "/static/monitor.js", "/no/such/page"]
+    pages = ["/", "/runs/1", "/runs/1/log?job=a", "/search?q=a", "/openapi.json", "/static/monitor.js", "/no/such/page"]
     for stranger in (site.client(), site.client("wlt_made_up")):
         for _, method, address in [*operations, *(("", "get", page) for page in pages)]:
             response = stranger.request(method, address)
@@ -50,9 +50,16 @@ def test_each_operation_takes_its_role(site, operations):
 
 
 def test_the_forms_take_their_roles_too(site):
-    for address in ("/runs/1/resume", "/runs/1/variable?name=A", "/plans/a/trigger", "/event?name=a&date=20270104"):
-        assert site.viewer.post(address, data={"reason": "x", "key": "k"}).status_code == 403
-    assert site.operator.post("/plans/a/load").status_code == 403
+    for address in (
+        "/runs/1/resume",
+        "/runs/1/variable?name=A",
+        "/plans/a/trigger",
+        "/event?name=a&date=20270104",
+        "/mend",
+    ):
+        assert site.viewer.get(address).status_code == site.viewer.post(address).status_code == 403
+    for address in ("/plans/a/load", "/plans/a/rollback"):
+        assert site.operator.get(address).status_code == site.operator.post(address).status_code == 403
 
 
 def test_an_operator_can_name_neither_a_file_nor_an_environment(site):

@@ -128,9 +128,14 @@ def test_a_wait_for_another_plan_names_it(site):
     assert "plan hr_pay" in laptop.out("queues")
 
 
-@pytest.mark.parametrize("path", ["/", "/runs", "/plans", "/queues", "/audit", "/runs/3", "/metrics", "/api/v1/runs"])
+@pytest.mark.parametrize(
+    "path",
+    ["/", "/runs", "/plans", "/graph", "/search?q=e", "/queues", "/audit", "/runs/3", "/metrics", "/api/v1/runs"],
+)
 def test_pages_and_metrics_keep_to_it_too(site, path):
-    response = site.fin.get(path)
+    polling = {"monitor-has": "nothing"}  # so a page that has just been made for another may be shared
+    site.admin.get(path, headers=polling)
+    response = site.fin.get(path, headers=polling)
     assert response.status_code == 200
     assert "fin_close" in response.text or path == "/queues"
     assert not re.search("secret|hr_quiet", response.text)
@@ -152,6 +157,11 @@ def test_it_sends_only_events_that_open_nothing_for_others(site):
     assert ask(site, "send_event", name="own", date="20200101")["result"]["event"] == "own"
     for name in ("shared", "secret_event"):
         assert ask(site, "send_event", name=name)["code"] == ask(site, "unsend_event", name=name)["code"] == "forbidden"
+
+
+def test_many_targets_are_refused_if_one_is_of_another_plan(site):
+    for name, more in (("repair_many", {"action": "pause", "reason": "x"}), ("stamp", {})):
+        assert ask(site, name, targets=["3", "1"], **more)["code"] == "not_found"
 
 
 def test_a_repair_does_not_reach_across_into_another_plan(site):

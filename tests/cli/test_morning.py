@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.api.listener import Listener, body
+from tests.api.listener import Listener, body, read_form
 from tests.installation import eventually, gated
 from tests.markup import job, parallel, plan, serial, tag
 
@@ -39,7 +39,7 @@ def test_a_failure_stays_until_its_date_passes_or_it_is_acknowledged(site):
     assert 'href="/runs/4/ack"' in site.operator.get("/runs/4").text
     assert "Acknowledge run 4" in site.operator.get("/runs/4/ack").text
     assert "Nothing needs you" not in site.viewer.get("/").text
-    assert site.operator.post("/runs/4/ack", data={"reason": "no data"}).status_code == 303
+    assert read_form(site.operator, "/runs/4/ack")(reason="no data").status_code == 303
     assert site.json("status")["failed"] == [] and "Nothing needs you" in site.viewer.get("/").text
 
 

@@ -154,7 +154,7 @@ def test_a_queued_run_can_be_cancelled_and_resumed(stage):
 @pytest.mark.parametrize(
     ("request_", "words"),
     [
-        (Repair(Verb.SKIP, 1, "a", reason=""), "a is succeeded"),
+        (Repair(Verb.SKIP, 1, "a", reason=""), "a has succeeded"),
         (Repair(Verb.SKIP, 1, "b", reason=""), "b is running"),
         (Repair(Verb.PASS, 1, "b", reason=""), "kill it first"),
         (Repair(Verb.RERUN, 1, "b"), "b is running"),

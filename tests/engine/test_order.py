@@ -28,7 +28,7 @@ def test_runif_goes_by_how_the_needs_ended(stage, runif, expected):
 @pytest.mark.parametrize("tidy", [job("tidy", runif="always"), serial("group", job("tidy"), runif="any-failed")])
 def test_a_clean_up_lets_nothing_past_a_failure_and_gets_its_turn_again_in_a_repair(stage, tidy):
     run = stage.run(serial("root", job("load"), tidy, job("publish")), load=[1, 1, 0])
-    assert run.states("tidy publish") == "succeeded blocked" and "load in run 1 is failed" in stage.why(1, "publish")
+    assert run.states("tidy publish") == "succeeded blocked" and "load in run 1 has failed" in stage.why(1, "publish")
     stage.ask("resume", 1).play().ask("resume", 1).play()
     last = ["tidy"] if "always" in tidy else []
     assert stage.started == ["load", "tidy", "load", "tidy", "load", *last, "publish"]

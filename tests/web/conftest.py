@@ -1,5 +1,5 @@
 import shutil
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -27,22 +27,39 @@ def site(browser, tmp_path_factory):
 
 
 @pytest.fixture
-def stranger(browser, site):
-    """A page that has not signed in. A script's error, a breach of the policy or a foreign request fails the test."""
+def open_page(browser):
+    """Opens a browser for an address. A script's error, a breach of the policy or a foreign request fails the test."""
     faults = []
-    with closing(browser.new_context(base_url=site.url)) as context:
+
+    def open_page(url, token=None, **options):
+        context = contexts.enter_context(closing(browser.new_context(base_url=url, **options)))
         context.set_default_timeout(PATIENCE)
         page = context.new_page()
         page.on("pageerror", faults.append)
         page.on("dialog", faults.append)
         page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
-        page.on("request", lambda request: request.url.startswith(site.url) or faults.append(request.url))
-        yield page
+        page.on("request", lambda request: request.url.startswith(url) or faults.append(request.url))
+        if token:
+            page.request.post("/signin", form={"token": token}, max_redirects=0)
+        return page
+
+    with ExitStack() as contexts:
+        yield open_page
     assert not faults
 
 
 @pytest.fixture
-def page(stranger, site):
+def stranger(open_page, site):
+    """A page that has not signed in."""
+    return open_page(site.url)
+
+
+@pytest.fixture
+def page(open_page, site):
     """Signed in as an operator."""
-    stranger.request.post("/signin", form={"token": site.tokens["operator"]}, max_redirects=0)
-    return stranger
+    return open_page(site.url, site.tokens["operator"])
+
+
+@pytest.fixture
+def admin(open_page, site):
+    return open_page(site.url, site.tokens["admin"])

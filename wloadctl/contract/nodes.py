@@ -2,14 +2,15 @@
 
 from typing import Annotated, TypedDict
 
-from wloadctl.contract.fields import About, Offset, Ordinal, RunName, Time
+from wloadctl.contract.fields import LARGEST, About, Offset, Ordinal, RunName, Time
 from wloadctl.contract.language import SettingJson
+from wloadctl.contract.picture import NeighboursJson
 from wloadctl.contract.request import Query
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import Route
 from wloadctl.contract.runs import AttemptJson, RunJson, TreeNodeJson
 from wloadctl.contract.states import State
-from wloadctl.contract.waits import ActionJson
+from wloadctl.contract.waits import ActionJson, CauseJson
 
 
 class AttemptDetailJson(AttemptJson):
@@ -29,6 +30,8 @@ class NodeDetailJson(TreeNodeJson):
     child_counts: dict[State, int]
     children: list[TreeNodeJson]
     actions: list[ActionJson]
+    causes: list[CauseJson]
+    neighbours: NeighboursJson
 
 
 class LogStateJson(TypedDict):
@@ -53,16 +56,23 @@ class OutputJson(LogStateJson):
 
 
 class ReadNode(Query[NodeDetailJson], name="node_detail", role=Role.VIEWER, by_plan=True):
-    """Get a node's attributes and where each came from, its attempts, and a page of its children."""
+    """Get a node's attributes and where each came from, its last 200 attempts, and a page of its children."""
 
     run: RunName
     node: str
     state: Annotated[State, About("Only the children in this state.")] | None = None
     offset: Offset = 0
     limit: Annotated[int, About("How many children at most.", least=1, most=1000)] = 100
+    before: Annotated[int, About("Only the attempts with a lower number.", least=1, most=LARGEST)] | None = None
 
     routes = (
-        Route("GET", "/runs/{run}/node", "read_node", ("name", "state", "offset", "limit"), aliases={"name": "node"}),
+        Route(
+            "GET",
+            "/runs/{run}/node",
+            "read_node",
+            ("name", "state", "offset", "limit", "before"),
+            aliases={"name": "node"},
+        ),
     )
 
 

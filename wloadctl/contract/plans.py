@@ -122,3 +122,17 @@ class ListNames(Query[NamesJson], name="names", role=Role.VIEWER, by_plan=True):
 
     run: RunName | None = None
     plan: str | None = None
+
+
+class DisabledJson(TypedDict):
+    plan: str
+    node: str | None
+    until: Annotated[str, About("The last run date that it leaves out.")] | None
+    actor: str | None
+    reason: str
+
+
+class ListDisabled(Query[list[DisabledJson]], name="disabled", role=Role.VIEWER, by_plan=True):
+    """List the plans and nodes that are disabled, with who did that and why as far as the audit trail tells."""
+
+    plan: str | None = None

@@ -25,6 +25,12 @@ BROKEN = frozenset({State.FAILED, State.BLOCKED})
 ENDED = PASSED | BROKEN | {State.CANCELLED}
 
 
+def in_words(state: str) -> str:
+    """Words a node's or a run's state to follow its name: it "has failed", but "is running"."""
+    verbs = {"succeeded": "has succeeded", "failed": "has failed", "warning": "has ended with a warning"}
+    return verbs.get(state) or f"{'was' if state in ('skipped', 'forced', 'cancelled') else 'is'} {state}"
+
+
 class Awaiting(StrEnum):
     """What a waiting node, or a queued run, waits for."""
 

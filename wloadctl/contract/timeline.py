@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from wloadctl.contract.fields import RunName, Time
 from wloadctl.contract.nodes import AttemptDetailJson
+from wloadctl.contract.picture import PictureJson
 from wloadctl.contract.request import Query
 from wloadctl.contract.roles import Role
 from wloadctl.contract.runs import FailureJson, RunJson, TreeNodeJson
 from wloadctl.contract.states import State
-from wloadctl.contract.waits import ActionJson
+from wloadctl.contract.waits import ActionJson, CauseJson
 
 
 class BranchJson(TreeNodeJson):
@@ -29,6 +30,9 @@ class TimelineJson(RunJson):
     failures: list[FailureJson]
     failure_count: int
     actions: list[ActionJson]
+    causes: list[CauseJson]
+    is_being_cancelled: bool
+    picture: PictureJson
 
 
 class ReadTimeline(Query[TimelineJson], name="timeline", role=Role.VIEWER, by_plan=True):
@@ -37,5 +41,6 @@ class ReadTimeline(Query[TimelineJson], name="timeline", role=Role.VIEWER, by_pl
     run: RunName
     opened: Sequence[str] = ()
     folded: Sequence[str] = ()
+    chosen: str | None = None
 
     shows_expected_ends = True

@@ -83,3 +83,19 @@ class ListQueues(Query[QueuesJson], name="queues", role=Role.VIEWER, by_plan=Tru
     """List the queues and locks, with who holds them and how many wait."""
 
     routes = (Route("GET", "/queues", "queues"),)
+
+
+class WaitersJson(TypedDict):
+    """The jobs of one run that wait for the same queue and locks."""
+
+    plan: str
+    run: int
+    queue: str
+    locks: list[str]
+    since: Time
+    count: int
+    jobs: Annotated[list[str], About("The few that have waited longest.")]
+
+
+class ListWaiters(Query[list[WaitersJson]], name="waiters", role=Role.VIEWER, by_plan=True):
+    """List who waits for queues and locks, those that have waited longest first."""

@@ -1,52 +1,81 @@
-"""A plan's recent runs side by side."""
+"""A plan's runs side by side, and one job through many of them. Both go by run date, which a backfill cannot upset."""
 
-from sqlalchemy import select
+from collections.abc import Sequence
 
-from wloadctl.contract.grid import GridJson, ReadGrid
-from wloadctl.contract.runs import ProgressJson
+from wloadctl.contract.grid import CellJson, GridJson, JobHistoryJson, ReadGrid, ReadJobHistory
 from wloadctl.contract.states import State
+from wloadctl.contract.versions import ListVersions
+from wloadctl.engine import RunRecord
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers
+from wloadctl.operations.notes import notes
 from wloadctl.operations.plans import plan_json
-from wloadctl.operations.runs import progress_json, run_json, tree_of
-from wloadctl.store import history
-from wloadctl.store.rows import NODES
-from wloadctl.store.schema import nodes
+from wloadctl.operations.runs import attempt_json, chosen_runs, progress_json, run_json, tree_of
+from wloadctl.operations.versions import list_versions
+from wloadctl.store import jobs
 
-RUNS_SHOWN = 14
+RUNS_IN_A_GRID = 14
+RUNS_IN_A_HISTORY = 60
+VERSIONS = 10
 
 
 @answers(ReadGrid)
 def read_grid(context: AppContext, request: ReadGrid) -> GridJson:
     entry = context.entry(request.plan)
-    with context.store.reading() as connection:
-        records = history.find_runs(connection, RUNS_SHOWN + 1, request.before, plan=entry.name)
-    earlier = records[RUNS_SHOWN - 1].number if len(records) > RUNS_SHOWN else None
-    records = records[:RUNS_SHOWN]
-    is_current = bool(records) and records[0].source == entry.source
     plan = context.store.plan(entry.source)
-    jobs = [node.name for node in (tree_of(context, records[0]) if is_current else plan.tree) if not node.is_group]
-    names = jobs[request.offset : request.offset + request.limit]
-    records.sort(key=lambda record: (record.rundate, record.number))
+    records, earlier = _page_of_runs(context, entry.name, RUNS_IN_A_GRID, request.before, request.last)
+    is_current = bool(records) and records[-1].source == entry.source
+    tree = tree_of(context, records[-1]) if is_current else plan.tree
     with context.store.reading() as connection:
-        query = select(nodes).where(nodes.c.run.in_([each.number for each in records]), nodes.c.node.in_(names))
-        cells = {(each.node, each.run): each for each in NODES.read(connection, query)}
-
-    def cell(name: str, number: int) -> ProgressJson | None:
-        progress = cells.get((name, number))
-        return progress_json(context, progress) if progress and progress.shown is not State.PENDING else None
-
-    versions = list(enumerate(entry.versions, 1))
+        has_failed = jobs.nodes_at_work(connection, [record.number for record in records])
+    present = (node.name for node in tree if not node.is_group)
+    gone = sorted(has_failed.keys() - tree.by_name.keys())
+    names = [name for name in (*present, *gone) if request.text.casefold() in name.casefold()]
+    if len(names) > request.limit:
+        names.sort(key=lambda name: not has_failed.get(name))
+    page = _cells(context, records, names[request.offset :][: request.limit])
     return {
         **plan_json(context, entry),
         "file": plan.source.path,
         "encoding": plan.source.encoding,
+        "notes": list(notes(context.site, plan, entry.variables)),
         "runs": [run_json(context, record) for record in records],
         "earlier_than": earlier,
-        "job_count": len(jobs),
-        "jobs": [{"name": name, "runs": [cell(name, record.number) for record in records]} for name in names],
-        "versions": [
-            {"version": number, "digest": str(each["source"]), "loaded_at": context.iso(float(each["loaded_at"]))}
-            for number, each in reversed(versions[-RUNS_SHOWN:])
-        ],
+        "job_count": len(names),
+        "jobs": [{"name": name, "is_in_plan": name in tree.by_name, "runs": cells} for name, cells in page.items()],
+        "versions": list_versions(context, ListVersions(plan=entry.name, limit=VERSIONS)),
     }
+
+
+@answers(ReadJobHistory)
+def read_job_history(context: AppContext, request: ReadJobHistory) -> JobHistoryJson:
+    records, earlier = _page_of_runs(context, request.plan, RUNS_IN_A_HISTORY, request.before, None)
+    return {
+        "runs": [run_json(context, record) for record in records],
+        "cells": _cells(context, records, [request.node])[request.node],
+        "earlier_than": earlier,
+    }
+
+
+def _page_of_runs(
+    context: AppContext, plan: str, size: int, before: int | None, last: str | None
+) -> tuple[list[RunRecord], int | None]:
+    """Returns the runs, the earliest first, and the `before` of the page of earlier ones if there are any."""
+    where = chosen_runs(context, plan, None, last)
+    with context.store.reading() as connection:
+        records = jobs.latest_by_date(connection, where, size + 1, before)
+    return records[:size][::-1], records[size - 1].number if len(records) > size else None
+
+
+def _cells(context: AppContext, records: Sequence[RunRecord], names: Sequence[str]) -> dict[str, list[CellJson | None]]:
+    with context.store.reading() as connection:
+        found = jobs.with_last_attempts(connection, [record.number for record in records], names)
+    cells: dict[tuple[str, int], CellJson] = {
+        (node.node, node.run): {
+            **progress_json(context, node),
+            "last_attempt": attempt_json(context, last) if last else None,
+        }
+        for node, last in found
+        if last or node.shown is not State.PENDING
+    }
+    return {name: [cells.get((name, record.number)) for record in records] for name in names}

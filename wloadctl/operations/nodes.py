@@ -18,10 +18,11 @@ from wloadctl.contract.nodes import (
 from wloadctl.contract.states import State
 from wloadctl.engine import Attempt
 from wloadctl.errors import NotFound
-from wloadctl.logs import Log
+from wloadctl.logs import Log, unfinished_escape
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers
 from wloadctl.operations.language import attributes_json
+from wloadctl.operations.picture import neighbours_json
 from wloadctl.operations.runs import (
     RECENT_ATTEMPTS,
     attempt_json,
@@ -33,6 +34,7 @@ from wloadctl.operations.runs import (
     tree_node_json,
     tree_of,
 )
+from wloadctl.operations.waits import causes_json
 from wloadctl.secrets import all_secrets
 from wloadctl.store import history
 
@@ -48,7 +50,7 @@ def read_node(context: AppContext, request: ReadNode) -> NodeDetailJson:
     run = load_run(context, request.run)
     node = run.node(request.node)
     with context.store.reading() as connection:
-        attempts = history.attempts_of_node(connection, run.number, node.name, RECENT_ATTEMPTS)
+        attempts = history.attempts_of_node(connection, run.number, node.name, RECENT_ATTEMPTS, before=request.before)
     children = run.tree.children(node)
     chosen = [child for child in children if request.state in (None, run[child].shown)]
     _, *ancestors = node.lineage()
@@ -66,6 +68,8 @@ def read_node(context: AppContext, request: ReadNode) -> NodeDetailJson:
         "child_counts": Counter(run[child].shown for child in children),
         "children": [tree_node_json(context, run, child) for child in chosen[request.offset :][: request.limit]],
         "actions": repairs_json(run, node),
+        "causes": causes_json(context, run, node),
+        "neighbours": neighbours_json(run.tree, node),
     }
 
 
@@ -108,8 +112,9 @@ def read_log(context: AppContext, request: ReadLog) -> OutputJson:
         start = request.offset if request.offset is not None else log.start_of_tail(request.tail, reach)
         piece, end = log.read(start, growing=growing, most=OUTPUT_BYTES)
         is_cut = log.read(end, growing=growing, most=1)[1] > end
-        if (is_cut or growing) and codecs.lookup(encoding).name.startswith("utf"):  # other pieces end with a line
-            unfinished = _unfinished_character(piece)
+        if is_cut or growing:
+            is_utf = codecs.lookup(encoding).name.startswith("utf")  # other pieces end with a line
+            unfinished = unfinished_escape(piece) or (_unfinished_character(piece) if is_utf else 0)
             piece, end = piece[: len(piece) - unfinished], end - unfinished
         text = base64.b64encode(log.as_utf8(piece)).decode() if request.raw else log.shown(piece)
     return {

@@ -94,7 +94,7 @@ def _search(context: AppContext, request: Grep, start: _Place | None) -> Iterato
             place = resumed if index == resumed.log else _Place(record.number, index, 1)
             yield place, _COST_OF_A_LOG
             log = Log(log_path(context.home.jobs, attempt.key), secrets, encoding)
-            for line, found in _search_log(log, request.text, place.line, growing=attempt.ended_at is None):
+            for line, found in search_log(log, request.text, place.line, growing=attempt.ended_at is None):
                 yield place._replace(line=line), found if isinstance(found, int) else _hit(record, attempt, line, found)
 
 
@@ -109,7 +109,7 @@ def _hit(record: RunRecord, attempt: AnyRow, line: int, text: str) -> HitJson:
     }
 
 
-def _search_log(log: Log, text: str, wanted: int, *, growing: bool) -> Iterator[tuple[int, str | int]]:
+def search_log(log: Log, text: str, wanted: int, *, growing: bool) -> Iterator[tuple[int, str | int]]:
     """Yields each hit from the line `wanted` on, and after each block its size, with the line to go on from."""
     for first, block in log.blocks(growing=growing):
         if first + block.count(b"\n") < wanted:

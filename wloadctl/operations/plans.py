@@ -5,7 +5,9 @@ import time
 
 from wloadctl import engine, times
 from wloadctl.contract.plans import (
+    DisabledJson,
     FireJson,
+    ListDisabled,
     ListedPlanJson,
     ListFires,
     ListNames,
@@ -24,6 +26,7 @@ from wloadctl.operations.handlers import answers, handles
 from wloadctl.operations.runs import chosen_runs, find_run, run_json, tree_of
 from wloadctl.plan.source import changed_files
 from wloadctl.store import history
+from wloadctl.store.schema import audit
 
 RECENT_RUNS = 20  # that a shell is offered
 
@@ -73,6 +76,23 @@ def list_fires(context: AppContext, request: ListFires) -> list[FireJson]:
     ]
 
 
+@answers(ListDisabled)
+def list_disabled(context: AppContext, request: ListDisabled) -> list[DisabledJson]:
+    def describe(plan: str, node: str | None, until: str | None) -> DisabledJson:
+        acts = [audit.c.node == node, audit.c.action.in_(("disable", "enable"))]
+        last = [each for each in history.audit_entries(connection, 1, acts, plan=plan) if each.action == "disable"]
+        actor, reason = (last[0].actor, last[0].reason) if last else (None, "")
+        return {"plan": plan, "node": node, "until": until, "actor": actor, "reason": reason}
+
+    chosen = [context.entry(request.plan)] if request.plan else None
+    with context.store.reading() as connection:
+        return [
+            describe(entry.name, None if node == WHOLE_PLAN else node, until)
+            for entry in chosen or context.entries(connection)
+            for node, until in entry.disabled.items()
+        ]
+
+
 @answers(ListNames)
 def list_names(context: AppContext, request: ListNames) -> NamesJson:
     nodes: list[str] = []
@@ -115,5 +135,5 @@ async def set_disabled(call: Call, request: SetDisabled) -> PlanJson:
     else:
         action, command = "enable", engine.Enable(plan, node)
     detail = f"until {request.until}" if request.until else ""
-    audit = [call.audit_entry(action, reason=request.reason, detail=detail, plan=plan, node=node)]
-    return await call.apply(command, lambda entry: Done(plan_json(call.context, entry), audit))
+    entries = [call.audit_entry(action, reason=request.reason, detail=detail, plan=plan, node=node)]
+    return await call.apply(command, lambda entry: Done(plan_json(call.context, entry), entries))

@@ -16,6 +16,9 @@ from wloadctl.operations.runs import find_run
 from wloadctl.store import history
 from wloadctl.store.schema import audit, nodes
 
+# A job that goes from one attempt to the next counts as unchanged, or one that retries quickly could not be killed.
+_AT_WORK = (State.RUNNING, State.RETRYING, State.WAITING)
+
 
 @answers(ReadStamp)
 def read_stamp(context: AppContext, request: ReadStamp) -> str:
@@ -34,12 +37,14 @@ def _last_act(connection: Connection, on: ColumnElement[bool]) -> int | None:
 
 def _of_run(context: AppContext, run: str, names: list[str], with_failures: bool) -> Iterator[object]:
     record = find_run(context, run)
-    yield record.number, record.shown, record.ended_at, record.source, record.stale
+    yield record.number, record.shown, record.ended_at, record.source, record.stale, names
     wanted = [nodes.c.node.in_(names), *([nodes.c.state == State.FAILED] if with_failures else [])]
     query = select(nodes.c.node, nodes.c.state, nodes.c.attempts, nodes.c.halt).order_by(nodes.c.node)
     with context.store.reading() as connection:
         yield _last_act(connection, audit.c.run == record.number)
-        yield from connection.execute(query.where(nodes.c.run == record.number, or_(*wanted))).all()
+        for row in connection.execute(query.where(nodes.c.run == record.number, or_(*wanted))):
+            is_at_work = row.state in _AT_WORK and row.attempts > 0
+            yield row.node, is_at_work or (row.state, row.attempts), row.halt
         entry = history.plan_entry(connection, record.plan)
         yield entry and entry.source
 

@@ -4,30 +4,46 @@ import time
 from collections import defaultdict
 
 from wloadctl.contract.actions import Action, Verb
-from wloadctl.contract.waits import CauseJson, ExplanationJson, ListQueues, LockJson, QueueJson, QueuesJson, Why
-from wloadctl.engine import Cause, Holder
+from wloadctl.contract.waits import (
+    CauseJson,
+    ExplanationJson,
+    ListQueues,
+    ListWaiters,
+    LockJson,
+    QueueJson,
+    QueuesJson,
+    WaitersJson,
+    Why,
+)
+from wloadctl.engine import Cause, Holder, Run
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers
 from wloadctl.operations.runs import action_json, inspector, load_run
+from wloadctl.plan.node import Node
 from wloadctl.store import history
 
 SAMPLE = 5000  # attempts behind the mean times
+MOST_WAITERS = 5  # that are named, of one run in one line
 
 
 @answers(Why)
 def why(context: AppContext, request: Why) -> ExplanationJson:
     run = load_run(context, request.run)
     node = run.node(request.node) if request.node else run.root
-    causes = inspector(context).explain(run, node, context.daemon.silent, context.visible)
-    if run.record.active and not run[node].ended:
-        causes = [*_of_the_daemon(context), *causes]
     return {
         "run": run.number,
         "node": node.name,
         "state": run[node].shown,
         "awaiting": run[node].awaiting or run.record.awaiting,
-        "causes": [_cause_json(cause) for cause in causes],
+        "causes": causes_json(context, run, node),
     }
+
+
+def causes_json(context: AppContext, run: Run, node: Node) -> list[CauseJson]:
+    causes = inspector(context).explain(run, node, context.daemon.silent, context.visible)
+    if run.record.active and not run[node].ended:
+        causes = [*_of_the_daemon(context), *causes]
+    return [_cause_json(cause) for cause in causes]
 
 
 def _of_the_daemon(context: AppContext) -> list[Cause]:
@@ -101,3 +117,23 @@ def list_queues(context: AppContext, request: ListQueues) -> QueuesJson:
         "queues": [queue_json(name) for name in context.site.queues],
         "locks": [locks[name].json(context, name) for name in sorted(locks)],
     }
+
+
+@answers(ListWaiters)
+def list_waiters(context: AppContext, request: ListWaiters) -> list[WaitersJson]:
+    with context.store.reading() as connection:
+        rows = [row for row in history.first_in_line(connection, MOST_WAITERS) if context.sees(row.plan)]
+    found: dict[tuple[object, ...], WaitersJson] = {}
+    for row in rows:
+        locks = row.locks or []
+        empty: WaitersJson = {
+            "plan": row.plan,
+            "run": row.run,
+            "queue": row.queue,
+            "locks": locks,
+            "since": context.iso(float(row.waiting_since)),
+            "count": row.length,
+            "jobs": [],
+        }
+        found.setdefault((row.run, row.queue, *locks), empty)["jobs"].append(row.node)
+    return list(found.values())

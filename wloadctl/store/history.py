@@ -130,7 +130,7 @@ def notable_nodes(
     found = and_(nodes.c.run == run, or_(nodes.c.state.in_(states), trouble))
     by_itself = or_(nodes.c.attempts > 0, nodes.c.held, nodes.c.awaiting.is_not(None), nodes.c.override.is_not(None))
     order = [~trouble] if with_trouble else []
-    order += [nodes.c.state == State.WAITING, nodes.c.ended_at, nodes.c.node]
+    order += [nodes.c.state != State.RUNNING, nodes.c.state == State.WAITING, nodes.c.ended_at, nodes.c.node]
     failed_alone = and_(nodes.c.state == State.FAILED, nodes.c.cycle == 0)
     for condition in (and_(found, or_(by_itself, failed_alone)), found):
         if total := connection.scalar(select(func.count()).where(condition)):
@@ -155,6 +155,19 @@ def jobs_in_line(connection: Connection) -> list[Line]:
     return [Line(queue, json.loads(names or "[]"), *rest) for queue, names, *rest in connection.execute(query)]
 
 
+def first_in_line(connection: Connection, most: int) -> Sequence[AnyRow]:
+    """Gives the jobs that have waited longest in each run for each queue and locks, each with how many there are."""
+    line = nodes.c.run, nodes.c.queue, cast(nodes.c.locks, Text)
+    place = func.row_number().over(partition_by=line, order_by=(nodes.c.waiting_since, nodes.c.node)).label("place")
+    columns = runs.c.plan, nodes.c.run, nodes.c.node, nodes.c.queue, nodes.c.locks, nodes.c.waiting_since
+    query = select(*columns, place, func.count().over(partition_by=line).label("length")).where(
+        nodes.c.run == runs.c.number
+    )
+    waiting = query.where(runs.c.state == RunState.RUNNING, nodes.c.queue.is_not(None)).subquery()
+    query = select(waiting).where(waiting.c.place <= most).order_by(waiting.c.waiting_since, waiting.c.place)
+    return connection.execute(query).all()
+
+
 def attempts_of_run(connection: Connection, run: int, last: int | None) -> Iterator[Attempt]:
     """Reads the last few attempts of each node, or all."""
     recent: list[ColumnElement[bool]] = [attempts.c.number > nodes.c.attempts - last] if last else []
@@ -164,12 +177,14 @@ def attempts_of_run(connection: Connection, run: int, last: int | None) -> Itera
 
 
 def attempts_of_node(
-    connection: Connection, run: int, node: str, limit: int, number: int | None = None
+    connection: Connection, run: int, node: str, limit: int, number: int | None = None, before: int | None = None
 ) -> list[Attempt]:
     """Reads a node's attempts, newest first."""
     query = select(attempts).where(attempts.c.run == run, attempts.c.node == node)
     if number is not None:
         query = query.where(attempts.c.number == number)
+    if before is not None:
+        query = query.where(attempts.c.number < before)
     return list(ATTEMPTS.read(connection, query.order_by(attempts.c.number.desc()).limit(limit)))
 
 

@@ -4,14 +4,14 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, and_, func, or_, select
+from sqlalchemy import ColumnElement, Connection, and_, case, false, func, or_, select, tuple_
 
-from wloadctl.contract.states import RUN_ACTIVE, RUN_PASSED, RunState
-from wloadctl.engine import Attempt, RunRecord
+from wloadctl.contract.states import RUN_ACTIVE, RUN_PASSED, RunState, State
+from wloadctl.engine import Attempt, NodeRecord, RunRecord
 from wloadctl.store.attention import is_scratch
 from wloadctl.store.history import AnyRow
-from wloadctl.store.rows import ATTEMPTS, RUNS
-from wloadctl.store.schema import attempts, runs
+from wloadctl.store.rows import ATTEMPTS, NODES, RUNS
+from wloadctl.store.schema import attempts, nodes, runs
 
 _DURATION = attempts.c.ended_at - attempts.c.started_at
 _IS_OF_A_JOB = attempts.c.key.is_not(None)
@@ -64,6 +64,38 @@ def attempts_of_jobs(
         attempts.c.node.in_({job.name for job in jobs}),
     )
     return connection.execute(query.order_by(attempts.c.run, attempts.c.node, attempts.c.number)).all()
+
+
+def latest_by_date(
+    connection: Connection, where: Sequence[ColumnElement[bool]], limit: int, before: int | None
+) -> list[RunRecord]:
+    """Finds runs, those of the latest run date and due time first. `before` is a run that they all come before."""
+    order = runs.c.rundate, runs.c.slot, runs.c.number
+    query = select(runs).where(*where).order_by(*(column.desc() for column in order)).limit(limit)
+    if before is not None:
+        place = connection.execute(select(*order).where(runs.c.number == before)).first()
+        query = query.where(tuple_(*order) < tuple(place) if place else false())
+    return list(RUNS.read(connection, query))
+
+
+def nodes_at_work(connection: Connection, numbers: Collection[int]) -> dict[str, bool]:
+    """Names the nodes that made an attempt or failed by themselves in those runs, each with whether it ever failed."""
+    has_failed = nodes.c.state == State.FAILED
+    query = select(nodes.c.node, func.max(case((has_failed, 1), else_=0))).group_by(nodes.c.node)
+    query = query.where(nodes.c.run.in_(numbers), or_(nodes.c.attempts > 0, and_(has_failed, nodes.c.cycle == 0)))
+    return {name: bool(failed) for name, failed in connection.execute(query)}
+
+
+def with_last_attempts(
+    connection: Connection, numbers: Collection[int], names: Collection[str]
+) -> list[tuple[NodeRecord, Attempt | None]]:
+    """Reads those nodes of those runs, each with its last attempt."""
+    wanted = nodes.c.run.in_(numbers), nodes.c.node.in_(names)
+    is_last = attempts.c.run == nodes.c.run, attempts.c.node == nodes.c.node, attempts.c.number == nodes.c.attempts
+    last = {
+        (each.run, each.node): each for each in ATTEMPTS.read(connection, select(attempts).where(*wanted, *is_last))
+    }
+    return [(node, last.get((node.run, node.node))) for node in NODES.read(connection, select(nodes).where(*wanted))]
 
 
 def logged_attempts(connection: Connection, run: int) -> Sequence[AnyRow]:

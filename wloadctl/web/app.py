@@ -7,10 +7,26 @@ from wloadctl.api.callers import ApiContext
 from wloadctl.api.sessions import Sessions
 from wloadctl.config.web import Web
 from wloadctl.daemon.service import Service
-from wloadctl.web import actions, frame, pages, signin
+from wloadctl.web import (
+    log_pages,
+    plan_forms,
+    plan_pages,
+    run_forms,
+    run_pages,
+    signin,
+    site_forms,
+    site_pages,
+    static_files,
+)
+from wloadctl.web.forms import Forms
+from wloadctl.web.sharing import SharedPages
 
 
 def create_monitor(service: Service, web: Web) -> ASGIApp:
     context = ApiContext(service, Sessions(service.context.home.path, web))
-    routers = [frame.create_router(service.driver), signin.router, pages.router, actions.router]
-    return create_app(context, web, routers, signin.refusal_page)
+    shared = SharedPages(service.driver)
+    forms = Forms([*run_forms.FORMS, *plan_forms.FORMS, *site_forms.FORMS], shared.expire)
+    modules = static_files, signin, site_pages, run_pages, log_pages, plan_pages
+    app = create_app(context, web, [*(each.router for each in modules), forms.router], signin.refusal_page)
+    app.state.shared_pages = shared
+    return app

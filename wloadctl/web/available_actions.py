@@ -10,8 +10,8 @@ from wloadctl.web.rendering import day, url
 REPAIRS = {
     Verb.RESUME: "Continue the run, keeping what passed.",
     Verb.PAUSE: "Start nothing more until the run is resumed. Running jobs go on.",
-    Verb.CANCEL: "Stop the run's jobs and end it. Its finally groups still run.",
-    Verb.ACK: "Say that this failure needs nobody. The run stays failed, and leaves the list on Tonight.",
+    Verb.CANCEL: "Stop the run's jobs and end it. Its finally groups still run, unless you choose otherwise.",
+    Verb.ACK: "Say that a failed or stale run needs nobody. It stays as it is, and leaves the list on Tonight.",
     Verb.RERUN: "Run it again.",
     Verb.HOLD: "Keep it from starting until it is released.",
     Verb.RELEASE: "Let it start.",
@@ -19,15 +19,35 @@ REPAIRS = {
     Verb.PASS: "Count it as passed, and let what follows go on.",
     Verb.KILL: "Stop it and fail it, with no retry.",
 }
+DONE = {
+    Verb.RESUME: "resumed",
+    Verb.PAUSE: "paused",
+    Verb.CANCEL: "cancelled",
+    Verb.ACK: "acknowledged",
+    Verb.RERUN: "set to run again",
+    Verb.HOLD: "put on hold",
+    Verb.RELEASE: "released",
+    Verb.SKIP: "skipped",
+    Verb.PASS: "counted as passed",
+    Verb.KILL: "killed",
+}
 _GIVE_UP = "Give up jobs that are stopping or unreachable. They may still be running."
+_LATEST = {
+    "latest_plan": "Go on with the plan as it is loaded now.",
+    "force": "With the latest plan: even if a job that passed has vanished from it.",
+}
 OPTIONS = {
-    Verb.RESUME: {
-        "latest_plan": "Go on with the plan as it is loaded now.",
-        "force": "With the latest plan: even if a job that passed has vanished from it.",
+    Verb.RESUME: _LATEST,
+    Verb.RERUN: {
+        "downstream": "Also run all that depends on it.",
+        "across_plans": "Also run what was built on it in other plans.",
+        **_LATEST,
     },
-    Verb.RERUN: {"downstream": "Also run all that depends on it."},
     Verb.KILL: {"force": _GIVE_UP},
-    Verb.CANCEL: {"force": _GIVE_UP},
+    Verb.CANCEL: {
+        "stop_cleanup": "Stop the clean-up too: kill its finally groups, or never start them.",
+        "force": _GIVE_UP,
+    },
     Verb.RELEASE: {"force": "For a queued run: despite maxruns too."},
 }
 
@@ -42,9 +62,14 @@ def label_of(verb: Verb) -> str:
     return "Acknowledge" if verb == Verb.ACK else verb.title()
 
 
-def repair_offers(actions: Iterable[ActionJson]) -> list[Offer]:
+def repair_offers(actions: Iterable[ActionJson], is_being_cancelled: bool = False) -> list[Offer]:
     """Makes the buttons for the repairs of a page's own run or node, which need not name it."""
-    return [Offer(label_of(action["verb"]), _repair_address(action)) for action in actions]
+    return [
+        Offer("Stop the clean-up", url("runs", action["run"], Verb.CANCEL, stop_cleanup=True))
+        if is_being_cancelled and action["verb"] == Verb.CANCEL
+        else Offer(label_of(action["verb"]), _repair_address(action))
+        for action in actions
+    ]
 
 
 def cause_offers(actions: Iterable[ActionJson]) -> list[Offer]:
@@ -53,7 +78,7 @@ def cause_offers(actions: Iterable[ActionJson]) -> list[Offer]:
 
 
 def _repair_address(action: ActionJson) -> str:
-    options = {"force": action["force"], "latest_plan": action["latest_plan"]}
+    options = {"force": action["force"], "latest_plan": action["latest_plan"], "downstream": action["downstream"]}
     return url("runs", action["run"], action["verb"], node=action["node"], **options)
 
 
@@ -69,7 +94,12 @@ def _offer(action: ActionJson) -> Offer | None:
         case Verb.QUEUES | Verb.AGENTS:
             return Offer(verb.title(), url(verb), changes=False)
         case Verb.TRIGGER:
-            return Offer(f"Trigger {name}", url("plans", name, "trigger", date=action["date"] and day(action["date"])))
+            date = action["date"]
+            return Offer(
+                f"Trigger {name}", url("plans", name, "trigger", date=day(date) if date and date.isdigit() else date)
+            )
+        case Verb.END_MAINTENANCE:
+            return Offer("End maintenance", url("maintenance", "off", queue=action["queue"]))
         case Verb.SEND_EVENT:
             return Offer(f"Send {name}", url("event", name=name, date=action["date"]))
         case Verb.SET_VARIABLE:

@@ -1,10 +1,13 @@
 """The geometry of the charts, in percent. It goes into SVG attributes, because our policy allows no inline style."""
 
-from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime, tzinfo
+from statistics import median
 from typing import NamedTuple
 
-from wloadctl.contract.runs import ProgressJson, RunJson
+from wloadctl.contract.grid import CellJson
+from wloadctl.contract.runs import AttemptJson, RunJson
+from wloadctl.contract.states import PASSED
 from wloadctl.contract.timeline import BranchJson, TimelineJson
 from wloadctl.times import format_duration
 from wloadctl.web.rendering import epoch, outcome_state, seconds_taken
@@ -13,6 +16,13 @@ MOST_TICKS = 8
 _STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 3 * 3600, 6 * 3600, 12 * 3600, 86400)
 LEAST_WIDTH = 0.4
 DEADLINE_REACH = 3  # a deadline is drawn to scale if it lies within this many times the run's length
+LEAST_HEIGHT = 2
+NOTABLE_GROWTH = 1.5
+_MEASURES: dict[str, Callable[[AttemptJson], float | None]] = {
+    "duration": seconds_taken,
+    "cpu": lambda attempt: attempt["cpu_seconds"],
+    "memory": lambda attempt: attempt["peak_memory"],
+}
 
 
 class Bar(NamedTuple):
@@ -27,18 +37,18 @@ class Row(NamedTuple):
     node: BranchJson
     depth: int
     bars: list[Bar]
-    deadline: float | None
+    deadline: float | None  # below 0 or above 100 if it is off the chart
 
 
-def _walk(node: BranchJson, depth: int = 0) -> Iterator[tuple[BranchJson, int]]:
+def walk(node: BranchJson, depth: int = 0) -> Iterator[tuple[BranchJson, int]]:
     yield node, depth
     for child in node["children"]:
-        yield from _walk(child, depth + 1)
+        yield from walk(child, depth + 1)
 
 
 class Gantt:
-    def __init__(self, run: TimelineJson) -> None:
-        nodes = list(_walk(run["root"]))
+    def __init__(self, run: TimelineJson, zone: tzinfo) -> None:
+        nodes = list(walk(run["root"]))
         began = [each["started_at"] for node, _ in nodes for each in node["attempts"][:1]]
         first = min([run["started_at"] or run["now"], *began], key=epoch)
         self._start, self._now = epoch(first), epoch(run["ended_at"] or run["now"])
@@ -47,22 +57,28 @@ class Gantt:
         limits = [epoch(node["deadline"]) for node, _ in nodes if node["deadline"]]
         self._span = (max([end, *(at for at in limits if at <= reach)]) - self._start) * 1.02
         self.now = None if run["ended_at"] else self._place(self._now)
-        self.ticks = list(self._ticks(datetime.fromisoformat(first)))
+        self.ticks = list(self._ticks(zone))
         self.rows = [
-            Row(node, depth, list(self._bars(node)), self._place(epoch(node["deadline"])) if node["deadline"] else None)
+            Row(node, depth, list(self._bars(node)), self._share(epoch(node["deadline"])) if node["deadline"] else None)
             for node, depth in nodes
         ]
 
-    def _place(self, moment: float) -> float:
-        return round(min(max((moment - self._start) / self._span * 100, 0), 100 - LEAST_WIDTH), 2)
+    def _share(self, moment: float) -> float:
+        return round((moment - self._start) / self._span * 100, 2)
 
-    def _ticks(self, first: datetime) -> Iterator[tuple[float, str]]:
+    def _place(self, moment: float) -> float:
+        return min(max(self._share(moment), 0), 100 - LEAST_WIDTH)
+
+    def _ticks(self, zone: tzinfo) -> Iterator[tuple[float, str]]:
+        """Yields marks at even distances, each with what the clock then showed. If that changes, they name the zone."""
+        first, last = (datetime.fromtimestamp(self._start + each, zone) for each in (0, self._span))
         least = self._span / MOST_TICKS
         step = next((step for step in _STEPS if step >= least), 86400 * (least // 86400 + 1))
         form = "%H:%M:%S" if step < 60 else "%H:%M" if step < 86400 else "%d %b"
+        form += " %Z" if first.utcoffset() != last.utcoffset() else ""
         ahead = -(first - first.replace(hour=0, minute=0, second=0, microsecond=0)).total_seconds() % step
         while ahead < self._span * 0.93:
-            yield self._place(self._start + ahead), format(first + timedelta(seconds=ahead), form)
+            yield self._place(self._start + ahead), format(datetime.fromtimestamp(self._start + ahead, zone), form)
             ahead += step
 
     def _bar(self, start: str, end: str | None, kind: str, state: str, words: str) -> Bar:
@@ -103,8 +119,34 @@ def elapsed_share(run: RunJson) -> int:
     return min(round(100 * seconds_taken(run) / max(whole, 0.001)), 100)
 
 
-def heights(things: Sequence[RunJson | ProgressJson | None]) -> list[float | None]:
-    """Gives the height of each duration, against the longest."""
-    durations = [seconds_taken(each) if each and each["started_at"] else None for each in things]
-    longest = max(filter(None, durations), default=1)
-    return [None if each is None else max(round(100 * each / longest, 1), 4) for each in durations]
+class Series(NamedTuple):
+    """One measure of one job through several runs. Its bars begin at zero, so twice the value is twice as high."""
+
+    values: list[float | None]
+    most: float
+    usual: float | None  # the median of the runs that passed
+
+    @classmethod
+    def of(cls, cells: Sequence[CellJson | None], measure: str) -> "Series":
+        values = [_MEASURES[measure](last) if cell and (last := cell["last_attempt"]) else None for cell in cells]
+        passed = [
+            value for cell, value in zip(cells, values, strict=True) if value and cell and cell["state"] in PASSED
+        ]
+        return cls(values, max(filter(None, values), default=0), median(passed) if passed else None)
+
+    def height(self, value: float) -> float:
+        """Gives a bar's height. The scale is a second at least, so that the jitter of a quick job is no change."""
+        return max(round(100 * value / max(self.most, 1), 1), LEAST_HEIGHT)
+
+    @property
+    def growth(self) -> float | None:
+        """Says how many times as long the latest is as the earlier half usually was, if that is worth a remark."""
+        known = list(filter(None, self.values))
+        before = median(known[: len(known) // 2]) if len(known) > 1 else None
+        return known[-1] / before if before and known[-1] >= max(NOTABLE_GROWTH * before, before + 1) else None
+
+
+def run_heights(runs: Sequence[RunJson]) -> list[float]:
+    """Gives the height of each run's duration, against the longest."""
+    longest = max(map(seconds_taken, runs), default=0) or 1
+    return [max(round(100 * seconds_taken(run) / longest, 1), LEAST_HEIGHT) for run in runs]

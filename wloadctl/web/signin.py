@@ -10,7 +10,7 @@ from wloadctl.api.answers import Problem
 from wloadctl.api.callers import LISTENER, ApiContext, Context
 from wloadctl.contract.access import RedeemLink
 from wloadctl.store.tokens import digest_of
-from wloadctl.web.rendering import here, render
+from wloadctl.web.rendering import View, render
 
 router = APIRouter()
 
@@ -19,8 +19,13 @@ _OUR_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 def refusal_page(request: Request, problem: Problem) -> Response:
     if problem.status == 401:
-        return _form(request, 401, here(request) if request.method == "GET" else "/")
-    return render(request, "refusal.html", problem.status, text=problem.text, code=problem.status)
+        lost = "Your session has ended, so nothing was done. Sign in, and you will be back at the form."
+        is_a_form = request.method == "POST" and "form" in request.query_params
+        onward = View(request).but() if request.method == "GET" or is_a_form else "/"
+        return _form(request, 401, onward, lost if is_a_form else "")
+    is_standby = request.app.state.context.service.context.daemon.role == "standby"
+    is_undone = request.method == "POST" and (problem.status < 500 or is_standby)
+    return render(request, "refusal.html", problem.status, text=problem.text, code=problem.status, is_undone=is_undone)
 
 
 def _form(request: Request, status: int, onward: str, problem: str = "") -> Response:

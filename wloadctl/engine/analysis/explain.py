@@ -8,7 +8,7 @@ from datetime import datetime
 from itertools import islice
 
 from wloadctl.contract.actions import Action, Verb
-from wloadctl.contract.states import BROKEN, PASSED, RUN_PASSED, Awaiting, Outcome, RunState, State
+from wloadctl.contract.states import BROKEN, PASSED, RUN_PASSED, Awaiting, Outcome, RunState, State, in_words
 from wloadctl.engine.kinds.watch import go_without
 from wloadctl.engine.nodes import needs
 from wloadctl.engine.nodes.kind import Cause
@@ -143,7 +143,7 @@ class Explainer:
             self._seen.add((run.number, node))
             if behind := self._behind(run, node):
                 if not chain and node is not run.root:
-                    chain = (f"{node.name} is {run[node].shown}:",)
+                    chain = (f"{node.name} {in_words(run[node].shown)}:",)
                 todo.extend((each, chain) for each in reversed(behind))
                 continue
             for cause in self._at_root(NodeScope(self._world, run, node)):
@@ -178,7 +178,7 @@ class Explainer:
 
     def _at_root(self, scope: NodeScope) -> Iterator[Cause]:
         run, node, record, number = scope.run, scope.node, scope.record, scope.run.number
-        line = f"{node.name} in run {number} is {record.shown}" + (f": {record.reason}" if record.reason else "")
+        line = f"{node.name} in run {number} {in_words(record.shown)}" + (f": {record.reason}" if record.reason else "")
         holder = None if record.ended or (node.is_job and node in run.live) else run.holder(node)
         if record.shown in PASSED:
             yield Cause((line,))

@@ -6,7 +6,7 @@ Each rule returns the words of its refusal, or None if the repair is allowed.
 from collections.abc import Callable, Collection, Mapping
 
 from wloadctl.contract.actions import Action, Verb
-from wloadctl.contract.states import PASSED, RUN_PASSED, Awaiting, Halt, RunState, State
+from wloadctl.contract.states import PASSED, RUN_PASSED, Awaiting, Halt, RunState, State, in_words
 from wloadctl.engine.nodes.needs import followers_of
 from wloadctl.engine.nodes.reset import busy_among, to_resume, turns_again
 from wloadctl.engine.run import Run
@@ -76,7 +76,7 @@ def _cancel(run: Run) -> str | None:
 
 def _release_run(run: Run) -> str | None:
     if run.record.state is not RunState.QUEUED:
-        return f"run {run.number} is {run.record.shown}, not queued; to release a node, name it"
+        return f"run {run.number} {in_words(run.record.shown)}, not queued; to release a node, name it"
     return None
 
 
@@ -84,7 +84,7 @@ def _acknowledge(run: Run) -> str | None:
     if run.record.stale:
         return None
     if run.record.state is not RunState.FAILED:
-        return f"run {run.number} is {run.record.shown}, and only a failure or a stale run needs to be acknowledged"
+        return f"run {run.number} {in_words(run.record.shown)}; only a failure or a stale run needs to be acknowledged"
     return f"run {run.number} has been acknowledged already" if run.record.acknowledged_at else None
 
 
@@ -103,7 +103,7 @@ RUN_RULES: Mapping[Verb, Callable[[Run], str | None]] = {
 def _kill(run: Run, node: Node) -> str | None:
     record = run[node]
     if record.ended or record.state is State.PENDING:
-        return f"{node.name} is {record.shown}, so there is nothing to kill{_instead(run, node)}"
+        return f"{node.name} {in_words(record.shown)}, so there is nothing to kill{_instead(run, node)}"
     return None
 
 
@@ -133,14 +133,14 @@ def _skip(run: Run, node: Node) -> str | None:
     record = run[node]
     has_started = any(run[each].attempts and run[each].cycle and not each.is_watch for each in run.tree.subtree(node))
     if has_started or record.shown in PASSED or record.state is State.FAILED:
-        return f"{node.name} is {record.shown}, and skip is for what has not started{_instead(run, node)}"
+        return f"{node.name} {in_words(record.shown)}, and skip is for what has not started{_instead(run, node)}"
     return None
 
 
 def _pass(run: Run, node: Node) -> str | None:
     record = run[node]
     if record.shown in PASSED or record.state is State.BLOCKED:
-        return f"{node.name} is {record.shown}{_instead(run, node)}"
+        return f"{node.name} {in_words(record.shown)}{_instead(run, node)}"
     if busy := next((each for each in run.live_below(node) if not each.is_watch), None):
         return f"{busy.name} is {run[busy].shown}; wait for it, or kill it first"
     if done := next((each for each in node.lineage() if run[each].state in PASSED), None):
@@ -153,7 +153,7 @@ def _pass(run: Run, node: Node) -> str | None:
 def _rerun(run: Run, node: Node) -> str | None:
     record = run[node]
     if not record.override and (not record.ended or record.state is State.BLOCKED):
-        return f"{node.name} is {record.shown}{_instead(run, node)}"
+        return f"{node.name} {in_words(record.shown)}{_instead(run, node)}"
     if shut := shut_group(run, node):
         return f"{node.name} is inside {shut.name}, which ended {run[shut].state} as a whole; rerun that"
     if loop := next((each for each in node.lineage() if run[each].awaiting is Awaiting.NEXT_ITERATION), None):

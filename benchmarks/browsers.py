@@ -1,0 +1,61 @@
+"""What it costs a large run that people watch it."""
+
+import re
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from statistics import median
+
+from benchmarks.measuring import Figure, let_the_disk_settle, true_jobs
+from tests.api.listener import Listener
+
+JOBS = 20_000
+ROUNDS = 3
+ADDRESSES = [
+    *["/runs/{}"] * 18,
+    *["/"] * 6,
+    *("/runs/{}/node?name=j0", "/runs/{}/node?name=root", "/runs/{}/jobs", "/plans/plan", "/queues", "/runs"),
+]
+
+
+def watch(client, address, ended):
+    """Opens a page, and keeps it up to date with the requests that monitor.js makes. Counts the pages that it got."""
+    headers, pages = {}, 0
+    while True:
+        response = client.get(address, headers=headers).raise_for_status()
+        if made := re.search('data-made="(.*?)"', response.text):
+            headers, pages = {"monitor-has": made[1]}, pages + 1
+        if ended.wait(float(response.headers["monitor-pause"])):
+            return pages
+
+
+def run_watched(site, clients):
+    """Returns how long a run took, and how many pages the first browser got. All open theirs as the run starts."""
+    ended, began = threading.Event(), time.perf_counter()
+    number = site.begin("plan")
+    with ThreadPoolExecutor(len(ADDRESSES)) as pool:
+        pairs = zip(clients, ADDRESSES, strict=False)
+        watchers = [pool.submit(watch, client, address.format(number), ended) for client, address in pairs]
+        try:
+            while site.read(f"runs/{number}/wait", timeout=60)["passed"] is None:
+                pass
+            seconds = time.perf_counter() - began
+        finally:
+            ended.set()
+    return seconds, next(iter([each.result() for each in watchers]), 0)
+
+
+def browsers():
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, closing(Listener(Path(folder))) as site:
+        site.open_for_business().put_plan("plan", true_jobs(JOBS, wide=True))
+        clients = [site.client(site.issue(f"watcher{index}", "operator")) for index in range(len(ADDRESSES))]
+        let_the_disk_settle()
+        run_watched(site, clients)  # so that the plan has a history, from which its end is predicted
+        rounds = [(run_watched(site, [])[0], *run_watched(site, clients)) for _ in range(ROUNDS)]
+    alone, watched, pages = map(median, zip(*rounds, strict=True))
+    loss = 1 - alone / watched
+    result = f"{loss:.0%} of its throughput: {watched:.1f} s, and {alone:.1f} s alone; its page came {pages} times"
+    yield Figure(f"What {len(ADDRESSES)} browsers cost a run of {JOBS:,} jobs", result, "at most 15%", loss <= 0.15)

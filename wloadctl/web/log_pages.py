@@ -1,0 +1,73 @@
+"""Reading, searching and downloading logs."""
+
+import re
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Annotated
+from urllib.parse import quote
+
+from fastapi import APIRouter, Depends, Request
+from starlette.responses import Response, StreamingResponse
+
+from wloadctl.api.callers import Viewer
+from wloadctl.contract.lines import ReadLines
+from wloadctl.contract.nodes import OutputJson, ReadLog
+from wloadctl.contract.past import Grep
+from wloadctl.contract.runs import ReadSummary
+from wloadctl.web.filters import Number, Text
+from wloadctl.web.rendering import page
+
+router = APIRouter()
+
+LINES = 500
+LINES_ABOVE = 20  # one that is linked to
+
+
+@dataclass
+class _Reading:
+    """Which part of a log is read: the lines from `start`, those around `line`, those with `find`, or else its end."""
+
+    attempt: Number = None
+    start: Number = None
+    line: Number = None
+    find: str = ""
+
+    size = LINES
+
+    def request(self, run: str, job: str) -> ReadLines:
+        start = self.start or (max(self.line - LINES_ABOVE, 1) if self.line else None)
+        return ReadLines(run=run, job=job, attempt=self.attempt, start=start, find=self.find, limit=LINES)
+
+
+Reading = Annotated[_Reading, Depends()]
+
+
+@router.get("/runs/{run}/lines")
+async def log_alone(request: Request, caller: Viewer, reading: Reading, run: str, name: str) -> Response:
+    return await page(request, "lines.html", log=await caller.call(reading.request(run, name)), reading=reading)
+
+
+@router.get("/logs")
+async def search_logs(
+    request: Request, caller: Viewer, text: str = "", plan: Text = None, resume: Text = None
+) -> Response:
+    found = await caller.call(Grep(text=text, plan=plan, resume=resume)) if text else None
+    return await page(request, "grep.html", found=found)
+
+
+@router.get("/runs/{run}/log")
+async def download(caller: Viewer, run: str, job: str, attempt: Number = None) -> Response:
+    first = await caller.call(ReadLog(run=run, job=job, attempt=attempt, offset=0))
+    summary = await caller.call(ReadSummary(run=str(first["run"])))
+
+    async def pieces(piece: OutputJson) -> AsyncIterator[str]:
+        yield piece["output"]
+        while piece["more"]:
+            following = ReadLog(run=str(piece["run"]), job=job, attempt=piece["attempt"], offset=piece["next_offset"])
+            piece = await caller.call(following)
+            yield piece["output"]
+
+    parts = summary["plan"], summary["rundate"], f"run{first['run']}", job, f"attempt{first['attempt'] or 0}"
+    name = re.sub(r"[^\w.-]+", "_", "-".join(parts))
+    disposition = f"attachment; filename*=UTF-8''{quote(name)}.log"
+    return StreamingResponse(pieces(first), media_type="text/plain", headers={"content-disposition": disposition})

@@ -1,0 +1,110 @@
+"""Bounds what the browsers that keep their pages up to date can cost, however many there are.
+
+Pages are made in the engine's process, and a large run's takes a good part of a second. So those who look at the same
+address with the same rights share one page, and each page rests between two makings. With costs c, the page i rests for
+DUTY * sqrt(c[i]) * sum(sqrt(c)). All pages together then take 1/DUTY of the time, and cheap ones stay the freshest.
+
+A browser polls, as streams would use up its few connections. It says which making it has, and is told when to return.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import dataclass, field
+from math import sqrt
+from typing import Any
+
+from fastapi import Request
+from fastapi.routing import APIRoute
+from starlette.responses import Response
+
+from wloadctl.daemon.driver import Driver
+from wloadctl.engine import Changes
+from wloadctl.web.rendering import Content, Page
+
+CALM_DUTY, BUSY_DUTY = 3, 20
+BUSY_CHANGES, BUSY_SECONDS = 200, 5  # the engine is busy while attempts begin or end this often
+LEAST_PAUSE, MOST_PAUSE = 1, 5  # between two polls, in seconds
+WATCHED_FOR = 20  # seconds after the last request for a page
+MOST_PAGES = 100
+
+
+@dataclass
+class _Shared:
+    making: asyncio.Lock = field(default_factory=asyncio.Lock)
+    content: Content | None = None
+    turn: int = 0  # of the engine, when its making began
+    made_at: float = 0
+    cost: float = 0
+    asked_at: float = 0
+    is_polled: bool = False
+
+
+class SharedPages:
+    def __init__(self, driver: Driver) -> None:
+        self._pages: dict[object, _Shared] = {}
+        self._turn = 0
+        self._changes: deque[float] = deque(maxlen=BUSY_CHANGES)  # when the latest attempts began or ended
+        driver.observers.append(self._observe)
+
+    def _observe(self, changes: Changes) -> None:
+        self._turn += 1
+        self._changes.extend([time.monotonic()] * len(changes.attempts))
+
+    def expire(self) -> None:
+        """Has each page made anew, so that whoever has just done something sees it."""
+        self._pages = {}
+
+    def _is_busy(self) -> bool:
+        return len(self._changes) == BUSY_CHANGES and self._changes[0] > time.monotonic() - BUSY_SECONDS
+
+    def _rest(self, page: _Shared) -> float:
+        watched = sum(sqrt(each.cost) for each in self._pages.values() if each.is_polled or each is page)
+        return (BUSY_DUTY if self._is_busy() else CALM_DUTY) * sqrt(page.cost) * watched
+
+    def _is_due(self, page: _Shared, content: Content) -> bool:
+        age = time.monotonic() - page.made_at
+        return age >= self._rest(page) and (page.turn != self._turn or age >= (content.keeps_for or 0))
+
+    def _page_for(self, request: Request) -> _Shared:
+        """Finds the page, and forgets those that nobody has asked for of late. They are kept in the order of asking."""
+        caller, now = request.state.caller.identity, time.monotonic()
+        key = request.scope["path"], request.scope["query_string"], caller.role, repr(caller.plans)
+        page = self._pages.pop(key, None) or _Shared()
+        kept = list(self._pages.items())[-MOST_PAGES:]
+        self._pages = {other: each for other, each in kept if each.asked_at > now - WATCHED_FOR} | {key: page}
+        page.asked_at = now
+        return page
+
+    async def answer(self, request: Request, make: Callable[[Request], Awaitable[Response]]) -> Response:
+        """Answers a poll, or somebody who opens a page. That one gets a new page, unless the engine is busy."""
+        page, has = self._page_for(request), request.headers.get("monitor-has")
+        page.is_polled |= has is not None
+        asked_at = time.monotonic()
+        async with page.making:
+            content, wants_new = page.content, has is None and not self._is_busy()
+            if not content or self._is_due(page, content) or (wants_new and page.made_at - page.cost < asked_at):
+                turn, began = self._turn, time.monotonic()
+                if not isinstance(made := await make(request), Page):
+                    return made
+                content = page.content = made.content
+                page.turn, page.made_at, page.cost = turn, time.monotonic(), time.monotonic() - began
+        response = Response(status_code=204) if has == content.made_at.isoformat() else Page(request, content)
+        rest = self._rest(page)
+        pause = min(max(page.made_at + rest - time.monotonic(), LEAST_PAUSE), MOST_PAUSE)
+        response.headers.update({"monitor-pause": f"{pause:.1f}", "monitor-rest": f"{rest:.0f}"})
+        return response
+
+
+class SharedRoute(APIRoute):
+    """A page that only reads, and that any role may see."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        make = super().get_route_handler()
+
+        async def answer(request: Request) -> Response:
+            pages: SharedPages = request.app.state.shared_pages
+            return await pages.answer(request, make)
+
+        return answer

@@ -1,0 +1,67 @@
+"""Sorts the morning report by plan. A plan is named once, in the first section that applies, with all that it has."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from wloadctl.contract.overview import ListedRunJson, OverdueJson, OverviewJson
+from wloadctl.contract.plans import DisabledJson, ListedPlanJson
+from wloadctl.contract.states import State
+
+MOST_RUNS = 3  # of one plan in one list
+
+
+@dataclass
+class PlanTonight:
+    name: str
+    plan: ListedPlanJson | None  # None if it is not loaded
+    runs: dict[int, ListedRunJson] = field(default_factory=dict)
+    more: Counter[str] = field(default_factory=Counter)  # by list, the runs that are left out
+    overdue: list[OverdueJson] = field(default_factory=list)
+    disabled: list[DisabledJson] = field(default_factory=list)
+    sections: set[str] = field(default_factory=set)  # all that apply
+
+
+def is_working(run: ListedRunJson) -> bool:
+    """Says whether a job of the run is running, and so the run does not only wait."""
+    return any(node["state"] in (State.RUNNING, State.STOPPING) and node["attempt_count"] for node in run["nodes"])
+
+
+class Tonight:
+    def __init__(self, report: OverviewJson, plans: Sequence[ListedPlanJson], disabled: Sequence[DisabledJson]) -> None:
+        self._plans = {plan["plan"]: PlanTonight(plan["plan"], plan) for plan in plans}
+        self.unlisted: Counter[str] = Counter()  # by list, the runs of plans that the report had no room for
+        for name in ("failed", "stale", "running", "queued", "warning"):
+            self._add_runs(name, report[name])
+        for key, counts in report["more"].items():
+            for plan, count in counts.items() if key != "next" else ():
+                (self._of(plan).more if self._of(plan).runs else self.unlisted)[key] += count
+                self._of(plan).sections.add("unlisted")
+        for overdue in (*report["missed"], *report["waiting"]):
+            self._of(overdue["plan"]).overdue.append(overdue)
+            self._of(overdue["plan"]).sections.add("attention" if overdue["result"] == "missed" else "waiting")
+        for aside in report["set_aside"]:
+            self._of(aside["plan"]).sections.add("attention")
+        for off in disabled:
+            self._of(off["plan"]).disabled.append(off)
+            self._of(off["plan"]).sections.add("disabled")
+        order = ("attention", "warnings", "working", "waiting", "disabled", "unlisted", "quiet")
+        self.sections: dict[str, list[PlanTonight]] = {name: [] for name in order}
+        for each in self._plans.values():
+            self.sections[min(each.sections, key=order.index, default="quiet")].append(each)
+        self.sections["quiet"].sort(key=lambda each: (each.plan and each.plan["next_due_at"]) or "never")
+
+    def _of(self, name: str) -> PlanTonight:
+        return self._plans.setdefault(name, PlanTonight(name, None))
+
+    def _add_runs(self, listing: str, runs: Sequence[ListedRunJson]) -> None:
+        shown: Counter[str] = Counter()
+        for run in sorted(runs, key=lambda run: (not run["needs_person"], not is_working(run))):
+            plan = self._of(run["plan"])
+            usual = "warnings" if listing == "warning" else "working" if is_working(run) else "waiting"
+            plan.sections.add("attention" if run["needs_person"] else usual)
+            shown[plan.name] += 1
+            if shown[plan.name] <= MOST_RUNS:
+                plan.runs.setdefault(run["run"], run)
+            else:
+                plan.more[listing] += 1
