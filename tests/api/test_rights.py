@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.api.listener import Listener, body
+from tests.api.listener import Listener, body, read_form
 from tests.installation import eventually, gated
 from tests.markup import job, parallel, plan, serial, tag
 from wloadctl.contract.catalogue import REQUESTS
@@ -160,8 +160,8 @@ def test_it_sends_only_events_that_open_nothing_for_others(site):
 
 
 def test_many_targets_are_refused_if_one_is_of_another_plan(site):
-    for name, more in (("repair_many", {"action": "pause", "reason": "x"}), ("stamp", {})):
-        assert ask(site, name, targets=["3", "1"], **more)["code"] == "not_found"
+    assert ask(site, "stamp", targets=["3", "1"])["code"] == "not_found"
+    assert "there is no run 1" in read_form(site.fin, "/mend?action=pause&target=3&target=1")(reason="x").text
 
 
 def test_a_repair_does_not_reach_across_into_another_plan(site):

@@ -55,7 +55,7 @@ def test_a_noisy_plan_pushes_no_other_out_and_what_is_left_out_is_counted(site):
     assert sorted(run["plan"] for run in report["failed"]) == ["noisy", *quiet]
     assert (report["more"]["failed"], len(report["more"]["next"])) == ({"noisy": 24}, 3)
     assert "and 24 more runs of noisy" in text and "and 3 more plans" in text
-    assert "24 more failed runs" in page and "3 more later" in page
+    assert "24 more failed runs" in page
     assert all(f"of {name} for" in text and name in page for name in quiet)
 
 

@@ -124,7 +124,7 @@ class Forms:
         async def send(
             request: Request,
             key: Annotated[str, Query(alias="form", pattern="^[0-9a-f]{32}$")],
-            stamp: Annotated[str, Posted()],
+            stamp: Annotated[str, Posted()] = "",
             reason: Annotated[str, Posted()] = "",
             value: Annotated[str, Posted()] = "",
         ) -> Response:
