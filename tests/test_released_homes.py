@@ -1,6 +1,7 @@
 """Each folder in tests/released is a home as that release left it. Every later release must open it whole.
 
 In each, run 2 succeeded, run 3 failed at `post`, and the daemon was stopped during run 4, whose `post` then ended.
+From 1.1.0 on, run 5 failed in one copy of a fan-out, run 7 is stale, run 8 is for a file, and run 9 is partial.
 """
 
 import shutil
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.installation import outcomes
+from tests.installation import outcomes, states
 
 HOMES = sorted((Path(__file__).parent / "released").iterdir())
 
@@ -29,7 +30,7 @@ def test_its_history_plans_and_logs_can_be_read(old):
     assert old.out("logs", 2, "pull[rates]") == "pull rates 20270101"
     assert old.out("var", "get", "nightly", "day") == "20270102"
     assert [fire["run"] for fire in old.json("fires", "weekly")] == [1]
-    assert [plan["disabled"] for plan in old.json("plans")] == [False, True]
+    assert [plan["plan"] for plan in old.json("plans") if plan["disabled"]] == ["weekly"]
     assert "disable" in {entry["action"] for entry in old.json("audit")}
 
 
@@ -46,3 +47,28 @@ def test_a_result_that_a_job_left_on_disk_is_taken_up(old):
     (attempt,) = next(node for node in run["nodes"] if node["name"] == "post")["attempts"]
     assert (run["state"], attempt["exit_code"], old.journal) == ("succeeded", 7, ["publish 20270102"])
     assert old.out("var", "get", "nightly", "day") == "20270103"
+
+
+since_1_1 = pytest.mark.parametrize("old", HOMES[1:], ids=lambda home: home.name, indirect=True)
+
+
+@since_1_1
+def test_its_fan_out_resumes_with_the_items_and_outputs_that_it_had(old):
+    run = old.json("resume", 5)
+    assert (states(run)["each.load[orders]"], old.journal) == ("succeeded", ["load big, old", "total 42"])
+
+
+@since_1_1
+def test_its_links_between_plans_still_carry_a_repair(old):
+    assert [run["run"] for run in old.json("status")["stale"]] == [7]
+    old.start().call("rerun", 6, "feed", "--downstream", "--across-plans")
+    assert outcomes(old.wait(7), "mart") == ["success", "success"]
+    assert old.json("status")["stale"] == []
+
+
+@since_1_1
+def test_its_versions_arrivals_and_maintenance_are_kept(old):
+    assert [each["reason"] for each in old.json("versions", "x_mart")] == ["retry once", "first deploy"]
+    assert old.json("status", 8)["parameters"] == {"file": "/srv/etl/inbox/a.csv"}
+    assert old.json("status", 9)["partial"]
+    assert [each["queue"] for each in old.json("status")["maintenance"]] == ["warehouse"]
