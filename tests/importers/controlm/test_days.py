@@ -107,6 +107,13 @@ def test_a_folder_that_new_day_does_not_order_is_noted(jobs, method, rule, words
     assert ("<schedule>" in imported.plans["f"]) == is_scheduled
 
 
+def test_a_rule_that_its_window_makes_too_deep_fails_that_job_and_the_plan_still_loads(jobs):
+    calendars = element("TAG", name="t", days="1"), element("TAG_NAMES", name="!t")
+    deep = job("a", *calendars, date="0102", confcal="C", shift="Next Day", timeto="0100")
+    assert jobs(deep, job("b")).noted("cannot be written as one condition")
+    assert not jobs(job("a", days="15", confcal="C", shift="Next Day", timeto="0100"), job("b")).noted("This job fails")
+
+
 def test_a_calendar_is_a_stand_in_with_a_note(jobs):
     imported = jobs(job("a", dayscal="BANK"))
     assert imported.config == {"calendar": {"BANK": {"holidays": [], "workdays": []}}}

@@ -1,6 +1,7 @@
 """Writes a node's `condition`, from its days, its start window and a test of other nodes."""
 
-from wloadctl.expr.limits import MAX_EXPRESSION_LENGTH
+from wloadctl.errors import Refusal
+from wloadctl.expr import parse_condition
 from wloadctl.importers.controlm.days import covers
 from wloadctl.importers.controlm.logic import ALWAYS, NEVER, Test, all_of, any_of, opposite, parts_of
 from wloadctl.importers.controlm.node import Node
@@ -28,6 +29,8 @@ def gate(days: Test, ready: Test = ALWAYS, undecided: Test = NEVER, window: Test
         steps += [f"if({all_of(ready, window)}) CTL_DOIT"]
         steps += ["CTL_WAIT"] if waits == ALWAYS else [f"if({waits}) CTL_WAIT", "CTL_IGN"]
         text = " else ".join(steps)
-    if len(text) > MAX_EXPRESSION_LENGTH:
-        raise Untranslatable(f"its days and conditions come to more than {MAX_EXPRESSION_LENGTH:,} characters")
+    try:
+        parse_condition(text or str(ALWAYS))
+    except Refusal as problem:
+        raise Untranslatable(f"its days and conditions cannot be written as one condition ({problem})") from None
     return text
