@@ -265,3 +265,10 @@ def test_a_child_does_not_go_on_over_a_list_that_was_corrected_in_its_parent(sta
     assert "resume 2 --latest-plan" in stage.why(1)
     stage.ask("resume", 2, latest=stage.world.plan("plan")).play()
     assert (resume(stage)["state"], stage.started[1:]) == ("succeeded", ["load[a]", "load[b]"])
+
+
+@pytest.mark.parametrize(("node", "again"), [("a", ["a", "b 1", "c 1", "b 2", "c 2"]), ("b", ["b 2", "c 2"])])
+def test_a_loop_that_was_fed_from_outside_is_repeated_whole(stage, node, again):
+    loop = serial("loop", job("b", "b $(cycle)", lean="a"), job("c", "c $(cycle)"), cyclecount=2)
+    stage.run(parallel("root", job("a", "a"), loop))
+    assert stage.ask("rerun", 1, node, downstream=True).play().commands()[5:] == again

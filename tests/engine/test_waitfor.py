@@ -311,3 +311,14 @@ def test_a_child_that_fails_in_a_rerun_keeps_its_parent_in_the_report_until_it_i
     assert stale(stage.ask("rerun", 2, "child1").play()) == [1]
     assert "wloadctl resume 2" in stage.why(1)
     assert stale(stage.ask("resume", 2).play()) == []
+
+
+@pytest.mark.parametrize("across_plans", [True, False])
+def test_a_loop_over_dates_is_rebuilt_for_each_of_them(stage, across_plans):
+    producer(stage), stage.trigger("source", "20270101"), stage.trigger("source", "20270102")
+    gate = tag("waitfor", "gate", progname="source", from_="2027010$(cycle)", to="2027010$(cycle)")
+    stage.run(serial("loop", gate, job("sum", "sum $(cycle)"), cyclecount=2))
+    stage.ask("rerun", 1, "source2", across_plans=across_plans).play()
+    if not across_plans:
+        stage.ask("rerun", 3, "gate", downstream=True).play()
+    assert (stage.commands()[7:], stale(stage)) == (["sum 1", "sum 2"], [])

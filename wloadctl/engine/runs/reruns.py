@@ -13,6 +13,7 @@ from wloadctl.engine.runs.repairs import blocked_by, shut_group
 from wloadctl.engine.runs.replan import change_plan
 from wloadctl.engine.world import World
 from wloadctl.errors import Forbidden, Refusal
+from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
 from wloadctl.plan.plan import Plan
 from wloadctl.plan.tags import Kind
@@ -41,7 +42,7 @@ def rerun(world: World, run: Run, node: Node, reach: Reach, latest: Plan | None,
         afresh, continued = afresh + _following(run, [node]), []
     refreshed = staleness.refreshed_by(world, run, afresh)
     waits = [gate for gate in refreshed if gate.kind is not Kind.FLOW]  # so that it is built on what has passed by then
-    afresh = list(dict.fromkeys([*afresh, *waits, *_following(run, waits)]))
+    afresh = list(dict.fromkeys([*afresh, *_from_gates(run, waits)]))
     if (reach.downstream or waits) and (refusal := busy_among(run, afresh + turns_again(run, afresh))):
         raise Refusal(refusal)
     consumers = _consumers(world, run, afresh, reach) if reach.across_plans else {}
@@ -58,12 +59,29 @@ def rerun(world: World, run: Run, node: Node, reach: Reach, latest: Plan | None,
     for consumer, gates in consumers.items():
         _rebuild(world, consumer, gates)
     for consumer, gates in consumers.items():
-        staleness.clear(world, consumer, [*gates, *_following(consumer, gates)])
+        staleness.clear(world, consumer, _from_gates(consumer, gates))
 
 
 def _following(run: Run, origins: list[Node]) -> list[Node]:
+    """What depends on these nodes. A loop that one of them feeds from outside comes whole, with all its iterations."""
     following = dict.fromkeys(run.tree.downstream(origins))
+    for loop in _finished_loops(run):
+        inside = run.tree.subtree(loop)
+        if any(each in following for each in inside) and not any(map(loop.contains, origins)):
+            following.update(dict.fromkeys(inside))
     return [each for each in following if not shut_group(run, each, following)]
+
+
+def _from_gates(run: Run, gates: list[Node]) -> list[Node]:
+    """The gates and what follows them. A waitfor in a loop may have taken the work in during any iteration."""
+    waits = [gate for gate in gates if gate.kind is not Kind.FLOW]
+    loops = [loop for loop in _finished_loops(run) if any(map(loop.contains, waits))]
+    return [*gates, *(each for loop in loops for each in run.tree.subtree(loop)), *_following(run, gates)]
+
+
+def _finished_loops(run: Run) -> list[Node]:
+    """The loops that have ended after several iterations, of which a rerun inside would repeat only the last."""
+    return [loop for loop in run.tree.having(attr.CYCLECOUNT) if run[loop].ended and run[loop].cycle > 1]
 
 
 def _consumers(world: World, run: Run, nodes: list[Node] | None, reach: Reach) -> dict[Run, list[Node]]:
@@ -102,7 +120,7 @@ def _consumers(world: World, run: Run, nodes: list[Node] | None, reach: Reach) -
 
 
 def _to_rebuild(run: Run, gates: list[Node]) -> list[Node]:
-    nodes = [*gates, *_following(run, gates)]
+    nodes = _from_gates(run, gates)
     return list(
         dict.fromkeys([*nodes, *(below for each in turns_again(run, nodes) for below in run.tree.subtree(each))])
     )
