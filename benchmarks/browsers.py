@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 from statistics import median
 
-from benchmarks.measuring import Figure, let_the_disk_settle, true_jobs
+from benchmarks.measuring import Figure, cpu_seconds, let_the_disk_settle, true_jobs
 from tests.api.listener import Listener
 
 JOBS = 20_000
@@ -33,8 +33,8 @@ def watch(client, address, ended):
 
 
 def run_watched(site, clients):
-    """Returns how long a run took, and how many pages the first browser got. All open theirs as the run starts."""
-    ended, began = threading.Event(), time.perf_counter()
+    """Returns a run's time, the daemon's CPU time, and the first browser's pages. All open as the run starts."""
+    ended, began, used = threading.Event(), time.perf_counter(), cpu_seconds(site.daemon.pid)
     number = site.begin("plan")
     with ThreadPoolExecutor(len(ADDRESSES)) as pool:
         pairs = zip(clients, ADDRESSES, strict=False)
@@ -45,7 +45,7 @@ def run_watched(site, clients):
             seconds = time.perf_counter() - began
         finally:
             ended.set()
-    return seconds, next(iter([each.result() for each in watchers]), 0)
+    return seconds, cpu_seconds(site.daemon.pid) - used, next(iter([each.result() for each in watchers]), 0)
 
 
 def browsers():
@@ -54,8 +54,9 @@ def browsers():
         clients = [site.client(site.issue(f"watcher{index}", "operator")) for index in range(len(ADDRESSES))]
         let_the_disk_settle()
         run_watched(site, clients)  # so that the plan has a history, from which its end is predicted
-        rounds = [(run_watched(site, [])[0], *run_watched(site, clients)) for _ in range(ROUNDS)]
-    alone, watched, pages = map(median, zip(*rounds, strict=True))
+        rounds = [(*run_watched(site, []), *run_watched(site, clients)) for _ in range(ROUNDS)]
+    alone, cpu_alone, _, watched, cpu_watched, pages = map(median, zip(*rounds, strict=True))
     loss = 1 - alone / watched
     result = f"{loss:.0%} of its throughput: {watched:.1f} s, and {alone:.1f} s alone; its page came {pages} times"
     yield Figure(f"What {len(ADDRESSES)} browsers cost a run of {JOBS:,} jobs", result, "at most 15%", loss <= 0.15)
+    yield Figure("The daemon's CPU time in that run", f"{cpu_watched:.1f} s, and {cpu_alone:.1f} s alone")

@@ -24,8 +24,9 @@ from wloadctl.engine import Changes
 from wloadctl.web.rendering import Content, Page
 
 CALM_DUTY, BUSY_DUTY = 3, 20
-BUSY_CHANGES, BUSY_SECONDS = 200, 5  # the engine is busy while attempts begin or end this often
+BUSY_CHANGES, BUSY_SECONDS = 200, 5  # the engine is busy while nodes change this often
 LEAST_PAUSE, MOST_PAUSE = 1, 5  # between two polls, in seconds
+MOST_REST = 60  # seconds, so that one unlucky making does not leave a page behind for long
 WATCHED_FOR = 20  # seconds after the last request for a page
 MOST_PAGES = 100
 
@@ -35,22 +36,36 @@ class _Shared:
     making: asyncio.Lock = field(default_factory=asyncio.Lock)
     content: Content | None = None
     turn: int = 0  # of the engine, when its making began
+    began_at: float = 0
     made_at: float = 0
     cost: float = 0
     asked_at: float = 0
     is_polled: bool = False
 
 
+class _SharedClock:
+    """Divides the time among the makings that are under way together, as they slow each other down."""
+
+    def __init__(self) -> None:
+        self._makings, self._read_at, self._reading = 0, 0.0, 0.0
+
+    def read(self, more_makings: int) -> float:
+        now = time.monotonic()
+        self._reading += (now - self._read_at) / self._makings if self._makings else 0
+        self._makings, self._read_at = self._makings + more_makings, now
+        return self._reading
+
+
 class SharedPages:
     def __init__(self, driver: Driver) -> None:
         self._pages: dict[object, _Shared] = {}
-        self._turn = 0
-        self._changes: deque[float] = deque(maxlen=BUSY_CHANGES)  # when the latest attempts began or ended
+        self._turn, self._clock = 0, _SharedClock()
+        self._changes: deque[float] = deque(maxlen=BUSY_CHANGES)  # when nodes last changed
         driver.observers.append(self._observe)
 
     def _observe(self, changes: Changes) -> None:
         self._turn += 1
-        self._changes.extend([time.monotonic()] * len(changes.attempts))
+        self._changes.extend([time.monotonic()] * min(len(changes.nodes), BUSY_CHANGES))
 
     def expire(self) -> None:
         """Has each page made anew, so that whoever has just done something sees it."""
@@ -61,7 +76,7 @@ class SharedPages:
 
     def _rest(self, page: _Shared) -> float:
         watched = sum(sqrt(each.cost) for each in self._pages.values() if each.is_polled or each is page)
-        return (BUSY_DUTY if self._is_busy() else CALM_DUTY) * sqrt(page.cost) * watched
+        return min((BUSY_DUTY if self._is_busy() else CALM_DUTY) * sqrt(page.cost) * watched, MOST_REST)
 
     def _is_due(self, page: _Shared, content: Content) -> bool:
         age = time.monotonic() - page.made_at
@@ -84,12 +99,16 @@ class SharedPages:
         asked_at = time.monotonic()
         async with page.making:
             content, wants_new = page.content, has is None and not self._is_busy()
-            if not content or self._is_due(page, content) or (wants_new and page.made_at - page.cost < asked_at):
-                turn, began = self._turn, time.monotonic()
-                if not isinstance(made := await make(request), Page):
+            if not content or self._is_due(page, content) or (wants_new and page.began_at < asked_at):
+                turn, began, before = self._turn, time.monotonic(), self._clock.read(+1)
+                try:
+                    made = await make(request)
+                finally:
+                    page.cost = self._clock.read(-1) - before
+                if not isinstance(made, Page):
                     return made
                 content = page.content = made.content
-                page.turn, page.made_at, page.cost = turn, time.monotonic(), time.monotonic() - began
+                page.turn, page.began_at, page.made_at = turn, began, time.monotonic()
         response = Response(status_code=204) if has == content.made_at.isoformat() else Page(request, content)
         rest = self._rest(page)
         pause = min(max(page.made_at + rest - time.monotonic(), LEAST_PAUSE), MOST_PAUSE)

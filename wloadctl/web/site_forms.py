@@ -45,7 +45,7 @@ class BeginMaintenanceForm(_MaintenanceForm):
         until = context.iso(parse_time(self._until, context.site.zone)) if self._until else "somebody ends it"
         running, waiting = sum(len(each["holders"]) for each in queues), sum(each["depth"] for each in queues)
         counts = f"Running now: {running:,}. In line now: {waiting:,}."
-        return {"statement": f"No job would start in {self.target} until {until}. {counts}"}
+        return {"statement": f"Maintenance would hold {self.target} until {until}. {counts}"}
 
     async def act(self, sent: Sent) -> Outcome:
         request = BeginMaintenance(queue=self.queue, until=self._until, reason=sent.reason, request_key=sent.key)

@@ -1,7 +1,8 @@
 """The critical path of a run that has happened, or has been simulated."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from wloadctl.engine.run import Run
 from wloadctl.plan import attributes as attr
@@ -20,6 +21,7 @@ def critical_path(run: Run) -> list[Node]:
         return max((node for node in nodes if run[node].started_at), key=lambda n: (finish(n), n.order), default=None)
 
     jobs = sorted((node for node in run.tree if node.is_job and run[node].started_at), key=finish)
+    ends = list(map(finish, jobs))  # of jobs that end together, the last in the plan is last here too
     path: dict[Node, None] = {}
     node = latest([run.root])
     while node:
@@ -31,10 +33,15 @@ def critical_path(run: Run) -> list[Node]:
         started = run[node].started_at or 0
         need = latest([need for each in node.lineage() for need in run.tree.needs(each)])
         since = max(finish(need) if need else 0, started - HANDOVER)
-        rivals = jobs[bisect_right(jobs, since, key=finish) : bisect_right(jobs, started, key=finish)]
-        rivals = [each for each in rivals if each not in path] if node.is_job else []
-        node = latest([each for each in rivals if _locks(each) & _locks(node)] or rivals) or need
+        rivals = jobs[bisect_right(ends, since) : bisect_right(ends, started)] if node.is_job else []
+        node = _made_room_for(node, (each for each in reversed(rivals) if each not in path)) or need
     return [node for node in reversed(path) if run[node].attempts]
+
+
+def _made_room_for(job: Node, rivals: Iterator[Node]) -> Node | None:
+    """Picks the first of the rivals that shares a lock with the job, or else the very first."""
+    last, locks = next(rivals, None), _locks(job)
+    return next((each for each in chain([last], rivals) if _locks(each) & locks), last) if last and locks else last
 
 
 def _locks(job: Node) -> set[str]:
