@@ -7,7 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
-from statistics import median
+from statistics import mean
 
 from benchmarks.measuring import Figure, cpu_seconds, let_the_disk_settle, true_jobs
 from tests.api.listener import Listener
@@ -55,8 +55,8 @@ def browsers():
         let_the_disk_settle()
         run_watched(site, clients)  # so that the plan has a history, from which its end is predicted
         rounds = [(*run_watched(site, []), *run_watched(site, clients)) for _ in range(ROUNDS)]
-    alone, cpu_alone, _, watched, cpu_watched, pages = map(median, zip(*rounds, strict=True))
+    alone, cpu_alone, _, watched, cpu_watched, pages = map(mean, zip(*rounds, strict=True))  # which hides no rare cost
     loss = 1 - alone / watched
-    result = f"{loss:.0%} of its throughput: {watched:.1f} s, and {alone:.1f} s alone; its page came {pages} times"
+    result = f"{loss:.0%} of its throughput: {watched:.1f} s, and {alone:.1f} s alone; its page came {pages:.1f} times"
     yield Figure(f"What {len(ADDRESSES)} browsers cost a run of {JOBS:,} jobs", result, "at most 15%", loss <= 0.15)
     yield Figure("The daemon's CPU time in that run", f"{cpu_watched:.1f} s, and {cpu_alone:.1f} s alone")

@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 
 from wloadctl.daemon.driver import Driver
-from wloadctl.engine import Changes, ExpectLate
+from wloadctl.engine import Changes, Engine, ExpectLate
 from wloadctl.errors import Refusal
 from wloadctl.operations.simulations import Prediction, predict
 
@@ -14,6 +14,8 @@ log = logging.getLogger(__name__)
 
 LEAST_PAUSE = 2.0
 DUTY = 50  # it pauses this many times as long as a prediction kept a processor busy
+QUICK = 0.25  # seconds
+COST_OF_A_NODE = 0.0003  # seconds, roughly
 RECHECK = 30.0  # a job that runs long changes the predictor without any event
 
 
@@ -40,12 +42,18 @@ class Predictor:
 
     async def refresh(self) -> None:
         """For a command that shows expected ends. It waits only for a prediction that is quick to make."""
-        if self._driver.engine and self._driver.engine.runs:
+        if self._driver.engine and self._driver.engine.runs and not self._is_too_early(self._driver.engine):
             self._wanted.set()
             if time.monotonic() >= self._rested_at:
                 self._fresh.clear()
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._fresh.wait(), 0.25 if self._cost < 0.25 else 0)
+                    await asyncio.wait_for(self._fresh.wait(), QUICK if self._cost < QUICK else 0)
+
+    def _is_too_early(self, engine: Engine) -> bool:
+        """Says whether a prediction would take a notable share of the time that the largest run has had so far."""
+        largest = max(engine.runs.values(), key=lambda run: len(run.tree) * run.record.active)
+        cost = len(largest.tree) * COST_OF_A_NODE
+        return cost > QUICK and time.time() - largest.record.created_at < cost * DUTY
 
     async def keep_fresh(self) -> None:
         while True:

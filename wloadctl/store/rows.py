@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterator
 from enum import StrEnum
 from importlib import import_module
-from operator import attrgetter
+from inspect import signature
+from operator import attrgetter, itemgetter
 from typing import Any, Generic, TypeVar, get_args, get_type_hints
 
 from sqlalchemy import Connection, Insert, Select, Table
@@ -28,19 +29,21 @@ class Rows(Generic[_Record]):
         self._values = attrgetter(*self._names)
         hints = get_type_hints(record)
         self._enums = {
-            name: kind
-            for name in self._names
+            index: {each.value: each for each in kind}
+            for index, name in enumerate(self._names)
             for kind in (hints[name], *get_args(hints[name]))
             if isinstance(kind, type) and issubclass(kind, StrEnum)
         }
+        # A call by position takes a third of the time of one by name, so the stored fields must come first.
+        self._in_order = itemgetter(*map(self._names.index, list(signature(record).parameters)[: len(self._names)]))
         self._prebuilt: dict[str, tuple[str, list[tuple[int, Any]]]] = {}
 
     def read(self, connection: Connection, query: Select[*tuple[Any, ...]]) -> Iterator[_Record]:
         for row in connection.execute(query):
-            values = dict(zip(self._names, row, strict=True))
-            for name, kind in self._enums.items():
-                values[name] = values[name] and kind(values[name])
-            yield self._record(**values)
+            values = list(row)
+            for index, members in self._enums.items():
+                values[index] = members[values[index]] if values[index] else values[index]
+            yield self._record(*self._in_order(values))
 
     def write(self, connection: Connection, records: Collection[_Record]) -> None:
         """This is on every job's path, so the statement is compiled once and goes straight to the driver."""
