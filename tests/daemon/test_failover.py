@@ -128,7 +128,8 @@ def test_a_sqlite_home_moves_into_postgresql_with_its_history_and_its_running_jo
     live.configure(f'database = "{database_server.database()}"')
     live.call("restore", "move.db")
     (live.home / "wloadctl.db").unlink()
-    assert (views(), live.out("logs", 1, "a")) == (before, "old")
+    assert views() == before
+    assert live.out("logs", 1, "a") == "old"
     live.start().open("a")
     assert (live.wait(run)["state"], live.journal) == ("succeeded", ["a", "b"])
     for words in (["status"], ["why", 1], ["queues"], ["audit"], ["fires", "plan"], ["forecast"], ["prune"]):

@@ -48,5 +48,9 @@ def save(writer, plan, **records):
 
 
 def contents(store):
+    """Each table's rows, with which of their values are NULL, since a JSON null is read just the same."""
     with store.reading() as connection:
-        return {name: sorted(map(repr, connection.execute(select(t)))) for name, t in schema.metadata.tables.items()}
+        return {
+            name: sorted(map(repr, connection.execute(select(table, *(column.is_(None) for column in table.c)))))
+            for name, table in schema.metadata.tables.items()
+        }

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Connection, Engine, MetaData, QueuePool, create_engine, event, inspect, make_url, text
+from sqlalchemy import JSON, Connection, Engine, MetaData, QueuePool, create_engine, event, inspect, make_url, text
 from sqlalchemy.engine import URL
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
@@ -238,6 +238,9 @@ def copy_rows(source: Connection, target: Connection) -> None:
     from_tables, to_tables = MetaData(), MetaData()
     from_tables.reflect(source)
     to_tables.reflect(target)
+    for column in (column for table in to_tables.tables.values() for column in table.c):
+        if isinstance(column.type, JSON):
+            column.type.none_as_null = True  # as in the schema; a JSON null would not be found by IS NULL
     for name, table in from_tables.tables.items():
         if name in to_tables.tables and name != "alembic_version":  # a shared database has others' tables too
             for rows in source.execute(table.select().execution_options(yield_per=5000)).mappings().partitions():
