@@ -124,3 +124,10 @@ def test_resume_restarts_the_failed_jobs_of_a_live_run_but_only_unpauses_a_pause
     assert stage.result().states("x y") == "failed blocked"
     assert stage.ask("resume", 1).play(30).result().states("x y long") == "succeeded succeeded running"
     assert at(stage.play().result()["ended_at"]) == MONDAY + 500
+
+
+def test_a_partial_run_takes_in_a_fan_out_whose_copies_will_need_its_node(stage):
+    each = serial("each", job("inner", lean="x"), foreach="$(output('list', 'item', 'one'))", lean="list")
+    stage.load(parallel("root", job("x"), job("list"), job("other"), serial("main", each, job("after"))))
+    stage.do(StartRun("plan", part=Part(["x"], True)))
+    assert stage.play().started == ["x", "inner[one]", "after"]

@@ -189,3 +189,10 @@ def test_a_thousand_plans_due_in_the_same_second_all_start_once(stage_with):
     tree = stage.store.plan(stage.load(plan("plan", job("a"), schedule=NIGHTLY)).source)
     stage.do(Load({f"p{n}": tree for n in range(999)}))
     assert stage.play(DAY).starts("a") == [at("2027-01-04T02:30") - MONDAY] * 1000
+
+
+@pytest.mark.parametrize(("schedule", "when"), [("0 3 * * *", "20270104"), ("0 3,4 * * *", "2027-01-04T03:00")])
+def test_a_missed_alert_has_the_command_for_its_own_due_time(stage, schedule, when):
+    stage.load(plan("plan", job("a"), schedule=schedule, catchup="none"))
+    stage.crash(downtime=6 * 3600)
+    assert stage.play(60).notices[0].text.endswith(f"`wloadctl trigger plan --date {when}` runs it")

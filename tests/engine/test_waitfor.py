@@ -322,3 +322,14 @@ def test_a_loop_over_dates_is_rebuilt_for_each_of_them(stage, across_plans):
     if not across_plans:
         stage.ask("rerun", 3, "gate", downstream=True).play()
     assert (stage.commands()[7:], stale(stage)) == (["sum 1", "sum 2"], [])
+
+
+def test_a_node_of_a_loop_that_failed_opens_nothing_once_it_is_pruned(stage):
+    stage.script["b"] = [1, 0]
+    stage.load(serial("loop", job("a"), job("b"), cyclecount=2), "source")
+    consumer(stage, of="source/a")
+    for date in ("20270101", "20270102"):
+        stage.trigger("source", date), stage.play()
+    stage.ask("ack", 1, reason="known").prune().crash()
+    assert [run["run"] for run in stage.report("runs")] == [2]
+    assert state(stage, stage.trigger(date="20270101")) == "running"

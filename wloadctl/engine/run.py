@@ -114,7 +114,7 @@ class Run:
             return False
         if self._part is None:
             chosen = [found for name in self.record.only if (found := self.plan.tree.by_name.get(name))]
-            chosen += self.plan.tree.downstream(chosen) if self.record.with_downstream else []
+            chosen += self.plan.tree.downstream_once_grown(chosen) if self.record.with_downstream else []
             self._part = set(chosen), {around for each in chosen for around in each.lineage()}
         whole, around = self._part
         return node not in around and not any(each in whole for each in node.lineage())

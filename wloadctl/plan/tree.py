@@ -98,6 +98,24 @@ class Tree:
                         todo.extend(below)
         return sorted(found, key=in_plan_order)
 
+    def downstream_once_grown(self, origins: Sequence[Node]) -> list[Node]:
+        """What is downstream of these nodes, with each fan-out that has no items yet and whose copies will be."""
+        growing = {fan_out: set(self._leans_of_copies(fan_out)) for fan_out in self.unexpanded()}
+        reached: list[Node] = []
+        while True:
+            found = [*reached, *self.downstream([*origins, *reached])]
+            below = (each for top in (*origins, *found) for each in self.subtree(top))
+            at_stake = {around for each in below for around in each.lineage()}
+            if not (more := [each for each, needs in growing.items() if each not in reached and needs & at_stake]):
+                return found
+            reached += more
+
+    def _leans_of_copies(self, fan_out: Node) -> Iterator[Node]:
+        todo = [self._templates[fan_out]]
+        for node in todo:
+            yield from filter(None, (self.resolve(name, fan_out) for name in node.constant(attr.LEAN) or ()))
+            todo.extend([self._templates[node]] if node.fans_out else self.children(node))
+
     def after(self, node: Node) -> set[Node]:
         """What is downstream of a node and not below it."""
         return {each for each in self.downstream([node]) if not node.contains(each)}

@@ -1,6 +1,6 @@
 """Which runs stand for a plan's dates and due times, whether they are kept or have been pruned."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable
 
 from sqlalchemy import ColumnElement, Connection, Select, Table, and_, bindparam, select, union_all
 
@@ -40,16 +40,20 @@ def previous(connection: Connection, plan: str, rundate: str, slot: float, with_
 
 
 def standing(
-    connection: Connection, plan: str, rundate: str, node: str | None, nodes_of: Callable[[str], Container[str]]
+    connection: Connection, plan: str, rundate: str, node: str | None, with_its_loops: Callable[[str, str], set[str]]
 ) -> list[Standing]:
-    """`nodes_of` gives the names of the nodes in a stored plan."""
+    """`with_its_loops` names a stored plan's node and the loops around it, or nothing if it has no such node."""
     arguments = {"plan": plan, "rundate": rundate, "node": node or ""}
     found = []
     for row in connection.execute(_KEPT, arguments):
         has_passed = row.of_node in PASSED if node else row.state in RUN_PASSED
         found.append(Standing(row.number, row.slot, row.parameters, has_passed, row.stale is not None))
     for row in connection.execute(_PRUNED, arguments):
-        has_passed = node not in row.unpassed and node in nodes_of(row.source) if node else row.state in RUN_PASSED
+        if node:
+            needed = with_its_loops(row.source, node)
+            has_passed = bool(needed) and needed.isdisjoint(row.unpassed)
+        else:
+            has_passed = row.state in RUN_PASSED
         found.append(Standing(row.number, row.slot, row.parameters, has_passed, False))
     return found
 

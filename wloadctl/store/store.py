@@ -3,7 +3,7 @@
 import json
 import threading
 from collections import defaultdict, deque
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import groupby
@@ -196,13 +196,14 @@ class Store:
 
     def standing(self, plan: str, rundate: str, node: str | None) -> list[Standing]:
         with self.reading() as connection:
-            return standing.standing(connection, plan, rundate, node, self._node_names)
+            return standing.standing(connection, plan, rundate, node, self._with_its_loops)
 
-    def _node_names(self, source: str) -> Container[str]:
+    def _with_its_loops(self, source: str, name: str) -> set[str]:
         try:
-            return self.plan(source).tree.by_name
+            node = self.plan(source).tree.by_name.get(name)
         except UnreadablePlan:
-            return ()
+            return set()
+        return {each.name for each in node.lineage() if each is node or each.repeats} if node else set()
 
     def fire(self, plan: str, due_at: float) -> Fire | None:
         with self.reading() as connection:

@@ -95,6 +95,7 @@ class _Body:
             run = self._run(number) if number else None
             lines = [f"{event.upper()}: {plan}" if plan else f"{event.upper()} on {socket.gethostname()}"]
             lines[0] += f", run date {run.record.rundate}, run {number}" if run else ""
+            lines[0] += f", due {self._context.iso(round(run.record.duetime))}" if run and run.record.intraday else ""
             for name, value in (run.record.parameters or {}).items() if run else ():
                 lines[0] += f", {_cut(f'{name}={value}', length.width)}"
             nodes = []
@@ -131,8 +132,8 @@ class _Body:
             return [self._offer("To see why", Action(Verb.WHY, run.number))]
         if event is Alert.LATE:
             return [f"To see why: {self._command('status')}"]
-        if event is Alert.MISSED:
-            return [self._offer("To run it after all", Action(Verb.TRIGGER, name=plan, date="RUN_DATE"))]
+        if event is Alert.MISSED and plan:
+            return [f"To see all that was missed: {self._command('fires', plan)}"]
         return []
 
     def _offer(self, purpose: str, action: Action) -> str:

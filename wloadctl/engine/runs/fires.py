@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from datetime import datetime
 
+from wloadctl.contract.actions import Action, Verb
 from wloadctl.contract.states import Alert, FireResult, Trigger
 from wloadctl.engine.records import WHOLE_PLAN, Fire, LoadedPlan, Notice, RunRecord
 from wloadctl.engine.runs import arrivals, deadlines, gaps, lifecycle, preflight
@@ -11,6 +12,7 @@ from wloadctl.engine.world import World
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.plan import Plan
 from wloadctl.plan.tags import Kind
+from wloadctl.times import when_of
 
 GRACE = 60.0  # with `catchup` none, how late a due time may still start
 BATCH = 100  # due times recorded in one look at a plan, so that a long downtime does not stall the rest
@@ -240,4 +242,7 @@ def alert(world: World, entry: LoadedPlan, fire: Fire, event: Alert, what: str) 
     timetable = timetable_of(world, entry)
     due = datetime.fromtimestamp(fire.due_at, timetable.zone).isoformat(" ", "seconds")
     text = f"the run due at {due}, for run date {timetable.rundate(fire.due_at)}, {what}"
+    if event is Alert.MISSED and not fire.file:
+        when = when_of(timetable.rundate(fire.due_at), fire.due_at if timetable.is_intraday else 0, timetable.zone)
+        text += f"; `{Action(Verb.TRIGGER, name=entry.name, date=when).command}` runs it"
     world.changes.notices.append(Notice(event, text, entry.name, channels=world.plan(entry.name).options.notify))
