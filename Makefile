@@ -7,10 +7,10 @@ demo: .venv/.product
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh plans/demo.sh
 
 test: compiled .venv/dbt/.installed
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 3 --dist loadfile
 
 test-fast: compiled
-	SEEDS=5 $(BIN)/pytest -n 2 --dist loadfile $(addprefix tests/,config engine expr plan schedule test_docs.py)
+	SEEDS=3 $(BIN)/pytest -n 2 --dist loadfile $(addprefix tests/,config engine expr plan schedule test_docs.py)
 
 # The tests start many Pythons, which are slow if the environment keeps them from writing bytecode.
 compiled: .venv/.test

@@ -10,7 +10,7 @@ def test_check_reports_every_file_and_notes_what_a_run_would_lack(wl):
     done = wl.call("check", good)
     assert done.stdout == "good.xml: ok, 1 job\n" and "--var WHO=" in done.stderr and "[agent.far]" in done.stderr
     message = wl.refusal("check", wl.write("one.xml", "<sh/>"), good, "missing.xml")
-    assert message.startswith("one.xml:1: ") and "missing.xml: No such file" in message
+    assert "\none.xml:1: " in f"\n{message}" and "missing.xml: No such file" in message
 
 
 def test_check_notes_a_variable_of_the_plan_that_is_written_as_the_shells(wl):

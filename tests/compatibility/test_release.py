@@ -12,7 +12,7 @@ import pytest
 from tests.api.listener import Listener
 from tests.compatibility import surface
 from tests.compatibility.tour import Tour
-from tests.daemon.rig import table
+from tests.daemon.rig import table, tamper
 from tests.servers.receivers import webhook
 
 
@@ -28,6 +28,9 @@ def toured(tmp_path_factory):
         webhook() as hook,
         closing(Listener(tmp_path_factory.mktemp("tour"), table("notify.ops", url=hook.url))) as site,
     ):
+        tamper(
+            site, "from wloadctl.daemon.alerts import sender; sender.QUIET = sender.MOST_GATHERING = 600"
+        )  # so alerts wait
         return Tour(site.open_for_business()).take()
 
 

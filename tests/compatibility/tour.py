@@ -184,6 +184,7 @@ class Tour:
         tell("repair", action="hold", run="3", node="c", reason=reason, environment=None, **flags)
         tell("take_up", run=3, environment={})
         tell("unload", plan="copy")
+        tell("unload", plan="busy")  # which still has an active run
         tell("prune", days=30)
         tell("restore", file=str(self.site.folder / "backup.db"))
         tell("test_channels", channel="none")

@@ -157,7 +157,7 @@ def test_a_channel_that_never_answers_holds_up_no_run_and_no_other_channel_and_i
         eventually(lambda: outbox(wl) == ["dead"])
         assert hook.having("plan a failed") and wl.run(job("b"))["state"] == "succeeded"
         eventually(lambda: "cannot deliver to dead: no answer" in (wl.home / "daemon.log").read_text())
-        assert wl.processes() == [wl.daemon.pid]
+        eventually(lambda: wl.processes() == [wl.daemon.pid], "the courier is gone")
         wl.configure(table("notify.dead", url=mended.url) + working)
         wl.call("daemon", "reload")
         eventually(lambda: mended.having("plan a failed"))

@@ -70,7 +70,10 @@ def test_environment_and_folder_are_the_same_however_a_run_began(live):
 def test_two_thousand_jobs_run_at_once_and_leak_no_descriptor(wl):
     def descriptors():
         """The store's connections are pooled, and come and go."""
-        links = [os.path.realpath(path) for path in Path(f"/proc/{wl.daemon.pid}/fd").iterdir()]
+        links = []
+        for path in Path(f"/proc/{wl.daemon.pid}/fd").iterdir():
+            with suppress(FileNotFoundError):
+                links.append(os.readlink(path))
         return sum("wloadctl.db" not in link for link in links)
 
     wl.configure(table("queue.default", slots=2000))

@@ -5,6 +5,9 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -35,7 +38,7 @@ from wloadctl.engine import (
 from wloadctl.home import Home
 from wloadctl.operations.admission import Caller, answer_query
 from wloadctl.operations.context import AppContext
-from wloadctl.store import recording, upkeep
+from wloadctl.store import database, recording, upkeep
 from wloadctl.store.writer import Writer
 
 
@@ -76,6 +79,16 @@ class Crash(Exception):
     pass
 
 
+@cache
+def _new_store():
+    """The file of an empty store. To migrate one for each test would take longer than most tests do."""
+    with TemporaryDirectory() as folder:
+        engine = database.connect(database.sqlite_url(path := Path(folder, "new.db")))
+        database.upgrade(engine, database.REVISION, None)
+        engine.dispose()
+        return path.read_bytes()
+
+
 class Stage:
     step_size = Step().most
 
@@ -84,6 +97,8 @@ class Stage:
         self.folder, self.now = folder, now
         home = Home(str(folder / "home"))
         home.create()
+        if not home.database.exists():
+            home.database.write_bytes(_new_store())
         self.context = AppContext(
             home, Config.model_validate({"timezone": "UTC"} | tomllib.loads(config)), is_owner=True
         )

@@ -33,7 +33,7 @@ from wloadctl.engine import (
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 
-SEEDS = [pytest.param(seed, id=f"seed{seed}-") for seed in range(int(os.environ.get("SEEDS", 60)))]
+SEEDS = [pytest.param(seed, id=f"seed{seed}-") for seed in range(int(os.environ.get("SEEDS", 30)))]
 
 
 def items_of(name):

@@ -95,7 +95,7 @@ def test_a_request_is_frozen_and_sends_only_what_differs_from_its_defaults():
 )
 def test_a_bad_argument_is_refused_by_name(name, arguments, words):
     with pytest.raises(InvalidRequest, match=re.escape(words)):
-        admit(Caller.local("test"), decode(name, arguments))
+        admit(None, Caller.local("test"), decode(name, arguments))
 
 
 @pytest.mark.parametrize(("name", "arguments"), [("later", {}), ("runs", {"later": 1})])
@@ -106,10 +106,10 @@ def test_a_request_from_a_later_release_is_told_to_restart_the_daemon(name, argu
 
 def test_only_an_admin_may_name_a_file_or_an_environment():
     operator = Caller("ops", Role.OPERATOR)
-    admit(operator, Show(target="a"))
+    admit(None, operator, Show(target="a"))
     requests = [decode(name, {"target": "/a.xml"}) for name in ("show", "simulate", "trigger")]
     requests.append(decode("trigger", {"target": "a", "environment": {}}))
     requests.append(decode("repair", {"action": "resume", "run": "1", "environment": {}}))
     for request in requests:
         with pytest.raises(Forbidden):
-            admit(operator, request)
+            admit(None, operator, request)

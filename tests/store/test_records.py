@@ -3,7 +3,7 @@ import pytest
 from tests.store.samples import AWKWARD, NOW, a_night, a_plan, a_run, contents, save
 from wloadctl.contract.states import FireResult, Outcome, RunState
 from wloadctl.engine import Attempt, Fire, LoadedPlan, NodeRecord
-from wloadctl.store import history, outbox, recording, upkeep
+from wloadctl.store import history, outbox, recording, schema, upkeep
 from wloadctl.store.database import StoreError
 from wloadctl.store.recording import AuditEntry, OutboxEntry
 
@@ -74,10 +74,11 @@ def test_history_is_paged_newest_first(store, writer, plan):
         assert [run.number for run in history.find_runs(connection, 2, before=7, plan="plan")] == [5, 3]
         assert [run.number for run in history.latest_runs(connection, NOW).values()] == [8]
         assert [attempt.number for attempt in history.attempts_of_run(connection, 9, 2)] == [4, 5]
-        assert [(audit_entry.id, audit_entry.actor) for audit_entry in history.audit_entries(connection, 9, 3, 1)] == [
-            (1, AWKWARD)
-        ]
-        assert history.count_runs(connection, RunState.SUCCEEDED, NOW) == 9
+        assert [
+            (audit_entry.id, audit_entry.actor)
+            for audit_entry in history.audit_entries(connection, 9, [schema.audit.c.id < 3], run=1)
+        ] == [(1, AWKWARD)]
+        assert history.count_runs(connection, RunState.SUCCEEDED, NOW, None) == 9
         assert history.queue_times(connection, 3) == {"default": (1, 3)}
 
 

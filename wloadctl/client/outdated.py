@@ -1,5 +1,6 @@
 """Talking to a daemon of an older release, which is what runs between an upgrade and the next restart."""
 
+from enum import EnumType
 from types import NoneType
 from typing import Annotated, Any, get_args, get_origin, get_type_hints, is_typeddict
 
@@ -86,5 +87,6 @@ def with_all_keys(value: Any, kind: Any) -> Any:
         if key in value:
             value[key] = with_all_keys(value[key], hint)
         elif key in shape.__required_keys__:
-            value[key] = None if NoneType in alternatives(hint) else (get_origin(hint) or hint)()
+            has_no_empty_value = NoneType in alternatives(hint) or isinstance(hint, EnumType)
+            value[key] = None if has_no_empty_value else (get_origin(hint) or hint)()
     return value
