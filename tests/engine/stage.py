@@ -38,7 +38,7 @@ from wloadctl.engine import (
 from wloadctl.home import Home
 from wloadctl.operations.admission import Caller, answer_query
 from wloadctl.operations.context import AppContext
-from wloadctl.store import database, recording, upkeep
+from wloadctl.store import database, recording, schema, upkeep
 from wloadctl.store.writer import Writer
 
 
@@ -84,7 +84,7 @@ def _new_store():
     """The file of an empty store. To migrate one for each test would take longer than most tests do."""
     with TemporaryDirectory() as folder:
         engine = database.connect(database.sqlite_url(path := Path(folder, "new.db")))
-        database.upgrade(engine, database.REVISION, None)
+        database.upgrade(engine, schema.REVISION, None)
         engine.dispose()
         return path.read_bytes()
 
