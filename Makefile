@@ -10,7 +10,8 @@ test: compiled .venv/dbt/.installed
 	$(BIN)/pytest -n 3 --dist loadfile
 
 test-fast: compiled
-	SEEDS=3 $(BIN)/pytest -n 2 --dist loadfile $(addprefix tests/,config engine expr plan schedule test_docs.py)
+	SEEDS=3 $(BIN)/pytest -n 2 --dist loadfile $(addprefix tests/,config engine expr plan schedule test_docs.py) \
+		-k 'not (test_limits or thousand or year_of_nights or long_file or stops_and_goes_on)'
 
 # The tests start many Pythons, which are slow if the environment keeps them from writing bytecode.
 compiled: .venv/.test
