@@ -198,6 +198,16 @@ def test_the_grid_goes_by_run_date_keeps_old_failures_and_times_the_attempt(site
     expect(page.locator("#chart-duration rect")).to_have_count(15)
 
 
+def test_a_job_that_its_run_has_dropped_keeps_its_log_and_no_attempt_is_out_of_reach(site):
+    site.finish(number := site.begin("mended", serial("root", job("was", "echo it broke; false"))))
+    site.put_plan("mended", serial("root", job("now", cyclecount=205)))
+    body(site.operator.post(f"/api/v1/runs/{number}/resume", json={"latest_plan": True}))
+    site.finish(number)
+    assert "it broke" in site.viewer.get(f"/runs/{number}/node?name=was", follow_redirects=True).text
+    assert 'before=6">Earlier attempts' in site.viewer.get(f"/runs/{number}/node?name=now").text
+    assert "5 of 205" in site.viewer.get(f"/runs/{number}/node?name=now&before=6").text
+
+
 def test_the_search_box_and_the_filters_find_things_from_the_keyboard(site, page):
     site.finish(number := site.begin("ledger", parallel("root", job("post_entries", "false")), date="2026-02-03"))
     page.goto("/agents")

@@ -80,7 +80,8 @@ def test_each_repair_has_a_preview_and_a_reason(site, page):
         page.goto(f"/runs/{number}/node?name={node}" if node else f"/runs/{number}")
         follow(page, action)
         expect(page.locator("#preview")).to_contain_text("Would stop 1" if action in ("Kill", "Cancel") else "ould run")
-        confirm(page, f"to {action}")
+        send(page, f"to {action}")
+        expect(page.locator("#outcome")).to_contain_text(f"{node} in run {number} was" if node else f"Run {number} was")
         eventually(lambda node=node, state=state: states(site.read(f"runs/{number}"))[node or "root"] == state, action)
     reasons = [audit_entry["reason"] for audit_entry in site.read("audit", run=number)]
     assert reasons[::-1] == ["", *(f"to {action}" for _, action, _ in steps)]
