@@ -20,8 +20,10 @@ from zoneinfo import ZoneInfo
 import atheris
 
 with atheris.instrument_imports(include=["wloadctl"]):
-    from wloadctl import expr
+    from wloadctl import expr, times
+    from wloadctl.agents.interface import Ending, Result
     from wloadctl.config.reader import read_config
+    from wloadctl.engine.kinds.outputs import given_by
     from wloadctl.errors import Refusal
     from wloadctl.expr import grammar  # noqa: F401, as it is otherwise imported too late to be instrumented
     from wloadctl.home import Home
@@ -31,7 +33,7 @@ with atheris.instrument_imports(include=["wloadctl"]):
     from wloadctl.plan.attributes import ATTRIBUTES
     from wloadctl.plan.options import OPTIONS
     from wloadctl.plan.reader import reread_plan
-    from wloadctl.plan.setting import read_setting
+    from wloadctl.plan.setting import Setting, read_setting
     from wloadctl.plan.source import Source
     from wloadctl.plan.tags import TAGS, Kind
     from wloadctl.schedule import Continuous, Timed, parse_schedule
@@ -48,6 +50,17 @@ class Scope:
 
     def now(self, resolution: int) -> datetime:
         return NOW
+
+    def duetime(self) -> datetime:
+        return NOW
+
+    previous_duetime = duetime
+
+    def output(self, node: str, name: str) -> str | None:
+        return next(iter(self.outputs(node, name)), None)
+
+    def outputs(self, node: str, name: str) -> list[str]:
+        return {"n": ["1", "-2.5"], "e": []}.get(name, ["a, b", "it's", ""])
 
     def job(self, name: str) -> expr.JobFacts:
         return expr.JobFacts("warning", 4, "warning", "12")
@@ -67,13 +80,24 @@ class Files(dict[str, bytes]):
         raise Refusal(f"cannot read {path}")
 
 
+def resolve(setting: Setting[object]) -> object:
+    return (chosen := setting.choose(Scope())) and chosen.value
+
+
 def plan(data: bytes) -> None:
-    files = Files({"/plan.xml": data, "/part.xml": b"<serial><begin/></serial>"})
+    files = Files({"/plan.xml": data, "/part.xml": b"<serial><begin><name>b</name></begin></serial>"})
     tree = reread_plan(Source("/plan.xml", None, files, {"own": {"command": "own {progname} {exppara}"}}), {})
-    _ = tree.open_variables, tree.placements, tree.unshaped, tree.events_sent, tree.tree.downstream(tree.written[-1:])
+    _ = (
+        tree.open_variables,
+        tree.placements,
+        tree.unshaped,
+        tree.events_sent,
+        tree.tree.downstream_once_grown([tree.tree.root]),
+    )
+    tree.tree.grown(lambda node: ["a"] if len(node.name) < 20 else None)
     for node in list(tree.tree)[:50]:
         for setting in node.effective().values():
-            setting.resolve(Scope())
+            resolve(setting)
 
 
 def expression(text: str) -> None:
@@ -108,7 +132,17 @@ def value(text: str) -> None:
     elif name in ATTRIBUTES:
         for kind in (Kind.MODIVARV, Kind.FLOW) if name == "para" else (min(ATTRIBUTES[name].on),):
             with suppress(Refusal):
-                read_setting(name, kind, text, None, 0).resolve(Scope())
+                resolve(read_setting(name, kind, text, None, 0))
+
+
+def outputs(data: bytes) -> None:
+    given = given_by(Result(Ending.EXITED, 0, outputs=data), "", shows_a_secret=False)
+    json.dumps(given.outputs, ensure_ascii=False).encode()
+
+
+def when(text: str) -> None:
+    if isinstance(found := times.parse_when(text, ZONE), float):
+        times.when_of(times.rundate_at(found, ZONE), found, ZONE)
 
 
 def configuration(data: bytes) -> None:
@@ -189,8 +223,9 @@ def seeds(name: str) -> list[str]:
         case "plan":
             small = "<name>a</name><progname>part.xml</progname>"
             return [
-                *(re.sub(r"(?s)<!--.*?-->|\n *", "", path.read_text()) for path in (ROOT / "plans").glob("*.xml")),
+                *(re.sub(r"(?s)<!--.*?-->|\n *", "", path.read_text()) for path in (ROOT / "plans").rglob("*.xml")),
                 *(f"<serial><{tag}>{small}</{tag}></serial>" for tag in (*TAGS, "own")),
+                f"<include>{small}<para>T=$(item)</para><foreach>a,b</foreach></include>",
                 *(f"<sh>{small}<{key}>{each.default or 1}</{key}></sh>" for key, each in ATTRIBUTES.items()),
             ]
         case "expression":
@@ -206,7 +241,12 @@ def seeds(name: str) -> list[str]:
                 *("successv 0,1-10,16", "failedv [text]", "timeout 1.5m", "until 06:30:01", "hostuser u@h:22"),
                 *("para A=$(s),B=2", "para varname=A,varvalue=$(d)", "errdelay backoff(1,60)", "env A=$(s)"),
                 *("foreach a,/b", "ostr a,$(e)", "priority $(n)", "async Y", "timezone Europe/Berlin", "catchup all"),
+                *("maxlog 1.5G", "shell bash -e", "runif any-failed", "dueif day($(rundate)) nin (1, 2)", "onfile a/*"),
             ]
+        case "outputs":
+            return ["rows=12\nrows=\r\n\nfile-name=a, b"]
+        case "when":
+            return ["20270314", "2027-03-14T02:30", "2027-11-07 01:30:00-05:00"]
         case "crontab":
             settings = "SHELL=/bin/bash\nCRON_TZ=UTC\nHOME=/h\nMAILTO=\nA = ' b '\n# Why\n"
             entries = ["1~5 */2 * jan 1-5 u flock l a $(date +\\%F) > log &", "@reboot u a", "0 1 * * * u -n cat%a%b"]
@@ -228,6 +268,8 @@ TARGETS = {
     "command": as_text(command),
     "schedule": as_text(schedule),
     "value": as_text(value),
+    "outputs": outputs,
+    "when": as_text(when),
     "configuration": configuration,
     "crontab": importer(crontab.convert, True, None),
     "dbt": importer(dbt.convert, None),

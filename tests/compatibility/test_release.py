@@ -1,7 +1,8 @@
 """Nothing that a release offered to programs goes away.
 
 Each file in `facts/RELEASE` holds what one function of `surface` or one part of the tour saw of that release, a fact
-to a line. Never edit those files or the plans: more facts may hold today, and none fewer.
+to a line, less what an earlier release has. Never edit those files or the plans: more facts may hold today, and none
+fewer.
 """
 
 from contextlib import closing

@@ -26,7 +26,7 @@ def slowness(context: AppContext, run: Run) -> SlownessJson:
     with context.store.reading() as connection:
         earlier = jobs.passed_before(connection, record, COMPARED)
         attempts = jobs.attempts_in(connection, [run.number, *(each.number for each in earlier)])
-        acts = history.audit_entries(connection, 1000, run=run.number)
+        acts = [each for each in history.audit_entries(connection, 1000, run=run.number) if each.action != "trigger"]
     by_node: defaultdict[str, defaultdict[int, list[Attempt]]] = defaultdict(lambda: defaultdict(list))
     for attempt in attempts:
         by_node[attempt.node][attempt.run].append(attempt)
