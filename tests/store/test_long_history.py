@@ -33,7 +33,7 @@ QUESTIONS = {
 }
 
 
-def desk_with(folder, count):
+def context_with(folder, count):
     plan, context, numbers = (
         a_plan(folder),
         AppContext(Home(str(folder / "home")), Config(), is_owner=True),
@@ -59,14 +59,14 @@ def desk_with(folder, count):
 
 
 @pytest.fixture(scope="module")
-def desks(tmp_path_factory):
-    made = [desk_with(tmp_path_factory.mktemp("history"), count) for count in (SHORT, LONG)]
+def contexts(tmp_path_factory):
+    made = [context_with(tmp_path_factory.mktemp("history"), count) for count in (SHORT, LONG)]
     yield made
     for context in made:
         context.store.close()
 
 
-def assert_no_growth(desks, ask):
+def assert_no_growth(contexts, ask):
     def steps(context):
         counted = []
 
@@ -78,16 +78,18 @@ def assert_no_growth(desks, ask):
         event.remove(context.store.engine, "checkout", count)
         return len(counted)
 
-    short, long = map(steps, desks)
+    short, long = map(steps, contexts)
     assert 0 < long < short + 100
 
 
 @pytest.mark.parametrize("name", QUESTIONS)
-def test_a_report_costs_no_more_on_a_longer_history(desks, name):
-    assert_no_growth(desks, lambda context: answer_query(context, Caller.local("test"), decode(name, QUESTIONS[name])))
+def test_a_report_costs_no_more_on_a_longer_history(contexts, name):
+    assert_no_growth(
+        contexts, lambda context: answer_query(context, Caller.local("test"), decode(name, QUESTIONS[name]))
+    )
 
 
-def test_nor_does_recovery_or_what_the_engine_and_a_repair_ask(desks):
+def test_nor_does_recovery_or_what_the_engine_and_a_repair_ask(contexts):
     def ask(context):
         store = context.store
         return (
@@ -100,4 +102,4 @@ def test_nor_does_recovery_or_what_the_engine_and_a_repair_ask(desks):
             find_run(context, "plan", to_change=True),
         )
 
-    assert_no_growth(desks, ask)
+    assert_no_growth(contexts, ask)
