@@ -205,7 +205,7 @@ def test_a_start_waits_for_room_in_the_process_table(room):
 
 
 async def test_jobs_are_watched_without_pidfd(rig, monkeypatch):
-    monkeypatch.delattr(os, "pidfd_open")
+    monkeypatch.delattr(os, "pidfd_open", raising=False)
     assert await rig.run("exit 2", key=f"{rig.folder}/own") == (Ending.EXITED, 2)
     await rig.begin()
     await rig.connect()

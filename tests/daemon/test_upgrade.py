@@ -78,7 +78,7 @@ def test_a_home_of_the_old_release_is_upgraded_while_a_job_runs(wl, old, store, 
     begun(old, "long")
     behind = old.launch(noting("behind", ostr="table"), name="locked")
     assert "restart" in wl.call("backup", "copy.db", code=3).stderr
-    old.call("daemon", "stop")
+    old.daemon.terminate(), old.daemon.wait()
 
     assert wl.start().states(running)["long"] == "running"
     assert "lock table" in wl.out("why", behind)

@@ -18,7 +18,7 @@ from sqlalchemy import (
     bindparam,
     func,
     select,
-    union,
+    union_all,
 )
 from sqlalchemy.engine import URL
 
@@ -175,7 +175,7 @@ class Store:
             waiting = select(fires).where(fires.c.result == FireResult.WAITING).order_by(fires.c.due_at)
             for fire in FIRES.read(connection, waiting):
                 plans[fire.plan].waiting.append(fire)
-            wanted = union(
+            wanted = union_all(
                 select(runs.c.number).where(runs.c.state.in_(RUN_ACTIVE)),
                 select(runs.c.number).where(runs.c.next_deadline > 0),
             )
