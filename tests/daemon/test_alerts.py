@@ -164,7 +164,8 @@ def test_a_channel_that_never_answers_holds_up_no_run_and_no_other_channel_and_i
 
 
 def test_an_alert_goes_out_even_if_its_details_cannot_be_read(alerting, hook):
-    alerting.run(job("a", 'log="${WLOADCTL_RECORD%record}log"; rm "$log"; mkdir "$log"; exit 1'), code=None)
+    find = 'log="${WLOADCTL_RECORD%record}log"; echo x; until [ -s "$log" ]; do sleep 0.02; done'
+    alerting.run(job("a", f'{find}; rm "$log"; mkdir "$log"; exit 1'), code=None)
     eventually(lambda: hook.having("FAILED: plan, run 1: a: exit 1"))
 
 
