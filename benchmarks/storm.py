@@ -171,12 +171,16 @@ def keeper_storm(folder: Path, kills: int, seed: int) -> KeeperFigures:
     figures = KeeperFigures(kills, 0, 0, 0, 0, 0)
     for number, node in [(run["run"], node) for run in runs for node in run["nodes"] if node["name"] in bad]:
         began, done = (journal[f"{word} {number} {node['name']}"] for word in ("began", "done"))
-        outcomes, is_bad = [attempt["outcome"] for attempt in node["attempts"]], bad[node["name"]]
+        # Until its exec a job's shell has the keeper's name, so a kill may hit it. That is an error, and is retried.
+        outcomes = [attempt["outcome"] for attempt in node["attempts"] if attempt["exit_code"] != 128 + signal.SIGKILL]
+        is_bad = bad[node["name"]]
         figures.jobs += 1
         figures.lost += outcomes == ["lost"]
         figures.run_twice += began > 1
         figures.falsely_green += "success" in outcomes and (is_bad or not done)
-        figures.wrong_result += outcomes not in (["lost"], ["fatal" if is_bad else "success"])
+        if outcomes not in (["lost"], ["fatal" if is_bad else "success"]):
+            figures.wrong_result += 1
+            print(f"wrong: run {number} began {began} and finished {done} times: {json.dumps(node)}", file=sys.stderr)
     return figures
 
 
