@@ -1,35 +1,21 @@
 """A log by its lines."""
 
-from pathlib import Path
-
 from wloadctl.contract.lines import LineJson, LinesJson, ReadLines
 from wloadctl.contract.nodes import FindLog
 from wloadctl.logs import Log
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers
-from wloadctl.operations.nodes import find_log
+from wloadctl.operations.nodes import find_log, log_at, log_state
 from wloadctl.operations.past import MOST_SEARCHED, search_log
-from wloadctl.secrets import all_secrets
 
 
 @answers(ReadLines)
 def read_lines(context: AppContext, request: ReadLines) -> LinesJson:
     place = find_log(context, FindLog(run=request.run, job=request.job, attempt=request.attempt))
     growing = place["growing"]
-    answer: LinesJson = {
-        "run": place["run"],
-        "job": place["job"],
-        "attempt": place["attempt"],
-        "growing": growing,
-        "state": place["state"],
-        "job_ended": place["job_ended"],
-        "lines": [],
-        "line_count": None if request.find else 0,
-        "next_line": None,
-    }
-    if not place["path"]:
+    answer: LinesJson = {**log_state(place), "lines": [], "line_count": None if request.find else 0, "next_line": None}
+    if not (log := log_at(context, place)):
         return answer
-    log = Log(Path(place["path"]), all_secrets(context.home.secrets), place["encoding"] or "utf-8")
     if request.find:
         answer["lines"], answer["next_line"] = _matching(log, request, growing=growing)
         return answer

@@ -10,6 +10,7 @@ from wloadctl.contract.nodes import (
     AttemptDetailJson,
     FindLog,
     LogPlaceJson,
+    LogStateJson,
     NodeDetailJson,
     OutputJson,
     ReadLog,
@@ -101,13 +102,31 @@ def find_log(context: AppContext, request: FindLog) -> LogPlaceJson:
     }
 
 
+def log_at(context: AppContext, place: LogPlaceJson) -> Log | None:
+    """Returns the log that `find_log` found, or None if its job has yet to start."""
+    if not place["path"]:
+        return None
+    return Log(Path(place["path"]), all_secrets(context.home.secrets), place["encoding"] or "utf-8")
+
+
+def log_state(place: LogPlaceJson) -> LogStateJson:
+    """Returns the keys with which every answer about a log begins."""
+    return {
+        "run": place["run"],
+        "job": place["job"],
+        "attempt": place["attempt"],
+        "growing": place["growing"],
+        "state": place["state"],
+        "job_ended": place["job_ended"],
+    }
+
+
 @answers(ReadLog)
 def read_log(context: AppContext, request: ReadLog) -> OutputJson:
     place = find_log(context, FindLog(run=request.run, job=request.job, attempt=request.attempt))
     growing, encoding = place["growing"], place["encoding"] or "utf-8"
     text, start, end, is_cut = "", 0, 0, False
-    if place["path"]:
-        log = Log(Path(place["path"]), all_secrets(context.home.secrets), encoding)
+    if log := log_at(context, place):
         reach = None if request.raw else OUTPUT_BYTES
         start = request.offset if request.offset is not None else log.start_of_tail(request.tail, reach)
         piece, end = log.read(start, growing=growing, most=OUTPUT_BYTES)
@@ -117,18 +136,7 @@ def read_log(context: AppContext, request: ReadLog) -> OutputJson:
             unfinished = unfinished_escape(piece) or (_unfinished_character(piece) if is_utf else 0)
             piece, end = piece[: len(piece) - unfinished], end - unfinished
         text = base64.b64encode(log.as_utf8(piece)).decode() if request.raw else log.shown(piece)
-    return {
-        "run": place["run"],
-        "job": place["job"],
-        "attempt": place["attempt"],
-        "growing": growing,
-        "state": place["state"],
-        "job_ended": place["job_ended"],
-        "offset": start,
-        "next_offset": end,
-        "more": is_cut,
-        "output": text,
-    }
+    return {**log_state(place), "offset": start, "next_offset": end, "more": is_cut, "output": text}
 
 
 def _unfinished_character(piece: bytes) -> int:
