@@ -8,10 +8,9 @@ An attempt is known by its key, `FOLDER/NAME`, made of letters, digits, dots and
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 Signature = tuple[int, int, int, int]  # a file's size, mtime and ctime in nanoseconds, and inode
 Matches = dict[str, Signature]  # by path
@@ -21,8 +20,7 @@ def log_path(jobs: Path, key: str) -> Path:
     return jobs / f"{key}.log"
 
 
-@dataclass(frozen=True, slots=True)
-class PostCommand:
+class PostCommand(NamedTuple):
     """A command to run after the main one, if that succeeded by these tests."""
 
     command: str
@@ -31,8 +29,7 @@ class PostCommand:
     forbidden: tuple[str, ...] = ()  # texts that must not
 
 
-@dataclass(frozen=True, slots=True)
-class Search:
+class Search(NamedTuple):
     """What to look for in an attempt's output. All of it is searched, also what the log has no room for."""
 
     texts: tuple[str, ...] = ()
@@ -43,8 +40,7 @@ class Search:
 NO_SEARCH = Search()
 
 
-@dataclass(frozen=True, slots=True)
-class Launch:
+class Launch(NamedTuple):
     key: str
     command: str  # one line for the shell
     env: Mapping[str, str]  # added to the host's; may hold secrets, so it goes into no argument and no file
@@ -76,8 +72,7 @@ class Ending(StrEnum):
     LOST = "lost"  # known to be gone, and left no result that can be trusted
 
 
-@dataclass(frozen=True, slots=True)
-class Result:
+class Result(NamedTuple):
     ending: Ending
     exit_code: int | None  # 128+N for death by signal N
     age: float = 0.0  # seconds since it ended, by its host's own clock
@@ -98,8 +93,7 @@ class Presence(StrEnum):
     UNREACHABLE = "unreachable"
 
 
-@dataclass(frozen=True, slots=True)
-class Glob:
+class Glob(NamedTuple):
     pattern: str  # may start with ~ or $HOME
     folder: str
     workdir: str = ""

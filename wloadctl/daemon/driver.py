@@ -11,7 +11,6 @@ import socket
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -62,7 +61,6 @@ log = logging.getLogger(__name__)
 
 RETRY = 1.0
 LEAST_BYTES, LEAST_INODES = 512 << 10, 16  # with less, a job could not even leave its log and result
-GATHER = 0.001
 CLOCK_JUMP = 0.5
 LONGEST_SLEEP = 30.0  # a due time is by the wall clock, which may be set meanwhile
 
@@ -307,10 +305,8 @@ class Driver:
             self._poke()
 
     def _poke(self) -> None:
-        """Events that come together share a turn, and so a commit. With several jobs running, more may be near."""
-        if not self._next_turn:
-            is_busy = self.engine and len(self.engine.live_jobs) > 1
-            self._next_turn = self._loop.call_later(GATHER if is_busy else 0, self._turn)
+        """Events that come together share a turn, and so a commit. So do all that come during a commit."""
+        self._next_turn = self._next_turn or self._loop.call_soon(self._turn)
 
     def _turn(self, record: Callable[[Connection], None] | None = None) -> bool:
         for handle in (self._next_turn, self._alarm):
@@ -381,7 +377,7 @@ class Driver:
         match decision:
             case Start(_, launch):
                 environment = self._environment(engine, attempt.run) if self.environments else None
-                agent.start(replace(launch, base_env=environment) if environment else launch)
+                agent.start(launch._replace(base_env=environment) if environment else launch)
             case Adopt(_, search):
                 agent.adopt(attempt.key, attempt.origin, search)
             case Stop():

@@ -27,15 +27,21 @@ class _Follower:
     def __init__(self, number: int, names: set[str] | None) -> None:
         self.number, self.names = number, names  # None: every node
         self.nodes: list[TreeNodeJson | ProgressJson] = []
-        self.run_changed = False  # or may have
+        self.run_changed = asyncio.Event()  # or may have
         self.woken = asyncio.Event()
 
     async def sleep(self) -> None:
         try:
             await asyncio.wait_for(self.woken.wait(), RECHECK)
         except TimeoutError:
-            self.run_changed = True
+            self.run_changed.set()
         self.woken.clear()
+
+    async def gather(self) -> None:
+        """Lets more changes of nodes come together. A change of the run itself, such as its end, does not wait."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(GATHER):
+                await self.run_changed.wait()
 
 
 class Feed:
@@ -48,7 +54,7 @@ class Feed:
     def observe(self, changes: Changes) -> None:
         for follower in self._followers:
             if any(record.number == follower.number for record in changes.runs):
-                follower.run_changed = True
+                follower.run_changed.set()
                 follower.woken.set()
             for progress in changes.nodes:
                 if progress.run == follower.number and (follower.names is None or progress.node in follower.names):
@@ -82,8 +88,9 @@ async def _updates(call: Call, number: int) -> AsyncGenerator[UpdateJson, None]:
     with call.daemon.feed.following(number, None) as follower:
         shown, record = None, find_run(context, str(number))
         while True:
-            if follower.run_changed:
-                follower.run_changed, record = False, find_run(context, str(number))
+            if follower.run_changed.is_set():
+                follower.run_changed.clear()
+                record = find_run(context, str(number))
             if shown != _layout(record) or len(follower.nodes) > BACKLOG:
                 follower.nodes = []
                 whole = await asyncio.to_thread(load_run, context, str(number))
@@ -100,8 +107,7 @@ async def _updates(call: Call, number: int) -> AsyncGenerator[UpdateJson, None]:
             await follower.sleep()
             if time.time() - record.created_at > WORTH_PREDICTING:
                 call.daemon.want_prediction()
-            if not follower.run_changed:
-                await asyncio.sleep(GATHER)
+            await follower.gather()
 
 
 def _layout(record: RunRecord) -> tuple[object, ...]:

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import NoneType
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import JSON, Connection, Engine, MetaData, QueuePool, create_engine, event, inspect, make_url, text
@@ -26,6 +27,10 @@ TIMEOUTS = {"connect_timeout": "3", "tcp_user_timeout": "4000", "keepalives_idle
 MIGRATIONS = next(
     path for path in (Path(__file__).parent / "migrations", Path(__file__).parents[2] / "migrations") if path.is_dir()
 )
+
+# Most values of a row are None or a flag. With no adapter, the driver takes many times as long to find that it needs none.
+sqlite3.register_adapter(NoneType, lambda _: None)
+sqlite3.register_adapter(bool, int)
 
 
 class StoreError(Unavailable):

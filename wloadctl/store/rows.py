@@ -1,5 +1,6 @@
 """The engine's records to rows, and back."""
 
+import sqlite3
 from collections.abc import Collection, Iterator
 from enum import StrEnum
 from importlib import import_module
@@ -63,9 +64,13 @@ class Rows(Generic[_Record]):
         for record in records:
             row = list(self._values(record))
             for index, encode in encoders:
-                row[index] = encode(row[index])
+                if row[index] is not None:
+                    row[index] = encode(row[index])
             rows.append(tuple(row) if dialect.positional else dict(zip(self._names, row, strict=True)))
-        connection.exec_driver_sql(statement, rows)
+        if isinstance(driver := connection.connection.driver_connection, sqlite3.Connection):
+            driver.executemany(statement, rows)
+        else:  # SQLAlchemy must see a connection to a server break
+            connection.exec_driver_sql(statement, rows)
 
 
 PLANS = Rows(LoadedPlan, schema.plans)

@@ -50,6 +50,7 @@ class Attempt:
         self._detail = ""
         self._has_begun = self._has_log = False
         self.leaves_keeper_free = True
+        self.result: tuple[str, int | None, float, Report] | None = None  # as recorded, with its monotonic time
 
     def run(self) -> None:
         """Runs the attempt unless another keeper owns it. Raises OSError if the host lacks the means to begin."""
@@ -200,6 +201,8 @@ class Attempt:
             if record.ending or record.grace is None:
                 is_recorded = record.owner == self._keeper.identity
                 self.leaves_keeper_free = is_recorded and not job.family.is_alive and not job.is_printing
+                if record.ending:
+                    self.result = record.ending, record.exit_code, time.monotonic(), record.report
                 return
             job.stop(record.grace)  # it came just before the result
             job.wait_for_all()

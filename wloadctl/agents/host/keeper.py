@@ -2,20 +2,21 @@
 
 Its supervisor sends it a `run` message for each attempt. It answers `free` when it can take another, or `put_off` if
 it could not begin. Otherwise it ends, and the supervisor reads in the record why. It also ends when the supervisor
-hangs up, though never in the middle of an attempt.
+hangs up, though never in the middle of an attempt. A `free` repeats the record's result if that is short, which spares
+the supervisor reading it.
 """
 
 from __future__ import annotations
 
 import os
 import select
-import traceback
+import sys
 from contextlib import suppress
 
 from .attempt import Attempt
 from .ledger import Ledger
 from .linux import become_subreaper
-from .messages import decode, encode, unpack_launch
+from .messages import LONGEST_ANSWER, decode, encode, unpack_launch
 from .origin import Origin
 from .processes import living
 from .signals import Signals
@@ -42,13 +43,20 @@ class Keeper:
     def serve(self) -> None:
         while message := decode(self._next_line()):
             try:
-                is_free = self._run(Attempt(self, unpack_launch(message["launch"]), message["user"]))
+                attempt = Attempt(self, unpack_launch(message["launch"]), message["user"])
+                attempt.run()
             except OSError as error:
-                self._answer("put_off", reason=error.strerror)
+                self._answer(encode("put_off", reason=error.strerror))
                 return
-            if not is_free or self._must_end():
+            except Exception:
+                sys.excepthook(*sys.exc_info())  # into the attempt's log
                 return
-            self._answer("free")
+            if not attempt.leaves_keeper_free or self._must_end():
+                attempt.close()
+                return
+            answer = encode("free", result=attempt.result)
+            self._answer(answer if len(answer) <= LONGEST_ANSWER else encode("free"))
+            attempt.close()
             self.spares.fill()
         self.spares.reap_group()
 
@@ -59,17 +67,6 @@ class Keeper:
         with suppress(OSError):  # with no room for another process, the keeper reads on itself
             return not os.fork()
         return True
-
-    def _run(self, attempt: Attempt) -> bool:
-        try:
-            attempt.run()
-        except OSError:
-            raise
-        except Exception:
-            traceback.print_exc()  # into the attempt's log
-            return False
-        attempt.close()
-        return attempt.leaves_keeper_free
 
     def _must_end(self) -> bool:
         return self.signals.is_watched or self.signals.is_shutting_down
@@ -89,6 +86,6 @@ class Keeper:
                 line += piece
         return line
 
-    def _answer(self, kind: str, **fields: object) -> None:
+    def _answer(self, answer: bytes) -> None:
         with suppress(OSError):  # the supervisor is gone
-            os.write(self._link, encode(kind, **fields))
+            os.write(self._link, answer)

@@ -25,8 +25,12 @@ class Ledger:
         """Returns the present ledger's name, after beginning a new one if need be. It is empty if there can be none."""
         name, size = "", 0
         try:
-            with suppress(FileNotFoundError), open(self._path, "rb", 0) as file:
-                name, size = _names(file.read(64))[0], os.fstat(file.fileno()).st_size
+            with suppress(FileNotFoundError):
+                descriptor = os.open(self._path, os.O_RDONLY)
+                try:
+                    name, size = _names(os.read(descriptor, 64))[0], os.lseek(descriptor, 0, os.SEEK_END)
+                finally:
+                    os.close(descriptor)
             if not name or size > _FULL:
                 name = self._begin(name)
         except OSError:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 # Sets our lines apart from whatever the login's start-up files print.
 _PREFIX = b"wloadctl:"
+LONGEST_ANSWER = 4096  # a keeper's, in bytes, so that it is written and read in one piece
 
 
 def encode(kind: str, **fields: object) -> bytes:
@@ -22,14 +23,14 @@ def encode(kind: str, **fields: object) -> bytes:
 
 def decode(line: bytes) -> Message | None:
     with suppress(ValueError):
-        message = json.loads(line[line.index(_PREFIX) + len(_PREFIX) :])
+        message = json.loads(line[line.index(_PREFIX) + len(_PREFIX) :].decode())
         if isinstance(message, dict) and "kind" in message:
             return message
     return None
 
 
 def pack_search(search: Search) -> Message:
-    return {"texts": search.texts, "encoding": search.encoding, "message": search.message}
+    return search._asdict()
 
 
 def unpack_search(packed: Message) -> Search:
@@ -37,10 +38,10 @@ def unpack_search(packed: Message) -> Search:
 
 
 def pack_launch(launch: Launch) -> Message:
-    packed = _fields(launch)
+    packed = launch._asdict()
     packed["env"] = dict(launch.env)
     packed["base_env"] = None if launch.base_env is None else dict(launch.base_env)
-    packed["after"] = launch.after and {**_fields(launch.after), "codes": sorted(launch.after.codes)}
+    packed["after"] = launch.after and {**launch.after._asdict(), "codes": sorted(launch.after.codes)}
     packed["search"] = pack_search(launch.search)
     return packed
 
@@ -53,7 +54,3 @@ def pack_for_another_host(launch: Launch) -> Message:
 def unpack_launch(packed: Message) -> Launch:
     after = packed["after"] and SimpleNamespace(**packed["after"])
     return cast("Launch", SimpleNamespace(**{**packed, "after": after, "search": unpack_search(packed["search"])}))
-
-
-def _fields(instance: Any) -> Message:
-    return {name: getattr(instance, name) for name in instance.__dataclass_fields__}

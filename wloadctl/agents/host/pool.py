@@ -15,12 +15,14 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from .environment import GIVEN_DESCRIPTOR_LIMIT
-from .messages import decode
+from .messages import LONGEST_ANSWER, decode
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    Answered = Callable[[str], None]
+    from .messages import Message
+
+    Answered = Callable[[Message], None]
 
 _IDLE_SECONDS = 3.0
 
@@ -35,9 +37,9 @@ class KeeperPool:
         self._timer: asyncio.TimerHandle | None = None
 
     def hand_over(self, message: bytes, answered: Answered) -> None:
-        """Sends a keeper the message, and calls `answered` when it is done or gone.
+        """Sends a keeper the message, and calls `answered` with its answer when it is done or gone.
 
-        The argument says why the attempt was not begun, if that is known. Raises OSError if no keeper can be had.
+        A `reason` there says why the attempt was not begun. Raises OSError if no keeper can be had.
         """
         self._timer = self._timer or self._loop.call_later(_IDLE_SECONDS, self._retire_idle)
         link = self._idle.popitem()[0] if self._idle else self._new_keeper()
@@ -76,7 +78,7 @@ class KeeperPool:
 
     def _receive(self, link: socket.socket) -> None:
         try:
-            answer = decode(link.recv(4096)) or {"kind": "gone"}
+            answer = decode(link.recv(LONGEST_ANSWER)) or {"kind": "gone"}
         except BlockingIOError:
             return
         except OSError:  # it went without reading the message
@@ -87,7 +89,7 @@ class KeeperPool:
         else:
             self._hang_up(link)
         if answered:
-            answered(answer.get("reason") or "")
+            answered(answer)
 
     def _retire_idle(self) -> None:
         if not self._busy and not self._idle:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import os
 import signal
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -215,16 +216,18 @@ class Supervisor:
         else:
             self._tell(attempt, "running")
 
-    def _answered(self, attempt: _Attempt, refusal: str) -> None:
+    def _answered(self, attempt: _Attempt, answer: Message) -> None:
         attempt.is_handed_over, attempt.was_observed = False, True
         if self._attempts.get(attempt.key) is not attempt:
             return
+        if answer.get("result") and not attempt.sweep:
+            ending, exit_code, ended_at, report = answer["result"]
+            self._drop(attempt)
+            self._observer.ended(attempt.key, ending, exit_code, time.monotonic() - ended_at, report)
+            return
         with suppress(OSError):  # the step will meet it again
-            record = read_record(attempt.record)
-            if record.ending and not attempt.sweep:
-                self._end(attempt, record)
-                return
-            is_untouched = not record.owner and not record.damaged and attempt.grace is None
+            record, refusal = read_record(attempt.record), answer.get("reason")
+            is_untouched = not (record.owner or record.damaged or record.ending) and attempt.grace is None
             if is_untouched and (refusal or not self._may_have_run(attempt, record)):
                 attempt.origin, attempt.was_claimed = None, False
                 self._put_off(attempt, refusal or "no keeper could be started")

@@ -2,12 +2,16 @@
 
 import hashlib
 import os
+from datetime import datetime
+from functools import lru_cache
+from zoneinfo import ZoneInfo
 
 from wloadctl.agents.interface import Launch, PostCommand, Search
 from wloadctl.contract.states import Outcome
 from wloadctl.engine.nodes.outcomes import OUTCOME_OF_LIST, Lists, classify
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import Attempt
+from wloadctl.engine.runs.due_times import previous_duetime
 from wloadctl.expr import Command
 from wloadctl.plan import attributes as attr
 
@@ -48,8 +52,9 @@ def launch(scope: NodeScope, attempt: Attempt) -> Launch:
     after = _post_command(nextshell.render(scope, values), lists) if nextshell else None
     env = {f"WLOADCTL_{name.upper()}": value for name, value in scope.built_in().items()}
     env["WLOADCTL_AGENT"] = attempt.agent
-    env["WLOADCTL_DUETIME"] = scope.duetime().isoformat(timespec="seconds")
-    env["WLOADCTL_PREVDUETIME"] = scope.previous_duetime().isoformat(timespec="seconds")
+    zone = scope.world.site.zone_of(scope.run.plan)
+    env["WLOADCTL_DUETIME"] = _iso(scope.run.record.duetime, zone)
+    env["WLOADCTL_PREVDUETIME"] = _iso(previous_duetime(scope.world, scope.run), zone)
     for name, template in (scope[attr.ENV] or {}).items():
         env[name] = template.render(scope)
     return Launch(
@@ -70,6 +75,11 @@ def launch(scope: NodeScope, attempt: Attempt) -> Launch:
         search=search(scope, lists),
         outputs=True,
     )
+
+
+@lru_cache(maxsize=64)  # all jobs of a run have the same
+def _iso(time: float, zone: ZoneInfo) -> str:
+    return datetime.fromtimestamp(time, zone).isoformat(timespec="seconds")
 
 
 def _post_command(command: str, lists: Lists) -> PostCommand:

@@ -22,6 +22,8 @@ def given_by(result: Result, message: str, shows_a_secret: bool) -> Given:
         return Given(message, problem="its outputs are larger than 1 MiB; hand so much on in a file")
     if shows_a_secret:
         return Given(message, problem="its outputs hold the value of a secret; let the next job read the secret itself")
+    if not result.outputs:
+        return Given(message)
     try:
         text = result.outputs.decode("utf-8-sig")
     except UnicodeDecodeError as error:

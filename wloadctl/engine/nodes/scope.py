@@ -6,7 +6,7 @@ A scope notes what they read, which is what a gate then waits on.
 from collections.abc import Hashable, Iterable
 from datetime import date, datetime
 from itertools import takewhile
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from wloadctl.contract.states import BROKEN, Outcome, State
 from wloadctl.engine.changes import NodeRef
@@ -62,10 +62,11 @@ class NodeScope:
     def __getitem__(self, attribute: Attribute[_Value]) -> _Value:
         """The present value of an attribute. Only one with no default can be None."""
         setting = self.node.setting(attribute)
-        if setting and not setting.blank:
-            return cast(_Value, setting.parsed.value)
-        chosen = self.choose(attribute)
-        return chosen.value if chosen else cast(_Value, None)
+        value: Any = setting and setting.parsed.value
+        if setting and setting.blank:
+            chosen = self.choose(attribute)
+            value = chosen and chosen.value
+        return value  # type: ignore[no-any-return]
 
     def choose(self, attribute: Attribute[_Value]) -> Chosen[_Value] | None:
         """The setting that holds for the node now. While an attempt lasts, it is the one that held at its start."""
@@ -83,9 +84,9 @@ class NodeScope:
 
         An attribute that reads the node's own result has to wait for it, and is left out.
         """
-        frozen = {}
+        frozen, own, inherited = {}, self.node.own, self.node.inherited
         for attribute in attributes:
-            setting = self.node.setting(attribute)
+            setting = own.get(attribute.name) or inherited.get(attribute.name)  # no default has a variable
             if not (setting and setting.blank and self.node.kind in attribute.on):
                 continue
             if any(self.run.tree.resolve(name, self.node) is self.node for name in setting.parsed.uses.jobs):
