@@ -16,7 +16,7 @@ from typing import TypeVar
 
 from sqlalchemy import Connection
 
-from wloadctl.agents.interface import Matches, Presence, Result, log_path
+from wloadctl.agents.interface import Launch, Matches, Presence, Result, log_path
 from wloadctl.contract.states import State
 from wloadctl.daemon.files import FileWatcher
 from wloadctl.daemon.fleet import Fleet
@@ -317,6 +317,9 @@ class Driver:
             return False
         try:
             changes = engine.apply(Step())
+            if starts := [each for each in changes.decisions if isinstance(each, Start)]:
+                self._foretell(engine, starts)
+                self._check_room()
             self._record(changes, record)
             for decision in changes.decisions:
                 self._act(engine, decision)
@@ -339,10 +342,13 @@ class Driver:
             log.error("dropping the engine", exc_info=problem)
             self.rebuild(f"a fault in wloadctl ({problem!r}); see {self.context.home.log}")
 
+    def _foretell(self, engine: Engine, starts: list[Start]) -> None:
+        """A job in a chain has the host to itself, so its keeper can make ready while the turn is being stored."""
+        if len(engine.live_jobs) == 1:
+            self.fleet.foretell(starts[0].attempt.agent, self._launch(engine, starts[0]))
+
     def _record(self, changes: Changes, record: Callable[[Connection], None] | None) -> None:
         assert self.writer
-        if any(isinstance(decision, Start) for decision in changes.decisions):
-            self._check_room()
         if changes.to_store or record:
             with self.writer.transaction() as connection:
                 recording.record_changes(connection, changes)
@@ -375,15 +381,18 @@ class Driver:
         if not self.writer.leads:
             raise StoreError("the lead may have passed to another daemon")
         match decision:
-            case Start(_, launch):
-                environment = self._environment(engine, attempt.run) if self.environments else None
-                agent.start(launch._replace(base_env=environment) if environment else launch)
+            case Start():
+                agent.start(self._launch(engine, decision))
             case Adopt(_, search):
                 agent.adopt(attempt.key, attempt.origin, search)
             case Stop():
                 agent.stop(attempt.key, attempt.grace)
             case Forget():
                 agent.forget(attempt.key)
+
+    def _launch(self, engine: Engine, start: Start) -> Launch:
+        environment = self._environment(engine, start.attempt.run) if self.environments else None
+        return start.launch._replace(base_env=environment) if environment else start.launch
 
     def _environment(self, engine: Engine, number: int) -> Mapping[str, str] | None:
         parent = engine.runs[number].record.parent if number in engine.runs else None

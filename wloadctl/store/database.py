@@ -28,7 +28,7 @@ MIGRATIONS = next(
     path for path in (Path(__file__).parent / "migrations", Path(__file__).parents[2] / "migrations") if path.is_dir()
 )
 
-# Most values of a row are None or a flag. With no adapter, the driver takes many times as long to find that it needs none.
+# Most values of a row are None or a flag, and the driver is slow to find out by itself what to do with those.
 sqlite3.register_adapter(NoneType, lambda _: None)
 sqlite3.register_adapter(bool, int)
 

@@ -20,16 +20,22 @@ class Account:
     def __init__(self, name: str) -> None:
         self.env: dict[str, str] = {}
         self.is_other = False
+        self._name = name
         if not name:
             return
         try:
             entry = pwd.getpwnam(name)
         except KeyError:
-            raise UnstartableError(f"this host has no user {name}; correct the agent's `user`") from None
+            return  # `check` refuses
         self.env = {"HOME": entry.pw_dir, "USER": name, "LOGNAME": name}
         self.is_other = entry.pw_uid != os.geteuid()
-        self._name, self._user, self._group = name, entry.pw_uid, entry.pw_gid
+        self._user, self._group = entry.pw_uid, entry.pw_gid
         self._groups = os.getgrouplist(name, entry.pw_gid)
+
+    def check(self) -> None:
+        """Refuses if no job can run as this user."""
+        if self._name and not self.env:
+            raise UnstartableError(f"this host has no user {self._name}; correct the agent's `user`")
         if self.is_other and os.geteuid():
             raise self._refusal()
 

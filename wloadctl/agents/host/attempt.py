@@ -32,8 +32,8 @@ _LOG_DESCRIPTORS = (1, 2)  # by these a keeper is found if its record is deleted
 
 class Attempt:
     def __init__(self, keeper: Keeper, launch: Launch, user: str) -> None:
-        """Raises OSError if the attempt's files cannot be opened."""
-        self._keeper, self._launch, self._user = keeper, launch, user
+        """Makes ready, but changes nothing: the attempt may not have been stored yet."""
+        self._keeper, self._launch = keeper, launch
         self._stem = f"{keeper.jobs}/{launch.key}"
         self._path = self._stem + RECORD
         texts = list(launch.search.texts)
@@ -41,20 +41,21 @@ class Attempt:
             texts += filter(None, [launch.after.required, *launch.after.forbidden])
         self._finder = Finder(texts, launch.search.encoding, launch.search.message)
         self._log = LogWriter(_LOG_DESCRIPTORS[0], launch.maxlog)
-        fresh = keeper.spares.take_record(self._path)
-        self._is_claimed = fresh is not None
-        self._record = open_for_appending(self._path) if fresh is None else fresh
-        self._job = Job(launch, self._record, self._path, keeper.signals, self._printed)
-        self._account = Account("")
-        self._outputs = ""
-        self._detail = ""
+        self._job = Job(launch, self._path, keeper.signals, self._printed, self._note)
+        self._account = Account(user)
+        self._env = {**(keeper.env if launch.base_env is None else launch.base_env), **self._account.env}
+        home = self._env.get("HOME") or os.path.expanduser("~")
+        self._folder = os.path.normpath(working_folder(launch.folder, launch.workdir, home))
+        self._env.update(launch.env, PWD=self._folder)
+        self._env[MARKER] = self._path
+        self._outputs = self._detail = ""
         self._has_begun = self._has_log = False
         self.leaves_keeper_free = True
         self.result: tuple[str, int | None, float, Report] | None = None  # as recorded, with its monotonic time
 
     def run(self) -> None:
         """Runs the attempt unless another keeper owns it. Raises OSError if the host lacks the means to begin."""
-        if not self._is_claimed and not self._claim():
+        if not self._claim():
             return
         began = time.monotonic()
         try:
@@ -67,7 +68,7 @@ class Attempt:
         except OSError:
             if not self._has_begun:
                 remove_outputs(self._outputs)
-                write_lines(self._record, "again")
+                self._note("again")
             raise
         self._keeper.spares.reap_group()  # if no command has taken it
         lag = min((time.monotonic() - began) / 10, _LONGEST_LAG)
@@ -89,13 +90,21 @@ class Attempt:
             os.dup2(0, descriptor)
 
     def _claim(self) -> bool:
-        write_lines(self._record, self._keeper.claim)
+        """Opens the record, and says whether this keeper is to run the attempt."""
+        if (fresh := self._keeper.spares.take_record(self._path)) is not None:
+            self._record = fresh
+            return True
+        self._record = open_for_appending(self._path)
+        self._note(self._keeper.claim)
         record = read_record(self._path)
         if record.owner != self._keeper.identity or record.ending:
             return False
         if record.grace is not None:
-            write_lines(self._record, "stopped")
+            self._note("stopped")
         return record.grace is None
+
+    def _note(self, *lines: str) -> None:
+        write_lines(self._record, *lines)
 
     def _open_log(self) -> None:
         """Opens the log, if that was not done before. It can wait until the first command is under way."""
@@ -116,27 +125,17 @@ class Attempt:
 
     def _run_commands(self) -> tuple[str, int | None]:
         launch = self._launch
-        env = self._environment()
-        if launch.before and (code := self._run_command(launch.before, "", env)) != 0:
+        self._account.check()
+        if launch.outputs:
+            self._outputs = self._env["WLOADCTL_OUTPUT"] = prepare_outputs(self._stem, self._record, self._account)
+        if launch.before and (code := self._run_command(launch.before, "")) != 0:
             return "before_failed", code
-        exit_code = self._run_command(launch.command, launch.script, env)
+        exit_code = self._run_command(launch.command, launch.script)
         if launch.after and self._has_succeeded(exit_code):
-            code = self._run_command(launch.after.command, "", env)
+            code = self._run_command(launch.after.command, "")
             if code:
                 return "after_failed", code
         return "exited", exit_code
-
-    def _environment(self) -> dict[str, str]:
-        launch = self._launch
-        self._account = Account(self._user)
-        env = {**(self._keeper.env if launch.base_env is None else launch.base_env), **self._account.env}
-        self._folder = working_folder(launch.folder, launch.workdir, env.get("HOME") or os.path.expanduser("~"))
-        self._folder = os.path.normpath(self._folder)
-        env.update(launch.env, PWD=self._folder)
-        env[MARKER] = self._path
-        if launch.outputs:
-            self._outputs = env["WLOADCTL_OUTPUT"] = prepare_outputs(self._stem, self._record, self._account)
-        return env
 
     def _has_succeeded(self, exit_code: int | None) -> bool:
         tests, printed = self._launch.after, self._finder.printed
@@ -148,11 +147,11 @@ class Attempt:
             and "message_too_large" not in self._finder.report()
         )
 
-    def _run_command(self, line: str, script: str, env: dict[str, str]) -> int | None:
+    def _run_command(self, line: str, script: str) -> int | None:
         """Returns the command's exit code, or None if the attempt was cut short before it."""
         while not self._is_cut_short():
             try:
-                pid, pipe = self._spawn(line, script, env)
+                pid, pipe = self._spawn(line, script)
             except OSError:
                 if not self._has_begun:
                     raise
@@ -163,7 +162,7 @@ class Attempt:
                 return self._job.follow(pid, pipe)
         return None
 
-    def _spawn(self, line: str, script: str, env: dict[str, str]) -> tuple[int, int]:
+    def _spawn(self, line: str, script: str) -> tuple[int, int]:
         reading, writing = os.pipe()
         group = None
         try:
@@ -176,7 +175,7 @@ class Attempt:
                 except (OSError, ValueError) as error:
                     why = getattr(error, "strerror", error)
                     raise UnstartableError(f"its workdir {self._folder} cannot be entered: {why}") from None
-                return spawn(self._launch, line, script, env, writing, group), reading
+                return spawn(self._launch, line, script, self._env, writing, group), reading
         except BaseException:
             os.close(reading)
             raise
@@ -239,7 +238,7 @@ class Attempt:
         """Keeps trying while the disk is full, unless the record has been deleted."""
         while True:
             with suppress(OSError):
-                write_lines(self._record, *lines)
+                self._note(*lines)
                 return
             if not os.path.exists(self._path):
                 return

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 from .family import Family, descendants, newest_children, signal_group, ticks_now
 from .memory import Meter
-from .record import read_record, write_lines
+from .record import read_record
 from .signals import ATTENTION, FORWARDED, Signals
 
 if TYPE_CHECKING:
@@ -34,21 +34,26 @@ _LONGEST_WAIT = 3600.0
 
 class Job:
     def __init__(
-        self, launch: Launch, record: int, record_path: str, signals: Signals, printed: Callable[[bytes], None]
+        self,
+        launch: Launch,
+        record_path: str,
+        signals: Signals,
+        printed: Callable[[bytes], None],
+        note: Callable[[str], None],
     ) -> None:
+        """`printed` takes the job's output, and `note` a line for its record."""
         self.family, self.meter = Family(), Meter(launch.maxmemory)
         self.is_stopping = False
         self.limit_passed = ""  # the ending, if it is being stopped for a limit of its own
-        self._launch, self._record, self._record_path = launch, record, record_path
-        self._signals, self._printed = signals, printed
+        self._launch, self._record_path = launch, record_path
+        self._signals, self._printed, self._note = signals, printed, note
         self._poll = select.poll()
         self._poll.register(signals.descriptor, select.POLLIN)
         self._pipes: dict[int, int] = {}  # with how much each holds
         self._command: int | None = None  # the pid of the one that runs
         self._exit_code = 0
-        self._deadline = time.monotonic() + launch.timeout if launch.timeout else math.inf
         self._stopped_at = 0.0  # in ticks
-        self._kill_at = self._next_round = math.inf
+        self._deadline = self._kill_at = self._next_round = math.inf
 
     @property
     def is_printing(self) -> bool:
@@ -59,15 +64,16 @@ class Job:
         self._command, self._pipes[pipe] = pid, _USUAL_PIPE
         self._poll.register(pipe, select.POLLIN)
         self.meter.add(pid)
+        if self._launch.timeout:  # which counts from the first command
+            self._deadline = min(self._deadline, time.monotonic() + self._launch.timeout)
         while self._command:
             self._wait(math.inf)
         # A `tee` may still be passing output on. So may a server that was left running, which is not waited for.
         until = time.monotonic() + _DRAIN_SECONDS
         while pipe in self._pipes and time.monotonic() < until:
             self._wait(until)
-        for _ in range(
-            math.ceil(self._pipes.get(pipe, 0) / _PIECE)
-        ):  # what is in the pipe counts, however slow the log was
+        # What is in the pipe counts, however slow the log was.
+        for _ in range(math.ceil(self._pipes.get(pipe, 0) / _PIECE)):
             self.pause(0)
         return self._exit_code
 
@@ -155,7 +161,7 @@ class Job:
                 self.limit_passed = "out_of_memory"
         if self.limit_passed:
             with suppress(OSError):  # it is written again with the result
-                write_lines(self._record, self.stop_line())
+                self._note(self.stop_line())
             self.stop(self._launch.grace)
 
     def stop_line(self) -> str:

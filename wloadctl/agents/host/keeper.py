@@ -1,9 +1,9 @@
 """A keeper: a detached process that owns one attempt at a time, and needs no daemon to see it through.
 
-Its supervisor sends it a `run` message for each attempt. It answers `free` when it can take another, or `put_off` if
-it could not begin. Otherwise it ends, and the supervisor reads in the record why. It also ends when the supervisor
-hangs up, though never in the middle of an attempt. A `free` repeats the record's result if that is short, which spares
-the supervisor reading it.
+For each attempt its supervisor sends a `launch` message, on which it makes ready but changes nothing, and then `GO`.
+It answers `free` when it can take another, or `put_off` if it could not begin. A `free` repeats the record's result if
+that is short. Otherwise the keeper ends, and the supervisor reads in the record why. It also ends when the supervisor
+hangs up, though never in the middle of an attempt.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from contextlib import suppress
 from .attempt import Attempt
 from .ledger import Ledger
 from .linux import become_subreaper
-from .messages import LONGEST_ANSWER, decode, encode, unpack_launch
+from .messages import GO, LONGEST_ANSWER, decode, encode, unpack_launch
 from .origin import Origin
 from .processes import living
 from .signals import Signals
@@ -35,15 +35,14 @@ class Keeper:
         self.claim = f"start {self.identity.pid} {self.identity.started} {origin.boot} keeper"
         self.ledger = Ledger(jobs, origin.host)
         self.spares = Spares(jobs, self.claim)
-        self._link = link
+        self._link, self._unread = link, b""
         self._poll = select.poll()
         for descriptor in (link, self.signals.descriptor):
             self._poll.register(descriptor, select.POLLIN)
 
     def serve(self) -> None:
-        while message := decode(self._next_line()):
+        while attempt := self._next_attempt():
             try:
-                attempt = Attempt(self, unpack_launch(message["launch"]), message["user"])
                 attempt.run()
             except OSError as error:
                 self._answer(encode("put_off", reason=error.strerror))
@@ -71,10 +70,19 @@ class Keeper:
     def _must_end(self) -> bool:
         return self.signals.is_watched or self.signals.is_shutting_down
 
+    def _next_attempt(self) -> Attempt | None:
+        """Makes ready for each attempt that it is told of, until it is told to run the last. None means to end."""
+        attempt = None
+        while line := self._next_line():
+            if line == GO:
+                return attempt
+            message = decode(line)
+            attempt = Attempt(self, unpack_launch(message["launch"]), message["user"]) if message else None
+        return None
+
     def _next_line(self) -> bytes:
         """Waits for a message. Returns nothing if there will be none."""
-        line = b""
-        while not line.endswith(b"\n"):
+        while b"\n" not in self._unread:
             ready = dict(self._poll.poll())
             if self.signals.descriptor in ready:
                 self.signals.take()
@@ -83,8 +91,9 @@ class Keeper:
             if self._link in ready:
                 if not (piece := os.read(self._link, 65536)):
                     return b""
-                line += piece
-        return line
+                self._unread += piece
+        line, newline, self._unread = self._unread.partition(b"\n")
+        return line + newline
 
     def _answer(self, answer: bytes) -> None:
         with suppress(OSError):  # the supervisor is gone

@@ -6,6 +6,7 @@ the pids that were given out since its last sample, and does not even do that wh
 
 from __future__ import annotations
 
+import math
 import os
 import time
 from contextlib import suppress
@@ -23,7 +24,7 @@ _PARENT, _SESSION, _FAULTS_AND_TIMES, _RESIDENT, _EXIT_SIGNAL = 1, 3, slice(7, 1
 class Meter:
     def __init__(self, limit: int | None) -> None:
         self.peak = 0
-        self.due = time.monotonic() + _FIRST_PAUSE
+        self.due = math.inf
         self._limit = limit
         self._pause = _FIRST_PAUSE
         self._members: dict[int, list[bytes]] = {}  # with the fields last read
@@ -32,6 +33,7 @@ class Meter:
     def add(self, pid: int) -> None:
         """Takes note of a command that the keeper has started."""
         self._members[pid] = []
+        self.due = min(self.due, time.monotonic() + _FIRST_PAUSE)
         if len(self._members) == 1:
             self._tried_up_to = self._newest = pid
 

@@ -16,7 +16,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
 from .ledger import Ledger
-from .messages import encode
 from .origin import Origin
 from .outputs import remove_outputs
 from .pool import KeeperPool
@@ -85,6 +84,10 @@ class Supervisor:
     def stopping(self) -> bool:
         """Whether a stop is under way that no keeper would finish."""
         return any(attempt.sweep and attempt.sweep.kill_at for attempt in self._attempts.values())
+
+    def foretell(self, launch: Message) -> None:
+        """Lets a keeper make ready for a start that is likely to follow."""
+        self._keepers.foretell({"launch": launch, "user": self._user})
 
     def start(self, launch: Message) -> None:
         attempt = self._attempt(launch["key"])
@@ -203,7 +206,7 @@ class Supervisor:
 
     def _hand_over(self, attempt: _Attempt, launch: Message) -> None:
         try:
-            self._keepers.hand_over(encode("run", launch=launch, user=self._user), partial(self._answered, attempt))
+            self._keepers.hand_over({"launch": launch, "user": self._user}, partial(self._answered, attempt))
         except OSError as error:
             self._put_off(attempt, error.strerror)
             return
