@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 from statistics import mean
 
-from benchmarks.measuring import Figure, cpu_seconds, let_the_disk_settle, true_jobs
+from benchmarks.measuring import Figure, cpu_seconds, true_jobs
 from tests.api.listener import Listener
 
 JOBS = 20_000
@@ -52,7 +52,6 @@ def browsers():
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, closing(Listener(Path(folder))) as site:
         site.open_for_business().put_plan("plan", true_jobs(JOBS, wide=True))
         clients = [site.client(site.issue(f"watcher{index}", "operator")) for index in range(len(ADDRESSES))]
-        let_the_disk_settle()
         run_watched(site, clients)  # so that the plan has a history, from which its end is predicted
         rounds = [(*run_watched(site, []), *run_watched(site, clients)) for _ in range(ROUNDS)]
     alone, cpu_alone, _, watched, cpu_watched, pages = map(mean, zip(*rounds, strict=True))  # which hides no rare cost

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -24,10 +25,20 @@ class Figure(NamedTuple):
     met: bool | None = None
 
 
+@cache
+def _scratch():
+    """Under /var/tmp, which is a real disk where /tmp may be memory: every commit must pay for its fsync.
+
+    It is deleted only at the end, because ext4 with no journal is slow to create files for a minute after many were
+    deleted.
+    """
+    return tempfile.TemporaryDirectory(dir="/var/tmp")
+
+
 @contextmanager
 def installation(config=""):
-    """Under /var/tmp, which is a real disk where /tmp may be memory: every commit must pay for its fsync."""
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, closing(Installation(Path(folder))) as made:
+    os.sync()  # so that what the last measure wrote slows no commit of this one
+    with closing(Installation(Path(tempfile.mkdtemp(dir=_scratch().name)))) as made:
         made.configure(config)
         yield made
 
@@ -46,12 +57,6 @@ def copy_rows(connection, table, copies, changes):
         f"WITH RECURSIVE counter(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM counter WHERE n < {copies}) "
         f"INSERT INTO {table} SELECT {', '.join(values)} FROM counter, {table} WHERE n <= {copies}"
     )
-
-
-def let_the_disk_settle():
-    """ext4 with no journal is slow to create files for some seconds after many were deleted, as by the last measure."""
-    os.sync()
-    time.sleep(6)
 
 
 def true_jobs(count, wide, **attributes):

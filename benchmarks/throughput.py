@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
-from benchmarks.measuring import COMMAND, Figure, installation, let_the_disk_settle, medians, memory, timed, true_jobs
+from benchmarks.measuring import COMMAND, Figure, installation, medians, memory, timed, true_jobs
 from tests.installation import eventually
 from tests.markup import job, serial
 
@@ -46,7 +46,6 @@ def makefile(wide):
 
 def beside_others():
     for wide, shape in ((False, "in a chain"), (True, "8 wide")):
-        let_the_disk_settle()
         with installation() as served, installation() as alone:
             served.start().load(true_jobs(JOBS, wide))
             served.write("Makefile", makefile(wide))
@@ -67,7 +66,6 @@ def scale():
     for wide, shape in ((False, "in a chain"), (True, "8 wide")):
         costs = {}
         for count in (JOBS, 10_000, 100_000):
-            let_the_disk_settle()
             with installation() as wl:
                 wl.start().write("plan.xml", true_jobs(count, wide))
                 timed(wl, COMMAND, "load", "plan.xml")
@@ -86,7 +84,6 @@ def fan_out():
     count = 10_000
     maker = job("list", f"seq -f item=%g {count} > $WLOADCTL_OUTPUT")
     each = job("each", "/bin/true", foreach="$(outputs('list', 'item'))")
-    let_the_disk_settle()
     with installation() as wl:
         wl.start().load(serial("root", maker, each), name="made")
         wl.load(true_jobs(count, wide=True), name="written")

@@ -48,6 +48,25 @@ async def test_a_keeper_is_used_again_unless_it_has_descendants_and_goes_when_id
     await until(lambda: not any(map(alive, (other, keeper, nursery))))
 
 
+async def test_a_launch_that_is_only_foretold_leaves_no_trace_and_hinders_no_other(rig):
+    await rig.run("echo $PPID >> trace", key=f"{rig.folder}/first")  # which leaves its keeper idle
+    (keeper,) = rig.trace()
+    large = {f"V{number}": "x" * 100_000 for number in range(5)}  # more than its link takes at once
+    rig.agent.foretell(rig.launch("echo never >> trace", key=f"{rig.folder}/never", env=large))
+    assert await rig.run("echo other >> trace", key=f"{rig.folder}/other") == (Ending.EXITED, 0)
+    rig.agent.foretell(rig.launch("echo outdated >> trace"))
+    assert await rig.run("echo changed >> trace") == (Ending.EXITED, 0)
+    launch = rig.launch("echo foretold >> trace", key=f"{rig.folder}/foretold", env=large)
+    rig.agent.foretell(launch)
+    rig.agent.start(launch)
+    await rig.end(launch.key)
+    rig.agent.foretell(rig.launch("echo abandoned >> trace", key=f"{rig.folder}/never"))
+    await rig.disconnect()
+    await until(lambda: not alive(keeper))
+    assert rig.trace() == [keeper, "other", "changed", "foretold"]
+    assert not list((rig.jobs / rig.folder).glob("never*"))
+
+
 async def test_a_background_child_goes_on_printing_into_the_log(rig):
     child = "(until [ -e go ]; do sleep 0.05; done; echo later; echo alive >> trace) &"
     assert await rig.run(f"{child} echo ORA-1", search=Search(("ORA-",))) == (Ending.EXITED, 0)

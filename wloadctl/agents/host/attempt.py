@@ -15,7 +15,7 @@ from .job import Job
 from .logfile import LogWriter
 from .outputs import prepare_outputs, remove_outputs, take_outputs
 from .processes import MARKER
-from .record import LOG, RECORD, open_for_appending, read_record, report_line, write_lines
+from .record import LOG, RECORD, holds_only, open_for_appending, read_record, report_line, write_lines
 from .search import Finder
 
 if TYPE_CHECKING:
@@ -195,13 +195,15 @@ class Attempt:
             job.wait_for_all()
         else:
             report, is_whole = self._report()
-            self._write_result(report_line(report), result if is_whole else "lost")
+            lines = [report_line(report), result if is_whole else "lost"]
+            self._write_result(*lines)
+            self.leaves_keeper_free = not job.family.is_alive and not job.is_printing
+            if is_whole and holds_only(self._record, self._keeper.claim, *lines):
+                self.result = ending, exit_code, time.monotonic(), report
+                return
             record = read_record(self._path)
             if record.ending or record.grace is None:
-                is_recorded = record.owner == self._keeper.identity
-                self.leaves_keeper_free = is_recorded and not job.family.is_alive and not job.is_printing
-                if record.ending:
-                    self.result = record.ending, record.exit_code, time.monotonic(), record.report
+                self.leaves_keeper_free &= record.owner == self._keeper.identity
                 return
             job.stop(record.grace)  # it came just before the result
             job.wait_for_all()

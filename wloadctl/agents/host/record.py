@@ -114,6 +114,12 @@ def write_lines(descriptor: int, *lines: str) -> None:
         data = data[os.write(descriptor, data) :]
 
 
+def holds_only(descriptor: int, *lines: str) -> bool:
+    """Says whether a record that these lines were written to still exists, and has no other."""
+    status = os.fstat(descriptor)
+    return bool(status.st_nlink) and status.st_size == sum(map(len, lines)) + len(lines)
+
+
 def append_lines(path: str, *lines: str) -> None:
     descriptor = open_for_appending(path)
     try:

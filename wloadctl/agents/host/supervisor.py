@@ -90,9 +90,13 @@ class Supervisor:
         self._keepers.foretell({"launch": launch, "user": self._user})
 
     def start(self, launch: Message) -> None:
+        is_new = launch["key"] not in self._attempts
         attempt = self._attempt(launch["key"])
         attempt.launch = launch
-        self._step(attempt)
+        if is_new:  # it seldom has a record, and if it has, the keeper's claim fails and brings the next step
+            self._hand_over(attempt, launch)
+        else:
+            self._step(attempt)
 
     def adopt(self, key: str, origin: str, search: Search, launch: Message | None = None) -> None:
         """Takes up an attempt. With `launch`, also starts it if it is known never to have started."""
@@ -220,7 +224,8 @@ class Supervisor:
             self._tell(attempt, "running")
 
     def _answered(self, attempt: _Attempt, answer: Message) -> None:
-        attempt.is_handed_over, attempt.was_observed = False, True
+        attempt.is_handed_over = False
+        attempt.was_observed |= answer["kind"] == "gone"
         if self._attempts.get(attempt.key) is not attempt:
             return
         if answer.get("result") and not attempt.sweep:
