@@ -6,12 +6,13 @@ BIN := .venv/bin
 demo: .venv/.product
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh plans/demo.sh
 
+# More workers than cores, because many tests wait for a lease or a timeout.
 test: compiled .venv/dbt/.installed
-	$(BIN)/pytest -n 3 --dist loadfile
+	$(BIN)/pytest -n 5 --dist loadfile --no-loadscope-reorder
 
 test-fast: compiled
 	SEEDS=3 $(BIN)/pytest -n 2 --dist loadfile $(addprefix tests/,config engine expr plan schedule test_docs.py) \
-		-k 'not (test_limits or thousand or year_of_nights or long_file or stops_and_goes_on)'
+		-k 'not (test_limits or thousand or year_of_nights or long_file)'
 
 # The tests start many Pythons, which are slow if the environment keeps them from writing bytecode.
 compiled: .venv/.test

@@ -14,6 +14,18 @@ cli.list_commands(click.Context(cli))  # imports them all, for the tests that wa
 # A shell's `&` has SIGINT ignored, and the commands that the tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+SLOW_FIRST = ("web", "test_examples.py", "daemon", "agents", "api", "test_manual.py", "importers", "cli")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Begins with the slow files, so that no worker is left alone with one at the end."""
+
+    def rank(item):
+        part = item.path.relative_to(config.rootpath).parts[1]
+        return SLOW_FIRST.index(part) if part in SLOW_FIRST else len(SLOW_FIRST)
+
+    items.sort(key=rank)
+
 
 @pytest.fixture
 def wl(tmp_path):

@@ -17,11 +17,12 @@ PATIENCE = 90
 
 
 def eventually(condition, what=""):
-    """The first true value of the condition."""
-    give_up = time.monotonic() + PATIENCE
+    """The first true value of the condition. A long wait asks more rarely, to leave the processors to other tests."""
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < give_up, f"never came true: {what or condition}"
-        time.sleep(0.02)
+        waited = time.monotonic() - began
+        assert waited < PATIENCE, f"never came true: {what or condition}"
+        time.sleep(min(0.02 + waited / 8, 0.3))
     return value
 
 

@@ -155,14 +155,19 @@ class Log:
 
     def find(self, text: str, first_line: int, block: bytes) -> Iterator[tuple[int, str]]:
         """Yields each line of a block that shows the text, with its number. A long line is cut around the text."""
-        if text not in self.shown(block):
+        if text not in (shown := self.shown(block)):
             return
-        for number, line in enumerate(block.split(b"\n"), first_line):
-            drawings = self.shown(line).split("\n")  # several, if a progress bar has redrawn it
-            if found := next((each for each in reversed(drawings) if text in each), None):
-                start = max(min(found.index(text) - _TAIL_WIDTH // 2, len(found) - _TAIL_WIDTH), 0)
-                end = start + _TAIL_WIDTH + len(text)
-                yield number, "…" * (start > 0) + found[start:end] + "…" * (end < len(found))
+        middle = len(block) // 2
+        if cut := block.find(b"\n", middle, -1) + 1 or block.rfind(b"\n", 0, middle) + 1:
+            # Halving is many times faster than showing each line by itself.
+            yield from self.find(text, first_line, block[:cut])
+            yield from self.find(text, first_line + block.count(b"\n", 0, cut), block[cut:])
+            return
+        drawings = shown.split("\n")  # several, if a progress bar has redrawn the line
+        if found := next((each for each in reversed(drawings) if text in each), None):
+            start = max(min(found.index(text) - _TAIL_WIDTH // 2, len(found) - _TAIL_WIDTH), 0)
+            end = start + _TAIL_WIDTH + len(text)
+            yield first_line, "…" * (start > 0) + found[start:end] + "…" * (end < len(found))
 
     def start_of_tail(self, lines: int, most: int | None = None) -> int:
         """Finds the offset of the last lines. It looks back `most` bytes at most, however long those lines are."""

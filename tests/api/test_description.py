@@ -128,6 +128,7 @@ def a_busy_night(site, ask):
     ask("skip", run, node="last")
     ask("pass", run, node="bad")
     ask("rerun", run, node="odd", dry_run=True)
+    ask("repair_many", action="hold", targets=[f"{run}/next", f"{run}/none"], reason="", dry_run=True)
     ask("pause", run)
     ask("resume", run)
     ask("kill", run, node="slow")

@@ -27,6 +27,22 @@ def test_a_dry_run_names_exactly_what_then_runs_and_changes_nothing(live):
         assert promised and promised == live.journal[done:]
 
 
+def test_one_repair_is_done_to_several_nodes_and_names_those_that_are_refused(live):
+    first = live.launch(serial("root", job("a", "false"), noting("b")))
+    live.wait(first)
+    live.wait(second := int(live.out("trigger", "plan", "--date", "2026-01-01")))
+    words = "repair", "pass", f"{first}/a", f"{second}/a", f"{first}/none", "--reason", "by hand"
+    rehearsal = live.out(*words, "--dry-run", code=1)
+    assert f"(run {second})/b" in rehearsal and f"pass none in run {first}: refused" in rehearsal
+    assert live.states(first)["a"] == "failed"
+    done, also_done, refused = live.out(*words, code=1).splitlines()
+    assert (done, also_done) == (f"pass a in run {first}: done", f"pass a in run {second}: done")
+    assert refused.startswith(f"pass none in run {first}: refused")
+    assert [states(live.wait(run))["b"] for run in (first, second)] == ["succeeded"] * 2
+    assert [each["reason"] for each in live.json("audit") if each["action"] == "pass"] == ["by hand"] * 2
+    assert "'logs' is not one of" in live.refusal("repair", "logs", first)
+
+
 def test_resume_with_no_daemon_takes_the_mended_file_only_when_asked(wl):
     wl.run(serial("root", noting("a"), job("b", "typo")), code=1)
     wl.write("plan.xml", serial("root", noting("a"), noting("b")))

@@ -12,8 +12,8 @@ from wloadctl.cli.output import emit, print_notes
 from wloadctl.cli.root import Decorator, Function, command
 from wloadctl.cli.run_text import changed_file_notes, headline, preview
 from wloadctl.client import Client
-from wloadctl.contract.actions import Verb
-from wloadctl.contract.repairs import Repair, RepairedJson
+from wloadctl.contract.actions import REPAIRS, Verb
+from wloadctl.contract.repairs import Repair, RepairedJson, RepairedManyJson, RepairMany, describe_target
 from wloadctl.contract.states import State
 from wloadctl.errors import NoDaemon
 
@@ -119,6 +119,38 @@ def cancel(
 def ack(client: Client, run: str, reason: str, dry_run: bool, key: str | None) -> None:
     """Say that a failed or stale run needs nobody, which takes it out of `status`. It keeps its state."""
     _repair(client, Repair(action=Verb.ACK, run=run, reason=reason, dry_run=dry_run, request_key=key))
+
+
+@command("repair", "repair pass 7/rates 8/rates --reason 'loaded by hand'", "repair resume 7 8 9 --dry-run")
+@click.argument("action", type=click.Choice([verb.value for verb in REPAIRS]), metavar="ACTION")
+@click.argument("targets", nargs=-1, required=True, metavar="RUN[/NODE]...")
+@_flag("--force", "As for that command.")
+@_flag("--downstream", "As for `rerun`.")
+@_flag("--across-plans", "As for `rerun`.")
+@_flag("--latest-plan", "As for `resume` and `rerun`.")
+@_flag("--stop-cleanup", "As for `cancel`.")
+@reason_option
+@dry_run_option
+@key_option
+def repair(client: Client, action: str, targets: tuple[str, ...], reason: str, key: str | None, **flags: bool) -> int:
+    """Do one repair, such as `pass` or `resume`, to several runs or nodes.
+
+    It needs the daemon, and does not wait. If some are refused, the others are still done, and it exits 1.
+    """
+
+    def lines(answer: RepairedManyJson) -> Iterator[str]:
+        yield from preview(answer["preview"]) if answer["preview"] else ()
+        for each in answer["results"]:
+            if each["refusal"] or not flags["dry_run"]:
+                outcome = f"refused: {each['refusal']}" if each["refusal"] else "done"
+                yield text.plain(f"{action} {describe_target(each)}: {outcome}")
+
+    request = RepairMany(action=Verb(action), targets=targets, reason=reason, request_key=key, **flags)
+    answer = client.daemon().call(request)
+    if previewed := answer["preview"]:
+        print_notes([*previewed["notes"], *changed_file_notes(previewed["changed_files"])])
+    emit(answer, lines)
+    return int(any(each["refusal"] for each in answer["results"]))
 
 
 def _simple(action: Verb, summary: str, example: str, *options: Decorator) -> None:

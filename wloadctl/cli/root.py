@@ -37,7 +37,7 @@ SECTIONS = {
         "simulations": "forecast",
     },
     "Ask about the past": {"runs": "runs", "past": "jobs grep", "diagnostics": "audit"},
-    "Mend a run": {"repairs": "resume rerun pass skip hold release kill pause cancel ack"},
+    "Mend a run": {"repairs": "resume rerun pass skip hold release kill pause cancel ack repair"},
     "Look after it": {
         "maintenance": "maintenance",
         "upkeep": "doctor prune backup restore notify completion",

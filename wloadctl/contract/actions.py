@@ -31,6 +31,9 @@ class Verb(StrEnum):
     START_DAEMON = "daemon start"
 
 
+REPAIRS = list(Verb)[: list(Verb).index(Verb.TRIGGER)]
+
+
 class Action(NamedTuple):
     """A verb with its arguments."""
 

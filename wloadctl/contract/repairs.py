@@ -90,6 +90,7 @@ class Repair(Command[RepairedJson | PreviewJson], name="repair", role=Role.OPERA
         return None if self.dry_run else self.request_key
 
 
+_FLAGS = ("force", "downstream", "across_plans", "latest_plan", "stop_cleanup")
 Targets = Annotated[Sequence[str], About("Each is a run's number, or RUN/NODE.", least=1, most=1000)]
 
 
@@ -106,8 +107,14 @@ class RepairMany(Command[RepairedManyJson], name="repair_many", role=Role.OPERAT
     stop_cleanup: bool = False
     dry_run: DryRun = False
 
+    routes = (Route("POST", "/repairs", "repair_many", ("action", "targets", "reason", *_FLAGS, "dry_run"), "Repairs"),)
+
     def receipt_key(self) -> str | None:
         return None if self.dry_run else self.request_key
+
+
+def describe_target(result: TargetResultJson) -> str:
+    return f"{result['node']} in run {result['run']}" if result["node"] else f"run {result['run']}"
 
 
 def split_target(target: str) -> tuple[str, str | None]:

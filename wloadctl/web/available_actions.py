@@ -34,7 +34,7 @@ DONE = {
 _GIVE_UP = "Give up jobs that are stopping or unreachable. They may still be running."
 _LATEST = {
     "latest_plan": "Go on with the plan as it is loaded now.",
-    "force": "With the latest plan: even if a job that passed has vanished from it.",
+    "force": "Even if a job that passed has vanished from the plan, or the run has an outdated variable.",
 }
 OPTIONS = {
     Verb.RESUME: _LATEST,

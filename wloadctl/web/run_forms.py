@@ -5,7 +5,7 @@ from typing import Any, ClassVar, cast
 
 from wloadctl.contract.actions import Verb
 from wloadctl.contract.audit import AuditEntryJson, ListAudit
-from wloadctl.contract.repairs import Repair, RepairedJson, RepairMany, TargetResultJson
+from wloadctl.contract.repairs import Repair, RepairedJson, RepairMany, TargetResultJson, describe_target
 from wloadctl.contract.runs import ReadSummary, RunJson
 from wloadctl.contract.search import FindNodes
 from wloadctl.contract.stamps import ReadStamp
@@ -142,7 +142,7 @@ class ManyForm(Form):
         found = await self.caller.call(self._request(dry_run=True, reason=""))
         if not found["preview"]:
             raise Refusal("\n".join(_refusals(found["results"])))
-        taken = [_name(each) for each in found["results"] if not each["refusal"]]
+        taken = [describe_target(each) for each in found["results"] if not each["refusal"]]
         return {"targets": taken, "refused": _refusals(found["results"]), "rehearsal": found["preview"]}
 
     async def act(self, sent: Sent) -> Outcome:
@@ -153,12 +153,8 @@ class ManyForm(Form):
         return Outcome(f"{text}, and {len(refusals):,} refused." if refusals else f"{text}.", self.back, refusals)
 
 
-def _name(result: TargetResultJson) -> str:
-    return result["node"] or f"run {result['run']}"
-
-
 def _refusals(results: Sequence[TargetResultJson]) -> list[str]:
-    return [f"{_name(each)} is left out: {each['refusal']}" for each in results if each["refusal"]]
+    return [f"{describe_target(each)} is left out: {each['refusal']}" for each in results if each["refusal"]]
 
 
 FORMS = (VariableForm, RepairForm, ManyForm)
