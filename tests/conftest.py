@@ -11,6 +11,8 @@ from wloadctl.cli import cli  # noqa: E402
 
 cli.list_commands(click.Context(cli))  # imports them all, for the tests that walk `cli.commands`
 
+Installation.forks_daemon = True
+
 # A shell's `&` has SIGINT ignored, and the commands that the tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

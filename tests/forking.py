@@ -4,8 +4,10 @@ Each call still has a process, a folder and an environment of its own. Run as a 
 """
 
 import atexit
+import gc
 import json
 import os
+import select
 import signal
 import socket
 import subprocess
@@ -13,6 +15,7 @@ import sys
 import threading
 import time
 import traceback
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from tempfile import TemporaryFile
@@ -20,6 +23,7 @@ from tempfile import TemporaryFile
 PRELOADED = (
     *("wloadctl.cli.runs", "wloadctl.cli.repairs", "wloadctl.cli.deploying", "wloadctl.cli.diagnostics"),
     *("wloadctl.daemon.embedded", "wloadctl.store.opening"),
+    *("wloadctl.cli.serve", "wloadctl.web.listener", "wloadctl.web.app"),
     *("sqlalchemy.dialects.sqlite", "alembic.command", "alembic.config"),
 )
 READ_AT_START = ("PYTHON", "LC_", "LANG", "LD_", "FAKETIME")  # a fork would not obey a change in these variables
@@ -48,23 +52,59 @@ def _server():
     return ours
 
 
+class Fork:
+    """`wloadctl WORDS` in a session of its own, with as much of `subprocess.Popen` as the tests use."""
+
+    def __init__(self, words, folder, environment, stdout, stderr):
+        with _starting:
+            server = _server()
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            socket.send_fds(server, [b"call"], [theirs.fileno(), stdout.fileno(), stderr.fileno()])
+            self._channel = ours.makefile("rw")
+        self.args, self.pid, self.returncode = words, int(self._channel.readline()), None
+        self._process = os.pidfd_open(self.pid)  # it waits for its request, so it is still there
+        print(json.dumps([words, str(folder), dict(environment)]), file=self._channel, flush=True)
+
+    def poll(self, timeout=0):
+        if self.returncode is None:
+            ending = select.poll()
+            ending.register(self._process)
+            if ending.poll(None if timeout is None else timeout * 1000):
+                with self._channel, suppress(ConnectionResetError):
+                    self.returncode = -signal.SIGKILL  # unless it says otherwise
+                    self.returncode = int(self._channel.readline() or self.returncode)
+                os.close(self._process)
+        return self.returncode
+
+    def wait(self, timeout=None):
+        if self.poll(timeout) is None:
+            raise subprocess.TimeoutExpired(self.args, timeout)
+        return self.returncode
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            with suppress(ProcessLookupError):
+                signal.pidfd_send_signal(self._process, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        self.wait()
+
+
 def call(words, folder, environment, timeout):
     """Returns the exit code, standard output and standard error of `wloadctl WORDS`."""
-    with _starting:
-        server = _server()
-    ours, theirs = socket.socketpair()
-    with ours, ours.makefile("rw") as channel, TemporaryFile() as out, TemporaryFile() as err:
-        with theirs:
-            socket.send_fds(server, [b"call"], [theirs.fileno(), out.fileno(), err.fileno()])
-        ours.settimeout(timeout)
-        print(json.dumps([words, str(folder), dict(environment)]), file=channel, flush=True)
-        pid = int(channel.readline())
-        try:
-            code = int(channel.readline() or -signal.SIGKILL)
-        except BaseException:
-            os.kill(pid, signal.SIGKILL)
-            raise
-        return code, _text(out), _text(err)
+    with TemporaryFile() as out, TemporaryFile() as err, Fork(words, folder, environment, out, err) as fork:
+        return fork.wait(timeout), _text(out), _text(err)
 
 
 def _text(file):
@@ -79,8 +119,9 @@ def _be_the_command(descriptors):
         os.close(source)
     os.set_inheritable(descriptors[0], False)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    words, folder, environment = json.loads(channel.readline())
+    os.setsid()
     print(os.getpid(), file=channel, flush=True)
+    words, folder, environment = json.loads(channel.readline())
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
@@ -97,13 +138,13 @@ def _be_the_command(descriptors):
     atexit._run_exitfuncs()
     sys.stdout.flush()
     sys.stderr.flush()
-    os.closerange(descriptors[0] + 1, 4096)  # so that its locks are free before the test goes on
     print(code, file=channel, flush=True)
 
 
 def _serve():
     for module in PRELOADED:
         import_module(module)
+    gc.freeze()  # or each fork's collections would copy its pages
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel reaps the forks
     requests = socket.socket(fileno=0)
     while descriptors := socket.recv_fds(requests, 16, 3)[1]:

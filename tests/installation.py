@@ -45,6 +45,8 @@ def outcomes(run, name):
 
 
 class Installation:
+    forks_daemon = False  # which is quicker to start, but no good for measuring
+
     def __init__(self, folder: Path, home: Path | None = None):
         self.folder, self.home = folder, home or folder / "home"
         folder.mkdir(parents=True, exist_ok=True)
@@ -114,7 +116,12 @@ class Installation:
 
     def start(self, **options):
         with open(self.folder / "daemon.out", "a") as output:
-            self.daemon = self.spawn("daemon", "run", stdout=output, stderr=output, start_new_session=True, **options)
+            if self.forks_daemon and not options and forking.can_fork(self.environment):
+                self.daemon = forking.Fork(["daemon", "run"], self.folder, self.environment, output, output)
+                self._children.append(self.daemon)
+            else:
+                options |= {"stdout": output, "stderr": output, "start_new_session": True}
+                self.daemon = self.spawn("daemon", "run", **options)
 
         def is_up():
             assert self.daemon.poll() is None, (self.folder / "daemon.out").read_text()
@@ -130,8 +137,9 @@ class Installation:
         self.daemon.wait()
 
     def processes(self):
-        """All that this installation has started, known by a mark in their environment."""
-        mark, found = f"TEST_OWNER={self.folder}\0".encode(), []
+        """All that this installation has started, known by a mark in their environment, which a fork does not show."""
+        mark = f"TEST_OWNER={self.folder}\0".encode()
+        found = [each.pid for each in self._children if isinstance(each, forking.Fork) and each.poll() is None]
         for process in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):
                 found += [int(process.name)] if mark in (process / "environ").read_bytes() else []

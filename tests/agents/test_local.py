@@ -137,7 +137,8 @@ async def test_a_stranger_with_the_keepers_pid_is_left_alone(rig):
 async def test_a_stop_spares_other_jobs_and_a_reader_of_the_log(rig):
     await rig.begin()
     rig.start(BLOCK, key=f"{rig.folder}/other")
-    with (rig.jobs / f"{rig.key}.log").open() as log:
+    await until((path := rig.jobs / f"{rig.key}.log").exists)  # which is made while the command starts
+    with path.open() as log:
         reader = subprocess.Popen(["tail", "-f"], stdin=log, stdout=subprocess.DEVNULL)
     try:
         rig.agent.stop(rig.key, 0)
