@@ -7,7 +7,10 @@ from collections.abc import Iterable
 
 
 class Refusal(Exception):
-    """A bad plan, configuration or argument, or a request that makes no sense now. Nothing was changed."""
+    """A bad plan, configuration or argument, or a request that makes no sense now.
+
+    Nothing was changed, unless a subclass says otherwise.
+    """
 
     code = "refused"
     exit_code = 2

@@ -3,10 +3,14 @@
 import re
 from contextlib import suppress
 from datetime import date, datetime, timedelta, tzinfo
-from typing import overload
+from typing import TYPE_CHECKING, overload
 
 from wloadctl.errors import Refusal
 
+if TYPE_CHECKING:
+    from wloadctl.contract.runs import AttemptJson, ProgressJson, RunJson
+
+DAY = 86400  # seconds
 _YEARS = range(1971, 9000)
 
 
@@ -53,8 +57,30 @@ def when_of(rundate: str, due: float, zone: tzinfo) -> str:
     if not due:
         return rundate
     moment = datetime.fromtimestamp(due, zone)
-    comes_twice = moment.utcoffset() != moment.replace(fold=1 - moment.fold).utcoffset()
-    return (moment if comes_twice else moment.replace(tzinfo=None)).isoformat("T", "auto" if due % 60 else "minutes")
+    written = moment if comes_twice(moment) else moment.replace(tzinfo=None)
+    return written.isoformat("T", "auto" if due % 60 else "minutes")
+
+
+def comes_twice(moment: datetime) -> bool:
+    """Says whether the clock shows this time twice, because it is put back."""
+    return moment.utcoffset() != moment.replace(fold=1 - moment.fold).utcoffset()
+
+
+def epoch(moment: str) -> float:
+    """Reads what `iso` wrote."""
+    return datetime.fromisoformat(moment).timestamp()
+
+
+def seconds_taken(thing: "RunJson | ProgressJson | AttemptJson") -> float:
+    """Says how long it took, or has taken so far."""
+    if not thing["started_at"]:
+        return 0
+    end = epoch(thing["ended_at"]) if thing["ended_at"] else datetime.now().timestamp()
+    return max(end - epoch(thing["started_at"]), 0)
+
+
+def took(thing: "RunJson | ProgressJson | AttemptJson") -> str:
+    return format_duration(seconds_taken(thing) if thing["started_at"] else None)
 
 
 @overload
@@ -68,8 +94,10 @@ def iso(time: float | None, zone: tzinfo) -> str | None:
     return moment.isoformat(timespec="milliseconds" if moment.microsecond else "seconds")
 
 
-def format_duration(seconds: float) -> str:
-    """A duration as people say it: 0.5s, 45s, 2m 30s, 1h 05m, 3d 4h."""
+def format_duration(seconds: float | None) -> str:
+    """Writes a duration as people say it: 0.5s, 45s, 2m 30s, 1h 05m, 3d 4h. One that is not known is left blank."""
+    if seconds is None:
+        return ""
     if seconds < 59.95:
         return f"{round(seconds, 1):g}s"
     minutes, rest = divmod(round(seconds), 60)

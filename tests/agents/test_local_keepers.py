@@ -67,6 +67,14 @@ async def test_a_launch_that_is_only_foretold_leaves_no_trace_and_hinders_no_oth
     assert not list((rig.jobs / rig.folder).glob("never*"))
 
 
+async def test_a_repeated_start_of_a_finished_attempt_says_when_it_ended(rig):
+    await rig.run("echo ran >> trace")
+    os.utime(rig.jobs / f"{rig.key}.record", (0, 0))
+    await rig.connect()
+    await rig.run("echo ran >> trace")
+    assert rig.trace() == ["ran"] and rig.results[rig.key].age > 10**9
+
+
 async def test_a_background_child_goes_on_printing_into_the_log(rig):
     child = "(until [ -e go ]; do sleep 0.05; done; echo later; echo alive >> trace) &"
     assert await rig.run(f"{child} echo ORA-1", search=Search(("ORA-",))) == (Ending.EXITED, 0)

@@ -48,6 +48,8 @@ def test_a_file_is_sent_with_its_includes_and_no_environment(site, laptop):
     assert "sent.out" in laptop.out("show", "night/sent.xml")
     assert laptop.json("run", "night/sent.xml", "--folder", site.folder)["changed_files"] == []
     assert (site.folder / "sent.out").read_text() == "[]\n"
+    assert "a file that was sent" in laptop.refusal("rerun", "sent", "a", "--latest-plan")
+    assert laptop.out("logs", "sent", "a", "--tail", 10**6) == ""
     assert "which the daemon's host lacks" in laptop.call("load", "night", "--folder", "/no/where", "--dry-run").stderr
     laptop.write("common/step.xml", job("a", workdir="$HOME"))
     assert "host lacks" not in laptop.call("load", "night", "--folder", "/no/where", "--dry-run").stderr

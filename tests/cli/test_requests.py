@@ -123,6 +123,7 @@ def test_a_file_keeps_the_path_that_the_shell_has_for_it(wl):
     assert file_of("load", "night.xml")[0]["files"] == [str(current / "night.xml")]
     assert file_of("show", "night.xml")["file"] == file_of("check", "./night.xml")[0]["file"] == f"{current}/night.xml"
     assert file_of("show", "../shared.xml")["file"] == str(wl.folder / "releases/shared.xml")
+    assert file_of("show", f"{current}/../shared.xml")["file"] == str(wl.folder / "releases/shared.xml")
     assert file_of("show", "night.xml", pwd="/")["file"] == str(wl.folder / "releases/1/night.xml")
 
 
@@ -142,3 +143,12 @@ def test_a_run_shows_what_it_awaits_what_would_help_and_what_it_used(live):
     [attempt] = live.json("status", number)["nodes"][1]["attempts"]
     assert attempt["cpu_seconds"] >= 0 and attempt["peak_memory"] > 0
     assert "peak memory" in live.out("status", number, "--verbose")
+
+
+def test_a_key_that_was_used_says_so_and_does_not_hinder_a_dry_run(live):
+    file = live.write("plan.xml", job("a"))
+    live.call("load", file, "--key", "load")
+    live.call("load", file, "--key", "load", "--dry-run")
+    live.call("trigger", "plan", "--date", "2027-01-04", "--key", "run")
+    repeat = live.call("trigger", "plan", "--date", "2027-01-05", "--key", "run")
+    assert (repeat.stdout, "has started run 1, for 20270104" in repeat.stderr) == ("1\n", True)

@@ -53,14 +53,15 @@ def test_on_a_full_disk_it_stays_up_starts_nothing_says_so_and_goes_on_later(cra
     eventually(lambda: hook.having("working again"))
 
 
-def test_a_job_can_be_killed_when_nothing_can_be_stored(cramped):
+@pytest.mark.parametrize("command", ["kill {} a", "repair cancel {}"])
+def test_a_job_can_be_killed_when_nothing_can_be_stored(cramped, command):
     wl = cramped
     run = wl.start().launch(noting("a", "trap 'touch stopped; exit 0' TERM; touch ready; while sleep 0.05; do :; done"))
     eventually((wl.folder / "ready").exists)
     fill(wl.home, b"x" * 4096)
     assert "full" in wl.call("trigger", "plan", code=3).stderr
     assert "1 running job" in wl.out("daemon", "status", code=None)
-    assert "told a to stop" in wl.call("kill", run, "a", code=3).stderr
+    assert "told a to stop" in wl.call(*command.format(run).split(), code=3).stderr
     eventually((wl.folder / "stopped").exists)
     for filler in wl.home.glob("filler.*"):
         filler.unlink()

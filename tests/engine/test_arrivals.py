@@ -81,3 +81,10 @@ def test_a_file_that_is_overwritten_unread_is_missed_and_the_new_one_is_loaded_o
     assert sorted(inbox.play().loaded()) == ["a.csv", "b.csv", "c.csv"]
     assert [each["file"] for each in inbox.report("fires", plan="plan") if each["result"] == "missed"] == [name]
     assert [notice.event for notice in inbox.notices] == ["missed"]
+
+
+def test_the_due_times_of_files_are_paged_with_none_twice(inbox):
+    inbox.now += 0.0007
+    inbox.deliver("a.csv", "b.csv").play()
+    (last,) = inbox.report("fires", plan="plan", limit=1)
+    assert [each["file"] for each in inbox.report("fires", plan="plan", before=last["due_at"])] == ["a.csv"]

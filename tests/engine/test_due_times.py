@@ -145,6 +145,20 @@ def test_maintenance_starts_nothing_loses_no_due_time_and_lets_running_jobs_end(
     assert windows(stage) == ["040000-040100", "040100-040200", "040200-040300", "040300-040400"]
 
 
+def test_maintenance_that_ran_out_during_a_downtime_keeps_only_the_due_times_within_it(stage):
+    stage.load(plan("plan", WINDOW, schedule="0 * * * *", catchup="none"))
+    begin_maintenance(stage, until=MONDAY + 2.5 * HOUR).crash(6.5 * HOUR)
+    assert windows(stage.play(600)) == ["040000-040100", "040100-040200"]
+
+
+def test_a_prune_does_not_widen_the_window_of_a_plan_that_has_no_schedule(stage):
+    stage.load(plan("plan", WINDOW))
+    stage.play(14 * HOUR - 1).trigger()
+    stage.play(HOUR).trigger(date="20270101")
+    stage.play(HOUR).prune().trigger()
+    assert windows(stage.play())[-1] == "041400-041600"
+
+
 def test_maintenance_of_one_queue_spares_the_others_and_ends_by_itself(stage_with):
     stage = stage_with("[queue.db]\nslots = 2")
     begin_maintenance(stage, "db", MONDAY + 500)

@@ -47,6 +47,26 @@ def test_notbefore_counts_past_midnight_but_not_for_a_past_date(stage):
     assert stage.play(60).starts("b") == [26 * 3600, 27 * 3600 + 10]
 
 
+def test_ending_a_hold_does_not_end_the_wait_for_notbefore(stage):
+    stage.begin(parallel("root", job("a", notbefore=500), job("b", notbefore=500), job("c", notbefore=9, autorun="N")))
+    stage.play(100).ask("hold", 1, "a").ask("release", 1, "a").ask("release", 1, "b").ask("release", 1, "c").play()
+    assert [stage.starts(name) for name in "abc"] == [[500], [100], [100]]
+
+
+def test_a_run_that_was_let_past_maxruns_keeps_to_it_when_it_is_resumed(stage):
+    stage.begin(job("a"), a=[Does(seconds=500), 1, 0])
+    second = stage.trigger(date="20270101")
+    stage.play(1).ask("release", second, force=True).play(100)
+    assert stage.result(second)["state"] == "failed"
+    assert stage.ask("resume", second).play().starts("a") == [0, 1, 500]
+
+
+def test_a_foreach_over_an_empty_variable_is_no_plain_success(stage):
+    tree = serial("root", job("a", foreach="$(T)"), job("b", foreach="$(T)", allowempty="Y"))
+    stage.begin(plan("plan", tree, {"T": ""}))
+    assert (stage.play().result()["state"], stage.result().states("a b")) == ("warning", "warning succeeded")
+
+
 def test_warnafter_alerts_once_and_stops_nothing(stage):
     stage.begin(job("a", warnafter=30), a=Does(seconds=100))
     stage.play(50).crash()

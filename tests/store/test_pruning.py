@@ -55,7 +55,7 @@ def test_the_lines_of_kept_runs_stay_and_no_audit_id_is_used_again(writer, plan)
 def test_an_alert_that_can_still_be_delivered_is_never_pruned(writer):
     with writer.transaction() as connection:
         recording.add_to_outbox(connection, [OutboxEntry(NOW, name, "failed", "") for name in ("ops", "ops", "gone")])
-        outbox.settle(connection, [2], "refused")
+        outbox.record_delivery(connection, [2], "refused")
         assert outbox.delete_hopeless(connection, NOW, ["ops"]) == 0
         assert outbox.delete_hopeless(connection, LATER, ["ops"]) == 2
         assert list(outbox.waiting(connection, "ops", 0, 10)) == [1]

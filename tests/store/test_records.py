@@ -87,9 +87,12 @@ def test_delivering_letters_discards_those_of_one_channel_and_no_later_one(store
     with writer.transaction() as connection:
         recording.add_to_outbox(connection, letters)
         found = outbox.waiting(connection, "ops", 0, 2)
-        outbox.settle(connection, found, None)
+        outbox.record_delivery(connection, found, None)
         assert list(found.values()) == [letters[0], letters[2]]
-        assert sorted(map(tuple, history.undelivered(connection))) == [("chat", 1, NOW), ("ops", 1, NOW)]
+        assert [(each.channel, each.alerts, each.since) for each in outbox.backlogs(connection)] == [
+            ("chat", 1, NOW),
+            ("ops", 1, NOW),
+        ]
 
 
 def test_pruning_spares_what_is_active_recent_watched_last_or_a_kept_runs_child(store, writer, plan, tmp_path):

@@ -67,5 +67,3 @@ def at_least(role: Role) -> params.Depends:
 
 Context = Annotated[ApiContext, Depends(_context)]
 Viewer = Annotated[ApiCaller, at_least(Role.VIEWER)]
-Operator = Annotated[ApiCaller, at_least(Role.OPERATOR)]
-Admin = Annotated[ApiCaller, at_least(Role.ADMIN)]

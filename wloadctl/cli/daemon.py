@@ -14,6 +14,7 @@ from wloadctl.cli.root import cli, command
 from wloadctl.client import Client, Connection
 from wloadctl.contract.daemon import DaemonJson, Ping, Reload, Stop
 from wloadctl.errors import NoDaemon, Refusal, Unavailable
+from wloadctl.wording import counted
 
 
 @cli.group()
@@ -24,7 +25,7 @@ def daemon() -> None:
 def _lines(state: DaemonJson) -> Iterator[str]:
     what = "standing by" if state["role"] == "standby" else "draining" if state["draining"] else "running"
     yield f"The daemon is {what}, as process {state['pid']}, since {text.when(state['started_at'])}, in {state['home']}"
-    yield f"{text.count(state['active_runs'], 'active run')}, {text.count(state['running_jobs'], 'running job')}"
+    yield f"{counted(state['active_runs'], 'active run')}, {counted(state['running_jobs'], 'running job')}"
     if state["trouble"]:
         yield f"It starts nothing: {state['trouble']}"
 

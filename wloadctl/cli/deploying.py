@@ -16,7 +16,7 @@ from wloadctl.cli.options import (
     plan_argument,
     reason_option,
 )
-from wloadctl.cli.output import emit, note, print_notes, wants_json
+from wloadctl.cli.output import emit, note_if_cut, print_notes
 from wloadctl.cli.plans import next_due
 from wloadctl.cli.root import command
 from wloadctl.cli.sending import files_for
@@ -24,6 +24,7 @@ from wloadctl.client import Client
 from wloadctl.contract.loading import DifferenceJson, Load, LoadedJson
 from wloadctl.contract.versions import ComparisonJson, Diff, ListVersions, Rollback
 from wloadctl.home import Home
+from wloadctl.wording import some_of
 
 _MOST_NAMED = 10
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -36,13 +37,13 @@ def _difference_lines(difference: DifferenceJson) -> Iterator[str]:
         yield click.style(text.plain(line.expandtabs()), fg=_COLOURS.get(line[:1]))
     for words, names in (("added", difference["added"]), ("removed", difference["removed"])):
         if names:
-            yield f"  {words}: {text.some_of(names, _MOST_NAMED)}"
+            yield f"  {words}: {some_of(names, _MOST_NAMED)}"
     for each in difference["changed"]:
         old, new = ("none" if value is None else text.plain(value) for value in (each["old"], each["new"]))
         inherited = f" (inherited from {each['set_on']})" if each["set_on"] else ""
-        yield f"  {each['attribute']}: {old} -> {new}{inherited}, for {text.some_of(each['nodes'], _MOST_NAMED)}"
+        yield f"  {each['attribute']}: {old} -> {new}{inherited}, for {some_of(each['nodes'], _MOST_NAMED)}"
     if difference["affected"]:
-        yield f"  plans that depend on it: {text.some_of(difference['affected'], _MOST_NAMED)}"
+        yield f"  plans that depend on it: {some_of(difference['affected'], _MOST_NAMED)}"
 
 
 def _loaded_lines(plan: LoadedJson) -> Iterator[str]:
@@ -135,8 +136,7 @@ def versions(client: Client, plan: str, limit: int, before: int | None) -> None:
     found = client.query(ListVersions(plan=plan, limit=limit, before=before))
     rows = ((each["version"], text.when(each["loaded_at"]), each["reason"]) for each in found)
     emit(found, lambda _: text.table(("VERSION", "LOADED", "REASON"), rows, "It has no earlier version."))
-    if len(found) == limit and not wants_json():
-        note(f"note: there may be earlier versions; --before {found[-1]['version']} lists them")
+    note_if_cut(found, limit, "earlier versions", lambda: f"--before {found[-1]['version']}")
 
 
 @command("diff", "diff nightly", "diff nightly 3 5")

@@ -6,7 +6,7 @@ import click
 
 from wloadctl.cli import text
 from wloadctl.cli.options import dates_options, limit_option, node_argument, plan_option, run_argument
-from wloadctl.cli.output import emit, note, wants_json
+from wloadctl.cli.output import emit, note_if_cut
 from wloadctl.cli.past import slowness_lines
 from wloadctl.cli.paths import shortened
 from wloadctl.cli.root import command
@@ -17,6 +17,7 @@ from wloadctl.contract.past import WhySlow
 from wloadctl.contract.waits import ExplanationJson, ListQueues, LockJson, QueuesJson, Why
 from wloadctl.errors import InvalidRequest
 from wloadctl.times import format_duration
+from wloadctl.wording import some_of
 
 
 @command("why", "why nightly", "why 7 publish", "why nightly --slow")
@@ -51,10 +52,7 @@ def queues(client: Client) -> None:
         names = [
             f"{each['job']} (run {each['run']})" if each["run"] else f"plan {each['plan']}" for each in thing["holders"]
         ]
-        return text.some_of(names, 8)
-
-    def time(seconds: float | None) -> str:
-        return "" if seconds is None else format_duration(seconds)
+        return some_of(names, 8)
 
     def lines(found: QueuesJson) -> Iterator[str]:
         yield from text.table(
@@ -65,14 +63,17 @@ def queues(client: Client) -> None:
                     f"{q['used']}/{q['slots']}",
                     q["order"],
                     q["depth"],
-                    *map(time, (q["oldest_wait"], q["mean_wait"], q["mean_service"])),
+                    *map(format_duration, (q["oldest_wait"], q["mean_wait"], q["mean_service"])),
                     holders(q),
                 )
                 for q in found["queues"]
             ),
         )
         yield from [""] if found["locks"] else []
-        rows = ((lock["name"], lock["depth"], time(lock["oldest_wait"]), holders(lock)) for lock in found["locks"])
+        rows = (
+            (lock["name"], lock["depth"], format_duration(lock["oldest_wait"]), holders(lock))
+            for lock in found["locks"]
+        )
         yield from text.table(("LOCK", "WAITING", "OLDEST", "HELD BY"), rows)
 
     emit(client.query(ListQueues()), lines)
@@ -131,5 +132,4 @@ def audit(
         )
     )
     emit(entries, lambda _: text.table(header, map(row, entries), "Nobody has done anything of the kind."))
-    if len(entries) == limit and not wants_json():
-        note(f"note: there may be earlier entries; --before {entries[-1]['id']} lists them")
+    note_if_cut(entries, limit, "earlier entries", lambda: f"--before {entries[-1]['id']}")

@@ -4,7 +4,7 @@ import click
 
 from wloadctl.cli import text
 from wloadctl.cli.options import key_option, limit_option, reason_option
-from wloadctl.cli.output import emit, print_notes, wants_json
+from wloadctl.cli.output import emit, note_if_cut
 from wloadctl.cli.root import cli, command
 from wloadctl.client import Client
 from wloadctl.contract.events import ListEvents, SendEvent, UnsendEvent
@@ -48,5 +48,4 @@ def list_events(client: Client, name: str | None, date: str | None, limit: int, 
     found = client.query(ListEvents(name=name, date=date, limit=limit, offset=offset))
     rows = ((e["event"], e["rundate"], text.when(e["sent_at"]), "to trials only" if e["trial"] else "") for e in found)
     emit(found, lambda _: text.table(("EVENT", "DATE", "SENT", ""), rows, "No such event has been sent."))
-    if len(found) == limit and not wants_json():
-        print_notes([f"there may be more events; --offset {offset + limit} lists them"])
+    note_if_cut(found, limit, "more events", lambda: f"--offset {offset + limit}")

@@ -20,6 +20,7 @@ from wloadctl.contract.runs import ProgressJson, ReadRun, ReadSummary
 from wloadctl.contract.starting import PreviewJson, TakeOver, TriggeredJson
 from wloadctl.contract.states import Awaiting, State
 from wloadctl.errors import Disconnected
+from wloadctl.times import epoch, took
 
 RECONNECT = 0.2
 INTERRUPTED = 130
@@ -52,8 +53,8 @@ class _PlainLines:
         for node in filter(self._is_news, update["nodes"]):
             self._seen[node["name"]] = node["state"], node["attempt_count"]
             has_worked = node["ended_at"] and node["started_at"] and node["attempt_count"]
-            took = f" in {text.took(node)}" if has_worked else ""
-            lines.append(f"{clock} {node['name']} {node['state']}{took}{text.because(node)}")
+            length = f" in {took(node)}" if has_worked else ""
+            lines.append(f"{clock} {node['name']} {node['state']}{length}{text.because(node)}")
         if lines:
             note("\n".join(lines))
 
@@ -62,7 +63,7 @@ class _PlainLines:
             return False
         if node["state"] in (State.PENDING, State.BLOCKED) or node["awaiting"] == Awaiting.SLOT:
             return False
-        if node["ended_at"] and text.seconds(node["ended_at"]) < self._since:  # before a resume
+        if node["ended_at"] and epoch(node["ended_at"]) < self._since:  # before a resume
             return False
         return self._seen.get(node["name"]) != (node["state"], node["attempt_count"])
 

@@ -11,6 +11,7 @@ from wloadctl.cli.output import emit
 from wloadctl.cli.paths import absolute, shortened
 from wloadctl.cli.root import Function, cli, command
 from wloadctl.client import Client
+from wloadctl.wording import counted
 
 if TYPE_CHECKING:
     from wloadctl.importers.draft import Conversion
@@ -37,8 +38,8 @@ def _write(conversion: "Conversion", file: str, out: str, force: bool) -> int:
     def lines(report: Report) -> Iterator[str]:
         for note in report["notes"]:
             yield shortened(f"{absolute(file)}:{note['line']}: {text.plain(note['text'])}")
-        notes = text.count(len(report["notes"]), "note") if report["notes"] else "nothing left out"
-        yield f"Wrote {text.count(len(report['plans']), 'plan')} to {out}, with {notes}. To cut over:"
+        notes = counted(len(report["notes"]), "note") if report["notes"] else "nothing left out"
+        yield f"Wrote {counted(len(report['plans']), 'plan')} to {out}, with {notes}. To cut over:"
         yield from (f"  {number}. {step}" for number, step in enumerate(report["next"], 1))
 
     report = write(conversion, absolute(file), out, force)

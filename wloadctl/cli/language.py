@@ -13,6 +13,7 @@ from wloadctl.cli.sending import files_for, target_for
 from wloadctl.client import Client
 from wloadctl.contract.language import Check, DueTimes, Evaluate, Show, TreeJson
 from wloadctl.errors import Refusal
+from wloadctl.wording import counted
 
 timezone_option = click.option("--timezone", metavar="ZONE", help="An IANA name. Default: the configuration's.")
 
@@ -28,7 +29,7 @@ def check(client: Client, files: list[str], strict: bool, encoding: str | None) 
     good = [each for each in results if "notes" in each]
     print_notes(notes := [line for result in good for line in result["notes"]])
     if good:
-        emit(good, lambda _: (shortened(f"{each['file']}: ok, {text.count(each['jobs'], 'job')}") for each in good))
+        emit(good, lambda _: (shortened(f"{each['file']}: ok, {counted(each['jobs'], 'job')}") for each in good))
     if problems := [each["problem"] for each in results if "problem" in each]:
         raise Refusal("\n".join(problems))
     return int(strict and bool(notes))

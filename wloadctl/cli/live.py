@@ -20,7 +20,7 @@ from wloadctl.cli.text import LOOKS
 from wloadctl.contract.following import UpdateJson
 from wloadctl.contract.runs import ProgressJson
 from wloadctl.contract.states import ENDED, State
-from wloadctl.times import format_duration
+from wloadctl.times import epoch, format_duration, took
 
 # When not everything fits, rows go to these states first.
 _URGENCY = (
@@ -110,10 +110,10 @@ class Tree:
         if node["state"] == State.RUNNING and node["attempt_count"] > 1:
             details.append(f"attempt {node['attempt_count']}")
         if node["retry_at"]:
-            details.append(f"again in {format_duration(max(round(text.seconds(node['retry_at']) - time.time()), 0))}")
+            details.append(f"again in {format_duration(max(round(epoch(node['retry_at']) - time.time()), 0))}")
         if entry.is_leaf or node["state"] not in ENDED:
             details.append(text.reason(node))
-        return name, Text(node["state"], colour), Text(text.took(node)), Text("; ".join(filter(None, details)), "dim")
+        return name, Text(node["state"], colour), Text(took(node)), Text("; ".join(filter(None, details)), "dim")
 
     def render(self, height: int) -> RenderableType:
         with self._lock:
@@ -132,7 +132,7 @@ class Tree:
             bar = Table.grid(padding=(0, 1))
             bar.add_row(
                 ProgressBar(total, done, width=24),
-                Text.from_ansi(f"{done:,}/{total:,}  {text.counted(counts)}", no_wrap=True),
+                Text.from_ansi(f"{done:,}/{total:,}  {text.state_counts(counts)}", no_wrap=True),
             )
             hidden = len(self._entries) - len(chosen)
             more = [Text(f"… and {hidden:,} more", "dim")] if hidden else []

@@ -8,13 +8,14 @@ from wloadctl.cli import text
 from wloadctl.cli.maintenance import maintenance_line
 from wloadctl.cli.run_text import headline, lateness, stands_for
 from wloadctl.contract.overview import ListedRunJson, OverdueJson, OverviewJson, group_repeats, scratch_kind
+from wloadctl.wording import counted, some_of
 
 MOST_REPEATS = 5  # whose numbers are given
 
 
 def morning_report(report: OverviewJson) -> Iterator[str]:
     yield from (click.style(line, fg="red") for line in _alarms(report))
-    yield f"Runs in the last 24 hours: {text.counted(report['counts']) or 'none'}"
+    yield f"Runs in the last 24 hours: {text.state_counts(report['counts']) or 'none'}"
     running, queued, more = report["running"], report["queued"], report["more"]
     due = ((text.due(each["due_at"]), each["plan"], "disabled" if each["disabled"] else "") for each in report["next"])
     sections = {
@@ -65,7 +66,7 @@ def _runs(runs: list[ListedRunJson]) -> Iterator[str]:
         rows = ((node["name"], node["state"], node["reason"]) for node in run["nodes"])
         yield from text.table((), rows, indent="      ")
         if run["more_nodes"]:
-            yield f"      and {text.count(run['more_nodes'], 'more node')}; see `wloadctl status {run['run']}`"
+            yield f"      and {counted(run['more_nodes'], 'more node')}; see `wloadctl status {run['run']}`"
 
 
 def _grouped(runs: list[ListedRunJson], left_out: dict[str, int]) -> Iterator[str]:
@@ -74,23 +75,23 @@ def _grouped(runs: list[ListedRunJson], left_out: dict[str, int]) -> Iterator[st
         yield from _runs([first])
         if more:
             plan, names = first["plan"], [f"{run['run']} ({stands_for(run)})" for run in others]
-            which = f": {text.some_of(names, MOST_REPEATS, more)}" if names else ""
-            yield f"    and {text.count(more, 'more run')} of {plan}{which}; see `wloadctl runs {plan}`"
+            which = f": {some_of(names, MOST_REPEATS, more)}" if names else ""
+            yield f"    and {counted(more, 'more run')} of {plan}{which}; see `wloadctl runs {plan}`"
     listed = {run["plan"] for run in runs}
     yield from _left_out({plan: count for plan, count in left_out.items() if plan not in listed})
 
 
 def _left_out(by_plan: dict[str, int]) -> Iterator[str]:
     if by_plan:
-        runs = text.count(sum(by_plan.values()), "more run")
-        yield f"  and {runs}, of {text.some_of(list(by_plan), MOST_REPEATS)}; see `wloadctl runs`"
+        runs = counted(sum(by_plan.values()), "more run")
+        yield f"  and {runs}, of {some_of(list(by_plan), MOST_REPEATS)}; see `wloadctl runs`"
 
 
 def _later(plans: int) -> Iterator[str]:
     if plans:
-        yield f"  and {text.count(plans, 'more plan')}; see `wloadctl plans`"
+        yield f"  and {counted(plans, 'more plan')}; see `wloadctl plans`"
 
 
 def _due_times(plans: list[OverdueJson]) -> Iterator[str]:
     for each in plans:
-        yield f"  {each['plan']}: {text.count(each['count'], 'due time')}, the last at {text.due(each['last_due_at'])}"
+        yield f"  {each['plan']}: {counted(each['count'], 'due time')}, the last at {text.due(each['last_due_at'])}"

@@ -4,7 +4,7 @@ import errno
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from typing import TextIO, TypeVar
 
@@ -52,6 +52,12 @@ def print_refusal(problem: Refusal) -> None:
 def print_notes(lines: Iterable[str]) -> None:
     for line in lines:
         note(f"note: {shortened(line)}")
+
+
+def note_if_cut(found: Sized, limit: int, what: str, option: Callable[[], str]) -> None:
+    """Says which option lists more, if the list is as long as its limit. A program that reads JSON can tell itself."""
+    if len(found) == limit and not wants_json():
+        print_notes([f"there may be {what}; {option()} lists them"])
 
 
 @contextmanager

@@ -6,18 +6,15 @@ import click
 
 from wloadctl.cli import text
 from wloadctl.cli.options import dates_options, limit_option, plan_option
-from wloadctl.cli.output import emit, print_notes
+from wloadctl.cli.output import emit, note_if_cut, print_notes
 from wloadctl.cli.root import command
 from wloadctl.client import Client
 from wloadctl.contract.past import RECENT_RUNS, CostJson, Grep, JobJson, ListJobs, SlownessJson, StepJson
 from wloadctl.times import format_duration
+from wloadctl.wording import counted, format_memory
 
 _MOST_STEPS = 10
 _NOTABLE = 0.02  # of a run's length
-
-
-def _duration(seconds: float | None) -> str:
-    return "" if seconds is None else format_duration(seconds)
 
 
 @command("jobs", "jobs '*orders*'", "jobs --slowest --from 2027-01-01 --to 2027-01-31")
@@ -41,8 +38,8 @@ def jobs(
 
     def row(job: JobJson) -> list[object]:
         counts = job["plan"], job["name"], job["runs"], job["failures"], job["retries"]
-        durations = _duration(job["usual_duration"]), _duration(job["worst_duration"]), job["worst_run"]
-        return [*counts, *durations, _duration(job["usual_cpu_seconds"]), text.memory(job["peak_memory"])]
+        durations = format_duration(job["usual_duration"]), format_duration(job["worst_duration"]), job["worst_run"]
+        return [*counts, *durations, format_duration(job["usual_cpu_seconds"]), format_memory(job["peak_memory"])]
 
     request = ListJobs(pattern=pattern, plan=plan, first=first, last=last, slowest=slowest, limit=limit, offset=offset)
     found = client.query(request)
@@ -50,8 +47,7 @@ def jobs(
     emit(found, lambda _: text.table(header, map(row, found), "No such job has run."))
     if not (first or last):
         print_notes([f"this is over the last {RECENT_RUNS} runs of each plan; --from and --to choose others"])
-    if len(found) == limit:
-        print_notes([f"there may be more jobs; --offset {offset + limit} lists them"])
+    note_if_cut(found, limit, "more jobs", lambda: f"--offset {offset + limit}")
 
 
 @command("grep", "grep ORA-01555", "grep 'disk full' --plan nightly --from 2027-01-01")
@@ -74,35 +70,36 @@ def grep(
 
 def slowness_lines(found: SlownessJson) -> Iterator[str]:
     """Words a run's slowness, with the steps that added most to it first."""
-    took = f"Run {found['run']} has taken {_duration(found['seconds'])} since it was due"
+    lead = f"Run {found['run']} has taken {format_duration(found['seconds'])} since it was due"
     if found["usual"] is None:
-        yield f"{took}. No earlier run has passed, so there is nothing to compare it with."
+        yield f"{lead}. No earlier run has passed, so there is nothing to compare it with."
     else:
-        yield f"{took}; {_duration(found['usual'])} is usual, over {text.count(len(found['compared']), 'earlier run')}."
+        compared = counted(len(found["compared"]), "earlier run")
+        yield f"{lead}; {format_duration(found['usual'])} is usual, over {compared}."
     least, delay = found["seconds"] * _NOTABLE, found["start_delay"]
     if delay["seconds"] - (found["usual_start_delay"] or 0) > least:
-        yield f"It waited {_duration(delay['seconds'])} to start, for {delay['cause']}."
+        yield f"It waited {format_duration(delay['seconds'])} to start, for {delay['cause']}."
     steps = sorted((step for step in found["path"] if step["excess"] > least), key=lambda step: -step["excess"])
     for step in steps[:_MOST_STEPS]:
-        yield f"  +{_duration(step['excess'])}  {step['node']}"
+        yield f"  +{format_duration(step['excess'])}  {step['node']}"
         yield from (f"      {text.plain(line)}" for line in _step_lines(step))
     if others := len(found["path"]) - len(steps[:_MOST_STEPS]):
         rest = sum(step["excess"] for step in found["path"]) - sum(step["excess"] for step in steps[:_MOST_STEPS])
-        change = f"{'added' if rest >= 0 else 'saved'} {_duration(abs(rest))}"
-        yield f"  {text.count(others, 'other node')} on its critical path {change} in all; --json has each"
+        change = f"{'added' if rest >= 0 else 'saved'} {format_duration(abs(rest))}"
+        yield f"  {counted(others, 'other node')} on its critical path {change} in all; --json has each"
 
 
 def _step_lines(step: StepJson) -> Iterator[str]:
     def words(cost: CostJson) -> str:
         attempts = f" in {cost['attempts']} attempts" if cost["attempts"] > 1 else ""
-        cpu = [] if cost["cpu_seconds"] is None else [f"CPU {_duration(cost['cpu_seconds'])}"]
-        memory = [] if cost["peak_memory"] is None else [f"peak memory {text.memory(cost['peak_memory'])}"]
-        return ", ".join([_duration(cost["seconds"]) + attempts, *cpu, *memory])
+        cpu = [] if cost["cpu_seconds"] is None else [f"CPU {format_duration(cost['cpu_seconds'])}"]
+        memory = [] if cost["peak_memory"] is None else [f"peak memory {format_memory(cost['peak_memory'])}"]
+        return ", ".join([format_duration(cost["seconds"]) + attempts, *cpu, *memory])
 
     for wait in step["waits"]:
-        yield f"waited {_duration(wait['seconds'])} for {wait['cause']}"
+        yield f"waited {format_duration(wait['seconds'])} for {wait['cause']}"
     if step["waits"] and step["usual_wait"] is not None:
-        yield f"usually waits {_duration(step['usual_wait'])}"
+        yield f"usually waits {format_duration(step['usual_wait'])}"
     yield f"waited {words(step['cost'])} for {step['awaited']}" if step["awaited"] else f"took {words(step['cost'])}"
     yield f"usually {words(step['usual'])}" if step["usual"] else "it has not run before"
     if step["child_run"]:

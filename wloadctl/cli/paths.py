@@ -23,14 +23,13 @@ def _names_of_this_folder() -> list[str]:
 
 
 def absolute(path: str) -> str:
-    if os.path.isabs(path):
-        return os.path.normpath(path)
-    candidates = [os.path.normpath(os.path.join(folder, path)) for folder in _names_of_this_folder()]
-    if not candidates:
+    """Makes a path absolute, and keeps its links unless a `..` leaves one, which would name another file."""
+    folders = ["/"] if os.path.isabs(path) else _names_of_this_folder()
+    if not folders:
         raise Refusal(f"cannot find {path}, because the current folder has been removed; change to another")
-    as_typed, real = candidates[0], candidates[-1]
-    # A path that leaves a link by `..` reaches another file than the shell's name for it would.
-    return as_typed if os.path.realpath(as_typed) == os.path.realpath(real) else real
+    real = os.path.realpath(path)
+    names = (os.path.normpath(os.path.join(folder, path)) for folder in folders)
+    return next((name for name in names if os.path.realpath(name) == real), real)
 
 
 def target_of(text: str) -> str:

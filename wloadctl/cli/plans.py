@@ -10,7 +10,7 @@ from wloadctl.cli.options import (
     plan_argument,
     reason_option,
 )
-from wloadctl.cli.output import emit, print_notes, wants_json
+from wloadctl.cli.output import emit, note_if_cut, print_notes
 from wloadctl.cli.paths import shortened
 from wloadctl.cli.root import command
 from wloadctl.client import Client
@@ -80,8 +80,7 @@ def fires(client: Client, plan: str, limit: int, before: str | None) -> None:
         for each in found
     )
     emit(found, lambda _: text.table(("DUE", "RESULT", "RUN", "REASON"), rows, "It has not been due yet."))
-    if len(found) == limit and not wants_json():
-        print_notes([f"there may be earlier due times; --before {found[0]['due_at']} lists them"])
+    note_if_cut(found, limit, "earlier due times", lambda: f"--before {found[0]['due_at']}")
 
 
 @command("disable", "disable nightly --until 2027-01-06", "disable nightly rates --reason 'the feed is down'")

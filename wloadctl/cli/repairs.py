@@ -128,7 +128,7 @@ def ack(client: Client, run: str, reason: str, dry_run: bool, key: str | None) -
 @_flag("--downstream", "As for `rerun`.")
 @_flag("--across-plans", "As for `rerun`.")
 @_flag("--latest-plan", "As for `resume` and `rerun`.")
-@_flag("--stop-cleanup", "As for `cancel`.")
+@_flag("--stop-cleanup", "For `cancel`: stop the `finally` groups too. Here a second cancel does not.")
 @reason_option
 @dry_run_option
 @key_option

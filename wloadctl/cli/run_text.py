@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 import click
 
 from wloadctl.cli.paths import shortened
-from wloadctl.cli.text import count, counted, depths, label, memory, plain, reason, some_of, state, table, took, when
+from wloadctl.cli.text import depths, label, plain, reason, state, state_counts, table, when
 from wloadctl.contract.runs import AttemptJson, FailureJson, NodeJson, RunJson, SummaryJson, WholeRunJson
 from wloadctl.contract.starting import PlannedRunJson, PreviewJson
 from wloadctl.contract.states import RunState, State
-from wloadctl.times import format_duration
+from wloadctl.times import format_duration, took
+from wloadctl.wording import counted, format_memory, some_of
 
 MOST_NODES = 200  # past this, `status` leaves out what is pending or went well
 _USUAL = (State.PENDING, State.SUCCEEDED, State.SKIPPED, State.BLOCKED, State.CANCELLED, State.WAITING)
@@ -66,7 +67,8 @@ def run_tree(run: WholeRunJson, verbose: bool) -> Iterator[str]:
             rows.extend((f"{indent}  output", "", "", "", "", f"{name}={value}") for value in values)
     yield from table(("NODE", "STATE", "TRIES", "STARTED", "TOOK", "REASON"), rows)
     if len(shown) < len(nodes):
-        yield f"Of {len(nodes):,} nodes: {counted(Counter(node['state'] for node in nodes))}. --verbose shows them all."
+        counts = state_counts(Counter(node["state"] for node in nodes))
+        yield f"Of {len(nodes):,} nodes: {counts}. --verbose shows them all."
 
 
 def _standing_out(nodes: list[NodeJson]) -> list[NodeJson]:
@@ -84,7 +86,7 @@ def _facts(attempt: AttemptJson) -> str:
         None if code is None else f"exit {code}",
         attempt["agent"],
         None if cpu is None else f"CPU {format_duration(cpu)}",
-        None if peak is None else f"peak memory {memory(peak)}",
+        None if peak is None else f"peak memory {format_memory(peak)}",
     ]
     return ", ".join(filter(None, facts))
 
@@ -94,14 +96,14 @@ def run_report(summary: SummaryJson) -> Iterator[str]:
     for failure in summary["failures"]:
         yield from _failure(failure)
     if (more := summary["failure_count"] - len(summary["failures"])) > 0:
-        yield f"\n... and {count(more, 'more failure')}; see `wloadctl status {number}`"
+        yield f"\n... and {counted(more, 'more failure')}; see `wloadctl status {number}`"
     if summary["failures"] or summary["warnings"]:
         yield ""
     for node in summary["warnings"]:
         yield f"{state(node['state'])}: {node['name']}: {plain(node['reason'])}"
     if (more := summary["warning_count"] - len(summary["warnings"])) > 0:
-        yield f"... and {count(more, 'more warning')}; see `wloadctl status {number}`"
-    yield f"{headline(summary)} ({counted(summary['counts'])})"
+        yield f"... and {counted(more, 'more warning')}; see `wloadctl status {number}`"
+    yield f"{headline(summary)} ({state_counts(summary['counts'])})"
     if summary["state"] in (RunState.FAILED, RunState.CANCELLED):
         yield f"To go on from there: wloadctl resume {number}"
         load = "" if summary["trigger"] == "file" else "`load` it and "

@@ -30,7 +30,7 @@ from wloadctl.cli.options import (
     variables_option,
     when_option,
 )
-from wloadctl.cli.output import emit, note, print_notes, wants_json
+from wloadctl.cli.output import emit, note, note_if_cut, print_notes, wants_json
 from wloadctl.cli.root import command
 from wloadctl.cli.run_text import changed_file_notes, particulars, run_tree, stands_for
 from wloadctl.cli.sending import target_for
@@ -41,7 +41,7 @@ from wloadctl.contract.runs import ListRuns, ReadRun, RunJson
 from wloadctl.contract.starting import Backfill, PlannedRunJson, Trigger
 from wloadctl.contract.states import RunState
 from wloadctl.errors import Disconnected, InvalidRequest, Refusal, Unavailable
-from wloadctl.times import has_time
+from wloadctl.times import has_time, took
 
 TIMED_OUT = 4
 
@@ -274,7 +274,7 @@ def runs(
             stands_for(run),
             run["state"],
             text.when(run["started_at"]),
-            text.took(run),
+            took(run),
             origin,
         ]
 
@@ -287,5 +287,4 @@ def runs(
             "No such runs." if state or first or last else "No runs yet.",
         ),
     )
-    if len(found) == limit and not wants_json():
-        note(f"note: there may be earlier runs; --before {found[-1]['run']} lists them")
+    note_if_cut(found, limit, "earlier runs", lambda: f"--before {found[-1]['run']}")

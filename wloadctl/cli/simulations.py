@@ -29,6 +29,8 @@ from wloadctl.contract.simulations import (
     SimulatedJson,
 )
 from wloadctl.contract.states import State
+from wloadctl.times import epoch, took
+from wloadctl.wording import counted
 
 BAR = 40
 MOST_BARS = 60
@@ -53,20 +55,20 @@ def _timeline(run: SimulatedJson) -> Iterator[str]:
         names = {node["name"] for node in odd[:MOST_BARS]}
         yield f"Of {len(nodes):,} jobs, those on the critical path or that did not succeed; --json has all."
         nodes = [node for node in nodes if node["name"] in names]
-    start = text.seconds(run["started_at"] or run["due_at"])
-    ends = [text.seconds(each["ended_at"]) for node in nodes for each in node["attempts"] if each["ended_at"]]
+    start = epoch(run["started_at"] or run["due_at"])
+    ends = [epoch(each["ended_at"]) for node in nodes for each in node["attempts"] if each["ended_at"]]
     span = max([*ends, start + 1e-3]) - start
     rows = []
     for node in nodes:
         bar = [" "] * BAR
         for each in node["attempts"]:
-            first = min(int((text.seconds(each["started_at"]) - start) / span * BAR), BAR - 1)
-            last = round((text.seconds(each["ended_at"]) - start) / span * BAR) if each["ended_at"] else BAR
+            first = min(int((epoch(each["started_at"]) - start) / span * BAR), BAR - 1)
+            last = round((epoch(each["ended_at"]) - start) / span * BAR) if each["ended_at"] else BAR
             for column in range(first, max(last, first + 1)):
                 bar[column] = "█" if node["name"] in critical else "▒"
-        took = text.took(node) if node["ended_at"] else ""
+        length = took(node) if node["ended_at"] else ""
         rows.append(
-            (node["name"], node["state"], text.when(node["attempts"][0]["started_at"])[5:], took, f"|{''.join(bar)}|")
+            (node["name"], node["state"], text.when(node["attempts"][0]["started_at"])[5:], length, f"|{''.join(bar)}|")
         )
     yield from text.table(("JOB", "STATE", "STARTS", "TAKES", "TIMELINE (█ is the critical path)"), rows)
 
@@ -122,8 +124,8 @@ def simulate(
             yield f"... and {len(troubled) - MOST_TROUBLES:,} more; --json has all"
         yield from _outlook(run, run["deadlines"])
         if run["guessed"]:
-            yield f"note: {text.count(len(run['guessed']), 'job')} had a guessed duration, for want of history"
-        ending = f"end {text.state(run['state'])} at {text.when(run['ended_at'])}, after {text.took(run)}"
+            yield f"note: {counted(len(run['guessed']), 'job')} had a guessed duration, for want of history"
+        ending = f"end {text.state(run['state'])} at {text.when(run['ended_at'])}, after {took(run)}"
         yield f"{run['plan']} for {run['rundate']} would {ending if run['ended_at'] else 'never end'}"
 
     target, texts = target_for(client, target, encoding)
@@ -169,7 +171,7 @@ def forecast(client: Client, first: str | None, last: str | None) -> None:
         for run in found["runs"]:
             risks = [each for each in run["deadlines"] if each["at_risk"]]
             yield from (f"{run['plan']}@{run['rundate']}: {line}" for line in _outlook(run, risks))
-        yield from (f"{e['plan']}: {e['result']} for {text.count(e['count'], 'due time')}" for e in found["not_run"])
+        yield from (f"{e['plan']}: {e['result']} for {counted(e['count'], 'due time')}" for e in found["not_run"])
         if found["cut_short_at"]:
             yield f"note: it stops at {text.when(found['cut_short_at'])}, after too many runs or an endless wait"
 

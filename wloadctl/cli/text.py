@@ -2,14 +2,12 @@
 
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import datetime
 
 import click
 
 from wloadctl.contract.language import DefinitionJson
-from wloadctl.contract.runs import AttemptJson, ProgressJson, RunJson, TreeNodeJson
+from wloadctl.contract.runs import ProgressJson, TreeNodeJson
 from wloadctl.contract.states import RunState, State
-from wloadctl.times import format_duration
 
 LOOKS = {
     "succeeded": ("✓", "green"),
@@ -70,18 +68,6 @@ def due(time: str | None) -> str:
     return f"{when(time)}{time[-6:]}" if time else ""
 
 
-def seconds(time: str) -> float:
-    return datetime.fromisoformat(time).timestamp()
-
-
-def took(thing: RunJson | ProgressJson | AttemptJson) -> str:
-    """Says how long it took, or has taken so far."""
-    if not thing["started_at"]:
-        return ""
-    end = seconds(thing["ended_at"]) if thing["ended_at"] else datetime.now().timestamp()
-    return format_duration(max(end - seconds(thing["started_at"]), 0))
-
-
 def reason(node: ProgressJson) -> str:
     """Returns the node's reason, unless that goes without saying."""
     return "" if node["reason"] == "exit 0" else plain(node["reason"])
@@ -99,24 +85,9 @@ def because(node: ProgressJson) -> str:
     return f": {words}" if words else ""
 
 
-def memory(size: int | None) -> str:
-    return "" if size is None else f"{size / 2**20:,.1f} MiB"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def counted(counts: Mapping[State, int] | Mapping[RunState, int]) -> str:
+def state_counts(counts: Mapping[State, int] | Mapping[RunState, int]) -> str:
     by_word = {str(word): number for word, number in counts.items()}
     return ", ".join(f"{by_word[word]:,} {state(word)}" for word in LOOKS if by_word.get(word))
-
-
-def some_of(names: Sequence[str], most: int, total: int | None = None) -> str:
-    """Joins the first few names, and says how many more there are."""
-    shown = names[:most]
-    more = (len(names) if total is None else total) - len(shown)
-    return ", ".join(shown) + (f" and {more:,} more" if more else "")
 
 
 def depths(nodes: Sequence[TreeNodeJson | DefinitionJson]) -> dict[str, int]:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import click
 from click.shell_completion import get_completion_class
 
-from wloadctl.cli import text
 from wloadctl.cli.options import key_option
 from wloadctl.cli.output import emit
 from wloadctl.cli.paths import absolute
@@ -15,6 +14,7 @@ from wloadctl.contract.daemon import ListAgents, Ping, TryChannels
 from wloadctl.contract.plans import ListPlans
 from wloadctl.contract.upkeep import Backup, Doctor, FindingJson, Prune
 from wloadctl.errors import Refusal
+from wloadctl.wording import counted
 
 
 @command("doctor", "doctor")
@@ -62,7 +62,7 @@ def _examine(client: Client) -> list[FindingJson]:
 def prune(client: Client, days: int | None, key: str | None) -> None:
     """Remove old runs and their logs. It spares active runs, each plan's last, and failures that need a person."""
     result = client.command(Prune(days=days, request_key=key))
-    line = f"removed {text.count(result['runs'], 'run')} older than {text.count(result['days'], 'day')}"
+    line = f"removed {counted(result['runs'], 'run')} older than {counted(result['days'], 'day')}"
     emit(result, lambda _: [line])
 
 

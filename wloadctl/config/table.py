@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from wloadctl.errors import Refusal
 from wloadctl.plan import values
+from wloadctl.wording import quoted
 
 
 class Table(BaseModel):
@@ -55,7 +56,7 @@ def _as_date(value: object) -> date:
     try:
         return date.fromisoformat(str(value))
     except ValueError:
-        raise ValueError(f"{values.quoted(str(value))} is not a date; write it as 2027-12-24") from None
+        raise ValueError(f"{quoted(str(value))} is not a date; write it as 2027-12-24") from None
 
 
 Text = Annotated[str, BeforeValidator(_as_text), matching(r"[^\x00]*\Z", "it holds a NUL character; remove it")]

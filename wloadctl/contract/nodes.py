@@ -91,7 +91,7 @@ class ReadLog(Query[OutputJson], name="output", role=Role.VIEWER, by_plan=True):
     job: str
     attempt: Ordinal | None = None
     offset: Annotated[int, About(least=0, most=2**43)] | None = None
-    tail: Annotated[int, About(least=0, most=100_000)] = 200
+    tail: Annotated[int, About(least=0, most=10**9)] = 200
     raw: Annotated[bool, About("Give `output` in base64, with its colour codes and control characters.")] = False
 
     routes = (Route("GET", "/runs/{run}/log", "read_log", ("job", "attempt", "offset", "tail", "raw")),)

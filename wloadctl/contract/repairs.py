@@ -86,9 +86,6 @@ class Repair(Command[RepairedJson | PreviewJson], name="repair", role=Role.OPERA
     def role_needed(self) -> Role:
         return Role.ADMIN if self.environment is not None else self.operation.role
 
-    def receipt_key(self) -> str | None:
-        return None if self.dry_run else self.request_key
-
 
 _FLAGS = ("force", "downstream", "across_plans", "latest_plan", "stop_cleanup")
 Targets = Annotated[Sequence[str], About("Each is a run's number, or RUN/NODE.", least=1, most=1000)]
@@ -108,9 +105,6 @@ class RepairMany(Command[RepairedManyJson], name="repair_many", role=Role.OPERAT
     dry_run: DryRun = False
 
     routes = (Route("POST", "/repairs", "repair_many", ("action", "targets", "reason", *_FLAGS, "dry_run"), "Repairs"),)
-
-    def receipt_key(self) -> str | None:
-        return None if self.dry_run else self.request_key
 
 
 def describe_target(result: TargetResultJson) -> str:

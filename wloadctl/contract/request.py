@@ -89,8 +89,8 @@ class Command(Request[_Result]):
     request_key: Key | None = None
 
     def receipt_key(self) -> str | None:
-        """Returns the key under which the dispatcher is to keep the answer, if any."""
-        return self.request_key
+        """Returns the key under which the dispatcher is to keep the answer, if any. A dry run has none."""
+        return None if self.arguments().get("dry_run") else self.request_key
 
 
 class Stream(Request[_Result]):

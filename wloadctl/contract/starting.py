@@ -129,9 +129,6 @@ class Backfill(Command[list[RunJson | PlannedRunJson]], name="backfill", role=Ro
         ),
     )
 
-    def receipt_key(self) -> str | None:
-        return None if self.dry_run else self.request_key
-
 
 class TakeOver(Request[None], name="take_up", role=Role.ADMIN):
     """Have an embedded daemon work on a run that was in the hands of another, which has now ended."""

@@ -36,7 +36,10 @@ class Backup(Query[BackupJson], name="backup", role=Role.ADMIN):
 
 
 class Restore(Request[None], name="restore", role=Role.ADMIN):
-    """Be told to stop the daemon. The command `restore` fills a store by itself, while nothing else uses it."""
+    """Be told to stop the daemon. The command `restore` fills a store by itself, while nothing else uses it.
+
+    Only the command of release 1.0.0 sends this.
+    """
 
     file: File
 

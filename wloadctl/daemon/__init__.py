@@ -1,1 +1,1 @@
-"""The event loop that joins the engine, the store and the agents, and the operations that users call."""
+"""The event loop that joins the engine, the store and the agents."""

@@ -75,12 +75,12 @@ class Driver:
         self.writer: Writer | None = None
         self.fleet = Fleet(context.home.jobs, context.config.agents, self)
         self.observers: list[Callable[[Changes], None]] = []  # told of each turn that was stored
-        self.environments: dict[int, Mapping[str, str]] = {}  # of runs that another command has handed to a stand-in
+        self.environments: dict[int, Mapping[str, str]] = {}  # of runs that were handed to an embedded daemon
         self.recovered: list[Callable[[], None]] = []  # told of each new engine
         self.troubled = asyncio.Event()
         self._role = context.daemon.role
         self._loop = asyncio.get_running_loop()
-        self._settled = asyncio.Event()  # set unless a first try at recovery is under way
+        self._recovery_tried = asyncio.Event()  # set unless a first try at recovery is under way
         self._recovery: asyncio.Task[None] | None = None
         self._outdated = False  # another rebuild was asked for during that try
         self._reported_silent: set[str] = set()
@@ -103,7 +103,7 @@ class Driver:
         self._watchers.clear()
         if trouble:
             self._set_trouble(trouble)
-        self._settled.clear()
+        self._recovery_tried.clear()
         # A try is never cancelled: its thread would go on to take the lead, and nobody would have the writer.
         self._outdated = True
         self._recovery = self._recovery or asyncio.create_task(self._recover(RETRY if trouble else 0))
@@ -126,11 +126,11 @@ class Driver:
             except Exception as fault:
                 log.exception("cannot rebuild the engine")
                 self._set_trouble(f"a fault in wloadctl ({fault!r}); see {self.context.home.log}")
-            self._settled.set()
+            self._recovery_tried.set()
             await asyncio.sleep(RETRY)
         self._recovery = None
         self._install(engine)
-        self._settled.set()
+        self._recovery_tried.set()
 
     async def _build(self) -> Engine:
         context = self.context
@@ -214,10 +214,10 @@ class Driver:
         if shortage := self._shortage():
             raise StoreError(f"{shortage}, which is as good as full; make room, or `wloadctl prune --days N`")
 
-    async def settle(self) -> None:
+    async def wait_for_recovery(self) -> None:
         """Waits for a rebuild that is under way to work or fail."""
-        while not self._settled.is_set():
-            await self._settled.wait()
+        while not self._recovery_tried.is_set():
+            await self._recovery_tried.wait()
 
     async def close(self) -> None:
         self.engine = None

@@ -56,6 +56,8 @@ class FileWatcher:
         listed = await agent.list_files(globs) if agent and globs else None
         found = dict(zip(globs, listed, strict=True)) if listed else {}
         for watcher, watch in watches.items():
+            if listed is None and isinstance(watcher, str):
+                continue  # a plan would take its files for gone, and any that was touched meanwhile for a new one
             matches = found.get(watch.glob, {})
             if self._watches.get(watcher) is watch and self._told.get(watcher) != matches:
                 self._told[watcher] = matches

@@ -16,7 +16,7 @@ LEAST_PAUSE = 2.0
 DUTY = 50  # it pauses this many times as long as a prediction kept a processor busy
 QUICK = 0.25  # seconds
 COST_OF_A_NODE = 0.0003  # seconds, roughly
-RECHECK = 30.0  # a job that runs long changes the predictor without any event
+RECHECK = 30.0  # a job that runs long changes the prediction without any event
 
 
 class Predictor:

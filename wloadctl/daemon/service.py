@@ -66,7 +66,7 @@ class Service:
             self._keep("heartbeat", lambda: beat(self.driver))
         self.driver.rebuild()
         try:
-            await self.driver.settle()
+            await self.driver.wait_for_recovery()
             yield
         finally:
             for task in self._tasks.values():
@@ -74,7 +74,7 @@ class Service:
             await asyncio.gather(*self._tasks.values(), return_exceptions=True)
             await self.alerts.close(LAST_ALERTS if self.driver.environments else 0)
             await self.driver.close()
-            self.context.store.close()
+            self.context.close()
 
     def _keep(self, name: str, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Runs a chore in the background, in place of any of that name. After a fault it starts again."""
@@ -110,8 +110,8 @@ class Service:
     def owned_runs(self) -> frozenset[int] | None:
         return self.driver.owned_runs
 
-    async def settle(self) -> None:
-        await self.driver.settle()
+    async def wait_for_recovery(self) -> None:
+        await self.driver.wait_for_recovery()
 
     def apply(self, command: Command[_Answer], record: Callable[[Connection, _Answer], None]) -> _Answer:
         return self.driver.apply(command, record)
@@ -165,7 +165,7 @@ class Service:
         if not drain:
             self.stopping.set()
             return
-        await self.driver.settle()
+        await self.driver.wait_for_recovery()
         self.driver.drain()
         self._keep("drain", wait_for_jobs)
 
@@ -180,7 +180,7 @@ class Service:
             site = config.site(context.home)
         except Refusal as problem:
             text = f"keeping the old configuration: {problem}"
-            await driver.settle()
+            await driver.wait_for_recovery()
             if not driver.engine:
                 log.warning(text)
             with suppress(Unavailable):
@@ -189,13 +189,13 @@ class Service:
         context.config, context.site = config, site
         context.store.use_job_types(config.jobtype)
         driver.rebuild()
-        await driver.settle()
+        await driver.wait_for_recovery()
         self._keep("heartbeat", lambda: beat(driver))
         log.info("reloaded %s", context.home.config)
 
     async def agents(self) -> list[AgentJson]:
         driver, fleet, tables = self.driver, self.driver.fleet, self.context.config.agents
-        await driver.settle()
+        await driver.wait_for_recovery()
         if driver.engine:
             await fleet.probe(fleet.configured)
         load = driver.engine.agent_load() if driver.engine else Counter()

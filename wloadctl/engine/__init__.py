@@ -22,7 +22,7 @@ step may stop anywhere, and to recover from a crash is to load the stored record
 
 from wloadctl.engine.analysis.critical import critical_path
 from wloadctl.engine.analysis.inspector import Deadline, Inspector
-from wloadctl.engine.analysis.preview import Preview, Rehearsal, WouldRun
+from wloadctl.engine.analysis.preview import Preview, Rehearsal
 from wloadctl.engine.analysis.simulation import MAX_RUNS, Scenario, Simulation
 from wloadctl.engine.changes import Adopt, Changes, Connect, Decision, Forget, NodeRef, Start, Stop, Watch, Watcher
 from wloadctl.engine.commands import (
@@ -68,12 +68,11 @@ from wloadctl.engine.records import (
     NodeRecord,
     Notice,
     RunRecord,
-    StoredVariable,
 )
 from wloadctl.engine.run import Run, folder_of
 from wloadctl.engine.runs.arrivals import count_new, watch_of
 from wloadctl.engine.runs.loading import Loaded
-from wloadctl.engine.runs.repairs import allowed_repairs, mends, refreshes
+from wloadctl.engine.runs.repairs import allowed_repairs, mends
 from wloadctl.engine.runs.requests import DueTime, Part, backfill_times
 from wloadctl.engine.site import History, Holder, Host, LastOutputs, Order, Queue, RunSummary, Site, Standing
 from wloadctl.engine.world import not_loaded
@@ -144,13 +143,11 @@ __all__ = [
     "StartRun",
     "Step",
     "Stop",
-    "StoredVariable",
     "Unload",
     "UnsendEvent",
     "Watch",
     "Watcher",
     "WorkOn",
-    "WouldRun",
     "allowed_repairs",
     "backfill_times",
     "count_new",
@@ -160,6 +157,5 @@ __all__ = [
     "is_handler",
     "mends",
     "not_loaded",
-    "refreshes",
     "watch_of",
 ]

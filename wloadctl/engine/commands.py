@@ -25,7 +25,7 @@ Answer = TypeVar("Answer", covariant=True)
 
 class Command(Generic[Answer]):
     def act_on(self, world: World) -> Answer:
-        """Only `Engine.apply` calls this."""
+        """Only the engine calls this. Others give the command to `Engine.apply`."""
         raise NotImplementedError
 
 

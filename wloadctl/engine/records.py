@@ -1,5 +1,6 @@
 """What the engine stores. Each field is a column, except those marked as derived. Times are UTC epoch seconds."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -70,7 +71,7 @@ class NodeRecord:
     between_iterations: bool = False
     warned: bool = False  # an earlier iteration ended `warning`, or an operator skipped it
     held: bool = False
-    released: bool = False  # from `autorun` No
+    released: bool = False  # from `autorun` No, and from `notbefore`
     override: State | None = None  # it ends so when its turn comes, which keeps the order of what follows it
     halt: Halt | None = None
     child: int | None = None  # the run of a flow
@@ -219,7 +220,11 @@ class LoadedPlan:
         return max((n for n, each in enumerate(self.versions, 1) if each["source"] == source), default=None)
 
     def is_disabled(self, node: str, rundate: str) -> bool:
-        return node in self.disabled and rundate <= (self.disabled[node] or rundate)
+        return is_disabled(self.disabled, node, rundate)
+
+
+def is_disabled(last_dates: Mapping[str, str | None], node: str, rundate: str) -> bool:
+    return node in last_dates and rundate <= (last_dates[node] or rundate)
 
 
 class Event(NamedTuple):

@@ -123,7 +123,7 @@ class Run:
         """The nodes from `top` down that have an attempt under way."""
         return [node for node in self.live if top.contains(node)]
 
-    def holder(self, node: Node) -> Node | None:
+    def nearest_held(self, node: Node) -> Node | None:
         """The node, or the nearest ancestor, that is on hold."""
         if not self.holds:
             return None

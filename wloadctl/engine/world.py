@@ -149,7 +149,7 @@ class World:
 
     def is_frozen(self, run: Run, node: Node) -> bool:
         """Whether nothing may begin here. A run that is being cancelled cleans up, whatever holds its caller."""
-        if run.record.paused or run.holder(node) or self.is_unowned(run):
+        if run.record.paused or run.nearest_held(node) or self.is_unowned(run):
             return True
         if node.is_job and self.yielder_of(run):
             return True
@@ -320,3 +320,7 @@ class World:
         self.changes.notices.append(
             Notice(event, text, run.record.plan, run.number, node.name if node else None, channels)
         )
+
+    def alert_plan(self, event: Alert, name: str, text: str) -> None:
+        """Raises an alert about a loaded plan that concerns none of its runs."""
+        self.changes.notices.append(Notice(event, text, name, channels=self.plan(name).options.notify))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from wloadctl.expr.parser import parse_pieces, refuse_nul
 from wloadctl.expr.scope import NO_USES, Scope, Uses
-from wloadctl.expr.shell import HOLE, Place, Quoting, find_places
+from wloadctl.expr.shell import HOLE, Quoting, QuotingContext, find_places
 from wloadctl.expr.tree import Call, Term, evaluate, is_secret, uses_of
 from wloadctl.expr.values import MASK, BadValue, Value, as_text
 
@@ -26,7 +26,7 @@ _NOT_A_PROGRAM = re.compile(r"[#~]|\w+=")
 @dataclass(frozen=True, slots=True)
 class _Insertion:
     term: Term
-    place: Place
+    place: QuotingContext
     follows_digits: bool  # only asked in arithmetic, where it tells 1$(mm) and 10#$(mm) from $(mm)
 
     @property
@@ -136,7 +136,7 @@ def parse_command(text: str) -> Command:
         quote = _QUOTES.get(place.quoting)
         if quote and _is_several(term) and before[-2:] == " " + quote and after.startswith(quote):
             # Quotes around nothing else would turn "no words" into one empty word.
-            before, texts[index + 1], place = before[:-1], after[1:], Place(Quoting.BARE)
+            before, texts[index + 1], place = before[:-1], after[1:], QuotingContext(Quoting.BARE)
         body.append(before)
         if place.quoting is Quoting.COMMENT:
             body.append("$(...)")

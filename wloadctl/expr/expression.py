@@ -7,7 +7,8 @@ from functools import lru_cache
 from wloadctl.expr.parser import parse_term, parse_tests
 from wloadctl.expr.scope import Scope, Uses
 from wloadctl.expr.tree import Term, evaluate, inputs, is_secret, uses_of
-from wloadctl.expr.values import MASK, ExprError, SecretText, Value, as_text, as_truth, clipped, quoted
+from wloadctl.expr.values import MASK, ExprError, SecretText, Value, as_text, as_truth, quoted
+from wloadctl.wording import clipped
 
 
 class Action(StrEnum):

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from types import MappingProxyType
 from typing import TypeVar
 
+from wloadctl.contract.states import State
 from wloadctl.expr import dates
 from wloadctl.expr.limits import MAX_DIGITS
 from wloadctl.expr.scope import Scope
@@ -15,11 +16,7 @@ from wloadctl.expr.values import BadValue, ExprError, Value, as_integer, as_item
 _Implementation = TypeVar("_Implementation", bound=Callable[..., Value])
 _WORD = re.compile(r"[^ \t\r\n]+")
 _ENOUGH_DOUBLINGS = 7 * MAX_DIGITS  # takes the smallest number past the largest
-# What jobstate() can give.
-STATES = (
-    *("pending", "waiting", "held", "running", "unreachable", "retrying", "stopping"),
-    *("succeeded", "warning", "skipped", "forced", "failed", "blocked", "cancelled"),
-)
+STATES = tuple(map(str, State))  # what jobstate() can give
 
 
 @dataclass(frozen=True, slots=True)

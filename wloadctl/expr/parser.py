@@ -10,7 +10,8 @@ from wloadctl.expr.limits import MAX_EXPRESSION_LENGTH, MAX_TEXT_LENGTH
 from wloadctl.expr.scope import Uses
 from wloadctl.expr.tokens import check_depth, is_variable_name, split_references
 from wloadctl.expr.tree import Arithmetic, Call, Comparison, Constant, Joined, Logic, Term, Variable, is_secret, uses_of
-from wloadctl.expr.values import YES_NO, ExprError, as_number, as_text, clipped
+from wloadctl.expr.values import YES_NO, ExprError, as_number, as_text
+from wloadctl.wording import clipped
 
 if TYPE_CHECKING:
     from lark import Token, Tree

@@ -26,12 +26,12 @@ class Quoting(Enum):
     COMMENT = auto()
 
 
-class Place(NamedTuple):
+class QuotingContext(NamedTuple):
     quoting: Quoting
     after_backslash: bool = False  # one that would escape the first character put here
 
 
-_BARE = Place(Quoting.BARE)
+_BARE = QuotingContext(Quoting.BARE)
 _SPECIAL = re.compile(r"""['"\\`#<(]|\$\W""")
 _WORD_ENDS = " \t\n;&|()<>"
 _RESERVED = re.compile(r"(case|esac|if|then|elif|else|while|until|do|for|!|\{)(?=[ \t\n;&|()<>]|\Z)")
@@ -49,11 +49,11 @@ class _Document(NamedTuple):
     strips_tabs: bool
 
 
-def find_places(line: str) -> list[Place]:
+def find_places(line: str) -> list[QuotingContext]:
     """The place of each HOLE in a command line, in order."""
     if not _SPECIAL.search(line):
         return [_BARE] * line.count(HOLE)
-    places: list[Place] = []
+    places: list[QuotingContext] = []
     _Reader(line, places, 0).commands(is_nested=False)
     return places
 
@@ -61,7 +61,7 @@ def find_places(line: str) -> list[Place]:
 class _Reader:
     """Each method starts just after a construct's opening mark, and stops just after its closing one."""
 
-    def __init__(self, text: str, places: list[Place], depth: int) -> None:
+    def __init__(self, text: str, places: list[QuotingContext], depth: int) -> None:
         self.text = text
         self.places = places
         self.depth = depth
@@ -126,10 +126,10 @@ class _Reader:
         character = self._peek()
         self.position += 1
         if character == HOLE:
-            self.places.append(Place(quoting))
+            self.places.append(QuotingContext(quoting))
         elif character == "\\":
             if self._peek() == HOLE:
-                self.places.append(Place(quoting, after_backslash=True))
+                self.places.append(QuotingContext(quoting, after_backslash=True))
             self.position += 1
         elif character in "`$":
             self.depth += 1
@@ -229,7 +229,7 @@ class _Reader:
             )
 
     def _mark(self, text: str, quoting: Quoting) -> None:
-        self.places += [Place(quoting)] * text.count(HOLE)
+        self.places += [QuotingContext(quoting)] * text.count(HOLE)
 
     def _peek(self) -> str:
         return self.text[self.position : self.position + 1]

@@ -7,6 +7,7 @@ from types import MappingProxyType
 
 from wloadctl.errors import Refusal
 from wloadctl.expr.limits import MAX_DIGITS
+from wloadctl.wording import LONGEST_QUOTE, clipped
 
 Number = int | Fraction
 Items = tuple[str, ...]
@@ -20,7 +21,6 @@ YES_NO: Mapping[str, bool] = MappingProxyType(
 _NUMBER = re.compile(r"[+-]?[0-9]+(?:\.[0-9]+)?")
 _TOO_BIG = 10**MAX_DIGITS
 _ROUNDED_PLACES = 15
-_SHOWN_LENGTH = 60
 
 
 class ExprError(Refusal):
@@ -41,16 +41,12 @@ class SecretText(str):
     __slots__ = ()
 
 
-def clipped(text: str) -> str:
-    return text if len(text) <= _SHOWN_LENGTH else text[:_SHOWN_LENGTH] + "…"
-
-
 def quoted(value: Value) -> str:
     """A value as a message shows it."""
     if isinstance(value, SecretText):
         return MASK
     if isinstance(value, tuple):
-        return f"the list ({clipped(', '.join(value[:_SHOWN_LENGTH]))})"
+        return f"the list ({clipped(', '.join(value[:LONGEST_QUOTE]))})"
     return repr(clipped(value)) if isinstance(value, str) else clipped(as_text(value))
 
 

@@ -27,8 +27,8 @@ from wloadctl.operations.handlers import answers, handles
 from wloadctl.plan import values
 from wloadctl.store import tokens
 from wloadctl.store.tokens import TOKENS, Token, digest_of
+from wloadctl.times import DAY
 
-DAY = 86400
 LINK_SECONDS = 600
 TOKEN_PREFIX, LINK_PREFIX = "wlt_", "wll_"  # they also let a secret scanner find one that has leaked
 

@@ -34,7 +34,7 @@ class Daemon(Protocol):
     def owned_runs(self) -> frozenset[int] | None:
         """The only runs that it works on, or None if it works on all."""
 
-    async def settle(self) -> None:
+    async def wait_for_recovery(self) -> None:
         """Waits until a recovery that is under way has worked or failed."""
 
     def apply(self, command: engine.Command[_Answer], record: Callable[[Connection, _Answer], None]) -> _Answer:
@@ -106,7 +106,7 @@ class Call:
     async def apply(self, command: engine.Command[_Answer], conclude: Callable[[_Answer], Done[Result]]) -> Result:
         """Has the engine carry out a command. `conclude` runs inside the transaction, so it must not refuse."""
         answers: list[Result] = []
-        await self.daemon.settle()
+        await self.daemon.wait_for_recovery()
         self.daemon.apply(
             command, lambda connection, answer: answers.append(self._record(connection, conclude(answer)))
         )

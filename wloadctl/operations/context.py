@@ -93,7 +93,7 @@ class AppContext:
                 return entry
             raise not_loaded(name, entry, (each.name for each in self.entries(connection)))
 
-    def loaded_plans(self) -> dict[str, Plan]:
+    def all_parsed_plans(self) -> dict[str, Plan]:
         """Reads all loaded plans, whoever asks, but for those that are set aside."""
         from wloadctl.store import history
 

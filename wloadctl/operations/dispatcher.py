@@ -31,7 +31,7 @@ class Dispatcher:
                 await self._daemon.refresh_prediction()
             return cast(Result, await asyncio.to_thread(handler, context, request))
         if isinstance(request, Command):
-            await self._daemon.settle()
+            await self._daemon.wait_for_recovery()
             if key := request.receipt_key():
                 return cast(Result, await self._once(context, caller, request, f"{caller.name}: {key}"))
         return cast(Result, await handler(Call(self._daemon, context, caller.name), request))

@@ -88,7 +88,7 @@ def _alerts(context: AppContext) -> Iterator[str]:
 
 def _calendars(context: AppContext) -> Iterator[str]:
     soon = date.today() + CALENDAR_NOTICE
-    used = {name for plan in context.loaded_plans().values() for name in plan.all_calendars}
+    used = {name for plan in context.all_parsed_plans().values() for name in plan.all_calendars}
     for name in sorted(used | context.config.calendar.keys()):
         if context.site.calendars.has_run_out(name, soon):
             yield f"calendar {name} has no days off for {soon.year}; add them, or upgrade the holidays package"

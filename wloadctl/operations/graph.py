@@ -160,7 +160,7 @@ def _value(site: Site, plan: Plan, node: Node, attribute: attr.Attribute[str | N
 
 
 def graph_of(context: AppContext) -> Graph:
-    return Graph(context.site, context.loaded_plans())
+    return Graph(context.site, context.all_parsed_plans())
 
 
 def _link_json(link: PlanLink) -> PlanLinkJson:

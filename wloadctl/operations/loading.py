@@ -106,7 +106,7 @@ class _Change:
         with context.store.reading() as connection:
             names = (*command.plans, *command.gone)
             self._entries = {name: history.plan_entry(connection, name) for name in names}
-        self._before = context.loaded_plans()
+        self._before = context.all_parsed_plans()
         kept = {name: plan for name, plan in self._before.items() if name not in command.gone}
         self._graph = Graph(context.site, {**kept, **command.plans})
         self.notes = {name: list(self._notes_on(name)) for name in names}

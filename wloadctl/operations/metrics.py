@@ -1,6 +1,7 @@
 """The figures that a monitoring system asks for."""
 
 import time
+from collections import Counter
 
 from wloadctl.contract.metrics import MetricsJson, PlanMetricsJson, ReadMetrics
 from wloadctl.contract.states import RUN_ACTIVE
@@ -9,7 +10,7 @@ from wloadctl.engine import LoadedPlan, RunRecord
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers
 from wloadctl.operations.waits import list_queues
-from wloadctl.store import history
+from wloadctl.store import history, outbox
 
 
 @answers(ReadMetrics)
@@ -18,12 +19,15 @@ def read_metrics(context: AppContext, request: ReadMetrics) -> MetricsJson:
     with context.store.reading() as connection:
         latest = history.latest_runs(connection, time.time())
         passed = history.latest_runs(connection, time.time(), passed=True)
+        undelivered: Counter[str] = Counter()
+        for backlog in outbox.backlogs(connection):
+            undelivered[backlog.channel] += backlog.alerts
         return {
             "runs": {state: history.count_runs(connection, state, 0, context.visible) for state in sorted(RUN_ACTIVE)},
             "plans": [
                 _of_plan(entry, latest.get(entry.name), passed.get(entry.name)) for entry in context.entries(connection)
             ],
-            "undelivered": {channel: count for channel, count, _ in history.undelivered(connection)},
+            "undelivered": undelivered,
             "queues": queues,
             "silent_agents": len(context.daemon.silent),
         }

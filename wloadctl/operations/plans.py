@@ -28,7 +28,7 @@ from wloadctl.plan.source import changed_files
 from wloadctl.store import history
 from wloadctl.store.schema import audit
 
-RECENT_RUNS = 20  # that a shell is offered
+RUNS_TO_COMPLETE = 20  # that a shell is offered
 
 
 def plan_json(context: AppContext, entry: LoadedPlan) -> PlanJson:
@@ -61,7 +61,8 @@ def list_plans(context: AppContext, request: ListPlans) -> list[ListedPlanJson]:
 @answers(ListFires)
 def list_fires(context: AppContext, request: ListFires) -> list[FireJson]:
     zone = context.site.zone_of(context.store.plan(context.entry(request.plan).source))
-    before = times.parse_time(request.before, zone) if request.before else None
+    # A file's due time is shown to the nearest millisecond, and must not come again on the page that is before it.
+    before = times.parse_time(request.before, zone) - 0.0005 if request.before else None
     with context.store.reading() as connection:
         fires = history.fires_of(connection, request.plan, request.limit, before)
     return [
@@ -105,7 +106,7 @@ def list_names(context: AppContext, request: ListNames) -> NamesJson:
     with context.store.reading() as connection:
         return {
             "plans": [entry.name for entry in context.entries(connection)],
-            "runs": [str(each.number) for each in history.find_runs(connection, RECENT_RUNS, where=visible)],
+            "runs": [str(each.number) for each in history.find_runs(connection, RUNS_TO_COMPLETE, where=visible)],
             "nodes": nodes,
         }
 

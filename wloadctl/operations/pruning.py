@@ -12,10 +12,10 @@ from wloadctl.engine import folder_of
 from wloadctl.operations.calls import Daemon
 from wloadctl.store import outbox, upkeep
 from wloadctl.store.recording import AuditEntry
+from wloadctl.times import DAY
 
 log = logging.getLogger(__name__)
 
-DAY = 86400
 ROOM_TO_PRUNE = 64 << 20  # with less, the logs go first, to make room for the transaction
 BATCH = 20  # runs in one transaction
 LEAST_GUARD_DAYS = 7  # so that `prune --days 0` repeats no request that is retried, nor a file whose mount is away

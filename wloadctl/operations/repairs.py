@@ -97,15 +97,11 @@ async def repair(call: Call, request: Repair) -> RepairedJson | PreviewJson:
         previewed["changed_files"] = changed
         return previewed
 
-    await daemon.settle()
+    await daemon.wait_for_recovery()
     has_no_worker = daemon.is_embedded and request.environment is None
     if has_no_worker and verb in _NEED_A_WORKER and daemon.is_unowned(record.number):
         raise NoDaemon
-    if verb in (Verb.KILL, Verb.CANCEL) and (stopped := daemon.stop_unrecorded(record.number, request.node)):
-        raise Unavailable(
-            f"told {', '.join(stopped)} to stop, but nothing could be stored: {context.daemon.trouble}; "
-            f"when that is mended, look at `wloadctl status {record.number}`, and {verb} again if need be"
-        )
+    _stop_if_nothing_can_be_stored(call, [prepared.command])
 
     def conclude(run: engine.Run) -> Done[RepairedJson]:
         node = progress_json(context, run[run.node(request.node)]) if request.node else None
@@ -147,7 +143,21 @@ async def repair_many(call: Call, request: RepairMany) -> RepairedManyJson:
             {"results": results(outcomes), "preview": None}, [_audit_entry(call, request, each) for each in done]
         )
 
-    return await (rehearse(call.context, rehearsed) if request.dry_run else call.apply(command, conclude))
+    if request.dry_run:
+        return await rehearse(call.context, rehearsed)
+    await call.daemon.wait_for_recovery()
+    _stop_if_nothing_can_be_stored(call, command.each)
+    return await call.apply(command, conclude)
+
+
+def _stop_if_nothing_can_be_stored(call: Call, repairs: Sequence[engine.Repair]) -> None:
+    """Stops the jobs of a kill or a cancel even while there is no engine, and then refuses."""
+    stops = [each for each in repairs if each.verb in (Verb.KILL, Verb.CANCEL)]
+    if stopped := [name for each in stops for name in call.daemon.stop_unrecorded(each.run, each.node)]:
+        raise Unavailable(
+            f"told {', '.join(stopped)} to stop, but nothing could be stored: {call.context.daemon.trouble}; "
+            f"when that is mended, look at `wloadctl status {stops[0].run}`, and {stops[0].verb} again if need be"
+        )
 
 
 def _note_on_newer_plan(context: AppContext, record: RunRecord) -> list[str]:
@@ -163,6 +173,8 @@ def _plan_to_use(context: AppContext, record: RunRecord, wants_latest: bool) -> 
     source = plan_of(context, record).source
     if not wants_latest:
         return None, changed_files(source.expected_on_disk)
+    if record.trigger is Trigger.FILE and source.is_sent:
+        raise Refusal(f"run {record.number} is of a file that was sent, so no later plan is here; run the file again")
     _, latest = context.plan(source.path if record.trigger == Trigger.FILE else record.plan, source.encoding)
     changed = changed_files(latest.source.expected_on_disk)
     if changed and latest.source.digest == source.digest:

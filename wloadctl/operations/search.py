@@ -17,7 +17,7 @@ _ALL = 2**31 - 1
 @answers(Search)
 def search(context: AppContext, request: Search) -> FoundJson:
     text = request.text.casefold()
-    plans = {name: plan for name, plan in context.loaded_plans().items() if context.sees(name)}
+    plans = {name: plan for name, plan in context.all_parsed_plans().items() if context.sees(name)}
     found = {jobs.Job(name, node) for name, plan in plans.items() for node in plan.tree.by_name}
     latest = [*chosen_runs(context, None, None, None), jobs.latest_of_each_plan(1)]
     with context.store.reading() as connection:

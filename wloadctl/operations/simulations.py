@@ -20,8 +20,8 @@ from wloadctl.plan import values
 from wloadctl.plan.plan import Plan
 from wloadctl.plan.tags import TAGS, Kind
 from wloadctl.store import history
+from wloadctl.times import DAY
 
-DAY = 86400
 MAX_FORECAST_DAYS = 366
 LOOK_AHEAD = 2 * DAY  # for due times of other plans, in a prediction
 _OUTPUT = re.compile(r"(?P<node>[^=\[]+(?:\[.*?\])*)\.(?P<name>[\w-]+)=(?P<value>.*)", re.DOTALL)

@@ -52,11 +52,12 @@ async def trigger(call: Call, request: Trigger) -> TriggeredJson | PreviewJson:
     notes = [*given_notes(plan, command.variables), *maintenance_notes(context)]
     if request.dry_run:
         return await preview(context, command, notes)
-    await call.daemon.settle()  # now, so that nothing comes between the look for the key and the start
+    await call.daemon.wait_for_recovery()  # now, so that nothing comes between the look for the key and the start
     if key is not None:
         with context.store.reading() as connection:
             if earlier := history.find_runs(connection, 1, plan=name, request_key=key):
-                return {**run_json(context, earlier[0]), "repeated": True, "notes": []}
+                note = f"the key {key} has started run {earlier[0].number}, for {earlier[0].rundate}; no other starts"
+                return {**run_json(context, earlier[0]), "repeated": True, "notes": [note]}
             if pruned := history.pruned_run_with_key(connection, name, key):
                 raise KeyReused(f"the key {key} started run {pruned}, which has been pruned; choose a new key")
 
@@ -106,5 +107,5 @@ async def backfill(call: Call, request: Backfill) -> list[RunJson | PlannedRunJs
 
 @handles(TakeOver)
 async def take_over(call: Call, request: TakeOver) -> None:
-    await call.daemon.settle()
+    await call.daemon.wait_for_recovery()
     call.daemon.work_on(request.run, request.environment)

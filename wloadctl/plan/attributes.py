@@ -239,7 +239,7 @@ ALLOWEMPTY = _own(
     "allowempty",
     yes_no,
     REPEATABLE,
-    "Yes: a `foreach` whose list is made at run time succeeds if it is empty.",
+    "Yes: a `foreach` succeeds if its list comes out empty.",
     "",
     "N",
 )

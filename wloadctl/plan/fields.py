@@ -10,6 +10,7 @@ from wloadctl.plan.attributes import ALIASES, ATTRIBUTES, REFUSED
 from wloadctl.plan.elements import Element
 from wloadctl.plan.options import OPTIONS, clashes
 from wloadctl.plan.problems import Place, Problems
+from wloadctl.wording import quoted
 
 # What other schedulers call things, which no likeness of spelling would lead from.
 _OTHER_WORDS = {
@@ -56,7 +57,7 @@ class Fields:
 
     def _stray(self, near: Element, text: str, where: str) -> None:
         self.complain(
-            near, f"stray text {values.quoted(text)} {where} this <{near.tag}>; put it in a tag or a <!-- comment -->"
+            near, f"stray text {quoted(text)} {where} this <{near.tag}>; put it in a tag or a <!-- comment -->"
         )
 
     def text(self, element: Element) -> str:

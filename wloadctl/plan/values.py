@@ -21,6 +21,7 @@ from wloadctl.expr import (
     parse_template,
 )
 from wloadctl.times import parse_date, rundate_of
+from wloadctl.wording import quoted
 
 MAX_NAME = 200
 MAX_NUMBER = 1_000_000_000
@@ -31,10 +32,6 @@ _NOT_OF_A_DATE = ("systime", "duetime", "prevduetime", "secret", "backoff")
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 Names = tuple[str, ...]
-
-
-def quoted(text: str) -> str:
-    return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
 def name(text: str) -> str:

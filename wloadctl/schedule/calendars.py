@@ -7,7 +7,8 @@ from datetime import date
 
 from wloadctl.errors import suggest
 from wloadctl.schedule import published
-from wloadctl.schedule.errors import ScheduleError, quoted
+from wloadctl.schedule.errors import ScheduleError
+from wloadctl.wording import quoted
 
 _SATURDAY = 5
 

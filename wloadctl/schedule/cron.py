@@ -1,8 +1,9 @@
 """Five cron fields to a pattern, read as Vixie cron reads them."""
 
-from wloadctl.schedule.errors import ScheduleError, quoted
+from wloadctl.schedule.errors import ScheduleError
 from wloadctl.schedule.fields import DAY, HOUR, MINUTE, MONTH, WEEKDAY, Field, is_number
 from wloadctl.schedule.pattern import EVERY_DAY, Days, Pattern
+from wloadctl.wording import quoted
 
 ALIASES = {
     "@hourly": "0 * * * *",

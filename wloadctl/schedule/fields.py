@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from wloadctl.errors import suggest
-from wloadctl.schedule.errors import ScheduleError, quoted
+from wloadctl.schedule.errors import ScheduleError
+from wloadctl.wording import quoted
 
 
 @dataclass(frozen=True, slots=True)

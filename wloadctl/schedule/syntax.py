@@ -7,10 +7,11 @@ from functools import lru_cache
 
 from wloadctl.errors import suggest
 from wloadctl.schedule.cron import ALIASES, parse_cron
-from wloadctl.schedule.errors import ScheduleError, quoted
+from wloadctl.schedule.errors import ScheduleError
 from wloadctl.schedule.fields import DAY, HOUR, MINUTE, MONTH, SECOND, WEEKDAY, Field, is_number
 from wloadctl.schedule.kinds import Continuous, Interval, Schedule, Steps, Timed, Unit
 from wloadctl.schedule.pattern import EVERY_MONTH, Days, Pattern
+from wloadctl.wording import quoted
 
 MAX_LENGTH = 1000
 MAX_YEARS = 100

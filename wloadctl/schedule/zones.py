@@ -7,7 +7,8 @@ from functools import lru_cache
 from zoneinfo import ZoneInfo, available_timezones
 
 from wloadctl.errors import suggest
-from wloadctl.schedule.errors import ScheduleError, quoted
+from wloadctl.schedule.errors import ScheduleError
+from wloadctl.wording import quoted
 
 _ZONE_NAME = re.compile(r"[A-Za-z0-9_+-]{1,40}(?:/[A-Za-z0-9_+-]{1,40}){0,3}")
 _FIXED_OFFSET = re.compile(r"[A-Za-z]{3,6}([+-]?[0-9]{1,2})")

@@ -1,4 +1,4 @@
-"""Questions about the past. Each is answered from an index, and each list is paged."""
+"""Questions about the past. Each is answered from an index, and each list that grows with time is paged."""
 
 import json
 from collections.abc import Collection, Iterator, Sequence
@@ -12,7 +12,7 @@ from wloadctl.engine import Attempt, Event, Fire, LoadedPlan, Maintenance, NodeR
 from wloadctl.store import schema
 from wloadctl.store.attention import is_scratch, node_is_in_trouble
 from wloadctl.store.rows import ATTEMPTS, FIRES, NODES, PLANS, RUNS
-from wloadctl.store.schema import attempts, audit, fires, nodes, outbox, plans, runs
+from wloadctl.store.schema import attempts, audit, fires, nodes, plans, runs
 from wloadctl.times import rundate_at
 
 AnyRow = Row[*tuple[Any, ...]]
@@ -246,10 +246,3 @@ def audit_entries(
     """Reads lines of the audit trail, newest first. Columns in `equal` must have those values, unless that is None."""
     query = select(audit).where(*where, *(audit.c[name] == value for name, value in equal.items() if value is not None))
     return connection.execute(query.order_by(audit.c.id.desc()).limit(limit)).all()
-
-
-def undelivered(connection: Connection) -> Sequence[AnyRow]:
-    """Gives each channel that has alerts waiting, with their number and the time of the first."""
-    return connection.execute(
-        select(outbox.c.channel, func.count(), func.min(outbox.c.at)).group_by(outbox.c.channel)
-    ).all()

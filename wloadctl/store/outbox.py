@@ -40,7 +40,7 @@ def backlogs(connection: Connection) -> list[Backlog]:
     ]
 
 
-def settle(connection: Connection, ids: Iterable[int], refusal: str | None) -> None:
+def record_delivery(connection: Connection, ids: Iterable[int], refusal: str | None) -> None:
     """Sets these alerts aside, or with no refusal removes them as delivered."""
     statement = outbox.update().values(refusal=refusal) if refusal else outbox.delete()
     connection.execute(statement.where(outbox.c.id == bindparam("settled")), [{"settled": id} for id in ids])

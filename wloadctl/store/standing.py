@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from sqlalchemy import ColumnElement, Connection, Select, Table, and_, bindparam, select, union_all
+from sqlalchemy import ColumnElement, Connection, Select, Table, and_, bindparam, func, select, union_all
 
 from wloadctl.contract.states import PASSED, RUN_PASSED, RunState, Trigger
 from wloadctl.engine import RunSummary, Standing
@@ -69,6 +69,8 @@ def scheduled_run(connection: Connection, plan: str, rundate: str) -> int | None
 
 
 def last_duetime(connection: Connection, plan: str, before: float) -> float | None:
-    query = select(runs.c.duetime).where(runs.c.plan == plan, runs.c.duetime < before, ~is_scratch(runs))
-    duetime: float | None = connection.scalar(query.order_by(runs.c.duetime.desc()).limit(1))
+    kept = select(runs.c.duetime).where(runs.c.plan == plan, runs.c.duetime < before, ~is_scratch(runs))
+    pruned = select(func.max(pruned_runs.c.duetime)).where(pruned_runs.c.plan == plan, pruned_runs.c.duetime < before)
+    found = (connection.scalar(query) for query in (kept.order_by(runs.c.duetime.desc()).limit(1), pruned))
+    duetime: float | None = max(filter(None, found), default=None)
     return duetime

@@ -50,7 +50,7 @@ from wloadctl.store import database, history, schema, standing
 from wloadctl.store.rows import ARRIVALS, ATTEMPTS, FIRES, NODES, PLANS, RUNS
 from wloadctl.store.schema import attempts, fires, links, nodes, runs
 
-RECENT_RUNS = 10  # whose successes give a job's usual duration
+RUNS_FOR_ESTIMATES = 10  # whose successes give a job's usual duration
 
 Numbers = list[int] | CompoundSelect[int]
 
@@ -59,7 +59,7 @@ _LINKS = select(links).where(links.c.source_plan == bindparam("plan"), links.c.s
 
 
 class Store:
-    """It is the engine's `History`. Any thread may read."""
+    """Reads runs and plans, on any thread. The engine's `History` is answered from here."""
 
     def __init__(self, url: URL, job_types: JobTypes, backups: Path | None = None) -> None:
         self.engine = database.connect(url)
@@ -242,7 +242,7 @@ class Store:
             runs.c.plan == plan, runs.c.ended_at > 0, runs.c.only.is_(None)
         )
         with self.reading() as connection:
-            if not (recent := connection.execute(ended.order_by(runs.c.number.desc()).limit(RECENT_RUNS)).all()):
+            if not (recent := connection.execute(ended.order_by(runs.c.number.desc()).limit(RUNS_FOR_ESTIMATES)).all()):
                 return None
             number = next((row.number for row in recent if row.state in RUN_PASSED), recent[0].number)
             worked = nodes.c.run == number, nodes.c.state.in_(PASSED), nodes.c.outcome.is_not(None)
@@ -282,7 +282,7 @@ class Store:
     def durations(self, plan: str) -> Mapping[str, float]:
         recent = select(runs.c.number).where(runs.c.plan == plan, runs.c.ended_at > 0).order_by(runs.c.number.desc())
         with self.reading() as connection:
-            numbers = connection.scalars(recent.limit(RECENT_RUNS)).all()
+            numbers = connection.scalars(recent.limit(RUNS_FOR_ESTIMATES)).all()
             rows = connection.execute(
                 select(attempts.c.node, attempts.c.ended_at - attempts.c.started_at)
                 .where(attempts.c.run.in_(numbers), attempts.c.outcome.in_([Outcome.SUCCESS, Outcome.WARNING]))

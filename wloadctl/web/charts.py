@@ -9,8 +9,8 @@ from wloadctl.contract.grid import CellJson
 from wloadctl.contract.runs import AttemptJson, RunJson
 from wloadctl.contract.states import PASSED
 from wloadctl.contract.timeline import BranchJson, TimelineJson
-from wloadctl.times import format_duration
-from wloadctl.web.rendering import epoch, outcome_state, seconds_taken
+from wloadctl.times import epoch, format_duration, seconds_taken
+from wloadctl.web.rendering import outcome_state
 
 MOST_TICKS = 8
 _STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 3 * 3600, 6 * 3600, 12 * 3600, 86400)

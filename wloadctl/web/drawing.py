@@ -9,8 +9,10 @@ from wloadctl.contract.overview import OverviewJson
 from wloadctl.contract.picture import BoxJson, PictureJson
 from wloadctl.contract.plans import ListedPlanJson
 from wloadctl.contract.timeline import BranchJson
+from wloadctl.times import took
 from wloadctl.web.layout import Arrow, Layout, Size, lay_out
-from wloadctl.web.rendering import View, counted, day, in_order, took, url
+from wloadctl.web.rendering import View, day, in_order, url
+from wloadctl.wording import counted
 
 MOST_CHARACTERS = 44  # of a label. The whole of it is in the box's hint.
 MOST_WITH_NOTES = 40  # in a picture of more boxes, a job takes one line

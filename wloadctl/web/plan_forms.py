@@ -15,7 +15,8 @@ from wloadctl.contract.versions import Rollback
 from wloadctl.errors import Refusal
 from wloadctl.times import parse_rundate
 from wloadctl.web.forms import Field, Form, Link, Outcome, Sent
-from wloadctl.web.rendering import counted, day, url
+from wloadctl.web.rendering import day, url
+from wloadctl.wording import counted
 
 _DATE = "YYYY-MM-DD"
 

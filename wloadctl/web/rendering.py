@@ -16,8 +16,8 @@ from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
 from wloadctl.contract.roles import Role
-from wloadctl.contract.runs import AttemptJson, ProgressJson, RunJson
-from wloadctl.times import format_duration
+from wloadctl.times import comes_twice, epoch, format_duration, took
+from wloadctl.wording import counted, format_memory
 
 KEEPS_FOR = 5  # seconds. Durations grow with no turn of the engine at all, and a standby hears of none.
 _RENDERERS = ThreadPoolExecutor(2, "page")  # of their own, so that the engine never waits for a thread behind them
@@ -86,18 +86,6 @@ def day(rundate: str) -> str:
     return f"{rundate[:4]}-{rundate[4:6]}-{rundate[6:]}"
 
 
-def epoch(moment: str) -> float:
-    return datetime.fromisoformat(moment).timestamp()
-
-
-def seconds_taken(thing: RunJson | ProgressJson | AttemptJson) -> float:
-    """Says how long it took, or has taken so far."""
-    if not thing["started_at"]:
-        return 0
-    end = epoch(thing["ended_at"]) if thing["ended_at"] else time.time()
-    return max(end - epoch(thing["started_at"]), 0)
-
-
 @pass_context
 def _clock(context: Context, moment: str | None) -> str:
     """Words a time in the daemon's zone, with its date unless that is today's."""
@@ -105,26 +93,13 @@ def _clock(context: Context, moment: str | None) -> str:
         return ""
     today = context["now"]
     then = datetime.fromisoformat(moment).astimezone(today.tzinfo)
-    comes_twice = then.utcoffset() != then.replace(fold=1 - then.fold).utcoffset()
     date = "" if then.date() == today.date() else f"{then:%a} {then.day} {then:%b} "
     year = f"{then.year} " if then.year != today.year else ""
-    return f"{date}{year}{then:%H:%M:%S}" + (f" {then:%Z}" if comes_twice else "")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return f"{date}{year}{then:%H:%M:%S}" + (f" {then:%Z}" if comes_twice(then) else "")
 
 
 def looks_of(state: str) -> tuple[str, str]:
     return LOOKS.get(state, ("–", "idle"))
-
-
-def took(thing: RunJson | ProgressJson | AttemptJson) -> str:
-    return format_duration(seconds_taken(thing)) if thing["started_at"] else ""
-
-
-def memory(size: float | None) -> str:
-    return "" if size is None else f"{size / 2**20:,.1f} MiB"
 
 
 def _relative(moment: str) -> str:
@@ -161,8 +136,8 @@ _templates.filters |= {
     "tone": lambda state: looks_of(state)[1],
     "took": took,
     "counted": counted,
-    "memory": memory,
-    "duration_text": lambda seconds: "" if seconds is None else format_duration(seconds),
+    "memory": format_memory,
+    "duration_text": format_duration,
     "day": day,
     "number": "{:,}".format,
 }

@@ -14,7 +14,8 @@ from wloadctl.contract.variables import ReadVariables, SetVariable
 from wloadctl.errors import NotFound, Refusal
 from wloadctl.web.available_actions import DONE, OPTIONS, REPAIRS, label_of
 from wloadctl.web.forms import Field, Form, Link, Outcome, Sent
-from wloadctl.web.rendering import counted, day, url
+from wloadctl.web.rendering import day, url
+from wloadctl.wording import counted
 
 MOST_TARGETS = 1000
 

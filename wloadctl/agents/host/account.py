@@ -21,6 +21,7 @@ class Account:
         self.env: dict[str, str] = {}
         self.is_other = False
         self._name = name
+        self._groups: list[int] = []
         if not name:
             return
         try:
@@ -30,14 +31,15 @@ class Account:
         self.env = {"HOME": entry.pw_dir, "USER": name, "LOGNAME": name}
         self.is_other = entry.pw_uid != os.geteuid()
         self._user, self._group = entry.pw_uid, entry.pw_gid
-        self._groups = os.getgrouplist(name, entry.pw_gid)
 
     def check(self) -> None:
-        """Refuses if no job can run as this user."""
+        """Refuses if no job can run as this user. It must be called before `acting`."""
         if self._name and not self.env:
             raise UnstartableError(f"this host has no user {self._name}; correct the agent's `user`")
         if self.is_other and os.geteuid():
             raise self._refusal()
+        if self.is_other:
+            self._groups = os.getgrouplist(self._name, self._group)
 
     def acting(self) -> AbstractContextManager[None]:
         """Gives the keeper the user's rights and no others. A program started meanwhile has no way back to root."""

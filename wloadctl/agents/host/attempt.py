@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from .account import Account
 from .commands import UnstartableError, spawn
-from .folders import working_folder
+from .folders import home_of, working_folder
 from .job import Job
 from .logfile import LogWriter
 from .outputs import prepare_outputs, remove_outputs, take_outputs
@@ -44,12 +44,11 @@ class Attempt:
         self._job = Job(launch, self._path, keeper.signals, self._printed, self._note)
         self._account = Account(user)
         self._env = {**(keeper.env if launch.base_env is None else launch.base_env), **self._account.env}
-        home = self._env.get("HOME") or os.path.expanduser("~")
-        self._folder = os.path.normpath(working_folder(launch.folder, launch.workdir, home))
+        self._folder = os.path.normpath(working_folder(launch.folder, launch.workdir, home_of(self._env)))
         self._env.update(launch.env, PWD=self._folder)
         self._env[MARKER] = self._path
         self._outputs = self._detail = ""
-        self._has_begun = self._has_log = False
+        self.has_begun = self._has_log = False
         self.leaves_keeper_free = True
         self.result: tuple[str, int | None, float, Report] | None = None  # as recorded, with its monotonic time
 
@@ -66,7 +65,7 @@ class Attempt:
             self._open_log()
             self._log.write(os.fsencode(f"wloadctl: cannot start the job: {refusal}\n"))
         except OSError:
-            if not self._has_begun:
+            if not self.has_begun:
                 remove_outputs(self._outputs)
                 self._note("again")
             raise
@@ -95,6 +94,8 @@ class Attempt:
             self._record = fresh
             return True
         self._record = open_for_appending(self._path)
+        if read_record(self._path).ending:  # a claim would change the time at which it seems to have ended
+            return False
         self._note(self._keeper.claim)
         record = read_record(self._path)
         if record.owner != self._keeper.identity or record.ending:
@@ -153,11 +154,11 @@ class Attempt:
             try:
                 pid, pipe = self._spawn(line, script)
             except OSError:
-                if not self._has_begun:
+                if not self.has_begun:
                     raise
                 self._job.pause(1)  # it is too late to give the claim back
             else:
-                self._has_begun = True
+                self.has_begun = True
                 self._open_log()
                 return self._job.follow(pid, pipe)
         return None
@@ -222,7 +223,7 @@ class Attempt:
         """Finishes the log and gathers the report. Also says whether that holds all that the job has left."""
         self._log.finish()
         report, details, is_whole = self._finder.report(), [self._detail], True
-        if self._has_begun:
+        if self.has_begun:
             report["cpu_seconds"] = round(self._job.family.cpu_seconds, 3)
             report["peak_memory"] = max(self._job.family.largest, self._job.meter.peak)
         if self._log.unwritten:

@@ -11,7 +11,7 @@ import signal
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from .folders import expand_home
+from .folders import expand_home, home_of
 
 if TYPE_CHECKING:
     from wloadctl.agents.interface import Launch
@@ -101,7 +101,7 @@ def _resolve(line: str, script: str, shell: str, env: dict[str, str]) -> tuple[s
         script = word[0]
     if not script or _BUILT_IN.fullmatch(script) or f"BASH_FUNC_{script}%%" in env:
         return line, "", False
-    script = expand_home(script, env.get("HOME") or os.path.expanduser("~"))
+    script = expand_home(script, home_of(env))
     on_path = "" if "/" in script else _which(script, env)
     path = on_path or script
     if not os.path.isfile(path):
@@ -155,7 +155,7 @@ def _crlf_refusal(path: str) -> UnstartableError:
 
 
 def _envfile(written: str, env: dict[str, str]) -> str:
-    path = os.path.abspath(expand_home(written, env.get("HOME") or os.path.expanduser("~")))
+    path = os.path.abspath(expand_home(written, home_of(env)))
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
         raise UnstartableError(f"its envfile {path} is missing or cannot be read")
     _refuse_crlf(path, _head(path))

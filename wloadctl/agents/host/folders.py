@@ -8,6 +8,10 @@ import stat
 from contextlib import suppress
 
 
+def home_of(env: dict[str, str]) -> str:
+    return env.get("HOME") or os.path.expanduser("~")
+
+
 def expand_home(path: str, home: str) -> str:
     first, slash, rest = path.partition("/")
     return home + slash + rest if first in ("~", "$HOME", "${HOME}") else path

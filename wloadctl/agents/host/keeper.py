@@ -1,8 +1,8 @@
 """A keeper: a detached process that owns one attempt at a time, and needs no daemon to see it through.
 
 For each attempt its supervisor sends a `launch` message, on which it makes ready but changes nothing, and then `GO`.
-It answers `free` when it can take another, or `put_off` if it could not begin. A `free` repeats the record's result if
-that is short. Otherwise the keeper ends, and the supervisor reads in the record why. It also ends when the supervisor
+It answers `free` when it can take another, with the record's result if that is short, or `put_off` if it could not
+begin. If it has neither to say it ends, and the supervisor reads in the record why. It also ends when the supervisor
 hangs up, though never in the middle of an attempt.
 """
 
@@ -45,7 +45,8 @@ class Keeper:
             try:
                 attempt.run()
             except OSError as error:
-                self._answer(encode("put_off", reason=error.strerror))
+                if not attempt.has_begun:
+                    self._answer(encode("put_off", reason=error.strerror))
                 return
             except Exception:
                 sys.excepthook(*sys.exc_info())  # into the attempt's log

@@ -1,7 +1,8 @@
 """Starts, adopts and stops attempts on this host.
 
 The record on disk is the truth, and other supervisors may be at work on the same one. So every call and every event
-leads to the same step: read the record, and do what is still missing. A step that fails is taken again later.
+leads to the same step: read the record, and do what is still missing. A step that fails is taken again later. The
+usual attempt is spared the reading: a new one goes straight to a keeper, whose answer brings the result.
 """
 
 from __future__ import annotations
@@ -93,7 +94,7 @@ class Supervisor:
         is_new = launch["key"] not in self._attempts
         attempt = self._attempt(launch["key"])
         attempt.launch = launch
-        if is_new:  # it seldom has a record, and if it has, the keeper's claim fails and brings the next step
+        if is_new:  # if it has a record after all, the keeper's claim settles who runs it
             self._hand_over(attempt, launch)
         else:
             self._step(attempt)

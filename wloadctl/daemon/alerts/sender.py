@@ -134,7 +134,7 @@ class AlertSender:
         if not (problem := await self._deliver(channel, parts)):
             return
         if len(parts) == 1:
-            self._settle(channel, parts[0], problem)
+            self._record_delivery(channel, parts[0], problem)
             return
         await self._deliver_or_set_aside(channel, parts[: len(parts) // 2])
         await self._deliver_or_set_aside(channel, parts[len(parts) // 2 :])
@@ -145,14 +145,14 @@ class AlertSender:
         problem, arrived = await self._send_now(channel.name, list(alerts.values()))
         if not arrived:
             return problem
-        self._settle(channel, alerts, problem)
+        self._record_delivery(channel, alerts, problem)
         return None
 
-    def _settle(self, channel: _Channel, alerts: Alerts, refusal: str | None) -> None:
+    def _record_delivery(self, channel: _Channel, alerts: Alerts, refusal: str | None) -> None:
         if not self._driver.writer:
             raise StoreError("the connection to the store was lost")
         with self._driver.writer.transaction() as connection:
-            outbox.settle(connection, alerts, refusal)
+            outbox.record_delivery(connection, alerts, refusal)
         for alert in alerts.values() if refusal else ():
             log.warning("set aside for %s (%s): %s", channel.name, refusal, outbox.in_a_line(alert))
 
@@ -164,15 +164,17 @@ class AlertSender:
 
     async def watch_trouble(self) -> None:
         """These go straight out, since it is the store that does not work, and are retried while the trouble lasts."""
-        driver, live = self._driver, self._context.daemon
+        driver, status = self._driver, self._context.daemon
         while True:
             await driver.troubled.wait()
             await asyncio.sleep(TROUBLE_WORTH_TELLING)
             told: set[str] = set()
-            while live.trouble and live.role != "standby":
-                for letter in driver.outbox_entries(Notice(Alert.DAEMON, f"the daemon starts nothing: {live.trouble}")):
-                    if letter.channel not in told and (await self._send_now(letter.channel, [letter])).arrived:
-                        told.add(letter.channel)
+            while status.trouble and status.role != "standby":
+                for entry in driver.outbox_entries(
+                    Notice(Alert.DAEMON, f"the daemon starts nothing: {status.trouble}")
+                ):
+                    if entry.channel not in told and (await self._send_now(entry.channel, [entry])).arrived:
+                        told.add(entry.channel)
                 await asyncio.sleep(TROUBLE_WORTH_TELLING)
             if told:
                 with suppress(Unavailable):
@@ -199,7 +201,7 @@ async def beat(driver: Driver) -> None:
             pass
 
     while heartbeat := driver.context.config.heartbeat:
-        await driver.settle()
+        await driver.wait_for_recovery()
         if driver.engine:
             try:
                 await asyncio.to_thread(fetch, heartbeat.url)

@@ -19,7 +19,7 @@ from wloadctl.engine.resources.dispatch import AGENT, LOCK, Limit
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import admission, preflight
 from wloadctl.engine.runs.repairs import is_allowed, mends, refreshes
-from wloadctl.engine.runs.staleness import is_waited_for, stale_gates
+from wloadctl.engine.runs.staleness import is_waited_for, stale_intakes
 from wloadctl.engine.runs.standing import Standings
 from wloadctl.engine.site import Holder
 from wloadctl.engine.world import World
@@ -28,6 +28,7 @@ from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
 from wloadctl.plan.values import RunIf
 from wloadctl.times import format_duration, iso, when_of
+from wloadctl.wording import some_of
 
 MOST_CAUSES = 5  # followed from one question
 _MOST_NAMED = 3
@@ -60,14 +61,14 @@ class Explainer:
         while (source := self._stale_source(run)) and source not in seen:
             chain.append(f"run {source.number} of {source.record.plan}, which it waited for, is stale and comes first")
             seen.add(run := source)
-        for child in (self._world.find_if_kept(run[gate].child or 0) for gate in stale_gates(run)):
+        for child in (self._world.find_if_kept(run[intake].child or 0) for intake in stale_intakes(run)):
             if child and child.record.state not in RUN_PASSED:
                 causes = list(islice(self.of_run(child, child.root), MOST_CAUSES)) or [Cause(())]
                 return [Cause((*chain, *cause.chain), cause.actions) for cause in causes]
         return [Cause(tuple(chain), refreshes(run))]
 
     def _stale_source(self, run: Run) -> Run | None:
-        numbers = (int(each) for gate in stale_gates(run) for each in (run[gate].outputs or {}).get("run", ()))
+        numbers = (int(each) for gate in stale_intakes(run) for each in (run[gate].outputs or {}).get("run", ()))
         for source in filter(None, map(self._world.find_if_kept, islice(numbers, _MOST_SOURCES))):
             if source.record.stale and self.sees(source.record.plan) and is_waited_for(self._world, source):
                 return source
@@ -168,7 +169,7 @@ class Explainer:
             return []
         if parent and run[parent].state is not State.RUNNING and not (run[parent].ended and run[parent].cycle):
             return [parent]
-        if not record.ended and not record.unmet and (holder := run.holder(node)):
+        if not record.ended and not record.unmet and (holder := run.nearest_held(node)):
             return [holder] if run[holder].state is not State.RUNNING else []
         if not record.unmet and (redone := needs.rerun_before(run, node)):
             return [redone]
@@ -179,7 +180,7 @@ class Explainer:
     def _at_root(self, scope: NodeScope) -> Iterator[Cause]:
         run, node, record, number = scope.run, scope.node, scope.record, scope.run.number
         line = f"{node.name} in run {number} {in_words(record.shown)}" + (f": {record.reason}" if record.reason else "")
-        holder = None if record.ended or (node.is_job and node in run.live) else run.holder(node)
+        holder = None if record.ended or (node.is_job and node in run.live) else run.nearest_held(node)
         if record.shown in PASSED:
             yield Cause((line,))
         elif holder:
@@ -215,8 +216,11 @@ class Explainer:
         return Cause((line, "its turn has come"))
 
     def _yielder_of(self, run: Run) -> Run | None:
-        parent = self._world.find_if_kept(run.record.parent) if run.record.parent else None
-        return run if run.record.yielded else self._yielder_of(parent) if parent else None
+        """Asks the engine, once the runs that may call this one are in memory."""
+        caller: Run | None = run
+        while caller and caller.record.parent:
+            caller = self._world.find_if_kept(caller.record.parent)
+        return self._world.yielder_of(run)
 
     def _of_maintenance(self, line: str, maintenance: Maintenance) -> Cause:
         what = f"queue {maintenance.queue} is" if maintenance.queue else "the daemon is"
@@ -268,13 +272,13 @@ class Explainer:
 
     def _named(self, holders: Sequence[Holder]) -> str:
         now = self._world.now
-        names = ", ".join(
+        names = [
             f"{each.node} (run {each.run} of {each.plan}, {each.state} for {format_duration(now - each.since)})"
             if self.sees(each.plan)
             else f"plan {each.plan}"
             for each in holders[:_MOST_NAMED]
-        )
-        return f"{names} and {len(holders) - _MOST_NAMED} more" if len(holders) > _MOST_NAMED else names
+        ]
+        return some_of(names, _MOST_NAMED, len(holders))
 
 
 def _holders_of(limit: Limit, scope: NodeScope, everyone: Sequence[Holder]) -> list[Holder]:

@@ -12,6 +12,7 @@ from wloadctl.engine.resources.dispatch import Demand
 from wloadctl.engine.run import Run
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
+from wloadctl.wording import some_of
 
 _MOST_NAMED = 3
 # A child in the first state makes its group end in the second. The worst comes first.
@@ -35,7 +36,7 @@ class Group(NodeKind):
     def poll(self, scope: NodeScope) -> None:
         if scope.record.unfinished:
             return
-        if scope.record.items == []:
+        if scope.node.fans_out and not scope.run.tree.children(scope.node):
             fan_out.end_empty(scope)
         else:
             needs.hand_on_failures(scope)
@@ -61,5 +62,4 @@ def result_of(run: Run, nodes: Sequence[Node]) -> tuple[State, str]:
 
 
 def _named(nodes: list[Node]) -> str:
-    names = ", ".join(node.name for node in nodes[:_MOST_NAMED])
-    return f"{names} and {len(nodes) - _MOST_NAMED} more" if len(nodes) > _MOST_NAMED else names
+    return some_of([node.name for node in nodes], _MOST_NAMED)

@@ -24,6 +24,7 @@ from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 from wloadctl.plan import attributes as attr
 from wloadctl.times import rundate_of, when_of
+from wloadctl.wording import some_of
 
 MOST_DAYS, MOST_DUE_TIMES = 3660, 50_000
 _MOST_NAMED, _MOST_FOLLOWED = 5, 3
@@ -118,11 +119,10 @@ class WaitFor(NodeKind):
             yield Cause((line, producer), (go_without(scope),))
             return
         lacking = [need for need in producer.needs(self.awaited_dates(scope)) if not need.is_met][::-1]
-        names = ", ".join(producer.when(need.owed) for need in lacking[:_MOST_NAMED])
-        more = f" and {len(lacking) - _MOST_NAMED:,} more" if len(lacking) > _MOST_NAMED else ""
+        names = some_of([producer.when(need.owed) for need in lacking[:_MOST_NAMED]], _MOST_NAMED, len(lacking))
         for need in lacking[:_MOST_FOLLOWED]:
             for cause in _why_lacking(producer, need, explainer):
-                yield Cause((line, f"it lacks {names}{more}", *cause.chain), (*cause.actions, go_without(scope)))
+                yield Cause((line, f"it lacks {names}", *cause.chain), (*cause.actions, go_without(scope)))
 
     def simulate(self, scope: NodeScope, simulation: Simulating) -> None:
         """What no simulated run can bring comes when it usually does: at once if the run is rehearsed alone."""
@@ -165,7 +165,7 @@ def _pass(scope: NodeScope, producer: _Producer, needs: list[_Need]) -> None:
     for source in sources if record.counts_for_its_plan else ():
         if source.is_stale and staleness.is_stale(world.find(source.number), producer.node):
             reason = f"it was built on run {source.number} of {producer.name}, which was stale"
-            staleness.mark(world, staleness.Gate(scope.run, scope.node), reason)
+            staleness.mark(world, staleness.Intake(scope.run, scope.node), reason)
     if len(sources) > 1:
         facts = (
             f"{len(sources):,} runs of {producer.name} have passed, from {sources[0].number} to {sources[-1].number}"

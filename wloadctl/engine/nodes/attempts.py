@@ -4,7 +4,7 @@ from wloadctl.contract.states import Alert, Halt, Outcome, State
 from wloadctl.engine.agenda import Stopwatch
 from wloadctl.engine.changes import Forget
 from wloadctl.engine.nodes.endings import delay, end_halted, end_iteration, fail, fail_unless_ignored
-from wloadctl.engine.nodes.outcomes import Policy, Step, judge
+from wloadctl.engine.nodes.outcomes import NextAction, Policy, judge
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import Attempt
 from wloadctl.errors import Refusal
@@ -113,27 +113,27 @@ def conclude(scope: NodeScope, outcome: Outcome, facts: str, exit_code: int | No
         if outcome is Outcome.PREEMPTED and (attempt.stop or not attempt.key):
             world.move(run, node, State.RETRYING, facts)
             return
-    step, reason = judge(outcome, facts, record.errors, record.reschedules, policy)
-    if node.has(attr.CYCLECOUNT) and step is not Step.SUCCEED:
+    action, reason = judge(outcome, facts, record.errors, record.reschedules, policy)
+    if node.has(attr.CYCLECOUNT) and action is not NextAction.SUCCEED:
         reason = f"in pass {record.cycle}, {reason}"
-    match step:
-        case Step.SUCCEED:
+    match action:
+        case NextAction.SUCCEED:
             end_iteration(scope, State.SUCCEEDED, reason)
-        case Step.WARN:
+        case NextAction.WARN:
             world.alert(Alert.WARNING, run, node, reason)
             end_iteration(scope, State.WARNING, reason)
-        case Step.RETRY:
+        case NextAction.RETRY:
             record.errors += 1
             delay(scope, State.RETRYING, reason, max(scope[attr.ERRDELAY] - age, 0))
-        case Step.RESCHEDULE:
+        case NextAction.RESCHEDULE:
             record.reschedules += 1
             delay(scope, State.RETRYING, reason, max(scope[attr.ERRDELAY] - age, 0))
             _restart_gang_of(scope)
-        case Step.EXHAUSTED:
+        case NextAction.EXHAUSTED:
             if outcome is Outcome.RESCHEDULE:  # one too many
                 attempt.outcome = record.outcome = Outcome.FATAL
             fail_unless_ignored(scope, reason)
-        case Step.FAIL:
+        case NextAction.FAIL:
             fail(scope, reason)
 
 

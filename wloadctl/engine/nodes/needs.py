@@ -26,7 +26,7 @@ def culprit(run: Run, need: Node, asker: Node) -> Node | None:
     return None
 
 
-def judge(scope: NodeScope) -> tuple[State, str] | None:
+def ending_without_running(scope: NodeScope) -> tuple[State, str] | None:
     """Returns how a node whose needs have all ended is to end without running, and why. With None it may run."""
     run, node = scope.run, scope.node
     needs, rule = run.tree.needs(node), scope.kind.run_if(node)

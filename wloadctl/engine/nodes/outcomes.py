@@ -28,7 +28,7 @@ def classify(code: int, lists: Lists, printed: Collection[str]) -> tuple[Outcome
     return outcome, f"{facts}, which is in failedv" if outcome is Outcome.FATAL else facts
 
 
-class Step(Enum):
+class NextAction(Enum):
     SUCCEED = auto()
     WARN = auto()
     RETRY = auto()
@@ -43,23 +43,26 @@ class Policy(NamedTuple):
     idempotent: bool
 
 
-def judge(outcome: Outcome, facts: str, errors: int, reschedules: int, policy: Policy) -> tuple[Step, str]:
+def judge(outcome: Outcome, facts: str, errors: int, reschedules: int, policy: Policy) -> tuple[NextAction, str]:
     """Decides what follows an attempt, and gives the reason. `errors` and `reschedules` count those before it."""
     count = f"attempt {errors + 1}" + (f" of {policy.maxnum}" if policy.maxnum else "")
     match outcome:
         case Outcome.SUCCESS:
-            return Step.SUCCEED, f"{facts} on {count}" if errors else facts
+            return NextAction.SUCCEED, f"{facts} on {count}" if errors else facts
         case Outcome.WARNING:
-            return Step.WARN, f"{facts}, which is in warnningv"
+            return NextAction.WARN, f"{facts}, which is in warnningv"
         case Outcome.KILLED:
-            return Step.FAIL, facts
+            return NextAction.FAIL, facts
         case Outcome.LOST if not policy.idempotent:
-            return Step.FAIL, f"{facts}; it may have done its work, and is not marked idempotent, so it is not retried"
+            return (
+                NextAction.FAIL,
+                f"{facts}; it may have done its work, and is not marked idempotent, so it is not retried",
+            )
         case Outcome.FATAL:
-            return Step.EXHAUSTED, facts
+            return NextAction.EXHAUSTED, facts
         case Outcome.RESCHEDULE | Outcome.PREEMPTED:
             if 0 < policy.maxreschedule <= reschedules:
-                return Step.EXHAUSTED, f"{facts} after {reschedules} reschedules, which is maxreschedule"
-            return Step.RESCHEDULE, f"{facts}: reschedule {reschedules + 1}"
+                return NextAction.EXHAUSTED, f"{facts} after {reschedules} reschedules, which is maxreschedule"
+            return NextAction.RESCHEDULE, f"{facts}: reschedule {reschedules + 1}"
         case _:
-            return Step.EXHAUSTED if 0 < policy.maxnum <= errors + 1 else Step.RETRY, f"{facts} on {count}"
+            return NextAction.EXHAUSTED if 0 < policy.maxnum <= errors + 1 else NextAction.RETRY, f"{facts} on {count}"

@@ -35,7 +35,7 @@ class NodeScope:
     def __init__(self, world: World, run: Run, node: Node) -> None:
         self.world, self.run, self.node = world, run, node
         self.topics: dict[Hashable, None] = {}
-        self.stale_at: float | None = None  # when the clock may give another answer
+        self.recheck_at: float | None = None  # when the clock may give another answer
 
     def at(self, node: Node) -> "NodeScope":
         """The scope of another node of the same run."""
@@ -170,16 +170,16 @@ class NodeScope:
     def _render_for(self, node: Node, template: Template) -> str:
         """Resolves a text of another node. What that reads, be it the clock, counts as read by this one."""
         other = self.at(node)
-        other.topics, other.stale_at = self.topics, self.stale_at
+        other.topics, other.recheck_at = self.topics, self.recheck_at
         text = template.render(other)
-        self.stale_at = other.stale_at
+        self.recheck_at = other.recheck_at
         return text
 
     def now(self, resolution: int) -> datetime:
         # Every zone's hours and days begin on a quarter of an hour of UTC.
         now, step = self.world.now, min(resolution, 900)
-        stale_at = now + GATE_POLL if step < 60 else now - now % step + step
-        self.stale_at = min(stale_at, self.stale_at or stale_at)
+        recheck_at = now + GATE_POLL if step < 60 else now - now % step + step
+        self.recheck_at = min(recheck_at, self.recheck_at or recheck_at)
         return datetime.fromtimestamp(now, self.world.site.zone_of(self.run.plan))
 
     def duetime(self) -> datetime:

@@ -54,7 +54,7 @@ def advance(scope: NodeScope) -> None:
 
 def _ends_without_running(scope: NodeScope) -> bool:
     run, node = scope.run, scope.node
-    ending = needs.judge(scope)
+    ending = needs.ending_without_running(scope)
     if ending and ending[0] is State.BLOCKED:
         end(scope, *ending)
     elif override := scope.record.override:
@@ -104,21 +104,27 @@ def _condition_is_open(scope: NodeScope) -> bool:
         if scope.record.awaiting is not Awaiting.GATE:
             world.move(run, node, State.WAITING, f"waiting for its condition: {text}", Awaiting.GATE)
         if not _is_cut_off(scope):
-            world.wait(run, node, scope.stale_at, scope.cutoff(), topics=scope.topics)
+            world.wait(run, node, scope.recheck_at, scope.cutoff(), topics=scope.topics)
     return action is Action.RUN
 
 
-def _is_too_early(scope: NodeScope) -> bool:
-    """Makes the node wait if its `notbefore` has not come. A run that was asked for a past date does not wait."""
-    world, run, node = scope.world, scope.run, scope.node
-    if scope.record.released or not (limit := scope[attr.NOTBEFORE]):
-        return False
+def coming_notbefore(scope: NodeScope) -> float | None:
+    """The node's `notbefore`, if that has not come. A run that was asked for a past date has none."""
+    world, run = scope.world, scope.run
+    if not (limit := scope[attr.NOTBEFORE]):
+        return None
     timetable = Timetable.of(world.site, run.plan, None)
     at = limit.after(min(run.record.duetime, run.record.due_at), timetable.zone)
-    if at <= world.now or run.record.rundate < timetable.rundate(run.record.due_at):
+    return None if at <= world.now or run.record.rundate < timetable.rundate(run.record.due_at) else at
+
+
+def _is_too_early(scope: NodeScope) -> bool:
+    """Makes the node wait if its `notbefore` has not come."""
+    world, run, node = scope.world, scope.run, scope.node
+    if scope.record.released or not (at := coming_notbefore(scope)):
         return False
     if scope.record.awaiting is not Awaiting.TIME:
-        clock = f"{datetime.fromtimestamp(at, timetable.zone):%Y-%m-%d %H:%M:%S}"
+        clock = f"{datetime.fromtimestamp(at, world.site.zone_of(run.plan)):%Y-%m-%d %H:%M:%S}"
         world.move(run, node, State.WAITING, f"waiting for its notbefore, {clock}", Awaiting.TIME)
     if not _is_cut_off(scope):
         world.wait(run, node, at, scope.cutoff(), topics=scope.topics)

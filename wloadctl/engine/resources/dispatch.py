@@ -79,7 +79,7 @@ class Dispatcher:
     def __init__(self, queues: Mapping[str, Queue]) -> None:
         self._queues = {**queues, NO_QUEUE: Queue(slots=0)}
         self.tickets: dict[NodeRef, Ticket] = {}
-        self.held: dict[NodeRef, Demand] = {}  # by live attempts; `hosts` is the one that was chosen
+        self.held: dict[NodeRef, Demand] = {}  # by each node that was granted it; `hosts` is the one that was chosen
         self.holders: dict[Limit, dict[NodeRef, None]] = {}
         self.used: Counter[str] = Counter()
         self.depth: Counter[str] = Counter()

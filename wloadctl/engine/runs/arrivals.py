@@ -144,7 +144,7 @@ def _take(world: World, entry: LoadedPlan, inbox: Inbox, path: str, signature: S
         return
     fire.result, fire.reason = FireResult.MISSED, "its name is not UTF-8; rename it"
     text = f"the file {fire.file} has no run: {fire.reason}"
-    world.changes.notices.append(Notice(Alert.MISSED, text, entry.name, channels=world.plan(entry.name).options.notify))
+    world.alert_plan(Alert.MISSED, entry.name, text)
 
 
 def put_back(world: World, name: str, path: str) -> None:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from wloadctl.contract.actions import Action, Verb
 from wloadctl.contract.states import Alert, FireResult, Trigger
-from wloadctl.engine.records import WHOLE_PLAN, Fire, LoadedPlan, Notice, RunRecord
+from wloadctl.engine.records import ALL_QUEUES, WHOLE_PLAN, Fire, LoadedPlan, RunRecord
 from wloadctl.engine.runs import arrivals, deadlines, gaps, lifecycle, preflight
 from wloadctl.engine.runs.timetable import TICK, Timetable
 from wloadctl.engine.world import World
@@ -100,7 +100,7 @@ def _record_due_times(world: World, entry: LoadedPlan, timetable: Timetable) -> 
         if fire.result is FireResult.WAITING:
             if catchup != "all":
                 resolve_waiting(world, entry, FireResult.MISSED, gaps.overtaken(catchup))
-            fire.deferred = is_deferring(world, entry)
+            fire.deferred = is_deferring(world, entry, due)
             entry.waiting.append(fire)
             world.agenda.announce(("runs", entry.name))
     if catchup != "all":
@@ -110,7 +110,7 @@ def _record_due_times(world: World, entry: LoadedPlan, timetable: Timetable) -> 
 
 def _judge(world: World, entry: LoadedPlan, timetable: Timetable, due: float) -> Fire:
     """The record of a due time. It is `waiting` if it is to get a run."""
-    fire = gaps.judge(entry.name, timetable, entry.disabled, due)
+    fire = gaps.fire_for(entry.name, timetable, entry.disabled, due)
     if fire.result is FireResult.WAITING and timetable.is_once_a_day:
         rundate = timetable.rundate(due)
         if earlier := scheduled_for(world, entry, timetable, rundate):
@@ -139,20 +139,21 @@ def has_waiting(world: World, name: str, first: str, last: str) -> bool:
     return rundate(entry.waiting[0].due_at) <= last and first <= rundate(entry.waiting[-1].due_at)
 
 
-def is_deferring(world: World, entry: LoadedPlan) -> bool:
-    """Whether maintenance holds up a queue that the plan may use."""
-    if not world.maintenance:
+def is_deferring(world: World, entry: LoadedPlan, at: float) -> bool:
+    """Whether maintenance holds up a queue that the plan may use, and had not run out by that time."""
+    held = {queue for queue, each in world.maintenance.items() if each.until is None or at < each.until}
+    if not held:
         return False
     plan = world.plan(entry.name)
     queues = {node.constant(attr.QUEUE) for node in plan.placements if node.is_job}
     may_use_any = None in queues or plan.of_kind(Kind.FLOW) or plan.of_kind(Kind.WAITFOR)
-    return bool(may_use_any) or any(world.is_in_maintenance(queue) for queue in queues if queue)
+    return bool(may_use_any) or any(held & {ALL_QUEUES, queue} for queue in queues if queue)
 
 
 def _catchup(world: World, entry: LoadedPlan, timetable: Timetable) -> str:
     if not timetable.timed:
         return "all"  # there is only ever one due time, and missing it would end the schedule
-    if is_deferring(world, entry) or (entry.waiting and entry.waiting[0].deferred):
+    if is_deferring(world, entry, entry.cursor) or (entry.waiting and entry.waiting[0].deferred):
         return "all"
     is_rare = all(each.at_most_daily for each in timetable.schedules)
     return world.plan(entry.name).options.catchup or ("all" if is_rare else "latest")
@@ -245,4 +246,4 @@ def alert(world: World, entry: LoadedPlan, fire: Fire, event: Alert, what: str) 
     if event is Alert.MISSED and not fire.file:
         when = when_of(timetable.rundate(fire.due_at), fire.due_at if timetable.is_intraday else 0, timetable.zone)
         text += f"; `{Action(Verb.TRIGGER, name=entry.name, date=when).command}` runs it"
-    world.changes.notices.append(Notice(event, text, entry.name, channels=world.plan(entry.name).options.notify))
+    world.alert_plan(event, entry.name, text)

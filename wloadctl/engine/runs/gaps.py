@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from wloadctl.contract.states import Alert, FireResult
-from wloadctl.engine.records import WHOLE_PLAN, Fire, LoadedPlan, Notice
+from wloadctl.engine.records import WHOLE_PLAN, Fire, LoadedPlan, is_disabled
 from wloadctl.engine.runs.timetable import Timetable
 from wloadctl.engine.world import World
 
@@ -23,10 +23,10 @@ def overtaken(catchup: str) -> str:
     return f"it could not start before the next due time, and catchup is {catchup}"
 
 
-def judge(plan: str, timetable: Timetable, disabled: Mapping[str, str | None], due: float) -> Fire:
+def fire_for(plan: str, timetable: Timetable, disabled: Mapping[str, str | None], due: float) -> Fire:
     """The record of a due time, as far as the calendar, `dueif` and `disable` decide it, or else `waiting`."""
     rundate = timetable.rundate(due)
-    if WHOLE_PLAN in disabled and rundate <= (disabled[WHOLE_PLAN] or rundate):
+    if is_disabled(disabled, WHOLE_PLAN, rundate):
         return Fire(plan, due, FireResult.DISABLED, reason="disabled by an operator")
     if ruled_out := timetable.rules_out(rundate):
         return Fire(plan, due, ruled_out[0], reason=ruled_out[1])
@@ -39,7 +39,9 @@ def skip_ahead(world: World, entry: LoadedPlan, timetable: Timetable, catchup: s
     window = _FIRST_WINDOW
     while (end := world.now - window) > entry.cursor:
         due = timetable.next_after(end)
-        could_run = due and due <= world.now and judge("", timetable, entry.disabled, due).result is FireResult.WAITING
+        could_run = (
+            due and due <= world.now and fire_for("", timetable, entry.disabled, due).result is FireResult.WAITING
+        )
         if could_run or is_off_for_good:
             break
         window *= 2
@@ -55,9 +57,7 @@ def skip_ahead(world: World, entry: LoadedPlan, timetable: Timetable, catchup: s
     if not is_off_for_good:
         since, until = (datetime.fromtimestamp(each, timetable.zone).isoformat(" ", "seconds") for each in (first, end))
         text = f"the runs due from {since} to {until} were missed: catchup is {catchup}"
-        world.changes.notices.append(
-            Notice(Alert.MISSED, text, entry.name, channels=world.plan(entry.name).options.notify)
-        )
+        world.alert_plan(Alert.MISSED, entry.name, text)
 
 
 def fill(world: World) -> float | None:
@@ -72,7 +72,7 @@ def fill(world: World) -> float | None:
         if due is None or due > gap["until"]:
             del entry.gaps[0]
             break
-        fire = judge(entry.name, timetable, gap["disabled"], due)
+        fire = fire_for(entry.name, timetable, gap["disabled"], due)
         if fire.result is FireResult.WAITING:
             fire.result, fire.reason = FireResult.MISSED, overtaken(gap["catchup"])
         world.changes.fires[fire] = None

@@ -78,6 +78,7 @@ def _queue(world: World, run: Run) -> None:
 def reopen(world: World, run: Run) -> None:
     """Lets a run that had ended take its turn again after a repair, so that `maxruns` holds."""
     if not run.record.active:
+        world.edit_run(run).waived = [each for each in run.record.waived if each != "maxruns"]
         _queue(world, run)
 
 

@@ -133,16 +133,14 @@ def _account_for_move(
     for count in range(days):
         rundate = rundate_of(first + timedelta(count))
         due = after.first_on(rundate)
-        is_wanted = due and before.first_on(rundate) and gaps.judge("", after, entry.disabled, due).result
+        is_wanted = due and before.first_on(rundate) and gaps.fire_for("", after, entry.disabled, due).result
         if due and is_wanted is FireResult.WAITING and not fires.scheduled_for(world, entry, after, rundate):
             reason = f"the schedule was moved to a time that had passed for {rundate}"
             at = due if due > recorded_until else entry.cursor - count * TICK  # an earlier time may have its record
             world.changes.fires[Fire(entry.name, at, FireResult.MISSED, reason=reason)] = None
             command = Action(Verb.TRIGGER, name=entry.name, date=rundate).command
             text = f"{rundate} is missed: the new schedule's time for it has passed; `{command}` runs it"
-            world.changes.notices.append(
-                Notice(Alert.MISSED, text, entry.name, channels=world.plan(entry.name).options.notify)
-            )
+            world.alert_plan(Alert.MISSED, entry.name, text)
             yield text
 
 

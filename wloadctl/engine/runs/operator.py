@@ -1,10 +1,13 @@
 """What each repair does. `repairs.py` has said by then that it is allowed, and any further refusal comes first."""
 
+from contextlib import suppress
+
 from wloadctl.contract.states import PASSED, RUN_PASSED, Halt, Outcome, RunState, State
 from wloadctl.engine.nodes.attempts import close
 from wloadctl.engine.nodes.endings import end
 from wloadctl.engine.nodes.reset import reopen_around, repeat
 from wloadctl.engine.nodes.scope import NodeScope
+from wloadctl.engine.nodes.turns import coming_notbefore
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import carryover, lifecycle, preflight, staleness
 from wloadctl.engine.runs.repairs import blocked_by, has_had_no_turn
@@ -53,7 +56,7 @@ def release_run(world: World, run: Run, force: bool) -> None:
 def acknowledge(world: World, run: Run) -> None:
     if run.record.state is RunState.FAILED:
         world.edit_run(run).acknowledged_at = world.now
-    staleness.clear(world, run, staleness.stale_gates(run))
+    staleness.clear(world, run, staleness.stale_intakes(run))
 
 
 def kill(world: World, run: Run, node: Node, force: bool) -> None:
@@ -68,8 +71,11 @@ def hold(world: World, run: Run, node: Node) -> None:
 
 
 def release(world: World, run: Run, node: Node) -> None:
+    """Lets a node start despite its hold, `autorun` and `notbefore`. A held node goes on waiting for `notbefore`."""
+    with suppress(Refusal):  # its `notbefore` is not known yet
+        if not (run[node].held and coming_notbefore(NodeScope(world, run, node))):
+            run[node].released = True
     world.set_hold(run, node, False)
-    run[node].released = True
     world.visit_all(run, node)
 
 

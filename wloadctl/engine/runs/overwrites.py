@@ -7,7 +7,7 @@ recorded as missed instead.
 from collections.abc import Container
 
 from wloadctl.contract.states import Alert, FireResult, Trigger
-from wloadctl.engine.records import Fire, LoadedPlan, Notice
+from wloadctl.engine.records import Fire, LoadedPlan
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import lifecycle
 from wloadctl.engine.world import World
@@ -35,4 +35,4 @@ def _miss(world: World, fire: Fire) -> None:
     fire.result, fire.reason = FireResult.MISSED, _REASON
     world.changes.fires[fire] = None
     text = f"a delivery of {fire.file} was missed: {_REASON}"
-    world.changes.notices.append(Notice(Alert.MISSED, text, fire.plan, channels=world.plan(fire.plan).options.notify))
+    world.alert_plan(Alert.MISSED, fire.plan, text)

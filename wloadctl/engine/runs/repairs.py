@@ -10,7 +10,7 @@ from wloadctl.contract.states import PASSED, RUN_PASSED, Awaiting, Halt, RunStat
 from wloadctl.engine.nodes.needs import followers_of
 from wloadctl.engine.nodes.reset import busy_among, to_resume, turns_again
 from wloadctl.engine.run import Run
-from wloadctl.engine.runs.staleness import stale_gates
+from wloadctl.engine.runs.staleness import stale_intakes
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
 
@@ -40,11 +40,13 @@ def mends(run: Run, node: Node | None, reason: str = "done by hand") -> tuple[Ac
 
 
 def refreshes(run: Run) -> tuple[Action, ...]:
-    """What may be done about a stale run: run all after each stale gate again, or say that it may stay as it is."""
-    gates = stale_gates(run)
-    following = set(run.tree.downstream(gates))
-    offers = [Action(Verb.RERUN, run.number, gate.name, downstream=True) for gate in gates if gate not in following]
-    offers += [Action(Verb.ACK, run.number, reason="it may stay as it is")] if gates else []
+    """What may be done about a stale run: run all after each stale intake again, or say that it may stay as it is."""
+    intakes = stale_intakes(run)
+    following = set(run.tree.downstream(intakes))
+    offers = [
+        Action(Verb.RERUN, run.number, intake.name, downstream=True) for intake in intakes if intake not in following
+    ]
+    offers += [Action(Verb.ACK, run.number, reason="it may stay as it is")] if intakes else []
     return tuple(offer for offer in offers if is_allowed(run, offer))
 
 
@@ -125,7 +127,7 @@ def _release(run: Run, node: Node) -> str | None:
     will_be_held = node.has(attr.AUTORUN) and not (record.ended or record.released or record.cycle)
     if record.held or will_be_held or record.awaiting is Awaiting.TIME:
         return None
-    holder = run.holder(node)
+    holder = run.nearest_held(node)
     return f"{node.name} is not held" + (f"; release {holder.name}, which is" if holder else "")
 
 

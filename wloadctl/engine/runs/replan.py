@@ -10,6 +10,7 @@ from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
 from wloadctl.plan.plan import Plan
 from wloadctl.plan.tree import Tree
+from wloadctl.wording import some_of
 
 _MOST_NAMED = 5
 
@@ -67,9 +68,8 @@ def _refuse_repeated_work(run: Run, new: Tree, changed: list[Node]) -> None:
         return run[node].attempts > 0 and run[node].shown in PASSED and not node.is_watch
 
     if gone := [node.name for node in run.tree if has_worked(node) and node.name not in new.by_name]:
-        more = f" and {len(gone) - _MOST_NAMED} more" if len(gone) > _MOST_NAMED else ""
         raise Refusal(
-            f"{', '.join(gone[:_MOST_NAMED])}{more} passed, and the new plan has no such job. If it was renamed, it "
+            f"{some_of(gone, _MOST_NAMED)} passed, and the new plan has no such job. If it was renamed, it "
             "would run again; put the name back, or pass --force"
         )
     if split := [node.name for node in changed if node.copy and run[run.tree.by_name[node.name]].shown in PASSED]:

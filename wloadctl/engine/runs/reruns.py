@@ -41,8 +41,8 @@ def rerun(world: World, run: Run, node: Node, reach: Reach, latest: Plan | None,
     if reach.downstream:
         afresh, continued = afresh + _following(run, [node]), []
     refreshed = staleness.refreshed_by(world, run, afresh)
-    waits = [gate for gate in refreshed if gate.kind is not Kind.FLOW]  # so that it is built on what has passed by then
-    afresh = list(dict.fromkeys([*afresh, *_from_gates(run, waits)]))
+    waits = [each for each in refreshed if each.kind is not Kind.FLOW]  # so that it is built on what has passed by then
+    afresh = list(dict.fromkeys([*afresh, *_from_intakes(run, waits)]))
     if (reach.downstream or waits) and (refusal := busy_among(run, afresh + turns_again(run, afresh))):
         raise Refusal(refusal)
     consumers = _consumers(world, run, afresh, reach) if reach.across_plans else {}
@@ -56,10 +56,10 @@ def rerun(world: World, run: Run, node: Node, reach: Reach, latest: Plan | None,
     repeat(world, run, afresh, continued + added)
     lifecycle.reopen(world, run)
     staleness.clear(world, run, refreshed)
-    for consumer, gates in consumers.items():
-        _rebuild(world, consumer, gates)
-    for consumer, gates in consumers.items():
-        staleness.clear(world, consumer, _from_gates(consumer, gates))
+    for consumer, intakes in consumers.items():
+        _rebuild(world, consumer, intakes)
+    for consumer, intakes in consumers.items():
+        staleness.clear(world, consumer, _from_intakes(consumer, intakes))
 
 
 def _following(run: Run, origins: list[Node]) -> list[Node]:
@@ -72,11 +72,11 @@ def _following(run: Run, origins: list[Node]) -> list[Node]:
     return [each for each in following if not shut_group(run, each, following)]
 
 
-def _from_gates(run: Run, gates: list[Node]) -> list[Node]:
-    """The gates and what follows them. A waitfor in a loop may have taken the work in during any iteration."""
-    waits = [gate for gate in gates if gate.kind is not Kind.FLOW]
+def _from_intakes(run: Run, intakes: list[Node]) -> list[Node]:
+    """The intakes and what follows them. A waitfor in a loop may have taken the work in during any iteration."""
+    waits = [intake for intake in intakes if intake.kind is not Kind.FLOW]
     loops = [loop for loop in _finished_loops(run) if any(map(loop.contains, waits))]
-    return [*gates, *(each for loop in loops for each in run.tree.subtree(loop)), *_following(run, gates)]
+    return [*intakes, *(each for loop in loops for each in run.tree.subtree(loop)), *_following(run, intakes)]
 
 
 def _finished_loops(run: Run) -> list[Node]:
@@ -85,14 +85,14 @@ def _finished_loops(run: Run) -> list[Node]:
 
 
 def _consumers(world: World, run: Run, nodes: list[Node] | None, reach: Reach) -> dict[Run, list[Node]]:
-    """The runs that were built on these nodes, each with its gates. Refuses if one of them cannot be rerun now."""
+    """The runs that were built on these nodes, each with its intakes. Refuses if one of them cannot be rerun now."""
     found = staleness.built_on(world, run, nodes, past_stale=True)
-    reached = {*(gate.run.record.plan for gate in found.gates), *(link.plan for link in found.pruned)}
+    reached = {*(intake.run.record.plan for intake in found.intakes), *(link.plan for link in found.pruned)}
     if reach.within is not None and (others := reached - reach.within):
         raise Forbidden(
             f"plan {min(others)} was built on this, and is not one of this token's; rerun without --across-plans"
         )
-    if found.gates and not run.record.parent and not staleness.is_waited_for(world, run):
+    if found.intakes and not run.record.parent and not staleness.is_waited_for(world, run):
         raise Refusal(
             f"run {run.number} is partial or has been replaced, so other plans would not wait for it; rerun the latest "
             f"whole run that `wloadctl runs {run.record.plan}` lists for that time, or leave out --across-plans"
@@ -105,34 +105,34 @@ def _consumers(world: World, run: Run, nodes: list[Node] | None, reach: Reach) -
             f"and then `{again}`"
         )
     consumers: dict[Run, list[Node]] = {}
-    for gate in found.gates:
-        if gate.run.record.state is not RunState.CANCELLED:
-            consumers.setdefault(gate.run, []).append(gate.node)
-    for consumer, gates in consumers.items():
+    for intake in found.intakes:
+        if intake.run.record.state is not RunState.CANCELLED:
+            consumers.setdefault(intake.run, []).append(intake.node)
+    for consumer, intakes in consumers.items():
         which = f"run {consumer.number} of {consumer.record.plan} was built on this"
         if consumer.plan.problem or consumer.halts:
             raise Refusal(f"{which}, and {consumer.plan.problem or 'is being stopped'}; rerun when that is over")
         if busy := next(
-            (each for each in _to_rebuild(consumer, gates) if each in consumer.live and not each.is_watch), None
+            (each for each in _to_rebuild(consumer, intakes) if each in consumer.live and not each.is_watch), None
         ):
             raise Refusal(f"{which}, and its {busy.name} is {consumer[busy].shown}; wait for it, or kill it first")
     return consumers
 
 
-def _to_rebuild(run: Run, gates: list[Node]) -> list[Node]:
-    nodes = _from_gates(run, gates)
+def _to_rebuild(run: Run, intakes: list[Node]) -> list[Node]:
+    nodes = _from_intakes(run, intakes)
     return list(
         dict.fromkeys([*nodes, *(below for each in turns_again(run, nodes) for below in run.tree.subtree(each))])
     )
 
 
-def _rebuild(world: World, run: Run, gates: list[Node]) -> None:
-    """Sends a run back to its gates, which keep it in order: each now waits for work that has been sent back too."""
-    nodes = _to_rebuild(run, gates)
+def _rebuild(world: World, run: Run, intakes: list[Node]) -> None:
+    """Sends a run back to its intakes, which keep it in order: each now waits for work that has been sent back too."""
+    nodes = _to_rebuild(run, intakes)
     for node in nodes:
         if node in run.live:
             close(NodeScope(world, run, node), Outcome.PREEMPTED)
-    following = set(run.tree.downstream(gates))
-    flows = [gate for gate in gates if gate.kind is Kind.FLOW and gate not in following]  # their children are rerun
+    following = set(run.tree.downstream(intakes))
+    flows = [each for each in intakes if each.kind is Kind.FLOW and each not in following]  # their children are rerun
     repeat(world, run, [node for node in nodes if node not in flows], flows)
     lifecycle.reopen(world, run)

@@ -1,8 +1,8 @@
 """What was built on work that is being done again.
 
-A *gate* is a node through which a run took in the work of another: a waitfor that passed, or a flow. When that work
-runs again the gate is stale, and so is all that was built on what follows the gate, in any plan. It is fresh again when
-all that follows it is rerun.
+An *intake* is a node through which a run took in the work of another: a waitfor that passed, or a flow. When that work
+runs again the intake is stale, and so is all that was built on what follows it, in any plan. It is fresh again when all
+that follows it is rerun.
 """
 
 from collections.abc import Iterable, Iterator, Set
@@ -17,7 +17,7 @@ from wloadctl.plan.node import Node
 from wloadctl.plan.tags import Kind
 
 
-class Gate(NamedTuple):
+class Intake(NamedTuple):
     run: Run
     node: Node
 
@@ -27,7 +27,7 @@ class Gate(NamedTuple):
 
     @property
     def work(self) -> list[Node]:
-        """The nodes after the gate that have begun to do something."""
+        """The nodes after the intake that have begun to do something."""
         run = self.run
         return [node for node in self.following if run[node].cycle and run[node].attempts and not node.is_watch]
 
@@ -47,13 +47,13 @@ class _Work(NamedTuple):
 
 
 class Consumers(NamedTuple):
-    gates: list[Gate]
+    intakes: list[Intake]
     pruned: list[Link]  # of runs that were built on the work, and are gone
 
 
 def built_on(world: World, run: Run, nodes: Iterable[Node] | None, *, past_stale: bool) -> Consumers:
-    """Finds the gates of other runs that took in the work of these nodes, directly or not, nearest first."""
-    gates: dict[Gate, None] = {}
+    """Finds the intakes of other runs that took in the work of these nodes, directly or not, nearest first."""
+    intakes: dict[Intake, None] = {}
     pruned: dict[int, Link] = {}
     todo = [_Work.of(run, nodes)]
     for work in todo:
@@ -61,14 +61,14 @@ def built_on(world: World, run: Run, nodes: Iterable[Node] | None, *, past_stale
             if isinstance(found, Link):
                 if pruned.setdefault(found.run, found) is found:
                     todo.append(_Work(found.plan, found.rundate, found.slot, None, None))
-            elif found not in gates and found.run is not run and (past_stale or not found.run[found.node].stale_at):
-                gates[found] = None
+            elif found not in intakes and found.run is not run and (past_stale or not found.run[found.node].stale_at):
+                intakes[found] = None
                 todo.append(_Work.of(found.run, [found.node, *found.following]))
-    return Consumers(list(gates), list(pruned.values()))
+    return Consumers(list(intakes), list(pruned.values()))
 
 
-def _taken_in_by(world: World, work: _Work) -> Iterator[Gate | Link]:
-    """Yields each gate that took the work in, or its link if its run has been pruned."""
+def _taken_in_by(world: World, work: _Work) -> Iterator[Intake | Link]:
+    """Yields each intake that took the work in, or its link if its run has been pruned."""
     run = work.run
     if run and (caller := _passed_caller(world, run)):
         yield caller
@@ -83,9 +83,9 @@ def _taken_in_by(world: World, work: _Work) -> Iterator[Gate | Link]:
             if not (consumer := world.find_if_kept(link.run)):
                 yield link
             elif node := consumer.tree.by_name.get(link.node):
-                gate = Gate(consumer, node)
-                if consumer[node].state in PASSED or gate.work:
-                    yield gate
+                intake = Intake(consumer, node)
+                if consumer[node].state in PASSED or intake.work:
+                    yield intake
 
 
 def _names_around(nodes: Iterable[Node]) -> Set[str]:
@@ -98,28 +98,30 @@ def _is_latest(world: World, link: Link) -> bool:
 
 
 def is_waited_for(world: World, run: Run) -> bool:
-    """Whether gates stay shut while this run works. They do not for a partial run, nor for one that was replaced."""
+    """Whether a waitfor waits while this run works. It does not for a partial run, nor for one that was replaced."""
     record = run.record
     return not _passed_caller(world, run) and Standings(world, record.plan, record.rundate).stands(
         run.number, record.slot
     )
 
 
-def _passed_caller(world: World, run: Run) -> Gate | None:
+def _passed_caller(world: World, run: Run) -> Intake | None:
     """The flow that called this run, if it has passed."""
     if run.record.parent and (parent := world.find_if_kept(run.record.parent)):
         flow = parent.tree.by_name.get(run.record.parent_node or "")
         if flow and parent[flow].child == run.number and parent[flow].state in PASSED:
-            return Gate(parent, flow)
+            return Intake(parent, flow)
     return None
 
 
 def spoil(world: World, run: Run, nodes: Iterable[Node] | None) -> None:
     """Marks all that was built on the work of these nodes, which is about to be done again."""
     record = run.record
-    for gate in built_on(world, run, nodes, past_stale=False).gates:
+    for intake in built_on(world, run, nodes, past_stale=False).intakes:
         mark(
-            world, gate, f"it was built on {record.plan} for {record.rundate}, which was done again in run {run.number}"
+            world,
+            intake,
+            f"it was built on {record.plan} for {record.rundate}, which was done again in run {run.number}",
         )
 
 
@@ -129,12 +131,12 @@ def spoil_by_new_run(world: World, run: Run) -> None:
 
 
 def spoil_by_end(world: World, run: Run) -> None:
-    """Marks what was built while a run that no gate waits for was still to change that work."""
+    """Marks what was built while a run that no intake waits for was still to change that work."""
     _tell_caller(world, run)
-    gates = built_on(world, run, None, past_stale=False).gates
-    if not gates or is_waited_for(world, run):
+    intakes = built_on(world, run, None, past_stale=False).intakes
+    if not intakes or is_waited_for(world, run):
         return
-    since = min(gate.run[gate.node].ended_at or world.now for gate in gates)
+    since = min(intake.run[intake.node].ended_at or world.now for intake in intakes)
     workers = (node for node in run.touched() if run[node].attempts and run[node].started_at and not node.is_watch)
     if later := [node for node in workers if (run[node].ended_at or 0) > since]:
         spoil(world, run, later)
@@ -157,32 +159,32 @@ def _is_run_in_part(run: Run, node: Node) -> bool:
     return not run.tree.children(node) and not run.is_left_out(node)
 
 
-def mark(world: World, gate: Gate, reason: str) -> None:
-    if gate.node.kind is not Kind.FLOW or gate.work:  # a flow by itself has built nothing
-        _set_stale(world, gate, reason)
+def mark(world: World, intake: Intake, reason: str) -> None:
+    if intake.node.kind is not Kind.FLOW or intake.work:  # a flow by itself has built nothing
+        _set_stale(world, intake, reason)
 
 
-def _set_stale(world: World, gate: Gate, reason: str) -> None:
-    world.edit(gate.run, gate.node).stale_at = world.now
-    world.edit_run(gate.run).stale = gate.run.record.stale or reason
+def _set_stale(world: World, intake: Intake, reason: str) -> None:
+    world.edit(intake.run, intake.node).stale_at = world.now
+    world.edit_run(intake.run).stale = intake.run.record.stale or reason
 
 
-def stale_gates(run: Run) -> list[Node]:
+def stale_intakes(run: Run) -> list[Node]:
     nodes = (node for node in run.touched() if run[node].stale_at) if run.record.stale else ()
     return sorted(nodes, key=lambda node: node.order)
 
 
 def is_stale(run: Run, name: str | None) -> bool:
-    """Whether the run, or that node of it, rests on a stale gate."""
-    gates = stale_gates(run)
-    return bool(gates) if name is None else name in _names_around([*gates, *run.tree.downstream(gates)])
+    """Whether the run, or that node of it, rests on a stale intake."""
+    intakes = stale_intakes(run)
+    return bool(intakes) if name is None else name in _names_around([*intakes, *run.tree.downstream(intakes)])
 
 
 def refreshed_by(world: World, run: Run, again: Iterable[Node]) -> list[Node]:
-    """The stale gates after which nothing will be left of the old work once these nodes have run again."""
+    """The stale intakes after which nothing will be left of the old work once these nodes have run again."""
     chosen, found = set(again), []
-    for node in stale_gates(run):
-        work = Gate(run, node).work
+    for node in stale_intakes(run):
+        work = Intake(run, node).work
         child = world.find_if_kept(run[node].child or 0) if node.kind is Kind.FLOW and node not in chosen else None
         is_child_behind = child is not None and (child.record.stale or child.record.state is RunState.FAILED)
         if chosen.issuperset(work) and (work or node in chosen) and not is_child_behind:
@@ -190,8 +192,8 @@ def refreshed_by(world: World, run: Run, again: Iterable[Node]) -> list[Node]:
     return found
 
 
-def clear(world: World, run: Run, gates: Iterable[Node]) -> None:
-    for node in gates:
+def clear(world: World, run: Run, intakes: Iterable[Node]) -> None:
+    for node in intakes:
         world.edit(run, node).stale_at = None
-    if run.record.stale and not stale_gates(run):
+    if run.record.stale and not stale_intakes(run):
         world.edit_run(run).stale = None
