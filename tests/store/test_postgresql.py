@@ -1,6 +1,6 @@
 """What we assume of a PostgreSQL server is checked, or made so."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
@@ -53,6 +53,20 @@ def test_the_timeouts_in_the_url_win_over_ours(server, query, wanted):
         given = connection.connection.driver_connection.info.get_parameters()
         lock_timeout = connection.exec_driver_sql("SHOW lock_timeout").scalar()
     assert (given["connect_timeout"], given["tcp_user_timeout"], lock_timeout) == wanted
+
+
+def test_a_standby_that_has_only_just_started_follows_a_dead_leader_at_once(server, monkeypatch):
+    def take_over():
+        with suppress(Standby):
+            return Writer(other.engine, stands_by=True)
+
+    url = postgresql_url(server.database())
+    monkeypatch.setattr(writer, "LEASE", 600)
+    with closing(Store(url, {})) as store, closing(Store(url, {})) as other:
+        with closing(Writer(store.engine)), pytest.raises(Standby):
+            Writer(other.engine)
+        with closing(eventually(take_over)) as leader:
+            assert leader.leads
 
 
 def test_after_a_restart_the_old_leader_goes_first_and_a_standby_leads_only_if_it_stays_away(server, monkeypatch):

@@ -81,7 +81,7 @@ class Writer:
         }
         with transaction(self._connection, writes=True) as connection:
             require_writable(connection)  # a replica has advisory locks of its own, so it would admit a second leader
-            if stands_by and _is_too_soon(connection):
+            if _is_too_soon(connection) and stands_by:  # in this order, so that a first try notes the leader too
                 raise Standby("the database has only just come back, and the daemon that led it goes first")
             for name, value in settings.items():
                 connection.execute(text("SELECT set_config(:name, :value, false)"), {"name": name, "value": value})
