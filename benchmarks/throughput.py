@@ -117,7 +117,7 @@ def output():
             b"2026-01-01 12:00:00 LOADED a batch of 1000 ROWS into the table.\n" * (2 << 20)
         )
         wl.start().load(job("a", flood, failedv="[ORA-]"))
-        for _ in range(3):
+        for _ in range(7):
             for name, words in {
                 "ours": [COMMAND, "run", "plan"],
                 "cat": ["sh", "-c", f"{flood} | cat > a.log"],
