@@ -8,6 +8,8 @@ from tests.api.listener import Listener
 from tests.servers import require
 
 PATIENCE = 60_000  # milliseconds
+# Chromium looks up outside hosts of its own accord, even with background networking switched off.
+LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +17,10 @@ def browser():
     program = shutil.which("chromium")
     require(bool(program), "chromium is not on PATH; on Debian, `apt install chromium`")
     expect.set_options(timeout=PATIENCE)
-    with sync_playwright() as playwright, closing(playwright.chromium.launch(executable_path=program)) as chromium:
+    with (
+        sync_playwright() as playwright,
+        closing(playwright.chromium.launch(executable_path=program, args=[LOOPBACK_ONLY])) as chromium,
+    ):
         yield chromium
 
 
