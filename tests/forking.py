@@ -4,6 +4,7 @@ Each call still has a process, a folder and an environment of its own. Run as a 
 """
 
 import atexit
+import ctypes
 import gc
 import json
 import os
@@ -27,8 +28,15 @@ PRELOADED = (
     *("sqlalchemy.dialects.sqlite", "alembic.command", "alembic.config"),
 )
 READ_AT_START = ("PYTHON", "LC_", "LANG", "LD_", "FAKETIME")  # a fork would not obey a change in these variables
+PIDFD_SEND_SIGNAL, PIDFD_OPEN = 424, 434  # conda's Python has no functions for these system calls
 
 _starting = threading.Lock()
+
+
+def _system_call(*arguments):
+    if (answer := ctypes.CDLL(None, use_errno=True).syscall(*map(ctypes.c_long, arguments))) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return answer
 
 
 def _read_at_start(environment):
@@ -63,7 +71,7 @@ class Fork:
             socket.send_fds(server, [b"call"], [theirs.fileno(), stdout.fileno(), stderr.fileno()])
             self._channel = ours.makefile("rw")
         self.args, self.pid, self.returncode = words, int(self._channel.readline()), None
-        self._process = os.pidfd_open(self.pid)  # it waits for its request, so it is still there
+        self._process = _system_call(PIDFD_OPEN, self.pid, 0)  # it waits for its request, so it is still there
         print(json.dumps([words, str(folder), dict(environment)]), file=self._channel, flush=True)
 
     def poll(self, timeout=0):
@@ -85,7 +93,7 @@ class Fork:
     def send_signal(self, number):
         if self.poll() is None:
             with suppress(ProcessLookupError):
-                signal.pidfd_send_signal(self._process, number)
+                _system_call(PIDFD_SEND_SIGNAL, self._process, number, 0, 0)
 
     def terminate(self):
         self.send_signal(signal.SIGTERM)

@@ -128,7 +128,7 @@ def test_a_file_keeps_the_path_that_the_shell_has_for_it(wl):
 
 
 def test_the_daemon_is_stopped_by_a_python_without_pidfd(live):
-    tamper(live, "import os; del os.pidfd_open", program="daemon stop")
+    tamper(live, "import os; vars(os).pop('pidfd_open', None)", program="daemon stop")
     live.call("daemon", "stop")
     assert live.daemon.poll() == 0
 
