@@ -70,7 +70,7 @@ def sign_in_and_trigger(site, open_page, url):
     expect(page.locator("#state")).to_contain_text("succeeded")
     page.get_by_role("button", name="Sign out").click()
     sign_in(page, site.token("other", "viewer"))
-    expect(page.locator("h1")).to_have_text("Tonight")
+    expect(page.locator(".who")).to_have_text("other · viewer")
     page.close()
 
 
