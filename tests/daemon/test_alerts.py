@@ -50,6 +50,12 @@ def test_a_mail_tells_of_the_last_attempt_only_and_its_command_mends_the_run(wl)
         assert (mailbox.mails[1]["Subject"], wl.journal) == ("wloadctl: nightly recovered", ["publish"])
 
 
+def test_the_alert_of_an_hourly_plan_names_the_hour(alerting, hook):
+    alerting.load(plan("hourly", job("a", "exit 1"), schedule="0 * 29 2 *"), name="hourly")
+    alerting.call("trigger", "hourly", "--date", "2024-02-29T09:00")
+    eventually(lambda: hook.having("run date 20240229, run 1, due 2024-02-29T09:00:00"))
+
+
 def test_forty_jobs_that_fail_together_send_one_message(alerting, hook):
     alerting.run(parallel("root", *(job(f"job{number:02}", "exit 1") for number in range(40))))
     eventually(lambda: not outbox(alerting))

@@ -4,12 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.engine.stage import Does
+from tests.engine.stage import MONDAY, Does
 from tests.markup import job, parallel, serial, tag
 from wloadctl.agents.interface import log_path
 from wloadctl.cli.past import slowness_lines
 from wloadctl.logs import CHUNK
 from wloadctl.operations import past
+from wloadctl.store.recording import AuditEntry, record_audit_entries
 
 
 def costing(seconds, cpu=1.0, mib=10, code=0):
@@ -69,6 +70,14 @@ def test_a_search_that_stops_and_goes_on_finds_each_line_once(stage, monkeypatch
     assert [(each["run"], each["node"], each["line"]) for each in hits] == expected
     assert hits[1]["text"].startswith("…x")
     assert len(hits[1]["text"]) < 400
+
+
+@pytest.mark.parametrize(("action", "cause"), [("trigger", "the notbefore of late"), ("release", "release by ann")])
+def test_why_slow_puts_a_wait_down_to_an_operator_but_not_for_the_trigger(stage, action, cause):
+    stage.run(job("late", notbefore="10m"))
+    with stage.store.engine.begin() as connection:
+        record_audit_entries(connection, [AuditEntry(MONDAY + 0.01, "ann", action, run=1)])
+    assert cause in "\n".join(slowness_lines(stage.report("why_slow", run="1")))
 
 
 def test_why_slow_names_what_took_longer_and_what_waited_for_what(stage):
