@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from wloadctl.agents.interface import Launch
 
 _USUAL_PIPE, _PIPE_FOR_A_FLOOD = 64 << 10, 1 << 20
-_PIECE = 256 << 10  # still fits in the processor's cache
 _F_SETPIPE_SZ = 1031
 _DRAIN_SECONDS = 2.0  # how long output may go on after its command has ended, and still be the attempt's
 _SECOND_ROUND = 0.1
@@ -72,8 +71,7 @@ class Job:
         until = time.monotonic() + _DRAIN_SECONDS
         while pipe in self._pipes and time.monotonic() < until:
             self._wait(until)
-        # What is in the pipe counts, however slow the log was.
-        for _ in range(math.ceil(self._pipes.get(pipe, 0) / _PIECE)):
+        if pipe in self._pipes:  # what is in it counts, however slow the log was
             self.pause(0)
         return self._exit_code
 
@@ -127,7 +125,7 @@ class Job:
             self._enforce_limits()
 
     def _read(self, pipe: int) -> None:
-        if not (piece := os.read(pipe, min(self._pipes[pipe], _PIECE))):
+        if not (piece := os.read(pipe, self._pipes[pipe])):
             self._poll.unregister(pipe)
             del self._pipes[pipe]
             os.close(pipe)
