@@ -61,6 +61,48 @@ def test_the_list_of_a_node_that_did_not_do_its_work_fails_its_reader(stage, mak
     assert run["state"] == "failed" and "its list of t is not known" in run.node("load")["reason"]
 
 
+def advance(giver, **attributes):
+    return tag("modivarv", "advance", para=f"varname=MARK,varvalue=$(output('{giver}', 'top'))", **attributes)
+
+
+def watermark(stage, *steps, **script):
+    """Runs the steps, and returns the run with the value that later runs get."""
+    stage.script |= script
+    entry = stage.load(plan("plan", serial("root", *steps), {"MARK": "0"}))
+    number = stage.trigger()
+    return stage.play().result(number), entry.variables.get("MARK", "0")
+
+
+@pytest.mark.parametrize(("code", "stored"), [(0, "50"), (4, "50"), (1, "0")], ids=["passed", "warned", "failed"])
+@pytest.mark.parametrize("shape", ["job", "group", "flow", "caught"])
+def test_the_outputs_of_a_failure_move_no_watermark(stage, shape, code, stored):
+    load = job("load", ignoreerr="N" if shape == "caught" else "Y", warnningv=4)
+    stage.load(load, "child")
+    giver = {
+        "job": load,
+        "group": serial("all", load, job("b")),
+        "flow": tag("flow", "all", progname="child"),
+        "caught": tag("try", "all", load, tag("catch", "handler", job("b"))),
+    }[shape]
+    run, mark = watermark(stage, giver, advance("load" if shape == "job" else "all"), load=gives("top=50", code=code))
+    assert (mark, run["state"] == "failed") == (stored, code == 1)
+    assert ("load failed, so later runs would pass over" in run.node("advance")["reason"]) == (code == 1)
+
+
+def test_a_loop_builds_no_watermark_on_a_failure_and_goes_on_once_that_is_mended(stage):
+    batches = serial("batches", job("load", "load $(MARK)", ignoreerr="Y"), advance("load"), cyclecount=2)
+    run, mark = watermark(stage, batches, load=[gives("top=50", code=1), gives("top=50"), gives("top=100")])
+    assert (run["state"], mark) == ("failed", "0")
+    assert stage.ask("rerun", 1, "load", downstream=True).play().result().node("advance")["state"] == "succeeded"
+    assert stage.commands() == ["load 0", "load 0", "load 50"]
+
+
+def test_a_watermark_moves_past_a_failure_that_gave_it_nothing_or_that_it_is_told_to_follow(stage):
+    both = serial("all", job("load"), job("optional", ignoreerr="Y"))
+    assert watermark(stage, both, advance("all"), load=gives("top=50"), optional=1)[1] == "50"
+    assert watermark(stage, job("load"), advance("load", runif="always"), load=gives("top=70", code=1))[1] == "70"
+
+
 def test_the_list_of_a_node_that_was_forced_fails_its_reader(stage):
     stage.run(after_list(job("load", foreach=TABLES)), list=gives("t=a", code=1))
     assert stage.ask("pass", 1, "list").play().result().states("load") == "failed"

@@ -1,19 +1,25 @@
 """A node that sets a variable of its run, and stores it for later runs if the plan has it."""
 
-from wloadctl.contract.states import State
+from collections.abc import Iterator
+
+from wloadctl.contract.states import Outcome, State
 from wloadctl.engine.nodes.endings import end_iteration
 from wloadctl.engine.nodes.kind import NodeKind
-from wloadctl.engine.nodes.scope import NodeScope
+from wloadctl.engine.nodes.scope import NodeScope, follows_failures
 from wloadctl.engine.records import StoredVariable
+from wloadctl.engine.run import Run
+from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 from wloadctl.expr import JobFacts, Template
 from wloadctl.plan import attributes as attr
+from wloadctl.plan.node import Node
 
 
-class _MessageReader(NodeScope):
-    """A scope that notes a job which was asked for something and has no message."""
+class _Reader(NodeScope):
+    """A scope that notes a job which was asked for something and has no message, and one whose outputs are spoilt."""
 
     speechless: str | None = None
+    failed: str | None = None
 
     def job(self, name: str) -> JobFacts:
         facts = super().job(name)
@@ -21,14 +27,23 @@ class _MessageReader(NodeScope):
             self.speechless = name
         return facts
 
+    def outputs_of(self, node: Node, name: str) -> list[str]:
+        self.failed = self.failed or next(_failed_givers(self.world, self.run, node, name), None)
+        return super().outputs_of(node, name)
+
 
 class SetVariable(NodeKind):
     def begin(self, scope: NodeScope) -> None:
         world, run, record = scope.world, scope.run, scope.record
         name, template = _assignment(scope)
-        reader = _MessageReader(world, run, scope.node)
+        reader = _Reader(world, run, scope.node)
         value = template.render(reader)
         is_stored, fate = _fate(scope, name)
+        if is_stored and reader.failed and not follows_failures(scope.node):
+            raise Refusal(
+                f"{reader.failed} failed, so later runs would pass over its work if {name} were stored from its "
+                "outputs; mend it and rerun it with --downstream, or give this node <runif>always</runif>"
+            )
         if reader.speechless and not value.strip() and "getjretmsg" in template.uses.functions:
             if is_stored:
                 raise Refusal(
@@ -54,6 +69,18 @@ class SetVariable(NodeKind):
         scope.world.set_variable(scope.run, name, before_first if whole_loop else before_last)
         if whole_loop or before_first == before_last:
             record.replaced = None
+
+
+def _failed_givers(world: World, run: Run, top: Node, name: str) -> Iterator[str]:
+    """Names the jobs from this node down, and in the runs of its flows, that gave the output and then failed."""
+    for node in run.tree.subtree(top):
+        record = run[node]
+        if record.shown is State.FORCED:
+            continue
+        if name in (record.outputs or ()) and record.outcome not in (Outcome.SUCCESS, Outcome.WARNING):
+            yield node.name
+        elif record.child and (child := world.find_if_kept(record.child)):
+            yield from _failed_givers(world, child, child.root, name)
 
 
 def _assignment(scope: NodeScope) -> tuple[str, Template]:

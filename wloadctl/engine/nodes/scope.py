@@ -212,19 +212,19 @@ class NodeScope:
         )
 
     def output(self, node: str, name: str) -> str | None:
-        found = self._outputs(self.named(node), name)
+        found = self.outputs_of(self.named(node), name)
         return found[-1] if found else None
 
     def outputs(self, node: str, name: str) -> list[str]:
         source = self.at(self.named(node))
-        found = self._outputs(source.node, name)
+        found = self.outputs_of(source.node, name)
         if source.record.ended and (fate := _why_unreliable(self.run, source.node)):
             raise ExprError(f"{source.node.name} was {fate}, so its list of {name} is not known; rerun it")
-        if source.record.state in BROKEN and not _follows_failures(self.node):
+        if source.record.state in BROKEN and not follows_failures(self.node):
             raise ExprError(f"{source.node.name} did not pass, so its list of {name} may lack items; mend it first")
         return found
 
-    def _outputs(self, node: Node, name: str) -> list[str]:
+    def outputs_of(self, node: Node, name: str) -> list[str]:
         source = self.at(node)
         if not (source.record.ended or source.record.override or self.node.contains(node)):
             raise ExprError(f"{node.name} has not ended, so its outputs are not known; add it to this node's <lean>")
@@ -253,7 +253,7 @@ def _refuse_hidden_item(node: Node, name: str, giver: Node) -> None:
         )
 
 
-def _follows_failures(node: Node) -> bool:
+def follows_failures(node: Node) -> bool:
     """Whether the node is there to run after failures, so that a repair gives it its turn again."""
     return any(each.kind in HANDLERS or each.constant(attr.RUNIF) in AFTER_FAILURES for each in node.lineage())
 
