@@ -2,9 +2,14 @@
 
 import pytest
 
-from tests.engine.stage import MONDAY, Stage
-from tests.markup import job, plan
+from tests.engine.stage import MONDAY, Does, Stage
+from tests.markup import job, plan, serial
+from wloadctl.cli.run_text import run_tree
 from wloadctl.engine import BeginMaintenance, Maintenance
+
+
+def signature(size, modified_at, changed_at=None):
+    return size, int(modified_at) * 10**9, int(changed_at or modified_at) * 10**9, 1
 
 
 class Inbox(Stage):
@@ -13,7 +18,7 @@ class Inbox(Stage):
     delivered = None
 
     def deliver(self, *names, size=1):
-        self.delivered = (self.delivered or {}) | dict.fromkeys(names, (size, int(self.now), int(self.now), 1))
+        self.delivered = (self.delivered or {}) | dict.fromkeys(names, signature(size, self.now))
         self.tick()
         return self
 
@@ -48,7 +53,7 @@ def test_each_file_gets_exactly_one_run_through_a_crash_and_a_prune(inbox, momen
 
 def test_a_file_that_is_delivered_again_gets_another_run_but_not_for_a_chmod(inbox):
     inbox.deliver("a.csv").play()
-    inbox.delivered["a.csv"] = (1, int(MONDAY), int(inbox.now), 1)
+    inbox.delivered["a.csv"] = signature(1, MONDAY, inbox.now)
     assert inbox.deliver().play().loaded() == ["a.csv"]
     assert inbox.deliver("a.csv").play().loaded() == ["a.csv"] * 2
 
@@ -81,6 +86,59 @@ def test_a_file_that_is_overwritten_unread_is_missed_and_the_new_one_is_loaded_o
     assert sorted(inbox.play().loaded()) == ["a.csv", "b.csv", "c.csv"]
     assert [each["file"] for each in inbox.report("fires", plan="plan") if each["result"] == "missed"] == [name]
     assert [notice.event for notice in inbox.notices] == ["missed"]
+
+
+LOAD = job("load", "load $(file)")
+
+
+@pytest.mark.parametrize("crashes", [False, True])
+@pytest.mark.parametrize(
+    ("root", "code", "state"),
+    [
+        (LOAD, 0, "warning"),
+        (LOAD, 1, "failed"),
+        (serial("root", LOAD, cyclecount=2), 0, "warning"),
+        (serial("root", LOAD, warnningv=4), 4, "warning"),
+    ],
+    ids=["passes", "fails", "loops", "warns"],
+)
+def test_a_run_whose_file_is_overwritten_while_it_works_is_in_doubt_for_good(inbox, crashes, root, code, state):
+    inbox.load(plan("plan", root, onfile="*.csv", settle=30))
+    inbox.script["load"] = [Does(code, seconds=20), 0]
+    inbox.deliver("a.csv").play(35).deliver("a.csv", size=2).play(2)
+    if crashes:
+        inbox.crash()
+    first, second = inbox.play().result(1), inbox.result(2)
+    assert (first["state"], second["state"], second["doubt"]) == (state, "succeeded", None)
+    assert "IN DOUBT: its file was overwritten" in "\n".join(run_tree(first, verbose=False))
+    assert "overwritten" in inbox.report("why", run="1")["causes"][0 if code != 1 else 1]["chain"][0]
+    assert [notice.run for notice in inbox.notices if notice.event == "missed"] == [1]
+    assert inbox.ask("rerun", 1, first["nodes"][0]["name"]).play().result(1)["state"] == "warning"
+
+
+@pytest.mark.parametrize(("changed_at", "state"), [(35, "warning"), (45, "succeeded")])
+def test_a_file_that_is_seen_to_have_changed_only_after_the_end_goes_by_its_own_time(inbox, changed_at, state):
+    inbox.deliver("a.csv").play(50)
+    assert inbox.result(1)["state"] == "succeeded"
+    inbox.delivered["a.csv"] = signature(2, MONDAY + changed_at)
+    assert inbox.deliver().play().result(1)["state"] == state
+
+
+def test_correcting_the_file_of_a_failed_run_puts_no_older_run_in_doubt(inbox):
+    inbox.script["load"] = [Does(seconds=500), 1, 0]
+    inbox.deliver("a.csv").play(35).delivered.clear()
+    inbox.deliver().play(5).deliver("a.csv", size=2).play(60).deliver("a.csv", size=3).play()
+    assert [run["state"] for run in inbox.report("runs")] == ["succeeded", "failed", "succeeded"]
+    assert not any(run["doubt"] for run in inbox.report("runs"))
+
+
+def test_a_run_that_took_its_file_away_is_not_disturbed_by_later_deliveries(inbox):
+    inbox.load(plan("plan", job("load", "load $(file)"), onfile="*.csv", settle=30, maxruns=1))
+    inbox.script["load"] = [Does(seconds=500), 0]
+    inbox.deliver("a.csv").play(35).delivered.clear()
+    inbox.deliver().play(5).deliver("a.csv", size=2).play(50).deliver("a.csv", size=3).play()
+    assert [run["state"] for run in inbox.report("runs")] == ["succeeded"] * 2
+    assert [(notice.event, notice.run) for notice in inbox.notices] == [("missed", None)]
 
 
 def test_the_due_times_of_files_are_paged_with_none_twice(inbox):

@@ -147,6 +147,7 @@ class RunRecord:
     version: int | None = None  # of the loaded plan; a run of a file has none
     job_types: dict[str, dict[str, str]] | None = None  # the site's that it used, as they were when it ended
     yielded: bool = False  # it has given its place under `maxruns` to a run that it waits for
+    doubt: str | None = None  # why its work may not be whole, whatever its nodes say; no repair lifts it
 
     @property
     def active(self) -> bool:
@@ -256,6 +257,7 @@ class Arrival:
     digest: str  # of its path, which may be too long for a key
     signature: list[int]
     gone_at: float | None = None  # since when it has not been there
+    due_at: float | None = None  # of its latest delivery
 
 
 ALL_QUEUES = ""  # as the queue of a Maintenance

@@ -36,7 +36,8 @@ _RUN_ENDED = {RunState.SUCCEEDED, RunState.WARNING, RunState.FAILED, RunState.CA
 RUN_MOVES: Mapping[RunState, Set[RunState]] = {
     RunState.QUEUED: RUN_ACTIVE | _RUN_ENDED,
     RunState.RUNNING: _RUN_ENDED,
-    **{ended: {RunState.QUEUED} for ended in _RUN_ENDED},  # a repair makes it take its turn again
+    **{ended: {RunState.QUEUED} for ended in _RUN_ENDED - {RunState.SUCCEEDED}},  # a repair gives it another turn
+    RunState.SUCCEEDED: {RunState.QUEUED, RunState.WARNING},  # a doubt may come just after its end
 }
 
 

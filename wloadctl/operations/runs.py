@@ -195,6 +195,7 @@ def run_json(context: AppContext, record: RunRecord) -> RunJson:
         "previous_duetime": context.iso(record.previous_duetime),
         "intraday": record.intraday,
         "stale": record.stale,
+        "doubt": record.doubt,
         "started_at": context.iso(record.started_at),
         "ended_at": context.iso(record.ended_at),
         "expected_end": context.iso(context.daemon.expected_ends.get(record.number) if record.active else None),

@@ -20,7 +20,7 @@ from sqlalchemy import (
     false,
 )
 
-REVISION = "0002"
+REVISION = "0003"
 
 metadata = MetaData()
 Document = JSON(none_as_null=True)
@@ -110,6 +110,7 @@ runs = Table(
     Column("yielded", Boolean, nullable=False, server_default=false()),
     Column("version", Integer),
     Column("job_types", Document),
+    Column("doubt", Text),
     Index("runs_by_rundate", "rundate", "number"),
     Index("runs_in_state", "state", "number"),
     Index("runs_by_plan", "plan", "number"),
@@ -261,6 +262,7 @@ arrivals = Table(
     Column("digest", Text, primary_key=True),
     Column("signature", Document, nullable=False),
     Column("gone_at", Double),
+    Column("due_at", Double),
 )
 
 # A row for each queue that starts no job. An empty name stands for all.

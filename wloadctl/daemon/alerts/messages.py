@@ -128,7 +128,7 @@ class _Body:
                 self._offer("Or to go on without it" if each.verb is Verb.PASS else "When the cause is mended", each)
                 for each in mends(run, failed, "not needed")
             ]
-        if event is Alert.LATE and run:
+        if run and (event is Alert.LATE or (event is Alert.MISSED and run.record.doubt)):
             return [self._offer("To see why", Action(Verb.WHY, run.number))]
         if event is Alert.LATE:
             return [f"To see why: {self._command('status')}"]

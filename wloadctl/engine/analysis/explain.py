@@ -48,6 +48,8 @@ class Explainer:
         if run.record.stale:
             is_all_well = node is run.root and run.record.state is RunState.SUCCEEDED
             causes = [*self._of_stale(run), *([] if is_all_well else causes)]
+        if run.record.doubt:
+            causes.insert(0, Cause((f"run {run.number} is in doubt: {run.record.doubt}",)))
         if later := self._replacement_of(run):
             words = f"run {later} has passed since and replaces run {run.number}, so a repair would do that work twice"
             causes = [Cause((words,)), *(Cause(cause.chain) for cause in causes)]

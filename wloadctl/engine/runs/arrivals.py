@@ -30,6 +30,7 @@ class Inbox:
     new: dict[str, tuple[Signature, float]] = field(default_factory=dict)  # each with when it was first seen so
     looked_at: float = 0.0
     is_asked: bool = False
+    lately_ended: dict[float, int] = field(default_factory=dict)  # by due time, the runs that ended since that look
 
 
 def watch_of(site: Site, name: str, plan: Plan) -> Watch:
@@ -83,10 +84,12 @@ def files_seen(world: World, name: str, matches: Matches) -> None:
         if arrival.gone_at is None:
             arrival.gone_at = world.now
             world.changes.arrivals[arrival] = None
-    if again := {path for path in new.keys() - inbox.new.keys() if _digest_of(path) in inbox.taken}:
+    earlier_ones = {path: inbox.taken.get(_digest_of(path)) for path in new if path not in inbox.new}
+    if again := {path: arrival for path, arrival in earlier_ones.items() if arrival}:
         overwrites.drop_unread(world, world.loaded[name], again)
+        overwrites.doubt_readers(world, name, again, matches, inbox.lately_ended)
     inbox.new = dict(sorted(new.items(), key=lambda item: (item[1][1], item[1][0][1], item[0])))
-    inbox.looked_at, inbox.is_asked = world.now, False
+    inbox.looked_at, inbox.is_asked, inbox.lately_ended = world.now, False, {}
     world.agenda.add(name)
 
 
@@ -136,7 +139,7 @@ def _take(world: World, entry: LoadedPlan, inbox: Inbox, path: str, signature: S
     del inbox.new[path]
     arrival = inbox.taken.setdefault(_digest_of(path), Arrival(entry.name, _digest_of(path), []))
     arrival.signature, arrival.gone_at = list(signature), None
-    world.edit_plan(entry).cursor = max(world.now, entry.cursor + TICK)
+    world.edit_plan(entry).cursor = arrival.due_at = max(world.now, entry.cursor + TICK)
     fire = Fire(entry.name, entry.cursor, file=path.encode(errors="backslashreplace").decode())
     world.changes.arrivals[arrival] = world.changes.fires[fire] = None
     if fire.file == path:

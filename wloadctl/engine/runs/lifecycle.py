@@ -168,9 +168,9 @@ def set_override(world: World, run: Run, node: Node, state: State, reason: str) 
 def finish(world: World, run: Run, reason: str | None = None) -> None:
     """Ends a run whose root has ended."""
     record, root = run.record, run[run.root]
-    is_clean = root.state in (State.SUCCEEDED, State.SKIPPED) and not root.warned
+    is_clean = root.state in (State.SUCCEEDED, State.SKIPPED) and not root.warned and not record.doubt
     state = _RESULTS.get(root.state, RunState.SUCCEEDED if is_clean else RunState.WARNING)
-    world.move_run(run, state, reason or root.reason)
+    world.move_run(run, state, reason or (record.doubt if root.state is State.SUCCEEDED else None) or root.reason)
     record.ended_at, record.paused = world.now, False
     record.job_types = {name: dict(each) for name, each in run.plan.source.job_types.items()} or None
     if run.plan.problem and state is RunState.FAILED:
@@ -180,6 +180,8 @@ def finish(world: World, run: Run, reason: str | None = None) -> None:
         world.alert(Alert.RECOVERED, run, None, f"it has now ended {state}")
     if world.site.tells_of_success and state in RUN_PASSED:
         world.alert(Alert.SUCCEEDED, run, None, f"it has ended {state}")
+    if record.trigger is Trigger.ARRIVAL and (inbox := world.inboxes.get(record.plan)):
+        inbox.lately_ended[record.due_at] = run.number
     staleness.spoil_by_end(world, run)
     _count_interval_from(world, run)
     world.agenda.announce(("run", run.number))

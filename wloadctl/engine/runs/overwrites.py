@@ -1,18 +1,20 @@
-"""A file that is delivered again before anything has read it.
+"""A file that is delivered again before its run is over.
 
-Both deliveries' runs would read the second, so the first would be lost and the second loaded twice. The first is
-recorded as missed instead.
+Both deliveries' runs may read the second, so the first would be lost and the second loaded twice. If nothing has read
+the first, it is recorded as missed instead. If something may have, nobody can tell, and its run is in doubt.
 """
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 
-from wloadctl.contract.states import Alert, FireResult, Trigger
-from wloadctl.engine.records import Fire, LoadedPlan
+from wloadctl.agents.interface import Matches
+from wloadctl.contract.states import Alert, FireResult, RunState, Trigger
+from wloadctl.engine.records import Arrival, Fire, LoadedPlan
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import lifecycle
 from wloadctl.engine.world import World
 
 _REASON = "it was overwritten before its run began any job; the new delivery gets a run of its own"
+_DOUBT = "its file was overwritten while it ran, so one delivery may be lost and the other loaded twice; check both"
 
 
 def drop_unread(world: World, entry: LoadedPlan, paths: Container[str]) -> None:
@@ -25,6 +27,24 @@ def drop_unread(world: World, entry: LoadedPlan, paths: Container[str]) -> None:
         if record.trigger is Trigger.ARRIVAL and path in paths and not run.is_being_cancelled and not _has_worked(run):
             lifecycle.cancel(world, run, stop_cleanup=True)  # a clean-up might take the new delivery away
             _miss(world, Fire(entry.name, record.due_at, run=run.number, file=path))
+
+
+def doubt_readers(
+    world: World, name: str, earlier: Mapping[str, Arrival], matches: Matches, lately_ended: Mapping[float, int]
+) -> None:
+    """Puts in doubt the run of each earlier delivery, if it was at work when the file changed under it."""
+    active = (run.record for run in world.runs_of[name].active.values() if run.record.trigger is Trigger.ARRIVAL)
+    numbers = {**lately_ended, **{record.due_at: record.number for record in active}}
+    for path, arrival in earlier.items():
+        number = numbers.get(arrival.due_at or 0) if arrival.gone_at is None else None
+        if not (run := world.find_if_kept(number) if number else None) or run.record.doubt or not _has_worked(run):
+            continue
+        _, _, ctime, _ = matches[path]
+        if run.record.active or run.record.due_at <= ctime / 1e9 < (run.record.ended_at or 0):
+            world.edit_run(run).doubt = _DOUBT
+            if run.record.state is RunState.SUCCEEDED:
+                world.move_run(run, RunState.WARNING, _DOUBT)
+            world.alert(Alert.MISSED, run, None, _DOUBT)
 
 
 def _has_worked(run: Run) -> bool:
