@@ -40,10 +40,11 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	@touch $@
 
-# dbt pins many libraries, so it has an environment of its own. Where it will not install, its one test says so.
+# dbt pins many libraries, so it has an environment of its own. Where it will not install or start, its tests say so.
 .venv/dbt/.installed: | $(BIN)/python
-	$(PYTHON) -m venv $(@D)
-	-$(@D)/bin/pip install --quiet --disable-pip-version-check 'dbt-core~=1.9.0' 'dbt-duckdb~=1.9.0' && touch $@
+	$(PYTHON) -m venv --clear $(@D)
+	-$(@D)/bin/pip install --quiet --disable-pip-version-check 'dbt-core~=1.9.0' 'dbt-duckdb~=1.9.0' \
+		&& $(@D)/bin/python -c 'import dbt.cli.main' && touch $@
 
 .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'

@@ -9,10 +9,9 @@ from pathlib import Path
 import pytest
 
 from tests.installation import PATIENCE
-from tests.servers import require
+from tests.servers.dbt import dbt_environment
 
 ROOT = Path(__file__).parents[1]
-DBT = ROOT / ".venv/dbt/bin"
 BLOCK = re.compile(r"(?ms)(?:`([\w.]+)`:\n\n)?^```(xml|console)\n(.*?)^```")
 RECIPES = dict(re.findall(r"(?ms)^## (.*?)\n(.*?)(?=^## |\Z)", (ROOT / "docs/recipes.md").read_text()))
 
@@ -25,7 +24,7 @@ def pattern_of(printed):
 
 
 def follow(wl, text):
-    path = os.pathsep.join([str(Path(sys.executable).parent), str(DBT), os.environ["PATH"]])
+    path = os.pathsep.join([str(Path(sys.executable).parent), wl.environment["PATH"]])
     wl.environment["PATH"], typed = path, 0
     for name, language, content in BLOCK.findall(text):
         if language == "xml":
@@ -56,8 +55,7 @@ def test_a_recipe_goes_as_printed(live, title):
 
 
 def test_the_recipe_for_dbt_builds_a_project(wl):
-    require((DBT / "dbt").exists(), "dbt is not installed; `make .venv/dbt/.installed` installs it")
-    wl.environment |= {"DBT_SEND_ANONYMOUS_USAGE_STATS": "false"}
+    wl.environment |= dbt_environment()
     wl.write("shop/dbt_project.yml", "{name: shop, profile: shop}")
     wl.write("shop/profiles.yml", "{shop: {target: dev, outputs: {dev: {type: duckdb, path: shop.duckdb}}}}")
     wl.write("shop/models/orders.sql", "select 1 as id")

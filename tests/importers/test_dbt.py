@@ -1,19 +1,15 @@
 import json
-import os
 import random
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from tests.installation import outcomes, states
-from tests.servers import require
+from tests.servers.dbt import dbt_environment
 from wloadctl.errors import Refusal
 from wloadctl.importers import dbt
 from wloadctl.importers.dbt.manifest import Resource
 from wloadctl.importers.dbt.order import build_order
-
-DBT = Path(__file__).parents[2] / ".venv/dbt/bin/dbt"
 
 
 def node(key, *parents, folder="models", **more):
@@ -134,11 +130,10 @@ PROJECT = {
 
 
 def test_a_real_project_is_built_and_resumed_from_a_broken_model(wl):
-    require(DBT.exists(), "dbt is not installed; `make .venv/dbt/.installed` installs it")
+    wl.environment |= dbt_environment()
     for name, text in PROJECT.items():
         wl.write(f"shop/{name}", text)
-    wl.environment |= {"PATH": f"{DBT.parent}:{os.environ['PATH']}", "DO_NOT_TRACK": "1"}
-    subprocess.run([DBT, "--quiet", "parse"], cwd=wl.folder / "shop", env=wl.environment, check=True)
+    subprocess.run(["dbt", "--quiet", "parse"], cwd=wl.folder / "shop", env=wl.environment, check=True)
     wl.call("import", "dbt", "shop/target/manifest.json", "--out", "out")
     wl.configure((wl.folder / "out/wloadctl.toml").read_text())
     names = "seed.shop.sales", "model.shop.total", "tests.model.shop.total", "snapshot.shop.past"
