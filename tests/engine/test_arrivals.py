@@ -116,11 +116,14 @@ def test_a_run_whose_file_is_overwritten_while_it_works_is_in_doubt_for_good(inb
     assert inbox.ask("rerun", 1, first["nodes"][0]["name"]).play().result(1)["state"] == "warning"
 
 
+@pytest.mark.parametrize("crashes", [False, True])
 @pytest.mark.parametrize(("changed_at", "state"), [(35, "warning"), (45, "succeeded")])
-def test_a_file_that_is_seen_to_have_changed_only_after_the_end_goes_by_its_own_time(inbox, changed_at, state):
+def test_a_file_that_is_seen_to_have_changed_only_after_the_end_goes_by_its_own_time(inbox, changed_at, state, crashes):
     inbox.deliver("a.csv").play(50)
     assert inbox.result(1)["state"] == "succeeded"
     inbox.delivered["a.csv"] = signature(2, MONDAY + changed_at)
+    if crashes:
+        inbox.crash()
     assert inbox.deliver().play().result(1)["state"] == state
 
 

@@ -35,6 +35,7 @@ class StoreHistory:
         self.fire = _insisting(store.fire)
         self.links_from = _insisting(store.links_from)
         self.arrivals = _insisting(store.arrivals)
+        self.arrival_runs = _insisting(store.arrival_runs)
         self.maintenance = _insisting(store.maintenance)
         self.first_active = _insisting(store.first_active)
         self.scheduled_run = _insisting(store.scheduled_run)

@@ -163,6 +163,9 @@ class History(Protocol):
 
     def arrivals(self, plan: str) -> Sequence[Arrival]: ...
 
+    def arrival_runs(self, plan: str, ended_after: float) -> dict[float, int]:
+        """By due time, the numbers of the runs that files started and that ended after that time."""
+
     def maintenance(self) -> Sequence[Maintenance]: ...
 
     def first_active(self, plan: str, state: RunState) -> int | None:

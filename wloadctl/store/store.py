@@ -22,7 +22,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.engine import URL
 
-from wloadctl.contract.states import PASSED, RUN_ACTIVE, RUN_PASSED, FireResult, Outcome, RunState, State
+from wloadctl.contract.states import PASSED, RUN_ACTIVE, RUN_PASSED, FireResult, Outcome, RunState, State, Trigger
 from wloadctl.engine import (
     Arrival,
     Attempt,
@@ -218,6 +218,16 @@ class Store:
     def arrivals(self, plan: str) -> list[Arrival]:
         with self.reading() as connection:
             return list(ARRIVALS.read(connection, select(schema.arrivals).where(schema.arrivals.c.plan == plan)))
+
+    def arrival_runs(self, plan: str, ended_after: float) -> dict[float, int]:
+        query = select(runs.c.due_at, runs.c.number).where(
+            runs.c.state.in_(set(RunState) - RUN_ACTIVE),
+            runs.c.ended_at > ended_after,
+            runs.c.plan + "" == plan,  # or SQLite would walk through the plan's whole history
+            runs.c.trigger == Trigger.ARRIVAL,
+        )
+        with self.reading() as connection:
+            return {row.due_at: row.number for row in connection.execute(query)}
 
     def maintenance(self) -> list[Maintenance]:
         with self.reading() as connection:

@@ -14,7 +14,8 @@ from wloadctl.engine.site import History, Holder, LastOutputs, RunSummary, Stand
 class Memory:
     def __init__(self, past: History, maintenance: Sequence[Maintenance]) -> None:
         self._past = past
-        self.plan, self.entry, self.arrivals = past.plan, past.entry, past.arrivals
+        self.plan, self.entry = past.plan, past.entry
+        self.arrivals, self.arrival_runs = past.arrivals, past.arrival_runs
         self.scheduled_run, self.last_duetime = past.scheduled_run, past.last_duetime
         self.runs: dict[int, Run] = {}
         self._by_date: defaultdict[str, RunIndex] = defaultdict(RunIndex)

@@ -30,7 +30,6 @@ class Inbox:
     new: dict[str, tuple[Signature, float]] = field(default_factory=dict)  # each with when it was first seen so
     looked_at: float = 0.0
     is_asked: bool = False
-    lately_ended: dict[float, int] = field(default_factory=dict)  # by due time, the runs that ended since that look
 
 
 def watch_of(site: Site, name: str, plan: Plan) -> Watch:
@@ -87,9 +86,9 @@ def files_seen(world: World, name: str, matches: Matches) -> None:
     earlier_ones = {path: inbox.taken.get(_digest_of(path)) for path in new if path not in inbox.new}
     if again := {path: arrival for path, arrival in earlier_ones.items() if arrival}:
         overwrites.drop_unread(world, world.loaded[name], again)
-        overwrites.doubt_readers(world, name, again, matches, inbox.lately_ended)
+        overwrites.doubt_readers(world, name, again, matches)
     inbox.new = dict(sorted(new.items(), key=lambda item: (item[1][1], item[1][0][1], item[0])))
-    inbox.looked_at, inbox.is_asked, inbox.lately_ended = world.now, False, {}
+    inbox.looked_at, inbox.is_asked = world.now, False
     world.agenda.add(name)
 
 

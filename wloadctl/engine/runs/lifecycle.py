@@ -180,8 +180,6 @@ def finish(world: World, run: Run, reason: str | None = None) -> None:
         world.alert(Alert.RECOVERED, run, None, f"it has now ended {state}")
     if world.site.tells_of_success and state in RUN_PASSED:
         world.alert(Alert.SUCCEEDED, run, None, f"it has ended {state}")
-    if record.trigger is Trigger.ARRIVAL and (inbox := world.inboxes.get(record.plan)):
-        inbox.lately_ended[record.due_at] = run.number
     staleness.spoil_by_end(world, run)
     _count_interval_from(world, run)
     world.agenda.announce(("run", run.number))

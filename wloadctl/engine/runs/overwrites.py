@@ -29,18 +29,18 @@ def drop_unread(world: World, entry: LoadedPlan, paths: Container[str]) -> None:
             _miss(world, Fire(entry.name, record.due_at, run=run.number, file=path))
 
 
-def doubt_readers(
-    world: World, name: str, earlier: Mapping[str, Arrival], matches: Matches, lately_ended: Mapping[float, int]
-) -> None:
+def doubt_readers(world: World, name: str, earlier: Mapping[str, Arrival], matches: Matches) -> None:
     """Puts in doubt the run of each earlier delivery, if it was at work when the file changed under it."""
-    active = (run.record for run in world.runs_of[name].active.values() if run.record.trigger is Trigger.ARRIVAL)
-    numbers = {**lately_ended, **{record.due_at: record.number for record in active}}
+    changed_at = {path: matches[path][2] / 1e9 for path in earlier}
+    numbers = world.history.arrival_runs(name, ended_after=min(changed_at.values()))
+    for record in (each.record for each in world.runs.values()):
+        if record.plan == name and record.trigger is Trigger.ARRIVAL:
+            numbers[record.due_at] = record.number
     for path, arrival in earlier.items():
         number = numbers.get(arrival.due_at or 0) if arrival.gone_at is None else None
         if not (run := world.find_if_kept(number) if number else None) or run.record.doubt or not _has_worked(run):
             continue
-        _, _, ctime, _ = matches[path]
-        if run.record.active or run.record.due_at <= ctime / 1e9 < (run.record.ended_at or 0):
+        if run.record.active or run.record.due_at <= changed_at[path] < (run.record.ended_at or 0):
             world.edit_run(run).doubt = _DOUBT
             if run.record.state is RunState.SUCCEEDED:
                 world.move_run(run, RunState.WARNING, _DOUBT)
