@@ -2,6 +2,8 @@
 
 In each, run 2 succeeded, run 3 failed at `post`, and the daemon was stopped during run 4, whose `post` then ended.
 From 1.1.0 on, run 5 failed in one copy of a fan-out, run 7 is stale, run 8 is for a file, and run 9 is partial.
+From format 3 on, run 11 has mended run 10 with another --var, 12 has failed, 13 has called 14, 15 and 16 follow each
+other by afterprevious, 17 is in doubt, and 43 was built on the hours 19 to 42, most of which have been pruned.
 """
 
 import shutil
@@ -30,7 +32,7 @@ def test_its_history_plans_and_logs_can_be_read(old):
     assert old.out("logs", 2, "pull[rates]") == "pull rates 20270101"
     assert old.out("var", "get", "nightly", "day") == "20270102"
     assert [fire["run"] for fire in old.json("fires", "weekly")] == [1]
-    assert [plan["plan"] for plan in old.json("plans") if plan["disabled"]] == ["weekly"]
+    assert {plan["plan"]: plan["disabled"] for plan in old.json("plans")[:2]} == {"nightly": False, "weekly": True}
     assert "disable" in {entry["action"] for entry in old.json("audit")}
 
 
