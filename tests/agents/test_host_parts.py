@@ -9,7 +9,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from wloadctl.agents.host import ledger, logfile
+from wloadctl.agents.host import ledger, linux, logfile
 from wloadctl.agents.host.keeper import Keeper
 from wloadctl.agents.host.ledger import Ledger
 from wloadctl.agents.host.logfile import LogWriter
@@ -94,3 +94,11 @@ def test_a_keeper_that_runs_short_puts_off_only_an_attempt_that_has_not_begun(ha
     keeper._next_attempt.side_effect = [attempt]
     Keeper.serve(keeper)
     assert [decode(call.args[0])["kind"] for call in keeper._answer.call_args_list] == answers
+
+
+def test_a_job_can_join_its_process_group_though_a_leader_died_before_it_had_made_one(monkeypatch):
+    starts = iter([lambda: os.posix_spawn("/bin/true", ["true"], {}), linux._start_leader])
+    monkeypatch.setattr(linux, "_start_leader", lambda: next(starts)())
+    group = linux.new_process_group()
+    job = os.posix_spawn("/bin/true", ["true"], {}, setpgroup=group)
+    assert [os.waitpid(each, 0)[1] for each in (job, group)] == [0, 0]

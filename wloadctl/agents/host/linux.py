@@ -37,8 +37,15 @@ def new_process_group() -> int:
 
     A job needs a group apart from its keeper's, or `kill -9 0` would end both. It must not lead that group, because
     `setsid COMMAND` would then return at once with exit 0. So the leader is a child that only calls `setpgrp` and
-    ends. It shares our memory, which makes it far cheaper than a fork.
+    ends. It shares our memory, which makes it far cheaper than a fork. A leader that is killed before that call has
+    made no group, and a job that tried to join it would fail without having begun, so another takes its place.
     """
+    while os.getpgid(leader := _start_leader()) != leader:
+        os.waitpid(leader, 0)
+    return leader
+
+
+def _start_leader() -> int:
     return _checked(_libc.clone(_SETPGRP, _STACK_TOP, _CLONE_VM | _CLONE_VFORK | signal.SIGCHLD, None))
 
 
