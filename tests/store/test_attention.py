@@ -12,7 +12,7 @@ from wloadctl.store.schema import runs
 
 FAILED, PASSED = {"state": RunState.FAILED}, {"state": RunState.SUCCEEDED}
 RUNNING = {"state": RunState.RUNNING, "ended_at": None}
-FILE, TRIAL, HOURLY = {"trigger": Trigger.FILE}, {"local": True}, {"intraday": True}
+FILE, TRIAL, HOURLY = {"trigger": Trigger.AD_HOC}, {"local": True}, {"intraday": True}
 NEXT_DAY = {"rundate": "20270105"}
 
 

@@ -33,7 +33,7 @@ def test_a_pruned_run_that_counted_for_its_plan_leaves_a_trace(writer, plan):
         a_run(plan, 3, RunState.CANCELLED, rundate="20270105"),
         a_run(plan, 4, local=True),
         a_run(plan, 5, ignore_errors=True),
-        replace(a_run(plan, 6), trigger=Trigger.FILE),
+        replace(a_run(plan, 6), trigger=Trigger.AD_HOC),
         replace(a_run(plan, 7), trigger=Trigger.FLOW),
         *(a_run(plan, n, rundate="20270106", intraday=True, duetime=due) for n, due in ((8, 1), (9, 2), (10, 2))),
         a_run(plan, 11, rundate="20270107"),

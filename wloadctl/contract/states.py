@@ -108,7 +108,7 @@ class Trigger(StrEnum):
 
     SCHEDULE = "schedule"
     MANUAL = "manual"
-    FILE = "file"  # a run of a plan's file, and not of a loaded plan
+    AD_HOC = "file"  # a run of a plan's file, and not of a loaded plan
     BACKFILL = "backfill"
     FLOW = "flow"
     ARRIVAL = "arrival"  # of a file that matches the plan's `onfile`

@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from contextlib import AbstractContextManager, asynccontextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection
@@ -24,8 +25,9 @@ from wloadctl.engine import Command, Notify
 from wloadctl.errors import Refusal, Unavailable
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.dispatcher import Dispatcher
-from wloadctl.operations.following import Feed
+from wloadctl.operations.feed import Feed
 from wloadctl.operations.pruning import Pruning
+from wloadctl.operations.runs import progress_json
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +47,7 @@ class Service:
         self.context, self.is_embedded = context, is_embedded
         self.driver = Driver(context, frozenset() if is_embedded else None)
         self.predictor = Predictor(self.driver)
-        self.feed = Feed(context)
+        self.feed = Feed(partial(progress_json, context))
         self.driver.observers.append(self.feed.observe)
         self.alerts = AlertSender(self.driver)
         self.dispatcher = Dispatcher(self)

@@ -15,7 +15,10 @@ step may stop anywhere, and to recover from a crash is to load the stored record
     stepping            one turn
     nodes/              what every node goes through: needs, gate, attempts, retries, loops, and going round again
     kinds/              what each kind of node does
-    runs/               schedules, arrivals, admission, a run's life, staleness, and repairs with their rules
+    triggers/           how runs come about: schedules, arrivals and requests
+    runs/               a run's life: admission, its start and its end
+    results/            which run counts for a partition, what a waitfor requires, and what is stale
+    repairs/            what an operator may do to a run
     resources/          who gets slots, locks and agents
     analysis/           why, the critical path, simulation and dry runs
 """
@@ -69,12 +72,12 @@ from wloadctl.engine.records import (
     Notice,
     RunRecord,
 )
+from wloadctl.engine.repairs.rules import allowed_repairs, repair_actions
 from wloadctl.engine.run import Run, folder_of
-from wloadctl.engine.runs.arrivals import count_new, watch_of
-from wloadctl.engine.runs.loading import Loaded
-from wloadctl.engine.runs.repairs import allowed_repairs, mends
-from wloadctl.engine.runs.requests import DueTime, Part, backfill_times
 from wloadctl.engine.site import History, Holder, Host, LastOutputs, Order, Queue, RunSummary, Site, Standing
+from wloadctl.engine.triggers.arrivals import count_new, watch_of
+from wloadctl.engine.triggers.loading import Loaded
+from wloadctl.engine.triggers.requests import DueTime, Part, backfill_times
 from wloadctl.engine.world import not_loaded
 
 __all__ = [
@@ -155,7 +158,7 @@ __all__ = [
     "folder_of",
     "is_caught",
     "is_handler",
-    "mends",
     "not_loaded",
+    "repair_actions",
     "watch_of",
 ]

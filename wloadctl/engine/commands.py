@@ -13,8 +13,10 @@ from wloadctl.engine.changes import Changes, Watcher
 from wloadctl.engine.kinds import filewatch, job, outputs
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import LoadedPlan, Maintenance, Notice
+from wloadctl.engine.repairs import operator, reruns, rules
 from wloadctl.engine.run import Run
-from wloadctl.engine.runs import arrivals, lifecycle, loading, maintenance, operator, repairs, requests, reruns
+from wloadctl.engine.runs import lifecycle
+from wloadctl.engine.triggers import arrivals, loading, maintenance, requests
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 from wloadctl.plan.node import Node
@@ -136,8 +138,7 @@ class AttemptEnded(Command[None]):
             stepping.act_on_node(world, node, self._end)
 
     def _end(self, scope: NodeScope) -> None:
-        assert isinstance(scope.kind, job.Job)
-        scope.kind.ended(scope, self.result, outputs.given_by(self.result, self.message, self.shows_a_secret))
+        job.Job().ended(scope, self.result, outputs.given_by(self.result, self.message, self.shows_a_secret))
 
 
 @dataclass(frozen=True)
@@ -264,7 +265,7 @@ class StartRun(Command[Run]):
     duetime: float | None = None  # in place of a run date
 
     def act_on(self, world: World) -> Run:
-        plan, trigger = (self.file, Trigger.FILE) if self.file else (world.plan(self.plan), Trigger.MANUAL)
+        plan, trigger = (self.file, Trigger.AD_HOC) if self.file else (world.plan(self.plan), Trigger.MANUAL)
         record = lifecycle.draft(world, self.plan, plan, trigger, world.now, self.rundate, self.duetime)
         record.given, record.request_key = dict(self.variables), self.request_key
         record.local, record.ignore_errors = self.local, self.ignore_errors
@@ -309,14 +310,14 @@ class Repair(Command[Run]):
 
     def act_on(self, world: World) -> Run:
         run = world.find(self.run)
-        if self.verb not in (repairs.RUN_RULES if self.node is None else repairs.NODE_RULES):
+        if self.verb not in (rules.RUN_RULES if self.node is None else rules.NODE_RULES):
             raise Refusal(f"{self.verb} is not something to do to a {'run' if self.node is None else 'node'}")
         if self.node is None:
             takes_over = self.verb is Verb.RESUME and run.record.active and world.is_unowned(run)
-            refusal, act = None if takes_over else repairs.RUN_RULES[self.verb](run), self._of_run(world, run)
+            refusal, act = None if takes_over else rules.RUN_RULES[self.verb](run), self._of_run(world, run)
         else:
             node = run.node(self.node)
-            refusal, act = repairs.NODE_RULES[self.verb](run, node), self._of_node(world, run, node)
+            refusal, act = rules.NODE_RULES[self.verb](run, node), self._of_node(world, run, node)
         if refusal:
             raise Refusal(refusal)
         act()

@@ -8,7 +8,7 @@ from wloadctl.contract.states import State
 from wloadctl.engine import invariants, stepping
 from wloadctl.engine.changes import NodeRef, Watcher
 from wloadctl.engine.commands import Answer, Command
-from wloadctl.engine.kinds import KINDS
+from wloadctl.engine.nodes.kind import kind_of, outputs_by_kind
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import LoadedPlan, Maintenance
 from wloadctl.engine.run import Run
@@ -28,7 +28,7 @@ class Snapshot:
 
 def recover(site: Site, history: History, snapshot: Snapshot, now: float) -> World:
     """Builds the engine's state from what is stored. Its first turn then looks at everything once."""
-    world = World(site, history, KINDS, now)
+    world = World(site, history, outputs_by_kind, now)
     world.last_number = snapshot.last_number
     world.loaded = {entry.name: entry for entry in snapshot.plans}
     world.maintenance = {each.queue: each for each in snapshot.maintenance}
@@ -37,7 +37,7 @@ def recover(site: Site, history: History, snapshot: Snapshot, now: float) -> Wor
         for node in run.touched():
             if node in run.live or run[node].state is State.RUNNING:
                 scope = NodeScope(world, run, node)
-                scope.kind.recover(scope)
+                kind_of(scope.node).recover(scope)
     stepping.look_at_everything(world)
     return world
 

@@ -166,7 +166,7 @@ class RunRecord:
     @property
     def counts_for_its_plan(self) -> bool:
         """Whether it stands for its date, and is a run of the loaded plan."""
-        return self.stands_for_its_date and self.trigger is not Trigger.FILE
+        return self.stands_for_its_date and self.trigger is not Trigger.AD_HOC
 
     @property
     def shown(self) -> RunState:

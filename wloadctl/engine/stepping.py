@@ -12,7 +12,8 @@ from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.resources import placement
 from wloadctl.engine.resources.dispatch import NO_QUEUE, Grant, Ticket
 from wloadctl.engine.run import Run
-from wloadctl.engine.runs import admission, deadlines, fires, gaps, lifecycle, loading, maintenance, preflight, yielding
+from wloadctl.engine.runs import admission, deadlines, lifecycle, preflight, yielding
+from wloadctl.engine.triggers import fires, gaps, loading, maintenance
 from wloadctl.engine.world import World
 
 

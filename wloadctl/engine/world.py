@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from wloadctl.agents.interface import Matches
+from wloadctl.agents.interface import Matches, Signature
 from wloadctl.contract.states import ENDED, PASSED, Alert, Awaiting, Halt, RunState, State
 from wloadctl.engine.agenda import Agenda
-from wloadctl.engine.changes import Changes, Connect, NodeRef
-from wloadctl.engine.records import ALL_QUEUES, Event, LoadedPlan, Maintenance, NodeRecord, Notice, RunRecord
+from wloadctl.engine.changes import Changes, Connect, NodeRef, Watch
+from wloadctl.engine.records import ALL_QUEUES, Arrival, Event, LoadedPlan, Maintenance, NodeRecord, Notice, RunRecord
 from wloadctl.engine.resources.dispatch import Dispatcher
 from wloadctl.engine.resources.durations import expected_durations
 from wloadctl.engine.run import Run
@@ -20,11 +20,6 @@ from wloadctl.errors import NotFound, Refusal, suggest
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
 from wloadctl.plan.plan import Plan
-from wloadctl.plan.tags import Kind
-
-if TYPE_CHECKING:
-    from wloadctl.engine.nodes.kind import NodeKind
-    from wloadctl.engine.runs.arrivals import Inbox
 
 MAX_EVENT_NAME = 500  # characters, which even at four bytes each fit a key on PostgreSQL
 
@@ -48,6 +43,17 @@ class Look(NamedTuple):
 
 
 @dataclass
+class Inbox:
+    """What is known of the files that match one plan's `onfile`."""
+
+    taken: dict[str, Arrival]  # by the digest of the path
+    watch: Watch | None = None
+    new: dict[str, tuple[Signature, float]] = field(default_factory=dict)  # each with when it was first seen so
+    looked_at: float = 0.0
+    is_asked: bool = False
+
+
+@dataclass
 class PlanRuns:
     """The runs of one plan that are in memory, arranged so that no question about them walks through all."""
 
@@ -64,8 +70,10 @@ class PlanRuns:
 
 
 class World:
-    def __init__(self, site: Site, history: History, kinds: "Mapping[Kind, NodeKind]", now: float) -> None:
-        self.site, self.history, self.kinds = site, history, kinds
+    def __init__(
+        self, site: Site, history: History, outputs: "Callable[[World, Run, Node, str], Iterable[str]]", now: float
+    ) -> None:
+        self.site, self.history, self._outputs = site, history, outputs
         self.now = self.up_since = now
         self.last_number = 0
         self.runs: dict[int, Run] = {}  # those that are active, under watch, or changed and not yet stored
@@ -134,6 +142,10 @@ class World:
         if name not in self.plans:
             self.plans[name] = self.history.plan(self.entry(name).source)
         return self.plans[name]
+
+    def outputs(self, run: Run, node: Node, name: str) -> list[str]:
+        """The node's outputs of that name, as its kind gathers them."""
+        return self.review_outputs(run, node, name, list(self._outputs(self, run, node, name)))
 
     def caller(self, run: Run) -> tuple[Run, Node] | None:
         """The flow that is waiting for this run."""

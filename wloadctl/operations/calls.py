@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from sqlalchemy import Connection
 
@@ -13,12 +13,10 @@ from wloadctl.agents.interface import Glob, Matches
 from wloadctl.contract.daemon import AgentJson, DaemonJson
 from wloadctl.contract.request import Result
 from wloadctl.operations.context import AppContext
+from wloadctl.operations.feed import Feed
 from wloadctl.store import recording
 from wloadctl.store.receipts import RECEIPTS, Receipt
 from wloadctl.store.recording import AuditEntry
-
-if TYPE_CHECKING:
-    from wloadctl.operations.following import Feed
 
 _Answer = TypeVar("_Answer")
 
@@ -27,7 +25,7 @@ class Daemon(Protocol):
     """What operations need of the process that runs the engine."""
 
     context: AppContext
-    feed: "Feed"
+    feed: Feed
     is_embedded: bool
 
     @property

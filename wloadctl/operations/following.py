@@ -3,72 +3,22 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing, contextmanager, suppress
+from contextlib import aclosing, suppress
 
 from wloadctl.contract.following import AwaitedJson, Follow, HasPassed, UpdateJson, Wait, WaitBriefly
-from wloadctl.contract.runs import ProgressJson, TreeNodeJson
 from wloadctl.contract.states import ENDED, PASSED, RUN_PASSED, RunState, State
-from wloadctl.engine import Changes, Run, RunRecord
+from wloadctl.engine import Run, RunRecord
 from wloadctl.operations.calls import Call
 from wloadctl.operations.context import AppContext
+from wloadctl.operations.feed import BACKLOG
 from wloadctl.operations.handlers import answers, handles, streams
-from wloadctl.operations.runs import find_run, load_run, progress_json, run_json, tree_node_json, tree_of
+from wloadctl.operations.runs import find_run, load_run, run_json, tree_node_json, tree_of
 from wloadctl.store import history
 from wloadctl.store.database import StoreError
 
-BACKLOG = 50_000  # changes kept for a follower that does not read; past that it gets the whole run again
-GATHER = 0.1
 WORTH_PREDICTING = 3.0  # a run shorter than this needs no expected end
 PIECE = 2000  # nodes in one message
 RECHECK = 2.0  # a standby hears of no changes, and expected ends move with no change at all
-
-
-class _Follower:
-    def __init__(self, number: int, names: set[str] | None) -> None:
-        self.number, self.names = number, names  # None: every node
-        self.nodes: list[TreeNodeJson | ProgressJson] = []
-        self.run_changed = asyncio.Event()  # or may have
-        self.woken = asyncio.Event()
-
-    async def sleep(self) -> None:
-        try:
-            await asyncio.wait_for(self.woken.wait(), RECHECK)
-        except TimeoutError:
-            self.run_changed.set()
-        self.woken.clear()
-
-    async def gather(self) -> None:
-        """Lets more changes of nodes come together. A change of the run itself, such as its end, does not wait."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(GATHER):
-                await self.run_changed.wait()
-
-
-class Feed:
-    """Passes each stored turn's changes on to the followers that they concern."""
-
-    def __init__(self, context: AppContext) -> None:
-        self._context = context
-        self._followers: set[_Follower] = set()
-
-    def observe(self, changes: Changes) -> None:
-        for follower in self._followers:
-            if any(record.number == follower.number for record in changes.runs):
-                follower.run_changed.set()
-                follower.woken.set()
-            for progress in changes.nodes:
-                if progress.run == follower.number and (follower.names is None or progress.node in follower.names):
-                    if follower.names is None and len(follower.nodes) <= BACKLOG:
-                        follower.nodes.append(progress_json(self._context, progress))
-                    follower.woken.set()
-
-    @contextmanager
-    def following(self, number: int, names: set[str] | None) -> Iterator[_Follower]:
-        self._followers.add(follower := _Follower(number, names))
-        try:
-            yield follower
-        finally:
-            self._followers.discard(follower)
 
 
 @streams(Follow)
@@ -104,7 +54,7 @@ async def _updates(call: Call, number: int) -> AsyncGenerator[UpdateJson, None]:
                 yield {**run_json(context, record), "afresh": False, "nodes": changed}
             if not record.active:
                 return
-            await follower.sleep()
+            await follower.sleep(RECHECK)
             if time.time() - record.created_at > WORTH_PREDICTING:
                 call.daemon.want_prediction()
             await follower.gather()
@@ -156,7 +106,7 @@ async def _end_of(call: Call, number: int, request: Wait | WaitBriefly) -> Await
                 result = await asyncio.to_thread(has_passed, call.context, question)
                 if result["passed"] is not None:
                     return result
-            await follower.sleep()
+            await follower.sleep(RECHECK)
 
 
 @streams(Wait)

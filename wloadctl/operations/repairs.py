@@ -163,7 +163,7 @@ def _stop_if_nothing_can_be_stored(call: Call, repairs: Sequence[engine.Repair])
 def _note_on_newer_plan(context: AppContext, record: RunRecord) -> list[str]:
     with context.store.reading() as connection:
         entry = history.plan_entry(connection, record.plan)
-    if record.trigger is Trigger.FILE or not entry or not entry.loaded or entry.source == record.source:
+    if record.trigger is Trigger.AD_HOC or not entry or not entry.loaded or entry.source == record.source:
         return []
     return [f"plan {record.plan} has changed, and run {record.number} keeps its own copy without --latest-plan"]
 
@@ -173,9 +173,9 @@ def _plan_to_use(context: AppContext, record: RunRecord, wants_latest: bool) -> 
     source = plan_of(context, record).source
     if not wants_latest:
         return None, changed_files(source.expected_on_disk)
-    if record.trigger is Trigger.FILE and source.is_sent:
+    if record.trigger is Trigger.AD_HOC and source.is_sent:
         raise Refusal(f"run {record.number} is of a file that was sent, so no later plan is here; run the file again")
-    _, latest = context.plan(source.path if record.trigger == Trigger.FILE else record.plan, source.encoding)
+    _, latest = context.plan(source.path if record.trigger == Trigger.AD_HOC else record.plan, source.encoding)
     changed = changed_files(latest.source.expected_on_disk)
     if changed and latest.source.digest == source.digest:
         raise Refusal(f"{changed[0]} has changed, but the run has the latest version loaded; `load` it first")

@@ -35,7 +35,7 @@ from wloadctl.engine import (
     allowed_repairs,
     is_caught,
     is_handler,
-    mends,
+    repair_actions,
 )
 from wloadctl.errors import NotFound, Refusal, suggest
 from wloadctl.logs import Log
@@ -279,7 +279,7 @@ def failure_json(context: AppContext, run: Run, node: Node) -> FailureJson:
     if last and last.key:
         log = Log(log_path(context.home.jobs, last.key), all_secrets(context.home.secrets), run.plan.encoding)
         output = log.tail(LAST_LINES, growing=last.ended_at is None)
-    blocked, actions = _blocked_by(run, node), mends(run, node)
+    blocked, actions = _blocked_by(run, node), repair_actions(run, node)
     return {
         **tree_node_json(context, run, node),
         "file": node.file,

@@ -12,7 +12,7 @@ def is_trial(run: FromClause) -> ColumnElement[bool]:
 
 def is_scratch(run: FromClause) -> ColumnElement[bool]:
     """Is true of a trial, a partial run and a run of a file, none of which stands for a loaded plan's date."""
-    return or_(is_trial(run), run.c.only.is_not(None), run.c.trigger == Trigger.FILE)
+    return or_(is_trial(run), run.c.only.is_not(None), run.c.trigger == Trigger.AD_HOC)
 
 
 def needs_a_person() -> ColumnElement[bool]:
@@ -55,7 +55,7 @@ def _is_replaced(failed: FromClause) -> ColumnElement[bool]:
         func.coalesce(other.c.first_passed_at, other.c.ended_at) >= failed.c.ended_at,
         other.c.parent.is_(None),
         or_(~is_trial(other), is_trial(failed)),
-        or_(other.c.trigger != Trigger.FILE, failed.c.trigger == Trigger.FILE),
+        or_(other.c.trigger != Trigger.AD_HOC, failed.c.trigger == Trigger.AD_HOC),
         or_(other.c.only.is_(None), is_the_same_part),
     )
     return case(

@@ -34,7 +34,7 @@ _PRUNED = select(pruned_runs).where(
 
 
 def previous(connection: Connection, plan: str, rundate: str, slot: float, with_files: bool) -> RunSummary | None:
-    arguments = {"plan": plan, "rundate": rundate, "slot": slot, "left_out": "" if with_files else Trigger.FILE.value}
+    arguments = {"plan": plan, "rundate": rundate, "slot": slot, "left_out": "" if with_files else Trigger.AD_HOC.value}
     rows = connection.execute(_PREVIOUS, arguments)
     return max((RunSummary(row.rundate, row.slot, row.number, RunState(row.state)) for row in rows), default=None)
 

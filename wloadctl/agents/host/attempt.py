@@ -6,7 +6,7 @@ import os
 import signal
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from .account import Account
 from .commands import UnstartableError, spawn
@@ -21,8 +21,11 @@ from .search import Finder
 if TYPE_CHECKING:
     from wloadctl.agents.interface import Launch
 
-    from .keeper import Keeper
+    from .ledger import Ledger
+    from .processes import Identity
     from .record import Report
+    from .signals import Signals
+    from .spares import Spares
 
 # A host that shuts down signals its processes one by one, so a command may end on its SIGTERM before ours arrives,
 # and with exit 0 if it leaves tidily. Its result waits a moment for that, though for no large part of a short job.
@@ -30,8 +33,22 @@ _LAG_AFTER_SIGTERM, _LONGEST_LAG, _SHORTEST_LAG = 0.5, 0.05, 0.003
 _LOG_DESCRIPTORS = (1, 2)  # by these a keeper is found if its record is deleted, and its own faults are logged
 
 
+class Owner(Protocol):
+    """What an attempt needs of its keeper."""
+
+    jobs: str
+    env: dict[str, str]
+    claim: str
+    identity: Identity
+    signals: Signals
+    ledger: Ledger
+    spares: Spares
+
+    def fork_reader(self) -> bool: ...
+
+
 class Attempt:
-    def __init__(self, keeper: Keeper, launch: Launch, user: str) -> None:
+    def __init__(self, keeper: Owner, launch: Launch, user: str) -> None:
         """Makes ready, but changes nothing: the attempt may not have been stored yet."""
         self._keeper, self._launch = keeper, launch
         self._stem = f"{keeper.jobs}/{launch.key}"

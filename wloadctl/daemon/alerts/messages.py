@@ -11,7 +11,7 @@ from typing import NamedTuple
 from wloadctl.contract.actions import Action, Verb, command_line
 from wloadctl.contract.states import Alert, State
 from wloadctl.daemon.alerts.courier import Message
-from wloadctl.engine import Run, mends
+from wloadctl.engine import Run, repair_actions
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.runs import failure_json
 from wloadctl.store.outbox import in_a_line
@@ -126,7 +126,7 @@ class _Body:
             failed = next((node for node in map(run.node, nodes) if run[node].state is State.FAILED), None)
             return [
                 self._offer("Or to go on without it" if each.verb is Verb.PASS else "When the cause is mended", each)
-                for each in mends(run, failed, "not needed")
+                for each in repair_actions(run, failed, "not needed")
             ]
         if run and (event is Alert.LATE or (event is Alert.MISSED and run.record.doubt)):
             return [self._offer("To see why", Action(Verb.WHY, run.number))]

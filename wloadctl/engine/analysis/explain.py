@@ -11,16 +11,16 @@ from wloadctl.contract.actions import Action, Verb
 from wloadctl.contract.states import BROKEN, PASSED, RUN_PASSED, Awaiting, Outcome, RunState, State, in_words
 from wloadctl.engine.kinds.watch import go_without
 from wloadctl.engine.nodes import needs
-from wloadctl.engine.nodes.kind import Cause
+from wloadctl.engine.nodes.kind import Cause, kind_of
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import ALL_QUEUES, Maintenance
+from wloadctl.engine.repairs.rules import is_allowed, refresh_actions, repair_actions
 from wloadctl.engine.resources import placement
 from wloadctl.engine.resources.dispatch import AGENT, LOCK, Limit
+from wloadctl.engine.results.staleness import is_waited_for, stale_intakes
+from wloadctl.engine.results.standing import Standings
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import admission, preflight
-from wloadctl.engine.runs.repairs import is_allowed, mends, refreshes
-from wloadctl.engine.runs.staleness import is_waited_for, stale_intakes
-from wloadctl.engine.runs.standing import Standings
 from wloadctl.engine.site import Holder
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
@@ -67,7 +67,7 @@ class Explainer:
             if child and child.record.state not in RUN_PASSED:
                 causes = list(islice(self.of_run(child, child.root), MOST_CAUSES)) or [Cause(())]
                 return [Cause((*chain, *cause.chain), cause.actions) for cause in causes]
-        return [Cause(tuple(chain), refreshes(run))]
+        return [Cause(tuple(chain), refresh_actions(run))]
 
     def _stale_source(self, run: Run) -> Run | None:
         numbers = (int(each) for gate in stale_intakes(run) for each in (run[gate].outputs or {}).get("run", ()))
@@ -99,7 +99,7 @@ class Explainer:
         elif record.state is RunState.FAILED and (record.started_at is None or run.plan.problem):
             known = preflight.default_variables(self._world, record.plan, run.plan) | record.given
             missing = (Action(Verb.SET_VARIABLE, run.number, name=name) for name in run.plan.open_variables)
-            actions = *(each for each in missing if each.name not in known), *mends(run, None)
+            actions = *(each for each in missing if each.name not in known), *repair_actions(run, None)
             yield Cause((f"run {run.number} failed: {record.reason}",), actions)
         else:
             yield from self._trace(run, node)
@@ -175,7 +175,7 @@ class Explainer:
             return [holder] if run[holder].state is not State.RUNNING else []
         if not record.unmet and (redone := needs.rerun_before(run, node)):
             return [redone]
-        must_pass = record.ended or self._world.kinds[node.kind].run_if(node) is RunIf.ALL_PASSED
+        must_pass = record.ended or kind_of(node).run_if(node) is RunIf.ALL_PASSED
         awaited = (need for need in run.tree.needs(node) if must_pass or not run[need].ended)
         return [culprit for need in awaited if (culprit := needs.culprit(run, need, node))]
 
@@ -189,7 +189,7 @@ class Explainer:
             held = () if holder is node else (f"{holder.name}, which holds it, is held",)
             yield Cause((line, *held), (Action(Verb.RELEASE, number, holder.name),))
         else:
-            yield from list(islice(scope.kind.explain(scope, line, self), MOST_CAUSES + 1)) or [
+            yield from list(islice(kind_of(scope.node).explain(scope, line, self), MOST_CAUSES + 1)) or [
                 self._usual(scope, line)
             ]
 
@@ -199,7 +199,7 @@ class Explainer:
         if record.state in BROKEN:
             lost = ("check whether its work was done before you repeat it",) if record.outcome is Outcome.LOST else ()
             logs = (Action(Verb.LOGS, number, node.name),) if node.is_job and record.attempts else ()
-            return Cause((line, *lost), (*logs, *mends(run, node)))
+            return Cause((line, *lost), (*logs, *repair_actions(run, node)))
         if record.state is State.CANCELLED:
             return Cause((line,), (Action(Verb.RESUME, number),))
         if node.is_job and (yielder := self._yielder_of(run)):
@@ -241,7 +241,7 @@ class Explainer:
 
     def _of_slot(self, scope: NodeScope, line: str) -> Cause:
         try:
-            demand = scope.kind.demand(scope)
+            demand = kind_of(scope.node).demand(scope)
         except Refusal as problem:
             return Cause((line, str(problem)))
         assert demand

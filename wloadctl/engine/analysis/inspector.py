@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from wloadctl.contract.states import PASSED
 from wloadctl.engine.analysis.explain import Explainer
-from wloadctl.engine.kinds import KINDS
-from wloadctl.engine.nodes.kind import Cause
+from wloadctl.engine.nodes.kind import Cause, outputs_by_kind
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs.deadlines import all_deadlines
@@ -29,7 +28,7 @@ class Deadline(NamedTuple):
 
 class Inspector:
     def __init__(self, site: Site, history: History, now: float) -> None:
-        self._world = World(site, history, KINDS, now)
+        self._world = World(site, history, outputs_by_kind, now)
 
     def explain(
         self, run: Run, node: Node, silent: Mapping[str, str], visible: Container[str] | None = None

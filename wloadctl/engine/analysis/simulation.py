@@ -15,6 +15,7 @@ from wloadctl.engine.commands import Answer, Command, WorkOn
 from wloadctl.engine.engine import Snapshot, recover
 from wloadctl.engine.nodes import turns
 from wloadctl.engine.nodes.attempts import conclude
+from wloadctl.engine.nodes.kind import kind_of
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import Attempt, Maintenance
 from wloadctl.engine.resources.durations import usual_duration
@@ -184,7 +185,7 @@ class Simulation:
     def _pretend(self, attempt: Attempt) -> None:
         if attempt.ended_at is None:
             node = NodeRef(attempt.run, self.runs[attempt.run].node(attempt.node))
-            stepping.act_on_node(self._world, node, lambda scope: scope.kind.simulate(scope, self))
+            stepping.act_on_node(self._world, node, lambda scope: kind_of(scope.node).simulate(scope, self))
 
     def _expected_durations(self, run: Run) -> Mapping[str, float]:
         """What the queues go by. A job with no history is expected to take what the scenario gives it."""

@@ -1,7 +1,5 @@
 """One module for each kind of node. `nodes/kind.py` says what each may do."""
 
-from collections.abc import Mapping
-
 from wloadctl.engine.kinds.events import RecvEvent, SendEvent
 from wloadctl.engine.kinds.filewatch import FileWatch
 from wloadctl.engine.kinds.flow import Flow
@@ -12,10 +10,10 @@ from wloadctl.engine.kinds.modivarv import SetVariable
 from wloadctl.engine.kinds.try_catch import Catch, Finally, Try
 from wloadctl.engine.kinds.unreadable import Unreadable
 from wloadctl.engine.kinds.waitfor import WaitFor
-from wloadctl.engine.nodes.kind import NodeKind
+from wloadctl.engine.nodes.kind import KINDS
 from wloadctl.plan.tags import Kind
 
-KINDS: Mapping[Kind, NodeKind] = {
+KINDS |= {
     Kind.SERIAL: Group(),
     Kind.PARALLEL: Group(),
     Kind.INCLUDE: Group(),

@@ -7,11 +7,12 @@ from wloadctl.engine.nodes.attempts import ask_to_stop, close, conclude, open_at
 from wloadctl.engine.nodes.endings import end, end_iteration, fail_unless_ignored
 from wloadctl.engine.nodes.kind import Cause, Explaining, NodeKind, refusal_of
 from wloadctl.engine.nodes.scope import NodeScope
+from wloadctl.engine.repairs import carryover, operator
+from wloadctl.engine.repairs.rules import repair_actions
 from wloadctl.engine.resources import placement
 from wloadctl.engine.resources.dispatch import Demand
 from wloadctl.engine.run import Run
-from wloadctl.engine.runs import carryover, lifecycle, operator, preflight
-from wloadctl.engine.runs.repairs import mends
+from wloadctl.engine.runs import lifecycle, preflight
 from wloadctl.errors import Refusal
 from wloadctl.plan import attributes as attr
 
@@ -74,8 +75,7 @@ class Flow(NodeKind):
             raise Refusal(
                 f"run {child.number} of {child.record.plan} is running again; resume this run when it has ended"
             )
-        root = NodeScope(scope.world, child, child.root)
-        return scope.world.review_outputs(child, child.root, name, list(root.kind.outputs(root, name)))
+        return scope.world.outputs(child, child.root, name)
 
     def explain(self, scope: NodeScope, line: str, explainer: Explaining) -> Iterator[Cause]:
         record = scope.record
@@ -83,9 +83,11 @@ class Flow(NodeKind):
             return
         if child.record.state not in RUN_PASSED:
             for cause in explainer.of_run(child, child.root):
-                yield Cause((line, *cause.chain), mends(scope.run, scope.node)[:1] if record.ended else cause.actions)
+                yield Cause(
+                    (line, *cause.chain), repair_actions(scope.run, scope.node)[:1] if record.ended else cause.actions
+                )
         elif record.ended:
-            yield Cause((f"{line}; run {child.number} has passed since",), mends(scope.run, scope.node))
+            yield Cause((f"{line}; run {child.number} has passed since",), repair_actions(scope.run, scope.node))
 
 
 def _check_call(scope: NodeScope) -> None:

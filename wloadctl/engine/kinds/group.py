@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from wloadctl.contract.states import State
 from wloadctl.engine.nodes import fan_out, needs
 from wloadctl.engine.nodes.endings import end_iteration
-from wloadctl.engine.nodes.kind import NodeKind
+from wloadctl.engine.nodes.kind import NodeKind, kind_of
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.resources import placement
 from wloadctl.engine.resources.dispatch import Demand
@@ -44,7 +44,7 @@ class Group(NodeKind):
 
     def outputs(self, scope: NodeScope, name: str) -> Iterator[str]:
         for child in map(scope.at, scope.run.tree.children(scope.node)):
-            yield from child.kind.outputs(child, name)
+            yield from kind_of(child.node).outputs(child, name)
 
     def result(self, run: Run, group: Node) -> tuple[State, str]:
         """The state in which the group ends, once all its children have, and the reason."""

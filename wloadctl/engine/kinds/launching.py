@@ -11,7 +11,7 @@ from wloadctl.contract.states import Outcome
 from wloadctl.engine.nodes.outcomes import OUTCOME_OF_LIST, Lists, classify
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import Attempt
-from wloadctl.engine.runs.due_times import previous_duetime
+from wloadctl.engine.triggers.due_times import previous_duetime
 from wloadctl.expr import Command
 from wloadctl.plan import attributes as attr
 

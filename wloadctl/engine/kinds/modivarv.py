@@ -18,13 +18,13 @@ from wloadctl.plan.node import Node
 class _Reader(NodeScope):
     """A scope that notes a job which was asked for something and has no message, and one whose outputs are spoilt."""
 
-    speechless: str | None = None
+    job_without_message: str | None = None
     failed: str | None = None
 
     def job(self, name: str) -> JobFacts:
         facts = super().job(name)
         if not facts.message:
-            self.speechless = name
+            self.job_without_message = name
         return facts
 
     def outputs_of(self, node: Node, name: str) -> list[str]:
@@ -44,13 +44,13 @@ class SetVariable(NodeKind):
                 f"{reader.failed} failed, so later runs would pass over its work if {name} were stored from its "
                 "outputs; mend it and rerun it with --downstream, or give this node <runif>always</runif>"
             )
-        if reader.speechless and not value.strip() and "getjretmsg" in template.uses.functions:
+        if reader.job_without_message and not value.strip() and "getjretmsg" in template.uses.functions:
             if is_stored:
                 raise Refusal(
-                    f"{reader.speechless} printed no message, so later runs would get an empty {name}; have it print "
-                    "WLOADCTL_JOB_RETMSG=VALUE, or give this node a condition that skips it then"
+                    f"{reader.job_without_message} printed no message, so later runs would get an empty {name}; "
+                    "have it print WLOADCTL_JOB_RETMSG=VALUE, or give this node a condition that skips it then"
                 )
-            fate = f" ({reader.speechless} printed no message){fate}"
+            fate = f" ({reader.job_without_message} printed no message){fate}"
         before = run.record.variables.get(name)
         record.replaced = [record.replaced[0] if record.replaced else before, before]
         world.set_variable(run, name, value)

@@ -16,10 +16,10 @@ from wloadctl.engine.nodes.attempts import conclude, target_of
 from wloadctl.engine.nodes.kind import Cause, Dates, Explaining, NodeKind, Simulating, refusal_of
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import WHOLE_PLAN, Link
-from wloadctl.engine.runs import staleness
-from wloadctl.engine.runs.due_times import DueTimes, Owed
-from wloadctl.engine.runs.standing import Standings
+from wloadctl.engine.results import staleness
+from wloadctl.engine.results.standing import Standings
 from wloadctl.engine.site import Standing
+from wloadctl.engine.triggers.due_times import DueTimes, Owed
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 from wloadctl.plan import attributes as attr

@@ -11,9 +11,11 @@ from wloadctl.engine.nodes.endings import fail
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.resources.dispatch import Demand
 from wloadctl.engine.run import Run
+from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
+from wloadctl.plan.tags import Kind
 from wloadctl.plan.values import RunIf
 
 
@@ -138,6 +140,17 @@ class NodeKind:
 
     def simulate(self, scope: NodeScope, simulation: Simulating) -> None:
         """Plays the world outside for an attempt under way."""
+
+
+KINDS: dict[Kind, NodeKind] = {}  # `kinds` fills it
+
+
+def kind_of(node: Node) -> NodeKind:
+    return KINDS[node.kind]
+
+
+def outputs_by_kind(world: World, run: Run, node: Node, name: str) -> Iterable[str]:
+    return kind_of(node).outputs(NodeScope(world, run, node), name)
 
 
 def refusal_of(look_up: Callable[[NodeScope], object], scope: NodeScope) -> Iterator[str]:

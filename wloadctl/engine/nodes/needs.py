@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from wloadctl.contract.states import BROKEN, PASSED, Awaiting, State
 from wloadctl.engine.nodes.endings import end
 from wloadctl.engine.nodes.handlers import has_catch, is_handler
+from wloadctl.engine.nodes.kind import kind_of
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.run import Run
 from wloadctl.plan import attributes as attr
@@ -29,7 +30,7 @@ def culprit(run: Run, need: Node, asker: Node) -> Node | None:
 def ending_without_running(scope: NodeScope) -> tuple[State, str] | None:
     """Returns how a node whose needs have all ended is to end without running, and why. With None it may run."""
     run, node = scope.run, scope.node
-    needs, rule = run.tree.needs(node), scope.kind.run_if(node)
+    needs, rule = run.tree.needs(node), kind_of(scope.node).run_if(node)
     culprits = [found for need in needs if (found := culprit(run, need, node))] if rule else []
     if rule in AFTER_FAILURES:
         scope.edit().behind = culprits[0].name if culprits else None

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Sequence
 
 from wloadctl.contract.states import PASSED, State
 from wloadctl.engine.nodes.handlers import handlers_of, is_caught, is_handler
+from wloadctl.engine.nodes.kind import kind_of
 from wloadctl.engine.nodes.needs import followers_of
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import NodeRecord
+from wloadctl.engine.results import staleness
 from wloadctl.engine.run import Run
-from wloadctl.engine.runs import staleness
 from wloadctl.engine.world import World
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
@@ -52,7 +53,7 @@ def undo(world: World, run: Run, nodes: list[Node]) -> None:
     for node in sorted(changers, key=lambda node: (run[node].ended_at or 0, node.order), reverse=True):
         whole_loop = any(each.has(attr.CYCLECOUNT) and each in chosen for each in node.lineage())
         scope = NodeScope(world, run, node)
-        scope.kind.undo(scope, whole_loop)
+        kind_of(scope.node).undo(scope, whole_loop)
 
 
 def restart_gang(world: World, run: Run, gang: Node) -> None:

@@ -6,13 +6,13 @@ A scope notes what they read, which is what a gate then waits on.
 from collections.abc import Hashable, Iterable
 from datetime import date, datetime
 from itertools import takewhile
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from wloadctl.contract.states import BROKEN, Outcome, State
 from wloadctl.engine.changes import NodeRef
 from wloadctl.engine.records import NodeRecord
 from wloadctl.engine.run import Run
-from wloadctl.engine.runs.due_times import previous_duetime
+from wloadctl.engine.triggers.due_times import previous_duetime
 from wloadctl.engine.world import World
 from wloadctl.expr import ExprError, JobFacts, Template
 from wloadctl.plan import attributes as attr
@@ -22,9 +22,6 @@ from wloadctl.plan.plan import BUILT_IN
 from wloadctl.plan.setting import DEFAULT_DEPTH, DEFAULTS, Chosen
 from wloadctl.plan.tags import HANDLERS, Kind
 from wloadctl.plan.values import AFTER_FAILURES, TimeLimit
-
-if TYPE_CHECKING:
-    from wloadctl.engine.nodes.kind import NodeKind
 
 GATE_POLL = 5.0
 
@@ -44,10 +41,6 @@ class NodeScope:
     @property
     def ref(self) -> NodeRef:
         return NodeRef(self.run.number, self.node)
-
-    @property
-    def kind(self) -> "NodeKind":
-        return self.world.kinds[self.node.kind]
 
     @property
     def record(self) -> NodeRecord:
@@ -228,7 +221,7 @@ class NodeScope:
         source = self.at(node)
         if not (source.record.ended or source.record.override or self.node.contains(node)):
             raise ExprError(f"{node.name} has not ended, so its outputs are not known; add it to this node's <lean>")
-        return self.world.review_outputs(self.run, node, name, list(source.kind.outputs(source, name)))
+        return self.world.outputs(self.run, node, name)
 
     def is_working_day(self, day: date, calendar: str | None) -> bool:
         return self.world.site.calendars.is_working_day(day, calendar or self.run.plan.options.calendar)

@@ -13,10 +13,11 @@ from datetime import datetime
 from wloadctl.contract.states import Awaiting, Halt, Outcome, State
 from wloadctl.engine.nodes import needs
 from wloadctl.engine.nodes.endings import delay, end, end_halted, end_loop_if_done, fail_unless_ignored
+from wloadctl.engine.nodes.kind import kind_of
 from wloadctl.engine.nodes.reset import reset, restart_gang
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.resources import placement
-from wloadctl.engine.runs.timetable import Timetable
+from wloadctl.engine.triggers.timetable import Timetable
 from wloadctl.errors import Refusal
 from wloadctl.expr import Action
 from wloadctl.plan import attributes as attr
@@ -28,7 +29,7 @@ def guarded(scope: NodeScope, act: Callable[[NodeScope], None]) -> None:
     try:
         act(scope)
     except Refusal as problem:
-        scope.kind.abort(scope, str(problem))
+        kind_of(scope.node).abort(scope, str(problem))
 
 
 def advance(scope: NodeScope) -> None:
@@ -37,8 +38,8 @@ def advance(scope: NodeScope) -> None:
         return
     if halted := run.halt_on(node):
         _wind_down(scope, *halted)
-    elif scope.kind.is_under_way(scope):
-        scope.kind.poll(scope)
+    elif kind_of(scope.node).is_under_way(scope):
+        kind_of(scope.node).poll(scope)
     elif record.state is State.PENDING and (record.unmet or _ends_without_running(scope)):
         return
     elif world.is_frozen(run, node):
@@ -63,7 +64,7 @@ def _ends_without_running(scope: NodeScope) -> bool:
         end(scope, State.SKIPPED, "this run is partial, and leaves it out")
     elif ending:
         end(scope, *ending)
-    elif reason := scope.kind.reason_to_skip(scope):
+    elif reason := kind_of(scope.node).reason_to_skip(scope):
         end(scope, State.SKIPPED, reason)
     return scope.record.ended
 
@@ -175,7 +176,7 @@ def _begin(scope: NodeScope) -> None:
         record.child = None
     if record.between_iterations or record.cycle == 0:
         record.cycle, record.between_iterations = record.cycle + 1, False
-    if demand := scope.kind.demand(scope):
+    if demand := kind_of(scope.node).demand(scope):
         placement.line_up(scope, demand)
         _wait_in_line(scope)
     else:
@@ -187,17 +188,17 @@ def start(scope: NodeScope) -> None:
     record = scope.edit()
     record.started_at = record.started_at or scope.world.now
     scope.world.on_start(scope.run, scope.node)
-    scope.kind.begin(scope)
+    kind_of(scope.node).begin(scope)
 
 
 def _wind_down(scope: NodeScope, origin: Node, halt: Halt) -> None:
     """Goes on with a node at or below one that is being killed, cancelled or restarted."""
     world, run, node, record = scope.world, scope.run, scope.node, scope.record
     if node in run.live:
-        scope.kind.stop(scope, Outcome.PREEMPTED if halt is Halt.RESTART else Outcome.KILLED)
+        kind_of(scope.node).stop(scope, Outcome.PREEMPTED if halt is Halt.RESTART else Outcome.KILLED)
     elif halt is not Halt.RESTART:
         if record.state is State.RUNNING:
-            scope.kind.poll(scope)
+            kind_of(scope.node).poll(scope)
         else:
             end_halted(scope, halt)
     elif node is not origin:

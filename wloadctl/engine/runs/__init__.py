@@ -1,1 +1,1 @@
-"""Whole runs: how they come about, start, are repaired and end."""
+"""A run from its creation, through the queue, to its end."""

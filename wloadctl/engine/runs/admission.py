@@ -93,7 +93,7 @@ def _holds_back(previous: RunSummary, run: Run) -> bool:
 
 def previous_run(world: World, run: Run) -> RunSummary | None:
     """The newest run for the nearest earlier due time or date. A run of a file counts only among runs of files."""
-    record, with_files = run.record, run.record.trigger is Trigger.FILE
+    record, with_files = run.record, run.record.trigger is Trigger.AD_HOC
     found = []
     if stored := world.history.previous(record.plan, record.rundate, record.slot, with_files):
         in_memory = world.runs.get(stored.number)

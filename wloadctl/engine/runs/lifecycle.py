@@ -3,13 +3,15 @@
 from wloadctl.contract.states import RUN_PASSED, Alert, Halt, RunState, State, Trigger
 from wloadctl.engine.nodes.endings import end
 from wloadctl.engine.nodes.handlers import unfinished_cleanups
+from wloadctl.engine.nodes.kind import kind_of
 from wloadctl.engine.nodes.reset import busy_among, repeat, to_resume, turns_again
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import RunRecord
+from wloadctl.engine.results import staleness
 from wloadctl.engine.run import Run
-from wloadctl.engine.runs import preflight, staleness
-from wloadctl.engine.runs.due_times import DueTimes, previous_duetime
-from wloadctl.engine.runs.timetable import Timetable
+from wloadctl.engine.runs import preflight
+from wloadctl.engine.triggers.due_times import DueTimes, previous_duetime
+from wloadctl.engine.triggers.timetable import Timetable
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 from wloadctl.plan.node import Node
@@ -32,7 +34,7 @@ def draft(
 
     Only a run of a loaded plan for its own date may store variables, so that repairing an old night moves no date on.
     """
-    due_times = DueTimes(world.site, plan, None if trigger is Trigger.FILE else world.loaded[name])
+    due_times = DueTimes(world.site, plan, None if trigger is Trigger.AD_HOC else world.loaded[name])
     timetable, is_for_now = due_times.present, rundate is None and duetime is None
     if duetime is None:
         duetime = due_at if rundate is None else due_times.first_on(rundate) or timetable.start_of(rundate)
@@ -46,7 +48,7 @@ def draft(
         world.now,
         due_at,
         persists_variables=is_for_now and trigger in (*COUNTED, Trigger.ARRIVAL),
-        version=None if trigger is Trigger.FILE else len(world.loaded[name].versions),
+        version=None if trigger is Trigger.AD_HOC else len(world.loaded[name].versions),
         duetime=duetime,
         intraday=is_intraday,
         slot=duetime if is_intraday and (trigger is Trigger.SCHEDULE or due_times.is_due_at(duetime)) else 0.0,
@@ -58,7 +60,7 @@ def create(world: World, record: RunRecord, plan: Plan) -> Run:
     if "file" in record.given and (plan.options.onfile or not record.parent):
         record.parameters = {"file": record.given["file"]}
     world.keep(run := Run(record, plan))
-    if record.trigger is Trigger.FILE:
+    if record.trigger is Trigger.AD_HOC:
         world.changes.sources[record.source] = plan.source
     _queue(world, run)
     return run
@@ -116,7 +118,7 @@ def abandon(world: World, run: Run, top: Node) -> None:
     """Gives up the attempts that have been asked to stop and have not, or whose host does not answer."""
     for node in run.live_below(top):
         scope = NodeScope(world, run, node)
-        scope.kind.abandon(scope)
+        kind_of(scope.node).abandon(scope)
 
 
 def start(world: World, run: Run) -> None:
@@ -140,7 +142,7 @@ def start(world: World, run: Run) -> None:
 
 def _skip_disabled_nodes(world: World, run: Run) -> None:
     entry = world.loaded.get(run.record.plan)
-    if not entry or run.record.trigger is Trigger.FILE:
+    if not entry or run.record.trigger is Trigger.AD_HOC:
         return
     for name in entry.disabled:
         if name in run.tree.by_name and entry.is_disabled(name, run.record.rundate):

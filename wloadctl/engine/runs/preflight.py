@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+from wloadctl.engine.nodes.kind import kind_of
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import RunRecord
 from wloadctl.engine.run import Run
-from wloadctl.engine.runs.timetable import Timetable
+from wloadctl.engine.triggers.timetable import Timetable
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal, suggest
 from wloadctl.plan import attributes as attr
@@ -46,7 +47,7 @@ def prepare(world: World, record: RunRecord, plan: Plan) -> Run:
     unplaced = (node for kind in Kind if kind not in attr.HOSTED for node in draft.plan.of_kind(kind))
     for node in (*draft.plan.placements, *unplaced):
         scope = NodeScope(world, draft, node)
-        problems += [f"{node.place}: {problem}" for problem in scope.kind.check(scope)]
+        problems += [f"{node.place}: {problem}" for problem in kind_of(scope.node).check(scope)]
     if problems:
         raise Refusal("\n".join(dict.fromkeys(problems)))
     return draft

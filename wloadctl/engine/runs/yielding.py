@@ -7,10 +7,12 @@ so only while it has no job running, and starts none until it has a place again,
 from collections.abc import Hashable, Iterator
 
 from wloadctl.contract.states import RunState
+from wloadctl.engine.nodes.kind import kind_of
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.run import Run
-from wloadctl.engine.runs import admission, fires, lifecycle
+from wloadctl.engine.runs import admission, lifecycle
 from wloadctl.engine.site import RunSummary
+from wloadctl.engine.triggers import fires
 from wloadctl.engine.world import World
 from wloadctl.plan.tags import Kind
 
@@ -42,7 +44,7 @@ class _Search:
         for node in run.live if _may_wait_for_runs(run) else ():
             if (child := world.runs.get(run[node].child or 0)) and child.record.active:
                 yield child
-            elif dates := world.kinds[node.kind].awaited_dates(NodeScope(world, run, node)):
+            elif dates := kind_of(node).awaited_dates(NodeScope(world, run, node)):
                 self.topics["runs", dates.plan] = None
                 in_range = world.runs_of[dates.plan].by_date.between(dates.first, dates.last)
                 yield from (each for each in in_range if each.record.active and each.record.counts_for_its_plan)

@@ -2,8 +2,10 @@
 
 from wloadctl.contract.states import PASSED, State
 from wloadctl.engine.nodes.reset import reopen_around, reset
+from wloadctl.engine.repairs import carryover
+from wloadctl.engine.results import staleness
 from wloadctl.engine.run import Run
-from wloadctl.engine.runs import carryover, lifecycle, preflight, staleness
+from wloadctl.engine.runs import lifecycle, preflight
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 from wloadctl.plan import attributes as attr

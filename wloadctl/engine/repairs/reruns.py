@@ -7,10 +7,12 @@ from wloadctl.contract.states import PASSED, Outcome, RunState, State
 from wloadctl.engine.nodes.attempts import close
 from wloadctl.engine.nodes.reset import busy_among, repeat, turns_again
 from wloadctl.engine.nodes.scope import NodeScope
+from wloadctl.engine.repairs import carryover
+from wloadctl.engine.repairs.replan import change_plan
+from wloadctl.engine.repairs.rules import blocked_by, shut_group
+from wloadctl.engine.results import staleness
 from wloadctl.engine.run import Run
-from wloadctl.engine.runs import carryover, lifecycle, staleness
-from wloadctl.engine.runs.repairs import blocked_by, shut_group
-from wloadctl.engine.runs.replan import change_plan
+from wloadctl.engine.runs import lifecycle
 from wloadctl.engine.world import World
 from wloadctl.errors import Forbidden, Refusal
 from wloadctl.plan import attributes as attr

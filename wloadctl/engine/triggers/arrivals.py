@@ -5,31 +5,21 @@ A file's arrival is stored in the transaction of its due time, so neither a cras
 
 import hashlib
 import os
-from dataclasses import dataclass, field
 from itertools import islice
 
 from wloadctl.agents.interface import Glob, Matches, Signature
 from wloadctl.contract.states import Alert, FireResult
 from wloadctl.engine.changes import Watch
 from wloadctl.engine.records import Arrival, Fire, LoadedPlan, Notice
-from wloadctl.engine.runs import overwrites
-from wloadctl.engine.runs.timetable import TICK
 from wloadctl.engine.site import History, Site
-from wloadctl.engine.world import World
+from wloadctl.engine.triggers import overwrites
+from wloadctl.engine.triggers.timetable import TICK
+from wloadctl.engine.world import Inbox, World
 from wloadctl.errors import Refusal
 from wloadctl.plan.plan import Plan
 
 BATCH = 100  # files taken in one look at a plan, so that many at once do not stall the rest
 _LEAST_PAUSE = 0.5  # between two looks that are asked for
-
-
-@dataclass
-class Inbox:
-    taken: dict[str, Arrival]  # by the digest of the path
-    watch: Watch | None = None
-    new: dict[str, tuple[Signature, float]] = field(default_factory=dict)  # each with when it was first seen so
-    looked_at: float = 0.0
-    is_asked: bool = False
 
 
 def watch_of(site: Site, name: str, plan: Plan) -> Watch:

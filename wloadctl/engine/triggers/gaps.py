@@ -10,7 +10,7 @@ from datetime import datetime
 
 from wloadctl.contract.states import Alert, FireResult
 from wloadctl.engine.records import WHOLE_PLAN, Fire, LoadedPlan, is_disabled
-from wloadctl.engine.runs.timetable import Timetable
+from wloadctl.engine.triggers.timetable import Timetable
 from wloadctl.engine.world import World
 
 SUBJECT = ""  # on the agenda, where no plan has this name

@@ -1,4 +1,4 @@
-"""What each repair does. `repairs.py` has said by then that it is allowed, and any further refusal comes first."""
+"""What each repair does. `rules.py` has said by then that it is allowed, and any further refusal comes first."""
 
 from contextlib import suppress
 
@@ -8,10 +8,12 @@ from wloadctl.engine.nodes.endings import end
 from wloadctl.engine.nodes.reset import reopen_around, repeat
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.nodes.turns import coming_notbefore
+from wloadctl.engine.repairs import carryover
+from wloadctl.engine.repairs.replan import change_plan
+from wloadctl.engine.repairs.rules import blocked_by, has_had_no_turn
+from wloadctl.engine.results import staleness
 from wloadctl.engine.run import Run
-from wloadctl.engine.runs import carryover, lifecycle, preflight, staleness
-from wloadctl.engine.runs.repairs import blocked_by, has_had_no_turn
-from wloadctl.engine.runs.replan import change_plan
+from wloadctl.engine.runs import lifecycle, preflight
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 from wloadctl.plan import attributes as attr

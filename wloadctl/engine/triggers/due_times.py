@@ -11,8 +11,8 @@ from typing import NamedTuple
 from wloadctl.contract.states import Trigger
 from wloadctl.engine.records import LoadedPlan
 from wloadctl.engine.run import Run
-from wloadctl.engine.runs.timetable import TICK, Timetable
 from wloadctl.engine.site import Site
+from wloadctl.engine.triggers.timetable import TICK, Timetable
 from wloadctl.engine.world import World
 from wloadctl.plan.plan import Plan
 
@@ -99,7 +99,7 @@ class DueTimes:
 
 
 def of_run(world: World, run: Run) -> DueTimes:
-    entry = None if run.record.trigger is Trigger.FILE else world.loaded.get(run.record.plan)
+    entry = None if run.record.trigger is Trigger.AD_HOC else world.loaded.get(run.record.plan)
     is_current = entry is not None and entry.loaded and not entry.problem
     return DueTimes(world.site, world.plan(run.record.plan) if is_current else run.plan, entry)
 

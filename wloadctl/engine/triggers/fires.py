@@ -6,8 +6,9 @@ from datetime import datetime
 from wloadctl.contract.actions import Action, Verb
 from wloadctl.contract.states import Alert, FireResult, Trigger
 from wloadctl.engine.records import ALL_QUEUES, WHOLE_PLAN, Fire, LoadedPlan, RunRecord
-from wloadctl.engine.runs import arrivals, deadlines, gaps, lifecycle, preflight
-from wloadctl.engine.runs.timetable import TICK, Timetable
+from wloadctl.engine.runs import deadlines, lifecycle, preflight
+from wloadctl.engine.triggers import arrivals, gaps
+from wloadctl.engine.triggers.timetable import TICK, Timetable
 from wloadctl.engine.world import World
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.plan import Plan

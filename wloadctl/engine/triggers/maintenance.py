@@ -4,7 +4,7 @@ Due times that come meanwhile are kept, whatever `catchup` says.
 """
 
 from wloadctl.engine.records import ALL_QUEUES, Maintenance
-from wloadctl.engine.runs import fires, loading
+from wloadctl.engine.triggers import fires, loading
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 

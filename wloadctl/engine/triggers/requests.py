@@ -9,9 +9,9 @@ from wloadctl.contract.states import Trigger
 from wloadctl.engine.records import LoadedPlan, RunRecord
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import lifecycle, preflight
-from wloadctl.engine.runs.due_times import DueTimes
-from wloadctl.engine.runs.timetable import TICK
 from wloadctl.engine.site import Site
+from wloadctl.engine.triggers.due_times import DueTimes
+from wloadctl.engine.triggers.timetable import TICK
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 from wloadctl.plan.plan import Plan

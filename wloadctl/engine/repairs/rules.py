@@ -9,8 +9,8 @@ from wloadctl.contract.actions import Action, Verb
 from wloadctl.contract.states import PASSED, RUN_PASSED, Awaiting, Halt, RunState, State, in_words
 from wloadctl.engine.nodes.needs import followers_of
 from wloadctl.engine.nodes.reset import busy_among, to_resume, turns_again
+from wloadctl.engine.results.staleness import stale_intakes
 from wloadctl.engine.run import Run
-from wloadctl.engine.runs.staleness import stale_intakes
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
 
@@ -29,7 +29,7 @@ def is_allowed(run: Run, action: Action) -> bool:
     return action.verb not in NODE_RULES or NODE_RULES[action.verb](run, run.node(action.node)) is None
 
 
-def mends(run: Run, node: Node | None, reason: str = "done by hand") -> tuple[Action, ...]:
+def repair_actions(run: Run, node: Node | None, reason: str = "done by hand") -> tuple[Action, ...]:
     """What may be done about a failure: first the way to run it again, then the way to go on without it."""
     number = run.number
     offers = [Action(Verb.RESUME, number, latest_plan=bool(run.plan.problem))] if not run.record.active else []
@@ -39,7 +39,7 @@ def mends(run: Run, node: Node | None, reason: str = "done by hand") -> tuple[Ac
     return tuple(offer for offer in offers if is_allowed(run, offer))
 
 
-def refreshes(run: Run) -> tuple[Action, ...]:
+def refresh_actions(run: Run) -> tuple[Action, ...]:
     """What may be done about a stale run: run all after each stale intake again, or say that it may stay as it is."""
     intakes = stale_intakes(run)
     following = set(run.tree.downstream(intakes))

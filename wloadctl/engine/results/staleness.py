@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from wloadctl.contract.states import PASSED, RUN_PASSED, Outcome, RunState, Trigger
 from wloadctl.engine.records import Link
+from wloadctl.engine.results.standing import Standings
 from wloadctl.engine.run import Run
-from wloadctl.engine.runs.standing import Standings
 from wloadctl.engine.world import World
 from wloadctl.plan.node import Node
 from wloadctl.plan.tags import Kind
@@ -72,7 +72,7 @@ def _taken_in_by(world: World, work: _Work) -> Iterator[Intake | Link]:
     run = work.run
     if run and (caller := _passed_caller(world, run)):
         yield caller
-    if run and (run.record.is_trial or run.record.trigger is Trigger.FILE):
+    if run and (run.record.is_trial or run.record.trigger is Trigger.AD_HOC):
         return
     key = work.plan, work.rundate
     links = [*world.history.links_from(*key), *world.changes.links.get(key, ())]

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from wloadctl.contract.actions import Action, Verb
 from wloadctl.contract.states import Alert, FireResult
 from wloadctl.engine.records import WHOLE_PLAN, Fire, LoadedPlan, Notice
-from wloadctl.engine.runs import fires, gaps, preflight
-from wloadctl.engine.runs.timetable import TICK, Timetable
+from wloadctl.engine.runs import preflight
+from wloadctl.engine.triggers import fires, gaps
+from wloadctl.engine.triggers.timetable import TICK, Timetable
 from wloadctl.engine.world import World
 from wloadctl.errors import NotFound, Refusal
 from wloadctl.plan.plan import Plan

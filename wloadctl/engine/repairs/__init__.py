@@ -1,0 +1,1 @@
+"""What an operator may do to a run, and what that does."""

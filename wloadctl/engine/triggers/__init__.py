@@ -1,0 +1,1 @@
+"""How runs come about: by schedules, by files that arrive, and at a person's request."""
