@@ -62,10 +62,10 @@ def test_its_fan_out_resumes_with_the_items_and_outputs_that_it_had(old):
 
 @since_1_1
 def test_its_links_between_plans_still_carry_a_repair(old):
-    assert [run["run"] for run in old.json("status")["stale"]] == [7]
+    assert [run["run"] for run in old.json("status")["stale"] if run["stale"]] == [7]
     old.start().call("rerun", 6, "feed", "--downstream", "--across-plans")
     assert outcomes(old.wait(7), "mart") == ["success", "success"]
-    assert old.json("status")["stale"] == []
+    assert not any(run["stale"] for run in old.json("status")["stale"])
 
 
 @since_1_1
@@ -74,3 +74,31 @@ def test_its_versions_arrivals_and_maintenance_are_kept(old):
     assert old.json("status", 8)["parameters"] == {"file": "/srv/etl/inbox/a.csv"}
     assert old.json("status", 9)["partial"]
     assert [each["queue"] for each in old.json("status")["maintenance"]] == ["warehouse"]
+
+
+since_format_3 = pytest.mark.parametrize("old", HOMES[2:], ids=lambda home: home.name, indirect=True)
+
+
+def listed(old, plan, first="2026-01-05", last="2026-01-06"):
+    found = old.json("partitions", plan, "--from", first, "--to", last)
+    return [(each["parameters"], each["run"], each["state"]) for each in found]
+
+
+@since_format_3
+def test_its_partitions_are_worked_out_and_no_mended_failure_is_open_again(old):
+    report = old.json("status")
+    assert [run["run"] for run in report["failed"]] == [12, 5, 3]
+    assert [(run["run"], bool(run["doubt"])) for run in report["stale"]] == [(17, True), (7, False)]
+    assert listed(old, "y_region") == [({"REGION": "us"}, 11, "passed"), ({"REGION": "eu"}, 12, "failed")]
+    assert listed(old, "y_child") == [({"T": "shops"}, 14, "passed")]
+    assert listed(old, "y_hourly", last="2026-01-05") == [({}, number, "passed") for number in range(19, 43)]
+    assert [old.json("status", number)["replaced_by"] for number in (2, 4, 10, 17)] == [4, None, 11, 18]
+
+
+@since_format_3
+def test_a_correction_reaches_what_was_built_on_its_runs(old):
+    old.start()
+    for number, node in ((14, "dims"), (15, "balance"), (42, "pull")):
+        old.call("rerun", number, node)
+        old.wait(number)
+    assert {run["run"] for run in old.json("status")["stale"]} == {7, 13, 16, 17, 43}

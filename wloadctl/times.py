@@ -52,7 +52,7 @@ def has_time(text: str) -> bool:
     return len(text) > len("2027-01-04") or "T" in text
 
 
-def when_of(rundate: str, due: float, zone: tzinfo) -> str:
+def when_of(rundate: str, due: float | None, zone: tzinfo) -> str:
     """Writes a due time, or with none a run date, as `parse_when` reads it."""
     if not due:
         return rundate

@@ -102,7 +102,9 @@ LOAD = job("load", "load $(file)")
     ],
     ids=["passes", "fails", "loops", "warns"],
 )
-def test_a_run_whose_file_is_overwritten_while_it_works_is_in_doubt_for_good(inbox, crashes, root, code, state):
+def test_a_run_whose_file_is_overwritten_while_it_works_is_in_doubt_until_that_is_acknowledged(
+    inbox, crashes, root, code, state
+):
     inbox.load(plan("plan", root, onfile="*.csv", settle=30))
     inbox.script["load"] = [Does(code, seconds=20), 0]
     inbox.deliver("a.csv").play(35).deliver("a.csv", size=2).play(2)
@@ -111,9 +113,11 @@ def test_a_run_whose_file_is_overwritten_while_it_works_is_in_doubt_for_good(inb
     first, second = inbox.play().result(1), inbox.result(2)
     assert (first["state"], second["state"], second["doubt"]) == (state, "succeeded", None)
     assert "IN DOUBT: its file was overwritten" in "\n".join(run_tree(first, verbose=False))
-    assert "overwritten" in inbox.report("why", run="1")["causes"][0 if code != 1 else 1]["chain"][0]
+    assert "overwritten" in inbox.report("why", run="1")["causes"][1]["chain"][0]
     assert [notice.run for notice in inbox.notices if notice.event == "missed"] == [1]
-    assert inbox.ask("rerun", 1, first["nodes"][0]["name"]).play().result(1)["state"] == "warning"
+    assert inbox.ask("rerun", 1, first["nodes"][0]["name"], force=True).play().result(1)["state"] == "warning"
+    assert [run["run"] for run in inbox.prune().report("overview")["stale"] if run["doubt"]] == [1]
+    assert (inbox.ask("ack", 1).result(1)["doubt"], inbox.report("overview")["stale"]) == (None, [])
 
 
 @pytest.mark.parametrize("crashes", [False, True])

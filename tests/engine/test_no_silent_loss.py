@@ -190,5 +190,6 @@ def test_rerunning_a_node_of_an_earlier_run_hides_no_later_failure(stage):
     stage.load(serial("root", job("a"), job("b")))
     for _ in range(2):
         stage.trigger("plan"), stage.play()
-    stage.ask("rerun", 1, "a"), stage.play()
+    with pytest.raises(Refusal, match="run 2 has replaced run 1"):
+        stage.ask("rerun", 1, "a")
     assert [run["run"] for run in stage.report("overview")["failed"]] == [2]

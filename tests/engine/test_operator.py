@@ -47,7 +47,7 @@ def test_resume_leaves_a_caught_failure_caught(stage):
 
 def test_a_resumed_run_waits_for_maxruns(stage):
     stage.run(job("a"), a=[1, 0])
-    stage.trigger()
+    stage.trigger(date="20270105")
     assert stage.ask("resume", 1).result()["state"] == "queued"
     assert stage.play().starts("a") == [0, 10, 20]
 

@@ -160,18 +160,19 @@ class Trial(Stage):
         failed = [each for each in run.tree if run[each].state is State.FAILED]
         node = random.choice(failed) if failed and random.random() < 0.3 else node
         flag, number = random.random() < 0.5, run.number
+        is_replaced = run.record.replaced_by is not None
         return run, random.choice(
             [
-                Repair(Verb.RESUME, number),
+                Repair(Verb.RESUME, number, force=is_replaced),
                 Repair(Verb.RESUME, number, latest=self.world.plan(run.record.plan)),
                 Repair(Verb.RERUN, number, node.name, latest=self.world.plan(run.record.plan)),
                 Repair(Verb.PAUSE, number),
                 Repair(Verb.CANCEL, number, force=flag),
                 Repair(Verb.RELEASE, number, force=False),
                 Repair(Verb.ACK, number),
-                *[Repair(Verb.RERUN, number, node.name, downstream=flag)] * 3,
+                *[Repair(Verb.RERUN, number, node.name, downstream=flag, force=is_replaced)] * 3,
                 *[
-                    Repair(verb, number, node.name, "by hand")
+                    Repair(verb, number, node.name, "by hand", force=is_replaced)
                     for verb in (Verb.HOLD, Verb.RELEASE, Verb.SKIP, Verb.PASS)
                 ]
                 * 2,

@@ -246,15 +246,15 @@ def replaced(stage):
 
 
 def test_a_replaced_run_that_is_resumed_makes_stale_what_its_replacement_fed(replaced):
-    assert stale(replaced.ask("resume", 1).play()) == [3]
+    assert stale(replaced.ask("resume", 1, force=True).play()) == [3]
 
 
 def test_a_replaced_run_that_does_no_more_work_makes_nothing_stale(replaced):
-    assert stale(replaced.ask("hold", 1, "source2").ask("resume", 1).play().ask("cancel", 1).play()) == []
+    assert stale(replaced.ask("hold", 1, "source2").ask("resume", 1, force=True).play().ask("cancel", 1).play()) == []
 
 
 def test_a_repair_across_plans_refuses_a_run_that_nothing_would_wait_for(replaced):
-    with pytest.raises(Refusal, match="run 1 is partial or has been replaced"):
+    with pytest.raises(Refusal, match="run 2 has replaced run 1"):
         replaced.ask("rerun", 1, "source1", downstream=True, across_plans=True)
 
 
@@ -301,7 +301,7 @@ def test_why_mends_the_earliest_stale_run_first(chain):
 
 def test_why_offers_no_repair_of_a_failure_that_has_been_replaced(replaced):
     words = replaced.why(1)
-    assert "run 2 has passed since and replaces run 1" in words
+    assert "run 2 has replaced run 1" in words
     assert "wloadctl resume" not in words
 
 

@@ -4,7 +4,7 @@ from sqlalchemy import select
 
 from tests.markup import job, serial
 from wloadctl.contract.states import Awaiting, FireResult, Halt, Outcome, RunState, State, Trigger
-from wloadctl.engine import Attempt, Changes, Fire, LoadedPlan, NodeRecord, RunRecord
+from wloadctl.engine import Attempt, Changes, Fire, LoadedPlan, NodeRecord, Partition, RunRecord
 from wloadctl.plan.reader import read_plan
 from wloadctl.store import recording, schema
 
@@ -43,6 +43,9 @@ def a_night(plan):
 
 def save(writer, plan, **records):
     changes = Changes({plan.source.digest: plan.source}, **{key: dict.fromkeys(each) for key, each in records.items()})
+    for record in changes.runs:
+        if record.is_current:
+            changes.partitions.put(Partition.of(record), exists=True)
     with writer.transaction() as connection:
         recording.record_changes(connection, changes)
 

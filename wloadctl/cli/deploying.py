@@ -73,6 +73,7 @@ def _loaded_lines(plan: LoadedJson) -> Iterator[str]:
 )
 @click.option("--prune", is_flag=True, help="Unload the plans that came from the folder and are gone.")
 @click.option("--disabled", is_flag=True, help="Disable the plans that are new.")
+@click.option("--strict", is_flag=True, help="Load nothing if a plan would wait for one, or a node, that is not there.")
 @folder_option
 @reason_option
 @_preview_option
@@ -85,6 +86,7 @@ def load(
     schedule: list[str],
     prune: bool,
     disabled: bool,
+    strict: bool,
     folder: str | None,
     reason: str,
     dry_run: bool,
@@ -101,6 +103,7 @@ def load(
         texts=texts,
         prune=prune,
         disabled=disabled,
+        strict=strict,
         reason=reason,
         dry_run=dry_run,
         request_key=key,

@@ -22,11 +22,14 @@ def morning_report(report: OverviewJson) -> Iterator[str]:
         "Failed (`wloadctl why RUN` says what to do, and `wloadctl ack RUN` that nothing is needed)": [
             *_grouped(report["failed"], more.get("failed", {}))
         ],
-        "Stale (`wloadctl why RUN` says what to rerun, and `wloadctl ack RUN` that it may stay)": [
-            *(f"  {headline(run)}; {text.plain(run['stale'])}" for run in report["stale"]),
+        "Stale or in doubt (`wloadctl why RUN` says what to rerun, and `wloadctl ack RUN` that it may stay)": [
+            *(f"  {headline(run)}; {text.plain(run['stale'] or run['doubt'])}" for run in report["stale"]),
             *_left_out(more.get("stale", {})),
         ],
         "Not ended, and in need of a person": [*_runs([run for run in [*running, *queued] if run["needs_person"]])],
+        "Held since a restore (`wloadctl fires PLAN` lists them, and `wloadctl held` runs or drops them)": [
+            *_due_times(report["held"])
+        ],
         "Passed with warnings, or by force": [*_grouped(report["warning"], more.get("warning", {}))],
         "Missed (`wloadctl fires PLAN` says why)": [*_due_times(report["missed"])],
         "Running": [*_runs([run for run in running if not run["needs_person"]]), *_left_out(more.get("running", {}))],

@@ -23,7 +23,9 @@ def _flag(name: str, words: str) -> Decorator:
 
 
 _latest_plan = _flag("--latest-plan", "Go on with the plan as now loaded (or its file), matching nodes by name.")
-_despite_changes = _flag("--force", "Even if a job that passed has vanished, or the run has an outdated variable.")
+_despite_changes = _flag(
+    "--force", "Even if the run has been replaced or has an outdated variable, or a job that passed has vanished."
+)
 
 
 def _repair(client: Client, request: Repair) -> None:
@@ -200,7 +202,13 @@ _simple(
     _latest_plan,
     _despite_changes,
 )
-_simple(Verb.PASS, "Count a node as passed, so that its run goes on.", "7 rates --reason 'loaded by hand'", _node)
+_simple(
+    Verb.PASS,
+    "Count a node as passed, so that its run goes on.",
+    "7 rates --reason 'loaded by hand'",
+    _node,
+    _flag("--force", "Even if the run has been replaced, which makes it current again."),
+)
 _simple(Verb.SKIP, "Leave out a node that has not started.", "7 report --reason 'not needed today'", _node)
 _simple(Verb.HOLD, "Keep a node, or all in a group, from starting.", "7 publish", _node)
 _simple(

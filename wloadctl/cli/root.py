@@ -33,6 +33,7 @@ SECTIONS = {
         "diagnostics": "why queues agents",
         "logs": "logs",
         "plans": "plans fires",
+        "partitions": "partitions",
         "graph": "graph",
         "simulations": "forecast",
     },
@@ -40,6 +41,7 @@ SECTIONS = {
     "Mend a run": {"repairs": "resume rerun pass skip hold release kill pause cancel ack repair"},
     "Look after it": {
         "maintenance": "maintenance",
+        "partitions": "held",
         "upkeep": "doctor prune backup restore notify completion",
         "web": "web token",
     },

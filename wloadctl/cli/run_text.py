@@ -37,6 +37,8 @@ def headline(run: RunJson) -> str:
         line += f", expected to end at {when(run['expected_end'])}"
     if run["acknowledged_at"]:
         line += f", acknowledged at {when(run['acknowledged_at'])}"
+    if run["replaced_by"]:
+        line += f", replaced by run {run['replaced_by']}"
     if run["reason"] and (not run["started_at"] or run["state"] == RunState.QUEUED):
         line += f" ({shortened(run['reason'])})"
     return line

@@ -45,11 +45,16 @@ from wloadctl.times import has_time, took
 
 TIMED_OUT = 4
 
+_replaces_option = click.option(
+    "--replaces", metavar="RUN", help="Take over that run's date and place, though this one has other values."
+)
+
 
 @command("run", "run plan.xml", "run nightly --date 2027-01-04 --var REGION=eu", "run plan.xml --local --ignore-errors")
 @target_argument
 @variables_option
 @when_option
+@_replaces_option
 @only_option
 @downstream_option
 @click.option("--local", is_flag=True, help="Run every job on this host.")
@@ -63,6 +68,7 @@ def run(
     target: str,
     variables: dict[str, str],
     date: str | None,
+    replaces: str | None,
     only: tuple[str, ...],
     downstream: bool,
     local: bool,
@@ -83,6 +89,7 @@ def run(
         texts=texts,
         variables=variables,
         date=date,
+        replaces=replaces,
         only=only,
         downstream=downstream,
         local=local,
@@ -98,6 +105,7 @@ def run(
 @plan_argument()
 @variables_option
 @when_option
+@_replaces_option
 @only_option
 @downstream_option
 @reason_option
@@ -107,6 +115,7 @@ def trigger(
     plan: str,
     variables: dict[str, str],
     date: str | None,
+    replaces: str | None,
     only: tuple[str, ...],
     downstream: bool,
     reason: str,
@@ -116,7 +125,14 @@ def trigger(
     if "/" in plan:
         raise Refusal(f"trigger takes a loaded plan's name; `wloadctl load {plan}` first, or `wloadctl run {plan}`")
     request = Trigger(
-        target=plan, variables=variables, date=date, only=only, downstream=downstream, reason=reason, request_key=key
+        target=plan,
+        variables=variables,
+        date=date,
+        replaces=replaces,
+        only=only,
+        downstream=downstream,
+        reason=reason,
+        request_key=key,
     )
     started = client.daemon().call(request)
     print_notes(started["notes"])

@@ -7,12 +7,13 @@ from click.shell_completion import get_completion_class
 
 from wloadctl.cli.options import key_option
 from wloadctl.cli.output import emit
+from wloadctl.cli.partitions import held_lines
 from wloadctl.cli.paths import absolute
 from wloadctl.cli.root import cli, command
 from wloadctl.client import Client
 from wloadctl.contract.daemon import ListAgents, Ping, TryChannels
 from wloadctl.contract.plans import ListPlans
-from wloadctl.contract.upkeep import Backup, Doctor, FindingJson, Prune
+from wloadctl.contract.upkeep import Backup, Doctor, FindingJson, Prune, RestoredJson
 from wloadctl.errors import Refusal
 from wloadctl.wording import counted
 
@@ -78,11 +79,20 @@ def backup(client: Client, file: str) -> None:
 @command("restore", "--home /srv/new restore wloadctl-2027-01-04.db")
 @click.argument("file", type=click.Path())
 def restore(client: Client, file: str) -> None:
-    """Fill an empty store, SQLite or PostgreSQL, from a backup."""
-    path = absolute(file)
-    client.restore(path)
-    advice = "due times since the backup will be caught up when the daemon starts; see `wloadctl plans` first"
-    emit({"file": path}, lambda _: [f"restored {file}; {advice}"])
+    """Fill an empty store, SQLite or PostgreSQL, from a backup.
+
+    What was due or under way since the backup may have been done, so it waits for you to say.
+    """
+
+    def lines(restored: RestoredJson) -> Iterator[str]:
+        yield f"restored {file}"
+        yield from held_lines(restored["held"], "held")
+        if restored["held"]:
+            yield "They may have run since the backup. Choose `wloadctl held run` or `wloadctl held drop`."
+        for number in restored["paused"]:
+            yield f"Run {number} was under way, and is paused: `wloadctl resume {number}` or `wloadctl cancel {number}`"
+
+    emit(client.restore(absolute(file)), lines)
 
 
 @cli.group()

@@ -3,12 +3,12 @@
 import os
 import socket
 import time
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wloadctl.client.connection import Connection, SocketConnection, local_actor
 from wloadctl.contract.daemon import Ping
 from wloadctl.contract.request import Query, Request, Result
+from wloadctl.contract.upkeep import RestoredJson
 from wloadctl.errors import Disconnected, NoDaemon, Refusal, Unavailable, require_utf8
 from wloadctl.home import Home
 
@@ -66,12 +66,12 @@ class Client:
         finally:
             context.close()
 
-    def restore(self, file: str) -> None:
+    def restore(self, file: str) -> RestoredJson:
         """Fills the store from a backup. No daemon can, since one would refuse a store that has been lost."""
-        from wloadctl.store.restoring import restore_store
+        from wloadctl.operations.upkeep import restore_locally
 
         require_utf8(file)
-        restore_store(self.home, self._local_context().config.database, Path(file), local_actor())
+        return restore_locally(self._local_context(), file, local_actor())
 
     def _local_context(self) -> "AppContext":
         """Reads the configuration: the file that was named, or else the one that a running daemon was given."""

@@ -49,6 +49,7 @@ class Load(Command[list[LoadedJson]], name="load", role=Role.ADMIN, by_plan=True
     texts: Texts = NOTHING
     prune: Annotated[bool, About("Unload the plans that came from these folders and are gone.")] = False
     disabled: Annotated[bool, About("Disable the plans that are new.")] = False
+    strict: Annotated[bool, About("Load nothing if a plan would wait for a plan or a node that is not there.")] = False
     reason: Reason = ""
     dry_run: Preview = False
 
@@ -57,7 +58,7 @@ class Load(Command[list[LoadedJson]], name="load", role=Role.ADMIN, by_plan=True
             "POST",
             "/plans",
             "load",
-            ("files", "encoding", "name", "schedule", "texts", "prune", "disabled", "reason", "dry_run"),
+            ("files", "encoding", "name", "schedule", "texts", "prune", "disabled", "strict", "reason", "dry_run"),
             "Load",
         ),
     )

@@ -65,7 +65,12 @@ class Repair(Command[RepairedJson | PreviewJson], name="repair", role=Role.OPERA
         ),
         _route(Verb.PAUSE, "Rehearsable", "Start nothing more until the run is resumed."),
         _route(Verb.CANCEL, "Cancel", "Stop the run's jobs and end it.", "force", "stop_cleanup"),
-        _route(Verb.ACK, "Acknowledgement", "Say that a failed or stale run needs nobody.", requires=("reason",)),
+        _route(
+            Verb.ACK,
+            "Acknowledgement",
+            "Say that a failed run, or one with a caveat, needs nobody.",
+            requires=("reason",),
+        ),
         _route(
             Verb.RERUN,
             "Rerun",

@@ -6,7 +6,7 @@ from wloadctl.contract.fields import About, Before, Date, Limit, RunName, Time
 from wloadctl.contract.request import Query
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import DATES, PagedBackwards, Route
-from wloadctl.contract.states import Awaiting, Outcome, RunState, State
+from wloadctl.contract.states import Awaiting, Outcome, RunClass, RunState, State
 from wloadctl.contract.waits import ActionJson
 
 
@@ -20,8 +20,13 @@ class RunJson(TypedDict):
     awaiting: Awaiting | None
     trigger: str
     trial: bool
-    partial: Annotated[bool, About("It runs only some nodes, so it does not stand for its date.")]
-    parameters: Annotated[dict[str, str], About("The variables that its flow gave it, or the file that it is for.")]
+    partial: Annotated[bool, About("It runs only some nodes, so it is never current.")]
+    parameters: Annotated[
+        dict[str, str], About("Of its partition: its file, its flow's `para`, or its `--var` values.")
+    ]
+    run_class: RunClass
+    current: Annotated[bool, About("It is the run that counts for its partition.")]
+    replaced_by: Annotated[int, About("The run that took its place.")] | None
     parent: int | None
     due_at: Time
     duetime: Annotated[str, About("The due time that it stands for.", format="date-time")]

@@ -58,7 +58,7 @@ class PlannedRunJson(TypedDict):
     intraday: bool
 
 
-_OF_ANY_RUN = ("reason", "dry_run", "variables", "date", "only", "downstream")
+_OF_ANY_RUN = ("reason", "dry_run", "variables", "date", "only", "downstream", "replaces")
 
 
 class Trigger(Command[TriggeredJson | PreviewJson], name="trigger", role=Role.OPERATOR, by_plan=True):
@@ -76,6 +76,7 @@ class Trigger(Command[TriggeredJson | PreviewJson], name="trigger", role=Role.OP
     reason: Reason = ""
     dry_run: DryRun = False
     environment: Environment | None = None
+    replaces: Annotated[str, About("A run whose partition and date it takes over, whatever its values.")] | None = None
 
     routes = (
         Route(

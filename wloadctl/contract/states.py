@@ -91,6 +91,8 @@ class FireResult(StrEnum):
     NOT_DUE = "not due"  # by the plan's `dueif`
     DISABLED = "disabled"
     DUPLICATE = "duplicate"  # after an edit of the schedule: its date has had its scheduled run
+    HELD = "held"  # after a restore: it may have run since the backup
+    DROPPED = "dropped"  # it was held, and an operator said that it needs no run
 
 
 class Alert(StrEnum):
@@ -112,3 +114,33 @@ class Trigger(StrEnum):
     BACKFILL = "backfill"
     FLOW = "flow"
     ARRIVAL = "arrival"  # of a file that matches the plan's `onfile`
+
+
+class RunClass(StrEnum):
+    """What kind of run it is, which decides what it may do."""
+
+    SCHEDULED = "scheduled"
+    BY_HAND = "by hand"
+    BACKFILL = "backfill"
+    ARRIVAL = "arrival"
+    CHILD = "child"
+    PARTIAL = "partial"
+    TRIAL = "trial"
+    AD_HOC = "of a plan file"
+
+
+class CaveatKind(StrEnum):
+    """What may be wrong with a run, whatever its nodes say."""
+
+    STALE = "stale"  # it was built on work that has been done again
+    DOUBT = "doubt"  # its file was overwritten while it worked
+    RECALLED = "recalled"  # a repair is about to have a flow do its work again
+
+
+class PartitionState(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    RUNNING = "running"  # or queued
+    STALE = "stale"  # it has passed, with a caveat
+    WAIVED = "waived"  # its failure was acknowledged, or its run was cancelled
+    MISSING = "missing"  # it was due, and has no run

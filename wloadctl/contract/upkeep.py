@@ -3,6 +3,7 @@
 from typing import Annotated, TypedDict
 
 from wloadctl.contract.fields import About, File
+from wloadctl.contract.partitions import HeldJson
 from wloadctl.contract.request import Command, Query, Request
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import Route
@@ -16,6 +17,12 @@ class FindingJson(TypedDict):
 class BackupJson(TypedDict):
     file: str
     bytes: int
+
+
+class RestoredJson(TypedDict):
+    file: str
+    held: list[HeldJson]
+    paused: list[int]
 
 
 class PrunedJson(TypedDict):

@@ -10,6 +10,7 @@ step may stop anywhere, and to recover from a crash is to load the stored record
 
     commands, changes   what goes in, and what comes out
     records, run        what is stored, and one run's view of it
+    partition           the piece of work that a run is for; `run_classes` says which runs may count for one
     world, agenda       all state, the functions that move a node and a run, and the one kind of wait
     transitions         the legal moves; `invariants` is what holds between them
     stepping            one turn
@@ -45,10 +46,12 @@ from wloadctl.engine.commands import (
     Notify,
     Repair,
     Repairs,
+    Restored,
     SendEvent,
     SetPlanVariable,
     SetRunVariable,
     SetTime,
+    SettleHeld,
     StartRun,
     Step,
     Unload,
@@ -58,6 +61,7 @@ from wloadctl.engine.commands import (
 from wloadctl.engine.engine import Engine, Snapshot
 from wloadctl.engine.nodes.handlers import is_caught, is_handler
 from wloadctl.engine.nodes.kind import Cause
+from wloadctl.engine.partition import Partition, Span
 from wloadctl.engine.records import (
     ALL_QUEUES,
     WHOLE_PLAN,
@@ -70,12 +74,16 @@ from wloadctl.engine.records import (
     Maintenance,
     NodeRecord,
     Notice,
+    Period,
     RunRecord,
 )
 from wloadctl.engine.repairs.rules import allowed_repairs, repair_actions
+from wloadctl.engine.results.listing import list_partitions
 from wloadctl.engine.run import Run, folder_of
-from wloadctl.engine.site import History, Holder, Host, LastOutputs, Order, Queue, RunSummary, Site, Standing
+from wloadctl.engine.run_classes import RIGHTS
+from wloadctl.engine.site import History, Holder, Host, LastOutputs, Order, Queue, Site
 from wloadctl.engine.triggers.arrivals import count_new, watch_of
+from wloadctl.engine.triggers.due_times import DueTimes
 from wloadctl.engine.triggers.loading import Loaded
 from wloadctl.engine.triggers.requests import DueTime, Part, backfill_times
 from wloadctl.engine.world import not_loaded
@@ -83,6 +91,7 @@ from wloadctl.engine.world import not_loaded
 __all__ = [
     "ALL_QUEUES",
     "MAX_RUNS",
+    "RIGHTS",
     "WHOLE_PLAN",
     "Adopt",
     "AgentDown",
@@ -101,6 +110,7 @@ __all__ = [
     "Decision",
     "Disable",
     "DueTime",
+    "DueTimes",
     "Enable",
     "EndMaintenance",
     "Engine",
@@ -125,23 +135,26 @@ __all__ = [
     "Notify",
     "Order",
     "Part",
+    "Partition",
+    "Period",
     "Preview",
     "Queue",
     "Rehearsal",
     "Repair",
     "Repairs",
+    "Restored",
     "Run",
     "RunRecord",
-    "RunSummary",
     "Scenario",
     "SendEvent",
     "SetPlanVariable",
     "SetRunVariable",
     "SetTime",
+    "SettleHeld",
     "Simulation",
     "Site",
     "Snapshot",
-    "Standing",
+    "Span",
     "Start",
     "StartRun",
     "Step",
@@ -158,6 +171,7 @@ __all__ = [
     "folder_of",
     "is_caught",
     "is_handler",
+    "list_partitions",
     "not_loaded",
     "repair_actions",
     "watch_of",

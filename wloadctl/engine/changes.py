@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from wloadctl.agents.interface import Glob, Launch, Search
+from wloadctl.engine.partition import PartitionChanges
 from wloadctl.engine.records import (
     Arrival,
     Attempt,
@@ -69,6 +70,7 @@ class Changes:
     sources: dict[str, Source] = field(default_factory=dict)
     plans: dict[LoadedPlan, None] = field(default_factory=dict)
     runs: dict[RunRecord, None] = field(default_factory=dict)
+    partitions: PartitionChanges = field(default_factory=PartitionChanges)
     nodes: dict[NodeRecord, None] = field(default_factory=dict)
     attempts: dict[Attempt, None] = field(default_factory=dict)
     fires: dict[Fire, None] = field(default_factory=dict)

@@ -12,11 +12,12 @@ from wloadctl.engine import stepping
 from wloadctl.engine.changes import Changes, Watcher
 from wloadctl.engine.kinds import filewatch, job, outputs
 from wloadctl.engine.nodes.scope import NodeScope
-from wloadctl.engine.records import LoadedPlan, Maintenance, Notice
+from wloadctl.engine.records import Fire, LoadedPlan, Maintenance, Notice
 from wloadctl.engine.repairs import operator, reruns, rules
+from wloadctl.engine.results import dependencies, partitions
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import lifecycle
-from wloadctl.engine.triggers import arrivals, loading, maintenance, requests
+from wloadctl.engine.triggers import arrivals, loading, maintenance, requests, restores
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 from wloadctl.plan.node import Node
@@ -249,6 +250,24 @@ class EndMaintenance(Command[Maintenance]):
         return maintenance.end(world, self.queue)
 
 
+@dataclass(frozen=True)
+class Restored(Command[Changes]):
+    """Tells an engine that its state is that of a backup. It takes no step, and hands over what it has changed."""
+
+    def act_on(self, world: World) -> Changes:
+        restores.hold_all(world)
+        return stepping.take_changes(world)
+
+
+@dataclass(frozen=True)
+class SettleHeld(Command[list[Fire]]):
+    plan: str | None  # None is all
+    drop: bool
+
+    def act_on(self, world: World) -> list[Fire]:
+        return restores.settle(world, self.plan, self.drop)
+
+
 # From people, about runs.
 
 
@@ -263,13 +282,20 @@ class StartRun(Command[Run]):
     request_key: str | None = None
     part: requests.Part | None = None
     duetime: float | None = None  # in place of a run date
+    replaces: int | None = None  # in place of both: the run whose partition it takes over
 
     def act_on(self, world: World) -> Run:
         plan, trigger = (self.file, Trigger.AD_HOC) if self.file else (world.plan(self.plan), Trigger.MANUAL)
-        record = lifecycle.draft(world, self.plan, plan, trigger, world.now, self.rundate, self.duetime)
+        rundate, old = self.rundate, world.find(self.replaces) if self.replaces else None
+        if plan.options.filedate and "file" in self.variables and not (rundate or self.duetime or old):
+            rundate = arrivals.rundate_in_name(self.variables["file"], plan.options.filedate)
+        record = lifecycle.draft(world, self.plan, plan, trigger, world.now, rundate, self.duetime)
         record.given, record.request_key = dict(self.variables), self.request_key
         record.local, record.ignore_errors = self.local, self.ignore_errors
-        return requests.trigger(world, requests.limited_to(self.part, record), plan)
+        requests.limited_to(self.part, record)
+        if old:
+            requests.take_over(record, old)
+        return requests.trigger(world, record, plan, old)
 
 
 @dataclass(frozen=True)
@@ -309,7 +335,7 @@ class Repair(Command[Run]):
     stop_cleanup: bool | None = None  # whether a cancel reaches `finally` groups; by default only a second one does
 
     def act_on(self, world: World) -> Run:
-        run = world.find(self.run)
+        run, node = world.find(self.run), None
         if self.verb not in (rules.RUN_RULES if self.node is None else rules.NODE_RULES):
             raise Refusal(f"{self.verb} is not something to do to a {'run' if self.node is None else 'node'}")
         if self.node is None:
@@ -320,7 +346,16 @@ class Repair(Command[Run]):
             refusal, act = rules.NODE_RULES[self.verb](run, node), self._of_node(world, run, node)
         if refusal:
             raise Refusal(refusal)
+        takes_place = rules.replacement_of(run) and rules.goes_back(run, self.verb, node)
+        if takes_place and not self.force:
+            raise Refusal(
+                f"run {run.record.replaced_by} has replaced run {run.number}, so a repair would do that work twice; "
+                f"repair that one, or pass --force to make run {run.number} count again"
+            )
         act()
+        if takes_place and run.record.replaced_by:  # it had not ended, so nothing has reopened it
+            partitions.take_place(world, run)
+            dependencies.note_work(world, run)
         return run
 
     def _of_run(self, world: World, run: Run) -> Callable[[], None]:

@@ -2,20 +2,49 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from wloadctl.contract.states import (
     ENDED,
     RUN_ACTIVE,
     Alert,
     Awaiting,
+    CaveatKind,
     FireResult,
     Halt,
     Outcome,
+    RunClass,
     RunState,
     State,
     Trigger,
 )
+from wloadctl.engine.run_classes import RIGHTS, Rights
+
+_CLASSES = {
+    Trigger.SCHEDULE: RunClass.SCHEDULED,
+    Trigger.MANUAL: RunClass.BY_HAND,
+    Trigger.BACKFILL: RunClass.BACKFILL,
+    Trigger.ARRIVAL: RunClass.ARRIVAL,
+    Trigger.FLOW: RunClass.CHILD,
+    Trigger.AD_HOC: RunClass.AD_HOC,
+}
+
+
+class Period(NamedTuple):
+    """A run date, or one due time on it if the plan is due more often."""
+
+    rundate: str
+    intraday_due: float | None = None
+
+    @property
+    def order(self) -> tuple[str, float]:
+        return self.rundate, self.intraday_due or 0.0
+
+
+class Caveat(TypedDict):
+    kind: CaveatKind
+    node: str | None  # through which the run rests on old work; None for the run as a whole
+    reason: str
 
 
 @dataclass(slots=True, eq=False)
@@ -82,7 +111,8 @@ class NodeRecord:
     items: list[str] | None = None  # of a fan-out, if they were worked out at its turn
     behind: str | None = None  # a node that did not pass, and that this one ran in spite of, by its `runif`
     redone: bool | None = None  # it is being run again in a live run, so nothing new starts after it until it passes
-    stale_at: float | None = None  # when work that this node passed on began to be done again
+    earlier_children: list[int] | None = None  # of a loop: the runs that were called in its earlier iterations
+    stranded: bool | None = None  # what it waits for will not come unless a person acts
     # Derived.
     unmet: int = 0  # needs that have not ended
     unfinished: int = 0  # children likewise
@@ -90,6 +120,11 @@ class NodeRecord:
     @property
     def ended(self) -> bool:
         return self.state in ENDED
+
+    @property
+    def children(self) -> list[int]:
+        """The runs that the node has called."""
+        return [*(self.earlier_children or ()), *([self.child] if self.child else ())]
 
     def forget_result(self) -> None:
         """Drops what its last attempt gave, so that a node which did not run never answers with an old result."""
@@ -134,20 +169,23 @@ class RunRecord:
     request_key: str | None = None  # makes a repeated request to trigger harmless
     duetime: float = 0.0  # the due time that it stands for, which for a run by hand need not be `due_at`
     intraday: bool = False  # its plan was due more than once a day, so it stands for its due time and not its date
-    first_passed_at: float | None = None  # set when a run that had passed is reopened
     acknowledged_at: float | None = None  # an operator has said that its failure needs nobody
     awaiting: Awaiting | None = None  # what it waits for while it is queued
     only: list[str] | None = None  # for a partial run, the nodes to run
     with_downstream: bool = False  # and all that needs them
     regrowths: int = 0  # how often its tree has changed since it started
     previous_duetime: float | None = None  # fixed when it starts
-    parameters: dict[str, str] | None = None  # what tells it from others for its date: its file, or its flow's `para`
-    slot: float = 0.0  # its `duetime`, if that is one of several that the schedule has on its date
-    stale: str | None = None  # why it was built on work that has been done again since
+    parameters: dict[str, str] | None = None  # of its partition: what it was `given` when it was created
     version: int | None = None  # of the loaded plan; a run of a file has none
     job_types: dict[str, dict[str, str]] | None = None  # the site's that it used, as they were when it ended
     yielded: bool = False  # it has given its place under `maxruns` to a run that it waits for
-    doubt: str | None = None  # why its work may not be whole, whatever its nodes say; no repair lifts it
+    replaced_by: int | None = None  # the run that took its place
+    replaces: list[int] | None = None  # the runs whose place it took, for as long as it may give that back
+    has_begun: bool = False  # any work, since it took its place or was sent back behind the run before it
+    took_due_time: bool = False  # it was asked for, and stands in for a due time that was waiting
+    caveats: list[Caveat] | None = None
+    recalled: list[int] | None = None  # runs whose work it is to have done again, by new children
+    stranded: bool = False  # it is queued behind something that will not pass unless a person acts
 
     @property
     def active(self) -> bool:
@@ -159,14 +197,35 @@ class RunRecord:
         return self.local or self.ignore_errors
 
     @property
-    def stands_for_its_date(self) -> bool:
-        """Whether other runs may take its result for that of its plan on its date."""
-        return not self.is_trial and self.only is None
+    def run_class(self) -> RunClass:
+        if self.is_trial:
+            return RunClass.TRIAL
+        if self.only is not None:
+            return RunClass.PARTIAL
+        return RunClass.SCHEDULED if self.took_due_time else _CLASSES[self.trigger]
 
     @property
-    def counts_for_its_plan(self) -> bool:
-        """Whether it stands for its date, and is a run of the loaded plan."""
-        return self.stands_for_its_date and self.trigger is not Trigger.AD_HOC
+    def may(self) -> Rights:
+        return RIGHTS[self.run_class]
+
+    @property
+    def is_current(self) -> bool:
+        """Whether it is the run that counts for its partition."""
+        return self.may.be_current and self.replaced_by is None
+
+    @property
+    def period(self) -> Period:
+        return Period(self.rundate, self.duetime if self.intraday else None)
+
+    def caveat(self, *kinds: CaveatKind) -> str | None:
+        """The reason of its first caveat of these kinds."""
+        return next((each["reason"] for each in self.caveats or () if each["kind"] in kinds), None)
+
+    @property
+    def has_open_caveat(self) -> bool:
+        """Whether a caveat needs a person. Once the run no longer counts, only a doubt does."""
+        counts = self.replaced_by is None and self.state is not RunState.CANCELLED
+        return bool(self.caveats) if counts else self.caveat(CaveatKind.DOUBT) is not None
 
     @property
     def shown(self) -> RunState:
@@ -185,6 +244,7 @@ class Fire:
     late: bool = False
     file: str | None = None  # for an arrival, the file that came
     deferred: bool = False  # it came during maintenance, so `catchup` does not pass over it
+    rundate: str | None = None  # from its file's name
 
 
 WHOLE_PLAN = ""  # as a key of LoadedPlan.disabled
@@ -208,8 +268,10 @@ class LoadedPlan:
     problem: str | None = None  # why it cannot be read, and is set aside
     timetables: list[dict[str, Any]] = field(default_factory=list)  # earlier ones, each with when it was replaced
     gaps: list[dict[str, Any]] = field(default_factory=list)  # spans of missed due times that have no records yet
+    restored_at: float | None = None  # whatever was due up to then may have run since the backup
     # Derived.
     waiting: list[Fire] = field(default_factory=list)
+    held: list[Fire] = field(default_factory=list)
 
     @property
     def path(self) -> str:
@@ -242,10 +304,10 @@ class Link(NamedTuple):
     node: str
     plan: str  # these three are of that run, and outlast it
     rundate: str
-    slot: float
+    intraday_due: float | None
     source_plan: str
     source_date: str
-    source_slot: float  # 0 if the whole date was meant
+    source_due: float | None  # None if the whole date was meant
     source_node: str | None
 
 

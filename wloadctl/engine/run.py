@@ -108,6 +108,11 @@ class Run:
     def is_being_cancelled(self) -> bool:
         return self[self.root].halt is Halt.CANCEL
 
+    @property
+    def has_worked(self) -> bool:
+        """Whether it has ever begun a job or called a run."""
+        return any(record.attempts and not node.is_watch for node, record in self._records.items())
+
     def is_left_out(self, node: Node) -> bool:
         """Whether this is a partial run, and the node is no part of it."""
         if self.record.only is None:

@@ -7,8 +7,20 @@ from enum import StrEnum
 from typing import NamedTuple, Protocol
 from zoneinfo import ZoneInfo
 
-from wloadctl.contract.states import PASSED, RUN_PASSED, RunState, State
-from wloadctl.engine.records import Arrival, Attempt, Event, Fire, Link, LoadedPlan, Maintenance, RunRecord
+from wloadctl.contract.states import RunState, State
+from wloadctl.engine.partition import Partition, Span
+from wloadctl.engine.records import (
+    Arrival,
+    Attempt,
+    Event,
+    Fire,
+    Link,
+    LoadedPlan,
+    Maintenance,
+    NodeRecord,
+    Period,
+    RunRecord,
+)
 from wloadctl.engine.run import Run
 from wloadctl.errors import Refusal, suggest
 from wloadctl.plan.plan import Plan
@@ -76,41 +88,6 @@ def _undefined(table: str, name: str, known: Mapping[str, object], line: str) ->
     return Refusal(f"{table} {name} is not configured{hint} add to wloadctl.toml:\n    [{table}.{key}]\n    {line}")
 
 
-class RunSummary(NamedTuple):
-    """Summaries sort in the order that `afterprevious` goes by."""
-
-    rundate: str
-    slot: float
-    number: int
-    state: RunState
-
-    @classmethod
-    def of(cls, record: RunRecord) -> "RunSummary":
-        return cls(record.rundate, record.slot, record.number, record.state)
-
-
-class Standing(NamedTuple):
-    """How a run that counts for its plan stands, as far as a waitfor cares."""
-
-    number: int
-    slot: float
-    parameters: Mapping[str, str] | None
-    has_passed: bool  # the run, or the node that was asked about
-    is_stale: bool
-
-    @classmethod
-    def of(cls, run: Run, name: str | None) -> "Standing":
-        """A node in a loop has not passed until the loop has."""
-        record, has_passed = run.record, run.record.state in RUN_PASSED
-        if name is not None:
-            node = run.tree.by_name.get(name)
-            has_passed = node is not None and run[node].state in PASSED
-            has_passed = has_passed and all(
-                run[each].state in PASSED for each in (node.lineage() if node else ()) if each.repeats
-            )
-        return cls(run.number, record.slot, record.parameters, has_passed, record.stale is not None)
-
-
 class Holder(NamedTuple):
     """A node that is at work, and what it holds."""
 
@@ -145,17 +122,25 @@ class History(Protocol):
 
     def entry(self, name: str) -> LoadedPlan | None: ...
 
-    def previous(self, plan: str, rundate: str, slot: float, with_files: bool) -> RunSummary | None:
-        """The newest run for the nearest earlier slot of that date, or else for the nearest earlier date.
+    def partitions(self, plan: str, span: Span) -> Sequence[Partition]: ...
 
-        Trials and partial runs are left out, and runs of a file unless asked for.
-        """
+    def period_beside(self, plan: str, period: Period, step: int) -> Period | None:
+        """The nearest earlier period that has a partition, or with a step of 1 the nearest later one."""
+
+    def pruned(self, plan: str, rundate: str, number: int) -> Partition | None:
+        """What is left of a pruned run, as if it were current."""
+
+    def ad_hoc_before(self, plan: str, period: Period) -> Partition | None:
+        """The newest run of a file for the nearest earlier period that has one, as if it were current."""
+
+    def side_failures(self, plan: str, period: Period) -> Sequence[RunRecord]:
+        """The failed runs that nothing has replaced, of the classes that are never current."""
+
+    def odd_nodes(self, partition: Partition) -> Mapping[str, NodeRecord]:
+        """The nodes that did not simply succeed in a run that has ended, whether it is kept or pruned."""
 
     def last_duetime(self, plan: str, before: float) -> float | None:
-        """The latest earlier due time of a run that counts for the plan."""
-
-    def standing(self, plan: str, rundate: str, node: str | None) -> Sequence[Standing]:
-        """The runs that count for the plan on that date, pruned or not."""
+        """The latest earlier due time of a run that may be current."""
 
     def fire(self, plan: str, due_at: float) -> Fire | None: ...
 

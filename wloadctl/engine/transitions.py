@@ -35,7 +35,7 @@ NODE_MOVES: Mapping[State, Set[State]] = {
 _RUN_ENDED = {RunState.SUCCEEDED, RunState.WARNING, RunState.FAILED, RunState.CANCELLED}
 RUN_MOVES: Mapping[RunState, Set[RunState]] = {
     RunState.QUEUED: RUN_ACTIVE | _RUN_ENDED,
-    RunState.RUNNING: _RUN_ENDED,
+    RunState.RUNNING: _RUN_ENDED | {RunState.QUEUED},  # a repair may send it back behind the run before it
     **{ended: {RunState.QUEUED} for ended in _RUN_ENDED - {RunState.SUCCEEDED}},  # a repair gives it another turn
     RunState.SUCCEEDED: {RunState.QUEUED, RunState.WARNING},  # a doubt may come just after its end
 }

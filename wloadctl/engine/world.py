@@ -1,19 +1,30 @@
 """All that the engine knows, and the few primitives through which it changes."""
 
+from bisect import insort
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from wloadctl.agents.interface import Matches, Signature
-from wloadctl.contract.states import ENDED, PASSED, Alert, Awaiting, Halt, RunState, State
+from wloadctl.contract.states import ENDED, PASSED, Alert, Awaiting, FireResult, Halt, RunState, State, Trigger
 from wloadctl.engine.agenda import Agenda
 from wloadctl.engine.changes import Changes, Connect, NodeRef, Watch
-from wloadctl.engine.records import ALL_QUEUES, Arrival, Event, LoadedPlan, Maintenance, NodeRecord, Notice, RunRecord
+from wloadctl.engine.records import (
+    ALL_QUEUES,
+    Arrival,
+    Event,
+    Fire,
+    LoadedPlan,
+    Maintenance,
+    NodeRecord,
+    Notice,
+    Period,
+    RunRecord,
+)
 from wloadctl.engine.resources.dispatch import Dispatcher
 from wloadctl.engine.resources.durations import expected_durations
 from wloadctl.engine.run import Run
-from wloadctl.engine.run_index import RunIndex
 from wloadctl.engine.site import History, Site
 from wloadctl.engine.transitions import check_node_move, check_run_move
 from wloadctl.errors import NotFound, Refusal, suggest
@@ -50,6 +61,7 @@ class Inbox:
     watch: Watch | None = None
     new: dict[str, tuple[Signature, float]] = field(default_factory=dict)  # each with when it was first seen so
     looked_at: float = 0.0
+    is_unseen: bool = False  # it has not been looked at since the engine began, and a file may have changed meanwhile
     is_asked: bool = False
 
 
@@ -59,7 +71,7 @@ class PlanRuns:
 
     active: dict[int, Run] = field(default_factory=dict)
     running: dict[int, Run] = field(default_factory=dict)
-    by_date: RunIndex = field(default_factory=RunIndex)
+    scheduled: tuple[str, int] | None = None  # the date and number of the schedule's last run, which may not be stored
     line: list[int] = field(default_factory=list)  # a heap of the queued runs that wait only for room
     newcomers: list[Run] = field(default_factory=list)  # in the line, and not yet told why
 
@@ -121,7 +133,6 @@ class World:
 
     def keep(self, run: Run) -> None:
         self.runs[run.number] = run
-        self.runs_of[run.record.plan].by_date.add(run)
         self._file_by_state(run)
         self.maybe_done.add(run.number)
 
@@ -130,7 +141,7 @@ class World:
         for number in self.maybe_done:
             record = self.runs[number].record
             if not record.active and record.next_deadline is None:
-                self.runs_of[record.plan].by_date.remove(self.runs.pop(number))
+                del self.runs[number]
         self.maybe_done.clear()
 
     def entry(self, name: str) -> LoadedPlan:
@@ -165,8 +176,13 @@ class World:
             return True
         if node.is_job and self.yielder_of(run):
             return True
+        if not run.record.has_begun and run.record.trigger is Trigger.ARRIVAL and self.is_inbox_unseen(run.record.plan):
+            return True
         caller = self.caller(run)
         return caller is not None and not run.is_being_cancelled and self.is_frozen(*caller)
+
+    def is_inbox_unseen(self, plan: str) -> bool:
+        return plan in self.inboxes and self.inboxes[plan].is_unseen
 
     def yielder_of(self, run: Run) -> Run | None:
         """The run, or a run that calls it, that has given up its place under `maxruns`."""
@@ -217,7 +233,7 @@ class World:
         if record.redone and state in PASSED:
             record.redone = None
             del run.redone[node]
-        record.queue = record.locks = None
+        record.queue = record.locks = record.stranded = None
         self.dispatcher.withdraw(subject)
         if ends or state is State.PENDING:
             self.dispatcher.give_back(subject)
@@ -237,13 +253,22 @@ class World:
         check_run_move(run.number, record.state, state)
         if state is not record.state:
             record.yielded = False
-        record.state, record.reason, record.awaiting = state, reason, awaiting
+        record.state, record.reason, record.awaiting, record.stranded = state, reason, awaiting, False
         self._file_by_state(run)
 
-    def announce_standing(self, record: RunRecord) -> None:
-        """Wakes whoever waits for the run's due time, or for its date."""
-        self.agenda.announce(("due", record.plan, record.rundate, record.slot))
-        self.agenda.announce(("date", record.plan, record.rundate))
+    def line_up(self, entry: LoadedPlan, fire: Fire, is_held: bool = False) -> None:
+        """Has a due time wait for its run, or for a person to say whether it is to have one."""
+        fire.result = FireResult.HELD if is_held else FireResult.WAITING
+        fire.reason = "it may have run between the backup and its restore" if is_held else ""
+        insort(entry.held if is_held else entry.waiting, fire, key=lambda each: each.due_at)
+        self.changes.fires[fire] = None
+        self.agenda.announce(("runs", entry.name))
+        self.agenda.announce(("fires", entry.name))
+
+    def announce_result(self, plan: str, period: Period) -> None:
+        """Wakes whoever waits for the period, or for the whole of its date."""
+        self.agenda.announce(("result", plan, period))
+        self.agenda.announce(("result", plan, period.rundate))
 
     def _file_by_state(self, run: Run) -> None:
         runs = self.runs_of[run.record.plan]
@@ -324,6 +349,8 @@ class World:
             self.changes.decisions.append(Connect(agent))
 
     def alert(self, event: Alert, run: Run, node: Node | None, text: str) -> None:
+        if event not in run.record.may.alerts:
+            return
         if event is Alert.FAILED and not run.record.failure_alerted:
             self.edit_run(run).failure_alerted = True
         channels = (node or run.root).constant(attr.NOTIFY) or run.plan.options.notify

@@ -3,6 +3,7 @@
 import re
 from calendar import monthrange
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 
 from wloadctl.expr.limits import MAX_WORKDAYS
@@ -43,6 +44,17 @@ def read(text: str, pattern: str) -> datetime:
     if moment is None or write(moment, pattern) != text:
         raise BadValue("{} is not a date in the format {}; correct the date or the format", text, pattern)
     return moment
+
+
+def find(text: str, pattern: str) -> list[date]:
+    """The different dates that a text holds in that format. Digits that are part of a longer number are none."""
+    shape = _FIELD.sub(lambda field: f"[0-9]{{{len(field[0])}}}", re.escape(pattern))
+    found = set()
+    edge = "(?!(?<=[0-9])[0-9])"  # not between two digits
+    for match in re.finditer(f"{edge}(?=({shape}){edge})", text):
+        with suppress(BadValue):
+            found.add(read(match[1], pattern).date())
+    return sorted(found)
 
 
 def as_date(value: Value) -> date:

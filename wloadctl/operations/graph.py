@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from wloadctl.contract.graph import GraphJson, PlanLinkJson, ReadGraph
 from wloadctl.engine import Site
-from wloadctl.errors import Refusal
+from wloadctl.errors import Refusal, suggest
 from wloadctl.expr import OutsideScope
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers
@@ -32,8 +32,8 @@ class PlanLink(NamedTuple):
 
 
 class Graph:
-    def __init__(self, site: Site, plans: Mapping[str, Plan]) -> None:
-        self._site, self.plans = site, plans
+    def __init__(self, site: Site, plans: Mapping[str, Plan], if_absent: str = "is not loaded; load it") -> None:
+        self._site, self.plans, self._if_absent = site, plans, if_absent
         self.links: list[PlanLink] = []
         self.computed: list[tuple[str, Node]] = []  # nodes whose other end only a run will know, with their plans
         senders = defaultdict(list)
@@ -93,7 +93,7 @@ class Graph:
         """Says what will keep the runs of these plans from starting or ending."""
         told: set[frozenset[str]] = set()
         for name in names:
-            yield from filter(None, map(self._why_broken, self._to[name]))
+            yield from self.broken_needs(name)
             cycle = self._cycle_through(name)
             if cycle and frozenset(cycle) not in told:
                 told.add(frozenset(cycle))
@@ -101,6 +101,12 @@ class Graph:
                     f"these plans need each other for the same date, so their runs may never end: "
                     f"{' needs '.join(cycle)}; have one <waitfor> look at earlier dates, or remove it"
                 )
+
+    def broken_needs(self, name: str, is_whole: bool = True) -> Iterator[str]:
+        """Says which nodes the plan waits for in vain, and if the graph `is_whole`, which plans."""
+        return filter(
+            None, (self._why_broken(link) for link in self._to[name] if is_whole or link.producer in self.plans)
+        )
 
     def broken_by(self, name: str, besides: Container[str]) -> Iterator[str]:
         """Says which other plans wait for a node that this one lacks."""
@@ -110,9 +116,10 @@ class Graph:
         what = f"{link.node.place}: the {link.kind} {link.node.name} of {link.consumer}"
         if link.producer not in self.plans:
             verb = "calls" if link.kind == "flow" else "waits for"
-            return f"{what} {verb} {link.producer}, which is not loaded; load it"
-        if link.kind == "waitfor" and link.via and link.via not in self.plans[link.producer].tree.by_name:
-            return f"{what} waits for {link.via}, and {link.producer} has no such node; correct the name"
+            return f"{what} {verb} {link.producer}, which {self._if_absent}"
+        if link.kind == "waitfor" and link.via and link.via not in (names := self.plans[link.producer].tree.by_name):
+            hint = suggest(link.via, names) or "; correct the name"
+            return f"{what} waits for {link.producer}/{link.via}, and {link.producer} has no such node{hint}"
         return None
 
     @cached_property

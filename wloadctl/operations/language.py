@@ -21,6 +21,7 @@ from wloadctl.engine import LoadedPlan
 from wloadctl.errors import InvalidRequest, NotFound, Refusal
 from wloadctl.expr import OutsideScope, as_text, parse_expression
 from wloadctl.operations.context import AppContext
+from wloadctl.operations.graph import Graph
 from wloadctl.operations.handlers import answers
 from wloadctl.operations.notes import notes
 from wloadctl.plan.files import files_in
@@ -37,11 +38,14 @@ def check(context: AppContext, request: Check) -> list[CheckedJson | BadFileJson
             "plan": plan.name,
             "nodes": len(plan.tree),
             "jobs": plan.job_count,
-            "notes": list(notes(context.site, plan, {})),
+            "notes": [*notes(context.site, plan, {}), *graph.broken_needs(plan.name, is_whole=has_folder)],
         }
 
     read = _read_each if request.keep_going else read_all
-    found = read(context, request.files, request.encoding, request.texts)
+    found = list(read(context, request.files, request.encoding, request.texts))
+    plans = [each for each in found if isinstance(each, Plan)]
+    graph = Graph(context.site, {plan.name: plan for plan in plans}, "is not among the plans checked; add its folder")
+    has_folder = len(plans) == len(found) and any(map(files_in(request.texts).is_folder, request.files))
     return [checked(each) if isinstance(each, Plan) else each for each in found]
 
 

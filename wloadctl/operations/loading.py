@@ -34,7 +34,7 @@ async def load(call: Call, request: Load) -> list[LoadedJson]:
     plans = await asyncio.to_thread(_read_by_name, call.context, request)
     gone = await asyncio.to_thread(_gone, call.context, request, plans) if request.prune else []
     command = engine.Load(plans, schedule, request.reason, request.disabled, gone)
-    return await carry_out(call, command, "load", request.dry_run, lambda loaded: loaded)
+    return await carry_out(call, command, "load", request.dry_run, lambda loaded: loaded, request.strict)
 
 
 def _read_by_name(context: AppContext, request: Load) -> dict[str, Plan]:
@@ -73,11 +73,18 @@ def _gone(context: AppContext, request: Load, plans: Mapping[str, Plan]) -> list
 
 
 async def carry_out(
-    call: Call, command: engine.Load, action: str, dry_run: bool, answer: Callable[[list[LoadedJson]], Result]
+    call: Call,
+    command: engine.Load,
+    action: str,
+    dry_run: bool,
+    answer: Callable[[list[LoadedJson]], Result],
+    strict: bool = False,
 ) -> Result:
     """Loads the plans, or with `dry_run` loads them into a copy of the engine. `action` is for the audit trail."""
     context = call.context
     change = await asyncio.to_thread(_Change, context, command)
+    if strict and change.objections:
+        raise Refusal("\n".join(change.objections))
     for name, plan in command.plans.items():
         change.notes[name] += await _note_on_files(call, name, plan)
     if dry_run:
@@ -109,16 +116,27 @@ class _Change:
         self._before = context.all_parsed_plans()
         kept = {name: plan for name, plan in self._before.items() if name not in command.gone}
         self._graph = Graph(context.site, {**kept, **command.plans})
-        self.notes = {name: list(self._notes_on(name)) for name in names}
+        self._names_by_file = {plan.source.path: name for name, plan in self._before.items() if plan.name == name}
+        objections = {name: list(self._objections_to(name)) for name in names}
+        self.objections = [text for each in objections.values() for text in each]
+        self.notes = {name: [*self._notes_on(name), *objections[name]] for name in names}
+
+    def _objections_to(self, name: str) -> Iterator[str]:
+        """Says which plans will wait in vain, or for a plan that seems to have been renamed."""
+        if plan := self._command.plans.get(name):
+            yield from self._graph.problems([name])
+            old = self._names_by_file.get(plan.source.path, name)
+            if name == plan.name and old in self._graph.plans and old not in self._command.plans:
+                for link in self._graph.consumers_of(old):
+                    yield f"{link.node.place}: {link.consumer} needs {old}, whose file now holds {name}; correct it"
+        yield from self._graph.broken_by(name, besides=self._command.plans)
 
     def _notes_on(self, name: str) -> Iterator[str]:
         if plan := self._command.plans.get(name):
             entry, folder = self._entries[name], os.path.dirname(plan.source.path)
             yield from notes(self._context.site, plan, entry.variables if entry else {})
-            yield from self._graph.problems([name])
             if plan.source.is_sent and not os.path.isdir(folder) and _uses_its_folder(plan):
                 yield f"the jobs of {name} start in {folder}, which the daemon's host lacks; make it, or give --folder"
-        yield from self._graph.broken_by(name, besides=self._command.plans)
 
     def rehearse(self) -> list[LoadedJson]:
         context = self._context

@@ -36,7 +36,7 @@ def overview(context: AppContext, request: Overview) -> OverviewJson:
     since = time.time() - WINDOW
     lists = {  # which runs belong in each, and which of those need a person
         "failed": (attention.needs_a_person(), true()),
-        "stale": (attention.is_stale(), true()),
+        "stale": (attention.has_open_caveat(), true()),
         "warning": (and_(runs.c.state == RunState.WARNING, runs.c.ended_at >= since), false()),
         "running": (runs.c.state == RunState.RUNNING, attention.is_stuck()),
         "queued": (runs.c.state == RunState.QUEUED, attention.is_stuck()),
@@ -67,6 +67,7 @@ def overview(context: AppContext, request: Overview) -> OverviewJson:
             "warning": listed["warning"],
             "missed": _overdue(context, connection, FireResult.MISSED, since),
             "waiting": _overdue(context, connection, FireResult.WAITING, 0),
+            "held": _overdue(context, connection, FireResult.HELD, 0),
             "running": listed["running"],
             "queued": listed["queued"],
             "next": [
@@ -86,7 +87,7 @@ def _choose(entries: Sequence[RunEntry]) -> tuple[list[RunEntry], list[RunEntry]
     seen: Counter[tuple[str, bool, bool]] = Counter()
     turns: dict[RunEntry, int] = {}
     for entry in entries:
-        group = entry.plan, entry.is_scratch, entry.is_urgent
+        group = entry.plan, entry.may_be_current, entry.is_urgent
         turns[entry] = seen[group]
         seen[group] += 1
     ordered = sorted(entries, key=lambda entry: (not entry.is_urgent, turns[entry]))
@@ -114,6 +115,8 @@ def _node_json(context: AppContext, node: NodeRecord) -> ProgressJson:
     found = progress_json(context, node)
     if node.held and node.shown is State.RUNNING:
         found["reason"] = "it is held, so nothing more starts in it"
+    if node.stranded:
+        found["reason"] += ", which will not come by itself"
     return found
 
 

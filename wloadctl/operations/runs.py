@@ -24,7 +24,7 @@ from wloadctl.contract.runs import (
     TreeNodeJson,
     WholeRunJson,
 )
-from wloadctl.contract.states import RUN_PASSED, RunState, State
+from wloadctl.contract.states import RUN_PASSED, CaveatKind, RunState, State
 from wloadctl.contract.waits import ActionJson
 from wloadctl.engine import (
     Attempt,
@@ -48,7 +48,7 @@ from wloadctl.plan.problems import UnreadablePlan
 from wloadctl.plan.source import changed_files
 from wloadctl.plan.tree import Tree
 from wloadctl.secrets import all_secrets
-from wloadctl.store import history
+from wloadctl.store import attention, history
 from wloadctl.store.schema import runs
 
 RECENT_ATTEMPTS = 200  # of one node, unless all are asked for
@@ -113,22 +113,26 @@ def read_summary(context: AppContext, request: ReadSummary) -> SummaryJson:
 
 
 def find_run(context: AppContext, text: str, *, to_change: bool = False) -> RunRecord:
-    """Finds the run that a number, PLAN@DATE, PLAN@TIME or a plan's name stands for. A change allows no doubt."""
+    """Finds the run that a number, PLAN@DATE, PLAN@TIME or a plan's name stands for. A change allows no doubt.
+
+    A date or a time stands for its current run, and for the newest of those if it has several partitions.
+    """
     is_number = text.isascii() and text.isdigit()
     with context.store.reading() as connection:
-        visible = partial(history.find_runs, connection, where=[history.among(runs.c.plan, context.visible)])
+        is_visible, is_dated = history.among(runs.c.plan, context.visible), False
+        visible = partial(history.find_runs, connection, where=[is_visible])
         if is_number:
             found = visible(1, number=int(text)) if len(text) < 10 else []
         else:
             matching = partial(visible, plan=text)
             if "@" in text and not matching(1):
-                plan, _, day = text.rpartition("@")
+                is_dated, (plan, _, day) = True, text.rpartition("@")
                 if not times.has_time(day):
                     matching = partial(matching, plan=plan, rundate=times.parse_rundate(day))
                 elif newest := matching(1, plan=plan):
                     zone = context.site.zone_of(plan_of(context, newest[0]))
                     matching = partial(matching, plan=plan, duetime=times.parse_time(day, zone))
-            found = matching(1)
+            found = (matching(1, where=[is_visible, attention.is_current(runs)]) if is_dated else []) or matching(1)
             if to_change and len(active := matching(5, active=True)) > 1:
                 numbers = ", ".join(f"{each.number} ({each.rundate})" for each in reversed(active))
                 raise Refusal(f"several runs of {text} are active: {numbers}; name one by its number")
@@ -189,13 +193,16 @@ def run_json(context: AppContext, record: RunRecord) -> RunJson:
         "trial": record.is_trial,
         "partial": record.only is not None,
         "parameters": record.parameters or {},
+        "run_class": record.run_class,
+        "current": record.is_current,
+        "replaced_by": record.replaced_by,
         "parent": record.parent,
         "due_at": context.iso(record.due_at),
         "duetime": context.iso(record.duetime),
         "previous_duetime": context.iso(record.previous_duetime),
         "intraday": record.intraday,
-        "stale": record.stale,
-        "doubt": record.doubt,
+        "stale": record.caveat(CaveatKind.STALE, CaveatKind.RECALLED),
+        "doubt": record.caveat(CaveatKind.DOUBT),
         "started_at": context.iso(record.started_at),
         "ended_at": context.iso(record.ended_at),
         "expected_end": context.iso(context.daemon.expected_ends.get(record.number) if record.active else None),

@@ -37,7 +37,7 @@ def _last_act(connection: Connection, on: ColumnElement[bool]) -> int | None:
 
 def _of_run(context: AppContext, run: str, names: list[str], with_failures: bool) -> Iterator[object]:
     record = find_run(context, run)
-    yield record.number, record.shown, record.ended_at, record.source, record.stale, record.doubt, names
+    yield record.number, record.shown, record.ended_at, record.source, record.caveats, record.replaced_by, names
     wanted = [nodes.c.node.in_(names), *([nodes.c.state == State.FAILED] if with_failures else [])]
     query = select(nodes.c.node, nodes.c.state, nodes.c.attempts, nodes.c.halt).order_by(nodes.c.node)
     with context.store.reading() as connection:

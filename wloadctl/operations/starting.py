@@ -2,21 +2,24 @@
 
 import asyncio
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from wloadctl import engine, times
 from wloadctl.contract.runs import RunJson
 from wloadctl.contract.starting import Backfill, PlannedRunJson, PreviewJson, TakeOver, Trigger, TriggeredJson
-from wloadctl.errors import KeyReused, NoDaemon
+from wloadctl.errors import InvalidRequest, KeyReused, NoDaemon
 from wloadctl.operations.calls import Call, Done
+from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import handles
 from wloadctl.operations.maintenance import maintenance_notes
 from wloadctl.operations.notes import given_notes
 from wloadctl.operations.previews import preview
-from wloadctl.operations.runs import run_json
+from wloadctl.operations.runs import find_run, run_json
 from wloadctl.operations.simulations import date_or_time, part_of
 from wloadctl.plan import values
 from wloadctl.store import history
+
+_MOST_NAMED = 3
 
 
 def _checked(variables: Mapping[str, str]) -> dict[str, str]:
@@ -29,6 +32,32 @@ def _with(variables: Mapping[str, str], part: engine.Part | None) -> str:
     if part:
         words += [f"--only {shlex.quote(name)}" for name in part.only] + ["--downstream"] * part.with_downstream
     return f", with {' '.join(words)}" if words else ""
+
+
+def _replaced_run(context: AppContext, request: Trigger) -> int | None:
+    if request.replaces is not None and request.date is not None:
+        raise InvalidRequest("--replaces takes over the date of that run; leave out --date", "date")
+    return None if request.replaces is None else find_run(context, request.replaces, to_change=True).number
+
+
+def _notes_on_place(context: AppContext, record: engine.RunRecord) -> Iterator[str]:
+    """Says what a new run has taken the place of, and which failures of its date it leaves as they are."""
+    if record.took_due_time:
+        yield f"this run takes the place of the due time {context.iso(record.duetime)}, which was waiting"
+    if not record.is_current:
+        return
+    with context.store.reading() as connection:
+        failures = [
+            it for it in history.unreplaced_failures(connection, record) if it.number not in (record.replaces or ())
+        ]
+    for failed in failures[:_MOST_NAMED]:
+        values = _with(failed.parameters or {}, None) or ", with no --var"
+        yield (
+            f"run {failed.number} failed for the same date{values}, and this run does not replace it; "
+            f"a run with `--replaces {failed.number}` would"
+        )
+    if len(failures) > _MOST_NAMED:
+        yield f"nor does it replace {len(failures) - _MOST_NAMED:,} more failures, which `wloadctl status` lists"
 
 
 @handles(Trigger)
@@ -48,6 +77,7 @@ async def trigger(call: Call, request: Trigger) -> TriggeredJson | PreviewJson:
         ignore_errors=request.ignore_errors,
         request_key=key,
         part=part_of(request),
+        replaces=await asyncio.to_thread(_replaced_run, context, request),
     )
     notes = [*given_notes(plan, command.variables), *maintenance_notes(context)]
     if request.dry_run:
@@ -61,11 +91,15 @@ async def trigger(call: Call, request: Trigger) -> TriggeredJson | PreviewJson:
             if pruned := history.pruned_run_with_key(connection, name, key):
                 raise KeyReused(f"the key {key} started run {pruned}, which has been pruned; choose a new key")
 
+    entry = context.entry(name) if duetime and not command.file else None
+
     def conclude(run: engine.Run) -> Done[TriggeredJson]:
-        if duetime and run.record.intraday and not run.record.slot:
+        if duetime and run.record.intraday and not engine.DueTimes(context.site, plan, entry).is_due_at(duetime):
             notes.append(f"{request.date} is no due time of {name}, so this run stands in for none")
+        notes.extend(_notes_on_place(context, run.record))
         answer: TriggeredJson = {**run_json(context, run.record), "repeated": False, "notes": notes}
         detail = f"for {request.date if duetime else run.record.rundate}{_with(command.variables, command.part)}"
+        detail += f", in place of run {command.replaces}" if command.replaces else ""
         return Done(
             answer, [call.audit_entry("trigger", reason=request.reason, detail=detail, plan=name, run=run.number)]
         )

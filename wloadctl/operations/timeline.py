@@ -56,7 +56,7 @@ def read_timeline(context: AppContext, request: ReadTimeline) -> TimelineJson:
     with context.store.reading() as connection:
         root = branch(run.root)
     failed = failed_nodes(run)
-    is_well = run.record.state is RunState.SUCCEEDED and not run.record.stale
+    is_well = run.record.state is RunState.SUCCEEDED and not run.record.caveats
     return {
         **run_json(context, run.record),
         "now": context.iso(time.time()),

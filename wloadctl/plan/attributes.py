@@ -238,8 +238,8 @@ FOREACH: Attribute[Names | None] = _own(
 ALLOWEMPTY = _own(
     "allowempty",
     yes_no,
-    REPEATABLE,
-    "Yes: a `foreach` succeeds if its list comes out empty.",
+    REPEATABLE | {Kind.WAITFOR},
+    "Yes: a `foreach` with an empty list succeeds, as does a `waitfor` whose producer is never due in its range.",
     "",
     "N",
 )
@@ -273,10 +273,13 @@ RESTARTALL = _own(
 )
 SETTLE = _own("settle", duration, frozenset({Kind.FILEWATCH}), "How long the file must not have changed.", "", "0")
 FROM: Attribute[str | None] = _own(
-    "from", values.rundate, frozenset({Kind.WAITFOR}), "The first run date to wait for. By default the run's own."
+    "from",
+    values.when,
+    frozenset({Kind.WAITFOR}),
+    "The first run date or time to wait for. By default the run's date, or its window if it is intraday.",
 )
 TO: Attribute[str | None] = _own(
-    "to", values.rundate, frozenset({Kind.WAITFOR}), "The last run date to wait for. By default the run's own."
+    "to", values.when, frozenset({Kind.WAITFOR}), "The last run date or time to wait for, with the same default."
 )
 DEADLINE: Attribute[TimeLimit | None] = _own(
     "deadline",

@@ -29,6 +29,9 @@ OPTIONS = {
     "onfile": Option(
         str, "none", "A glob. Each file that matches and has settled gets a run, with its path in `$(file)`."
     ),
+    "filedate": Option(
+        values.date_format, "none", "With `onfile`: a date format. The date in each file's name is its run date."
+    ),
     "settle": Option(values.duration, "10", "With `onfile`: how long a file must not have changed."),
     "agentid": Option(values.name, "`local`", "With `onfile`: the agent on whose host the files come."),
     "maxruns": Option(values.whole_number(1), "1", "Runs of this plan at once. Further runs are `queued`."),
@@ -52,6 +55,7 @@ class Options:
     onholiday: str = "skip"
     dueif: values.DateTest | None = None
     onfile: str | None = None
+    filedate: str | None = None
     settle: float = 10.0
     agentid: str = "local"
     maxruns: int = 1
@@ -70,6 +74,10 @@ def clashes(given: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for name in ("schedule", "catchup", "dueif", "onholiday"):
         if name in given and "onfile" in given:
             yield name, f"<{name}> has no meaning beside <onfile>, which gives every file its run; keep one"
+    if "filedate" in given and "onfile" not in given:
+        yield "filedate", "<filedate> has no meaning without <onfile>; add one"
+    if "filedate" in given and given.get("dateoffset"):
+        yield "dateoffset", "<dateoffset> has no meaning beside <filedate>, which gives the run date itself; keep one"
     if "$(" in given.get("onfile", ""):
         yield "onfile", "<onfile> is read before there is a run, so it cannot hold a $(…); write the glob itself"
     if given.get("onholiday", "skip") != "skip":

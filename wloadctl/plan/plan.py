@@ -71,6 +71,11 @@ class Plan:
             found.setdefault(node.kind, []).append(node)
         return found
 
+    @property
+    def waits_for_runs(self) -> bool:
+        """Whether a node of it may wait for a run of a plan."""
+        return bool(self.of_kind(Kind.WAITFOR) or self.of_kind(Kind.FLOW))
+
     @cached_property
     def called_plans(self) -> Mapping[str, Node]:
         """The plans that its flows name outright, each with a flow that does."""

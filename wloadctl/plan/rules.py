@@ -43,7 +43,7 @@ def gaps(tag: str, kind: Kind, parent: Kind | None, given: Set[str], command: st
                 yield name, f"the command of <{tag}> has no place for <{name}>; remove it"
     if kind not in GROUPS and "maxparallel" in given and not given & _FAN_OUT:
         yield "maxparallel", f"<maxparallel> has no meaning on a single {kind}; move it to a group"
-    if "allowempty" in given and "foreach" not in given:
+    if "allowempty" in given and "foreach" not in given and kind is not Kind.WAITFOR:
         yield "allowempty", "<allowempty> has no meaning without <foreach>; remove it"
     if kind is Kind.INCLUDE and "para" in given and "name" not in given:
         yield "para", "an <include> with <para> is an instance, whose name goes before its nodes' names; add <name>"

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, time, timedelta
+from datetime import UTC, datetime, time, timedelta
 from enum import StrEnum
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -16,11 +16,12 @@ from wloadctl.expr import (
     YES_NO,
     Expression,
     Template,
+    dates,
     is_variable_name,
     parse_expression,
     parse_template,
 )
-from wloadctl.times import parse_date, rundate_of
+from wloadctl.times import has_time, parse_date, parse_time, rundate_of
 from wloadctl.wording import quoted
 
 MAX_NAME = 200
@@ -121,8 +122,19 @@ def run_if(text: str) -> RunIf:
     return RunIf(one_of(*RunIf)(text))
 
 
-def rundate(text: str) -> str:
-    return rundate_of(parse_date(text))
+def when(text: str) -> str:
+    """Reads a run date, or checks a time, whose zone only a run will know."""
+    if not has_time(text):
+        return rundate_of(parse_date(text))
+    parse_time(text, UTC)
+    return text
+
+
+def date_format(text: str) -> str:
+    dates.resolution(text)
+    if not all(field in text for field in ("yyyy", "mm", "dd")):
+        raise Refusal(f"{text!r} does not give a whole date; write yyyy, mm and dd, as in yyyy-mm-dd")
+    return text
 
 
 class DateTest(NamedTuple):

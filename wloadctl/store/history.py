@@ -5,14 +5,14 @@ from collections.abc import Collection, Iterator, Sequence
 from datetime import timedelta, timezone
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, Text, and_, cast, false, func, or_, select, true
+from sqlalchemy import ColumnElement, Connection, Row, Text, and_, cast, false, func, or_, select, true, tuple_
 
 from wloadctl.contract.states import RUN_ACTIVE, RUN_PASSED, FireResult, RunState, State
 from wloadctl.engine import Attempt, Event, Fire, LoadedPlan, Maintenance, NodeRecord, RunRecord
 from wloadctl.store import schema
-from wloadctl.store.attention import is_scratch, node_is_in_trouble
+from wloadctl.store.attention import may_be_current, node_is_in_trouble
 from wloadctl.store.rows import ATTEMPTS, FIRES, NODES, PLANS, RUNS
-from wloadctl.store.schema import attempts, audit, fires, nodes, plans, runs
+from wloadctl.store.schema import attempts, audit, fires, nodes, partitions, plans, runs
 from wloadctl.times import rundate_at
 
 AnyRow = Row[*tuple[Any, ...]]
@@ -78,18 +78,32 @@ def numbered_runs(connection: Connection, numbers: Collection[int]) -> list[RunR
 
 
 def latest_runs(connection: Connection, now: float, passed: bool = False) -> dict[str, RunRecord]:
-    """Finds the run that stands for each loaded plan's health: the newest for its latest date, or that passed.
+    """Finds the run that stands for each loaded plan's health, or the last of its current runs that passed.
 
-    Trials and runs of a file do not count. A run for a date ahead counts only if the plan has no other.
+    That is the current run of its latest date or due time: of several, one that has failed, or else the newest. A run
+    for a date ahead counts only if the plan has no other.
     """
     other = runs.alias()
-    candidates = select(other.c.number).where(other.c.plan == plans.c.name, ~is_scratch(other))
+    candidates = select(other.c.number).where(partitions.c.plan == plans.c.name, other.c.number == partitions.c.run)
     if passed:
         candidates = candidates.where(other.c.state.concat("").in_(RUN_PASSED))  # not by the index on states
-    candidates = candidates.order_by(other.c.rundate.desc(), other.c.number.desc()).limit(1)
-    so_far = candidates.where(other.c.rundate <= rundate_at(now, _EARLIEST_ZONE))
+    is_open = and_(other.c.state == RunState.FAILED, other.c.acknowledged_at.is_(None))
+    order = partitions.c.rundate, partitions.c.intraday_due, is_open, other.c.number
+    candidates = candidates.order_by(*(each.desc() for each in order)).limit(1)
+    so_far = candidates.where(partitions.c.rundate <= rundate_at(now, _EARLIEST_ZONE))
     latest = select(func.coalesce(so_far.scalar_subquery(), candidates.scalar_subquery())).where(plans.c.loaded)
     return {record.plan: record for record in RUNS.read(connection, select(runs).where(runs.c.number.in_(latest)))}
+
+
+def unreplaced_failures(connection: Connection, record: RunRecord) -> list[RunRecord]:
+    """Finds the failures for the run's date or due time that other parameters keep it from replacing."""
+    of_period = select(partitions.c.run).where(
+        tuple_(partitions.c.plan, partitions.c.rundate, partitions.c.intraday_due)
+        == (record.plan, *record.period.order)
+    )
+    query = select(runs).where(runs.c.number.in_(of_period), runs.c.state.concat("") == RunState.FAILED)
+    found = RUNS.read(connection, query.where(runs.c.acknowledged_at.is_(None)).order_by(runs.c.number))
+    return [each for each in found if each.parameters != record.parameters]
 
 
 class RunEntry(NamedTuple):
@@ -97,13 +111,13 @@ class RunEntry(NamedTuple):
 
     number: int
     plan: str
-    is_scratch: bool
+    may_be_current: bool
     is_urgent: bool
 
 
 def run_entries(connection: Connection, condition: ColumnElement[bool], urgent: ColumnElement[bool]) -> list[RunEntry]:
     """Finds all the runs that meet the condition, newest first."""
-    query = select(runs.c.number, runs.c.plan, is_scratch(runs), urgent).where(condition)
+    query = select(runs.c.number, runs.c.plan, may_be_current(runs), urgent).where(condition)
     return sorted((RunEntry(*row) for row in connection.execute(query)), reverse=True)
 
 

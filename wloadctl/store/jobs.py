@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, and_, case, false, func, or_, 
 
 from wloadctl.contract.states import RUN_ACTIVE, RUN_PASSED, RunState, State
 from wloadctl.engine import Attempt, NodeRecord, RunRecord
-from wloadctl.store.attention import is_scratch
+from wloadctl.store.attention import intraday_due, may_be_current
 from wloadctl.store.history import AnyRow
 from wloadctl.store.rows import ATTEMPTS, NODES, RUNS
 from wloadctl.store.schema import attempts, nodes, runs
@@ -70,7 +70,7 @@ def latest_by_date(
     connection: Connection, where: Sequence[ColumnElement[bool]], limit: int, before: int | None
 ) -> list[RunRecord]:
     """Finds runs, those of the latest run date and due time first. `before` is a run that they all come before."""
-    order = runs.c.rundate, runs.c.slot, runs.c.number
+    order = runs.c.rundate, intraday_due(runs), runs.c.number
     query = select(runs).where(*where).order_by(*(column.desc() for column in order)).limit(limit)
     if before is not None:
         place = connection.execute(select(*order).where(runs.c.number == before)).first()
@@ -108,7 +108,7 @@ def logged_attempts(connection: Connection, run: int) -> Sequence[AnyRow]:
 def passed_before(connection: Connection, record: RunRecord, limit: int) -> list[RunRecord]:
     """Finds the latest earlier runs of the same plan that passed. A run of a file is compared with any."""
     query = select(runs).where(runs.c.plan == record.plan, runs.c.number < record.number, runs.c.only.is_(None))
-    query = query.where(runs.c.state.concat("").in_(RUN_PASSED), *([~is_scratch(runs)] * record.counts_for_its_plan))
+    query = query.where(runs.c.state.concat("").in_(RUN_PASSED), *([may_be_current(runs)] * record.may.be_current))
     return list(RUNS.read(connection, query.order_by(runs.c.number.desc()).limit(limit)))
 
 

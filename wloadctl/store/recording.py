@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Table, func, select, tuple_
+from sqlalchemy import Connection, Table, bindparam, func, select, tuple_
 
 from wloadctl.engine import Changes, Event, Maintenance
 from wloadctl.store import schema
 from wloadctl.store.rows import ARRIVALS, ATTEMPTS, FIRES, NODES, PLANS, RUNS, upsert
+
+_REMOVE_PARTITION = schema.partitions.delete().where(*(it == bindparam(it.key) for it in schema.partitions.primary_key))
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ def record_changes(connection: Connection, changes: Changes) -> None:
         connection.execute(upsert(schema.source_files, dialect), files)
     PLANS.write(connection, changes.plans)
     RUNS.write(connection, changes.runs)
+    _record_partitions(connection, changes)
     NODES.write(connection, changes.nodes)
     ATTEMPTS.write(connection, changes.attempts)
     FIRES.write(connection, changes.fires)
@@ -64,6 +67,18 @@ def record_changes(connection: Connection, changes: Changes) -> None:
             for each in changes.stored_variables
         ],
     )
+
+
+def _record_partitions(connection: Connection, changes: Changes) -> None:
+    """Removes the old rows first, since a run that has moved is in two of them meanwhile."""
+    rows = [
+        ({"plan": each.plan, **each.period._asdict(), "digest": each.digest}, each, exists)
+        for each, exists in changes.partitions
+    ]
+    if rows:
+        connection.execute(_REMOVE_PARTITION, [key for key, _, _ in rows])
+    if kept := [key | {"parameters": each.parameters or None, "run": each.run} for key, each, exists in rows if exists]:
+        connection.execute(schema.partitions.insert(), kept)
 
 
 def _put_or_remove(connection: Connection, table: Table, rows: Mapping[Any, Event | Maintenance | None]) -> None:

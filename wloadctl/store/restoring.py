@@ -9,6 +9,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection, select
 
+from wloadctl.engine import Changes, Engine, Restored, Site
 from wloadctl.errors import Refusal, Unavailable
 from wloadctl.home import Home
 from wloadctl.store import database, recording, schema
@@ -19,22 +20,28 @@ from wloadctl.store.store import Store
 STOP_FIRST = "the daemon is running; stop it first, so that you can look before anything starts"
 
 
-def restore_store(home: Home, address: str | None, file: Path, actor: str) -> None:
-    """Makes the tables and their rows in one transaction, so that a failure leaves no store that looks new."""
+def restore_store(home: Home, address: str | None, file: Path, actor: str, site: Site) -> Changes:
+    """Makes the tables and their rows in one transaction, so that a failure leaves no store that looks new.
+
+    Returns what it has held and paused, since that may have been done after the backup was made.
+    """
     if not file.is_file():
         raise Refusal(f"{file} is not a file; give one made by `wloadctl backup`")
     if not (lock := home.try_lock()):
         raise Unavailable(STOP_FIRST)
     url = store_url(home, address)
     with lock, opened_backup(file) as backup, connected(url) as engine:
+        changes = Engine(site, backup, backup.snapshot(), time.time()).apply(Restored())
         with database.exclusive(engine) as connection:
             database.require_writable(connection)
             if address and (leader := database.take_lead(connection, for_session=False)):
                 raise Unavailable(f"another daemon ({leader}) leads this database; stop it first")
             database.migrate(connection, schema.REVISION, home.backups)
             restore(backup, connection)
+            recording.record_changes(connection, changes)
             recording.record_audit_entries(connection, [AuditEntry(time.time(), actor, "restore", detail=str(file))])
         remember_store(home, url)
+    return changes
 
 
 @contextmanager

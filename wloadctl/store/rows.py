@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from enum import StrEnum
 from importlib import import_module
 from inspect import signature
+from itertools import takewhile
 from operator import attrgetter, itemgetter
 from typing import Any, Generic, TypeVar, get_args, get_type_hints
 
@@ -28,19 +29,24 @@ class Rows(Generic[_Record]):
         self._record, self.table = record, table
         self._names = [column.key for column in table.c]
         self._values = attrgetter(*self._names)
-        hints = get_type_hints(record)
+        hints = get_type_hints(record)  # a column that has none is a property, which is only written
         self._enums = {
             index: {each.value: each for each in kind}
             for index, name in enumerate(self._names)
+            if name in hints
             for kind in (hints[name], *get_args(hints[name]))
             if isinstance(kind, type) and issubclass(kind, StrEnum)
         }
         # A call by position takes a third of the time of one by name, so the stored fields must come first.
-        self._in_order = itemgetter(*map(self._names.index, list(signature(record).parameters)[: len(self._names)]))
+        self._in_order = itemgetter(
+            *map(self._names.index, takewhile(self._names.__contains__, signature(record).parameters))
+        )
         self._prebuilt: dict[str, tuple[str, list[tuple[int, Any]]]] = {}
 
-    def read(self, connection: Connection, query: Select[*tuple[Any, ...]]) -> Iterator[_Record]:
-        for row in connection.execute(query):
+    def read(
+        self, connection: Connection, query: Select[*tuple[Any, ...]], arguments: dict[str, Any] | None = None
+    ) -> Iterator[_Record]:
+        for row in connection.execute(query, arguments):
             values = list(row)
             for index, members in self._enums.items():
                 values[index] = members[values[index]] if values[index] else values[index]

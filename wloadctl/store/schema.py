@@ -9,7 +9,9 @@ from sqlalchemy import (
     JSON,
     BigInteger,
     Boolean,
+    CheckConstraint,
     Column,
+    Dialect,
     Double,
     Index,
     Integer,
@@ -17,13 +19,30 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    TypeDecorator,
     false,
 )
 
-REVISION = "0003"
+from wloadctl.contract.states import RunClass
+
+REVISION = "0004"
 
 metadata = MetaData()
 Document = JSON(none_as_null=True)
+
+
+class OptionalTime(TypeDecorator[float]):
+    """A time that may be None although it is part of a key. None is stored as 0."""
+
+    impl = Double
+    cache_ok = True
+
+    def process_bind_param(self, value: float | None, dialect: Dialect) -> float:
+        return value or 0.0
+
+    def process_result_value(self, value: float | None, dialect: Dialect) -> float | None:
+        return value or None
+
 
 sources = Table(
     "sources",
@@ -63,6 +82,7 @@ plans = Table(
     Column("onfile", Text),
     Column("timetables", Document, nullable=False, server_default="[]"),
     Column("gaps", Document, nullable=False, server_default="[]"),
+    Column("restored_at", Double),
 )
 
 runs = Table(
@@ -97,33 +117,59 @@ runs = Table(
     Column("request_key", Text),
     Column("duetime", Double, nullable=False, server_default="0"),
     Column("intraday", Boolean, nullable=False, server_default=false()),
-    Column("first_passed_at", Double),
     Column("acknowledged_at", Double),
     Column("awaiting", Text),
     Column("only", Document),
     Column("with_downstream", Boolean, nullable=False, server_default=false()),
     Column("regrowths", Integer, nullable=False, server_default="0"),
     Column("previous_duetime", Double),
-    Column("slot", Double, nullable=False, server_default="0"),
     Column("parameters", Document),
-    Column("stale", Text),
     Column("yielded", Boolean, nullable=False, server_default=false()),
     Column("version", Integer),
     Column("job_types", Document),
-    Column("doubt", Text),
+    Column("replaced_by", Integer),
+    Column("replaces", Document),
+    Column("has_begun", Boolean, nullable=False, server_default=false()),
+    Column("took_due_time", Boolean, nullable=False, server_default=false()),
+    Column("caveats", Document),
+    Column("recalled", Document),
+    Column("stranded", Boolean, nullable=False, server_default=false()),
+    # These two follow from the others. They are written, so that queries need not work them out again, and never read.
+    Column("run_class", Text, nullable=False, server_default=RunClass.BY_HAND),
+    Column("has_open_caveat", Boolean, nullable=False, server_default=false()),
+    CheckConstraint(f"run_class IN {tuple(sorted(map(str, RunClass)))}", name="runs_class"),
+    CheckConstraint("""(run_class = 'trial') = ("local" OR ignore_errors)""", name="runs_trial"),
+    CheckConstraint("replaced_by <> number", name="runs_replaced_by_another"),
+    CheckConstraint("replaces IS NULL OR NOT has_begun", name="runs_place_is_kept_once_begun"),
+    CheckConstraint("caveats IS NOT NULL OR NOT has_open_caveat", name="runs_open_caveat"),
     Index("runs_by_rundate", "rundate", "number"),
     Index("runs_in_state", "state", "number"),
     Index("runs_by_plan", "plan", "number"),
     Index("runs_by_date", "plan", "rundate", "number"),
     Index("runs_by_duetime", "plan", "duetime"),
-    Index("runs_by_slot", "plan", "rundate", "slot", "number"),
-    Index("runs_by_staleness", "stale"),
+    Index("runs_by_class", "plan", "run_class", "rundate"),
+    Index("runs_by_caveat", "has_open_caveat"),
     Index("runs_by_state", "state", "ended_at"),
     Index("runs_by_deadline", "next_deadline"),
     Index("runs_by_request", "plan", "request_key", unique=True),
 )
 
-# What is left of a pruned run that stood for a date, so that `prune` changes nothing for the runs that depend on it.
+# Each piece of work that has had a run, with its one current run. That is in `runs` or in `pruned_runs`.
+partitions = Table(
+    "partitions",
+    metadata,
+    Column("plan", Text, primary_key=True),
+    Column("rundate", Text, primary_key=True),
+    Column("intraday_due", OptionalTime, primary_key=True),
+    Column("digest", Text, primary_key=True),
+    Column("parameters", Document),
+    Column("run", Integer, nullable=False),
+    CheckConstraint("(parameters IS NULL) = (digest = '')", name="partitions_digest"),
+    Index("partitions_by_run", "run", unique=True),
+    sqlite_with_rowid=False,
+)
+
+# What is left of a pruned run that may be current, so that `prune` changes nothing for the runs that depend on it.
 pruned_runs = Table(
     "pruned_runs",
     metadata,
@@ -132,11 +178,12 @@ pruned_runs = Table(
     Column("number", Integer, primary_key=True, autoincrement=False),
     Column("duetime", Double, nullable=False),
     Column("state", Text, nullable=False),
-    Column("slot", Double, nullable=False),
-    Column("trigger", Text, nullable=False),
+    Column("intraday", Boolean, nullable=False, server_default=false()),
+    Column("acknowledged_at", Double),
+    Column("run_class", Text, nullable=False),
     Column("parameters", Document),
     Column("source", Text, nullable=False),
-    Column("unpassed", Document, nullable=False),  # the names of its nodes that had not passed
+    Column("odd_nodes", Document, nullable=False),  # of each that did not simply succeed: state, warned, cycle, behind
     sqlite_with_rowid=False,
 )
 
@@ -182,7 +229,8 @@ nodes = Table(
     Column("items", Document),
     Column("behind", Text),
     Column("redone", Boolean),
-    Column("stale_at", Double),
+    Column("earlier_children", Document),
+    Column("stranded", Boolean),
     sqlite_with_rowid=False,  # this and `attempts` are written for every job
 )
 
@@ -226,6 +274,7 @@ fires = Table(
     Column("run", Integer),
     Column("file", Text),
     Column("deferred", Boolean, nullable=False, server_default=false()),
+    Column("rundate", Text),
     Index("fires_by_result", "result", "due_at"),
 )
 
@@ -246,10 +295,10 @@ links = Table(
     Column("node", Text, primary_key=True),
     Column("plan", Text, nullable=False),
     Column("rundate", Text, nullable=False),
-    Column("slot", Double, nullable=False),
+    Column("intraday_due", OptionalTime, nullable=False),
     Column("source_plan", Text, primary_key=True),
     Column("source_date", Text, primary_key=True),
-    Column("source_slot", Double, primary_key=True),
+    Column("source_due", OptionalTime, primary_key=True),
     Column("source_node", Text),
     Index("links_by_source", "source_plan", "source_date"),
 )

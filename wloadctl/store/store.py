@@ -34,11 +34,12 @@ from wloadctl.engine import (
     LoadedPlan,
     Maintenance,
     NodeRecord,
+    Partition,
+    Period,
     Run,
     RunRecord,
-    RunSummary,
     Snapshot,
-    Standing,
+    Span,
 )
 from wloadctl.errors import Refusal
 from wloadctl.plan.placeholder import placeholder
@@ -46,7 +47,8 @@ from wloadctl.plan.plan import Plan, Shape
 from wloadctl.plan.problems import UnreadablePlan
 from wloadctl.plan.reader import reread_plan
 from wloadctl.plan.source import JobTypes, Source
-from wloadctl.store import database, history, schema, standing
+from wloadctl.store import database, history, partitions, schema
+from wloadctl.store.attention import intraday_due
 from wloadctl.store.rows import ARRIVALS, ATTEMPTS, FIRES, NODES, PLANS, RUNS
 from wloadctl.store.schema import attempts, fires, links, nodes, runs
 
@@ -172,9 +174,10 @@ class Store:
             last = connection.scalar(select(func.max(runs.c.number))) or 0
             if not with_runs:
                 return Snapshot(last, list(plans.values()))
-            waiting = select(fires).where(fires.c.result == FireResult.WAITING).order_by(fires.c.due_at)
-            for fire in FIRES.read(connection, waiting):
-                plans[fire.plan].waiting.append(fire)
+            undecided = select(fires).where(fires.c.result.in_((FireResult.WAITING, FireResult.HELD)))
+            for fire in FIRES.read(connection, undecided.order_by(fires.c.due_at)):
+                entry = plans[fire.plan]
+                (entry.held if fire.result is FireResult.HELD else entry.waiting).append(fire)
             wanted = union_all(
                 select(runs.c.number).where(runs.c.state.in_(RUN_ACTIVE)),
                 select(runs.c.number).where(runs.c.next_deadline > 0),
@@ -186,24 +189,33 @@ class Store:
         with self.reading() as connection:
             return history.plan_entry(connection, name)
 
-    def previous(self, plan: str, rundate: str, slot: float, with_files: bool) -> RunSummary | None:
+    def partitions(self, plan: str, span: Span) -> list[Partition]:
         with self.reading() as connection:
-            return standing.previous(connection, plan, rundate, slot, with_files)
+            return partitions.in_span(connection, plan, span)
+
+    def period_beside(self, plan: str, period: Period, step: int) -> Period | None:
+        with self.reading() as connection:
+            return partitions.period_beside(connection, plan, period, step)
+
+    def pruned(self, plan: str, rundate: str, number: int) -> Partition | None:
+        with self.reading() as connection:
+            return partitions.pruned(connection, plan, rundate, number)
+
+    def ad_hoc_before(self, plan: str, period: Period) -> Partition | None:
+        with self.reading() as connection:
+            return partitions.ad_hoc_before(connection, plan, period)
+
+    def side_failures(self, plan: str, period: Period) -> list[RunRecord]:
+        with self.reading() as connection:
+            return partitions.side_failures(connection, plan, period)
+
+    def odd_nodes(self, partition: Partition) -> Mapping[str, NodeRecord]:
+        with self.reading() as connection:
+            return partitions.odd_nodes(connection, partition)
 
     def last_duetime(self, plan: str, before: float) -> float | None:
         with self.reading() as connection:
-            return standing.last_duetime(connection, plan, before)
-
-    def standing(self, plan: str, rundate: str, node: str | None) -> list[Standing]:
-        with self.reading() as connection:
-            return standing.standing(connection, plan, rundate, node, self._with_its_loops)
-
-    def _with_its_loops(self, source: str, name: str) -> set[str]:
-        try:
-            node = self.plan(source).tree.by_name.get(name)
-        except UnreadablePlan:
-            return set()
-        return {each.name for each in node.lineage() if each is node or each.repeats} if node else set()
+            return partitions.last_duetime(connection, plan, before)
 
     def fire(self, plan: str, due_at: float) -> Fire | None:
         with self.reading() as connection:
@@ -237,7 +249,9 @@ class Store:
         other = runs.alias()  # by way of their numbers, or SQLite would walk through the plan's whole history
         in_state = runs.c.number.in_(select(other.c.number).where(other.c.state == state, other.c.plan + "" == plan))
         query = (
-            select(runs.c.number).where(in_state).order_by(runs.c.yielded, runs.c.rundate, runs.c.slot, runs.c.number)
+            select(runs.c.number)
+            .where(in_state)
+            .order_by(runs.c.yielded, runs.c.rundate, intraday_due(runs), runs.c.number)
         )
         with self.reading() as connection:
             number: int | None = connection.scalar(query.limit(1))
@@ -245,7 +259,7 @@ class Store:
 
     def scheduled_run(self, plan: str, rundate: str) -> int | None:
         with self.reading() as connection:
-            return standing.scheduled_run(connection, plan, rundate)
+            return partitions.scheduled_run(connection, plan, rundate)
 
     def last_outputs(self, plan: str) -> LastOutputs | None:
         ended = select(runs.c.number, runs.c.state).where(

@@ -4,24 +4,25 @@ from collections.abc import Sequence
 
 from sqlalchemy import ColumnElement, Connection, FromClause, and_, func, or_, select
 
-from wloadctl.contract.states import PASSED, RUN_ACTIVE, RUN_PASSED, FireResult, RunState, Trigger
+from wloadctl.contract.states import RUN_ACTIVE, RUN_PASSED, FireResult, RunState, Trigger
 from wloadctl.engine import RunRecord
 from wloadctl.store import recording, schema
-from wloadctl.store.attention import is_scratch, is_stale, needs_a_person
+from wloadctl.store.attention import has_open_caveat, may_be_current, needs_a_person
+from wloadctl.store.partitions import kept_odd_nodes
 from wloadctl.store.recording import AuditEntry
 from wloadctl.store.rows import RUNS, upsert
 from wloadctl.store.schema import attempts, audit, events, fires, nodes, pruned_runs, runs
 
 
 def _is_regular(table: FromClause) -> ColumnElement[bool]:
-    """Is true of a run that is neither a scratch run nor a flow's child."""
-    return and_(~is_scratch(table), table.c.trigger != Trigger.FLOW)
+    """Is true of a run that is of a class that may be current, and is no flow's child."""
+    return and_(may_be_current(table), table.c.trigger != Trigger.FLOW)
 
 
 def expired_runs(connection: Connection, before: float, limit: int) -> list[RunRecord]:
-    """Finds the runs that may go, the first to end first, so that a failure never outlasts the run that replaced it.
+    """Finds the runs that may go, the first to end first.
 
-    It spares a run that is stale or needs a person, a child for as long as its parent is there to be resumed, and
+    It spares a run that needs a person, a child for as long as its parent is there to be resumed, and
     each plan's last run to end. That last one is what `status` goes by, and keeps run numbers from being used twice.
     """
     other = runs.alias()
@@ -29,7 +30,7 @@ def expired_runs(connection: Connection, before: float, limit: int) -> list[RunR
         other.c.plan == runs.c.plan,
         other.c.number > runs.c.number,
         other.c.ended_at > 0,
-        or_(_is_regular(other), ~_is_regular(runs)),
+        or_(and_(_is_regular(other), other.c.replaced_by.is_(None)), ~_is_regular(runs)),
     )
     query = select(runs).where(
         runs.c.state.in_(set(RunState) - RUN_ACTIVE),
@@ -38,22 +39,24 @@ def expired_runs(connection: Connection, before: float, limit: int) -> list[RunR
         ~select(1).where(other.c.number == runs.c.parent).exists(),
         newer.exists(),
         ~needs_a_person(),
-        or_(runs.c.stale.is_(None), ~is_stale()),
+        ~has_open_caveat(),
     )
     return list(RUNS.read(connection, query.order_by(runs.c.ended_at).limit(limit)))
 
 
 def delete_runs(connection: Connection, records: Sequence[RunRecord]) -> None:
-    """Deletes the runs, and keeps their once-only keys and, if they counted for their plans, how they ended."""
+    """Deletes the runs, and keeps their once-only keys and, if they may be current, how they ended."""
     numbers = [record.number for record in records]
     for record in records:
         if record.request_key:
             key = {"plan": record.plan, "request_key": record.request_key, "number": record.number}
             connection.execute(upsert(schema.pruned_keys, connection.dialect), key)
-        if record.counts_for_its_plan:
-            unpassed = select(nodes.c.node).where(nodes.c.run == record.number, nodes.c.state.not_in(PASSED))
+        if record.may.be_current:
+            odd = {
+                it.node: [it.state, it.warned, it.cycle, it.behind] for it in kept_odd_nodes(connection, record.number)
+            }
             kept = {column.key: getattr(record, column.key) for column in pruned_runs.c if column.key in runs.c}
-            connection.execute(pruned_runs.insert(), kept | {"unpassed": connection.scalars(unpassed).all()})
+            connection.execute(pruned_runs.insert(), kept | {"odd_nodes": odd})
     for column in (attempts.c.run, nodes.c.run, runs.c.number):
         connection.execute(column.table.delete().where(column.in_(numbers)))
 
@@ -63,7 +66,9 @@ def delete_the_rest(connection: Connection, before: float) -> None:
 
     A plan's cursor keeps a due time from recurring.
     """
-    connection.execute(fires.delete().where(fires.c.result != FireResult.WAITING, fires.c.due_at < before))
+    connection.execute(
+        fires.delete().where(fires.c.result.not_in((FireResult.WAITING, FireResult.HELD)), fires.c.due_at < before)
+    )
     open_dates = select(runs.c.rundate).where(runs.c.state.not_in(RUN_PASSED))  # such a run may yet be resumed
     connection.execute(events.delete().where(events.c.sent_at < before, events.c.rundate.not_in(open_dates)))
     used = select(runs.c.source).union(select(pruned_runs.c.source))

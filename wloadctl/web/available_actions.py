@@ -34,7 +34,7 @@ DONE = {
 _GIVE_UP = "Give up jobs that are stopping or unreachable. They may still be running."
 _LATEST = {
     "latest_plan": "Go on with the plan as it is loaded now.",
-    "force": "Even if a job that passed has vanished from the plan, or the run has an outdated variable.",
+    "force": "Even if the run has been replaced or has an outdated variable, or a job that passed has left the plan.",
 }
 OPTIONS = {
     Verb.RESUME: _LATEST,
@@ -43,6 +43,7 @@ OPTIONS = {
         "across_plans": "Also run what was built on it in other plans.",
         **_LATEST,
     },
+    Verb.PASS: {"force": "Even if the run has been replaced, which makes it current again."},
     Verb.KILL: {"force": _GIVE_UP},
     Verb.CANCEL: {
         "stop_cleanup": "Stop the clean-up too: kill its finally groups, or never start them.",

@@ -37,9 +37,9 @@ class Tonight:
             for plan, count in counts.items() if key != "next" else ():
                 (self._of(plan).more if self._of(plan).runs else self.unlisted)[key] += count
                 self._of(plan).sections.add("unlisted")
-        for overdue in (*report["missed"], *report["waiting"]):
+        for overdue in (*report["missed"], *report["held"], *report["waiting"]):
             self._of(overdue["plan"]).overdue.append(overdue)
-            self._of(overdue["plan"]).sections.add("attention" if overdue["result"] == "missed" else "waiting")
+            self._of(overdue["plan"]).sections.add("waiting" if overdue["result"] == "waiting" else "attention")
         for aside in report["set_aside"]:
             self._of(aside["plan"]).sections.add("attention")
         for off in disabled:

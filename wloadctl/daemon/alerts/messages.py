@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from wloadctl.contract.actions import Action, Verb, command_line
-from wloadctl.contract.states import Alert, State
+from wloadctl.contract.states import Alert, CaveatKind, State
 from wloadctl.daemon.alerts.courier import Message
 from wloadctl.engine import Run, repair_actions
 from wloadctl.operations.context import AppContext
@@ -128,7 +128,7 @@ class _Body:
                 self._offer("Or to go on without it" if each.verb is Verb.PASS else "When the cause is mended", each)
                 for each in repair_actions(run, failed, "not needed")
             ]
-        if run and (event is Alert.LATE or (event is Alert.MISSED and run.record.doubt)):
+        if run and (event is Alert.LATE or (event is Alert.MISSED and run.record.caveat(CaveatKind.DOUBT))):
             return [self._offer("To see why", Action(Verb.WHY, run.number))]
         if event is Alert.LATE:
             return [f"To see why: {self._command('status')}"]

@@ -3,22 +3,32 @@
 It reads only the runs that the question leads to, and the live attempts, so it costs the same however many are queued.
 """
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import islice
 
 from wloadctl.contract.actions import Action, Verb
-from wloadctl.contract.states import BROKEN, PASSED, RUN_PASSED, Awaiting, Outcome, RunState, State, in_words
+from wloadctl.contract.states import (
+    BROKEN,
+    PASSED,
+    RUN_PASSED,
+    Awaiting,
+    CaveatKind,
+    Outcome,
+    RunState,
+    State,
+    in_words,
+)
 from wloadctl.engine.kinds.watch import go_without
 from wloadctl.engine.nodes import needs
-from wloadctl.engine.nodes.kind import Cause, kind_of
+from wloadctl.engine.nodes.kind import Cause, Lead, kind_of
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import ALL_QUEUES, Maintenance
-from wloadctl.engine.repairs.rules import is_allowed, refresh_actions, repair_actions
+from wloadctl.engine.repairs.rules import is_allowed, refresh_actions, repair_actions, replacement_of
 from wloadctl.engine.resources import placement
 from wloadctl.engine.resources.dispatch import AGENT, LOCK, Limit
-from wloadctl.engine.results.staleness import is_waited_for, stale_intakes
-from wloadctl.engine.results.standing import Standings
+from wloadctl.engine.results import partitions
+from wloadctl.engine.results.dependencies import stale_dependencies
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import admission, preflight
 from wloadctl.engine.site import Holder
@@ -32,6 +42,7 @@ from wloadctl.wording import some_of
 
 MOST_CAUSES = 5  # followed from one question
 _MOST_NAMED = 3
+_LONGEST_WAY = 6  # runs that one cause names on the way to its root
 _MOST_SOURCES = 400  # runs that are looked at behind one stale run
 
 
@@ -44,51 +55,69 @@ class Explainer:
 
     def explain(self, run: Run, node: Node) -> list[Cause]:
         """The first few causes. If there are more, the last says so."""
-        causes = list(islice(self.of_run(run, node), MOST_CAUSES + 1))
-        if run.record.stale:
+        causes = list(islice(self._follow(Lead((), run, node)), MOST_CAUSES + 1))
+        if run.record.caveats:
             is_all_well = node is run.root and run.record.state is RunState.SUCCEEDED
-            causes = [*self._of_stale(run), *([] if is_all_well else causes)]
-        if run.record.doubt:
-            causes.insert(0, Cause((f"run {run.number} is in doubt: {run.record.doubt}",)))
-        if later := self._replacement_of(run):
-            words = f"run {later} has passed since and replaces run {run.number}, so a repair would do that work twice"
-            causes = [Cause((words,)), *(Cause(cause.chain) for cause in causes)]
+            causes = [*self._of_caveats(run), *([] if is_all_well else causes)]
+        if (later := replacement_of(run)) and not run.record.active:
+            causes.insert(
+                0, Cause((f"run {later} has replaced run {run.number}, so a repair would do that work twice",))
+            )
         if len(causes) > MOST_CAUSES:
             causes[MOST_CAUSES:] = [Cause(("there are more causes; ask about one node, or mend these first",))]
         return causes
 
-    def _of_stale(self, run: Run) -> list[Cause]:
+    def _follow(self, start: Lead) -> Iterator[Cause]:
+        """Goes depth first from run to run, without recursion, since a chain of waits can be as long as the estate."""
+        todo: list[tuple[Cause | Lead, tuple[Lead, ...]]] = [(start, ())]
+        while todo:
+            found, way = todo.pop()
+            if isinstance(found, Cause):
+                yield _at_end_of(way, found)
+            else:
+                more = list(islice(self._of_run(found.run, found.node), MOST_CAUSES + 1))
+                told = [Cause(("that wait has been told of already, or leads round in a circle",))] * bool(way)
+                todo += [(each, (*way, found)) for each in reversed(more or told)]
+
+    def _of_caveats(self, run: Run) -> Iterator[Cause]:
+        if doubt := run.record.caveat(CaveatKind.DOUBT):
+            checked = Action(Verb.ACK, run.number, reason="both deliveries were checked")
+            yield Cause((f"run {run.number} is in doubt: {doubt}",), (checked,))
+        if reason := run.record.caveat(CaveatKind.STALE, CaveatKind.RECALLED):
+            yield from self._of_stale(run, reason)
+
+    def _of_stale(self, run: Run, reason: str) -> Iterator[Cause]:
         """Leads to the earliest stale run that this one rests on, since a rerun before that one's would be in vain."""
-        chain, seen = [f"run {run.number} is stale: {run.record.stale}"], {run}
+        way, seen = [Lead((f"run {run.number} is stale: {reason}",), run, run.root)], {run}
         while (source := self._stale_source(run)) and source not in seen:
-            chain.append(f"run {source.number} of {source.record.plan}, which it waited for, is stale and comes first")
+            words = f"run {source.number} of {source.record.plan}, which it waited for, is stale and comes first"
+            way.append(Lead((words,), source, source.root))
             seen.add(run := source)
-        for child in (self._world.find_if_kept(run[intake].child or 0) for intake in stale_intakes(run)):
-            if child and child.record.state not in RUN_PASSED:
-                causes = list(islice(self.of_run(child, child.root), MOST_CAUSES)) or [Cause(())]
-                return [Cause((*chain, *cause.chain), cause.actions) for cause in causes]
-        return [Cause(tuple(chain), refresh_actions(run))]
+        children = (run[each.node].child for each in stale_dependencies(run) if each.node)
+        causes: Iterable[Cause] = [Cause((), refresh_actions(run))]
+        for child in filter(None, map(self._world.find_if_kept, filter(None, children))):
+            if child.record.state not in RUN_PASSED:
+                causes = list(islice(self._follow(Lead((), child, child.root)), MOST_CAUSES)) or [Cause(())]
+        return (_at_end_of(way, cause) for cause in causes)
 
     def _stale_source(self, run: Run) -> Run | None:
-        numbers = (int(each) for gate in stale_intakes(run) for each in (run[gate].outputs or {}).get("run", ()))
-        for source in filter(None, map(self._world.find_if_kept, islice(numbers, _MOST_SOURCES))):
-            if source.record.stale and self.sees(source.record.plan) and is_waited_for(self._world, source):
+        numbers: list[int] = []
+        for _, node in stale_dependencies(run):
+            if node:
+                numbers += map(int, (run[node].outputs or {}).get("run", ()))
+            else:
+                numbers += (
+                    each.run for each in partitions.neighbours(self._world, run.record.plan, run.record.period, -1)
+                )
+        for source in filter(None, map(self._world.find_if_kept, numbers[:_MOST_SOURCES])):
+            if stale_dependencies(source) and self.sees(source.record.plan) and source.record.is_current:
                 return source
         return None
-
-    def _replacement_of(self, run: Run) -> int | None:
-        """The later run that has passed with the work of this failed one."""
-        record = run.record
-        is_of_no_due_time = record.intraday and not record.slot and not record.parameters
-        if record.state is not RunState.FAILED or record.parent or not record.counts_for_its_plan or is_of_no_due_time:
-            return None
-        latest = Standings(self._world, record.plan, record.rundate).latest(record.slot)
-        return next((each.number for each in latest if each.has_passed and each.parameters == record.parameters), None)
 
     def sees(self, plan: str) -> bool:
         return self._visible is None or plan in self._visible
 
-    def of_run(self, run: Run, node: Node) -> Iterator[Cause]:
+    def _of_run(self, run: Run, node: Node) -> Iterator[Cause | Lead]:
         record, resume = run.record, Action(Verb.RESUME, run.number)
         if not self.sees(record.plan):
             yield Cause((f"plan {record.plan} is not one of this token's",))
@@ -104,7 +133,7 @@ class Explainer:
         else:
             yield from self._trace(run, node)
 
-    def _of_queued(self, run: Run) -> Iterator[Cause]:
+    def _of_queued(self, run: Run) -> Iterator[Cause | Lead]:
         world, record = self._world, run.record
         chain = [f"run {run.number} is queued" + (f": {record.reason}" if record.reason else "")]
         lift: tuple[Action, ...] = ()
@@ -115,28 +144,23 @@ class Explainer:
         if run[run.root].held:
             yield Cause((*chain, f"{run.root.name} is held"), (Action(Verb.RELEASE, run.number, run.root.name),))
             return
-        if previous := admission.blocking_run(world, run):
-            other, lift = previous.number, (Action(Verb.RELEASE, run.number),)
+        if previous := admission.blocking_partition(world, run):
+            other, lift = previous.run, (Action(Verb.RELEASE, run.number),)
             first = world.history.first_active(record.plan, RunState.QUEUED)
-            if previous.state is RunState.QUEUED and first not in (None, other, run.number):
+            if previous.run_state is RunState.QUEUED and first not in (None, other, run.number):
                 chain.append(f"run {other} is queued too, like each run back to run {first}")
                 other = first
         elif other := world.history.first_active(record.plan, RunState.RUNNING):
             lift = (Action(Verb.RELEASE, run.number, force=True),)
-        ahead = world.find_if_kept(other) if other else None
-        if previous and not ahead:
-            again = Action(
-                Verb.TRIGGER,
-                name=record.plan,
-                date=when_of(previous.rundate, previous.slot, world.site.zone_of(run.plan)),
-            )
-            yield Cause((*chain, f"run {other} ended {previous.state}, and has been pruned"), (again, *lift))
-            return
-        causes = list(islice(self.of_run(ahead, ahead.root), MOST_CAUSES + 1)) if ahead else []
-        for cause in causes or [Cause(())]:
-            yield Cause((*chain, *cause.chain), (*cause.actions, *lift))
+        if ahead := world.find_if_kept(other) if other else None:
+            yield Lead(tuple(chain), ahead, ahead.root, lift)
+        elif previous:
+            again = Action(Verb.TRIGGER, name=record.plan, date=when_of(*previous.period, world.site.zone_of(run.plan)))
+            yield Cause((*chain, f"run {other} ended {previous.run_state}, and has been pruned"), (again, *lift))
+        else:
+            yield Cause(tuple(chain), lift)
 
-    def _trace(self, run: Run, start: Node) -> Iterator[Cause]:
+    def _trace(self, run: Run, start: Node) -> Iterator[Cause | Lead]:
         """Goes depth first, without recursion, since a chain of needs can be as long as the plan."""
         todo: list[tuple[Node, tuple[str, ...]]] = [(start, ())]
         while todo:
@@ -151,7 +175,7 @@ class Explainer:
                 continue
             for cause in self._at_root(NodeScope(self._world, run, node)):
                 actions = (each for each in cause.actions if each.run != run.number or is_allowed(run, each))
-                yield Cause((*chain, *cause.chain), tuple(actions))
+                yield cause._replace(chain=(*chain, *cause.chain), actions=tuple(actions))
 
     def _behind(self, run: Run, node: Node) -> list[Node]:
         """The nodes whose states explain this one's. There are none if it is a root cause."""
@@ -179,7 +203,7 @@ class Explainer:
         awaited = (need for need in run.tree.needs(node) if must_pass or not run[need].ended)
         return [culprit for need in awaited if (culprit := needs.culprit(run, need, node))]
 
-    def _at_root(self, scope: NodeScope) -> Iterator[Cause]:
+    def _at_root(self, scope: NodeScope) -> Iterator[Cause | Lead]:
         run, node, record, number = scope.run, scope.node, scope.record, scope.run.number
         line = f"{node.name} in run {number} {in_words(record.shown)}" + (f": {record.reason}" if record.reason else "")
         holder = None if record.ended or (node.is_job and node in run.live) else run.nearest_held(node)
@@ -281,6 +305,17 @@ class Explainer:
             for each in holders[:_MOST_NAMED]
         ]
         return some_of(names, _MOST_NAMED, len(holders))
+
+
+def _at_end_of(way: Sequence[Lead], cause: Cause) -> Cause:
+    """Puts the way to a cause before it. Of a long way it tells the two ends, and counts the rest."""
+    if (count := len(way) - _LONGEST_WAY) > 1:
+        gap = way[2]._replace(chain=(f"that leads through {count:,} more runs",), actions=())
+        way = [*way[:2], gap, *way[2 + count :]]
+    chain, actions = cause
+    for lead in reversed(way):
+        chain, actions = (*lead.chain, *chain), lead.actions if lead.overrides else (*actions, *lead.actions)
+    return Cause(chain, actions)
 
 
 def _holders_of(limit: Limit, scope: NodeScope, everyone: Sequence[Holder]) -> list[Holder]:

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 
 from wloadctl.contract.states import RunState
 from wloadctl.engine.changes import Changes
-from wloadctl.engine.records import Event, Fire, Link, Maintenance
+from wloadctl.engine.partition import Partition, PartitionChanges, Span
+from wloadctl.engine.records import Event, Fire, Link, Maintenance, NodeRecord, Period
 from wloadctl.engine.run import Run
-from wloadctl.engine.run_index import RunIndex
-from wloadctl.engine.site import History, Holder, LastOutputs, RunSummary, Standing
+from wloadctl.engine.site import History, Holder, LastOutputs
 
 
 class Memory:
@@ -17,8 +17,9 @@ class Memory:
         self.plan, self.entry = past.plan, past.entry
         self.arrivals, self.arrival_runs = past.arrivals, past.arrival_runs
         self.scheduled_run, self.last_duetime = past.scheduled_run, past.last_duetime
+        self.pruned, self.ad_hoc_before, self.side_failures = past.pruned, past.ad_hoc_before, past.side_failures
         self.runs: dict[int, Run] = {}
-        self._by_date: defaultdict[str, RunIndex] = defaultdict(RunIndex)
+        self._partitions = PartitionChanges()
         self._events: dict[tuple[str, str], Event | None] = {}
         self._fires: dict[tuple[str, float], Fire] = {}
         self._links: defaultdict[tuple[str, str], list[Link]] = defaultdict(list)
@@ -27,11 +28,11 @@ class Memory:
         self._durations: dict[str, Mapping[str, float]] = {}
 
     def keep(self, run: Run) -> None:
-        if run.number not in self.runs:
-            self.runs[run.number] = run
-            self._by_date[run.record.plan].add(run)
+        self.runs.setdefault(run.number, run)
 
     def record(self, changes: Changes) -> None:
+        for change in changes.partitions:
+            self._partitions.put(*change)
         self._events.update(changes.events)
         self._fires.update(((fire.plan, fire.due_at), fire) for fire in changes.fires)
         self._maintenance.update(changes.maintenance)
@@ -41,18 +42,16 @@ class Memory:
     def run(self, number: int) -> Run | None:
         return self.runs.get(number) or self._past.run(number)
 
-    def previous(self, plan: str, rundate: str, slot: float, with_files: bool) -> RunSummary | None:
-        earlier = (run.record for run in self._by_date[plan].before(rundate, slot))
-        nearest = next((record for record in earlier if record.stands_for_its_date), None)
-        found = [RunSummary.of(nearest)] if nearest else []
-        if (stored := self._past.previous(plan, rundate, slot, with_files)) and stored.number not in self.runs:
-            found.append(stored)
-        return max(found, default=None)
+    def partitions(self, plan: str, span: Span) -> Sequence[Partition]:
+        found = self._partitions.applied_to(self._past.partitions(plan, span), plan, span)
+        return [Partition.of(self.runs[each.run].record) if each.run in self.runs else each for each in found]
 
-    def standing(self, plan: str, rundate: str, node: str | None) -> Sequence[Standing]:
-        stored = [each for each in self._past.standing(plan, rundate, node) if each.number not in self.runs]
-        own = self._by_date[plan].between(rundate, rundate)
-        return stored + [Standing.of(run, node) for run in own if run.record.counts_for_its_plan]
+    def period_beside(self, plan: str, period: Period, step: int) -> Period | None:
+        return self._partitions.nearest(self._past.period_beside(plan, period, step), plan, period, step)
+
+    def odd_nodes(self, partition: Partition) -> Mapping[str, NodeRecord]:
+        run = self.runs.get(partition.run)
+        return {node.name: run[node] for node in run.touched()} if run else self._past.odd_nodes(partition)
 
     def fire(self, plan: str, due_at: float) -> Fire | None:
         return self._fires.get((plan, due_at)) or self._past.fire(plan, due_at)
@@ -65,8 +64,8 @@ class Memory:
 
     def first_active(self, plan: str, state: RunState) -> int | None:
         records = (run.record for run in self.runs.values())
-        found = [RunSummary.of(each) for each in records if each.plan == plan and each.state is state]
-        return min(found).number if found else None
+        found = [(each.period.order, each.number) for each in records if each.plan == plan and each.state is state]
+        return min(found)[1] if found else None
 
     def last_outputs(self, plan: str) -> LastOutputs | None:
         if plan not in self._outputs:

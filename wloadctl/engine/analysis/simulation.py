@@ -22,6 +22,7 @@ from wloadctl.engine.resources.durations import usual_duration
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs.preflight import default_variables
 from wloadctl.engine.site import History, Site
+from wloadctl.engine.triggers import arrivals
 from wloadctl.expr import JOB_FUNCTIONS
 from wloadctl.plan.node import Node
 from wloadctl.plan.plan import Plan
@@ -178,6 +179,8 @@ class Simulation:
                     world.has_more_to_decide = True
                 case Start(attempt) | Adopt(attempt) | Stop(attempt):
                     self._pretend(attempt)
+                case Watch(str(name)):
+                    arrivals.note_unseen(world, name, False)
                 case Watch(NodeRef(number, node)) if node in self.runs[number].live:
                     self._pretend(self.runs[number].live[node])
         return changes

@@ -17,12 +17,14 @@ from wloadctl.engine.nodes.scope import NodeScope
 class SendEvent(NodeKind):
     def begin(self, scope: NodeScope) -> None:
         event, run = target_of(scope), scope.run.record
-        scope.world.send_event(event, run.rundate, by_trial=not run.stands_for_its_date)
-        audience = "" if run.stands_for_its_date else ", to trials only"
+        scope.world.send_event(event, run.rundate, by_trial=not run.may.send_events)
+        audience = "" if run.may.send_events else ", to trials only"
         end_iteration(scope, State.SUCCEEDED, f"sent {event} for {run.rundate}{audience}")
 
 
 class RecvEvent(NodeKind):
+    does_work = False
+
     def begin(self, scope: NodeScope) -> None:
         event = target_of(scope)
         begin_waiting(scope, event, f"waiting for the event {event} of {scope.run.record.rundate}", Awaiting.EVENT)

@@ -24,6 +24,8 @@ from wloadctl.times import format_duration
 
 
 class FileWatch(NodeKind):
+    does_work = False
+
     def check(self, scope: NodeScope) -> Iterator[str]:
         if scope.is_known_at_start(attr.AGENTID, attr.HOSTUSER):
             yield from refusal_of(placement.hosts, scope)

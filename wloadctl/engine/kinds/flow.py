@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator
 from wloadctl.contract.states import RUN_PASSED, Awaiting, Outcome, RunState, State, Trigger
 from wloadctl.engine.nodes.attempts import ask_to_stop, close, conclude, open_attempt, target_of
 from wloadctl.engine.nodes.endings import end, end_iteration, fail_unless_ignored
-from wloadctl.engine.nodes.kind import Cause, Explaining, NodeKind, refusal_of
+from wloadctl.engine.nodes.kind import Awaited, Cause, Explaining, Lead, NodeKind, refusal_of
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.repairs import carryover, operator
 from wloadctl.engine.repairs.rules import repair_actions
 from wloadctl.engine.resources import placement
 from wloadctl.engine.resources.dispatch import Demand
+from wloadctl.engine.results import partitions
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import lifecycle, preflight
 from wloadctl.errors import Refusal
@@ -18,6 +19,8 @@ from wloadctl.plan import attributes as attr
 
 
 class Flow(NodeKind):
+    does_work = False
+
     def check(self, scope: NodeScope) -> Iterator[str]:
         if scope.is_known_at_start(attr.PROGNAME):
             yield from refusal_of(_check_call, scope)
@@ -77,15 +80,17 @@ class Flow(NodeKind):
             )
         return scope.world.outputs(child, child.root, name)
 
-    def explain(self, scope: NodeScope, line: str, explainer: Explaining) -> Iterator[Cause]:
+    def awaited(self, scope: NodeScope) -> Awaited:
+        child = _child(scope)
+        return Awaited(child.record.plan, [child.number])
+
+    def explain(self, scope: NodeScope, line: str, explainer: Explaining) -> Iterator[Cause | Lead]:
         record = scope.record
         if not (child := _earlier_child(scope)) or record.awaiting is Awaiting.SLOT:
             return
         if child.record.state not in RUN_PASSED:
-            for cause in explainer.of_run(child, child.root):
-                yield Cause(
-                    (line, *cause.chain), repair_actions(scope.run, scope.node)[:1] if record.ended else cause.actions
-                )
+            actions = repair_actions(scope.run, scope.node)[:1] if record.ended else ()
+            yield Lead((line,), child, child.root, actions, overrides=record.ended)
         elif record.ended:
             yield Cause((f"{line}; run {child.number} has passed since",), repair_actions(scope.run, scope.node))
 
@@ -120,7 +125,7 @@ def _hand_on_changes(scope: NodeScope, child: Run) -> None:
         operator.set_variable(scope.world, child, name, value)
     if changed:
         carryover.refuse_outdated_shape(scope.world, child)
-        child.record.parameters = called_with | changed
+        partitions.change_parameters(scope.world, child, called_with | changed)
 
 
 def _call(scope: NodeScope, name: str) -> Run:
@@ -133,7 +138,7 @@ def _call(scope: NodeScope, name: str) -> Run:
     plan = world.plan(name)
     record = lifecycle.draft(world, name, plan, Trigger.FLOW, parent.due_at, parent.rundate, parent.duetime)
     record.given = {variable: template.render(scope) for variable, template in (scope[attr.PARA] or {}).items()}
-    record.previous_duetime, record.parameters = parent.previous_duetime, dict(record.given) or None
+    record.previous_duetime, record.intraday = parent.previous_duetime, record.intraday or parent.intraday
     record.parent, record.parent_node = parent.number, scope.node.name
     record.persists_variables = parent.persists_variables
     record.local, record.ignore_errors = parent.local, parent.ignore_errors

@@ -20,6 +20,8 @@ _SPOILERS = ((State.CANCELLED, State.CANCELLED), (State.FAILED, State.FAILED), (
 
 
 class Group(NodeKind):
+    does_work = False
+
     def demand(self, scope: NodeScope) -> Demand | None:
         return placement.room_demand(scope) if scope.node.is_copy else None
 

@@ -7,5 +7,7 @@ from wloadctl.engine.nodes.scope import NodeScope
 
 
 class Marker(NodeKind):
+    does_work = False
+
     def begin(self, scope: NodeScope) -> None:
         end_iteration(scope, State.SUCCEEDED, "")

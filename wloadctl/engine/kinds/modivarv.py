@@ -94,12 +94,9 @@ def _fate(scope: NodeScope, name: str) -> tuple[bool, str]:
     entry = scope.world.loaded.get(run.plan)
     if not entry or name not in run.stored_baseline:
         return False, ", not stored, because --var gave it" if name in run.given else ""
-    if run.is_trial:
-        return False, ", not stored, because this run is a trial"
-    if run.only is not None:
-        return False, ", not stored, because this run is partial"
     if not run.persists_variables:
-        return False, ", not stored, because this is a run of a file or of a chosen date"
+        why = "it is for a chosen date" if run.may.store_variables else f"its class is {run.run_class}"
+        return False, f", not stored by this run, because {why}"
     if entry.variables.get(name) != run.stored_baseline[name]:
         return False, ", not stored, because the stored value has changed since this run read it"
     return True, ", stored for later runs"

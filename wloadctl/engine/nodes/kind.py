@@ -1,7 +1,6 @@
 """What the engine asks of a kind of node. Each kind is one module under `kinds`, and overrides what it needs."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from wloadctl.contract.actions import Action
@@ -19,20 +18,29 @@ from wloadctl.plan.tags import Kind
 from wloadctl.plan.values import RunIf
 
 
-@dataclass(frozen=True)
-class Cause:
+class Cause(NamedTuple):
     """One answer to `why`."""
 
     chain: tuple[str, ...]  # from what was asked about down to the root
     actions: tuple[Action, ...] = ()  # what would help
 
 
-class Dates(NamedTuple):
-    """A range of run dates of one plan, ends included."""
+class Lead(NamedTuple):
+    """Where `why` is to go on, in another run."""
+
+    chain: tuple[str, ...]
+    run: Run
+    node: Node
+    actions: tuple[Action, ...] = ()  # offered after those that are found there
+    overrides: bool = False  # or in place of them
+
+
+class Awaited(NamedTuple):
+    """The runs of one plan that a node waits for."""
 
     plan: str
-    first: str
-    last: str
+    runs: list[int]
+    has_due_time: bool = False  # one of them is still a due time that waits to start
 
 
 class Explaining(Protocol):
@@ -44,9 +52,6 @@ class Explaining(Protocol):
 
     def sees(self, plan: str) -> bool:
         """Whether whoever asks may be told more of the plan than its name."""
-
-    def of_run(self, run: Run, node: Node) -> Iterator[Cause]:
-        """Follows the question into another run."""
 
 
 class Simulating(Protocol):
@@ -72,6 +77,8 @@ class Simulating(Protocol):
 
 
 class NodeKind:
+    does_work = True  # false if beginning it changes nothing that a cancel would leave behind
+
     # Before its turn.
 
     def check(self, scope: NodeScope) -> Iterator[str]:
@@ -126,15 +133,15 @@ class NodeKind:
 
     # Questions.
 
-    def awaited_dates(self, scope: NodeScope) -> Dates | None:
-        """The runs of a plan that the attempt under way waits for."""
+    def awaited(self, scope: NodeScope) -> Awaited | None:
+        """The runs that the attempt under way waits for."""
         return None
 
     def outputs(self, scope: NodeScope, name: str) -> Iterable[str]:
         """The node's outputs of that name."""
         return (scope.record.outputs or {}).get(name, ())
 
-    def explain(self, scope: NodeScope, line: str, explainer: Explaining) -> Iterator[Cause]:
+    def explain(self, scope: NodeScope, line: str, explainer: Explaining) -> Iterator[Cause | Lead]:
         """Says what a node that has not passed is at, if the kind knows better than `why` in general."""
         return iter(())
 

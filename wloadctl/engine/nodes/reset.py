@@ -8,7 +8,7 @@ from wloadctl.engine.nodes.kind import kind_of
 from wloadctl.engine.nodes.needs import followers_of
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import NodeRecord
-from wloadctl.engine.results import staleness
+from wloadctl.engine.results import dependencies
 from wloadctl.engine.run import Run
 from wloadctl.engine.world import World
 from wloadctl.plan import attributes as attr
@@ -32,7 +32,7 @@ def reset(world: World, run: Run, nodes: Iterable[Node], *, afresh: bool) -> Non
             if not is_skipped_by_operator(record):
                 record.override, record.warned = None, False
             record.cycle, record.between_iterations, record.released = 0, False, False
-            record.started_at = record.child = record.outputs = None
+            record.started_at = record.child = record.earlier_children = record.outputs = None
             grown += [node] if record.items is not None else []
         elif not node.is_group and not record.override:
             record.started_at = None
@@ -105,8 +105,8 @@ def repeat(world: World, run: Run, afresh: list[Node], continued: list[Node], me
     """
     following = handlers_of(run, afresh + continued) + followers_of(run, [*afresh, *continued, *mended])
     afresh = list(dict.fromkeys(afresh + [below for node in following for below in run.tree.subtree(node)]))
-    if afresh:
-        staleness.spoil(world, run, afresh)
+    if (afresh or continued or mended) and run.record.has_begun and not run.record.replaced_by:  # else once it begins
+        dependencies.mark_consumers_stale(world, run, [*afresh, *continued, *mended])
     undo(world, run, afresh)
     reset(world, run, continued, afresh=False)
     reset(world, run, afresh, afresh=True)

@@ -17,6 +17,7 @@ from wloadctl.engine.nodes.kind import kind_of
 from wloadctl.engine.nodes.reset import reset, restart_gang
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.resources import placement
+from wloadctl.engine.results import dependencies
 from wloadctl.engine.triggers.timetable import Timetable
 from wloadctl.errors import Refusal
 from wloadctl.expr import Action
@@ -171,7 +172,9 @@ def _wait_in_line(scope: NodeScope) -> None:
 def _begin(scope: NodeScope) -> None:
     world, run, record = scope.world, scope.run, scope.edit()
     if record.between_iterations:
-        reset(world, run, run.tree.subtree(scope.node)[1:], afresh=True)
+        inside = run.tree.subtree(scope.node)
+        record.earlier_children = [number for each in inside for number in run[each].children] or None
+        reset(world, run, inside[1:], afresh=True)
         record.errors = record.reschedules = 0
         record.child = None
     if record.between_iterations or record.cycle == 0:
@@ -188,6 +191,8 @@ def start(scope: NodeScope) -> None:
     record = scope.edit()
     record.started_at = record.started_at or scope.world.now
     scope.world.on_start(scope.run, scope.node)
+    if kind_of(scope.node).does_work:
+        dependencies.note_work(scope.world, scope.run)
     kind_of(scope.node).begin(scope)
 
 

@@ -11,9 +11,10 @@ from wloadctl.engine.nodes.turns import coming_notbefore
 from wloadctl.engine.repairs import carryover
 from wloadctl.engine.repairs.replan import change_plan
 from wloadctl.engine.repairs.rules import blocked_by, has_had_no_turn
-from wloadctl.engine.results import staleness
+from wloadctl.engine.results import caveats, dependencies
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import lifecycle, preflight
+from wloadctl.engine.triggers import fires
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 from wloadctl.plan import attributes as attr
@@ -36,6 +37,8 @@ def resume(world: World, run: Run, latest: Plan | None, force: bool) -> None:
         preflight.prepare(world, record, run.plan)
     elif not force:
         carryover.refuse_outdated_shape(world, run)
+    if record.started_at is None and not record.active:
+        fires.take_due_time(world, record)
     lifecycle.resume(world, run)
 
 
@@ -58,7 +61,9 @@ def release_run(world: World, run: Run, force: bool) -> None:
 def acknowledge(world: World, run: Run) -> None:
     if run.record.state is RunState.FAILED:
         world.edit_run(run).acknowledged_at = world.now
-    staleness.clear(world, run, staleness.stale_intakes(run))
+        world.announce_result(run.record.plan, run.record.period)
+    caveats.clear(world, run, lambda _: True)
+    dependencies.tell_callers(world, run)
 
 
 def kill(world: World, run: Run, node: Node, force: bool) -> None:

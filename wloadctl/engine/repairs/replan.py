@@ -3,7 +3,7 @@
 from wloadctl.contract.states import PASSED, State
 from wloadctl.engine.nodes.reset import reopen_around, reset
 from wloadctl.engine.repairs import carryover
-from wloadctl.engine.results import staleness
+from wloadctl.engine.results import dependencies
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import lifecycle, preflight
 from wloadctl.engine.world import World
@@ -93,7 +93,7 @@ def _fit_in(world: World, run: Run, unmoved: set[str]) -> None:
         if not run[node].ended and not run.tree.children(node):
             to_run.append(node)
     if to_run:
-        staleness.spoil(world, run, to_run)
+        dependencies.mark_consumers_stale(world, run, to_run)
     # What passed keeps its result, but hands it on only after the new nodes before it.
     for node in run.tree.downstream(to_run):
         record = run[node]

@@ -9,7 +9,7 @@ from wloadctl.contract.actions import Action, Verb
 from wloadctl.contract.states import PASSED, RUN_PASSED, Awaiting, Halt, RunState, State, in_words
 from wloadctl.engine.nodes.needs import followers_of
 from wloadctl.engine.nodes.reset import busy_among, to_resume, turns_again
-from wloadctl.engine.results.staleness import stale_intakes
+from wloadctl.engine.results.dependencies import stale_dependencies
 from wloadctl.engine.run import Run
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
@@ -24,9 +24,25 @@ def allowed_repairs(run: Run, node: Node | None = None) -> list[Verb]:
 
 def is_allowed(run: Run, action: Action) -> bool:
     """Whether an action on this run would be taken. One that is no repair always is."""
-    if action.node is None:
+    node = None if action.node is None else run.node(action.node)
+    if replacement_of(run) and goes_back(run, action.verb, node):
+        return False
+    if node is None:
         return action.verb not in RUN_RULES or RUN_RULES[action.verb](run) is None
-    return action.verb not in NODE_RULES or NODE_RULES[action.verb](run, run.node(action.node)) is None
+    return action.verb not in NODE_RULES or NODE_RULES[action.verb](run, node) is None
+
+
+def replacement_of(run: Run) -> int | None:
+    """The run that has replaced this one. An earlier run to which it only gave its place back has not."""
+    later = run.record.replaced_by
+    return later if later and (later > run.number or run.has_worked) else None
+
+
+def goes_back(run: Run, verb: Verb, node: Node | None) -> bool:
+    """Whether a repair takes up work that had ended. In a run that has been replaced, that needs `force`."""
+    if verb is Verb.RESUME:
+        return not (run.record.active and (run.record.paused or not to_resume(run)))
+    return verb is Verb.RERUN or (verb is Verb.PASS and node is not None and run[node].ended)
 
 
 def repair_actions(run: Run, node: Node | None, reason: str = "done by hand") -> tuple[Action, ...]:
@@ -40,13 +56,11 @@ def repair_actions(run: Run, node: Node | None, reason: str = "done by hand") ->
 
 
 def refresh_actions(run: Run) -> tuple[Action, ...]:
-    """What may be done about a stale run: run all after each stale intake again, or say that it may stay as it is."""
-    intakes = stale_intakes(run)
-    following = set(run.tree.downstream(intakes))
-    offers = [
-        Action(Verb.RERUN, run.number, intake.name, downstream=True) for intake in intakes if intake not in following
-    ]
-    offers += [Action(Verb.ACK, run.number, reason="it may stay as it is")] if intakes else []
+    """What may be done about caveats: run all after each stale dependency again, or say that it may stay as it is."""
+    nodes = [each.node or run.root for each in stale_dependencies(run)]
+    covered = {*run.tree.downstream(nodes), *(below for node in nodes for below in run.tree.subtree(node)[1:])}
+    offers = [Action(Verb.RERUN, run.number, node.name, downstream=True) for node in nodes if node not in covered]
+    offers.append(Action(Verb.ACK, run.number, reason="it may stay as it is"))
     return tuple(offer for offer in offers if is_allowed(run, offer))
 
 
@@ -83,10 +97,10 @@ def _release_run(run: Run) -> str | None:
 
 
 def _acknowledge(run: Run) -> str | None:
-    if run.record.stale:
+    if run.record.caveats:
         return None
     if run.record.state is not RunState.FAILED:
-        return f"run {run.number} {in_words(run.record.shown)}; only a failure or a stale run needs to be acknowledged"
+        return f"run {run.number} {in_words(run.record.shown)}; only a failure or a caveat needs to be acknowledged"
     return f"run {run.number} has been acknowledged already" if run.record.acknowledged_at else None
 
 

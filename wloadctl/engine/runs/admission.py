@@ -8,28 +8,34 @@ event does not grow with the number that are queued.
 import heapq
 from collections.abc import Hashable
 
-from wloadctl.contract.states import RUN_PASSED, Awaiting, RunState, Trigger
+from wloadctl.contract.states import Awaiting, CaveatKind, RunState, Trigger
+from wloadctl.engine.partition import Partition
+from wloadctl.engine.results import dependencies, partitions
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import lifecycle, preflight
-from wloadctl.engine.site import RunSummary
+from wloadctl.engine.triggers import fires
 from wloadctl.engine.world import World
 
 
 def consider(world: World, run: Run) -> list[Hashable]:
     """Puts a queued run in line, unless it has to wait for another. Returns the topics that it then waits on."""
     record = run.record
-    previous = previous_run(world, run) if record.started_at is None and run.plan.options.afterprevious else None
-    topic = ("due", record.plan, previous.rundate, previous.slot) if previous else None
+    previous = _previous(world, run)
+    topics: list[Hashable] = [("result", record.plan, each.period) for each in previous[:1]]
     if previous and record.awaiting is None:
-        world.agenda.announce(topic)  # it may have come between that run and those that waited for it
-    if previous and _holds_back(previous, run):
-        reason = f"afterprevious: run {previous.number}, for {previous.rundate}, has not passed"
-        _keep_waiting(world, run, reason, Awaiting.PREVIOUS_RUN)
-        return [topic]
+        world.agenda.announce(topics[0])  # it may have come between that period and the runs that waited for it
+    if blocker := _blocker(run, previous):
+        reason = f"afterprevious: run {blocker.run}, for {blocker.period.rundate}, has not passed"
+        _keep_waiting(world, run, reason, Awaiting.PREVIOUS_RUN, is_stranded=blocker.has_ended)
+        return topics
+    if _is_ordered(run) and "afterprevious" not in record.waived and fires.has_held_before(world, record):
+        reason = "afterprevious: an earlier due time has been held since a restore; see `wloadctl held`"
+        _keep_waiting(world, run, reason, Awaiting.PREVIOUS_RUN, is_stranded=True)
+        return [("fires", record.plan)]
     runs = world.runs_of[record.plan]
     if "maxruns" in record.waived:
         if not world.is_frozen(run, run.root):
-            lifecycle.start(world, run)
+            start(world, run)
     else:
         heapq.heappush(runs.line, run.number)
         runs.newcomers.append(run)
@@ -47,21 +53,31 @@ def admit(world: World, name: str) -> None:
             heapq.heappop(runs.line)  # whatever thaws a frozen run has it considered again
         elif obstacle := _obstacle(world, run):
             _keep_waiting(world, run, *obstacle)
-        elif blocking_run(world, run):
+        elif blocking_partition(world, run):
             heapq.heappop(runs.line)
             world.agenda.add(run.number)
         else:
             heapq.heappop(runs.line)
-            lifecycle.start(world, run)
+            start(world, run)
     for run in runs.newcomers:
         if run.record.state is RunState.QUEUED and (waits_for := _obstacle(world, run) or obstacle):
             _keep_waiting(world, run, *waits_for)
     runs.newcomers.clear()
 
 
-def _keep_waiting(world: World, run: Run, reason: str, awaiting: Awaiting) -> None:
-    if (reason, awaiting) != (run.record.reason, run.record.awaiting):
+def start(world: World, run: Run) -> None:
+    """Starts a queued run. One that follows a stale run is stale too."""
+    stale = [each.run for each in _previous(world, run) if each.has(CaveatKind.STALE)]
+    lifecycle.start(world, run)
+    if stale and run.record.may.be_current:
+        reason = f"it follows run {stale[0]} by afterprevious, and that was stale"
+        dependencies.mark_stale(world, dependencies.Dependency(run, None), reason)
+
+
+def _keep_waiting(world: World, run: Run, reason: str, awaiting: Awaiting, is_stranded: bool = False) -> None:
+    if (reason, awaiting, is_stranded) != (run.record.reason, run.record.awaiting, run.record.stranded):
         world.move_run(run, RunState.QUEUED, reason, awaiting)
+        run.record.stranded = is_stranded
 
 
 def _obstacle(world: World, run: Run) -> tuple[str, Awaiting] | None:
@@ -79,27 +95,26 @@ def _obstacle(world: World, run: Run) -> tuple[str, Awaiting] | None:
     return None
 
 
-def blocking_run(world: World, run: Run) -> RunSummary | None:
-    """The run that `afterprevious` makes this one wait for, if it has not passed."""
-    if run.record.started_at is not None or not run.plan.options.afterprevious:
-        return None
-    previous = previous_run(world, run)
-    return previous if previous and _holds_back(previous, run) else None
+def blocking_partition(world: World, run: Run) -> Partition | None:
+    """A partition that `afterprevious` makes this run wait for, and that has not passed."""
+    return _blocker(run, _previous(world, run))
 
 
-def _holds_back(previous: RunSummary, run: Run) -> bool:
-    return previous.state not in RUN_PASSED and "afterprevious" not in run.record.waived
+def _blocker(run: Run, previous: list[Partition]) -> Partition | None:
+    return None if "afterprevious" in run.record.waived else next(iter(partitions.lacking(previous)), None)
 
 
-def previous_run(world: World, run: Run) -> RunSummary | None:
-    """The newest run for the nearest earlier due time or date. A run of a file counts only among runs of files."""
-    record, with_files = run.record, run.record.trigger is Trigger.AD_HOC
-    found = []
-    if stored := world.history.previous(record.plan, record.rundate, record.slot, with_files):
-        in_memory = world.runs.get(stored.number)
-        found.append(RunSummary.of(in_memory.record) if in_memory else stored)
-    for other in world.runs_of[record.plan].by_date.before(record.rundate, record.slot):
-        if other.record.stands_for_its_date if with_files else other.record.counts_for_its_plan:
-            found.append(RunSummary.of(other.record))
-            break
-    return max(found, default=None)
+def _is_ordered(run: Run) -> bool:
+    return run.plan.options.afterprevious and not run.record.has_begun and run.record.state is RunState.QUEUED
+
+
+def _previous(world: World, run: Run) -> list[Partition]:
+    """The partitions that the run has yet to follow. For a run of a file, an earlier run of a file counts too."""
+    if not _is_ordered(run):
+        return []
+    record = run.record
+    found = partitions.neighbours(world, record.plan, record.period, -1)
+    other = world.history.ad_hoc_before(record.plan, record.period) if record.trigger is Trigger.AD_HOC else None
+    if other and all((each.period.order, each.run) < (other.period.order, other.run) for each in found):
+        return [partitions.up_to_date(world, other)]
+    return found

@@ -27,7 +27,9 @@ def watch(world: World, run: Run) -> float | None:
     record = run.record
     coming = []
     is_watched = record.state not in RUN_PASSED and record.state is not RunState.CANCELLED
-    for node, at in all_deadlines(world, run) if is_watched else ():
+    is_watched &= record.active or record.replaced_by is None
+    deadlines = all_deadlines(world, run) if is_watched else ()
+    for node, at in deadlines:
         if run[node].shown in PASSED:
             continue
         if at > world.now:

@@ -1,13 +1,13 @@
 """A run from its creation to its end."""
 
-from wloadctl.contract.states import RUN_PASSED, Alert, Halt, RunState, State, Trigger
+from wloadctl.contract.states import RUN_PASSED, Alert, CaveatKind, Halt, RunClass, RunState, State, Trigger
 from wloadctl.engine.nodes.endings import end
 from wloadctl.engine.nodes.handlers import unfinished_cleanups
 from wloadctl.engine.nodes.kind import kind_of
 from wloadctl.engine.nodes.reset import busy_among, repeat, to_resume, turns_again
 from wloadctl.engine.nodes.scope import NodeScope
-from wloadctl.engine.records import RunRecord
-from wloadctl.engine.results import staleness
+from wloadctl.engine.records import Fire, RunRecord
+from wloadctl.engine.results import caveats, dependencies, partitions
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import preflight
 from wloadctl.engine.triggers.due_times import DueTimes, previous_duetime
@@ -18,7 +18,6 @@ from wloadctl.plan.node import Node
 from wloadctl.plan.plan import Plan
 
 _RESULTS = {State.FAILED: RunState.FAILED, State.BLOCKED: RunState.FAILED, State.CANCELLED: RunState.CANCELLED}
-COUNTED = (Trigger.SCHEDULE, Trigger.MANUAL)  # the runs from whose end an interval counts
 
 
 def draft(
@@ -32,13 +31,12 @@ def draft(
 ) -> RunRecord:
     """Returns the record that the plan's next run would have.
 
-    Only a run of a loaded plan for its own date may store variables, so that repairing an old night moves no date on.
+    A run for a chosen date stores no variables, so that repairing an old night moves no date on.
     """
     due_times = DueTimes(world.site, plan, None if trigger is Trigger.AD_HOC else world.loaded[name])
     timetable, is_for_now = due_times.present, rundate is None and duetime is None
     if duetime is None:
         duetime = due_at if rundate is None else due_times.first_on(rundate) or timetable.start_of(rundate)
-    is_intraday = due_times.in_force(duetime).is_intraday
     return RunRecord(
         world.last_number + 1,
         name,
@@ -47,40 +45,48 @@ def draft(
         trigger,
         world.now,
         due_at,
-        persists_variables=is_for_now and trigger in (*COUNTED, Trigger.ARRIVAL),
+        persists_variables=is_for_now,
         version=None if trigger is Trigger.AD_HOC else len(world.loaded[name].versions),
         duetime=duetime,
-        intraday=is_intraday,
-        slot=duetime if is_intraday and (trigger is Trigger.SCHEDULE or due_times.is_due_at(duetime)) else 0.0,
+        intraday=due_times.in_force(duetime).is_intraday,
     )
 
 
-def create(world: World, record: RunRecord, plan: Plan) -> Run:
+def create(world: World, record: RunRecord, plan: Plan, replacing: Run | None = None) -> Run:
     world.last_number = record.number
-    if "file" in record.given and (plan.options.onfile or not record.parent):
-        record.parameters = {"file": record.given["file"]}
+    record.parameters = dict(record.given) or None
+    record.persists_variables &= record.may.store_variables
     world.keep(run := Run(record, plan))
     if record.trigger is Trigger.AD_HOC:
         world.changes.sources[record.source] = plan.source
+    if record.run_class is RunClass.SCHEDULED:
+        world.runs_of[record.plan].scheduled = record.rundate, record.number
+    partitions.take_place(world, run, replacing)
     _queue(world, run)
     return run
 
 
 def _queue(world: World, run: Run) -> None:
-    if run.record.state in RUN_PASSED and run.record.first_passed_at is None:
-        run.record.first_passed_at = run.record.ended_at
     world.move_run(run, RunState.QUEUED)
     run.record.ended_at = run.record.acknowledged_at = None
     world.agenda.add(run.number)
     world.agenda.add(run.record.plan)
     world.agenda.announce(("runs", run.record.plan))
-    world.announce_standing(run.record)
+    world.announce_result(run.record.plan, run.record.period)
 
 
-def reopen(world: World, run: Run) -> None:
-    """Lets a run that had ended take its turn again after a repair, so that `maxruns` holds."""
-    if not run.record.active:
-        world.edit_run(run).waived = [each for each in run.record.waived if each != "maxruns"]
+def reopen(world: World, run: Run, in_order: bool = False) -> None:
+    """Lets a run that had ended take its turn again after a repair, so that `maxruns` holds. It becomes current.
+
+    With `in_order` all its work is to be done again, so it waits for the run before it too, even if it had not ended.
+    """
+    record = world.edit_run(run)
+    if in_order:
+        record.has_begun, record.waived = False, []
+    if not record.active and record.replaced_by:
+        partitions.take_place(world, run)
+    if in_order or not record.active:
+        record.waived = [each for each in record.waived if each != "maxruns"]
         _queue(world, run)
 
 
@@ -135,7 +141,6 @@ def start(world: World, run: Run) -> None:
             return
         record.started_at = world.now
         _skip_disabled_nodes(world, run)
-        staleness.spoil_by_new_run(world, run)
     world.move_run(run, RunState.RUNNING)
     world.visit_all(run, run.root)
 
@@ -169,10 +174,10 @@ def set_override(world: World, run: Run, node: Node, state: State, reason: str) 
 
 def finish(world: World, run: Run, reason: str | None = None) -> None:
     """Ends a run whose root has ended."""
-    record, root = run.record, run[run.root]
-    is_clean = root.state in (State.SUCCEEDED, State.SKIPPED) and not root.warned and not record.doubt
+    record, root, doubt = run.record, run[run.root], run.record.caveat(CaveatKind.DOUBT)
+    is_clean = root.state in (State.SUCCEEDED, State.SKIPPED) and not root.warned and not doubt
     state = _RESULTS.get(root.state, RunState.SUCCEEDED if is_clean else RunState.WARNING)
-    world.move_run(run, state, reason or (record.doubt if root.state is State.SUCCEEDED else None) or root.reason)
+    world.move_run(run, state, reason or (doubt if root.state is State.SUCCEEDED else None) or root.reason)
     record.ended_at, record.paused = world.now, False
     record.job_types = {name: dict(each) for name, each in run.plan.source.job_types.items()} or None
     if run.plan.problem and state is RunState.FAILED:
@@ -182,22 +187,44 @@ def finish(world: World, run: Run, reason: str | None = None) -> None:
         world.alert(Alert.RECOVERED, run, None, f"it has now ended {state}")
     if world.site.tells_of_success and state in RUN_PASSED:
         world.alert(Alert.SUCCEEDED, run, None, f"it has ended {state}")
-    staleness.spoil_by_end(world, run)
+    _settle_result(world, run)
     _count_interval_from(world, run)
     world.agenda.announce(("run", run.number))
-    world.announce_standing(record)
+    world.announce_result(record.plan, record.period)
     world.agenda.add(run.number)
     world.agenda.add(record.plan)
 
 
-def counts_for_intervals(record: RunRecord) -> bool:
-    return record.trigger in COUNTED and record.stands_for_its_date
+def _settle_result(world: World, run: Run) -> None:
+    """Draws the consequences of a run's end for other runs."""
+    record = run.record
+    if record.state in RUN_PASSED:
+        dependencies.note_work(world, run)  # even if it had nothing to do
+        partitions.replace_side_failures(world, record)
+    elif record.state is RunState.CANCELLED and not record.has_begun:
+        _give_due_time_back(world, record)
+        partitions.give_place_back(world, run)
+    dependencies.note_end(world, run)
+    if record.recalled and record.state is not RunState.FAILED:  # it will call no more
+        for old in filter(None, map(world.find_if_kept, record.recalled)):
+            caveats.clear(world, old, lambda each: each["kind"] == CaveatKind.RECALLED)
+        record.recalled = None
+
+
+def _give_due_time_back(world: World, record: RunRecord) -> None:
+    """Lets the due time that a run took wait again, unless a later run has taken the place meanwhile."""
+    entry = world.loaded.get(record.plan)
+    if record.took_due_time and record.is_current and entry and entry.loaded:
+        record.took_due_time = record.persists_variables = False
+        world.runs_of[record.plan].scheduled = None
+        is_held = record.duetime <= (entry.restored_at or 0)
+        world.line_up(entry, Fire(entry.name, record.duetime), is_held)
 
 
 def _count_interval_from(world: World, run: Run) -> None:
     """Sets the next due time of the schedules that count from the end of a run."""
     record, entry = run.record, world.loaded.get(run.record.plan)
-    if not entry or not counts_for_intervals(record):
+    if not entry or not record.may.restart_interval:
         return
     not_before = min(max(world.now, (record.started_at or 0) + 1), world.now + 1)  # at most one run a second
     due = Timetable.of(world.site, run.plan, entry).after_end(

@@ -10,11 +10,9 @@ from wloadctl.contract.states import RunState
 from wloadctl.engine.nodes.kind import kind_of
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.run import Run
-from wloadctl.engine.runs import admission, lifecycle
-from wloadctl.engine.site import RunSummary
+from wloadctl.engine.runs import admission
 from wloadctl.engine.triggers import fires
 from wloadctl.engine.world import World
-from wloadctl.plan.tags import Kind
 
 
 class _Search:
@@ -37,20 +35,17 @@ class _Search:
         self.topics["attempts", run.number] = self.topics["runs", run.record.plan] = None
         if not _has_place(run):
             yield from self._holders(run.record.plan)
-        if (previous := admission.blocking_run(world, run)) and previous.number in world.runs:
-            yield world.runs[previous.number]
+        if (previous := admission.blocking_partition(world, run)) and previous.run in world.runs:
+            yield world.runs[previous.run]
         if yielder := world.yielder_of(run):
             yield yielder
-        for node in run.live if _may_wait_for_runs(run) else ():
-            if (child := world.runs.get(run[node].child or 0)) and child.record.active:
-                yield child
-            elif dates := kind_of(node).awaited_dates(NodeScope(world, run, node)):
-                self.topics["runs", dates.plan] = None
-                in_range = world.runs_of[dates.plan].by_date.between(dates.first, dates.last)
-                yield from (each for each in in_range if each.record.active and each.record.counts_for_its_plan)
-                if fires.has_waiting(world, *dates):
-                    self.needs_due_time |= dates.plan == self._plan
-                    yield from self._holders(dates.plan)
+        waits = (kind_of(node).awaited(NodeScope(world, run, node)) for node in run.live)
+        for plan, numbers, has_due_time in filter(None, waits):
+            self.topics["runs", plan] = None
+            yield from filter(None, map(world.runs_of[plan].active.get, numbers))
+            if has_due_time:
+                self.needs_due_time |= plan == self._plan
+                yield from self._holders(plan)
 
     def _holders(self, plan: str) -> list[Run]:
         return [] if plan == self._plan else self._world.runs_of[plan].holders
@@ -58,10 +53,6 @@ class _Search:
 
 def _has_place(run: Run) -> bool:
     return run.record.state is RunState.RUNNING and not run.record.yielded
-
-
-def _may_wait_for_runs(run: Run) -> bool:
-    return bool(run.plan.of_kind(Kind.WAITFOR) or run.plan.of_kind(Kind.FLOW))
 
 
 def _has_jobs(world: World, run: Run) -> bool:
@@ -72,8 +63,10 @@ def _has_jobs(world: World, run: Run) -> bool:
 def _wanted(world: World, asker: Run, search: _Search) -> Run | None:
     """The earliest run of the asker's plan that it needs, and that lacks only a place."""
     own = (run for run in search.found if run.record.plan == asker.record.plan and run.record.active)
-    for run in sorted((run for run in own if not _has_place(run)), key=lambda run: RunSummary.of(run.record)):
-        is_held_up = world.is_frozen(run, run.root) or admission.blocking_run(world, run)
+    for run in sorted(
+        (run for run in own if not _has_place(run)), key=lambda run: (run.record.period.order, run.number)
+    ):
+        is_held_up = world.is_frozen(run, run.root) or admission.blocking_partition(world, run)
         if not is_held_up and not (run.record.yielded and asker in _Search(world, run).found):
             return run
     return None
@@ -84,7 +77,7 @@ def _give_place(world: World, run: Run) -> None:
         world.edit_run(run).yielded, run.record.reason = False, ""
         world.visit_all(run, run.root)
     else:
-        lifecycle.start(world, run)
+        admission.start(world, run)
 
 
 def hand_back(world: World, name: str) -> None:
@@ -102,7 +95,7 @@ def make_way(world: World, name: str) -> list[Hashable]:
     if len(runs.active) == len(holders) and not (entry and entry.waiting):
         return topics
     for run in holders:
-        if not (_may_wait_for_runs(run) or world.yielder_of(run) or run.record.parent):
+        if not (run.plan.waits_for_runs or world.yielder_of(run) or run.record.parent):
             continue
         search = _Search(world, run)
         topics += search.topics

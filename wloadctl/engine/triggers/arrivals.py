@@ -5,6 +5,8 @@ A file's arrival is stored in the transaction of its due time, so neither a cras
 
 import hashlib
 import os
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import islice
 
 from wloadctl.agents.interface import Glob, Matches, Signature
@@ -16,7 +18,9 @@ from wloadctl.engine.triggers import overwrites
 from wloadctl.engine.triggers.timetable import TICK
 from wloadctl.engine.world import Inbox, World
 from wloadctl.errors import Refusal
+from wloadctl.expr import dates
 from wloadctl.plan.plan import Plan
+from wloadctl.times import parse_date, rundate_of
 
 BATCH = 100  # files taken in one look at a plan, so that many at once do not stall the rest
 _LEAST_PAUSE = 0.5  # between two looks that are asked for
@@ -44,9 +48,28 @@ def _is_new(arrival: Arrival | None, signature: Signature) -> bool:
     return ctime != signature[2] and (inode != signature[3] or arrival.gone_at is not None)
 
 
+def _respelt(taken: Mapping[str, Arrival], matches: Matches) -> Iterator[tuple[str, Arrival]]:
+    """Each file that has had its run under another path to it, with that arrival. A rename would change its ctime."""
+    paths = {_digest_of(path): path for path in matches}
+    elsewhere = {tuple(arrival.signature): arrival for digest, arrival in taken.items() if digest not in paths}
+    for digest, path in paths.items():
+        if _is_new(taken.get(digest), matches[path]) and (known := elsewhere.pop(tuple(matches[path]), None)):
+            yield path, known
+
+
+def rundate_in_name(path: str, pattern: str) -> str:
+    """The one date in that format which a file's name holds. Refuses if it has none, or several."""
+    if len(found := dates.find(os.path.basename(path), pattern)) != 1:
+        raise Refusal(
+            f"the file's name has {f'{len(found)} dates' if found else 'no date'} in the format {pattern}; rename it"
+        )
+    return rundate_of(parse_date(found[0].isoformat()))
+
+
 def count_new(history: History, name: str, matches: Matches) -> int:
     """Counts the files that have had no run."""
     taken = {each.digest: each for each in history.arrivals(name)}
+    taken |= {_digest_of(path): known for path, known in _respelt(taken, matches)}
     return sum(_is_new(taken.get(_digest_of(path)), signature) for path, signature in matches.items())
 
 
@@ -61,6 +84,9 @@ def files_seen(world: World, name: str, matches: Matches) -> None:
     if not (inbox := world.inboxes.get(name)) or not inbox.watch:
         return
     new, missing = {}, dict(inbox.taken)
+    for path, known in _respelt(inbox.taken, matches):
+        moved = inbox.taken[_digest_of(path)] = missing[_digest_of(path)] = replace(known, digest=_digest_of(path))
+        world.changes.arrivals[moved] = None
     for path, signature in matches.items():
         arrival = missing.pop(_digest_of(path), None)
         if _is_new(arrival, signature):
@@ -79,14 +105,24 @@ def files_seen(world: World, name: str, matches: Matches) -> None:
         overwrites.doubt_readers(world, name, again, matches)
     inbox.new = dict(sorted(new.items(), key=lambda item: (item[1][1], item[1][0][1], item[0])))
     inbox.looked_at, inbox.is_asked = world.now, False
+    note_unseen(world, name, False)
     world.agenda.add(name)
+
+
+def note_unseen(world: World, name: str, is_unseen: bool) -> None:
+    """Has the runs of files that waited through a restart begin only after the inbox has been looked at again."""
+    if world.inboxes[name].is_unseen != is_unseen:
+        world.inboxes[name].is_unseen = is_unseen
+        for run in world.runs_of[name].active.values():
+            world.visit_all(run, run.root)
+        world.agenda.add(name)
 
 
 def review(world: World, entry: LoadedPlan) -> float | None:
     """Takes a batch of the files that have settled, oldest first. Returns when to look again."""
     plan = world.plan(entry.name)
     if not plan.options.onfile:
-        world.inboxes.pop(entry.name, None)
+        forget(world, entry.name)
         return None
     is_first_look = entry.name not in world.inboxes
     inbox = _inbox(world, entry.name)
@@ -97,6 +133,8 @@ def review(world: World, entry: LoadedPlan) -> float | None:
             world.changes.notices.append(Notice(Alert.DAEMON, f"nothing watches its onfile: {problem}", entry.name))
         inbox.watch = None
         return None
+    if is_first_look:
+        note_unseen(world, entry.name, True)
     if inbox.watch != watch:
         inbox.watch, inbox.new = watch, {}
         _ask_to_look(world, inbox)
@@ -131,12 +169,23 @@ def _take(world: World, entry: LoadedPlan, inbox: Inbox, path: str, signature: S
     world.edit_plan(entry).cursor = arrival.due_at = max(world.now, entry.cursor + TICK)
     fire = Fire(entry.name, entry.cursor, file=path.encode(errors="backslashreplace").decode())
     world.changes.arrivals[arrival] = world.changes.fires[fire] = None
-    if fire.file == path:
-        entry.waiting.append(fire)
-        return
-    fire.result, fire.reason = FireResult.MISSED, "its name is not UTF-8; rename it"
-    text = f"the file {fire.file} has no run: {fire.reason}"
-    world.alert_plan(Alert.MISSED, entry.name, text)
+    pattern = world.plan(entry.name).options.filedate
+    try:
+        if fire.file != path:
+            raise Refusal("its name is not UTF-8; rename it")
+        fire.rundate = rundate_in_name(path, pattern) if pattern else None
+    except Refusal as problem:
+        fire.result, fire.reason = FireResult.MISSED, str(problem)
+        world.alert_plan(Alert.MISSED, entry.name, f"the file {fire.file} has no run: {fire.reason}")
+    else:
+        world.line_up(entry, fire, is_held=signature[2] / 1e9 < (entry.restored_at or 0))
+
+
+def forget(world: World, name: str) -> None:
+    """Stops watching a plan's inbox."""
+    if name in world.inboxes:
+        note_unseen(world, name, False)
+        del world.inboxes[name]
 
 
 def put_back(world: World, name: str, path: str) -> None:

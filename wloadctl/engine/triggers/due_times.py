@@ -4,12 +4,12 @@ The first timetable also holds for all time before it was loaded.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
 from wloadctl.contract.states import Trigger
-from wloadctl.engine.records import LoadedPlan
+from wloadctl.engine.records import LoadedPlan, Period
 from wloadctl.engine.run import Run
 from wloadctl.engine.site import Site
 from wloadctl.engine.triggers.timetable import TICK, Timetable
@@ -25,12 +25,16 @@ class _Era(NamedTuple):
     timetable: Timetable
 
 
-class Owed(NamedTuple):
-    """One run that a plan owes."""
+class Required(NamedTuple):
+    """One run that a plan's timetable asks for."""
 
-    rundate: str
+    period: Period
     due: float | None  # None if the clock does not make the plan due
-    slot: float  # its due time, or 0 if any run for the date will do
+
+    @property
+    def when(self) -> Period | str:
+        """Where its partitions are: at its due time, or else anywhere on its date."""
+        return self.period if self.period.intraday_due else self.period.rundate
 
 
 class DueTimes:
@@ -47,38 +51,52 @@ class DueTimes:
     def is_due_at(self, moment: float) -> bool:
         return self.in_force(moment).next_after(moment - TICK) == moment
 
-    def _on(self, rundate: str) -> Iterator[tuple[Timetable, float | None]]:
-        """Each due time on that date with its timetable. One that does not go by the clock comes once, with None."""
+    def _eras_on(self, rundate: str) -> Iterator[tuple[Timetable, float | None]]:
+        """Each timetable that is due on that date with its first due time, which is None if it goes by no clock."""
         for since, until, timetable in self._eras:
             start, end = timetable.start_of(rundate) - TICK, timetable.start_of(rundate, 1) - TICK
-            if end <= since or until < start:
-                continue
-            if not timetable.timed:
-                yield timetable, None
-            due = timetable.next_after(max(start, since))
-            while due is not None and due <= min(end, until):
-                yield timetable, due
-                due = timetable.next_after(due)
+            if since < end and start <= until:
+                due = timetable.next_after(max(start, since))
+                if not timetable.timed or (due is not None and due <= min(end, until)):
+                    yield timetable, due
 
     def first_on(self, rundate: str) -> float | None:
-        return next((due for _, due in self._on(rundate) if due), None) or self.present.first_on(rundate)
+        return next((due for _, due in self._eras_on(rundate) if due), None) or self.present.first_on(rundate)
 
-    def owed(self, rundate: str) -> Iterator[Owed]:
-        """The runs that are owed for a date, in order. A date that an edit of the schedule dropped is still owed."""
-        is_owed = False
-        is_ruled_out: dict[int, bool] = {}
-        for timetable, due in self._on(rundate):
-            if id(timetable) not in is_ruled_out:
-                is_ruled_out[id(timetable)] = timetable.rules_out(rundate) is not None
-            slot = due if due and timetable.is_intraday else 0.0
-            if not is_ruled_out[id(timetable)] and (slot or not is_owed):
-                is_owed = True
-                yield Owed(rundate, due, slot)
-        for old, new in () if is_owed else pairwise(self._eras):
+    def required_for_date(self, rundate: str) -> list[Required]:
+        """The run that is required for a date as a whole, if any. A date that an edit dropped is still required."""
+        for timetable, due in self._eras_on(rundate):
+            if not timetable.rules_out(rundate):
+                return [] if due and timetable.is_intraday else [Required(Period(rundate), due)]
+        for old, new in pairwise(self._eras):
             was, now = old.timetable.first_on(rundate), new.timetable.first_on(rundate)
             if was and now and now <= old.until < was and not new.timetable.rules_out(rundate):
-                yield Owed(rundate, now, 0.0)
-                return
+                return [Required(Period(rundate), now)]
+        return []
+
+    def required_between(self, start: float, end: float) -> Iterator[Required]:
+        """The runs that are required for the due times of intraday timetables, ends included, in order."""
+        for since, until, timetable in self._eras:
+            after, wanted = max(start - TICK / 2, since), None
+            while timetable.is_intraday and (due := timetable.next_after(after)) and due <= min(end, until):
+                after, rundate = due, timetable.rundate(due)
+                if rundate == wanted or not timetable.rules_out(rundate):
+                    wanted = rundate
+                    yield Required(Period(rundate, due), due)
+                else:
+                    after = timetable.start_of(rundate, 1) - TICK
+
+    def required_on(self, rundate: str) -> Iterator[Required]:
+        """All the runs that are required for one of the plan's own run dates."""
+        yield from self.required_for_date(rundate)
+        yield from self.required_between(self.present.start_of(rundate), self.present.start_of(rundate, 1) - TICK)
+
+    def falls_in(self, dates: Iterable[str], start: float, end: float) -> bool:
+        """Whether the schedule has one of these dates, or if it is intraday a time in this span, ruled out or not."""
+        timetable = self.in_force(end)
+        if timetable.timed and timetable.is_intraday:
+            return (timetable.next_after(start - TICK / 2) or math.inf) <= end
+        return any(next(self._eras_on(rundate), None) for rundate in dates)
 
     def before(self, moment: float) -> float | None:
         """The last earlier due time by the clock that was to get a run."""
@@ -92,13 +110,13 @@ class DueTimes:
                 rundate = timetable.rundate(due)
                 if not timetable.rules_out(rundate):
                     is_edited = timetable.is_once_a_day and len(self._eras) > 1  # so its due time may be a duplicate
-                    owed = (each.due for each in self.owed(rundate) if each.due) if is_edited else ()
-                    return max(owed, default=due)
+                    required = self.required_on(rundate) if is_edited else ()
+                    return max((each.due for each in required if each.due), default=due)
                 end = timetable.start_of(rundate)
         return None
 
 
-def of_run(world: World, run: Run) -> DueTimes:
+def due_times_of(world: World, run: Run) -> DueTimes:
     entry = None if run.record.trigger is Trigger.AD_HOC else world.loaded.get(run.record.plan)
     is_current = entry is not None and entry.loaded and not entry.problem
     return DueTimes(world.site, world.plan(run.record.plan) if is_current else run.plan, entry)
@@ -113,7 +131,7 @@ def previous_duetime(world: World, run: Run) -> float:
     record = run.record
     if record.previous_duetime is not None:
         return record.previous_duetime
-    due_times = of_run(world, run)
+    due_times = due_times_of(world, run)
     timetable = due_times.in_force(record.duetime)
     if found := due_times.before(record.duetime):
         return found

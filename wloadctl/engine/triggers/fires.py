@@ -4,15 +4,14 @@ from bisect import bisect_left
 from datetime import datetime
 
 from wloadctl.contract.actions import Action, Verb
-from wloadctl.contract.states import Alert, FireResult, Trigger
-from wloadctl.engine.records import ALL_QUEUES, WHOLE_PLAN, Fire, LoadedPlan, RunRecord
+from wloadctl.contract.states import Alert, FireResult, RunClass, Trigger
+from wloadctl.engine.records import ALL_QUEUES, WHOLE_PLAN, Fire, LoadedPlan, Period, RunRecord
 from wloadctl.engine.runs import deadlines, lifecycle, preflight
 from wloadctl.engine.triggers import arrivals, gaps
 from wloadctl.engine.triggers.timetable import TICK, Timetable
 from wloadctl.engine.world import World
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.plan import Plan
-from wloadctl.plan.tags import Kind
 from wloadctl.times import when_of
 
 GRACE = 60.0  # with `catchup` none, how late a due time may still start
@@ -32,8 +31,12 @@ def review(world: World, entry: LoadedPlan) -> list[float | None]:
         return [timetable.start_of(until, 1) if until else None]
     arrival = arrivals.review(world, entry)
     _correct_interval(world, entry, timetable)
-    has_caught_up = _record_due_times(world, entry, timetable)
-    if entry.waiting and (has_caught_up or _catchup(world, entry, timetable) == "all"):
+    has_caught_up = record_due_times(world, entry, timetable)
+    if (
+        entry.waiting
+        and not world.is_inbox_unseen(entry.name)
+        and (has_caught_up or _catchup(world, entry, timetable) == "all")
+    ):
         _start_waiting(world, entry, timetable)
     _forget_expired_disables(world, entry, timetable)
     deadline = _watch_deadlines(world, entry, timetable)
@@ -69,7 +72,7 @@ def note_next_run(world: World, entry: LoadedPlan, timetable: Timetable) -> None
 def _correct_interval(world: World, entry: LoadedPlan, timetable: Timetable) -> None:
     if entry.interval_due_at is None:
         return
-    if any(lifecycle.counts_for_intervals(run.record) for run in world.runs_of[entry.name].active.values()):
+    if any(run.record.may.restart_interval for run in world.runs_of[entry.name].active.values()):
         world.edit_plan(entry).interval_due_at = None  # that run will set it when it ends
     elif entry.cursor > world.now and (latest := timetable.after_end(world.now, world.now + 1)):
         # The clock has been set back, perhaps while no daemon ran. An interval is never longer for that.
@@ -81,11 +84,11 @@ def _correct_interval(world: World, entry: LoadedPlan, timetable: Timetable) -> 
 def catch_up(world: World, entry: LoadedPlan) -> None:
     """Records all due times up to now, before something changes by which they would be judged."""
     timetable = timetable_of(world, entry)
-    while not _record_due_times(world, entry, timetable):
+    while not record_due_times(world, entry, timetable):
         pass
 
 
-def _record_due_times(world: World, entry: LoadedPlan, timetable: Timetable) -> bool:
+def record_due_times(world: World, entry: LoadedPlan, timetable: Timetable) -> bool:
     """Records a batch of due times. Returns whether it has reached the present."""
     catchup = _catchup(world, entry, timetable)
     for _ in range(BATCH):
@@ -102,9 +105,9 @@ def _record_due_times(world: World, entry: LoadedPlan, timetable: Timetable) -> 
             if catchup != "all":
                 resolve_waiting(world, entry, FireResult.MISSED, gaps.overtaken(catchup))
             fire.deferred = is_deferring(world, entry, due)
-            entry.waiting.append(fire)
-            world.agenda.announce(("runs", entry.name))
-    if catchup != "all":
+            world.line_up(entry, fire, is_held=due <= (entry.restored_at or 0))
+        world.agenda.announce(("fires", entry.name))
+    if catchup != "all" and entry.cursor >= (entry.restored_at or 0):
         gaps.skip_ahead(world, entry, timetable, catchup)
     return False
 
@@ -121,23 +124,53 @@ def _judge(world: World, entry: LoadedPlan, timetable: Timetable, due: float) ->
 
 def scheduled_for(world: World, entry: LoadedPlan, timetable: Timetable, rundate: str) -> str | None:
     """Names the run that the schedule has given a date, or the due time that waits to become it."""
-    for run in world.runs_of[entry.name].by_date.between(rundate, rundate):
-        if run.record.trigger is Trigger.SCHEDULE:
-            return f"its scheduled run, {run.number}"
-    if stored := world.history.scheduled_run(entry.name, rundate):
-        return f"its scheduled run, {stored}"
-    if any(timetable.rundate(fire.due_at) == rundate for fire in entry.waiting[-1:]):
+    last = world.runs_of[entry.name].scheduled
+    if number := last[1] if last and last[0] == rundate else world.history.scheduled_run(entry.name, rundate):
+        return f"its scheduled run, {number}"
+    if any(timetable.rundate(fire.due_at) == rundate for fire in entry.waiting[-1:] + entry.held[-1:]):
         return "a due time that waits to start"
     return None
 
 
-def has_waiting(world: World, name: str, first: str, last: str) -> bool:
-    """Whether a due time for one of these run dates may be waiting to become a run."""
-    entry = world.loaded.get(name)
-    if not entry or not entry.waiting or name not in world.plans:
-        return False
-    rundate = timetable_of(world, entry).rundate
-    return rundate(entry.waiting[0].due_at) <= last and first <= rundate(entry.waiting[-1].due_at)
+def waiting_for(world: World, entry: LoadedPlan, among: list[Fire], period: Period) -> Fire | None:
+    """The first of these due times that is for the period, or for a file of its date."""
+    if not among:
+        return None
+    timetable = timetable_of(world, entry)
+    if entry.onfile:
+        return next((it for it in among if (it.rundate or timetable.rundate(it.due_at)) == period.rundate), None)
+    index = bisect_left(among, period.intraday_due or timetable.start_of(period.rundate), key=lambda it: it.due_at)
+    for fire in among[index : index + 1]:
+        if period.intraday_due in (None, fire.due_at) and timetable.rundate(fire.due_at) == period.rundate:
+            return fire
+    return None
+
+
+def has_held_before(world: World, record: RunRecord) -> bool:
+    """Whether a held due time comes before the run's own."""
+    entry = world.loaded.get(record.plan)
+    return bool(entry and entry.held and entry.held[0].due_at < record.duetime)
+
+
+def take_due_time(world: World, record: RunRecord) -> None:
+    """Has a run that is yet to start stand in for a due time that still waits for the same work, if one does."""
+    entry = world.loaded.get(record.plan)
+    if not entry or entry.onfile or record.given or record.run_class not in (RunClass.BY_HAND, RunClass.BACKFILL):
+        return
+    catch_up(world, entry)
+    world.agenda.add(entry.name)
+    for among in (entry.waiting, entry.held):
+        if fire := waiting_for(world, entry, among, record.period):
+            among.remove(fire)
+            fire.result, fire.reason, fire.run = (
+                FireResult.STARTED,
+                "a run that was asked for took its place",
+                record.number,
+            )
+            world.changes.fires[fire] = None
+            world.agenda.announce(("fires", entry.name))
+            record.duetime, record.took_due_time, record.persists_variables = fire.due_at, True, True
+            return
 
 
 def is_deferring(world: World, entry: LoadedPlan, at: float) -> bool:
@@ -147,8 +180,8 @@ def is_deferring(world: World, entry: LoadedPlan, at: float) -> bool:
         return False
     plan = world.plan(entry.name)
     queues = {node.constant(attr.QUEUE) for node in plan.placements if node.is_job}
-    may_use_any = None in queues or plan.of_kind(Kind.FLOW) or plan.of_kind(Kind.WAITFOR)
-    return bool(may_use_any) or any(held & {ALL_QUEUES, queue} for queue in queues if queue)
+    may_use_any = None in queues or plan.waits_for_runs
+    return may_use_any or any(held & {ALL_QUEUES, queue} for queue in queues if queue)
 
 
 def _catchup(world: World, entry: LoadedPlan, timetable: Timetable) -> str:
@@ -186,7 +219,10 @@ def _start_waiting(world: World, entry: LoadedPlan, timetable: Timetable) -> Non
 
 def _draft(world: World, entry: LoadedPlan) -> RunRecord:
     fire, plan = entry.waiting[0], world.plan(entry.name)
-    record = lifecycle.draft(world, entry.name, plan, Trigger.ARRIVAL if fire.file else Trigger.SCHEDULE, fire.due_at)
+    record = lifecycle.draft(
+        world, entry.name, plan, Trigger.ARRIVAL if fire.file else Trigger.SCHEDULE, fire.due_at, fire.rundate
+    )
+    record.persists_variables = True
     record.given = {"file": fire.file} if fire.file else {}
     return record
 
@@ -210,6 +246,8 @@ def resolve_waiting(world: World, entry: LoadedPlan, result: FireResult, reason:
         world.changes.fires[fire] = None
         if result is FireResult.MISSED:
             alert(world, entry, fire, Alert.MISSED, f"was missed: {reason}")
+    if entry.waiting:
+        world.agenda.announce(("fires", entry.name))
     entry.waiting.clear()
 
 
@@ -243,8 +281,8 @@ def _watch_deadlines(world: World, entry: LoadedPlan, timetable: Timetable) -> f
 def alert(world: World, entry: LoadedPlan, fire: Fire, event: Alert, what: str) -> None:
     timetable = timetable_of(world, entry)
     due = datetime.fromtimestamp(fire.due_at, timetable.zone).isoformat(" ", "seconds")
-    text = f"the run due at {due}, for run date {timetable.rundate(fire.due_at)}, {what}"
+    text = f"the run due at {due}, for run date {fire.rundate or timetable.rundate(fire.due_at)}, {what}"
     if event is Alert.MISSED and not fire.file:
-        when = when_of(timetable.rundate(fire.due_at), fire.due_at if timetable.is_intraday else 0, timetable.zone)
+        when = when_of(timetable.rundate(fire.due_at), fire.due_at if timetable.is_intraday else None, timetable.zone)
         text += f"; `{Action(Verb.TRIGGER, name=entry.name, date=when).command}` runs it"
     world.alert_plan(event, entry.name, text)

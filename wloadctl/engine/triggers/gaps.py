@@ -50,14 +50,19 @@ def skip_ahead(world: World, entry: LoadedPlan, timetable: Timetable, catchup: s
     first = timetable.next_after(entry.cursor)
     if first is None or first > end:
         return
-    gap = {"after": entry.cursor, "until": end, "catchup": catchup, "disabled": dict(entry.disabled)}
-    world.edit_plan(entry).gaps.append(gap | {"timetable": timetable.to_json()})
-    entry.cursor = end
-    world.agenda.add(SUBJECT)
+    leave(world, entry, timetable, end, overtaken(catchup))
     if not is_off_for_good:
         since, until = (datetime.fromtimestamp(each, timetable.zone).isoformat(" ", "seconds") for each in (first, end))
         text = f"the runs due from {since} to {until} were missed: catchup is {catchup}"
         world.alert_plan(Alert.MISSED, entry.name, text)
+
+
+def leave(world: World, entry: LoadedPlan, timetable: Timetable, end: float, reason: str) -> None:
+    """Moves the cursor on, past due times that are to be recorded as missed for that reason."""
+    gap = {"after": entry.cursor, "until": end, "reason": reason, "disabled": dict(entry.disabled)}
+    world.edit_plan(entry).gaps.append(gap | {"timetable": timetable.to_json()})
+    entry.cursor = end
+    world.agenda.add(SUBJECT)
 
 
 def fill(world: World) -> float | None:
@@ -74,7 +79,7 @@ def fill(world: World) -> float | None:
             break
         fire = fire_for(entry.name, timetable, gap["disabled"], due)
         if fire.result is FireResult.WAITING:
-            fire.result, fire.reason = FireResult.MISSED, overtaken(gap["catchup"])
+            fire.result, fire.reason = FireResult.MISSED, gap["reason"]
         world.changes.fires[fire] = None
         gap["after"] = due
     return world.now + PAUSE

@@ -9,7 +9,7 @@ from wloadctl.contract.actions import Action, Verb
 from wloadctl.contract.states import Alert, FireResult
 from wloadctl.engine.records import WHOLE_PLAN, Fire, LoadedPlan, Notice
 from wloadctl.engine.runs import preflight
-from wloadctl.engine.triggers import fires, gaps
+from wloadctl.engine.triggers import arrivals, fires, gaps
 from wloadctl.engine.triggers.timetable import TICK, Timetable
 from wloadctl.engine.world import World
 from wloadctl.errors import NotFound, Refusal
@@ -166,12 +166,14 @@ def unload(world: World, name: str) -> list[int]:
     if is_readable(world, entry):
         fires.catch_up(world, entry)
         _keep_timetable(world, entry, fires.timetable_of(world, entry))
+    entry.waiting, entry.held = entry.held + entry.waiting, []
     fires.resolve_waiting(world, entry, FireResult.DISABLED, "the plan was unloaded")
-    world.inboxes.pop(name, None)
+    arrivals.forget(world, name)
     world.edit_plan(entry).loaded = False
     entry.schedule, entry.anchors, entry.disabled = None, {}, {}
     entry.interval_due_at = entry.next_at = entry.problem = None
     world.plans.pop(name, None)
+    world.agenda.announce(("plan", name))
     return sorted(world.runs_of[name].active)
 
 

@@ -7,9 +7,9 @@ the first, it is recorded as missed instead. If something may have, nobody can t
 from collections.abc import Container, Mapping
 
 from wloadctl.agents.interface import Matches
-from wloadctl.contract.states import Alert, FireResult, RunState, Trigger
+from wloadctl.contract.states import Alert, CaveatKind, FireResult, RunState, Trigger
 from wloadctl.engine.records import Arrival, Fire, LoadedPlan
-from wloadctl.engine.run import Run
+from wloadctl.engine.results import caveats
 from wloadctl.engine.runs import lifecycle
 from wloadctl.engine.world import World
 
@@ -19,12 +19,13 @@ _DOUBT = "its file was overwritten while it ran, so one delivery may be lost and
 
 def drop_unread(world: World, entry: LoadedPlan, paths: Container[str]) -> None:
     """Gives up the due times that wait for one of these files, and the runs for them that have done nothing yet."""
-    for fire in [each for each in entry.waiting if each.file in paths]:
-        entry.waiting.remove(fire)
-        _miss(world, fire)
+    for among in (entry.waiting, entry.held):
+        for fire in [each for each in among if each.file in paths]:
+            among.remove(fire)
+            _miss(world, fire)
     for run in list(world.runs_of[entry.name].active.values()):
         record, path = run.record, (run.record.parameters or {}).get("file")
-        if record.trigger is Trigger.ARRIVAL and path in paths and not run.is_being_cancelled and not _has_worked(run):
+        if record.trigger is Trigger.ARRIVAL and path in paths and not run.is_being_cancelled and not run.has_worked:
             lifecycle.cancel(world, run, stop_cleanup=True)  # a clean-up might take the new delivery away
             _miss(world, Fire(entry.name, record.due_at, run=run.number, file=path))
 
@@ -38,17 +39,14 @@ def doubt_readers(world: World, name: str, earlier: Mapping[str, Arrival], match
             numbers[record.due_at] = record.number
     for path, arrival in earlier.items():
         number = numbers.get(arrival.due_at or 0) if arrival.gone_at is None else None
-        if not (run := world.find_if_kept(number) if number else None) or run.record.doubt or not _has_worked(run):
+        if not (run := world.find_if_kept(number) if number else None) or not run.has_worked:
             continue
-        if run.record.active or run.record.due_at <= changed_at[path] < (run.record.ended_at or 0):
-            world.edit_run(run).doubt = _DOUBT
+        was_at_work = run.record.active or run.record.due_at <= changed_at[path] < (run.record.ended_at or 0)
+        if was_at_work and not caveats.has(run, CaveatKind.DOUBT):
+            caveats.add(world, run, CaveatKind.DOUBT, _DOUBT)
             if run.record.state is RunState.SUCCEEDED:
                 world.move_run(run, RunState.WARNING, _DOUBT)
             world.alert(Alert.MISSED, run, None, _DOUBT)
-
-
-def _has_worked(run: Run) -> bool:
-    return any(run[node].attempts and not node.is_watch for node in run.touched())
 
 
 def _miss(world: World, fire: Fire) -> None:

@@ -10,6 +10,7 @@ from wloadctl.engine.records import LoadedPlan, RunRecord
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import lifecycle, preflight
 from wloadctl.engine.site import Site
+from wloadctl.engine.triggers import fires
 from wloadctl.engine.triggers.due_times import DueTimes
 from wloadctl.engine.triggers.timetable import TICK
 from wloadctl.engine.world import World
@@ -37,16 +38,32 @@ class Part(NamedTuple):
 def limited_to(part: Part | None, record: RunRecord) -> RunRecord:
     if part:
         record.only, record.with_downstream = list(part.only), part.with_downstream
-        record.persists_variables = False
     return record
 
 
-def trigger(world: World, record: RunRecord, plan: Plan) -> Run:
+def trigger(world: World, record: RunRecord, plan: Plan, replacing: Run | None = None) -> Run:
     """Creates a run, unless it is known that it could not start."""
     preflight.prepare(world, record, plan)
     if queue := preflight.crowded_queue(world, record, plan):
         raise Refusal(f"queue {queue} has reached its limit of waiting jobs; try again later, or raise its `limit`")
-    return lifecycle.create(world, record, plan)
+    return _create(world, record, plan, replacing)
+
+
+def _create(world: World, record: RunRecord, plan: Plan, replacing: Run | None = None) -> Run:
+    fires.take_due_time(world, record)
+    return lifecycle.create(world, record, plan, replacing)
+
+
+def take_over(record: RunRecord, old: Run) -> None:
+    """Gives a draft the date and the due time of the run that it is to replace. Refuses if it cannot replace that."""
+    if old.record.plan != record.plan:
+        raise Refusal(f"run {old.number} is of {old.record.plan}, so no run of {record.plan} can replace it")
+    if old.record.replaced_by:
+        raise Refusal(f"run {old.record.replaced_by} has replaced run {old.number} already; name that one")
+    if old.record.may.be_current and not record.may.be_current:
+        raise Refusal(f"a run whose class is {record.run_class} never counts, so it cannot replace run {old.number}")
+    record.rundate, record.duetime, record.intraday = old.record.rundate, old.record.duetime, old.record.intraday
+    record.previous_duetime, record.persists_variables = old.record.previous_duetime, False
 
 
 def backfill_times(site: Site, entry: LoadedPlan, plan: Plan, first: date | float, last: date | float) -> list[DueTime]:
@@ -68,8 +85,8 @@ def backfill_times(site: Site, entry: LoadedPlan, plan: Plan, first: date | floa
             DueTime(day, due_times.first_on(day) or timetable.start_of(day), timetable.is_intraday) for day in due_on
         ]
     else:
-        owed = (each for day in dates for each in due_times.owed(day))
-        in_range = (DueTime(day, due, bool(slot)) for day, due, slot in owed if due and start <= due <= end)
+        required = (each for day in dates for each in due_times.required_on(day))
+        in_range = (DueTime(day, due, bool(hour)) for (day, hour), due in required if due and start <= due <= end)
         if len(found := list(islice(in_range, MAX_BACKFILL_RUNS + 1))) > MAX_BACKFILL_RUNS:
             raise Refusal(f"a backfill makes at most {MAX_BACKFILL_RUNS:,} runs; do it in parts")
     if not found:
@@ -85,5 +102,5 @@ def backfill(
     for rundate, duetime, _ in times:
         record = lifecycle.draft(world, name, plan, Trigger.BACKFILL, world.now, rundate, duetime)
         record.given = dict(given)
-        runs.append((lifecycle.create if runs else trigger)(world, limited_to(part, record), plan))
+        runs.append((_create if runs else trigger)(world, limited_to(part, record), plan))
     return runs

@@ -1,0 +1,229 @@
+"""The fourth format: partitions with their current runs, run classes, and caveats."""
+
+import hashlib
+import json
+from collections import defaultdict
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0004"
+down_revision = "0003"
+
+DOCUMENT = sa.JSON(none_as_null=True)
+PASSED = ("succeeded", "warning")
+CLASSES = {
+    "schedule": "scheduled",
+    "manual": "by hand",
+    "backfill": "backfill",
+    "arrival": "arrival",
+    "flow": "child",
+    "file": "of a plan file",
+}
+NEVER_CURRENT = ("partial", "trial", "of a plan file")
+
+
+def upgrade() -> None:
+    _add()
+    connection = op.get_bind()
+    tables = sa.MetaData()
+    tables.reflect(connection, only=["runs", "pruned_runs", "partitions", "nodes", "attempts", "audit", "plans"])
+    for column in (column for table in tables.tables.values() for column in table.c):
+        if isinstance(column.type, sa.JSON):
+            column.type.none_as_null = True
+    runs, pruned, plans = (tables.tables[name] for name in ("runs", "pruned_runs", "plans"))
+    for plan in connection.scalars(sa.select(runs.c.plan).union(sa.select(pruned.c.plan))).all():
+        _convert_plan(connection, tables.tables, plan)
+    for name, gaps in connection.execute(sa.select(plans.c.name, plans.c.gaps)).all():
+        for gap in gaps:
+            gap["reason"] = f"it could not start before the next due time, and catchup is {gap.pop('catchup')}"
+        connection.execute(plans.update().where(plans.c.name == name).values(gaps=gaps))
+    _remove_and_constrain()
+
+
+def _flag(name: str) -> sa.Column:
+    return sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false())
+
+
+def _add() -> None:
+    added = {
+        "plans": [sa.Column("restored_at", sa.Double)],
+        "fires": [sa.Column("rundate", sa.Text)],
+        "nodes": [sa.Column("earlier_children", DOCUMENT), sa.Column("stranded", sa.Boolean)],
+        "runs": [
+            sa.Column("run_class", sa.Text, nullable=False, server_default="by hand"),
+            sa.Column("replaced_by", sa.Integer),
+            *(sa.Column(name, DOCUMENT) for name in ("replaces", "caveats", "recalled")),
+            *map(_flag, ("has_begun", "took_due_time", "has_open_caveat", "stranded")),
+        ],
+        "pruned_runs": [_flag("intraday"), sa.Column("acknowledged_at", sa.Double)],
+    }
+    for table, columns in added.items():
+        for column in columns:
+            op.add_column(table, column)
+    for table, old, new in (
+        ("links", "slot", "intraday_due"),
+        ("links", "source_slot", "source_due"),
+        ("pruned_runs", "trigger", "run_class"),
+        ("pruned_runs", "unpassed", "odd_nodes"),
+    ):
+        op.alter_column(table, old, new_column_name=new)
+    op.create_table(
+        "partitions",
+        sa.Column("plan", sa.Text, primary_key=True),
+        sa.Column("rundate", sa.Text, primary_key=True),
+        sa.Column("intraday_due", sa.Double, primary_key=True),
+        sa.Column("digest", sa.Text, primary_key=True),
+        sa.Column("parameters", DOCUMENT),
+        sa.Column("run", sa.Integer, nullable=False),
+        sa.CheckConstraint("(parameters IS NULL) = (digest = '')", name="partitions_digest"),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("partitions_by_run", "partitions", ["run"], unique=True)
+
+
+def _remove_and_constrain() -> None:
+    op.drop_index("runs_by_slot", "runs")
+    op.drop_index("runs_by_staleness", "runs")
+    classes = ", ".join(f"'{each}'" for each in sorted({*CLASSES.values(), *NEVER_CURRENT}))
+    with op.batch_alter_table("runs") as batch:
+        for column in ("slot", "stale", "doubt", "first_passed_at"):
+            batch.drop_column(column)
+        batch.create_check_constraint("runs_class", f"run_class IN ({classes})")
+        batch.create_check_constraint("runs_trial", "(run_class = 'trial') = (\"local\" OR ignore_errors)")
+        batch.create_check_constraint("runs_replaced_by_another", "replaced_by <> number")
+        batch.create_check_constraint("runs_place_is_kept_once_begun", "replaces IS NULL OR NOT has_begun")
+        batch.create_check_constraint("runs_open_caveat", "caveats IS NOT NULL OR NOT has_open_caveat")
+    op.create_index("runs_by_class", "runs", ["plan", "run_class", "rundate"])
+    op.create_index("runs_by_caveat", "runs", ["has_open_caveat"])
+    for table, column in (("nodes", "stale_at"), ("pruned_runs", "slot")):
+        with op.batch_alter_table(table, table_kwargs={"sqlite_with_rowid": False}) as batch:
+            batch.drop_column(column)
+
+
+def _convert_plan(connection: sa.Connection, tables: dict[str, sa.Table], plan: str) -> None:
+    kept, pruned = _kept_runs(connection, tables, plan), _pruned_runs(connection, tables, plan)
+    _note_old_replacements(kept)
+    groups = defaultdict(list)
+    for run in (*pruned, *kept):
+        if run["run_class"] not in NEVER_CURRENT:
+            groups[run["rundate"], run["duetime"] if run["intraday"] else 0, _digest(run["new_parameters"])].append(run)
+    partitions = []
+    for (rundate, due, digest), group in groups.items():
+        if current := _choose_current(group):
+            key = {"plan": plan, "rundate": rundate, "intraday_due": due, "digest": digest}
+            partitions.append(key | {"parameters": current["new_parameters"], "run": current["number"]})
+    if partitions:
+        connection.execute(tables["partitions"].insert(), partitions)
+    for run in kept:
+        counts = not run["replaced_by"] and run["state"] != "cancelled"
+        run["has_open_caveat"] = bool(run["doubt"] or (run["caveats"] and counts))
+        run["parameters"] = run["new_parameters"]
+        run["stores"] &= run["run_class"] not in NEVER_CURRENT
+    names = "run_class replaced_by caveats has_begun has_open_caveat parameters stores"
+    _update(connection, tables["runs"], kept, ["number"], names.split())
+    names = "run_class intraday acknowledged_at odd_nodes"
+    _update(connection, tables["pruned_runs"], pruned, ["plan", "rundate", "number"], names.split())
+
+
+def _update(connection: sa.Connection, table: sa.Table, rows: list[dict], keys: list[str], names: list[str]) -> None:
+    statement = table.update().where(*(table.c[key] == sa.bindparam(f"the_{key}") for key in keys))
+    values = [{f"the_{key}": row[key] for key in keys} | {name: row[name] for name in names} for row in rows]
+    if values:
+        connection.execute(statement, values)
+
+
+def _kept_runs(connection: sa.Connection, tables: dict[str, sa.Table], plan: str) -> list[dict]:
+    runs, nodes, attempts, audit = (tables[name] for name in ("runs", "nodes", "attempts", "audit"))
+    reopened = sa.select(sa.func.max(audit.c.at)).where(
+        audit.c.run == runs.c.number, audit.c.action.concat("").in_(("resume", "rerun", "pass"))
+    )
+    has_job = sa.select(1).where(attempts.c.run == runs.c.number, attempts.c.key.is_not(None)).exists()
+    has_child = sa.select(1).where(nodes.c.run == runs.c.number, nodes.c.child.is_not(None)).exists()
+    columns = [each for each in runs.c if each.name not in ("variables", "storable", "shape", "job_types")]
+    query = sa.select(*columns, reopened.scalar_subquery().label("reopened_at"), (has_job | has_child).label("worked"))
+    found = [dict(row) for row in connection.execute(query.where(runs.c.plan == plan)).mappings()]
+    for run in found:
+        is_trial = run["local"] or run["ignore_errors"]
+        run["run_class"] = "trial" if is_trial else "partial" if run["only"] is not None else CLASSES[run["trigger"]]
+        run["new_parameters"] = (
+            run["parameters"] if run["parent"] else run["given"] | (run["parameters"] or {})
+        ) or None
+        run["has_begun"] = bool(run["worked"] or run["first_passed_at"] or run["state"] in PASSED)
+        run["place"] = max(run["created_at"], run["reopened_at"] or 0), run["number"]
+        caveats = [{"kind": "doubt", "node": None, "reason": run["doubt"]}] if run["doubt"] else []
+        if run["stale"]:
+            gates = sa.select(nodes.c.node).where(nodes.c.run == run["number"], nodes.c.stale_at.is_not(None))
+            names = connection.scalars(gates).all() or [None]
+            caveats += [{"kind": "stale", "node": name, "reason": run["stale"]} for name in names]
+        run["caveats"] = caveats or None
+    return found
+
+
+def _pruned_runs(connection: sa.Connection, tables: dict[str, sa.Table], plan: str) -> list[dict]:
+    """A failure that was pruned needed nobody, so it counts as acknowledged."""
+    pruned, runs = tables["pruned_runs"], tables["runs"]
+    found = [dict(row) for row in connection.execute(sa.select(pruned).where(pruned.c.plan == plan)).mappings()]
+    for run in found:
+        next_kept = sa.select(runs.c.created_at).where(runs.c.number > run["number"]).order_by(runs.c.number).limit(1)
+        run["place"] = connection.scalar(next_kept) or 0, run["number"]
+        run["run_class"], run["intraday"] = CLASSES[run["run_class"]], bool(run["slot"])
+        run["acknowledged_at"] = run["duetime"] if run["state"] == "failed" else None
+        run["odd_nodes"] = {name: ["failed", False, 1, None] for name in run["odd_nodes"]}
+        run["new_parameters"], run["replaced_by"], run["has_begun"] = run["parameters"] or None, None, True
+    return found
+
+
+def _note_old_replacements(kept: list[dict]) -> None:
+    """Keeps out of the morning report each failure and stale run that the third format's rules left out of it."""
+    passes = defaultdict(list)
+    for run in kept:
+        if run["state"] in PASSED:
+            for key in (run["rundate"], run["duetime"], json.dumps(run["parameters"])):
+                passes[key].append(run)
+    for run in kept:
+        later = []
+        if run["state"] == "failed" and not run["parent"]:
+            key = (
+                json.dumps(run["parameters"]) if run["parameters"] else run["duetime" if run["intraday"] else "rundate"]
+            )
+            later = [each for each in passes[key] if _mended(each, run)]
+        elif run["stale"] and run["state"] in PASSED:
+            later = [each for each in passes[run["rundate"]] if _refreshed(each, run)]
+        run["replaced_by"] = max((each["number"] for each in later), default=None)
+
+
+def _mended(passed: dict, failed: dict) -> bool:
+    same_part = all(passed[name] == failed[name] for name in ("only", "with_downstream"))
+    return (
+        (passed["first_passed_at"] or passed["ended_at"]) >= failed["ended_at"]
+        and not passed["parent"]
+        and (passed["run_class"] != "trial" or failed["run_class"] == "trial")
+        and (passed["trigger"] != "file" or failed["trigger"] == "file")
+        and (passed["only"] is None or same_part)
+    )
+
+
+def _refreshed(passed: dict, stale: dict) -> bool:
+    return (
+        passed["number"] > stale["number"]
+        and stale["slot"] in (0, passed["slot"])
+        and (not passed["parameters"] or not stale["parameters"] or passed["parameters"] == stale["parameters"])
+        and passed["run_class"] not in NEVER_CURRENT
+    )
+
+
+def _choose_current(group: list[dict]) -> dict | None:
+    """The run of a partition that was last created or reopened, leaving out any that was cancelled before it began."""
+    candidates = [run for run in group if not run["replaced_by"]]
+    if not candidates:
+        return None
+    current = max(candidates, key=lambda run: (run["state"] != "cancelled" or run["has_begun"], run["place"]))
+    others = [run for run in candidates if run is not current]
+    for run in others:
+        run["replaced_by"] = current["number"]
+    return current
+
+
+def _digest(parameters: dict | None) -> str:
+    return hashlib.sha256(json.dumps(sorted(parameters.items())).encode()).hexdigest() if parameters else ""

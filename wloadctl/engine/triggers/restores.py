@@ -1,0 +1,57 @@
+"""What follows a restore. Whatever was due or under way since the backup may have been done, and only a person knows.
+
+So those due times are held, and those runs are paused.
+"""
+
+from wloadctl.contract.states import FireResult
+from wloadctl.engine.records import Fire, LoadedPlan
+from wloadctl.engine.triggers import fires, gaps, loading
+from wloadctl.engine.world import World
+from wloadctl.errors import Refusal
+
+MOST_HELD = 10_000  # of one plan; later due times up to the restore are recorded as missed
+
+
+def hold_all(world: World) -> None:
+    for run in world.runs.values():
+        if run.record.active and not run.record.parent and not run.is_being_cancelled:
+            world.edit_run(run).paused = True
+    for entry in world.loaded.values():
+        world.edit_plan(entry).restored_at = world.now
+        waiting, entry.waiting = entry.waiting, []
+        for fire in waiting:
+            world.line_up(entry, fire, is_held=True)
+        if entry.loaded and loading.is_readable(world, entry):
+            timetable = fires.timetable_of(world, entry)
+            while not fires.record_due_times(world, entry, timetable) and len(entry.held) < MOST_HELD:
+                pass
+            if (due := timetable.next_after(entry.cursor)) and due <= world.now:
+                gaps.leave(world, entry, timetable, world.now, "it came between a backup and its restore")
+            fires.note_next_run(world, entry, timetable)
+
+
+def settle(world: World, name: str | None, drop: bool) -> list[Fire]:
+    """Lets the held due times of one plan, or of all, run in their order, or else drops them. Returns them."""
+    entries = [world.entry(name)] if name else list(world.loaded.values())
+    if not (settled := [fire for entry in entries for fire in entry.held]):
+        raise Refusal(f"{name or 'no plan'} has {'no' if name else 'any'} held due times; `wloadctl status` lists them")
+    for entry in (each for each in entries if each.held):
+        held, entry.held = entry.held, []
+        for fire in held:
+            if drop:
+                fire.result, fire.reason = FireResult.DROPPED, "by an operator, after a restore"
+                world.changes.fires[fire] = None
+            else:
+                fire.deferred = True
+                world.line_up(entry, fire)
+        if drop:
+            _restart_interval(world, entry)
+        world.agenda.announce(("fires", entry.name))
+        world.agenda.add(entry.name)
+    return settled
+
+
+def _restart_interval(world: World, entry: LoadedPlan) -> None:
+    """A schedule that counts from the end of a run would otherwise have ended with its due time."""
+    if entry.interval_due_at is None and loading.is_readable(world, entry):
+        world.edit_plan(entry).interval_due_at = fires.timetable_of(world, entry).after_end(world.now, world.now)
