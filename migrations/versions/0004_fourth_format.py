@@ -53,7 +53,7 @@ def _add() -> None:
         "runs": [
             sa.Column("run_class", sa.Text, nullable=False, server_default="by hand"),
             sa.Column("replaced_by", sa.Integer),
-            *(sa.Column(name, DOCUMENT) for name in ("replaces", "caveats", "recalled")),
+            *(sa.Column(name, DOCUMENT) for name in ("replaces", "caveats", "recalled", "moved_on_from")),
             *map(_flag, ("has_begun", "took_due_time", "has_open_caveat", "stranded")),
         ],
         "pruned_runs": [_flag("intraday"), sa.Column("acknowledged_at", sa.Double)],

@@ -187,9 +187,9 @@ def test_issplit_no_turns_shards_off(stage):
 def test_a_business_date_moves_on_with_each_night_but_not_with_a_repair(stage):
     stage.load(plan("plan", serial("root", job("a", "a $(day)"), NEXT_DAY), {"day": "20270101"}))
     for options in ({}, {}, {"date": "20260101"}, {"day": "20200101"}):
-        stage.trigger(**options)
-    stage.play().ask("rerun", 1, "a", downstream=True, force=True).play()
-    stage.ask("rerun", 2, "a", downstream=True, force=True).play()
+        stage.trigger(**options), stage.play()
+    stage.ask("rerun", 1, "a", downstream=True).play()
+    stage.ask("rerun", 2, "a", downstream=True).play()
     assert [command[2:] for command in stage.commands()] == [
         "20270101", "20270102", "20270103", "20200101", "20270101", "20270102",
     ]  # fmt: skip

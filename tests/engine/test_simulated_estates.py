@@ -150,15 +150,15 @@ class Estate(Shaky):
 
     def stored(self, changes):
         assert not self.engine.violations()
+        for record in changes.runs:
+            if record.acknowledged_at:
+                self.oracle.runs[record.number].is_acknowledged = True
         for what, subject, state in self.world.log:
             if what == "run":
                 self.note_run(subject, state)
             else:
                 self.note_node(*subject, state)
         self.world.log.clear()
-        for record in changes.runs:
-            if record.acknowledged_at:
-                self.oracle.runs[record.number].is_acknowledged = True
 
     def note_run(self, record, state):
         oracle, shape = self.oracle, self.shapes[record.plan]
@@ -189,7 +189,7 @@ class Estate(Shaky):
     def start(self, attempt, launch):
         super().start(attempt, launch)
         self.oracle.runs[attempt.run].jobs[attempt.node] = self.processes[attempt.key]
-        working = Counter(self.oracle.runs[each.attempt.run].plan for each in self.alive)
+        working = Counter(self.oracle.runs[number].plan for number in {each.attempt.run for each in self.alive})
         assert all(count <= self.world.plan(name).options.maxruns for name, count in working.items())
 
     def periods(self, run, index):
@@ -208,7 +208,8 @@ class Estate(Shaky):
 
     def compare(self):
         """All readers give the oracle's answer, and no gate that could open is shut."""
-        self.play(0)
+        crashes, self.crashes = self.crashes, 0.0
+        self.play(0).crashes = crashes
         oracle, span = (
             self.oracle,
             {"first": f"{self.days[0] - timedelta(9)}", "last": f"{self.days[1] + timedelta(9)}"},
@@ -216,7 +217,7 @@ class Estate(Shaky):
         listed = {
             each["run"]: each["state"] for name in self.shapes for each in self.report("partitions", plan=name, **span)
         }
-        recalled = {number for number, each in self.caveats().items() if "is to call it again" in each}
+        recalled = {number for number in self.caveats() if self.store.run(number).record.caveat("recalled")}
         expected = {run.number: "running" if run.number in recalled else run.verdict for run in oracle.all_current()}
         assert {run: state.replace("stale", "passed") for run, state in listed.items() if run} == expected
         report = self.report("overview")
@@ -370,7 +371,7 @@ def test_every_reader_agrees_with_the_oracle_and_a_repair_leaves_nothing_stale(t
 
 
 class Warehouse(Shaky):
-    """Hours feed days, by their schedules. An hour loads the rows of its window, and a day adds up those of its date."""
+    """Hours feed days, by their schedules. An hour loads the rows of its window, and a day adds up its own."""
 
     def __init__(self, folder, seed):
         first = Random(seed).choice(CHANGES) - timedelta(1)

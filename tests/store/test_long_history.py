@@ -9,7 +9,7 @@ from tests.store.samples import a_plan, a_run, save
 from wloadctl.config.model import Config
 from wloadctl.contract.catalogue import decode
 from wloadctl.contract.states import FireResult, Outcome, RunState, State
-from wloadctl.engine import Attempt, Fire, LoadedPlan, NodeRecord
+from wloadctl.engine import Attempt, Fire, LoadedPlan, NodeRecord, Period, Span
 from wloadctl.home import Home
 from wloadctl.operations.admission import Caller, answer_query
 from wloadctl.operations.context import AppContext
@@ -26,6 +26,7 @@ QUESTIONS = {
     "runs": {"plan": "plan"},
     "status": {"run": "plan@2027-01-04"},
     "why": {"run": "plan"},
+    "partitions": {"plan": "plan", "first": "2027-01-01", "last": "2027-01-09"},
     "fires": {"plan": "plan"},
     "audit": {"run": "1"},
     "queues": {},
@@ -47,7 +48,14 @@ def context_with(folder, count):
             plan,
             plans=[LoadedPlan("plan", plan.source.digest, versions=[{"source": plan.source.digest, "loaded_at": 1}])],
             runs=[
-                a_run(plan, n, RunState.FAILED if n in FAILURES else RunState.SUCCEEDED, ended_at=n) for n in numbers
+                a_run(
+                    plan,
+                    n,
+                    RunState.FAILED if n in FAILURES else RunState.SUCCEEDED,
+                    ended_at=n,
+                    replaced_by=None if n == count else n + 1,
+                )
+                for n in numbers
             ],
             nodes=[NodeRecord(n, "a", State.SUCCEEDED, attempts=1) for n in numbers],
             attempts=[Attempt(n, "a", 1, "", 1, **ended) for n in numbers],
@@ -94,7 +102,9 @@ def test_nor_does_recovery_or_what_the_engine_and_a_repair_ask(contexts):
         store = context.store
         return (
             store.snapshot(),
-            store.previous("plan", "20270105", 0, False),
+            store.period_beside("plan", Period("20270105"), -1),
+            store.partitions("plan", Span.of("20270104")),
+            store.side_failures("plan", Period("20270104")),
             store.durations("plan"),
             store.first_active("plan", RunState.RUNNING),
             store.scheduled_run("plan", "20270105"),

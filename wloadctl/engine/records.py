@@ -185,6 +185,7 @@ class RunRecord:
     took_due_time: bool = False  # it was asked for, and stands in for a due time that was waiting
     caveats: list[Caveat] | None = None
     recalled: list[int] | None = None  # runs whose work it is to have done again, by new children
+    moved_on_from: dict[str, str] | None = None  # the stored variables that it has changed, as they were before
     stranded: bool = False  # it is queued behind something that will not pass unless a person acts
 
     @property

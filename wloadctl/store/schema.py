@@ -133,6 +133,7 @@ runs = Table(
     Column("took_due_time", Boolean, nullable=False, server_default=false()),
     Column("caveats", Document),
     Column("recalled", Document),
+    Column("moved_on_from", Document),
     Column("stranded", Boolean, nullable=False, server_default=false()),
     # These two follow from the others. They are written, so that queries need not work them out again, and never read.
     Column("run_class", Text, nullable=False, server_default=RunClass.BY_HAND),

@@ -57,6 +57,8 @@ class SetVariable(NodeKind):
         if is_stored:
             entry = world.edit_plan(world.loaded[run.record.plan])
             entry.variables[name] = run.record.stored_baseline[name] = value
+            if value != before:
+                run.record.moved_on_from = {name: before or ""} | (run.record.moved_on_from or {})
             stored = StoredVariable(world.now, entry.name, run.number, scope.node.name, name, value)
             world.changes.stored_variables.append(stored)
         end_iteration(scope, State.SUCCEEDED, f"{name} = {value}{fate}")

@@ -58,11 +58,25 @@ def take_place(world: World, run: Run, also_of: Run | None = None) -> None:
     if not record.may.be_current:
         return
     if (held := of_run(world, record)) and held.run != run.number:
-        if holder := world.find_if_kept(held.run):
-            _replace(world, holder, record)
-        else:
+        if not (holder := world.find_if_kept(held.run)):
             record.replaces = [*(record.replaces or ()), held.run]
+        elif record.started_at or not _steps_aside(world, holder):
+            _replace(world, holder, record)
     _put(world, Partition.of(record))
+
+
+def _steps_aside(world: World, holder: Run) -> bool:
+    """Gives a run that has moved a stored variable on, such as a business date, the old value as a parameter.
+
+    A new run will work from the new value, so it does other work, and replaces nothing. Returns whether that was so.
+    """
+    record = holder.record
+    parameters = (record.moved_on_from or {}) | (record.parameters or {})
+    if any(each.parameters == parameters for each in current(world, record.plan, record.period)):
+        return False
+    world.edit_run(holder).parameters = parameters
+    _put(world, Partition.of(record))
+    return True
 
 
 def _replace(world: World, old: Run, new: RunRecord) -> None:
