@@ -186,24 +186,27 @@ def test_one_command_mends_the_month_after_an_hour_is_corrected(live):
         return live.wait(runs[0]["run"])["state"]
 
     def totals():
-        return [int((estate / name).read_text()) for name in ("hours/202602031100", "days/20260203", "months/202602")]
+        return [int((estate / name).read_text()) for name in ("hours/202602031000", "days/20260203", "months/202602")]
 
     live.call("load", *estate.glob("*.xml"))
     for name in ("sales_hourly", "sales_daily", "sales_monthly"):
         live.call("disable", name)  # today's due times have no part in this
-    assert deliver("north.csv", "202602031015,100\n202602031130,20\n202602141200,3\n") == "succeeded"
+    around_midnight = "202601312359,9000\n202602032359,20\n202602040000,3\n202602282359,4\n202603010000,9000\n"
+    assert deliver("north.csv", f"202602031015,100\n{around_midnight}") == "succeeded"
     assert deliver("torn.csv", "2026020310") == "failed"
-    month = live.out("trigger", "sales_monthly", "--date", "2026-02-27")
+    month = live.out("trigger", "sales_monthly", "--date", "2026-02-28")
     live.call("backfill", "sales_daily", "--from", "2026-02-01", "--to", "2026-02-28")
-    eventually(lambda: "sales_hourly has no run for 20260202T10:00" in live.out("why", month).replace("-", ""))
-    live.call("backfill", "sales_hourly", "--from", "2026-02-01T00:00", "--to", "2026-02-28T23:59")
+    eventually(lambda: "sales_hourly has no run for 20260201T00:00" in live.out("why", month).replace("-", ""))
+    live.call("backfill", "sales_hourly", "--from", "2026-02-01T00:00", "--to", "2026-02-28T23:00")
+    eventually(lambda: "sales_hourly has no run for 20260301T00:00" in live.out("why", month).replace("-", ""))
+    live.call("trigger", "sales_hourly", "--date", "2026-03-01T00:00")
     assert live.wait(month)["state"] == "succeeded"
-    assert totals() == [100, 120, 123]
+    assert totals() == [100, 120, 127]
 
-    assert deliver("north.csv", "202602031015,500\n202602031130,20\n202602141200,3\n") == "succeeded"
+    assert deliver("north.csv", f"202602031015,500\n{around_midnight}") == "succeeded"
     live.call("rerun", "sales_hourly@2026-02-03T11:00", "add_up", "--downstream", "--across-plans")
     assert outcomes(live.wait(month), "add_up") == ["success", "success"]
-    assert totals() == [500, 520, 523]
+    assert totals() == [500, 520, 527]
     assert outcomes(live.json("status", "sales_daily@20260204"), "add_up") == ["success"]
     assert live.json("status")["stale"] == []
 

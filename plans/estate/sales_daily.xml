@@ -1,7 +1,8 @@
-<!-- Adds up a day, once each of its eight hours has passed. -->
+<!-- Adds up yesterday, once each of its hours has passed. The last of those is run at midnight. -->
 <plan>
   <name>sales_daily</name>
-  <schedule>5 17 * * mon-fri</schedule>
+  <schedule>15 0 * * *</schedule>
+  <dateoffset>-1</dateoffset>
 
   <serial>
     <name>day</name>

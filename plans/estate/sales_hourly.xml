@@ -1,9 +1,7 @@
-<!--
-  Adds up the sales since the due time before, so the 10:00 run takes in the night or the weekend too.
--->
+<!-- Adds up the sales of the hour that has just ended. -->
 <plan>
   <name>sales_hourly</name>
-  <schedule>0 10-17 * * mon-fri</schedule>
+  <schedule>0 * * * *</schedule>
   <catchup>all</catchup>
   <maxruns>4</maxruns>
 

@@ -1,22 +1,22 @@
 <!--
-  Closes the month on its last working day, once each of its days has passed.
+  Closes the month that has just ended, once each of its days has passed.
   docs/estates.md explains how one command mends the month when one of its hours was wrong.
 -->
 <plan>
   <name>sales_monthly</name>
-  <schedule>0 18 * * *</schedule>
-  <dueif>islastworkday($(rundate))</dueif>
+  <schedule>30 0 1 * *</schedule>
+  <dateoffset>-1</dateoffset>
 
   <serial>
     <name>month</name>
     <waitfor>
       <name>days</name>
       <progname>sales_daily</progname>
-      <from>$(duetime('yyyymm01'))</from>
+      <from>$(prevduetime('yyyymmdd'))</from>
     </waitfor>
     <sh>
       <name>add_up</name>
-      <progname>sh add_up.sh month $(duetime('yyyymm'))</progname>
+      <progname>sh add_up.sh month $(prevduetime('yyyymm'))</progname>
       <idempotent>Y</idempotent>
     </sh>
   </serial>

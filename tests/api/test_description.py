@@ -1,6 +1,7 @@
 """The API against its own description."""
 
 import re
+import time
 from contextlib import closing
 
 import jsonschema_rs
@@ -11,9 +12,11 @@ from schemathesis.specs.openapi import checks as openapi_checks
 
 from tests.api.listener import Listener, body
 from tests.daemon.rig import table
+from tests.engine.stage import Stage
 from tests.installation import eventually, gated
 from tests.markup import job, parallel, plan, serial, tag
 from tests.servers.receivers import webhook
+from wloadctl.store import database
 
 CHECKS = [
     checks.not_a_server_error,
@@ -61,6 +64,7 @@ def test_no_answer_is_described_as_any_object(site):
 def test_the_answers_of_a_busy_night_have_just_the_keys_that_are_described(tmp_path):
     """Every route succeeds here at least once, and its lists are not empty."""
     with webhook() as hook, closing(Listener(tmp_path, table("notify.ops", url=hook.url))) as site:
+        with_held_due_times(site, tmp_path)
         site.open_for_business()
         description = with_no_extra_keys(body(site.viewer.get("/openapi.json")))
         unasked = {
@@ -86,7 +90,19 @@ def test_the_answers_of_a_busy_night_have_just_the_keys_that_are_described(tmp_p
     assert unasked.keys() == {"metrics"}
 
 
+def with_held_due_times(site, folder):
+    with closing(Stage(folder / "earlier", now=time.time() - 86400)) as earlier:
+        for name in ("lost", "gone"):
+            earlier.load(plan(name, job("a"), schedule="0 0 * * *"), name)
+        database.back_up(earlier.store.engine, folder / "backup.db")
+    assert "lost: 1 due time held" in site.out("restore", folder / "backup.db")
+
+
 def a_busy_night(site, ask):
+    assert "Held since a restore" in site.out("status")
+    assert ask("drop_held", plan="gone")[0]["plan"] == "gone"
+    assert ask("run_held")[0]["plan"] == "lost"
+    assert ask("list_partitions", "gone")[-1]["state"] == "missing"
     tree = parallel(
         "root",
         job("bad", "echo no; false", monititle="Bad", jobdesc="It fails.", deadline=3600),

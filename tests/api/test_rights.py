@@ -22,6 +22,7 @@ from wloadctl.operations.admission import Caller, admit
 FOR_ALL_PLANS = {
     *("tokens", "token_holder", "create_token", "revoke_token", "create_link", "redeem_link", "stop", "reload"),
     *("prune", "doctor", "backup", "restore", "test_channels", "take_up", "begin_maintenance", "end_maintenance"),
+    "settle_held",
 }
 EXAMPLES = {
     **dict.fromkeys(("name", "digest", "link", "reason", "value", "text"), "x"),

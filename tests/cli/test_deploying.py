@@ -77,7 +77,7 @@ def test_a_dry_run_says_what_the_change_means_and_changes_nothing(wl):
         "plans that depend on it: consumer",
     ):
         assert words in shown.stdout
-    assert "waits for old, and plan has no such node" in shown.stderr
+    assert "waits for plan/old, and plan has no such node" in shown.stderr
     [result] = wl.json("load", "plan.xml", "--dry-run")
     assert (result["was_due_at"][11:16], result["next_due_at"][11:16]) == ("01:00", "02:00")
     assert (wl.json("plans")[1]["version"], wl.json("audit")) == before
@@ -128,3 +128,20 @@ def test_check_reports_on_every_file_and_can_be_strict(wl, repo):
     assert [each["plan"] for each in json.loads(done.stdout)] == ["a", "noted", "b"]
     assert "nowhere" in done.stderr
     assert "bad.xml:1" in done.stderr
+
+
+def test_a_plan_or_a_node_that_another_waits_for_does_not_go_in_silence(wl):
+    up, down = (
+        wl.write("repo/up.xml", job("publish")),
+        wl.write("repo/down.xml", tag("waitfor", "g", progname="up/publish")),
+    )
+    assert not wl.call("check", "repo", "--strict").stderr and not wl.call("load", "repo", "--strict").stderr
+    wl.write(up, job("published"))
+    words = "the waitfor g of down waits for up/publish, and up has no such node; did you mean published?"
+    assert words in wl.call("check", "repo", "--strict", code=1).stderr
+    assert words in wl.refusal("load", up, "--strict") and wl.json("plans")[1]["version"] == 1
+    wl.write(up, plan("upstream", job("publish")))
+    assert "of down waits for up, which is not among the plans checked" in wl.call("check", "repo").stderr
+    assert not wl.call("check", down).stderr
+    assert "down needs up, whose file now holds upstream" in wl.call("load", up).stderr
+    assert "of down waits for up, which is not loaded" in wl.refusal("load", "repo", "--prune", "--strict")

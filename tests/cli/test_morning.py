@@ -28,7 +28,15 @@ def test_a_failure_stays_until_its_date_passes_or_it_is_acknowledged(site):
         site.call("run", "night", "--date", date, "--var", f"OK={ok}", code=None)
     assert numbers(site.json("status")["failed"]) == [4, 3, 2, 1]
     assert "and 3 more runs of night: 3 (20260103), 2 (20260102), 1 (20260101)" in site.out("status")
-    site.call("run", "night", "--date", "20260101", "--var", "OK=Y")
+    other = site.call("run", "night", "--date", "20260101", "--var", "OK=Y")
+    assert "run 1 failed for the same date, with OK=N" in other.stderr and "`--replaces 1`" in other.stderr
+    assert numbers(site.json("status")["failed"]) == [4, 3, 2, 1]
+    assert "leave out --date" in site.refusal("run", "night", "--replaces", 1, "--date", "20260101")
+    assert "does not replace" not in site.call("run", "night", "--replaces", 1, "--var", "OK=Y").stderr
+    assert "replaced by run 7" in site.out("status", 1) and "replaced by #7" in site.viewer.get("/runs/1").text
+    assert site.out("partitions", "night", "--from", "20260101", "--to", "20260102").split()[5:] == [
+        *("20260101", "passed", "7", "OK=Y", "20260102", "failed", "2", "OK=N")
+    ]
     assert site.json("plans")[0]["last_run"]["run"] == 5
 
     assert "--reason" in site.refusal("ack", 2) and "needs a reason" in site.refusal("ack", 2, "--reason", " ")

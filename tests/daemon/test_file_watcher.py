@@ -2,6 +2,7 @@
 
 import asyncio
 
+from wloadctl.agents.host.folders import matching_files
 from wloadctl.agents.interface import Glob
 from wloadctl.daemon import files
 from wloadctl.engine import Watch
@@ -33,3 +34,10 @@ def test_a_silent_host_does_not_make_a_plans_files_seem_gone(monkeypatch):
 
     asyncio.run(watch())
     assert told == [before, after]
+
+
+def test_an_inbox_s_files_are_named_by_the_real_path_of_their_folder(tmp_path):
+    (tmp_path / "inbox").mkdir(), (tmp_path / "inbox/a.csv").touch()
+    (tmp_path / "release").mkdir(), (tmp_path / "release/in").symlink_to("../inbox")
+    found = matching_files("./in//*.csv", str(tmp_path / "release"), "", "/", with_folders=False)
+    assert list(found) == [str(tmp_path / "inbox/a.csv")]

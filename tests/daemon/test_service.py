@@ -120,7 +120,7 @@ def test_a_backup_made_while_jobs_run_is_one_moment_and_can_be_restored(live, an
     assert "stop it first" in live.call("restore", backup, code=3).stderr
     new = another("new")
     assert "not a backup" in new.refusal("restore", live.write("notes.txt", "notes" * 100))
-    new.call("restore", backup)
+    assert f"Run {run} was under way, and is paused" in new.out("restore", backup)
     assert "already has" in new.refusal("restore", backup)
     assert (new.out("var", "get", "idle", "DAY"), new.states(run)["first"]) == ("20270104", "succeeded")
     assert new.json("run", "idle")["run"] == run + 1
@@ -167,3 +167,14 @@ def test_the_systemd_unit_is_valid_and_leaves_jobs_running(tmp_path):
     (copy := tmp_path / UNIT.name).write_text(UNIT.read_text().replace(program, sys.executable))
     verdict = subprocess.run(["systemd-analyze", "verify", copy], capture_output=True, text=True)
     assert (verdict.returncode, verdict.stderr) == (0, "")
+
+
+def test_a_restore_holds_the_due_times_since_its_backup_until_a_person_decides(wl, another):
+    wl.load(plan("night", job("a"), schedule="1.days"))
+    wl.call("backup", backup := wl.folder / "backup.db")
+    new = another("new")
+    assert "night: 1 due time held" in new.out("restore", backup)
+    assert [each["result"] for each in new.start().json("fires", "night")] == ["held"]
+    assert "night: 1 due time to run" in new.out("held", "run", "--reason", "it never ran")
+    assert new.wait(1)["trigger"] == "schedule"
+    assert "no plan has any held due times" in new.refusal("held", "drop")

@@ -91,4 +91,4 @@ def test_a_home_of_the_old_release_is_upgraded_while_a_job_runs(wl, old, store, 
     assert wl.out("logs", 1, "a") == "hello"
     assert [each["plan"] for each in wl.json("plans") if each["next_due_at"]] == ["night"]
     assert int(wl.out("trigger", "night")) == behind + 1
-    assert (wl.home / "backups/before-format-0003.db").exists()
+    assert (wl.home / "backups/before-format-0004.db").exists()

@@ -28,6 +28,7 @@ from wloadctl.engine import (
     FilesSeen,
     Load,
     Repair,
+    Restored,
     SetTime,
     Start,
     StartRun,
@@ -129,6 +130,15 @@ class Stage:
             self.processes[key].reported = False
         for name in self.context.site.agents.keys() - self.down:
             self.engine.apply(AgentUp(name, "here"))
+
+    def restore(self, downtime):
+        """Takes what is stored for a backup that is restored that much later."""
+        self.crash(downtime)
+        changes = self.engine.apply(Restored())
+        with self.writer.transaction() as connection:
+            recording.record_changes(connection, changes)
+        self.crash()
+        return self
 
     # Turning.
 

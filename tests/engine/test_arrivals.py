@@ -5,7 +5,7 @@ import pytest
 from tests.engine.stage import MONDAY, Does, Stage
 from tests.markup import job, plan, serial
 from wloadctl.cli.run_text import run_tree
-from wloadctl.engine import BeginMaintenance, Maintenance
+from wloadctl.engine import BeginMaintenance, Maintenance, SettleHeld
 
 
 def signature(size, modified_at, changed_at=None):
@@ -153,3 +153,67 @@ def test_the_due_times_of_files_are_paged_with_none_twice(inbox):
     inbox.deliver("a.csv", "b.csv").play()
     (last,) = inbox.report("fires", plan="plan", limit=1)
     assert [each["file"] for each in inbox.report("fires", plan="plan", before=last["due_at"])] == ["a.csv"]
+
+
+def dated(inbox, pattern):
+    inbox.load(plan("plan", job("load", "load $(rundate)"), onfile="*.csv", settle=30, filedate=pattern))
+    return inbox
+
+
+@pytest.mark.parametrize(
+    ("pattern", "name"),
+    [
+        ("yyyymmdd", "/20260101/sales_20260302.csv"),
+        ("yyyymmdd", "20260302_99999999_20260302.csv"),
+        ("yyyy-mm-dd", "a1-2026-03-02T05.csv"),
+        ("dd.mm.yyyy", "02.03.2026.csv"),
+        ("_yyyymmdd", "20250101_20260302.csv"),
+    ],
+)
+def test_the_date_in_a_file_s_name_is_its_run_date(inbox, pattern, name):
+    dated(inbox, pattern).do(BeginMaintenance(Maintenance("", "patching", "ann", MONDAY, MONDAY + 500)))
+    inbox.trigger(date="20270101"), inbox.deliver(name).play(100).crash()
+    assert inbox.play().loaded() == ["20270101", "20260302"]
+    assert inbox.result(inbox.trigger(file=name))["rundate"] == "20260302"
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("a.csv", "no date"),
+        ("120260302.csv", "no date"),
+        ("20261302.csv", "no date"),
+        ("20260302-20260303.csv", "2 dates"),
+    ],
+)
+def test_a_name_with_no_date_or_two_gets_no_run_and_one_alert(inbox, name, words):
+    dated(inbox, "yyyymmdd").deliver(name).play().crash()
+    (notice,) = inbox.play().notices
+    assert (inbox.started, notice.event) == ([], "missed")
+    assert f"{name} has no run: the file's name has {words} in the format yyyymmdd" in notice.text
+
+
+def test_a_file_is_known_under_another_path_to_it_but_not_after_a_rename(inbox):
+    inbox.deliver("./a.csv").play()
+    inbox.delivered = {"/real/a.csv": inbox.delivered["./a.csv"]}
+    inbox.deliver().play().crash()
+    assert inbox.play().loaded() == ["./a.csv"]
+    inbox.delivered = {"/real/b.csv": signature(1, MONDAY, inbox.now)}
+    assert inbox.deliver().play().loaded() == ["./a.csv", "/real/b.csv"]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "c.csv"], ids=["its run waits for a slot", "it waits for maxruns"])
+def test_a_waiting_file_that_is_replaced_while_no_daemon_runs_is_loaded_once(inbox, name):
+    inbox.do(BeginMaintenance(Maintenance("", "patching", "ann", MONDAY, MONDAY + 500)))
+    inbox.deliver("a.csv", "b.csv", "c.csv").play(100)
+    inbox.delivered[name] = signature(2, inbox.now + 5)
+    inbox.crash(1000), inbox.turn(), inbox.turn()
+    assert inbox.started == []
+    assert sorted(inbox.play().loaded()) == ["a.csv", "b.csv", "c.csv"]
+    assert not any(run["doubt"] for run in inbox.report("runs"))
+
+
+def test_a_file_that_came_before_a_restore_is_held(inbox):
+    inbox.deliver("a.csv").restore(100).deliver("b.csv").play()
+    assert inbox.loaded() == ["b.csv"]
+    assert inbox.do(SettleHeld(None, drop=False)).play().loaded() == ["b.csv", "a.csv"]

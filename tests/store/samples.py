@@ -35,7 +35,9 @@ def a_night(plan):
         ],
         "attempts": [
             Attempt(1, "a", 1, AWKWARD, NOW, ended_at=NOW + 2, exit_code=0, outcome=Outcome.SUCCESS),
-            Attempt(1, "a", 2, AWKWARD, NOW, "1-f/a.2", "local", locks=[AWKWARD], stop=Outcome.TIMEOUT),
+            Attempt(
+                1, "a", 2, AWKWARD, NOW, "1-f/a.2", "local", queue="default", locks=[AWKWARD], stop=Outcome.TIMEOUT
+            ),
         ],
         "fires": [Fire("plan", NOW - 1, FireResult.STARTED, 1), Fire("plan", NOW)],
     }

@@ -12,7 +12,7 @@ from wloadctl.store.schema import runs
 
 FAILED, PASSED = {"state": RunState.FAILED}, {"state": RunState.SUCCEEDED}
 RUNNING = {"state": RunState.RUNNING, "ended_at": None}
-FILE, TRIAL, HOURLY = {"trigger": Trigger.AD_HOC}, {"local": True}, {"intraday": True}
+FILE, TRIAL = {"trigger": Trigger.AD_HOC}, {"local": True}
 NEXT_DAY = {"rundate": "20270105"}
 
 
@@ -23,23 +23,15 @@ def child_of(parent):
 # The runs of one plan, in the order in which they ended, and those of them that need a person. Both count from 1.
 CASES = {
     "a failure": ([FAILED], [1]),
-    "a later date passed": ([FAILED, PASSED | NEXT_DAY], [1]),
-    "its date passed": ([FAILED, FAILED, {"state": RunState.WARNING}], []),
-    "its date had passed before": ([PASSED, FAILED], [2]),
-    "an older run was rerun, and failed": ([FAILED | {"ended_at": NOW + 9}, PASSED], [1]),
+    "a later run took its place": ([FAILED | {"replaced_by": 2}, FAILED | {"replaced_by": 3}, RUNNING], []),
+    "an older run took it back": ([FAILED, FAILED | {"replaced_by": 1}], [1]),
     "acknowledged": ([FAILED | {"acknowledged_at": NOW}], []),
     "cancelled": ([{"state": RunState.CANCELLED}], []),
-    "another hour passed": ([FAILED | HOURLY | {"duetime": 1}, PASSED | HOURLY | {"duetime": 2}], [1]),
-    "its hour passed": ([FAILED | HOURLY | {"duetime": 1}, PASSED | HOURLY | {"duetime": 1}], []),
-    "a trial passed": ([FAILED, PASSED | TRIAL, PASSED | {"ignore_errors": True}], [1]),
-    "a file passed": ([FAILED, PASSED | FILE], [1]),
-    "a child passed": ([FAILED, PASSED | {"trigger": Trigger.FLOW, "parent": 1}], [1]),
-    "a file was mended": ([FAILED | FILE, FAILED | FILE | TRIAL, PASSED | FILE], []),
     "a parent failed": ([FAILED, FAILED | child_of(1), FAILED | child_of(2)], [1, 2, 3]),
     "a parent goes on": ([RUNNING, FAILED | child_of(1), FAILED | child_of(2)], [2, 3]),
     "a parent ignored it": ([{"state": RunState.WARNING}, FAILED | child_of(1)], []),
     "a parent was acknowledged": ([FAILED | {"acknowledged_at": NOW}, FAILED | child_of(1), FAILED | child_of(2)], []),
-    "a parent was replaced": ([FAILED, FAILED | child_of(1), FAILED | child_of(2), PASSED], []),
+    "a parent was replaced": ([FAILED | {"replaced_by": 4}, FAILED | child_of(1), FAILED | child_of(2), PASSED], []),
 }
 
 
@@ -49,7 +41,8 @@ def store_plans(writer, plan, plans):
     for index, (name, fields) in enumerate(plans.items(), 1):
         for place, each in enumerate(fields, 1):
             record = replace(a_run(plan, 100 * index + place, name=name, ended_at=NOW + place), **each)
-            records.append(replace(record, parent=record.parent and 100 * index + record.parent))
+            others = {key: 100 * index + each[key] for key in ("parent", "replaced_by") if key in each}
+            records.append(replace(record, **others))
     save(writer, plan, runs=records, plans=[LoadedPlan(name, plan.source.digest) for name in plans])
 
 

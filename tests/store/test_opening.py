@@ -9,6 +9,7 @@ import pytest
 import sqlalchemy
 
 from tests.store.samples import a_night, a_plan, contents, save
+from wloadctl.config.model import Config
 from wloadctl.errors import Refusal, Unavailable
 from wloadctl.home import Home
 from wloadctl.store import database, history, schema
@@ -66,9 +67,9 @@ def test_a_lost_store_is_refused_until_a_restore_has_worked(home, how, request, 
         runs = contents(store)["runs"]
     lose(home, address, how)
     with pytest.raises(Refusal, match="not a backup"):
-        restore_store(home, address, Path(__file__), "ann")
+        restore_store(home, address, Path(__file__), "ann", Config().site(home))
     assert_refused(home, address, "PostgreSQL database test" if address else "wloadctl.db")
-    restore_store(home, address, backup, "ann")
+    restore_store(home, address, backup, "ann", Config().site(home))
     with own(home, address) as store:
         assert contents(store)["runs"] == runs
 
@@ -107,7 +108,7 @@ def test_a_command_migrates_only_once_the_older_daemon_has_gone(released):
         with pytest.raises(Unavailable, match=r"older release.* restart the daemon"):
             open_store(released, None, {}, owner=False)
         with pytest.raises(Unavailable, match="stop it first"):
-            restore_store(released, None, RELEASED / "wloadctl.db", "ann")
+            restore_store(released, None, RELEASED / "wloadctl.db", "ann", Config().site(released))
     with connected(store_url(released, None)) as engine:
         assert database.stored_revision(engine) == "0001"
         open_store(released, None, {}, owner=False).close()

@@ -28,7 +28,7 @@ def prune_runs(writer):
 
 def test_a_pruned_run_that_counted_for_its_plan_leaves_a_trace(writer, plan):
     runs = [
-        a_run(plan, 1, RunState.FAILED),
+        a_run(plan, 1, RunState.FAILED, replaced_by=2),
         a_run(plan, 2, duetime=5),
         a_run(plan, 3, RunState.CANCELLED, rundate="20270105"),
         a_run(plan, 4, local=True),

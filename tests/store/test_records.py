@@ -2,7 +2,7 @@ import pytest
 
 from tests.store.samples import AWKWARD, NOW, a_night, a_plan, a_run, contents, save
 from wloadctl.contract.states import FireResult, Outcome, RunState
-from wloadctl.engine import Attempt, Fire, LoadedPlan, NodeRecord
+from wloadctl.engine import Attempt, Fire, LoadedPlan, NodeRecord, Period, Span
 from wloadctl.store import history, outbox, recording, schema, upkeep
 from wloadctl.store.database import StoreError
 from wloadctl.store.recording import AuditEntry, OutboxEntry
@@ -58,8 +58,12 @@ def test_the_engines_questions_about_the_past(store, writer, plan):
     ends = [(1, Outcome.SUCCESS), (2, Outcome.SUCCESS), (9, Outcome.WARNING), (500, Outcome.ERROR)]
     attempts = [Attempt(run, "a", 1, "", 0, ended_at=end, outcome=how) for run, (end, how) in enumerate(ends, 1)]
     save(writer, plan, runs=runs, attempts=attempts)
-    assert store.previous("plan", "20270104", 0, False) == ("20270103", 0, 2, RunState.FAILED)
-    assert (store.previous("plan", "20270101", 0, False), store.durations("plan")) == (None, {"a": 2})
+    assert [store.period_beside("plan", Period("20270103"), step) for step in (-1, 1)] == [
+        Period("20270101"),
+        Period("20270104"),
+    ]
+    assert [(each.run, each.state) for each in store.partitions("plan", Span.of("20270103"))] == [(2, "failed")]
+    assert (store.period_beside("plan", Period("20270101"), -1), store.durations("plan")) == (None, {"a": 2})
     assert not store.event("go", "20270104")
 
 
@@ -112,4 +116,23 @@ def test_pruning_spares_what_is_active_recent_watched_last_or_a_kept_runs_child(
         upkeep.delete_the_rest(connection, NOW + 1)
         assert [run.number for run in history.find_runs(connection, 9)] == [8, 7, 5, 4, 3, 2]
     left = {name: len(rows) for name, rows in contents(store).items() if rows}
-    assert left == {"runs": 6, "pruned_runs": 2, "fires": 1, "sources": 2, "source_files": 2}
+    assert left == {"runs": 6, "pruned_runs": 2, "partitions": 2, "fires": 1, "sources": 2, "source_files": 2}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        schema.runs.update().values(replaced_by=1),
+        schema.runs.update().values(run_class="odd"),
+        schema.runs.update().values(local=True),
+        schema.runs.update().values(replaces=[2], has_begun=True),
+        schema.runs.update().values(has_open_caveat=True),
+        schema.partitions.update().values(parameters={"A": "1"}),
+        schema.partitions.insert().values(plan="plan", rundate="20270104", intraday_due=0, digest="", run=2),
+        schema.partitions.insert().values(plan="plan", rundate="20270105", intraday_due=0, digest="", run=1),
+    ],
+)
+def test_the_database_refuses_what_cannot_be(writer, plan, change):
+    save(writer, plan, runs=[a_run(plan, 1)])
+    with pytest.raises(StoreError, match=r"(?i)constraint"), writer.transaction() as connection:
+        connection.execute(change)

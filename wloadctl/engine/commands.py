@@ -254,8 +254,10 @@ class EndMaintenance(Command[Maintenance]):
 class Restored(Command[Changes]):
     """Tells an engine that its state is that of a backup. It takes no step, and hands over what it has changed."""
 
+    has_job_records: bool = False  # the home is the one in which its runs were under way
+
     def act_on(self, world: World) -> Changes:
-        restores.hold_all(world)
+        restores.hold_all(world, self.has_job_records)
         return stepping.take_changes(world)
 
 

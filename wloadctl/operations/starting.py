@@ -40,16 +40,13 @@ def _replaced_run(context: AppContext, request: Trigger) -> int | None:
     return None if request.replaces is None else find_run(context, request.replaces, to_change=True).number
 
 
-def _notes_on_place(context: AppContext, record: engine.RunRecord) -> Iterator[str]:
+def _notes_on_place(context: AppContext, number: int) -> Iterator[str]:
     """Says what a new run has taken the place of, and which failures of its date it leaves as they are."""
+    with context.store.reading() as connection:
+        (record,) = history.numbered_runs(connection, [number])
+        failures = history.other_failures(connection, record) if record.is_current else []
     if record.took_due_time:
         yield f"this run takes the place of the due time {context.iso(record.duetime)}, which was waiting"
-    if not record.is_current:
-        return
-    with context.store.reading() as connection:
-        failures = [
-            it for it in history.unreplaced_failures(connection, record) if it.number not in (record.replaces or ())
-        ]
     for failed in failures[:_MOST_NAMED]:
         values = _with(failed.parameters or {}, None) or ", with no --var"
         yield (
@@ -96,7 +93,6 @@ async def trigger(call: Call, request: Trigger) -> TriggeredJson | PreviewJson:
     def conclude(run: engine.Run) -> Done[TriggeredJson]:
         if duetime and run.record.intraday and not engine.DueTimes(context.site, plan, entry).is_due_at(duetime):
             notes.append(f"{request.date} is no due time of {name}, so this run stands in for none")
-        notes.extend(_notes_on_place(context, run.record))
         answer: TriggeredJson = {**run_json(context, run.record), "repeated": False, "notes": notes}
         detail = f"for {request.date if duetime else run.record.rundate}{_with(command.variables, command.part)}"
         detail += f", in place of run {command.replaces}" if command.replaces else ""
@@ -105,6 +101,7 @@ async def trigger(call: Call, request: Trigger) -> TriggeredJson | PreviewJson:
         )
 
     started = await call.apply(command, conclude)
+    started["notes"] += _notes_on_place(context, started["run"])
     call.daemon.work_on(started["run"], request.environment)
     return started
 

@@ -95,15 +95,15 @@ def latest_runs(connection: Connection, now: float, passed: bool = False) -> dic
     return {record.plan: record for record in RUNS.read(connection, select(runs).where(runs.c.number.in_(latest)))}
 
 
-def unreplaced_failures(connection: Connection, record: RunRecord) -> list[RunRecord]:
-    """Finds the failures for the run's date or due time that other parameters keep it from replacing."""
+def other_failures(connection: Connection, record: RunRecord) -> list[RunRecord]:
+    """Finds the failures that are current in the other partitions of the run's date or due time."""
     of_period = select(partitions.c.run).where(
         tuple_(partitions.c.plan, partitions.c.rundate, partitions.c.intraday_due)
         == (record.plan, *record.period.order)
     )
     query = select(runs).where(runs.c.number.in_(of_period), runs.c.state.concat("") == RunState.FAILED)
     found = RUNS.read(connection, query.where(runs.c.acknowledged_at.is_(None)).order_by(runs.c.number))
-    return [each for each in found if each.parameters != record.parameters]
+    return [each for each in found if each.number != record.number]
 
 
 class RunEntry(NamedTuple):

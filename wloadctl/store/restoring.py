@@ -31,7 +31,8 @@ def restore_store(home: Home, address: str | None, file: Path, actor: str, site:
         raise Unavailable(STOP_FIRST)
     url = store_url(home, address)
     with lock, opened_backup(file) as backup, connected(url) as engine:
-        changes = Engine(site, backup, backup.snapshot(), time.time()).apply(Restored())
+        has_job_records = any(home.jobs.glob("[0-9]*"))
+        changes = Engine(site, backup, backup.snapshot(), time.time()).apply(Restored(has_job_records))
         with database.exclusive(engine) as connection:
             database.require_writable(connection)
             if address and (leader := database.take_lead(connection, for_session=False)):

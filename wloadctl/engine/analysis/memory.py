@@ -2,19 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 from wloadctl.contract.states import RunState
 from wloadctl.engine.changes import Changes
 from wloadctl.engine.partition import Partition, PartitionChanges, Span
 from wloadctl.engine.records import Event, Fire, Link, Maintenance, NodeRecord, Period
 from wloadctl.engine.run import Run
-from wloadctl.engine.site import History, Holder, LastOutputs
+from wloadctl.engine.site import History, Holder
 
 
 class Memory:
     def __init__(self, past: History, maintenance: Sequence[Maintenance]) -> None:
         self._past = past
-        self.plan, self.entry = past.plan, past.entry
+        self.plan, self.entry = past.plan, cache(past.entry)
         self.arrivals, self.arrival_runs = past.arrivals, past.arrival_runs
         self.scheduled_run, self.last_duetime = past.scheduled_run, past.last_duetime
         self.pruned, self.ad_hoc_before, self.side_failures = past.pruned, past.ad_hoc_before, past.side_failures
@@ -24,8 +25,8 @@ class Memory:
         self._fires: dict[tuple[str, float], Fire] = {}
         self._links: defaultdict[tuple[str, str], list[Link]] = defaultdict(list)
         self._maintenance: dict[str, Maintenance | None] = {each.queue: each for each in maintenance}
-        self._outputs: dict[str, LastOutputs | None] = {}
-        self._durations: dict[str, Mapping[str, float]] = {}
+        self.last_outputs, self.durations = cache(past.last_outputs), cache(past.durations)
+        self._past_partitions = cache(past.partitions)
 
     def keep(self, run: Run) -> None:
         self.runs.setdefault(run.number, run)
@@ -40,10 +41,12 @@ class Memory:
             self._links[key] += links
 
     def run(self, number: int) -> Run | None:
-        return self.runs.get(number) or self._past.run(number)
+        """An active run that the simulation was not given takes no part in it."""
+        run = self.runs.get(number) or self._past.run(number)
+        return run if run and (number in self.runs or not run.record.active) else None
 
     def partitions(self, plan: str, span: Span) -> Sequence[Partition]:
-        found = self._partitions.applied_to(self._past.partitions(plan, span), plan, span)
+        found = self._partitions.applied_to(self._past_partitions(plan, span), plan, span)
         return [Partition.of(self.runs[each.run].record) if each.run in self.runs else each for each in found]
 
     def period_beside(self, plan: str, period: Period, step: int) -> Period | None:
@@ -67,18 +70,8 @@ class Memory:
         found = [(each.period.order, each.number) for each in records if each.plan == plan and each.state is state]
         return min(found)[1] if found else None
 
-    def last_outputs(self, plan: str) -> LastOutputs | None:
-        if plan not in self._outputs:
-            self._outputs[plan] = self._past.last_outputs(plan)
-        return self._outputs[plan]
-
     def holders(self) -> Sequence[Holder]:
         return [Holder.of(run, attempt) for run in self.runs.values() for attempt in run.live.values() if attempt.key]
 
     def event(self, name: str, rundate: str) -> Event | None:
         return self._events[name, rundate] if (name, rundate) in self._events else self._past.event(name, rundate)
-
-    def durations(self, plan: str) -> Mapping[str, float]:
-        if plan not in self._durations:
-            self._durations[plan] = self._past.durations(plan)
-        return self._durations[plan]

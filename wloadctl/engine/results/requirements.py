@@ -80,8 +80,8 @@ def result_of(world: World, partition: Partition, name: str | None) -> State | N
     if name is None or partition.has(CaveatKind.RECALLED):
         return State.SUCCEEDED if partition.has_passed else None
     if partition.run in world.runs or partition.run_state in RUN_ACTIVE:
-        run = world.find(partition.run)
-        return _result_of_node(run.tree.by_name.get(name), run.__getitem__, partition)
+        run = world.find_if_kept(partition.run)
+        return _result_of_node(run.tree.by_name.get(name), run.__getitem__, partition) if run else None
     try:
         node = world.history.plan(partition.source).tree.by_name.get(name)
     except UnreadablePlan:

@@ -8,7 +8,7 @@ event does not grow with the number that are queued.
 import heapq
 from collections.abc import Hashable
 
-from wloadctl.contract.states import Awaiting, CaveatKind, RunState, Trigger
+from wloadctl.contract.states import Awaiting, CaveatKind, FireResult, RunState, Trigger
 from wloadctl.engine.partition import Partition
 from wloadctl.engine.results import dependencies, partitions
 from wloadctl.engine.run import Run
@@ -28,9 +28,10 @@ def consider(world: World, run: Run) -> list[Hashable]:
         reason = f"afterprevious: run {blocker.run}, for {blocker.period.rundate}, has not passed"
         _keep_waiting(world, run, reason, Awaiting.PREVIOUS_RUN, is_stranded=blocker.has_ended)
         return topics
-    if _is_ordered(run) and "afterprevious" not in record.waived and fires.has_held_before(world, record):
-        reason = "afterprevious: an earlier due time has been held since a restore; see `wloadctl held`"
-        _keep_waiting(world, run, reason, Awaiting.PREVIOUS_RUN, is_stranded=True)
+    if _is_ordered(run) and "afterprevious" not in record.waived and (fire := fires.earlier_due_time(world, record)):
+        reason = f"afterprevious: an earlier due time is {fire.result}; `wloadctl fires {record.plan}` says why"
+        _keep_waiting(world, run, reason, Awaiting.PREVIOUS_RUN, is_stranded=fire.result is FireResult.HELD)
+        world.agenda.add(record.plan)
         return [("fires", record.plan)]
     runs = world.runs_of[record.plan]
     if "maxruns" in record.waived:

@@ -2,9 +2,10 @@
 
 from bisect import bisect_left
 from datetime import datetime
+from itertools import islice
 
 from wloadctl.contract.actions import Action, Verb
-from wloadctl.contract.states import Alert, FireResult, RunClass, Trigger
+from wloadctl.contract.states import Alert, Awaiting, FireResult, RunClass, Trigger
 from wloadctl.engine.records import ALL_QUEUES, WHOLE_PLAN, Fire, LoadedPlan, Period, RunRecord
 from wloadctl.engine.runs import deadlines, lifecycle, preflight
 from wloadctl.engine.triggers import arrivals, gaps
@@ -138,7 +139,7 @@ def waiting_for(world: World, entry: LoadedPlan, among: list[Fire], period: Peri
         return None
     timetable = timetable_of(world, entry)
     if entry.onfile:
-        return next((it for it in among if (it.rundate or timetable.rundate(it.due_at)) == period.rundate), None)
+        return next((it for it in among if _period_of(world, entry, it) == period), None)
     index = bisect_left(among, period.intraday_due or timetable.start_of(period.rundate), key=lambda it: it.due_at)
     for fire in among[index : index + 1]:
         if period.intraday_due in (None, fire.due_at) and timetable.rundate(fire.due_at) == period.rundate:
@@ -146,10 +147,18 @@ def waiting_for(world: World, entry: LoadedPlan, among: list[Fire], period: Peri
     return None
 
 
-def has_held_before(world: World, record: RunRecord) -> bool:
-    """Whether a held due time comes before the run's own."""
+def earlier_due_time(world: World, record: RunRecord) -> Fire | None:
+    """A due time of an earlier period than the run's that is held, or that waits and will get its run here."""
     entry = world.loaded.get(record.plan)
-    return bool(entry and entry.held and entry.held[0].due_at < record.duetime)
+    if not entry or record.trigger is Trigger.AD_HOC:
+        return None
+    candidates = entry.held[:1] + (entry.waiting[:1] if world.owned_runs is None else [])
+    return next((fire for fire in candidates if _period_of(world, entry, fire).order < record.period.order), None)
+
+
+def _period_of(world: World, entry: LoadedPlan, fire: Fire) -> Period:
+    timetable = timetable_of(world, entry)
+    return Period(fire.rundate or timetable.rundate(fire.due_at), fire.due_at if timetable.is_intraday else None)
 
 
 def take_due_time(world: World, record: RunRecord) -> None:
@@ -194,7 +203,7 @@ def _catchup(world: World, entry: LoadedPlan, timetable: Timetable) -> str:
 
 
 def _start_waiting(world: World, entry: LoadedPlan, timetable: Timetable) -> None:
-    plan, active = world.plan(entry.name), world.runs_of[entry.name].active
+    plan = world.plan(entry.name)
     drops = _catchup(world, entry, timetable) == "none"
     if drops and (due := entry.waiting[-1].due_at) < max(world.up_since, world.now - GRACE):
         why = "the daemon was not running" if due < world.up_since else f"it could not start within {GRACE:g} s"
@@ -203,7 +212,7 @@ def _start_waiting(world: World, entry: LoadedPlan, timetable: Timetable) -> Non
     while entry.waiting and not queue:
         if queue := preflight.crowded_queue(world, _draft(world, entry), plan):
             world.crowded[entry.name] = queue
-        elif len(active) >= plan.options.maxruns:
+        elif not _has_room(world, entry):
             break
         else:
             start_first(world, entry)
@@ -215,6 +224,14 @@ def _start_waiting(world: World, entry: LoadedPlan, timetable: Timetable) -> Non
             break  # and so is that of each before it
         fire.reason = reason
         world.changes.fires[fire] = None
+
+
+def _has_room(world: World, entry: LoadedPlan) -> bool:
+    """Whether `maxruns` lets the first waiting due time have its run. A run that waits for it takes no room."""
+    first, most = _period_of(world, entry, entry.waiting[0]).order, world.plan(entry.name).options.maxruns
+    records = (run.record for run in world.runs_of[entry.name].active.values())
+    ahead = (each for each in records if each.awaiting is not Awaiting.PREVIOUS_RUN or each.period.order <= first)
+    return len(list(islice(ahead, most))) < most
 
 
 def _draft(world: World, entry: LoadedPlan) -> RunRecord:
@@ -234,6 +251,7 @@ def start_first(world: World, entry: LoadedPlan) -> None:
     if fire.late:  # it has had its alert
         run.record.late = [node.name for node, at in deadlines.all_deadlines(world, run) if at <= world.now]
     fire.result, fire.reason, fire.run = FireResult.STARTED, "", run.number
+    world.agenda.announce(("fires", entry.name))
     world.changes.fires[fire] = None
 
 
