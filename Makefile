@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-fast compiled lint bench storm reference
+.PHONY: demo test test-fast compiled lint bench storm mutants reference
 
 demo: .venv/.product
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh plans/demo.sh
@@ -29,6 +29,12 @@ bench: .venv/.bench
 
 storm: .venv/.product
 	$(BIN)/python -m benchmarks.storm
+
+# It keeps its results in mutants/, and goes on from them. `mutmut show NAME` prints a survivor.
+mutants: .venv/.mutants
+	$(BIN)/mutmut run
+	$(BIN)/mutmut results
+	$(BIN)/mutmut export-cicd-stats && cat mutants/mutmut-cicd-stats.json
 
 reference: .venv/.product
 	$(BIN)/python -m docs.generate

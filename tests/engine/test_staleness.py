@@ -182,3 +182,11 @@ def test_they_go_on_with_the_old_child_if_none_is_called_after_all(called):
     called.script["before"] = Does(seconds=500)
     called.ask("rerun", 1, "before", **ACROSS).play(50).ask("cancel", 1)
     assert (ran(called), stale(called)) == (["1 before", "3 report"], [])
+
+
+def test_a_failed_child_is_not_run_again_beside_the_new_one_that_its_parent_calls(stage):
+    stage.script["dims"] = [1, 0]
+    stage.load(job("source"), "source"), stage.load(serial("root", gate("source"), job("dims")), "dims")
+    stage.load(serial("root", gate("source"), tag("flow", "call", progname="dims")), "top")
+    stage.trigger("source"), stage.trigger("top"), ran(stage)
+    assert ran(stage.ask("rerun", 1, "source", **ACROSS)) == ["1 source", "4 dims"]

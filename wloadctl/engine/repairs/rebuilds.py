@@ -74,7 +74,7 @@ def work_out(
     while True:
         works = [Work(origin, [*afresh, *continued]), *map(_as_recalled, recalled)]
         found = dependencies.built_on(world, works, past_stale=True)
-        runs = _in_use(world, found.dependencies)
+        runs = _in_use(world, found.dependencies, _children_of(origin, afresh))
         callers = {origin: afresh} | {run: rebuild.afresh for run, rebuild in runs.items()}
         more = {
             old: run for run, nodes in callers.items() for old in _recalled_by(world, run, nodes) if old is not origin
@@ -89,28 +89,37 @@ def _as_recalled(run: Run) -> Work:
     return Work(run, is_for_period=False, has_caller=False)
 
 
-def _in_use(world: World, found: list[Dependency]) -> dict[Run, _Rebuild]:
-    """The runs to send back: each child that its caller will wait for again, and each other run that is current."""
+def _in_use(world: World, found: list[Dependency], dropped: set[int]) -> dict[Run, _Rebuild]:
+    """The runs to send back: each child that its caller will wait for again, and each other run that is current.
+
+    A child is `dropped` if a new one will be called in its place.
+    """
     by_run: dict[Run, list[Dependency]] = {}
     for each in found:
         by_run.setdefault(each.run, []).append(each)
     chosen: dict[Run, _Rebuild] = {}
     for run in sorted(by_run, key=lambda run: run.number):  # which has a caller before its children
-        caller = dependencies.caller_of(world, run)
-        if caller and caller.run in chosen and caller.node in chosen[caller.run].afresh:
+        if run.number in dropped or run.record.parent in dropped:
+            dropped.add(run.number)
             continue
+        caller = dependencies.caller_of(world, run)
         is_awaited = bool(caller and caller.run in chosen) or world.caller(run) is not None
         if (is_awaited or run.record.is_current) and run.record.state is not RunState.CANCELLED:
             chosen[run] = _Rebuild.of(run, by_run[run])
+            dropped |= _children_of(run, chosen[run].afresh)
     return chosen
+
+
+def _children_of(run: Run, nodes: list[Node]) -> set[int]:
+    return {number for node in nodes for number in run[node].children}
 
 
 def _recalled_by(world: World, run: Run, afresh: list[Node]) -> Iterator[Run]:
     """The current runs whose work these nodes will have new children do, if another run was built on them."""
-    todo = [number for node in afresh for number in run[node].children]
+    todo = sorted(_children_of(run, afresh))
     for number in todo:
         if child := world.find_if_kept(number):
-            todo += (each for node in child.touched() for each in child[node].children)
+            todo += sorted(_children_of(child, child.touched()))
             partition = partitions.of_run(world, child.record)
             if partition and (old := world.find_if_kept(partition.run)):
                 consumers = dependencies.built_on(world, [_as_recalled(old)], past_stale=True).dependencies
