@@ -34,11 +34,33 @@ def upgrade() -> None:
     runs, pruned, plans = (tables.tables[name] for name in ("runs", "pruned_runs", "plans"))
     for plan in connection.scalars(sa.select(runs.c.plan).union(sa.select(pruned.c.plan))).all():
         _convert_plan(connection, tables.tables, plan)
+    _acknowledge_settled_children(connection, runs)
     for name, gaps in connection.execute(sa.select(plans.c.name, plans.c.gaps)).all():
         for gap in gaps:
             gap["reason"] = f"it could not start before the next due time, and catchup is {gap.pop('catchup')}"
         connection.execute(plans.update().where(plans.c.name == name).values(gaps=gaps))
     _remove_and_constrain()
+
+
+def _acknowledge_settled_children(connection: sa.Connection, runs: sa.Table) -> None:
+    """A failed child needed nobody once its parent did not, so it must not hold its date back now."""
+    parent = runs.alias()
+    is_open = sa.and_(
+        parent.c.state == "failed",
+        parent.c.acknowledged_at.is_(None),
+        parent.c.parent.is_not(None) | parent.c.replaced_by.is_(None),
+    )
+    is_wanted = sa.select(1).where(
+        parent.c.number == runs.c.parent, parent.c.state.in_(("queued", "running")) | is_open
+    )
+    settled = (
+        runs.c.state == "failed",
+        runs.c.parent.is_not(None),
+        runs.c.acknowledged_at.is_(None),
+        ~is_wanted.exists(),
+    )
+    while connection.execute(runs.update().where(*settled).values(acknowledged_at=runs.c.ended_at)).rowcount:
+        pass
 
 
 def _flag(name: str) -> sa.Column:

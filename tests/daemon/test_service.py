@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tests.daemon.rig import begun, node, ping, reach, table, tamper
 from tests.installation import eventually, gated, noting, outcomes, states
-from tests.markup import job, parallel, plan, serial
+from tests.markup import job, parallel, plan, serial, tag
 from tests.servers import require
 
 UNIT = Path(__file__).parents[2] / "etc/wloadctl.service"
@@ -178,3 +178,13 @@ def test_a_restore_holds_the_due_times_since_its_backup_until_a_person_decides(w
     assert "night: 1 due time to run" in new.out("held", "run", "--reason", "it never ran")
     assert new.wait(1)["trigger"] == "schedule"
     assert "no plan has any held due times" in new.refusal("held", "drop")
+
+
+def test_a_restore_into_its_own_home_pauses_a_run_that_has_started_a_job_since_the_backup(live):
+    live.load(noting("child"), name="child")
+    run = live.launch(serial("root", job("a", autorun="N"), tag("flow", "call", progname="child")))
+    live.call("backup", backup := live.folder / "backup.db")
+    live.call("release", run, "a"), live.wait(run), live.call("daemon", "stop")
+    for file in live.home.glob("wloadctl.db*"):
+        file.unlink()
+    assert live.json("restore", backup)["paused"] == [run]

@@ -217,3 +217,18 @@ def test_a_file_that_came_before_a_restore_is_held(inbox):
     inbox.deliver("a.csv").restore(100).deliver("b.csv").play()
     assert inbox.loaded() == ["b.csv"]
     assert inbox.do(SettleHeld(None, drop=False)).play().loaded() == ["b.csv", "a.csv"]
+
+
+def test_a_run_by_hand_takes_the_place_of_a_held_file(inbox):
+    inbox.deliver("a.csv", "b.csv").restore(100).play().trigger(file="a.csv")
+    assert inbox.do(SettleHeld(None, drop=False)).play().loaded() == ["a.csv", "b.csv"]
+
+
+@pytest.mark.parametrize("crashes", [False, True])
+def test_a_corrected_file_goes_before_the_later_dates_that_wait_for_it(inbox, crashes):
+    inbox.script["load"] = [1, 0]
+    inbox.load(plan("plan", job("load", "load $(rundate)"), onfile="*.csv", filedate="yyyymmdd", afterprevious="Y"))
+    inbox.deliver("20270101.csv").play().deliver("20270102.csv", "20270103.csv").play()
+    if crashes:
+        inbox.crash()
+    assert inbox.deliver("20270101.csv", size=2).play().loaded() == ["20270101"] * 2 + ["20270102", "20270103"]

@@ -357,3 +357,71 @@ def test_a_run_that_moved_a_business_date_on_is_not_replaced_by_the_next(stage):
     finish(stage, 1, date=None), finish(stage, date=None)
     assert (in_report(stage), stage.result(1)["parameters"]) == ([1], {"day": "20260101"})
     assert listed(stage.ask("resume", 1).play()) == [(1, "passed"), (2, "passed")]
+
+
+def test_a_corrected_value_moves_a_run_to_its_partition(site):
+    finish(site, 1, REGION="eu", DEPTH="2")
+    site.script["load"] = 0
+    site.do(SetRunVariable(1, "REGION", "us")).do(SetRunVariable(1, "DEPTH", None)).do(SetRunVariable(1, "X", "1"))
+    found = site.ask("resume", 1).play().report("partitions", plan="up", first="2027-01-04")
+    assert [(each["parameters"], each["state"]) for each in found] == [({"REGION": "us"}, "passed")]
+
+
+@pytest.fixture
+def parent(site):
+    """Run 1 of top has failed in its grandchild, run 3 of up."""
+    site.script["load"] = [1, 0]
+    site.load(tag("flow", "f", progname="up", para="R=$(R)"), "middle")
+    site.load(tag("flow", "f", progname="middle", para="R=$(R)"), "top")
+    site.trigger("top", TODAY, R="eu")
+    return site.play()
+
+
+def test_a_failed_child_is_waived_with_its_parent(parent):
+    assert listed(parent.ask("ack", 1)) == [(3, "waived")]
+
+
+def test_or_when_the_run_that_replaced_its_parent_has_passed(parent):
+    parent.script["load"] = [1, 1, 0]
+    parent.do(StartRun("top", variables={"R": "europa"}, replaces=1)).play()
+    assert listed(parent) == [(3, "failed"), (6, "failed")]
+    parent.do(StartRun("top", variables={"R": "europe"}, replaces=4)).play()
+    assert (listed(parent), is_open(parent)) == ([(3, "waived"), (6, "waived"), (9, "passed")], True)
+
+
+def test_a_parent_takes_up_the_run_that_a_person_started_in_place_of_its_child(parent):
+    parent.trigger("up", TODAY, R="eu"), parent.play()
+    assert parent.ask("resume", 1).play().result(1)["state"] == "succeeded"
+    assert (len(parent.started), listed(parent), parent.result(4)["parent"]) == (2, [(4, "passed")], 2)
+
+
+@pytest.fixture
+def unbegun(stage):
+    """Run 1 is tonight's scheduled run, and has begun no job."""
+    stage.load(plan("up", job("load"), schedule="0 2 * * *"), "up")
+    return pause_all(stage, 4 * HOUR).play(3 * HOUR)
+
+
+def test_a_run_by_hand_takes_the_place_of_a_scheduled_run_that_has_not_begun(unbegun):
+    unbegun.trigger("up"), unbegun.crash(), unbegun.play(2 * HOUR)
+    assert (len(unbegun.started), fires(unbegun), unbegun.result(1)["state"]) == (1, [("started", 2)], "cancelled")
+
+
+def test_the_night_still_runs_once_if_all_who_took_its_place_are_cancelled(unbegun):
+    unbegun.trigger("up"), unbegun.trigger("up")
+    assert unbegun.result(2)["state"] == "cancelled"
+    unbegun.ask("cancel", 3).play(2 * HOUR)
+    assert (len(unbegun.started), fires(unbegun), listed(unbegun)[0]) == (1, [("started", 4)], (4, "passed"))
+
+
+def test_a_run_that_is_replaced_by_name_before_it_has_begun_is_cancelled(site):
+    pause_all(site).trigger("up", TODAY, REGION="typo")
+    site.do(StartRun("up", variables={"REGION": "eu"}, replaces=1)).play()
+    assert (len(site.started), listed(site)) == (1, [(2, "passed")])
+
+
+@pytest.mark.parametrize(("date", "is_stranded"), [("20270103", True), (NEXT, False)])
+def test_an_interval_brings_no_run_for_a_past_date(stage, date, is_stranded):
+    stage.load(plan("up", job("load"), schedule="2.hours"), "up"), stage.load(CONSUMER, "down")
+    number = stage.trigger("down", date)
+    assert needing_a_person(stage.play(50)) == [number] * is_stranded

@@ -190,3 +190,14 @@ def test_a_failed_child_is_not_run_again_beside_the_new_one_that_its_parent_call
     stage.load(serial("root", gate("source"), tag("flow", "call", progname="dims")), "top")
     stage.trigger("source"), stage.trigger("top"), ran(stage)
     assert ran(stage.ask("rerun", 1, "source", **ACROSS)) == ["1 source", "4 dims"]
+
+
+def test_a_run_by_hand_for_a_child_s_work_makes_all_its_parents_stale_and_a_repair_reaches_them(shared):
+    shared.trigger("dims", OTHER="1")
+    assert stale(shared.play()) == []
+    number = shared.trigger("dims")
+    assert stale(shared.play()) == [2, 4]
+    ran(shared)
+    jobs = ran(shared.ask("rerun", number, "dims", **ACROSS))
+    assert (jobs[0], sorted(each for each in jobs if "dims" not in each)) == (f"{number} dims", ["2 sales", "4 stock"])
+    assert stale(shared) == []

@@ -33,6 +33,7 @@ class StoreHistory:
         self.pruned = _raising_read_failed(store.pruned)
         self.ad_hoc_before = _raising_read_failed(store.ad_hoc_before)
         self.side_failures = _raising_read_failed(store.side_failures)
+        self.children = _raising_read_failed(store.children)
         self.odd_nodes = _raising_read_failed(store.odd_nodes)
         self.entry = _raising_read_failed(store.entry)
         self.last_duetime = _raising_read_failed(store.last_duetime)

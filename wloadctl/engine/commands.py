@@ -254,10 +254,10 @@ class EndMaintenance(Command[Maintenance]):
 class Restored(Command[Changes]):
     """Tells an engine that its state is that of a backup. It takes no step, and hands over what it has changed."""
 
-    has_job_records: bool = False  # the home is the one in which its runs were under way
+    knows_every_job: bool = False  # the home has the jobs' records, and none is of a later job
 
     def act_on(self, world: World) -> Changes:
-        restores.hold_all(world, self.has_job_records)
+        restores.hold_all(world, self.knows_every_job)
         return stepping.take_changes(world)
 
 

@@ -136,6 +136,9 @@ class History(Protocol):
     def side_failures(self, plan: str, period: Period) -> Sequence[RunRecord]:
         """The failed runs that nothing has replaced, of the classes that are never current."""
 
+    def children(self, plan: str, period: Period) -> Sequence[RunRecord]:
+        """The runs that flows have called."""
+
     def odd_nodes(self, partition: Partition) -> Mapping[str, NodeRecord]:
         """The nodes that did not simply succeed in a run that has ended, whether it is kept or pruned."""
 

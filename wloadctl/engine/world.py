@@ -260,7 +260,7 @@ class World:
         """Has a due time wait for its run, or for a person to say whether it is to have one."""
         fire.result = FireResult.HELD if is_held else FireResult.WAITING
         fire.reason = "it may have run between the backup and its restore" if is_held else ""
-        insort(entry.held if is_held else entry.waiting, fire, key=lambda each: each.due_at)
+        insort(entry.held if is_held else entry.waiting, fire, key=lambda each: (each.rundate or "", each.due_at))
         self.changes.fires[fire] = None
         self.agenda.announce(("runs", entry.name))
         self.agenda.announce(("fires", entry.name))

@@ -39,6 +39,9 @@ _IN_SPAN = (
     .where(partitions.c.intraday_due.between(bindparam("first"), bindparam("last")))
     .order_by(partitions.c.intraday_due, partitions.c.run)
 )
+_CHILDREN = select(runs).where(
+    runs.c.plan == bindparam("plan"), runs.c.run_class == RunClass.CHILD, runs.c.rundate == bindparam("rundate")
+)
 _SIDE_FAILURES = select(runs).where(
     runs.c.plan == bindparam("plan"),
     runs.c.run_class.in_(sorted(set(RunClass) - CURRENT_CLASSES)),
@@ -82,6 +85,11 @@ def ad_hoc_before(connection: Connection, plan: str, period: Period) -> Partitio
 def side_failures(connection: Connection, plan: str, period: Period) -> list[RunRecord]:
     found = RUNS.read(connection, _SIDE_FAILURES, {"plan": plan, "rundate": period.rundate})
     return [each for each in found if each.period == period]
+
+
+def children(connection: Connection, plan: str, period: Period) -> list[RunRecord]:
+    found = RUNS.read(connection, _CHILDREN, {"plan": plan, "rundate": period.rundate})
+    return [each for each in found if period.intraday_due in (None, each.period.intraday_due)]
 
 
 def odd_nodes(connection: Connection, partition: Partition) -> Mapping[str, NodeRecord]:

@@ -9,10 +9,11 @@ from pathlib import Path
 
 from sqlalchemy import Connection, select
 
-from wloadctl.engine import Changes, Engine, Restored, Site
+from wloadctl.agents.interface import log_path
+from wloadctl.engine import Changes, Engine, Restored, Site, Snapshot
 from wloadctl.errors import Refusal, Unavailable
 from wloadctl.home import Home
-from wloadctl.store import database, recording, schema
+from wloadctl.store import database, jobs, recording, schema
 from wloadctl.store.opening import connected, remember_store, store_url
 from wloadctl.store.recording import AuditEntry
 from wloadctl.store.store import Store
@@ -31,8 +32,8 @@ def restore_store(home: Home, address: str | None, file: Path, actor: str, site:
         raise Unavailable(STOP_FIRST)
     url = store_url(home, address)
     with lock, opened_backup(file) as backup, connected(url) as engine:
-        has_job_records = any(home.jobs.glob("[0-9]*"))
-        changes = Engine(site, backup, backup.snapshot(), time.time()).apply(Restored(has_job_records))
+        snapshot = backup.snapshot()
+        changes = Engine(site, backup, snapshot, time.time()).apply(Restored(_knows_every_job(home, backup, snapshot)))
         with database.exclusive(engine) as connection:
             database.require_writable(connection)
             if address and (leader := database.take_lead(connection, for_session=False)):
@@ -43,6 +44,16 @@ def restore_store(home: Home, address: str | None, file: Path, actor: str, site:
             recording.record_audit_entries(connection, [AuditEntry(time.time(), actor, "restore", detail=str(file))])
         remember_store(home, url)
     return changes
+
+
+def _knows_every_job(home: Home, backup: Store, snapshot: Snapshot) -> bool:
+    """Whether this is the backup's own home, and no job has started in it since, as when a store is moved."""
+    numbers = [int(folder.name.partition("-")[0]) for folder in home.jobs.glob("[0-9]*-*")]
+    logs = {log for run in snapshot.runs for log in (home.jobs / run.folder).glob("*.log")}
+    with backup.reading() as connection:
+        attempts = jobs.attempts_in(connection, [run.number for run in snapshot.runs])
+    known = {log_path(home.jobs, each.key) for each in attempts if each.key}
+    return bool(numbers) and max(numbers) <= snapshot.last_number and logs <= known
 
 
 @contextmanager

@@ -175,7 +175,7 @@ class Store:
             if not with_runs:
                 return Snapshot(last, list(plans.values()))
             undecided = select(fires).where(fires.c.result.in_((FireResult.WAITING, FireResult.HELD)))
-            for fire in FIRES.read(connection, undecided.order_by(fires.c.due_at)):
+            for fire in FIRES.read(connection, undecided.order_by(func.coalesce(fires.c.rundate, ""), fires.c.due_at)):
                 entry = plans[fire.plan]
                 (entry.held if fire.result is FireResult.HELD else entry.waiting).append(fire)
             wanted = union_all(
@@ -208,6 +208,10 @@ class Store:
     def side_failures(self, plan: str, period: Period) -> list[RunRecord]:
         with self.reading() as connection:
             return partitions.side_failures(connection, plan, period)
+
+    def children(self, plan: str, period: Period) -> list[RunRecord]:
+        with self.reading() as connection:
+            return partitions.children(connection, plan, period)
 
     def odd_nodes(self, partition: Partition) -> Mapping[str, NodeRecord]:
         with self.reading() as connection:

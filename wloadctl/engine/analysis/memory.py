@@ -19,6 +19,7 @@ class Memory:
         self.arrivals, self.arrival_runs = past.arrivals, past.arrival_runs
         self.scheduled_run, self.last_duetime = past.scheduled_run, past.last_duetime
         self.pruned, self.ad_hoc_before, self.side_failures = past.pruned, past.ad_hoc_before, past.side_failures
+        self.children = past.children
         self.runs: dict[int, Run] = {}
         self._partitions = PartitionChanges()
         self._events: dict[tuple[str, str], Event | None] = {}

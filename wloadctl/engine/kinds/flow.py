@@ -30,7 +30,8 @@ class Flow(NodeKind):
 
     def begin(self, scope: NodeScope) -> None:
         world, name = scope.world, target_of(scope)
-        child = _earlier_child(scope)
+        if (child := _earlier_child(scope)) and child.record.state not in RUN_PASSED:
+            child = _or_replacement(scope, child)
         if not child or child.record.plan != name:
             child = _call(scope, name)
         elif child.record.state not in RUN_PASSED:
@@ -110,6 +111,19 @@ def _child(scope: NodeScope) -> Run:
 def _earlier_child(scope: NodeScope) -> Run | None:
     """The run that the node called before, unless it has been pruned."""
     return scope.world.find_if_kept(scope.record.child) if scope.record.child else None
+
+
+def _or_replacement(scope: NodeScope, child: Run) -> Run:
+    """The child, or the run that a person has started in its place, which then becomes the child."""
+    world, later = scope.world, child
+    while later.record.replaced_by and (found := world.find_if_kept(later.record.replaced_by)):
+        if found.number < later.number or found.record.parent:
+            return child
+        later = found
+    if later is child or not (later.record.is_current and child.record.may.be_current):
+        return child
+    world.edit_run(later).parent, later.record.parent_node = scope.run.number, scope.node.name
+    return later
 
 
 def _hand_on_changes(scope: NodeScope, child: Run) -> None:

@@ -64,13 +64,15 @@ class _Producer:
 
     def is_coming(self, required: Required) -> bool:
         """Whether a run that is lacking may yet come with nobody's help."""
-        if required.due is None or required.due > self.entry.cursor:
+        if required.due is None:  # an interval makes runs only for today, and other triggers for any date
+            return not self.entry.anchors or required.period.rundate >= self.due_times.present.rundate(self.world.now)
+        if required.due > self.entry.cursor:
             return True
         return fires.waiting_for(self.world, self.entry, self.entry.waiting, required.period) is not None
 
     def topics(self, need: _Need) -> Iterator[Hashable]:
         yield "result", self.name, need.required.when
-        if not need.partitions and need.required.due:
+        if not need.partitions and self.entry.anchors:
             yield "fires", self.name
         if self.node:
             lineage = self.plan.node(self.node).lineage()

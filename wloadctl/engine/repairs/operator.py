@@ -11,7 +11,7 @@ from wloadctl.engine.nodes.turns import coming_notbefore
 from wloadctl.engine.repairs import carryover
 from wloadctl.engine.repairs.replan import change_plan
 from wloadctl.engine.repairs.rules import blocked_by, has_had_no_turn
-from wloadctl.engine.results import caveats, dependencies
+from wloadctl.engine.results import caveats, dependencies, partitions
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import lifecycle, preflight
 from wloadctl.engine.triggers import fires
@@ -37,9 +37,10 @@ def resume(world: World, run: Run, latest: Plan | None, force: bool) -> None:
         preflight.prepare(world, record, run.plan)
     elif not force:
         carryover.refuse_outdated_shape(world, run)
-    if record.started_at is None and not record.active:
-        fires.take_due_time(world, record)
+    overtaken = fires.take_due_time(world, record) if record.started_at is None and not record.active else None
     lifecycle.resume(world, run)
+    if overtaken:
+        lifecycle.cancel(world, overtaken, stop_cleanup=True)
 
 
 def cancel(world: World, run: Run, force: bool, stop_cleanup: bool | None) -> None:
@@ -60,8 +61,8 @@ def release_run(world: World, run: Run, force: bool) -> None:
 
 def acknowledge(world: World, run: Run) -> None:
     if run.record.state is RunState.FAILED:
-        world.edit_run(run).acknowledged_at = world.now
-        world.announce_result(run.record.plan, run.record.period)
+        for each in (run, *dependencies.failed_children(world, run)):
+            lifecycle.waive(world, each)
     caveats.clear(world, run, lambda _: True)
     dependencies.tell_callers(world, run)
 
@@ -125,6 +126,9 @@ def set_variable(world: World, run: Run, name: str, value: str | None) -> None:
         value = preflight.default_variables(world, record.plan, run.plan).get(name)
     else:
         record.given[name] = value
+    if record.is_current and not record.parent and name in (record.parameters or ()):
+        others = {key: each for key, each in (record.parameters or {}).items() if key != name}
+        partitions.change_parameters(world, run, others | ({name: record.given[name]} if name in record.given else {}))
     if record.started_at is not None:
         world.set_variable(run, name, value)
         for changer in run.tree.changers(name):  # or a rerun would bring the old value back

@@ -1,6 +1,6 @@
 """A repair across plans. It works out which runs to send back and how far, refuses if need be, and only then acts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 from wloadctl.contract.actions import Action, Verb
@@ -28,11 +28,13 @@ class _Rebuild(NamedTuple):
     continued: list[Node]  # each waits again for its child, which is sent back too
 
     @classmethod
-    def of(cls, run: Run, found: list[Dependency]) -> "_Rebuild":
+    def of(cls, run: Run, found: list[Dependency], redone: Container[int]) -> "_Rebuild":
         nodes = resting_on(run, found)
         nodes += [below for each in turns_again(run, nodes) for below in run.tree.subtree(each)]
         after_another = {node for each in found for node in resting_on(run, [each]) if node is not each.node}
-        callers = [each.node for each in found if each.node and each.goes_on_with_child]
+        callers = [
+            each.node for each in found if each.node and each.goes_on_with_child and run[each.node].child in redone
+        ]
         is_whole = any(each.node is None for each in found)
         continued = [node for node in callers if node not in after_another and not is_whole]
         return cls(found, [node for node in dict.fromkeys(nodes) if node not in continued], continued)
@@ -74,7 +76,7 @@ def work_out(
     while True:
         works = [Work(origin, [*afresh, *continued]), *map(_as_recalled, recalled)]
         found = dependencies.built_on(world, works, past_stale=True)
-        runs = _in_use(world, found.dependencies, _children_of(origin, afresh))
+        runs = _in_use(world, origin, found.dependencies, _children_of(origin, afresh))
         callers = {origin: afresh} | {run: rebuild.afresh for run, rebuild in runs.items()}
         more = {
             old: run for run, nodes in callers.items() for old in _recalled_by(world, run, nodes) if old is not origin
@@ -86,10 +88,10 @@ def work_out(
 
 
 def _as_recalled(run: Run) -> Work:
-    return Work(run, is_for_period=False, has_caller=False)
+    return Work(run, is_for_period=False, has_caller=False, is_correction=False)
 
 
-def _in_use(world: World, found: list[Dependency], dropped: set[int]) -> dict[Run, _Rebuild]:
+def _in_use(world: World, origin: Run, found: list[Dependency], dropped: set[int]) -> dict[Run, _Rebuild]:
     """The runs to send back: each child that its caller will wait for again, and each other run that is current.
 
     A child is `dropped` if a new one will be called in its place.
@@ -98,6 +100,7 @@ def _in_use(world: World, found: list[Dependency], dropped: set[int]) -> dict[Ru
     for each in found:
         by_run.setdefault(each.run, []).append(each)
     chosen: dict[Run, _Rebuild] = {}
+    redone = {run.number for run in (origin, *by_run)}
     for run in sorted(by_run, key=lambda run: run.number):  # which has a caller before its children
         if run.number in dropped or run.record.parent in dropped:
             dropped.add(run.number)
@@ -105,7 +108,7 @@ def _in_use(world: World, found: list[Dependency], dropped: set[int]) -> dict[Ru
         caller = dependencies.caller_of(world, run)
         is_awaited = bool(caller and caller.run in chosen) or world.caller(run) is not None
         if (is_awaited or run.record.is_current) and run.record.state is not RunState.CANCELLED:
-            chosen[run] = _Rebuild.of(run, by_run[run])
+            chosen[run] = _Rebuild.of(run, by_run[run], redone)
             dropped |= _children_of(run, chosen[run].afresh)
     return chosen
 

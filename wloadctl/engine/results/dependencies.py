@@ -8,8 +8,8 @@ any plan. It is fresh again when all that follows it is rerun.
 from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import NamedTuple
 
-from wloadctl.contract.states import PASSED, RUN_PASSED, CaveatKind, Outcome, RunState, Trigger
-from wloadctl.engine.records import Link, Period
+from wloadctl.contract.states import PASSED, RUN_PASSED, CaveatKind, Outcome, RunClass, RunState, Trigger
+from wloadctl.engine.records import Link, Period, RunRecord
 from wloadctl.engine.results import caveats, partitions
 from wloadctl.engine.run import Run
 from wloadctl.engine.world import World
@@ -57,6 +57,7 @@ class Work(NamedTuple):
     nodes: Iterable[Node] | None = None  # None is all
     is_for_period: bool = True  # it bears on whoever waited for its period, and not only on those who took this run
     has_caller: bool = True  # false if the caller is about to make another run in its place
+    is_correction: bool = True  # false if it is only built on one
 
 
 class Consumers(NamedTuple):
@@ -75,7 +76,7 @@ def built_on(world: World, origins: Sequence[Work], *, past_stale: bool) -> Cons
             if isinstance(each, Pruned):
                 todo.append(Work(each))
             elif past_stale or not caveats.has(each.run, CaveatKind.STALE, each.name):
-                todo.append(Work(each.run, each.nodes, is_for_period=each.run.record.is_current))
+                todo.append(Work(each.run, each.nodes, is_for_period=each.run.record.is_current, is_correction=False))
             else:
                 continue
             found[each] = None
@@ -94,6 +95,8 @@ def _built_directly_on(world: World, work: Work) -> Iterator[Dependency | Pruned
             return
         number, plan, period = run.number, run.record.plan, run.record.period
         is_ordered = run.plan.options.afterprevious
+        if work.is_correction and not run.record.parent and run.record.run_class is not RunClass.SCHEDULED:
+            yield from _callers_of_partition(world, run.record)
     links = [*world.history.links_from(plan, period.rundate), *world.changes.links.get((plan, period.rundate), ())]
     touched = None if work.nodes is None or not links else _names_around(work.nodes)
     for link in links:
@@ -102,6 +105,12 @@ def _built_directly_on(world: World, work: Work) -> Iterator[Dependency | Pruned
             yield from _at_end_of(world, link, None if work.is_for_period else number)
     if is_ordered and work.is_for_period:
         yield from _next_in_order(world, plan, period)
+
+
+def _callers_of_partition(world: World, record: RunRecord) -> Iterator[Dependency]:
+    """Those who had a child do the work that this run does again."""
+    same = (each for each in world.history.children(record.plan, record.period) if each.parameters == record.parameters)
+    return filter(None, (caller_of(world, child) for each in same if (child := world.find_if_kept(each.number))))
 
 
 def _at_end_of(world: World, link: Link, only_on: int | None) -> Iterator[Dependency | Pruned]:
@@ -156,12 +165,25 @@ def note_work(world: World, run: Run) -> None:
     """Notes that a run, and with it each that calls it, has begun its work. It can no longer give its place back."""
     while not run.record.has_begun and not run.is_being_cancelled:
         record = world.edit_run(run)
+        for old in filter(None, map(world.find_if_kept, record.replaces or ())):
+            left = [*(old.record.recalled or ()), *(each.number for each in failed_children(world, old))]
+            record.recalled = [*(record.recalled or ()), *left] or None
         record.has_begun, record.replaces = True, None
         own = (node for node in run.tree if not run.tree.children(node) and not run.is_left_out(node))
         mark_consumers_stale(world, run, None if record.only is None else own)
         if not (caller := world.caller(run)):
             return
         run = caller[0]
+
+
+def failed_children(world: World, run: Run) -> list[Run]:
+    """The failed runs that a run has called, and those that they have called."""
+    found = [run]
+    for each in found:
+        unpassed = (each[node].child for node in each.touched() if each[node].state not in PASSED)
+        children = (world.find_if_kept(number) for number in unpassed if number)
+        found += (child for child in children if child and child.record.state is RunState.FAILED)
+    return found[1:]
 
 
 def note_end(world: World, run: Run) -> None:

@@ -125,9 +125,11 @@ def _restore(world: World, giver: RunRecord, number: int) -> None:
 
 def change_parameters(world: World, run: Run, parameters: dict[str, str]) -> None:
     """Moves a run to the partition of other parameters. The one that it leaves is no more."""
+    if parameters == run.record.parameters:
+        return
     if run.record.is_current:
         _put(world, Partition.of(run.record), exists=False)
-    run.record.parameters = parameters
+    run.record.parameters = parameters or None
     take_place(world, run)
 
 

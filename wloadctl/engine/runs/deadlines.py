@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from wloadctl.contract.states import PASSED, RUN_PASSED, Alert, RunState
+from wloadctl.contract.states import PASSED, Alert, RunState
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.run import Run
 from wloadctl.engine.world import World
@@ -26,8 +26,7 @@ def watch(world: World, run: Run) -> float | None:
     """Tells of each deadline that has newly been missed. Returns the next that could be."""
     record = run.record
     coming = []
-    is_watched = record.state not in RUN_PASSED and record.state is not RunState.CANCELLED
-    is_watched &= record.active or record.replaced_by is None
+    is_watched = record.active or (record.state is RunState.FAILED and record.replaced_by is None)
     deadlines = all_deadlines(world, run) if is_watched else ()
     for node, at in deadlines:
         if run[node].shown in PASSED:

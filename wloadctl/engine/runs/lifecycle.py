@@ -208,14 +208,24 @@ def _settle_result(world: World, run: Run) -> None:
     if record.recalled and record.state is not RunState.FAILED:  # it will call no more
         for old in filter(None, map(world.find_if_kept, record.recalled)):
             caveats.clear(world, old, lambda each: each["kind"] == CaveatKind.RECALLED)
+            if record.state in RUN_PASSED and old.record.is_current:
+                waive(world, old)  # a child of a run that this one has replaced
         record.recalled = None
+
+
+def waive(world: World, run: Run) -> None:
+    """Notes that the run needs nobody, if it has failed."""
+    if run.record.state is RunState.FAILED and not run.record.acknowledged_at:
+        world.edit_run(run).acknowledged_at = world.now
+        world.announce_result(run.record.plan, run.record.period)
 
 
 def _give_due_time_back(world: World, record: RunRecord) -> None:
     """Lets the due time that a run took wait again, unless a later run has taken the place meanwhile."""
     entry = world.loaded.get(record.plan)
-    if record.took_due_time and record.is_current and entry and entry.loaded:
-        record.took_due_time = record.persists_variables = False
+    took_it, record.took_due_time = record.took_due_time, False
+    record.persists_variables &= not took_it
+    if took_it and record.is_current and entry and entry.loaded:
         world.runs_of[record.plan].scheduled = None
         is_held = record.duetime <= (entry.restored_at or 0)
         world.line_up(entry, Fire(entry.name, record.duetime), is_held)

@@ -7,6 +7,8 @@ from itertools import islice
 from wloadctl.contract.actions import Action, Verb
 from wloadctl.contract.states import Alert, Awaiting, FireResult, RunClass, Trigger
 from wloadctl.engine.records import ALL_QUEUES, WHOLE_PLAN, Fire, LoadedPlan, Period, RunRecord
+from wloadctl.engine.results import partitions
+from wloadctl.engine.run import Run
 from wloadctl.engine.runs import deadlines, lifecycle, preflight
 from wloadctl.engine.triggers import arrivals, gaps
 from wloadctl.engine.triggers.timetable import TICK, Timetable
@@ -161,25 +163,39 @@ def _period_of(world: World, entry: LoadedPlan, fire: Fire) -> Period:
     return Period(fire.rundate or timetable.rundate(fire.due_at), fire.due_at if timetable.is_intraday else None)
 
 
-def take_due_time(world: World, record: RunRecord) -> None:
-    """Has a run that is yet to start stand in for a due time that still waits for the same work, if one does."""
+def take_due_time(world: World, record: RunRecord) -> Run | None:
+    """Has a run that is yet to start stand in for a due time that still waits for the same work, if one does.
+
+    A due time whose run has not begun still waits too. That run is returned, to be cancelled once it is replaced.
+    """
     entry = world.loaded.get(record.plan)
-    if not entry or entry.onfile or record.given or record.run_class not in (RunClass.BY_HAND, RunClass.BACKFILL):
-        return
+    if not entry or not entry.loaded or record.run_class not in (RunClass.BY_HAND, RunClass.BACKFILL):
+        return None
     catch_up(world, entry)
     world.agenda.add(entry.name)
     for among in (entry.waiting, entry.held):
-        if fire := waiting_for(world, entry, among, record.period):
+        if entry.onfile:
+            fire = next((each for each in among if record.given == {"file": each.file}), None)
+        else:
+            fire = None if record.given else waiting_for(world, entry, among, record.period)
+        if fire:
             among.remove(fire)
-            fire.result, fire.reason, fire.run = (
-                FireResult.STARTED,
-                "a run that was asked for took its place",
-                record.number,
-            )
-            world.changes.fires[fire] = None
-            world.agenda.announce(("fires", entry.name))
-            record.duetime, record.took_due_time, record.persists_variables = fire.due_at, True, True
-            return
+            _hand_over(world, fire, record)
+            return None
+    held = partitions.of_run(world, record) if entry.anchors and not record.given else None
+    old = world.runs_of[entry.name].active.get(held.run) if held else None
+    if not old or old.record.run_class is not RunClass.SCHEDULED or old.record.has_begun or old.has_worked:
+        return None
+    _hand_over(world, Fire(entry.name, old.record.duetime), record)
+    return old
+
+
+def _hand_over(world: World, fire: Fire, record: RunRecord) -> None:
+    fire.result, fire.reason, fire.run = FireResult.STARTED, "a run that was asked for took its place", record.number
+    world.changes.fires[fire] = None
+    world.agenda.announce(("fires", fire.plan))
+    if not fire.file:
+        record.duetime, record.took_due_time, record.persists_variables = fire.due_at, True, True
 
 
 def is_deferring(world: World, entry: LoadedPlan, at: float) -> bool:
@@ -288,6 +304,8 @@ def _watch_deadlines(world: World, entry: LoadedPlan, timetable: Timetable) -> f
     if not limits:
         return None
     for fire in entry.waiting[bisect_left(entry.waiting, True, key=lambda fire: not fire.late) :]:
+        if fire.late:
+            continue
         if (at := min(limit.after(fire.due_at, timetable.zone) for limit in limits)) > world.now:
             return at
         fire.late = True

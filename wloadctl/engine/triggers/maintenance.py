@@ -20,9 +20,10 @@ def begin(world: World, maintenance: Maintenance) -> None:
     _record_due_times(world)
     world.maintenance[maintenance.queue] = world.changes.maintenance[maintenance.queue] = maintenance
     for entry in world.loaded.values():
-        for fire in entry.waiting if entry.name in world.plans and fires.is_deferring(world, entry, world.now) else ():
-            fire.deferred = True
-            world.changes.fires[fire] = None
+        if entry.waiting and entry.name in world.plans and fires.is_deferring(world, entry, world.now):
+            for fire in entry.waiting:
+                fire.deferred = True
+                world.changes.fires[fire] = None
     world.agenda.add(SUBJECT)
 
 

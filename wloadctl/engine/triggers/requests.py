@@ -50,8 +50,12 @@ def trigger(world: World, record: RunRecord, plan: Plan, replacing: Run | None =
 
 
 def _create(world: World, record: RunRecord, plan: Plan, replacing: Run | None = None) -> Run:
-    fires.take_due_time(world, record)
-    return lifecycle.create(world, record, plan, replacing)
+    overtaken = fires.take_due_time(world, record)
+    run = lifecycle.create(world, record, plan, replacing)
+    for old in filter(None, (overtaken, replacing)):
+        if old.record.active and not old.has_worked:
+            lifecycle.cancel(world, old, stop_cleanup=True)  # or both would do the work
+    return run
 
 
 def take_over(record: RunRecord, old: Run) -> None:

@@ -1,6 +1,6 @@
 """What follows a restore. Whatever was due or under way since the backup may have been done, and only a person knows.
 
-So those due times are held. Those runs are paused, unless the records on disk will keep their jobs from starting twice.
+So those due times are held, and those runs are paused unless the jobs' records show that nothing has started since.
 """
 
 from wloadctl.contract.states import FireResult
@@ -12,9 +12,9 @@ from wloadctl.errors import Refusal
 MOST_HELD = 10_000  # of one plan; later due times up to the restore are recorded as missed
 
 
-def hold_all(world: World, has_job_records: bool) -> None:
+def hold_all(world: World, knows_every_job: bool) -> None:
     for run in world.runs.values():
-        if run.record.active and not (has_job_records or run.record.parent or run.is_being_cancelled):
+        if run.record.active and not (knows_every_job or run.record.parent or run.is_being_cancelled):
             world.edit_run(run).paused = True
     for entry in world.loaded.values():
         world.edit_plan(entry).restored_at = world.now
