@@ -4,7 +4,18 @@ import pytest
 
 from tests.engine.stage import MONDAY, Does
 from tests.markup import job, parallel, plan, serial, tag
-from wloadctl.engine import Backfill, BeginMaintenance, DueTime, Maintenance, Part, SetRunVariable, StartRun, Unload
+from wloadctl.engine import (
+    Backfill,
+    BeginMaintenance,
+    DueTime,
+    Maintenance,
+    Part,
+    Period,
+    SetRunVariable,
+    StartRun,
+    Unload,
+)
+from wloadctl.engine.partition import Partition, PartitionChanges, Span
 from wloadctl.errors import Refusal
 
 HOUR, DAY = 3600, 86400
@@ -425,3 +436,24 @@ def test_an_interval_brings_no_run_for_a_past_date(stage, date, is_stranded):
     stage.load(plan("up", job("load"), schedule="2.hours"), "up"), stage.load(CONSUMER, "down")
     number = stage.trigger("down", date)
     assert needing_a_person(stage.play(50)) == [number] * is_stranded
+
+
+def test_a_cancelled_run_hands_what_it_replaced_on_to_the_run_that_replaced_it(site):
+    finish(site), finish(site, 1, REGION="eu"), pause_all(site).trigger("up", TODAY)
+    site.do(StartRun("up", replaces=2)).ask("cancel", 3).play(1)
+    assert [site.result(number)["replaced_by"] for number in (1, 2, 3)] == [4, 4, 4]
+    assert listed(site.ask("cancel", 4).play(1)) == [(1, "passed"), (2, "failed")]
+
+
+def test_periods_that_are_not_stored_yet_are_found_on_either_side():
+    changes, periods = PartitionChanges(), [Period(TODAY), Period(TODAY, 5.0), Period(TODAY, 7.0), Period(NEXT)]
+    for number, period in enumerate(reversed(periods)):
+        changes.put(Partition("up", period, {}, number, "queued", False, (), ""), exists=True)
+    assert [changes.nearest(None, "up", each, 1) for each in periods] == [*periods[1:], None]
+    assert [changes.nearest(None, "up", each, -1) for each in periods] == [None, *periods[:-1]]
+    stored = Period(TODAY, 6.0)
+    assert [changes.nearest(stored, "up", each, 1) for each in (periods[0], periods[1], Period(TODAY, 4.0))] == [
+        *(periods[1], stored, periods[1])
+    ]
+    assert changes.nearest(periods[0], "up", periods[2], -1) == periods[1]
+    assert [each.run for each in changes.applied_to([], "up", Span.of(periods[2]))] == [1]

@@ -7,6 +7,7 @@ import pytest
 from tests.engine.stage import Does, at
 from tests.markup import job, plan, serial, tag
 from wloadctl.engine import Disable, StartRun
+from wloadctl.engine.results import requirements
 from wloadctl.errors import Refusal
 from wloadctl.operations import simulations
 
@@ -250,3 +251,27 @@ def test_why_and_the_forecast_go_to_the_root_of_a_chain_of_two_hundred_waits(sta
     )
     assert "that leads through 195 more runs" in cause["chain"] and len(cause["chain"]) < 20
     assert all("load in run 1" in run["never_ends"][0] for run in stage.report("forecast")["runs"])
+
+
+def test_the_limits_are_exact(stage, monkeypatch):
+    monkeypatch.setattr(requirements, "MOST_DUE_TIMES", 25)
+    monkeypatch.setattr(requirements, "MOST_DAYS", 1)
+    load(stage, HOURLY, from_="$(FROM)", to="$(TO)")
+    for first, last in (("20260302", "20260302"), ("2026-03-02T09:00", "2026-03-02T09:00")):
+        assert stage.result(stage.trigger("down", FROM=first, TO=last))["state"] in ("running", "queued")
+    for first, last, words in (
+        ("20260302", "20260303", "at most 1 days"),
+        ("2026-03-02T09:00", "2026-03-02T08:00", "^.*its <to> is before its <from>, which is no range; set both$"),
+    ):
+        with pytest.raises(Refusal, match=words):
+            stage.trigger("down", FROM=first, TO=last)
+    monkeypatch.setattr(requirements, "MOST_DUE_TIMES", 24)
+    with pytest.raises(Refusal, match="up has more than 24 due times"):
+        stage.trigger("down", FROM="20260302", TO="20260302")
+
+
+def test_a_date_on_which_a_daily_schedule_became_hourly_owes_both_in_order(stage):
+    stage.load(plan("up", job("load"), schedule="0 1 * * *"), "up")
+    stage.play(2 * HOUR).load(plan("up", job("load"), schedule="0 3,4 * * *"), "up")
+    stage.begin(tag("waitfor", "gate", progname="up"), "down")
+    assert stage.play(3 * HOUR).result(2).node("gate")["outputs"] == {"run": ["1", "3", "4"]}

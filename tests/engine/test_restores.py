@@ -70,3 +70,7 @@ def test_past_the_limit_they_are_recorded_as_missed(stage, monkeypatch):
     monkeypatch.setattr(restores, "MOST_HELD", 100)
     found = results(restored(stage, "1,21,41 * * * *").play(30))
     assert (found, stage.started) == (["held"] * 100 + ["missed"] * 116, [])
+
+
+def test_a_release_lets_a_run_past_them(stage):
+    assert dates(restored(stage, afterprevious="Y").play(3 * HOUR).ask("release", 1).play(60)) == ["20270107"]

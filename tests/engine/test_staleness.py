@@ -1,10 +1,12 @@
 """Staleness through flows, loops and `afterprevious`, and the repair that follows it."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from tests.engine.stage import Does
-from tests.markup import job, plan, serial, tag
-from wloadctl.engine import Part, StartRun
+from tests.markup import job, parallel, plan, serial, tag
+from wloadctl.engine import Part, StartRun, Unload
 from wloadctl.errors import Forbidden, Refusal
 from wloadctl.store import upkeep
 
@@ -201,3 +203,106 @@ def test_a_run_by_hand_for_a_child_s_work_makes_all_its_parents_stale_and_a_repa
     jobs = ran(shared.ask("rerun", number, "dims", **ACROSS))
     assert (jobs[0], sorted(each for each in jobs if "dims" not in each)) == (f"{number} dims", ["2 sales", "4 stock"])
     assert stale(shared) == []
+
+
+@pytest.fixture
+def branches(stage):
+    """Runs 1 of a and 2 of b each feed a branch of run 3 of both. Its jobs x and y feed runs 4 and 5."""
+    stage.load(parallel("root", job("a1"), job("a2")), "a"), stage.load(job("b1"), "b")
+    waits = [tag("waitfor", f"for_{job_name}", progname=of) for job_name, of in (("x", "a/a1"), ("y", "b"))]
+    stage.load(parallel("root", serial("left", waits[0], job("x")), serial("right", waits[1], job("y"))), "both")
+    stage.load(gate("both/x"), "of_x"), stage.load(gate("both/y"), "of_y")
+    for name in ("a", "b", "both", "of_x", "of_y"):
+        stage.trigger(name), ran(stage)
+    return stage
+
+
+def test_only_what_rests_on_the_work_that_is_redone_goes_stale(branches):
+    assert stale(branches.ask("rerun", 1, "a2").play()) == []
+    assert stale(branches.do(StartRun("a", part=Part(["a2"]))).play()) == []
+    assert stale(branches.do(StartRun("a", part=Part(["a1"]))).play()) == [3, 4]
+    later = [branches.trigger(name) for name in ("of_x", "of_y")]
+    assert stale(branches.play()) == [3, later[0]]
+
+
+def test_each_stale_dependency_is_told_once_and_mended_by_itself(branches):
+    for number, node in ((2, "b1"), (1, "a1"), (1, "a1")):
+        branches.ask("rerun", number, node).play()
+    offers = branches.report("why", run="3")["causes"][0]["actions"]
+    assert ([each["node"] for each in offers], len(branches.store.run(3).record.caveats)) == (
+        ["for_x", "for_y", None],
+        2,
+    )
+    assert stale(branches.ask("rerun", 3, "x").play()) == [3, 4, 5]
+    assert stale(branches.ask("rerun", 3, "y").play()) == [4, 5]
+    assert stale(branches.ask("rerun", 4, "gate").play()) == [5]
+
+
+def test_what_was_acknowledged_behind_a_stale_run_stays_so(branches):
+    branches.ask("rerun", 1, "a1").play().ask("ack", 4)
+    assert stale(branches.ask("rerun", 1, "a1").play()) == [3]
+
+
+def test_a_stale_consumer_hides_no_other(branches):
+    branches.ask("rerun", 2, "b1").play().ask("rerun", 3, "for_y", downstream=True).play()
+    number = branches.trigger("both", SECOND="1")
+    branches.play().ask("rerun", 2, "b1").play().ask("ack", number)
+    assert number in stale(branches.ask("rerun", 2, "b1").play())
+
+
+def test_another_hour_makes_nothing_stale_and_nor_does_another_date(stage):
+    stage.load(plan("hourly", job("load"), schedule="0 1,2 * * *"), "hourly")
+    stage.load(plan("after", gate("hourly"), schedule="5 1,2 * * *"), "after")
+    stage.play(3 * 3600).trigger("hourly", "20270101")
+    assert stale(stage.play(60).ask("rerun", 1, "load").play(60)) == [2]
+
+
+def test_a_replaced_consumer_makes_stale_only_what_was_built_on_itself(stage):
+    stage.load(job("source"), "source"), stage.load(gate("source"), "middle"), stage.load(gate("middle"), "end")
+    for name in ("source", "middle", "end"):
+        stage.trigger(name), stage.play()
+    stage.load(job("by_itself"), "middle"), stage.trigger("middle"), stage.play().ask("ack", 3)
+    stage.trigger("end", SECOND="1")
+    assert stale(stage.play().ask("rerun", 1, "source").play()) == [3]
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_a_pruned_consumer_stops_a_repair_only_if_it_is_current(branches, is_replaced):
+    if is_replaced:
+        branches.trigger("of_y"), branches.play()
+    remove(branches, 5), branches.do(Unload("of_y"))
+    with nullcontext() if is_replaced else pytest.raises(Refusal, match="run 5 of of_y"):
+        branches.ask("rerun", 2, "b1", **ACROSS)
+    assert ran(branches) == ["2 b1", "3 y"] * is_replaced
+
+
+def test_a_parent_is_fresh_only_once_its_child_is(shared):
+    shared.ask("rerun", 1, "source").play()
+    assert stale(shared.ask("rerun", 4, "stock").play()) == [2, 4, 5]
+    shared.script["dims"] = [1, 1, 1, 0]
+    assert stale(shared.ask("rerun", 5, "dims").play().ask("rerun", 4, "stock").play()) == [2, 4]
+    assert stale(shared.ask("resume", 5).play().ask("rerun", 4, "stock").play()) == [2]
+    assert stale(shared.ask("rerun", 2, "call", downstream=True).play()) == []
+
+
+def test_a_partial_run_makes_stale_only_what_was_built_before_its_last_work(stage):
+    stage.script["slow"] = Does(seconds=100)
+    stage.load(parallel("root", job("quick"), job("slow")), "up")
+    stage.load(gate("up/quick"), "of_quick"), stage.load(gate("up/slow"), "of_slow")
+    stage.trigger("up"), stage.play().do(StartRun("up", part=Part(["quick", "slow"]))).play(50)
+    numbers = [stage.trigger(name) for name in ("of_quick", "of_slow")]
+    assert stale(stage.play()) == numbers[1:]
+
+
+def test_a_date_that_starts_while_a_partial_run_corrects_the_one_before_is_stale(ledger):
+    ledger.script["post"] = [0, 0, 0, Does(seconds=100), 0]
+    ledger.do(StartRun("plan", rundate=DATES[2], part=Part(["post"]))).play(50)
+    number = ledger.trigger(date="20270104")
+    assert stale(ledger.play()) == [number]
+
+
+def test_a_wait_for_one_node_of_a_recalled_child_waits_for_the_new_child_too(called):
+    called.load(gate("dims/dims"), "other")
+    called.ask("rerun", 1, "before", **ACROSS)
+    number = called.trigger("other")
+    assert called.play().result(number).node("gate")["outputs"] == {"run": [str(number + 1)]}

@@ -41,6 +41,18 @@ class Period(NamedTuple):
         return self.rundate, self.intraday_due or 0.0
 
 
+class Required(NamedTuple):
+    """One run that a plan's timetable asks for."""
+
+    period: Period
+    due: float | None  # None if the clock does not make the plan due
+
+    @property
+    def when(self) -> Period | str:
+        """Where its partitions are: at its due time, or else anywhere on its date."""
+        return self.period if self.period.intraday_due else self.period.rundate
+
+
 class Caveat(TypedDict):
     kind: CaveatKind
     node: str | None  # through which the run rests on old work; None for the run as a whole
@@ -75,6 +87,7 @@ class Attempt:
     # Derived: after a recovery, whether its agent has spoken of it yet, and whether it said that it never started.
     heard: bool = True
     unstarted: bool = False
+    required: tuple[object, list[Required]] | None = None  # by a waitfor, with the timetables that this follows from
 
 
 @dataclass(slots=True, eq=False)

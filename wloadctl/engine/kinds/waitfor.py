@@ -17,12 +17,12 @@ from wloadctl.engine.nodes.endings import end_iteration
 from wloadctl.engine.nodes.kind import Awaited, Cause, Explaining, Lead, NodeKind, Simulating, refusal_of
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.partition import Partition
-from wloadctl.engine.records import WHOLE_PLAN, Link
+from wloadctl.engine.records import WHOLE_PLAN, Link, Required
 from wloadctl.engine.results import dependencies, partitions
-from wloadctl.engine.results.requirements import Range, deciding, requirement, result_of
+from wloadctl.engine.results.requirements import Range, deciding, is_ever_due, required_runs, result_of
 from wloadctl.engine.run import Run
 from wloadctl.engine.triggers import fires
-from wloadctl.engine.triggers.due_times import DueTimes, Required, due_times_of, previous_duetime
+from wloadctl.engine.triggers.due_times import DueTimes, due_times_of, previous_duetime
 from wloadctl.engine.triggers.timetable import TICK
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
@@ -58,7 +58,10 @@ class _Producer:
 
     def needs(self, scope: NodeScope) -> Iterator[_Need]:
         """Each run that is required, the last first."""
-        for required in reversed(requirement(self.due_times, _range(scope), self.name).runs):
+        attempt, timetables = scope.run.live[scope.node], (self.due_times.present, len(self.entry.timetables))
+        if not attempt.required or attempt.required[0] != timetables:  # a long range takes seconds to work out
+            attempt.required = timetables, required_runs(self.due_times, _range(scope), self.name)
+        for required in reversed(attempt.required[1]):
             found = partitions.current(self.world, self.name, required.when)
             yield _Need(required, {each.run: result_of(self.world, each, self.node) for each in found}, found)
 
@@ -171,7 +174,7 @@ def _producer(scope: NodeScope) -> _Producer:
 
 def _check_range(scope: NodeScope) -> None:
     producer = _Producer(scope, target_of(scope))
-    requirement(producer.due_times, _range(scope), producer.name)
+    required_runs(producer.due_times, _range(scope), producer.name)
 
 
 def _range(scope: NodeScope) -> Range:
@@ -213,10 +216,9 @@ def _pass(scope: NodeScope, producer: _Producer, needs: list[_Need]) -> None:
     else:
         facts = f"run {numbers[0]} of {producer.name} has passed" if numbers else f"{producer.name} was not due"
     asked = _range(scope)
-    is_ever_due = bool(needs) or requirement(producer.due_times, asked, producer.name).is_ever_due
     if odd := [str(number) for number in numbers if results[number] is State.WARNING]:
         facts = f"{producer.node} did not pass cleanly in run {some_of(odd, _MOST_NAMED)} of {producer.name}"
-    elif not (is_ever_due or scope[attr.ALLOWEMPTY]):
+    elif not needs and not is_ever_due(producer.due_times, asked) and not scope[attr.ALLOWEMPTY]:
         facts = f"{producer.name} is never due for {_in_words(asked)}; if that is meant, set allowempty"
     else:
         conclude(scope, Outcome.SUCCESS, f"{producer.node} in {facts}" if numbers and producer.node else facts)

@@ -9,8 +9,8 @@ from zoneinfo import ZoneInfo
 from wloadctl.contract.states import PASSED, RUN_ACTIVE, RUN_PASSED, CaveatKind, State
 from wloadctl.engine.nodes.handlers import is_handler
 from wloadctl.engine.partition import Partition
-from wloadctl.engine.records import NodeRecord
-from wloadctl.engine.triggers.due_times import DueTimes, Required
+from wloadctl.engine.records import NodeRecord, Required
+from wloadctl.engine.triggers.due_times import DueTimes
 from wloadctl.engine.triggers.timetable import TICK
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
@@ -45,13 +45,8 @@ class Range(NamedTuple):
         return start, midnight(self.last, self.zone, 1 - dateoffset) if isinstance(self.last, str) else self.last
 
 
-class Requirement(NamedTuple):
-    runs: list[Required]  # in order
-    is_ever_due: bool  # the producer's schedule falls in the range, if only on days that are ruled out
-
-
-def requirement(due_times: DueTimes, asked: Range, name: str) -> Requirement:
-    """Works out what a range requires of the producer of that name. Refuses one that is past a limit."""
+def required_runs(due_times: DueTimes, asked: Range, name: str) -> list[Required]:
+    """Lists in order what a range requires of the producer of that name. Refuses one that is past a limit."""
     (first, last), (start, end) = asked.dates, asked.times(due_times.present.dateoffset)
     if last >= first and end < start:
         raise Refusal("its <to> is before its <from>, which is no range; set both")
@@ -61,8 +56,12 @@ def requirement(due_times: DueTimes, asked: Range, name: str) -> Requirement:
         raise Refusal(f"{name} has more than {MOST_DUE_TIMES:,} due times in that range; narrow it")
     if not any(each.period.intraday_due == end for each in runs):  # then the next one's window holds the rest
         runs += islice(due_times.required_between(end, min(asked.due, end + _LONGEST_BREAK)), 1)
-    is_ever_due = bool(runs) or due_times.falls_in(days(first, last), start, end)
-    return Requirement(sorted(runs, key=lambda each: each.period.order), is_ever_due)
+    return sorted(runs, key=lambda each: each.period.order)
+
+
+def is_ever_due(due_times: DueTimes, asked: Range) -> bool:
+    """Whether the producer's schedule falls in the range, if only on days that are ruled out."""
+    return due_times.falls_in(days(*asked.dates), *asked.times(due_times.present.dateoffset))
 
 
 def days(first: str, last: str) -> list[str]:

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from wloadctl.contract.states import Trigger
-from wloadctl.engine.records import LoadedPlan, Period
+from wloadctl.engine.records import LoadedPlan, Period, Required
 from wloadctl.engine.run import Run
 from wloadctl.engine.site import Site
 from wloadctl.engine.triggers.timetable import TICK, Timetable
@@ -23,18 +23,6 @@ class _Era(NamedTuple):
     since: float
     until: float
     timetable: Timetable
-
-
-class Required(NamedTuple):
-    """One run that a plan's timetable asks for."""
-
-    period: Period
-    due: float | None  # None if the clock does not make the plan due
-
-    @property
-    def when(self) -> Period | str:
-        """Where its partitions are: at its due time, or else anywhere on its date."""
-        return self.period if self.period.intraday_due else self.period.rundate
 
 
 class DueTimes:
