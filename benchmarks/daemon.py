@@ -34,7 +34,10 @@ def give_a_long_past(wl, nights):
     changes["rundate"] = f"strftime('%Y%m%d', 'now', -{back} || ' days')"
     with database(wl) as connection:
         connection.execute("DELETE FROM audit WHERE action <> 'trigger'")
-        for table, keys in {"runs": ["number"], "nodes": ["run"], "attempts": ["run"], "audit": ["run", "id"]}.items():
+        numbered = {"runs": ["number"], "audit": ["run", "id"]} | dict.fromkeys(
+            ("partitions", "nodes", "attempts"), ("run",)
+        )
+        for table, keys in numbered.items():
             copy_rows(connection, table, nights - 1, changes | {key: f"{key} + n" for key in keys})
         return connection.execute("SELECT count(*) FROM attempts").fetchone()[0]
 

@@ -31,6 +31,7 @@ def _give_a_year_of_history(wl):
         later = {"number": f"number + n * {PLANS}", "rundate": day, "duetime": "duetime + n * 86400"}
         copy_rows(connection, "runs", DAYS - 1, later)
         copy_rows(connection, "links", DAYS - 1, {"run": numbered, "rundate": day, "source_date": day})
+        copy_rows(connection, "partitions", DAYS - 1, {"run": numbered, "rundate": day})
         for table in ("nodes", "attempts"):
             copy_rows(connection, table, DAYS - 1, {"run": numbered})
 
