@@ -390,6 +390,7 @@ def parent(site):
 
 def test_a_failed_child_is_waived_with_its_parent(parent):
     assert listed(parent.ask("ack", 1)) == [(3, "waived")]
+    assert listed(parent, "middle") == [(2, "waived")]
 
 
 def test_or_when_the_run_that_replaced_its_parent_has_passed(parent):

@@ -159,6 +159,7 @@ def test_a_parent_is_stale_for_any_child_of_its_loop(stage, child, is_own_loop):
     stage.run(serial("root", flow if is_own_loop else serial("loop", flow, cyclecount=3), job("sum")))
     assert stale(stage.ask("rerun", child, "part").play()) == [1]
     (offer, _) = stage.report("why", run="1")["causes"][0]["actions"]
+    assert offer["node"] == ("call" if is_own_loop or child == 4 else "loop")  # 4 is of the last iteration
     assert stale(stage.ask("rerun", 1, offer["node"], downstream=True).play()) == []
     assert stale(stage.ask("rerun", child, "part", force=True).play()) == []
 
@@ -223,6 +224,19 @@ def test_only_what_rests_on_the_work_that_is_redone_goes_stale(branches):
     assert stale(branches.do(StartRun("a", part=Part(["a1"]))).play()) == [3, 4]
     later = [branches.trigger(name) for name in ("of_x", "of_y")]
     assert stale(branches.play()) == [3, later[0]]
+
+
+def test_a_partial_run_makes_its_consumers_stale_as_soon_as_it_begins(branches):
+    branches.script["a1"] = Does(seconds=500)
+    assert stale(branches.do(StartRun("a", part=Part(["a1"]))).play(50)) == [3, 4]
+
+
+def test_a_consumer_that_is_stale_already_does_not_end_the_search_for_others(stage):
+    stage.load(job("source"), "source"), stage.load(serial("root", gate("source"), job("use")), "user")
+    stage.trigger("source"), stage.play(), stage.trigger("user", N="1"), stage.play()
+    stage.ask("rerun", 1, "source").play().trigger("user", N="2")
+    stage.script["source"] = Does(seconds=500)
+    assert stale(stage.play().ask("rerun", 1, "source").play(50)) == [2, 3]
 
 
 def test_each_stale_dependency_is_told_once_and_mended_by_itself(branches):
