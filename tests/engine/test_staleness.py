@@ -231,12 +231,14 @@ def test_a_partial_run_makes_its_consumers_stale_as_soon_as_it_begins(branches):
     assert stale(branches.do(StartRun("a", part=Part(["a1"]))).play(50)) == [3, 4]
 
 
-def test_a_consumer_that_is_stale_already_does_not_end_the_search_for_others(stage):
-    stage.load(job("source"), "source"), stage.load(serial("root", gate("source"), job("use")), "user")
-    stage.trigger("source"), stage.play(), stage.trigger("user", N="1"), stage.play()
-    stage.ask("rerun", 1, "source").play().trigger("user", N="2")
+def test_a_consumer_that_is_reached_twice_hides_no_other(stage):
+    sides = [serial(f"side_{name}", tag("waitfor", f"for_{name}", progname="source"), job(name)) for name in "xy"]
+    stage.load(job("source"), "source"), stage.load(parallel("root", *sides), "both")
+    stage.load(gate("both"), "all"), stage.load(gate("both/x"), "of_x"), stage.load(gate("both/y"), "of_y")
+    for name in ("source", "both", "all", "of_x", "of_y"):
+        stage.trigger(name), stage.play()
     stage.script["source"] = Does(seconds=500)
-    assert stale(stage.play().ask("rerun", 1, "source").play(50)) == [2, 3]
+    assert stale(stage.ask("rerun", 1, "source").play(50)) == [2, 3, 4, 5]
 
 
 def test_each_stale_dependency_is_told_once_and_mended_by_itself(branches):
