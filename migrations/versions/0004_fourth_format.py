@@ -1,4 +1,4 @@
-"""The fourth format: partitions with their current runs, run classes, and caveats."""
+"""The fourth format: partitions with their current runs, run classes, caveats, and where values came from."""
 
 import hashlib
 import json
@@ -71,11 +71,16 @@ def _add() -> None:
     added = {
         "plans": [sa.Column("restored_at", sa.Double)],
         "fires": [sa.Column("rundate", sa.Text)],
-        "nodes": [sa.Column("earlier_children", DOCUMENT), sa.Column("stranded", sa.Boolean)],
+        "nodes": [
+            sa.Column("stranded", sa.Boolean),
+            *(sa.Column(name, DOCUMENT) for name in ("earlier_children", "read")),
+            *(sa.Column(name, DOCUMENT) for name in ("variables", "origins", "replaced_origins")),
+        ],
         "runs": [
             sa.Column("run_class", sa.Text, nullable=False, server_default="by hand"),
             sa.Column("replaced_by", sa.Integer),
             *(sa.Column(name, DOCUMENT) for name in ("replaces", "caveats", "recalled", "moved_on_from")),
+            *(sa.Column(name, DOCUMENT) for name in ("origins", "repeated")),
             *map(_flag, ("has_begun", "took_due_time", "has_open_caveat", "stranded")),
         ],
         "pruned_runs": [_flag("intraday"), sa.Column("acknowledged_at", sa.Double)],

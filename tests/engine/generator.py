@@ -28,6 +28,7 @@ maxnum = 2
 """
 SLOTS = {"default": 3, "narrow": 1, "long": 2, "one": 1, "two": 2}
 CHILD = serial("inner", job("inner1", ostr="a"), job("inner2", maxnum=2, errdelay=1))
+OWN = "<jobdesc>$(own)</jobdesc>"  # so that an instance reads its parameter
 
 
 def written_name(name):
@@ -108,6 +109,8 @@ class Generator:
         if kind == "include":
             self.modules[f"{name}.xml"], attributes["progname"] = children.pop(), f"{name}.xml"
             attributes |= {"para": "own=1"} if chance(0.5) else {}
+            if "para" in attributes:
+                self.modules[f"{name}.xml"] = self.modules[f"{name}.xml"].replace("</name>", "</name>" + OWN, 1)
         if fan_out or "para" in attributes:
             del self.finished[outside:]  # from outside, those nodes have other names
         self.fanned -= bool(fan_out)

@@ -159,6 +159,8 @@ class Stage:
         for decision in changes.decisions:
             self.may_crash("before a decision")
             self._act(decision)
+        if changes.renames:
+            self.crash()
 
     def _act(self, decision):
         match decision:

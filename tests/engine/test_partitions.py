@@ -382,6 +382,7 @@ def test_a_corrected_value_moves_a_run_to_its_partition(site):
 def parent(site):
     """Run 1 of top has failed in its grandchild, run 3 of up."""
     site.script["load"] = [1, 0]
+    site.load(plan("up", job("load", "load $(R)"), {"R": ""}), "up")
     site.load(tag("flow", "f", progname="up", para="R=$(R)"), "middle")
     site.load(tag("flow", "f", progname="middle", para="R=$(R)"), "top")
     site.trigger("top", TODAY, R="eu")

@@ -124,7 +124,7 @@ class Estate(Shaky):
             )
             for number, gate in enumerate(shape.gates)
         ]
-        nodes.append(job("first"))
+        nodes.append(job("first", "work $(part)"))
         if shape.calls:
             loop = {"cyclecount": 2, "para": "part=$(cycle)"} if shape.calls > 1 else {}
             nodes.append(tag("flow", "call", progname="shared", **loop))
@@ -133,7 +133,14 @@ class Estate(Shaky):
             settings["schedule"] = f"0 {','.join(map(str, shape.clock.hours))} * * *"
         self.shapes[name] = shape
         self.load(
-            plan(name, serial("root", *nodes, job("second")), maxruns=self.random.choice([1, 2]), **settings), name
+            plan(
+                name,
+                serial("root", *nodes, job("second")),
+                {"part": ""},
+                maxruns=self.random.choice([1, 2]),
+                **settings,
+            ),
+            name,
         )
         self.do(Disable(name))
 

@@ -13,6 +13,7 @@ from wloadctl.cli.options import (
     folder_option,
     key_option,
     limit_option,
+    pairs_option,
     plan_argument,
     reason_option,
 )
@@ -72,6 +73,8 @@ def _loaded_lines(plan: LoadedJson) -> Iterator[str]:
     "--schedule", multiple=True, help="In place of the plan's own, until replaced. Repeatable; '' takes it back."
 )
 @click.option("--prune", is_flag=True, help="Unload the plans that came from the folder and are gone.")
+@pairs_option("--rename", "renames", "OLD=NEW", "Give the plan NEW all the state and history of OLD.")
+@click.option("--force", is_flag=True, help="Prune a plan that has state, although this load adds another.")
 @click.option("--disabled", is_flag=True, help="Disable the plans that are new.")
 @click.option("--strict", is_flag=True, help="Load nothing if a plan would wait for one, or a node, that is not there.")
 @folder_option
@@ -85,6 +88,8 @@ def load(
     name: str | None,
     schedule: list[str],
     prune: bool,
+    renames: dict[str, str],
+    force: bool,
     disabled: bool,
     strict: bool,
     folder: str | None,
@@ -102,6 +107,8 @@ def load(
         encoding=encoding,
         texts=texts,
         prune=prune,
+        renames=renames,
+        force=force,
         disabled=disabled,
         strict=strict,
         reason=reason,

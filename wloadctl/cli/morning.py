@@ -22,8 +22,11 @@ def morning_report(report: OverviewJson) -> Iterator[str]:
         "Failed (`wloadctl why RUN` says what to do, and `wloadctl ack RUN` that nothing is needed)": [
             *_grouped(report["failed"], more.get("failed", {}))
         ],
-        "Stale or in doubt (`wloadctl why RUN` says what to rerun, and `wloadctl ack RUN` that it may stay)": [
-            *(f"  {headline(run)}; {text.plain(run['stale'] or run['doubt'])}" for run in report["stale"]),
+        "Stale, outdated or in doubt (`wloadctl why RUN` says what to rerun; `wloadctl ack RUN` lets it stay)": [
+            *(
+                f"  {headline(run)}; {text.plain(run['stale'] or run['outdated'] or run['doubt'])}"
+                for run in report["stale"]
+            ),
             *_left_out(more.get("stale", {})),
         ],
         "Not ended, and in need of a person": [*_runs([run for run in [*running, *queued] if run["needs_person"]])],

@@ -52,7 +52,7 @@ def lateness(run: RunJson) -> str:
 
 def run_tree(run: WholeRunJson, verbose: bool) -> Iterator[str]:
     yield from filter(None, [headline(run), lateness(run)])
-    notes = {"STALE": run["stale"], "IN DOUBT": run["doubt"]}
+    notes = {"STALE": run["stale"], "OUTDATED": run["outdated"], "IN DOUBT": run["doubt"]}
     yield from (f"{word}: {plain(note)}" for word, note in notes.items() if note)
     nodes, depth = run["nodes"], depths(run["nodes"])
     shown = nodes if verbose or len(nodes) <= MOST_NODES else _standing_out(nodes)

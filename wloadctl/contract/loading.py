@@ -1,6 +1,6 @@
 """Loading plans, and what a load changes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, TypedDict
 
 from wloadctl.contract.fields import NOTHING, About, Reason, Texts
@@ -48,6 +48,10 @@ class Load(Command[list[LoadedJson]], name="load", role=Role.ADMIN, by_plan=True
     encoding: str | None = None
     texts: Texts = NOTHING
     prune: Annotated[bool, About("Unload the plans that came from these folders and are gone.")] = False
+    renames: Annotated[
+        Mapping[str, str], About("By its old name, the name in this load that takes over a plan's state and history.")
+    ] = NOTHING
+    force: Annotated[bool, About("Prune a plan that has state, although this load adds another.")] = False
     disabled: Annotated[bool, About("Disable the plans that are new.")] = False
     strict: Annotated[bool, About("Load nothing if a plan would wait for a plan or a node that is not there.")] = False
     reason: Reason = ""
@@ -58,7 +62,10 @@ class Load(Command[list[LoadedJson]], name="load", role=Role.ADMIN, by_plan=True
             "POST",
             "/plans",
             "load",
-            ("files", "encoding", "name", "schedule", "texts", "prune", "disabled", "strict", "reason", "dry_run"),
+            (
+                *("files", "encoding", "name", "schedule", "texts", "prune", "renames", "force"),
+                *("disabled", "strict", "reason", "dry_run"),
+            ),
             "Load",
         ),
     )

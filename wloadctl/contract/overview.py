@@ -43,7 +43,7 @@ class OverviewJson(TypedDict):
     counts: dict[RunState, int]
     set_aside: list[SetAsideJson]
     failed: Annotated[list[ListedRunJson], About("Failures of any age that still need a person.")]
-    stale: Annotated[list[ListedRunJson], About("Runs with a caveat: stale ones, and those in doubt.")]
+    stale: Annotated[list[ListedRunJson], About("Runs with a caveat: stale or outdated ones, and those in doubt.")]
     warning: list[ListedRunJson]
     missed: list[OverdueJson]
     waiting: list[OverdueJson]

@@ -36,6 +36,7 @@ class RunJson(TypedDict):
     intraday: Annotated[bool, About("Its plan is due more than once a day.")]
     stale: Annotated[str, About("Why it rests on work that has been done again since.")] | None
     doubt: Annotated[str, About("Why its work may not be whole, whatever its nodes say.")] | None
+    outdated: Annotated[str, About("Which of its nodes went by outputs that a rerun has changed since.")] | None
     started_at: Time | None
     ended_at: Time | None
     expected_end: Time | None

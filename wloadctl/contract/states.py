@@ -134,6 +134,7 @@ class CaveatKind(StrEnum):
 
     STALE = "stale"  # it was built on work that has been done again
     DOUBT = "doubt"  # its file was overwritten while it worked
+    OUTDATED = "outdated"  # a node of it went by outputs that a rerun has changed since
     RECALLED = "recalled"  # a repair is about to have a flow do its work again
 
 

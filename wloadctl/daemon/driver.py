@@ -326,6 +326,9 @@ class Driver:
         except Exception as problem:
             self._drop_engine(problem)
             return False
+        if changes.renames:
+            self.rebuild()
+            return True
         wake_at = engine.next_time()
         if wake_at is None or wake_at > time.time():
             self._read_ahead = []  # the engine has come to each by now

@@ -79,6 +79,7 @@ class Changes:
     arrivals: dict[Arrival, None] = field(default_factory=dict)
     maintenance: dict[str, Maintenance | None] = field(default_factory=dict)  # by queue; None ends it
     stored_variables: list[StoredVariable] = field(default_factory=list)
+    renames: dict[str, str] = field(default_factory=dict)  # of plans, last of all; the engine must then be built anew
     notices: list[Notice] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
 

@@ -17,7 +17,7 @@ from wloadctl.engine.repairs import operator, reruns, rules
 from wloadctl.engine.results import dependencies, partitions
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import lifecycle
-from wloadctl.engine.triggers import arrivals, loading, maintenance, requests, restores
+from wloadctl.engine.triggers import arrivals, loading, maintenance, renaming, requests, restores
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 from wloadctl.plan.node import Node
@@ -45,7 +45,8 @@ class Step(Command[Changes]):
     most: int = 1000  # subjects looked at, and tickets decided
 
     def act_on(self, world: World) -> Changes:
-        stepping.step(world, self.most)
+        if not world.changes.renames:  # else it knows a plan by a name that is about to go
+            stepping.step(world, self.most)
         return stepping.take_changes(world)
 
 
@@ -164,16 +165,23 @@ class Load(Command[list[loading.Loaded]]):
     reason: str = ""  # kept with each new version
     disables_new: bool = False
     gone: Sequence[str] = ()  # plans to unload with it
+    renames: Mapping[str, str] = field(default_factory=dict)  # by its old name, the new name of a plan
+    force: bool = False  # what is stored for those that are gone may be left behind
 
     def act_on(self, world: World) -> list[loading.Loaded]:
-        loading.refuse_bad(world, self.plans, self.schedule)
+        loading.refuse_bad(world, self.plans, self.schedule, self.renames)
+        renaming.refuse_bad(world, self.plans, self.renames)
         gone = [world.entry(name) for name in self.gone]
+        if not self.force:
+            renaming.refuse_to_strand(world, gone, self.plans.keys() - self.renames.values())
         for entry in gone:
             loading.unload(world, entry.name)
-        loaded = [
-            loading.load(world, name, plan, self.schedule, self.reason, self.disables_new)
-            for name, plan in self.plans.items()
-        ]
+        world.changes.renames |= self.renames
+        old_names = {new: old for old, new in self.renames.items()}
+        loaded = []
+        for name, plan in self.plans.items():
+            done = loading.load(world, old_names.get(name, name), plan, self.schedule, self.reason, self.disables_new)
+            loaded.append(renaming.as_renamed(done, name) if name in old_names else done)
         return loaded + [loading.Loaded(entry, False, []) for entry in gone]
 
 

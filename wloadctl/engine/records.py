@@ -59,6 +59,13 @@ class Caveat(TypedDict):
     reason: str
 
 
+class Origin(TypedDict):
+    """What a value was made from."""
+
+    read: dict[str, str]  # a digest of each list of outputs, as `NODE/NAME`, and of each message, as `NODE/`
+    failed: str | None  # a job that gave one of them, and did not succeed
+
+
 @dataclass(slots=True, eq=False)
 class Attempt:
     run: int
@@ -126,6 +133,10 @@ class NodeRecord:
     redone: bool | None = None  # it is being run again in a live run, so nothing new starts after it until it passes
     earlier_children: list[int] | None = None  # of a loop: the runs that were called in its earlier iterations
     stranded: bool | None = None  # what it waits for will not come unless a person acts
+    read: dict[str, str] | None = None  # the outputs and messages that it went by, as in an `Origin`
+    variables: dict[str, str] | None = None  # of a copy or an instance: its own
+    origins: dict[str, Origin] | None = None  # of those that were made from outputs or messages
+    replaced_origins: list[Origin | None] | None = None  # of the values in `replaced`
     # Derived.
     unmet: int = 0  # needs that have not ended
     unfinished: int = 0  # children likewise
@@ -200,6 +211,8 @@ class RunRecord:
     recalled: list[int] | None = None  # runs whose work it is to have done again, by new children
     moved_on_from: dict[str, str] | None = None  # the stored variables that it has changed, as they were before
     stranded: bool = False  # it is queued behind something that will not pass unless a person acts
+    origins: dict[str, Origin] | None = None  # of the variables that were made from outputs or messages
+    repeated: dict[str, list[str]] | None = None  # the digests of what nodes gave before a repair ran them again
 
     @property
     def active(self) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 
 from wloadctl.contract.states import Halt, RunState, State
 from wloadctl.engine.records import Attempt, NodeRecord, RunRecord
+from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
 from wloadctl.plan.plan import Plan
 from wloadctl.plan.tags import Kind
@@ -31,6 +32,7 @@ class Run:
         self.halts: dict[Node, None] = {}
         self.redone: dict[Node, Set[Node]] = {}  # each node that is being run again, with all that comes after it
         self._part: tuple[Set[Node], Set[Node]] | None = None
+        self._gates: list[tuple[Node, Node]] | None = None
         self._records, self._retired = {}, records
         self._revive([node for name in records if (node := self.tree.by_name.get(name))])
 
@@ -73,7 +75,9 @@ class Run:
         record = self._records.get(node) or self._retired.get(node.name)
         if record is None:
             unmet, unfinished = len(self.tree.needs(node)), len(self.tree.children(node))
-            record = self._records[node] = NodeRecord(self.number, node.name, unmet=unmet, unfinished=unfinished)
+            record = NodeRecord(self.number, node.name, unmet=unmet, unfinished=unfinished)
+            if node in self.tree:  # and is not of a template, whose name may be that of its fan-out
+                self._records[node] = record
         return record
 
     def touched(self) -> list[Node]:
@@ -123,6 +127,19 @@ class Run:
             self._part = set(chosen), {around for each in chosen for around in each.lineage()}
         whole, around = self._part
         return node not in around and not any(each in whole for each in node.lineage())
+
+    @property
+    def gates_left_out(self) -> list[tuple[Node, Node]]:
+        """Each node that may hold itself and that this run leaves out, with the node that stands for it."""
+        if self._gates is None:
+            found = self.plan.tree.having_once_grown(attr.AUTORUN)
+            self._gates = [each for each in found if not each[0].constant(attr.AUTORUN) and self.is_left_out(each[1])]
+        return self._gates
+
+    def is_read_before_repeat(self, node: Node) -> bool:
+        """Whether others have read what the node gave before a repair ran it again."""
+        repeated = self.record.repeated
+        return repeated is not None and any(key.partition("/")[0] == node.name for key in repeated)
 
     def live_below(self, top: Node) -> list[Node]:
         """The nodes from `top` down that have an attempt under way."""

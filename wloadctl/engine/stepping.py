@@ -11,6 +11,7 @@ from wloadctl.engine.nodes import attempts, turns
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.resources import placement
 from wloadctl.engine.resources.dispatch import NO_QUEUE, Grant, Ticket
+from wloadctl.engine.results import outdated
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import admission, deadlines, lifecycle, preflight, yielding
 from wloadctl.engine.triggers import fires, gaps, loading, maintenance
@@ -63,6 +64,8 @@ def _look_at(world: World, subject: Subject) -> None:
 
 def _review_run(world: World, run: Run) -> None:
     topics = []
+    if run.record.active:
+        outdated.review(world, run)
     if run.record.active and run[run.root].ended:
         lifecycle.finish(world, run)
     elif run.record.state is RunState.QUEUED:

@@ -244,7 +244,7 @@ class World:
         if ends != had_ended:
             for freed in run.count_end(node, 1 if ends else -1):
                 self.visit(run, freed)
-            if node.parent is None or node.has(attr.DEADLINE):
+            if node.parent is None or node.has(attr.DEADLINE) or run.is_read_before_repeat(node):
                 self.agenda.add(run.number)
 
     def move_run(self, run: Run, state: RunState, reason: str = "", awaiting: Awaiting | None = None) -> None:
@@ -315,14 +315,6 @@ class World:
             self.visit_all(run, node)
         else:
             run.halts.pop(node, None)
-
-    def set_variable(self, run: Run, name: str, value: str | None) -> None:
-        variables = self.edit_run(run).variables
-        if value is None:
-            variables.pop(name, None)
-        else:
-            variables[name] = value
-        self.agenda.announce(("variable", run.number, name))
 
     def send_event(self, name: str, rundate: str, *, by_trial: bool) -> None:
         if len(name) > MAX_EVENT_NAME:

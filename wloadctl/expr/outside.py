@@ -29,7 +29,10 @@ class OutsideScope:
         raise ExprError("only a run has a previous due time; try `wloadctl simulate`")
 
     def job(self, name: str) -> JobFacts:
-        return JobFacts("pending", None, None, "")
+        return JobFacts("pending", None, None)
+
+    def message(self, job: str) -> str:
+        return ""
 
     def output(self, node: str, name: str) -> None:
         return None

@@ -109,7 +109,7 @@ class Graph:
         )
 
     def broken_by(self, name: str, besides: Container[str]) -> Iterator[str]:
-        """Says which other plans wait for a node that this one lacks."""
+        """Says which other plans wait for a node that this one lacks, or give it a parameter that it never reads."""
         return filter(None, (self._why_broken(link) for link in self._from[name] if link.consumer not in besides))
 
     def _why_broken(self, link: PlanLink) -> str | None:
@@ -120,7 +120,9 @@ class Graph:
         if link.kind == "waitfor" and link.via and link.via not in (names := self.plans[link.producer].tree.by_name):
             hint = suggest(link.via, names) or "; correct the name"
             return f"{what} waits for {link.producer}/{link.via}, and {link.producer} has no such node{hint}"
-        return None
+        given = link.node.constant(attr.PARA) if link.kind == "flow" else None
+        unread = self.plans[link.producer].unread_among(link.producer, given or ())
+        return unread and f"{what} would be refused: {unread}"
 
     @cached_property
     def _without_dead_ends(self) -> set[str]:

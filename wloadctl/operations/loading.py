@@ -33,7 +33,11 @@ async def load(call: Call, request: Load) -> list[LoadedJson]:
     schedule = None if request.schedule is None else [parse_schedule(text).text for text in request.schedule if text]
     plans = await asyncio.to_thread(_read_by_name, call.context, request)
     gone = await asyncio.to_thread(_gone, call.context, request, plans) if request.prune else []
-    command = engine.Load(plans, schedule, request.reason, request.disabled, gone)
+    for old in request.renames:
+        if not call.context.sees(old):
+            raise engine.not_loaded(old, None, ())
+    gone = [name for name in gone if name not in request.renames]
+    command = engine.Load(plans, schedule, request.reason, request.disabled, gone, request.renames, request.force)
     return await carry_out(call, command, "load", request.dry_run, lambda loaded: loaded, request.strict)
 
 
@@ -86,7 +90,7 @@ async def carry_out(
     if strict and change.objections:
         raise Refusal("\n".join(change.objections))
     for name, plan in command.plans.items():
-        change.notes[name] += await _note_on_files(call, name, plan)
+        change.notes[name] += await _note_on_files(call, name, change.old_names.get(name, name), plan)
     if dry_run:
         return answer(await asyncio.to_thread(change.rehearse))
 
@@ -100,9 +104,15 @@ async def carry_out(
             )
             for entry, _, _ in loaded
         ]
+        audit += [
+            call.audit_entry("rename", reason=command.reason, detail=f"from {old}", plan=new)
+            for old, new in command.renames.items()
+        ]
         return Done(answer([change.json(each, None) for each in loaded]), audit)
 
-    return await call.apply(command, conclude)
+    result = await call.apply(command, conclude)
+    await call.daemon.wait_for_recovery()  # which follows a rename
+    return result
 
 
 class _Change:
@@ -110,11 +120,12 @@ class _Change:
 
     def __init__(self, context: AppContext, command: engine.Load) -> None:
         self._context, self._command = context, command
+        self.old_names = {new: old for old, new in command.renames.items()}
         with context.store.reading() as connection:
             names = (*command.plans, *command.gone)
-            self._entries = {name: history.plan_entry(connection, name) for name in names}
+            self._entries = {name: history.plan_entry(connection, self.old_names.get(name, name)) for name in names}
         self._before = context.all_parsed_plans()
-        kept = {name: plan for name, plan in self._before.items() if name not in command.gone}
+        kept = {name: plan for name, plan in self._before.items() if name not in (*command.gone, *command.renames)}
         self._graph = Graph(context.site, {**kept, **command.plans})
         self._names_by_file = {plan.source.path: name for name, plan in self._before.items() if plan.name == name}
         objections = {name: list(self._objections_to(name)) for name in names}
@@ -129,7 +140,8 @@ class _Change:
             if name == plan.name and old in self._graph.plans and old not in self._command.plans:
                 for link in self._graph.consumers_of(old):
                     yield f"{link.node.place}: {link.consumer} needs {old}, whose file now holds {name}; correct it"
-        yield from self._graph.broken_by(name, besides=self._command.plans)
+        for each in filter(None, (name, self.old_names.get(name))):
+            yield from self._graph.broken_by(each, besides=self._command.plans)
 
     def _notes_on(self, name: str) -> Iterator[str]:
         if plan := self._command.plans.get(name):
@@ -145,7 +157,8 @@ class _Change:
         return [self.json(each, self._difference(each.entry.name)) for each in copy.apply(self._command)]
 
     def _difference(self, name: str) -> DifferenceJson:
-        return difference(self._before.get(name), self._command.plans.get(name), self._graph.consumers_of(name))
+        before = self._before.get(self.old_names.get(name, name))
+        return difference(before, self._command.plans.get(name), self._graph.consumers_of(name))
 
     def json(self, loaded: engine.Loaded, meaning: DifferenceJson | None) -> LoadedJson:
         before = self._entries[loaded.entry.name]
@@ -159,14 +172,14 @@ class _Change:
         }
 
 
-async def _note_on_files(call: Call, name: str, plan: Plan) -> list[str]:
+async def _note_on_files(call: Call, name: str, stored_as: str, plan: Plan) -> list[str]:
     """Counts the files that will get runs as soon as the plan is loaded."""
     if not plan.options.onfile or plan.options.agentid not in call.context.site.agents:
         return []
     watch = engine.watch_of(call.context.site, name, plan)
     if (matches := await call.daemon.list_files(watch.agent, watch.glob)) is None:
         return [f"agent {watch.agent} does not answer, so it is not known how many files wait for {name}"]
-    count = await asyncio.to_thread(engine.count_new, call.context.store, name, matches)
+    count = await asyncio.to_thread(engine.count_new, call.context.store, stored_as, matches)
     matching = "file matches" if count == 1 else "files match"
     return [f"{count:,} {matching} {watch.glob.pattern} now, each for a run of {name}"]
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from wloadctl.engine import Site
@@ -25,6 +26,14 @@ def notes(site: Site, plan: Plan, stored: Mapping[str, str]) -> Iterator[str]:
     for name, node in plan.shaping_variables.items():
         if name in plan.changed_variables:
             yield f"{node.place}: {node.name} takes its shape from {name} when the run starts, before any modivarv runs"
+    for name, unseen in plan.unseen_changes.items():
+        if unseen.reader.number > unseen.changer.number or unseen.reader.contains(unseen.changer):
+            yield f"{unseen.reader.place}: {unseen.told(name)}"
+    if "item" in plan.variables and "item" not in {*site.variables, *stored, *_set_by(plan)}:
+        yield from (
+            f"{node.place}: $(item) is empty here, since {node.name} is in no copy; move this to the node that fans out"
+            for node in islice(filter(_reads_item_outside_copies, plan.written), 1)
+        )
     if caller := plan.called_plans.get(plan.name):
         node = caller
         yield f"{node.place}: plan {plan.name} would call itself; remove this <flow>, or name another plan"
@@ -80,7 +89,20 @@ def _sums(plan: Plan) -> dict[str, str]:
 
 
 def _own_variables(plan: Plan) -> set[str]:
-    return {*BUILT_IN, *plan.options.variables, *plan.changed_variables}
+    return {*BUILT_IN, *_set_by(plan)}
+
+
+def _set_by(plan: Plan) -> set[str]:
+    return {*plan.options.variables, *plan.changed_variables}
+
+
+def _reads_item_outside_copies(node: Node) -> bool:
+    """Of a fan-out, only what decides its shape is judged. The rest is its copies'."""
+    if node.parameter("item") or any(each.is_copy for each in node.lineage()):
+        return False
+    own = (uses for attribute, uses in node.uses() if not attribute.inherited)
+    shaping = (each.parsed.uses for each in node.own.values() if each.attribute.form is attr.Form.SHAPE)
+    return any("item" in uses.variables for uses in (shaping if node.fans_out else own))
 
 
 def _line(node: Node) -> str:

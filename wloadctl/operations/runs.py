@@ -203,6 +203,7 @@ def run_json(context: AppContext, record: RunRecord) -> RunJson:
         "intraday": record.intraday,
         "stale": record.caveat(CaveatKind.STALE, CaveatKind.RECALLED),
         "doubt": record.caveat(CaveatKind.DOUBT),
+        "outdated": record.caveat(CaveatKind.OUTDATED),
         "started_at": context.iso(record.started_at),
         "ended_at": context.iso(record.ended_at),
         "expected_end": context.iso(context.daemon.expected_ends.get(record.number) if record.active else None),

@@ -1,6 +1,5 @@
 """What can only be checked once the whole tree is there: names, the order of a try, cycles, and outputs."""
 
-from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from graphlib import CycleError
 from itertools import groupby, islice
@@ -9,14 +8,13 @@ from wloadctl.errors import suggest
 from wloadctl.expr import Uses
 from wloadctl.plan import attributes as attr
 from wloadctl.plan import rules
-from wloadctl.plan.moments import Moment, before, sorter
+from wloadctl.plan.moments import Moment, comes_after, sorter
 from wloadctl.plan.node import Node
 from wloadctl.plan.problems import Place, Problems
 from wloadctl.plan.tags import Kind
 from wloadctl.plan.tree import MOST_SUGGESTED, Tree, variables_set_by
 from wloadctl.plan.values import RunIf
 
-ANY_ITEM = "*"  # stands for the items that only a run will know
 _HINTS = 10  # for mistyped names, as each is a search
 _SHOWN = 20  # nodes at each end of a long cycle
 
@@ -77,7 +75,7 @@ def check_readers(tree: Tree, problems: Problems) -> None:
     for reader in tree:
         for name, source in _sources(tree, reader):
             known = after.setdefault(source, {Moment(source, True)})
-            if _comes_after(tree, Moment(reader, False), known):
+            if comes_after(tree, Moment(reader, False), known):
                 known.add(Moment(reader, False))
             elif (reader.number, name) not in told:
                 told.add((reader.number, name))
@@ -97,19 +95,6 @@ def _sources(tree: Tree, reader: Node) -> Iterator[tuple[str, Node]]:
             source = tree.resolve(name, reader)
             if source and not (attribute in attr.READ_AFTERWARDS and reader.contains(source)):
                 yield name, source
-
-
-def _comes_after(tree: Tree, start: Moment, known: set[Moment]) -> bool:
-    """Whether one of the known moments comes before this one. The nearest are tried first."""
-    seen, todo = {start}, deque([start])
-    while todo:
-        for earlier in before(tree, todo.popleft()):
-            if earlier in known:
-                return True
-            if earlier not in seen:
-                seen.add(earlier)
-                todo.append(earlier)
-    return False
 
 
 def _check_cycles(tree: Tree, problems: Problems) -> None:

@@ -4,7 +4,7 @@ A later version only adds words, and refuses plans that could never have done wh
 version took is spared those refusals when it is read again, so that its runs can still be looked at and mended.
 """
 
-LANGUAGE = 2
+LANGUAGE = 3
 
 # The words of version 1. A site may give a job type any other name, and its type then wins over a word added since.
 RESERVED = frozenset(

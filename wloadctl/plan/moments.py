@@ -1,6 +1,7 @@
 """The order in which the nodes of a tree can start and end."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Container, Iterator
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
@@ -25,6 +26,19 @@ def before(tree: Tree, moment: Moment) -> Iterator[Moment]:
         yield from (Moment(need, True) for need in tree.needs(node))
         if node.parent:
             yield Moment(node.parent, False)
+
+
+def comes_after(tree: Tree, start: Moment, known: Container[Moment]) -> bool:
+    """Whether one of the known moments comes before this one. The nearest are tried first."""
+    seen, todo = {start}, deque([start])
+    while todo:
+        for earlier in before(tree, todo.popleft()):
+            if earlier in known:
+                return True
+            if earlier not in seen:
+                seen.add(earlier)
+                todo.append(earlier)
+    return False
 
 
 def sorter(tree: Tree) -> TopologicalSorter[Moment]:

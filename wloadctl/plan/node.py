@@ -13,6 +13,8 @@ from wloadctl.plan.tags import GROUPS, WATCHES, Kind
 
 _Value = TypeVar("_Value")
 
+_OF_A_LIST, _OF_SHARDS = frozenset({"item"}), frozenset({"split", "splitcount"})
+
 
 class Copy(NamedTuple):
     """One of the copies that a fan-out makes of its template."""
@@ -106,6 +108,27 @@ class Node:
         """The instances that the node is below, the innermost first."""
         if self.parent and self.parent.prefix:
             yield from (each for each in self.parent.lineage() if each.is_instance)
+
+    def owners(self) -> Iterator["Node"]:
+        """The copies and instances that the node is, or is below, the innermost first. Each has its own variables."""
+        return (each for each in self.lineage() if each.is_copy or each.is_instance)
+
+    @property
+    def owner(self) -> "Node | None":
+        """Whose variable it is that a modivarv here sets. None stands for the run."""
+        return next(self.owners(), None)
+
+    def is_for_each_copy(self, setting: Setting[Any]) -> bool:
+        """Whether a setting of this fan-out reads what tells its copies apart.
+
+        On shards inside the copy of a `foreach`, `$(item)` is left to that copy, and so is `$(split)` the other way.
+        """
+        around = {word for each in self.lineage() if each.fans_out for word in each._copy_variables}
+        return bool(setting.parsed.uses.variables & (self._copy_variables | (_OF_A_LIST | _OF_SHARDS) - around))
+
+    @property
+    def _copy_variables(self) -> frozenset[str]:
+        return _OF_A_LIST if self.has(attr.FOREACH) else _OF_SHARDS
 
     def parameter(self, name: str) -> "tuple[Node, Template] | None":
         """The nearest instance around the node that has a parameter of that name, with its value."""

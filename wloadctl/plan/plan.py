@@ -1,6 +1,6 @@
 """A plan that has been read and checked."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,7 @@ from wloadctl.plan.setting import Setting
 from wloadctl.plan.source import Source
 from wloadctl.plan.tags import Kind
 from wloadctl.plan.tree import Tree, variables_set_by
+from wloadctl.plan.variables import UnseenChange, never_read, set_side_by_side, unread_parameters, unseen_changes
 
 BUILT_IN = ("rundate", "runid", "plan", "job", "attempt", "cycle", "split", "splitcount", "item")
 _OF_THE_CLOCK = {"systime", "dayofweek"}
@@ -126,8 +127,8 @@ class Plan:
             if not (setting.attribute in (attr.FOREACH, attr.SPLITCOUNT) and _comes_later(node, setting))
         ]
 
-    def fixed_too_early(self) -> Iterator[tuple[Node, str]]:
-        """Each node with an attribute that is fixed at the start and yet reads a job, with what is wrong."""
+    def flaws(self, stored: Container[str]) -> Iterator[tuple[Node, str]]:
+        """Each node that cannot do what it says, with what is wrong. `stored` has the variables that a run stores."""
         for node, setting in self.unshaped:
             if what := _comes_later(node, setting):
                 yield (
@@ -135,6 +136,31 @@ class Plan:
                     f"{setting.attribute.name} is fixed when the run starts, before {what} has a value; "
                     "give it a constant or a variable",
                 )
+        yield from self._unread_parameters
+        for name, (node, who) in self._set_side_by_side.items():
+            if name in stored:
+                yield (
+                    node,
+                    f"{who} run side by side, and each would store {name} for later runs; store it once, after them, "
+                    "or have them take turns, or use a variable that has no <var> and is not stored",
+                )
+
+    def unread_among(self, name: str, parameters: Collection[str]) -> str | None:
+        """Says what is wrong with the first of a flow's parameters that this plan, loaded by that name, never reads."""
+        unread = next((each for each in parameters if each not in self.variables), None)
+        return unread and never_read(f"plan {name}", unread, self.variables.keys() - set(parameters))
+
+    @cached_property
+    def _unread_parameters(self) -> list[tuple[Node, str]]:
+        return list(unread_parameters(self.written))
+
+    @cached_property
+    def _set_side_by_side(self) -> Mapping[str, tuple[Node, str]]:
+        return set_side_by_side(self.tree, self.written)
+
+    @cached_property
+    def unseen_changes(self) -> Mapping[str, UnseenChange]:
+        return unseen_changes(self.written) if self.changed_variables else {}
 
     @cached_property
     def shaping_variables(self) -> Mapping[str, Node]:
@@ -158,7 +184,8 @@ class Plan:
     @cached_property
     def open_variables(self) -> Mapping[str, str]:
         """The variables that something outside the plan has to give, with a place that reads each."""
-        given = {*BUILT_IN, *self.options.variables, *(self.changed_variables - self.shaping_variables.keys())}
+        set_in_time = self.changed_variables - self.shaping_variables.keys() - self.unseen_changes.keys()
+        given = {*BUILT_IN, *self.options.variables, *set_in_time}
         return {name: place for name, place in self.variables.items() if name not in given}
 
 

@@ -16,6 +16,7 @@ from wloadctl.plan.elements import Element, XmlReader
 from wloadctl.plan.fields import Fields
 from wloadctl.plan.files import DISK, Files, included_path
 from wloadctl.plan.jobtypes import BUILT_IN_TYPES, site_job_type
+from wloadctl.plan.language import LANGUAGE
 from wloadctl.plan.node import Node
 from wloadctl.plan.options import Options
 from wloadctl.plan.plan import Plan, Shape
@@ -26,7 +27,12 @@ from wloadctl.plan.tags import GROUPS, TAGS, Kind
 from wloadctl.plan.tree import Tree, constant_items
 
 _ENTRY_BYTES = 50  # what one more variable adds to a merged environment, besides its text
-_OF_EACH_COPY = ("progname", "para", "jobdesc")  # the other attributes of a fan-out act on its copies as a group
+# The attributes of a fan-out act on its copies as a group, except for these.
+_ALSO_OF_EACH_COPY = ("progname", "para", "jobdesc", "monititle")
+_OF_EACH_COPY_THAT_IS_READ = (  # each set goes to the copies instead, if one of it reads a copy's values
+    ("cyclecount", "cycleinterval", "cyclebreak"),
+    *((name,) for name in ("condition", "autorun", "notbefore", "until", "deadline", "restartall")),
+)
 _parse_command = lru_cache(maxsize=1024)(parse_command)
 
 
@@ -79,8 +85,9 @@ class _Reader:
         variables, calendars, functions = map(self._first_places, ("variables", "calendars", "functions"))
         options = Options(**{"name": "", **fields.options})
         plan = Plan(source, options, tree, self.written, variables, calendars, functions, self.xml.found_encoding)
-        if source.language > 1:
-            for node, message in plan.fixed_too_early():
+        self.problems.raise_any()
+        if source.language == LANGUAGE:
+            for node, message in plan.flaws(options.variables):
                 self.problems.add(node.location, message)
         self.problems.raise_any()
         return plan
@@ -97,7 +104,7 @@ class _Reader:
                     self.problems.abort(node.location, str(problem))
         tree.link(list(tree))
         try:
-            sample = tree.grown(lambda _: [checks.ANY_ITEM])
+            sample = tree.sample()
         except Refusal as problem:
             self.problems.abort(top.location, str(problem))
         checks.check_references(sample, self.declarations.uses, self.problems)
@@ -151,8 +158,8 @@ class _Reader:
         )
         fan_out = None
         if _fans_out(node):
-            fan_out = self._add(replace(node, kind=Kind.PARALLEL, commands=(), fans_out=True))
-            own = {name: setting for name, setting in own.items() if name in _OF_EACH_COPY}
+            of_whole, own = _shared_out(node)
+            fan_out = self._add(replace(node, kind=Kind.PARALLEL, own=of_whole, commands=(), fans_out=True))
             node = replace(node, number=len(self.written), parent=fan_out, own=own)
         node = self._add(replace(node, prefix=f"{name}.") if node.is_instance else node)
         if fan_out:
@@ -239,3 +246,17 @@ class _Reader:
 
 def _fans_out(node: Node) -> bool:
     return (node.has(attr.FOREACH) or node.has(attr.SPLITCOUNT)) and node.constant(attr.ISSPLIT) is not False
+
+
+def _shared_out(node: Node) -> tuple[Settings, Settings]:
+    """Splits the settings of a node that fans out into those of the whole, and those of each copy."""
+    moved = {
+        name
+        for names in _OF_EACH_COPY_THAT_IS_READ
+        if any(node.is_for_each_copy(node.own[name]) for name in names if name in node.own)
+        for name in names
+    }
+    return (
+        {name: setting for name, setting in node.own.items() if name not in moved},
+        {name: setting for name, setting in node.own.items() if name in moved or name in _ALSO_OF_EACH_COPY},
+    )

@@ -19,6 +19,7 @@ from wloadctl.plan.order import needs_by_place
 from wloadctl.plan.tags import Kind
 
 MOST_SUGGESTED = 5000  # names among which to look for one that was mistyped
+_ANY_ITEM = "*"  # stands for the items that only a run will know
 _NOT_INDEXED = ("progname", "para")  # nearly every node has these
 
 in_plan_order = attrgetter("order")
@@ -33,7 +34,7 @@ class Tree:
         self._needs: dict[Node, tuple[Node, ...]] = {}
         self._dependents: dict[Node, list[Node]] = {}
         self._having: dict[str, dict[Node, None]] = {}
-        self._changers: dict[str, dict[Node, None]] = {}
+        self._changers: dict[tuple[str, Node | None], dict[Node, None]] = {}
         for node in self.subtree(root):
             self._index(node)
 
@@ -111,10 +112,15 @@ class Tree:
             reached += more
 
     def _leans_of_copies(self, fan_out: Node) -> Iterator[Node]:
-        todo = [self._templates[fan_out]]
-        for node in todo:
+        for node in self._to_be_copied(fan_out):
             yield from filter(None, (self.resolve(name, fan_out) for name in node.constant(attr.LEAN) or ()))
-            todo.extend([self._templates[node]] if node.fans_out else self.children(node))
+
+    def _to_be_copied(self, fan_out: Node) -> list[Node]:
+        """The nodes of a fan-out's template, with those of the templates in it."""
+        found = [self._templates[fan_out]]
+        for node in found:
+            found.extend([self._templates[node]] if node.fans_out else self.children(node))
+        return found
 
     def after(self, node: Node) -> set[Node]:
         """What is downstream of a node and not below it."""
@@ -124,9 +130,18 @@ class Tree:
         """The nodes that set an attribute which is not inherited. It is false if there are none."""
         return self._having.get(attribute.name, {})
 
-    def changers(self, variable: str) -> Iterable[Node]:
-        """The modivarv nodes that set a variable."""
-        return self._changers.get(variable, {})
+    def having_once_grown(self, attribute: Attribute[Any]) -> Iterator[tuple[Node, Node]]:
+        """Each node that sets an attribute, or whose copies will, with the node of this tree that stands for it.
+
+        That is the node itself, or the fan-out around it that has no items yet.
+        """
+        yield from ((node, node) for node in self.having(attribute))
+        for fan_out in self.unexpanded():
+            yield from ((node, fan_out) for node in self._to_be_copied(fan_out) if node.has(attribute))
+
+    def changers(self, variable: str, owner: Node | None = None) -> Iterable[Node]:
+        """The modivarv nodes that set a variable of the run, or one of that copy or instance."""
+        return self._changers.get((variable, owner), {})
 
     def template(self, node: Node) -> Node:
         return self._templates[node]
@@ -141,12 +156,8 @@ class Tree:
     def may_grow(self, name: str) -> bool:
         """Whether a fan-out that has no items yet could make a node of that name."""
         original = name.partition("[")[0]
-        todo = self.unexpanded() if original != name else []
-        for node in todo:
-            if node.name.partition("[")[0] == original:
-                return True
-            todo.extend([self._templates[node]] if node.fans_out else self.children(node))
-        return False
+        to_come = (node for fan_out in self.unexpanded() for node in self._to_be_copied(fan_out))
+        return original != name and any(node.name.partition("[")[0] == original for node in to_come)
 
     # Growing.
 
@@ -170,6 +181,10 @@ class Tree:
                 todo.extend(filter(tree.is_unexpanded, added))
         return tree
 
+    def sample(self) -> "Tree":
+        """This tree with one copy for each fan-out whose items only a run will know."""
+        return self.grown(lambda _: [_ANY_ITEM])
+
     def collapse(self, node: Node) -> list[Node]:
         """Takes a fan-out's copies away again. Returns the nodes that are gone."""
         gone = self.subtree(node)[1:]
@@ -181,8 +196,10 @@ class Tree:
             del self.by_name[each.name]
             for index in (self._children, self._templates, self._needs, self._dependents):
                 index.pop(each, None)
-            for members in (*self._having.values(), *self._changers.values()):
+            for members in self._having.values():
                 members.pop(each, None)
+            for variable in variables_set_by(each):
+                self._changers.pop((variable, each.owner), None)
         del self._children[node]
         return gone
 
@@ -259,7 +276,7 @@ class Tree:
             if name not in _NOT_INDEXED:
                 self._having.setdefault(name, {})[node] = None
         for variable in variables_set_by(node):
-            self._changers.setdefault(variable, {})[node] = None
+            self._changers.setdefault((variable, node.owner), {})[node] = None
 
 
 def variables_set_by(node: Node) -> Iterable[str]:

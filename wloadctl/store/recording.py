@@ -10,6 +10,10 @@ from wloadctl.engine import Changes, Event, Maintenance
 from wloadctl.store import schema
 from wloadctl.store.rows import ARRIVALS, ATTEMPTS, FIRES, NODES, PLANS, RUNS, upsert
 
+_PLAN_NAMES = [
+    schema.plans.c.name,
+    *(column for table in schema.metadata.tables.values() for column in table.c if column.key.endswith("plan")),
+]
 _REMOVE_PARTITION = schema.partitions.delete().where(*(it == bindparam(it.key) for it in schema.partitions.primary_key))
 
 
@@ -67,6 +71,9 @@ def record_changes(connection: Connection, changes: Changes) -> None:
             for each in changes.stored_variables
         ],
     )
+    for old, new in changes.renames.items():
+        for column in _PLAN_NAMES:
+            connection.execute(column.table.update().where(column == old).values({column: new}))
 
 
 def _record_partitions(connection: Connection, changes: Changes) -> None:

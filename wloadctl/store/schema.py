@@ -135,6 +135,8 @@ runs = Table(
     Column("recalled", Document),
     Column("moved_on_from", Document),
     Column("stranded", Boolean, nullable=False, server_default=false()),
+    Column("origins", Document),
+    Column("repeated", Document),
     # These two follow from the others. They are written, so that queries need not work them out again, and never read.
     Column("run_class", Text, nullable=False, server_default=RunClass.BY_HAND),
     Column("has_open_caveat", Boolean, nullable=False, server_default=false()),
@@ -232,6 +234,10 @@ nodes = Table(
     Column("redone", Boolean),
     Column("earlier_children", Document),
     Column("stranded", Boolean),
+    Column("read", Document),
+    Column("variables", Document),
+    Column("origins", Document),
+    Column("replaced_origins", Document),
     sqlite_with_rowid=False,  # this and `attempts` are written for every job
 )
 

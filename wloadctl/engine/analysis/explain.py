@@ -57,7 +57,7 @@ class Explainer:
         """The first few causes. If there are more, the last says so."""
         causes = list(islice(self._follow(Lead((), run, node)), MOST_CAUSES + 1))
         if run.record.caveats:
-            is_all_well = node is run.root and run.record.state is RunState.SUCCEEDED
+            is_all_well = node is run.root and run[node].state is State.SUCCEEDED and not run.record.active
             causes = [*self._of_caveats(run), *([] if is_all_well else causes)]
         if (later := replacement_of(run)) and not run.record.active:
             causes.insert(
@@ -85,6 +85,8 @@ class Explainer:
             yield Cause((f"run {run.number} is in doubt: {doubt}",), (checked,))
         if reason := run.record.caveat(CaveatKind.STALE, CaveatKind.RECALLED):
             yield from self._of_stale(run, reason)
+        elif reason := run.record.caveat(CaveatKind.OUTDATED):
+            yield Cause((f"run {run.number} is outdated: {reason}",), refresh_actions(run))
 
     def _of_stale(self, run: Run, reason: str) -> Iterator[Cause]:
         """Leads to the earliest stale run that this one rests on, since a rerun before that one's would be in vain."""
@@ -199,6 +201,8 @@ class Explainer:
             return [holder] if run[holder].state is not State.RUNNING else []
         if not record.unmet and (redone := needs.rerun_before(run, node)):
             return [redone]
+        if not record.ended and not record.unmet and run.is_left_out(node):
+            return [gate for gate in run.holds if node.contains(gate)]
         must_pass = record.ended or kind_of(node).run_if(node) is RunIf.ALL_PASSED
         awaited = (need for need in run.tree.needs(node) if must_pass or not run[need].ended)
         return [culprit for need in awaited if (culprit := needs.culprit(run, need, node))]

@@ -43,7 +43,7 @@ class Inspector:
     def deadlines(self, run: Run) -> list[Deadline]:
         return [
             Deadline(node, at, run[node].ended_at if run[node].shown in PASSED else None)
-            for node, at in all_deadlines(self._world, run)
+            for _, node, at in all_deadlines(self._world, run)
         ]
 
     def label(self, run: Run, node: Node, attribute: Attribute[str | None]) -> str | None:

@@ -3,10 +3,13 @@
 from collections.abc import Iterable, Iterator
 
 from wloadctl.contract.states import RUN_PASSED, Awaiting, Outcome, RunState, State, Trigger
+from wloadctl.engine.nodes import variables
 from wloadctl.engine.nodes.attempts import ask_to_stop, close, conclude, open_attempt, target_of
 from wloadctl.engine.nodes.endings import end, end_iteration, fail_unless_ignored
 from wloadctl.engine.nodes.kind import Awaited, Cause, Explaining, Lead, NodeKind, refusal_of
 from wloadctl.engine.nodes.scope import NodeScope
+from wloadctl.engine.nodes.variables import Value
+from wloadctl.engine.records import Origin
 from wloadctl.engine.repairs import carryover, operator
 from wloadctl.engine.repairs.rules import repair_actions
 from wloadctl.engine.resources import placement
@@ -15,6 +18,7 @@ from wloadctl.engine.results import partitions
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import lifecycle, preflight
 from wloadctl.errors import Refusal
+from wloadctl.expr import Template
 from wloadctl.plan import attributes as attr
 
 
@@ -99,9 +103,23 @@ class Flow(NodeKind):
 def _check_call(scope: NodeScope) -> None:
     world, caller, name = scope.world, scope.run.record.plan, target_of(scope)
     preflight.refuse_recursion(world, caller, {caller: scope.run.plan})
+    _refuse_unread(scope, name)
     given = {*(scope[attr.PARA] or ()), *world.site.variables, *preflight.stored_variables(world, name)}
     if missing := world.plan(name).open_variables.keys() - given:
         raise Refusal(f"plan {name} needs the variable {min(missing)}; add {min(missing)}=VALUE to this flow's <para>")
+
+
+def _refuse_unread(scope: NodeScope, name: str) -> None:
+    given = scope[attr.PARA] or {}
+    if problem := scope.world.plan(name).unread_among(name, given):
+        raise Refusal(problem)
+
+
+def _for_child(scope: NodeScope, template: Template) -> Value:
+    """The value of a parameter. Of its origin the child keeps only a failure, since it knows none of these nodes."""
+    text, origin = scope.value_of(template)
+    failed = origin and origin["failed"]
+    return Value(text, Origin(read={}, failed=f"{failed} of run {scope.run.number}") if failed else None)
 
 
 def _child(scope: NodeScope) -> Run:
@@ -129,14 +147,15 @@ def _or_replacement(scope: NodeScope, child: Run) -> Run:
 def _hand_on_changes(scope: NodeScope, child: Run) -> None:
     """Gives a child that goes on the parameters that were corrected in its parent since it was called."""
     called_with = child.record.parameters or {}
-    changed = {
-        name: value
-        for name, template in (scope[attr.PARA] or {}).items()
-        if name in called_with and scope.run.plan.is_steady(scope.node, template.uses)
-        if (value := template.render(scope)) != called_with[name]
-    }
-    for name, value in changed.items():
-        operator.set_variable(scope.world, child, name, value)
+    changed = {}
+    for name, template in (scope[attr.PARA] or {}).items():
+        if name in called_with and scope.run.plan.is_steady(scope.node, template.uses):
+            value = _for_child(scope, template)
+            if value.text != called_with[name]:
+                changed[name] = value.text or ""
+                operator.set_variable(scope.world, child, name, value.text, value.origin)
+            elif value.text == variables.held(child, name, None).text:  # the job that gave it may have been mended
+                variables.assign(scope.world, child, name, value)
     if changed:
         carryover.refuse_outdated_shape(scope.world, child)
         partitions.change_parameters(scope.world, child, called_with | changed)
@@ -149,9 +168,12 @@ def _call(scope: NodeScope, name: str) -> Run:
         if caller.record.plan == name:
             raise Refusal(f"plan {name} would call itself; remove this <flow>")
         caller = world.runs.get(caller.record.parent or 0)
+    _refuse_unread(scope, name)
     plan = world.plan(name)
     record = lifecycle.draft(world, name, plan, Trigger.FLOW, parent.due_at, parent.rundate, parent.duetime)
-    record.given = {variable: template.render(scope) for variable, template in (scope[attr.PARA] or {}).items()}
+    values = {variable: _for_child(scope, template) for variable, template in (scope[attr.PARA] or {}).items()}
+    record.given = {variable: value.text or "" for variable, value in values.items()}
+    record.origins = {variable: value.origin for variable, value in values.items() if value.origin} or None
     record.previous_duetime, record.intraday = parent.previous_duetime, record.intraday or parent.intraday
     record.parent, record.parent_node = parent.number, scope.node.name
     record.persists_variables = parent.persists_variables

@@ -69,7 +69,8 @@ def fail_unless_ignored(scope: NodeScope, reason: str, *, whole: bool = False) -
         rule = scope.choose(attr.IGNOREERR)
         assert rule, "it has a default"
         text = rule.setting.text
-        is_ignored = run.record.ignore_errors or as_truth(rule.value.evaluate(scope))
+        is_for_copies = node.fans_out and node.is_for_each_copy(rule.setting)  # none of which has had its turn
+        is_ignored = run.record.ignore_errors or (not is_for_copies and as_truth(rule.value.evaluate(scope)))
     except Refusal as problem:
         fail(scope, f"{reason}; ignoreerr {text} cannot be evaluated: {problem}")
         return

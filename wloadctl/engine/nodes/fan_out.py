@@ -21,6 +21,8 @@ def expand(scope: NodeScope) -> None:
         scope.run.expand(node, items)
     scope.edit()
     scope.world.edit_run(scope.run).regrowths += 1
+    if scope.run.tree.having(attr.DEADLINE):
+        scope.world.agenda.add(scope.run.number)
 
 
 def _guessed_from_messages(scope: NodeScope) -> list[str]:

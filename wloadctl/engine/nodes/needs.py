@@ -37,10 +37,16 @@ def ending_without_running(scope: NodeScope) -> tuple[State, str] | None:
         has_failure = any(run[each].state in BROKEN for each in culprits)
         if rule is RunIf.ANY_FAILED and not has_failure and not scope.record.cycle:
             return State.SKIPPED, "runif is any-failed, and nothing that it needs failed"
-    elif culprits and (rule is RunIf.ALL_PASSED or len(culprits) == len(needs)):
-        others = " or another of its needs" if rule is RunIf.ANY_PASSED and len(needs) > 1 else ""
+    elif culprits and (rule is RunIf.ALL_PASSED or not any(_is_a_source(run, need, node) for need in needs)):
+        others = ", or another of its needs to run and pass" if rule is RunIf.ANY_PASSED and len(needs) > 1 else ""
         return State.BLOCKED, f"it needs {culprits[0].name}, which ended {run[culprits[0]].state}{others}"
     return None
+
+
+def _is_a_source(run: Run, need: Node, asker: Node) -> bool:
+    """Whether a need has passed, and not merely because all of it was skipped."""
+    leaves = (each for each in run.tree.subtree(need) if not run.tree.children(each))
+    return not culprit(run, need, asker) and any(run[each].state is not State.SKIPPED for each in leaves)
 
 
 def hand_on_failures(scope: NodeScope) -> None:

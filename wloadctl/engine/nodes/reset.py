@@ -8,7 +8,7 @@ from wloadctl.engine.nodes.kind import kind_of
 from wloadctl.engine.nodes.needs import followers_of
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import NodeRecord
-from wloadctl.engine.results import dependencies
+from wloadctl.engine.results import dependencies, outdated
 from wloadctl.engine.run import Run
 from wloadctl.engine.world import World
 from wloadctl.plan import attributes as attr
@@ -32,7 +32,7 @@ def reset(world: World, run: Run, nodes: Iterable[Node], *, afresh: bool) -> Non
             if not is_skipped_by_operator(record):
                 record.override, record.warned = None, False
             record.cycle, record.between_iterations, record.released = 0, False, False
-            record.started_at = record.child = record.earlier_children = record.outputs = None
+            record.started_at = record.child = record.earlier_children = record.outputs = record.read = None
             grown += [node] if record.items is not None else []
         elif not node.is_group and not record.override:
             record.started_at = None
@@ -107,11 +107,13 @@ def repeat(world: World, run: Run, afresh: list[Node], continued: list[Node], me
     afresh = list(dict.fromkeys(afresh + [below for node in following for below in run.tree.subtree(node)]))
     if (afresh or continued or mended) and run.record.has_begun and not run.record.replaced_by:  # else once it begins
         dependencies.mark_consumers_stale(world, run, [*afresh, *continued, *mended])
+    outdated.note_repeat(world, run, afresh, [*continued, *mended])
     undo(world, run, afresh)
     reset(world, run, continued, afresh=False)
     reset(world, run, afresh, afresh=True)
     for node in afresh + continued:
         reopen_around(world, run, node)
+    outdated.review(world, run)
     world.visit_all(run, run.root)
 
 

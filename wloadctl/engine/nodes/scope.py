@@ -1,15 +1,16 @@
 """One node of one run, and all that its attributes and expressions can see.
 
-A scope notes what they read, which is what a gate then waits on.
+A scope notes what they read, which is what a gate then waits on, and what the node's work rests on.
 """
 
 from collections.abc import Hashable, Iterable
 from datetime import date, datetime
-from itertools import takewhile
 from typing import Any, TypeVar
 
 from wloadctl.contract.states import BROKEN, Outcome, State
 from wloadctl.engine.changes import NodeRef
+from wloadctl.engine.nodes import origins, variables
+from wloadctl.engine.nodes.variables import Value
 from wloadctl.engine.records import NodeRecord
 from wloadctl.engine.run import Run
 from wloadctl.engine.triggers.due_times import previous_duetime
@@ -20,7 +21,7 @@ from wloadctl.plan.attributes import Attribute
 from wloadctl.plan.node import Node
 from wloadctl.plan.plan import BUILT_IN
 from wloadctl.plan.setting import DEFAULT_DEPTH, DEFAULTS, Chosen
-from wloadctl.plan.tags import HANDLERS, Kind
+from wloadctl.plan.tags import HANDLERS
 from wloadctl.plan.values import AFTER_FAILURES, TimeLimit
 
 GATE_POLL = 5.0
@@ -33,6 +34,7 @@ class NodeScope:
         self.world, self.run, self.node = world, run, node
         self.topics: dict[Hashable, None] = {}
         self.recheck_at: float | None = None  # when the clock may give another answer
+        self.origin = origins.nothing_read()
 
     def at(self, node: Node) -> "NodeScope":
         """The scope of another node of the same run."""
@@ -126,21 +128,6 @@ class NodeScope:
             "item": copy.item if copy else "",
         }
 
-    def _before_later_changes(self, name: str) -> str | None:
-        """A node that is run again sees a variable as it was before any modivarv that comes after it in the plan."""
-        node = self.node
-        for changer in self.run.tree.changers(name):
-            record = self.run[changer]
-            if not (record.replaced and record.ended) or changer.order < node.order or node.contains(changer):
-                continue
-            apart = list(takewhile(lambda each: not each.contains(node), changer.lineage()))
-            common = apart[-1].parent
-            branch = next(each for each in node.lineage() if each.parent is common)
-            if common and common.kind is not Kind.PARALLEL and not branch.is_async:
-                is_in_loop = any(each.has(attr.CYCLECOUNT) for each in apart)
-                return record.replaced[0 if is_in_loop else 1]
-        return None
-
     # The rest is what expressions ask for.
 
     def variable(self, name: str) -> str:
@@ -148,22 +135,31 @@ class NodeScope:
             instance, template = parameter
             _refuse_hidden_item(self.node, name, instance)
             return self._render_for(instance, template)
-        self.topics["variable", self.run.number, name] = None
-        if (earlier := self._before_later_changes(name)) is not None:
-            return earlier
-        if name in self.run.record.variables:
-            _refuse_hidden_item(self.node, name, self.run.root)
-            return self.run.record.variables[name]
+        for owner in variables.holders(self.node):
+            self.topics[variables.topic(self.run, name, owner)] = None
+            text, origin = variables.seen_by(self.run, self.node, name, owner)
+            if text is not None:
+                _refuse_hidden_item(self.node, name, owner or self.run.root)
+                if origin:
+                    origins.note_variable(self.origin, origin)
+                return text
         if name in BUILT_IN:
             return self.built_in()[name]
         raise ExprError(
             f"the variable {name} is not set; set it with `wloadctl var set --run {self.run.number} {name} VALUE`"
         )
 
+    def value_of(self, template: Template) -> Value:
+        """Resolves a text that is to be kept in a variable, and says what it was made from."""
+        apart = self.at(self.node)
+        text = template.render(apart)
+        origins.note_variable(self.origin, apart.origin)
+        return Value(text, apart.origin if apart.origin["read"] or apart.origin["failed"] else None)
+
     def _render_for(self, node: Node, template: Template) -> str:
         """Resolves a text of another node. What that reads, be it the clock, counts as read by this one."""
         other = self.at(node)
-        other.topics, other.recheck_at = self.topics, self.recheck_at
+        other.topics, other.recheck_at, other.origin = self.topics, self.recheck_at, self.origin
         text = template.render(other)
         self.recheck_at = other.recheck_at
         return text
@@ -192,7 +188,7 @@ class NodeScope:
         run, node = self.run, self.named(name)
         record = run[node]
         if not (node.is_group and record.ended):
-            return JobFacts(record.shown, record.exit_code, record.outcome, record.message)
+            return JobFacts(record.shown, record.exit_code, record.outcome)
         # A group answers as the worst of its jobs, so that splitting a job into shards changes no test of it.
         jobs = [run[each] for each in run.tree.subtree(node) if each.is_job and run[each].outcome]
         codes = [job.exit_code for job in jobs if job.exit_code is not None]
@@ -201,8 +197,13 @@ class NodeScope:
             record.shown,
             max(codes, default=None) if len(codes) == len(jobs) else None,
             Outcome.WARNING if only_codes else None,
-            next((job.message for job in jobs if job.message), ""),
         )
+
+    def message(self, job: str) -> str:
+        node = self.named(job)
+        text = origins.message_of(self.run, node)
+        origins.note_reading(self.origin, self.world, self.run, node, origins.MESSAGE, [text])
+        return text
 
     def output(self, node: str, name: str) -> str | None:
         found = self.outputs_of(self.named(node), name)
@@ -221,7 +222,9 @@ class NodeScope:
         source = self.at(node)
         if not (source.record.ended or source.record.override or self.node.contains(node)):
             raise ExprError(f"{node.name} has not ended, so its outputs are not known; add it to this node's <lean>")
-        return self.world.outputs(self.run, node, name)
+        found = self.world.outputs(self.run, node, name)
+        origins.note_reading(self.origin, self.world, self.run, node, name, found)
+        return found
 
     def is_working_day(self, day: date, calendar: str | None) -> bool:
         return self.world.site.calendars.is_working_day(day, calendar or self.run.plan.options.calendar)

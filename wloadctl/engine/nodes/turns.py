@@ -11,7 +11,7 @@ from collections.abc import Callable
 from datetime import datetime
 
 from wloadctl.contract.states import Awaiting, Halt, Outcome, State
-from wloadctl.engine.nodes import needs
+from wloadctl.engine.nodes import needs, partial
 from wloadctl.engine.nodes.endings import delay, end, end_halted, end_loop_if_done, fail_unless_ignored
 from wloadctl.engine.nodes.kind import kind_of
 from wloadctl.engine.nodes.reset import reset, restart_gang
@@ -26,11 +26,13 @@ from wloadctl.plan.node import Node
 
 
 def guarded(scope: NodeScope, act: Callable[[NodeScope], None]) -> None:
-    """Acts on a node. Its trouble is its status: an attribute that cannot be resolved fails it, and nothing else."""
+    """Acts on a node, and notes what it read. An attribute that cannot be resolved fails the node, and nothing else."""
     try:
         act(scope)
     except Refusal as problem:
         kind_of(scope.node).abort(scope, str(problem))
+    if scope.origin["read"] and (read := (scope.record.read or {}) | scope.origin["read"]) != scope.record.read:
+        scope.edit().read = read
 
 
 def advance(scope: NodeScope) -> None:
@@ -41,7 +43,7 @@ def advance(scope: NodeScope) -> None:
         _wind_down(scope, *halted)
     elif kind_of(scope.node).is_under_way(scope):
         kind_of(scope.node).poll(scope)
-    elif record.state is State.PENDING and (record.unmet or _ends_without_running(scope)):
+    elif record.state is State.PENDING and (record.unmet or _does_not_run(scope)):
         return
     elif world.is_frozen(run, node):
         world.dispatcher.withdraw(scope.ref)
@@ -54,7 +56,8 @@ def advance(scope: NodeScope) -> None:
         _go_on(scope)
 
 
-def _ends_without_running(scope: NodeScope) -> bool:
+def _does_not_run(scope: NodeScope) -> bool:
+    """Ends a node whose turn has come, if it is not to run. One that is left out may first have to be released."""
     run, node = scope.run, scope.node
     ending = needs.ending_without_running(scope)
     if ending and ending[0] is State.BLOCKED:
@@ -62,6 +65,8 @@ def _ends_without_running(scope: NodeScope) -> bool:
     elif override := scope.record.override:
         end(scope, override, "")
     elif run.is_left_out(node):
+        if partial.waits_at_gate(scope):
+            return True
         end(scope, State.SKIPPED, "this run is partial, and leaves it out")
     elif ending:
         end(scope, *ending)

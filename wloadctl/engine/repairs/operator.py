@@ -3,11 +3,14 @@
 from contextlib import suppress
 
 from wloadctl.contract.states import PASSED, RUN_PASSED, Halt, Outcome, RunState, State
+from wloadctl.engine.nodes import variables
 from wloadctl.engine.nodes.attempts import close
 from wloadctl.engine.nodes.endings import end
 from wloadctl.engine.nodes.reset import reopen_around, repeat
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.nodes.turns import coming_notbefore
+from wloadctl.engine.nodes.variables import Value
+from wloadctl.engine.records import Origin
 from wloadctl.engine.repairs import carryover
 from wloadctl.engine.repairs.replan import change_plan
 from wloadctl.engine.repairs.rules import blocked_by, has_had_no_turn
@@ -64,6 +67,7 @@ def acknowledge(world: World, run: Run) -> None:
         for each in (run, *dependencies.failed_children(world, run)):
             lifecycle.waive(world, each)
     caveats.clear(world, run, lambda _: True)
+    world.edit_run(run).repeated = None
     dependencies.tell_callers(world, run)
 
 
@@ -115,7 +119,7 @@ def _end_waits(world: World, run: Run, top: Node, state: State, reason: str) -> 
         world.visit(run, halted)
 
 
-def set_variable(world: World, run: Run, name: str, value: str | None) -> None:
+def set_variable(world: World, run: Run, name: str, value: str | None, origin: Origin | None = None) -> None:
     """Sets a variable of one run. With None it goes back to what a run that is given none would have."""
     if run.record.state in RUN_PASSED:
         raise Refusal(f"run {run.number} ended {run.record.state}, so nothing would read the variable")
@@ -129,8 +133,7 @@ def set_variable(world: World, run: Run, name: str, value: str | None) -> None:
     if record.is_current and not record.parent and name in (record.parameters or ()):
         others = {key: each for key, each in (record.parameters or {}).items() if key != name}
         partitions.change_parameters(world, run, others | ({name: record.given[name]} if name in record.given else {}))
-    if record.started_at is not None:
-        world.set_variable(run, name, value)
-        for changer in run.tree.changers(name):  # or a rerun would bring the old value back
-            world.edit(run, changer).replaced = None
+    variables.assign(world, run, name, Value(None if record.started_at is None else value, origin))
+    for changer in run.tree.changers(name):  # or a rerun would bring the old value back
+        world.edit(run, changer).replaced = run[changer].replaced_origins = None
     world.agenda.add(run.number)

@@ -3,7 +3,7 @@
 from wloadctl.contract.states import PASSED, State
 from wloadctl.engine.nodes.reset import reopen_around, reset
 from wloadctl.engine.repairs import carryover
-from wloadctl.engine.results import dependencies
+from wloadctl.engine.results import dependencies, outdated
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import lifecycle, preflight
 from wloadctl.engine.world import World
@@ -37,6 +37,7 @@ def change_plan(world: World, run: Run, latest: Plan, force: bool, must_have: st
     ]
     if not force:
         _refuse_repeated_work(run, new, changed)
+    outdated.note_repeat(world, run, [old.by_name[node.name] for node in changed])
     world.edit_run(run).source = latest.source.digest
     if run.record.version:
         run.record.version = world.loaded[run.record.plan].version_of(latest.source.digest)

@@ -10,6 +10,7 @@ from wloadctl.contract.states import PASSED, RUN_PASSED, Awaiting, Halt, RunStat
 from wloadctl.engine.nodes.needs import followers_of
 from wloadctl.engine.nodes.reset import busy_among, to_resume, turns_again
 from wloadctl.engine.results.dependencies import stale_dependencies
+from wloadctl.engine.results.outdated import outdated_nodes
 from wloadctl.engine.run import Run
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
@@ -56,10 +57,14 @@ def repair_actions(run: Run, node: Node | None, reason: str = "done by hand") ->
 
 
 def refresh_actions(run: Run) -> tuple[Action, ...]:
-    """What may be done about caveats: run all after each stale dependency again, or say that it may stay as it is."""
-    nodes = [each.node or run.root for each in stale_dependencies(run)]
+    """What may be done about caveats: run all that rests on old work again, or say that it may stay as it is."""
+    nodes = [each.node or run.root for each in stale_dependencies(run)] + outdated_nodes(run)
     covered = {*run.tree.downstream(nodes), *(below for node in nodes for below in run.tree.subtree(node)[1:])}
-    offers = [Action(Verb.RERUN, run.number, node.name, downstream=True) for node in nodes if node not in covered]
+    offers = [
+        Action(Verb.RERUN, run.number, node.name, downstream=True)
+        for node in dict.fromkeys(nodes)
+        if node not in covered
+    ]
     offers.append(Action(Verb.ACK, run.number, reason="it may stay as it is"))
     return tuple(offer for offer in offers if is_allowed(run, offer))
 

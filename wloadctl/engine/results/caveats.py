@@ -22,3 +22,11 @@ def clear(world: World, run: Run, is_meant: Callable[[Caveat], bool]) -> None:
     if run.record.caveats:
         world.edit_run(run).caveats = [each for each in run.record.caveats if not is_meant(each)] or None
         world.announce_result(run.record.plan, run.record.period)
+
+
+def replace(world: World, run: Run, kind: CaveatKind, found: list[Caveat]) -> None:
+    """Makes these the run's only caveats of that kind."""
+    caveats = [*(each for each in run.record.caveats or () if each["kind"] != kind), *found] or None
+    if caveats != run.record.caveats:
+        world.edit_run(run).caveats = caveats
+        world.announce_result(run.record.plan, run.record.period)

@@ -147,8 +147,12 @@ def _covers(record: RunRecord, other: RunRecord) -> bool:
         and not record.parent
         and (other.is_trial or not record.is_trial)
         and (other.trigger is Trigger.AD_HOC or record.trigger is not Trigger.AD_HOC)
-        and (record.only is None or (record.only, record.with_downstream) == (other.only, other.with_downstream))
+        and (record.only is None or _part(record) == _part(other))
     )
+
+
+def _part(record: RunRecord) -> tuple[set[str], bool]:
+    return set(record.only or ()), record.with_downstream
 
 
 def _put(world: World, partition: Partition, exists: bool = True) -> None:

@@ -1,6 +1,7 @@
 """Raises the `late` alert for each node that has not passed by its deadline."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from wloadctl.contract.states import PASSED, Alert, RunState
 from wloadctl.engine.nodes.scope import NodeScope
@@ -11,15 +12,22 @@ from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
 
 
-def all_deadlines(world: World, run: Run) -> Iterator[tuple[Node, float]]:
-    """Each node that has a deadline, with that deadline."""
-    for node in run.tree.having(attr.DEADLINE):
+class Due(NamedTuple):
+    """One deadline of a run."""
+
+    setter: Node
+    node: Node  # that has to pass: the same, or the fan-out around it while that has no copies
+    at: float
+
+
+def all_deadlines(world: World, run: Run) -> Iterator[Due]:
+    for setter, node in run.tree.having_once_grown(attr.DEADLINE):
         try:
-            at = NodeScope(world, run, node).time_of(attr.DEADLINE)
+            at = NodeScope(world, run, setter).time_of(attr.DEADLINE)
         except Refusal:
             continue  # its variable has no value yet; if it has none at the node's turn, the node fails and says so
         if at is not None:
-            yield node, at
+            yield Due(setter, node, at)
 
 
 def watch(world: World, run: Run) -> float | None:
@@ -28,15 +36,16 @@ def watch(world: World, run: Run) -> float | None:
     coming = []
     is_watched = record.active or (record.state is RunState.FAILED and record.replaced_by is None)
     deadlines = all_deadlines(world, run) if is_watched else ()
-    for node, at in deadlines:
+    for setter, node, at in deadlines:
         if run[node].shown in PASSED:
             continue
         if at > world.now:
             coming.append(at)
-        elif node.name not in record.late:
-            world.edit_run(run).late.append(node.name)
+        elif setter.name not in record.late:
+            world.edit_run(run).late.append(setter.name)
             state = run[node].shown if record.started_at else "not started"
-            world.alert(Alert.LATE, run, node, f"its deadline, {node.text(attr.DEADLINE)}, has passed; it is {state}")
+            whose = "its deadline" if setter.name == node.name else f"the deadline of {setter.name} in it"
+            world.alert(Alert.LATE, run, node, f"{whose}, {setter.text(attr.DEADLINE)}, has passed; it is {state}")
     if record.next_deadline != min(coming, default=None):
         world.edit_run(run).next_deadline = min(coming, default=None)
     return record.next_deadline

@@ -62,8 +62,22 @@ def create(world: World, record: RunRecord, plan: Plan, replacing: Run | None = 
     if record.run_class is RunClass.SCHEDULED:
         world.runs_of[record.plan].scheduled = record.rundate, record.number
     partitions.take_place(world, run, replacing)
+    _take_over_storing(world, record)
     _queue(world, run)
     return run
+
+
+def _take_over_storing(world: World, record: RunRecord) -> None:
+    """Lets a run for a chosen date store what the run that it replaces would have, had that one passed."""
+    if record.persists_variables or not record.may.be_current:
+        return
+    for old in (each.record for each in map(world.find_if_kept, record.replaces or ()) if each):
+        if not old.persists_variables or old.state in RUN_PASSED:
+            continue
+        if old.stored_baseline or not partitions.neighbours(world, old.plan, old.period, 1):  # else nobody can tell
+            baseline = old.given | old.stored_baseline | (old.moved_on_from or {})
+            record.stored_baseline = {name: value for name, value in baseline.items() if name not in record.given}
+            record.persists_variables = True
 
 
 def _queue(world: World, run: Run) -> None:
@@ -174,7 +188,7 @@ def set_override(world: World, run: Run, node: Node, state: State, reason: str) 
 
 def finish(world: World, run: Run, reason: str | None = None) -> None:
     """Ends a run whose root has ended."""
-    record, root, doubt = run.record, run[run.root], run.record.caveat(CaveatKind.DOUBT)
+    record, root, doubt = run.record, run[run.root], run.record.caveat(CaveatKind.DOUBT, CaveatKind.OUTDATED)
     is_clean = root.state in (State.SUCCEEDED, State.SKIPPED) and not root.warned and not doubt
     state = _RESULTS.get(root.state, RunState.SUCCEEDED if is_clean else RunState.WARNING)
     world.move_run(run, state, reason or (doubt if root.state is State.SUCCEEDED else None) or root.reason)

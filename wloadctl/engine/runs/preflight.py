@@ -34,9 +34,9 @@ def prepare(world: World, record: RunRecord, plan: Plan) -> Run:
         raise Refusal(plan.problem)
     draft = _with_variables(world, record, plan)
     problems = list(_missing_variables(draft))
-    problems += [f"{node.place}: {problem}" for node, problem in plan.fixed_too_early()]
+    problems += _flaws(draft)
     if not problems:
-        problems += _give_shape(world, draft)
+        problems += _give_shape(world, draft) or _flaws(draft)
     for name in () if problems else record.only or ():
         draft.node(name)
     problems += _unknown_to_site(world, plan)
@@ -70,13 +70,21 @@ def _with_variables(world: World, record: RunRecord, plan: Plan) -> Run:
 def _missing_variables(draft: Run) -> Iterator[str]:
     plan, variables = draft.plan, draft.record.variables
     for name, place in plan.open_variables.items():
-        if name not in variables:
+        if name in variables:
+            continue
+        if unseen := plan.unseen_changes.get(name):
+            yield f"{unseen.reader.place}: {unseen.told(name)}"
+        else:
             hint = suggest(name.lower(), BUILT_IN) or suggest(name, variables)
             when = " when the run starts" if name in plan.changed_variables else ""
             yield (
                 f"{place}: nothing gives the variable {name} a value{when}; pass --var {name}=VALUE or add a <var>, "
                 f"or write $$({name}) if you mean the shell's{hint}"
             )
+
+
+def _flaws(draft: Run) -> list[str]:
+    return [f"{node.place}: {problem}" for node, problem in draft.plan.flaws(draft.record.stored_baseline)]
 
 
 def _give_shape(world: World, draft: Run) -> list[str]:

@@ -265,7 +265,7 @@ def start_first(world: World, entry: LoadedPlan) -> None:
     run = lifecycle.create(world, _draft(world, entry), world.plan(entry.name))
     fire = entry.waiting.pop(0)
     if fire.late:  # it has had its alert
-        run.record.late = [node.name for node, at in deadlines.all_deadlines(world, run) if at <= world.now]
+        run.record.late = [each.setter.name for each in deadlines.all_deadlines(world, run) if each.at <= world.now]
     fire.result, fire.reason, fire.run = FireResult.STARTED, "", run.number
     world.agenda.announce(("fires", entry.name))
     world.changes.fires[fire] = None
@@ -300,7 +300,8 @@ def _forget_expired_disables(world: World, entry: LoadedPlan, timetable: Timetab
 def _watch_deadlines(world: World, entry: LoadedPlan, timetable: Timetable) -> float | None:
     """Tells of due times that have no run by their deadline. Returns the next such deadline."""
     plan: Plan = world.plan(entry.name)
-    limits = [limit for node in plan.tree.having(attr.DEADLINE) if (limit := node.constant(attr.DEADLINE))]
+    setters = (node for node, _ in plan.tree.having_once_grown(attr.DEADLINE))
+    limits = [limit for node in setters if (limit := node.constant(attr.DEADLINE))]
     if not limits:
         return None
     for fire in entry.waiting[bisect_left(entry.waiting, True, key=lambda fire: not fire.late) :]:

@@ -27,11 +27,12 @@ class Loaded(NamedTuple):
     notes: list[str]  # what the load did that the user may not expect
 
 
-def refuse_bad(world: World, plans: Mapping[str, Plan], schedule: list[str] | None) -> None:
+def refuse_bad(world: World, plans: Mapping[str, Plan], schedule: list[str] | None, renames: Mapping[str, str]) -> None:
     """Refuses plans that cannot be loaded together, before any of them is."""
+    old_names = {new: old for old, new in renames.items()}
     for name, plan in plans.items():
         preflight.refuse_recursion(world, name, plans)
-        _refuse_misplaced_schedule(world, name, plan, schedule)
+        _refuse_misplaced_schedule(world, old_names.get(name, name), plan, schedule)
 
 
 def _refuse_misplaced_schedule(world: World, name: str, plan: Plan, schedule: list[str] | None) -> None:
@@ -101,7 +102,7 @@ def _set_schedule(world: World, entry: LoadedPlan, plan: Plan, schedule: list[st
 
 def _surprises(world: World, entry: LoadedPlan, plan: Plan) -> Iterator[str]:
     name, path = entry.name, plan.source.path
-    if entry.loaded and entry.path != path:
+    if entry.loaded and entry.path != path and name not in world.changes.renames:
         yield f"this replaces the plan {name} that was loaded from {entry.path}; to keep both, give one a <plan><name>"
     if entry.versions and not entry.loaded and plan.options.schedule:
         yield f"{name} had been unloaded, and what was due meanwhile has no run; `backfill` runs it"

@@ -37,7 +37,7 @@ class Part(NamedTuple):
 
 def limited_to(part: Part | None, record: RunRecord) -> RunRecord:
     if part:
-        record.only, record.with_downstream = list(part.only), part.with_downstream
+        record.only, record.with_downstream = sorted(set(part.only)), part.with_downstream
     return record
 
 

@@ -1,0 +1,67 @@
+"""What a node has read of the outputs and messages of others, directly or through variables and parameters."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+
+from wloadctl.contract.states import Outcome, State
+from wloadctl.engine.records import Origin
+from wloadctl.engine.run import Run
+from wloadctl.engine.world import World
+from wloadctl.plan.node import Node
+
+MESSAGE = ""  # as the name of an output
+
+
+def nothing_read() -> Origin:
+    return Origin(read={}, failed=None)
+
+
+def key_of(node: Node, name: str) -> str:
+    return f"{node.name}/{name}"
+
+
+def source_of(run: Run, key: str) -> tuple[Node | None, str]:
+    """The node and the output that a key names. The node may be gone."""
+    node, _, name = key.partition("/")
+    return run.tree.by_name.get(node), name
+
+
+def digest(values: Sequence[str]) -> str:
+    return hashlib.blake2b(json.dumps(values).encode(), digest_size=8).hexdigest()
+
+
+def note_reading(origin: Origin, world: World, run: Run, node: Node, name: str, values: Sequence[str]) -> None:
+    origin["read"][key_of(node, name)] = digest(values)
+    origin["failed"] = origin["failed"] or next(_failed_givers(world, run, node, name), None)
+
+
+def note_variable(origin: Origin, of_variable: Origin) -> None:
+    origin["read"] = of_variable["read"] | origin["read"]
+    origin["failed"] = origin["failed"] or of_variable["failed"]
+
+
+def message_of(run: Run, node: Node) -> str:
+    """A job's message, or the first of those in a group that has ended."""
+    giver = _message_giver(run, node)
+    return run[giver].message if giver else ""
+
+
+def _message_giver(run: Run, node: Node) -> Node | None:
+    jobs = run.tree.subtree(node) if run[node].ended else [node]
+    return next((each for each in jobs if run[each].message), None)
+
+
+def _failed_givers(world: World, run: Run, top: Node, name: str) -> Iterator[str]:
+    """Names the jobs from this node down, and in the runs of its flows, that gave the output and then failed."""
+    if run[top].state is State.SUCCEEDED:
+        return
+    for node in filter(None, [_message_giver(run, top)] if name == MESSAGE else run.tree.subtree(top)):
+        record = run[node]
+        if record.shown is State.FORCED:
+            continue
+        has_given = name == MESSAGE or name in (record.outputs or ())
+        if has_given and record.outcome not in (Outcome.SUCCESS, Outcome.WARNING):
+            yield node.name
+        elif record.child and (child := world.find_if_kept(record.child)):
+            yield from _failed_givers(world, child, child.root, name)
