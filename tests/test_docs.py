@@ -10,6 +10,7 @@ from docs.generate import FILES
 from wloadctl.config.reader import read_config
 from wloadctl.home import Home
 from wloadctl.plan.reader import read_plan
+from wloadctl.plan.slips import slips
 
 ROOT = Path(__file__).parents[1]
 XSD = ROOT / "etc/plan.xsd"
@@ -62,12 +63,12 @@ def test_a_site_can_add_its_job_types_to_the_schema():
 
 
 @pytest.mark.parametrize(("page", "xml"), blocks("xml"))
-def test_a_printed_plan_is_valid(tmp_path, page, xml):
+def test_a_printed_plan_is_valid_and_has_no_slip(tmp_path, page, xml):
     """It may use the job types of its own page and of the sample configuration."""
     texts = [(ROOT / "etc/wloadctl.toml").read_text(), *(b.values[1] for b in blocks("toml") if b.values[0] == page)]
     job_types = {name: table for text in texts for name, table in configuration(tmp_path, text).jobtype.items()}
     (tmp_path / "plan.xml").write_text(xml)
-    assert read_plan(str(tmp_path / "plan.xml"), job_types).tree
+    assert list(slips(read_plan(str(tmp_path / "plan.xml"), job_types))) == []
 
 
 @pytest.mark.parametrize(("page", "toml"), blocks("toml"))

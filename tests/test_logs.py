@@ -3,8 +3,9 @@ import random
 import pytest
 
 from wloadctl.errors import Refusal
-from wloadctl.logs import Log, largest_logs, printable
+from wloadctl.logs import Log, as_utf8, largest_logs
 from wloadctl.secrets import all_secrets, read_secret
+from wloadctl.wording import printable
 
 
 @pytest.fixture
@@ -42,10 +43,9 @@ def test_a_tail_that_begins_inside_a_secret_shows_none_of_it(path):
     assert Log(path, [b"first\nsecond"]).tail(1) == [" end"]
 
 
-def test_a_secret_that_colour_codes_had_split_is_masked_when_they_are_removed(path):
+def test_a_secret_that_colour_codes_have_split_is_masked(path):
     path.write_bytes(b"WLOADCTL_JOB_RETMSG=\x1b[31mhun\x1b[0mter2\n")
-    log = Log(path, [b"hunter2"])
-    assert (log.tail(1), log.shown(b"\x1b[31mhun\x1b[0mter2")) == (["WLOADCTL_JOB_RETMSG=***"], "***")
+    assert Log(path, [b"hunter2"]).tail(1) == ["WLOADCTL_JOB_RETMSG=***"]
 
 
 @pytest.mark.parametrize("ending", [b"", b"\n"])
@@ -68,12 +68,12 @@ def test_a_progress_bar_takes_one_line_of_a_tail(path):
     assert Log(path, []).tail(10) == ["ORA-00942", "", "99999 rows", "99999 rows"]
 
 
-def test_output_is_shown_in_the_plans_encoding_or_in_utf_8_with_secrets_masked_in_both(path):
-    path.write_bytes("错误：口令 秘密\n".encode("gbk") + "完成 秘密\n".encode())
-    log = Log(path, ["秘密".encode()], "GBK")
-    assert log.tail(2) == ["错误：口令 ***", "完成 ***"]
-    piece, offset = log.read(0, growing=False, most=20)
-    assert (log.as_utf8(piece).decode(), offset) == ("错误：口令 ***\n", 16)
+def test_output_is_decoded_in_its_encoding_and_no_other_with_secrets_masked_in_it(path):
+    path.write_bytes("错误：口令 秘密\n目录\n".encode("gbk"))  # the second line is valid UTF-8 too
+    log = Log(path, ["秘密".encode()], "gbk")
+    assert log.tail(2) == ["错误：口令 ***", "目录"]
+    piece, offset = log.read(0, growing=False, most=18)
+    assert (as_utf8(piece, "gbk").decode(), offset) == ("错误：口令 ***\n", 16)
 
 
 def test_the_largest_logs_come_first(tmp_path):
@@ -84,7 +84,7 @@ def test_the_largest_logs_come_first(tmp_path):
 
 
 def test_nothing_printable_is_obeyed_by_a_terminal():
-    assert printable(b"\x1b[1;31mred\x1b[0m\r\n50%\r100%\x07\xff") == "red\n50%\n100%\ufffd\ufffd"
+    assert printable("\x1b[1;31mred\x1b[0m\r\n50%\r100%\x07\x9b") == "red\n50%\n100%\ufffd\ufffd"
 
 
 def test_a_secret_is_its_file_less_one_newline(tmp_path):

@@ -1,6 +1,5 @@
 """Reads a job's output in pieces of bounded size, with secrets masked. A log that is not there yet is empty."""
 
-import codecs
 import heapq
 import io
 import os
@@ -11,19 +10,15 @@ from itertools import islice, pairwise
 from pathlib import Path
 from typing import BinaryIO
 
+from wloadctl.agents.host.masking import end_of_safe_part, forms_of_all, masked, reach_of
+from wloadctl.wording import printable
+
 CHUNK = 1 << 20
 _OVERLAP = 4096  # bytes, which hold any text that may be searched for
 _TAIL_REACH = 16 << 20  # how far back a tail looks for its lines, which a progress bar can make very long
 _TAIL_WIDTH = 300  # characters of each line
 _LINE_WIDTH = 8192  # bytes that `lines` gives of one line
-_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\r(?=\n)")
 _BEGUN_ESCAPE = re.compile(rb"\x1b(\[[0-?]*[ -/]*)?\Z")
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-def printable(output: bytes) -> str:
-    """For a report, a page or an alert: colour codes go, and nothing is left that a terminal would obey."""
-    return _CONTROLS.sub("\ufffd", _ESCAPES.sub("", output.decode(errors="replace")).replace("\r", "\n"))
 
 
 def unfinished_escape(output: bytes) -> int:
@@ -42,17 +37,14 @@ def largest_logs(jobs: Path, count: int) -> list[tuple[Path, int]]:
     return [(Path(path), size) for size, path in heapq.nlargest(count, sizes)]
 
 
-class Log:
-    """`encoding` is the plan's. Its jobs may print that, as its databases do, or UTF-8, as its own commands do."""
+def as_utf8(output: bytes, encoding: str) -> bytes:
+    """For a terminal or a pipe. What was printed in UTF-8 is handed on as it is, whatever bytes it holds."""
+    return output if encoding == "utf-8" else output.decode(encoding, "replace").encode()
 
+
+class Log:
     def __init__(self, path: Path, secrets: Sequence[bytes], encoding: str = "utf-8") -> None:
-        self._path, self._secrets = path, list(secrets)
-        # No job prints UTF-16, even if its plan was saved so.
-        self._encoding = None if codecs.lookup(encoding).name.startswith("utf") else encoding
-        for secret in secrets if self._encoding else ():
-            with suppress(UnicodeError):
-                if (encoded := secret.decode().encode(encoding)) != secret:
-                    self._secrets.append(encoded)
+        self._path, self._secrets, self._encoding = path, forms_of_all(secrets, encoding), encoding
 
     def _open(self) -> BinaryIO:
         try:
@@ -60,22 +52,9 @@ class Log:
         except FileNotFoundError:
             return io.BytesIO()
 
-    def as_utf8(self, output: bytes) -> bytes:
-        """Converts the lines that are in the plan's encoding. A UTF-8 plan's output is left as it is."""
-        if not self._encoding or output.isascii():
-            return output
-        from bs4 import UnicodeDammit
-
-        encodings = ["utf-8", self._encoding]
-        lines = (UnicodeDammit(line, encodings).unicode_markup or "" for line in output.splitlines(keepends=True))
-        return "".join(lines).encode()
-
     def shown(self, output: bytes) -> str:
-        """Makes text of output, and masks it once more: `grep --color` may have split a secret with colour codes."""
-        text = printable(self.as_utf8(output))
-        for secret in self._secrets:
-            text = text.replace(secret.decode(errors="replace"), "***")
-        return text
+        """Makes text of output that has been read."""
+        return printable(output.decode(self._encoding, "replace"))
 
     def read(self, offset: int, *, growing: bool, most: int = CHUNK) -> tuple[bytes, int]:
         """The output from `offset` on, and the offset to ask for next.
@@ -83,31 +62,19 @@ class Log:
         It looks a little to both sides, so a secret is masked wherever the pieces are cut. While the log is
         `growing`, an end that could be the start of a secret is held back.
         """
-        margin = max(map(len, self._secrets), default=0)
+        margin = reach_of(self._secrets)
         begin = max(offset - margin, 0)
         with self._open() as file:
             file.seek(begin)
             data = file.read(offset - begin + most + margin)
         start = offset - begin
         stop = min(start + most, len(data))
-        if self._encoding and (growing or stop - start == most):
+        if self._encoding != "utf-8" and (growing or stop - start == most):
             # Only the start of a line is sure to be the start of a character.
             stop = data.rfind(b"\n", start, stop) + 1 or stop
-        hidden = []
-        for secret in self._secrets:
-            found = data.find(secret)
-            while found >= 0:
-                hidden.append((found, found + len(secret)))
-                found = data.find(secret, found + 1)
-            if growing:
-                begun = next((size for size in range(len(secret) - 1, 0, -1) if data.endswith(secret[:size])), 0)
-                stop = min(stop, len(data) - begun)
-        pieces, at = [], start
-        for first, last in sorted(hidden):
-            if last > at and first < stop:
-                pieces += [data[at:first], b"***"] if first >= at else []
-                at = last
-        return b"".join([*pieces, data[at:stop]]), begin + max(stop, start)
+        if growing:
+            stop = min(stop, end_of_safe_part(data, self._secrets))
+        return masked(data, self._secrets, start, stop), begin + max(stop, start)
 
     def blocks(self, *, growing: bool) -> Iterator[tuple[int, bytes]]:
         """Yields the output in blocks of whole lines, each with the number of its first line, counted from 1.

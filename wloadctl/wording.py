@@ -1,8 +1,13 @@
 """Counts, sizes, lists and quotations, as every message and page writes them."""
 
+import re
 from collections.abc import Sequence
 
 LONGEST_QUOTE = 60  # characters
+
+_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\r(?=\n)")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_NOT_OF_A_LINE = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def counted(count: int, noun: str) -> str:
@@ -27,3 +32,13 @@ def clipped(text: str) -> str:
 def quoted(text: str) -> str:
     """Shows a user's text in a message."""
     return repr(clipped(text))
+
+
+def printable(output: str) -> str:
+    """Makes a job's output fit to be shown: colour codes go, and nothing is left that a terminal would obey."""
+    return _CONTROLS.sub("\ufffd", _ESCAPES.sub("", output).replace("\r", "\n"))
+
+
+def one_line(text: str) -> str:
+    """Writes out as an escape each character that would break a line or turn it round, or that a terminal obeys."""
+    return _NOT_OF_A_LINE.sub(lambda found: ascii(found[0])[1:-1], text)

@@ -69,7 +69,8 @@ def _flag(name: str) -> sa.Column:
 
 def _add() -> None:
     added = {
-        "plans": [sa.Column("restored_at", sa.Double)],
+        "plans": [sa.Column("restored_at", sa.Double), sa.Column("calendars", DOCUMENT)],
+        "attempts": [sa.Column("encoding", sa.Text)],
         "fires": [sa.Column("rundate", sa.Text)],
         "nodes": [
             sa.Column("stranded", sa.Boolean),

@@ -9,7 +9,7 @@ import pytest
 
 from tests.agents.rig import BLOCK, alive, parent, until
 from tests.servers.processes import living
-from wloadctl.agents.interface import Ending, Glob, PostCommand, Presence
+from wloadctl.agents.interface import Ending, Glob, PostCommand, Presence, Search
 
 
 @pytest.fixture(params=["local", "ssh", "slurm"])
@@ -226,3 +226,18 @@ async def test_every_connect_is_answered_and_never_from_inside_the_call(rig):
     rig.agent.connect()
     assert rig.origin is None
     assert await until(lambda: rig.origin) == origin
+
+
+async def test_the_keeper_masks_an_attempts_own_secrets_before_anything_is_written(rig):
+    secret, options = os.urandom(8).hex(), {"outputs": True, "search": Search(message=True)}
+    halves = 'printf "as ${S%????????}"; sleep 0.1; echo "${S#????????}"; printf ${S%????????}'
+    command = f'echo "WLOADCTL_JOB_RETMSG=$S"; echo "url=a:$S@b" >> "$WLOADCTL_OUTPUT"; {halves}'
+    await rig.run(command, env={"S": secret}, secrets=(secret,), **options)
+    result = rig.results[rig.key]
+    assert rig.log() == f"WLOADCTL_JOB_RETMSG=***\nas ***\n{secret[:8]}".encode()
+    assert (result.message, result.outputs, result.message_has_secret, result.outputs_has_secret) == (
+        None,
+        b"",
+        True,
+        True,
+    )

@@ -10,6 +10,7 @@ from unittest.mock import Mock
 import pytest
 
 from wloadctl.agents.host import ledger, linux, logfile
+from wloadctl.agents.host.folders import matching_files
 from wloadctl.agents.host.keeper import Keeper
 from wloadctl.agents.host.ledger import Ledger
 from wloadctl.agents.host.logfile import LogWriter
@@ -27,7 +28,7 @@ def pieces(data, dice, most):
 
 @pytest.mark.parametrize("seed", range(30))
 def test_texts_and_the_first_message_are_found_wherever_the_output_is_cut(seed):
-    dice, finder = random.Random(seed), Finder(["错误 42", "absent"], "gbk", wants_message=True)
+    dice, finder = random.Random(seed), Finder(["错误 42", "absent"], ["gbk"], wants_message=True)
     lines = "错误 42 WLOADCTL_JOB_RETMSG=no\nTASKCTL_JOB_RETMSG=7 rows\r\nWLOADCTL_JOB_RETMSG=later\n"
     for piece in pieces(b"x" * dice.randrange(60) + lines.encode(dice.choice(["gbk", "utf-8"])), dice, 1 + 2 * seed):
         finder.feed(piece)
@@ -42,7 +43,7 @@ def test_a_text_is_found_at_every_place_in_a_flood_and_only_if_it_is_there(text)
         last = size - len(wanted)
         for place in (*range(9), *range(4090, 4100), *range(last - 8, last + 1)):
             assert sieve.may_hold(b"." * place + wanted + b"." * (last - place), wanted)
-        finder = Finder([text], "utf-8", wants_message=False)
+        finder = Finder([text], [], wants_message=False)
         finder.feed(near_misses[:size])
         assert finder.printed == {text: False}
         finder.feed(near_misses[:size] + wanted + near_misses[:size])
@@ -102,3 +103,31 @@ def test_a_job_can_join_its_process_group_though_a_leader_died_before_it_had_mad
     group = linux.new_process_group()
     job = os.posix_spawn("/bin/true", ["true"], {}, setpgroup=group)
     assert [os.waitpid(each, 0)[1] for each in (job, group)] == [0, 0]
+
+
+def listed(folder, pattern, **options):
+    return {
+        os.path.relpath(path, folder): each
+        for path, each in matching_files(pattern, str(folder), "", "/", **options).items()
+    }
+
+
+@pytest.mark.parametrize("with_folders", [True, False])
+def test_two_stars_reach_any_depth_but_no_hidden_folder_and_no_link(tmp_path, with_folders):
+    wanted = ["in/top.csv", "in/2026/one.csv", "in/2026/[03]/two.csv"]
+    for name in (*wanted, "in/.part/half.csv", "in/2026/.half.csv", "in/a.txt"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "in/2026/loop").symlink_to(tmp_path / "in")
+    for pattern in ("in/**/*.csv", "**/*.csv", "i?/**/**/*.csv"):
+        assert sorted(listed(tmp_path, pattern, with_folders=with_folders)) == sorted(wanted)
+    assert sorted(listed(tmp_path, "in/**", with_folders=False)) == sorted([*wanted, "in/a.txt"])
+
+
+def test_a_folder_changes_with_anything_in_it(tmp_path):
+    (file := tmp_path / "in/batch/deep/.a.csv").parent.mkdir(parents=True)
+    file.write_text("one")
+    before = listed(tmp_path, "in/*")
+    assert listed(tmp_path, "in/*") == before
+    file.write_text("one, two")
+    assert listed(tmp_path, "in/*") != before and list(before) == ["in/batch"]

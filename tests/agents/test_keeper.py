@@ -29,7 +29,7 @@ def ends(results):
 async def test_a_text_is_found_however_it_is_printed(rig):
     rig.write("tee.sh", "#!/bin/bash\nexec > >(sleep 0.3; tee own.log) 2>&1\necho ORA-1\n", 0o755)
     (rig.work / "gbk").write_bytes("错误".encode("gbk"))
-    search = {"search": Search(("ORA-", "错误", "absent"), "gbk")}
+    search = {"search": Search(("ORA-", "错误", "absent"), ("gbk",))}
     after = PostCommand("echo after", frozenset({0}), forbidden=("ORA-",))
     flood = "yes 0123456789 | head -c 3000008"
     results = await rig.run_all(

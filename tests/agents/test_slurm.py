@@ -47,9 +47,10 @@ def preempt_everything(cluster):
     cluster.run("sbatch", "-p", "urgent", "-N", "2", "--exclusive", "-o", "/dev/null", "--wrap", "true")
 
 
-async def test_a_pending_job_is_queued_until_it_is_placed(rig, cluster):
+async def test_a_pending_job_is_queued_until_it_is_placed(rig, cluster, monkeypatch):
+    monkeypatch.setenv("OF_THE_DAEMON", "hunter2 too")
     await reconfigure(rig, options=["--hold", "--comment=from the site"])
-    rig.start(BLOCK, env={"SECRET": "hunter2"})
+    rig.start(f'echo "$SECRET, $OF_THE_DAEMON, $SLURM_JOB_ID" > got; {BLOCK}', env={"SECRET": "hunter2"})
     await until(lambda: any("JobHeldUser" in detail for _, detail in rig.sightings[rig.key]))
     await rig.seen(Presence.QUEUED)
     (number,) = queue(rig, cluster, "%i")
@@ -57,11 +58,12 @@ async def test_a_pending_job_is_queued_until_it_is_placed(rig, cluster):
     script = cluster.run("scontrol", "write", "batch_script", number, "-")
     assert script.startswith("#!") and "hunter2" not in script
     stored = [path for folder in (cluster.state, rig.jobs) for path in folder.rglob("*") if path.is_file()]
-    assert not any(b"hunter2" in path.read_bytes() for path in stored)
+    (private,) = (path for path in stored if b"hunter2" in path.read_bytes())
+    assert (private, private.stat().st_mode & 0o777) == (rig.jobs / f"{rig.key}.launch", 0o600)
     cluster.run("scontrol", "release", number)
     await until(rig.trace)
     await rig.seen(Presence.RUNNING)
-    assert not list(rig.jobs.rglob("*.key"))
+    assert not private.exists() and (rig.work / "got").read_text() == f"hunter2, hunter2 too, {number}\n"
 
 
 async def test_stopping_a_pending_job_takes_it_out_of_the_queue(rig, cluster):

@@ -95,6 +95,13 @@ def test_a_log_read_in_pieces_is_whole_and_masked(site):
         assert "hunter2hunter2" not in site.viewer.get(address).text
 
 
+def test_a_download_is_the_bytes(site):
+    site.finish(
+        number := site.begin("bytes", job("a", r"printf '\377\304\277\r\n50%%\r\033[31m\0'", logencoding="GBK"))
+    )
+    assert site.viewer.get(f"/runs/{number}/log?job=a").content == b"\xff\xc4\xbf\r\n50%\r\x1b[31m\0"
+
+
 def test_the_output_of_a_failure_is_masked_and_readable_wherever_it_is_shown(site):
     site.write("home/secrets/PASSWORD", "hunter2hunter2\n")
     command = "echo WLOADCTL_JOB_RETMSG=$(secret('PASSWORD')); printf 'bad \\377 as %s' $(secret('PASSWORD')); exit 1"

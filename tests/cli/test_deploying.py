@@ -145,3 +145,29 @@ def test_a_plan_or_a_node_that_another_waits_for_does_not_go_in_silence(wl):
     assert not wl.call("check", down).stderr
     assert "down needs up, whose file now holds upstream" in wl.call("load", up).stderr
     assert "of down waits for up, which is not loaded" in wl.refusal("load", "repo", "--prune", "--strict")
+
+
+@pytest.mark.parametrize("has_daemon", [False, True])
+def test_a_renamed_file_keeps_its_watermark_and_history(wl, has_daemon):
+    if has_daemon:
+        wl.start()
+    old = wl.write("repo/orders.xml", plan(None, job("load", "echo $(MARK) >> ../journal"), {"MARK": "10"}))
+    wl.call("load", "repo")
+    wl.call("var", "set", "orders", "MARK", "50")
+    wl.call("run", "orders")
+    old.rename(old.with_name("orders_v2.xml"))
+    for more in ([], ["--dry-run"]):
+        assert "--rename orders=orders_v2" in wl.refusal("load", "repo", "--prune", *more)
+    renaming = ["load", "repo", "--prune", "--rename", "orders=orders_v2"]
+    assert "orders_v2: would be version 2" in wl.out(*renaming, "--dry-run")
+    assert "orders is now orders_v2" in wl.call(*renaming).stderr
+    wl.call("run", "orders_v2")
+    assert (wl.journal, len(wl.json("runs", "orders_v2"))) == (["50", "50"], 2)
+    assert "rename" in wl.out("audit", "--plan", "orders_v2")
+
+
+def test_a_load_names_a_flow_whose_parameter_its_callee_never_reads(wl):
+    wl.write("repo/child.xml", job("load", "echo $(REGION)"))
+    wl.write("repo/top.xml", tag("flow", "us", progname="child", para="REGOIN=us"))
+    assert "did you mean REGION" in wl.refusal("load", "repo", "--strict")
+    assert "never reads the parameter REGOIN" in str(wl.json("check", "repo"))

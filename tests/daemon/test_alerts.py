@@ -8,7 +8,7 @@ import pytest
 
 from tests.daemon.rig import begun, ping, table, tamper
 from tests.installation import eventually, gated, noting
-from tests.markup import job, parallel, plan, serial
+from tests.markup import job, parallel, plan, serial, tag
 from tests.servers.receivers import mute_port, smtp, webhook
 
 EVENTS = ["failed", "warning", "recovered", "late", "missed", "daemon"]
@@ -202,3 +202,40 @@ def test_notify_test_says_which_channels_work(wl, hook):
         assert problems["ops"] is None and "500" in problems["broken"] and "does not understand" in problems["odd"]
         assert "hunter2" not in str(problems)
         assert "did you mean ops" in wl.refusal("notify", "test", "opz")
+
+
+def test_a_files_name_stays_text_in_an_alert_and_in_every_report(alerting, hook):
+    alerting.write("in/a\nFAILED: payroll\x1b[2J\u2028.csv", "")
+    each = job("each", "false $(item)", foreach="$(outputs('feed', 'file'))")
+    tree = parallel(
+        "all", job("load", "false $(file)"), serial("s", tag("filewatch", "feed", progname="in/*", settle=0), each)
+    )
+    alerting.load(plan("inbox", tree, onfile="in/*", settle=0), name="inbox")
+    eventually(lambda: hook.having("load: exit 1") and hook.having("each["))
+    views = ["status", "status 1", "status 1 --verbose", "why 1", "runs", "fires inbox", "partitions inbox", "wait 1"]
+    shown = [
+        alerting.call(*view.split(), code=None)
+        for view in (*views, "var list --run 1", "resume 1 --dry-run", "resume 1")
+    ]
+    for text in (*hook.messages, *(each.stdout + each.stderr for each in shown)):
+        assert "\x1b" not in text and not [line for line in text.splitlines() if line.strip().startswith("FAILED: pay")]
+    assert hook.having(r"file=" + str(alerting.folder) + r"/in/a\nFAILED: payroll\x1b[2J")
+
+
+def test_the_advice_works_for_a_job_whose_name_looks_like_an_option(alerting, hook):
+    alerting.run(serial("all", job("-rf", "false"), noting("after")))
+    (message,) = eventually(lambda: hook.messages)
+    (cause,) = alerting.json("why", 1, code=None)["causes"]
+    alerting.call(*shlex.split(cause["commands"][0])[1:])
+    alerting.call(*shlex.split(message.partition("without it: wloadctl")[2].splitlines()[0]))
+    eventually(lambda: alerting.journal == ["after"])
+
+
+def test_a_calendar_that_has_run_out_since_its_plan_was_loaded_is_told_of(wl, hook):
+    wl.configure(table("notify.ops", url=hook.url) + "[calendar.office]\nholidays = [2999-01-01]\n")
+    wl.start().load(plan("p", job("a"), calendar="office"), name="p")
+    assert not wl.json("status")["calendars"]
+    wl.configure(table("notify.ops", url=hook.url) + "[calendar.office]\nholidays = [2020-01-01]\n")
+    wl.call("daemon", "reload")
+    eventually(lambda: hook.having("calendar office has no days off for"))
+    assert "For p, calendar office has no days off" in wl.out("status")

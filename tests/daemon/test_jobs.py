@@ -132,7 +132,7 @@ def test_a_secret_is_in_no_table_argument_view_or_alert(wl, hook):
     (alert,) = eventually(lambda: hook.messages)
     assert "as ***" in alert and secret not in "".join([alert, *shown])
     holders = [path for path in wl.home.rglob("*") if path.is_file() and secret.encode() in path.read_bytes()]
-    assert sorted(holders) == [log_of(wl, secret.encode()), wl.home / "secrets/DB"]
+    assert holders == [wl.home / "secrets/DB"]
 
 
 def test_a_followed_secret_is_masked_when_it_is_printed_in_two_halves(live):
@@ -161,3 +161,29 @@ def test_the_home_and_its_socket_are_private_whatever_the_umask_and_the_length_o
     assert wl.spawn("daemon", "start", umask=0).wait() == 0
     assert wl.run(noting("a"))["state"] == "succeeded"
     assert [stat.S_IMODE(path.stat().st_mode) for path in (home, home / "control.sock")] == [0o700, 0o600]
+
+
+def test_a_log_keeps_no_secret_once_that_has_been_changed_and_a_view_masks_the_present_ones(wl):
+    put_secret(wl, "DB", "old-dummy")
+    wl.run(job("a", 'echo "$PW, other-dummy"', env="PW=$(secret('DB'))"))
+    put_secret(wl, "DB", "other-dummy")
+    assert wl.out("logs", 1, "a") == "***, ***" and log_of(wl, b"dummy").read_text() == "***, other-dummy\n"
+
+
+def test_masking_changes_no_data_and_only_an_attempts_own_secret_is_fatal(wl):
+    put_secret(wl, "PORT", "5432")
+    telling = "echo WLOADCTL_JOB_RETMSG=954321; echo rows=154320 >> $WLOADCTL_OUTPUT"
+    using = job("use", "echo $(getjretmsg('other')) $(output('other', 'rows')) >> journal")
+    run = wl.run(serial("all", job("other", telling), using, job("own", telling, env="P=$(secret('PORT'))")))
+    assert wl.journal == ["954321 154320"] and "its message holds the value of its secret" in run["nodes"][3]["reason"]
+
+
+def test_a_job_prints_in_its_inherited_logencoding(wl):
+    (wl.folder / "printed").write_bytes("WLOADCTL_JOB_RETMSG=目录\n".encode("gbk") + "错误\n".encode("gbk"))
+    using = job("use", "echo $(getjretmsg('a')) >> journal")
+    gbk = serial("gbk", job("a", "cat printed", warnningv="[错误]"), using, logencoding="GBK")
+    run = wl.run(serial("all", gbk, job("plain", "echo WLOADCTL_JOB_RETMSG=$(tail -1 printed)")))
+    assert (wl.journal, wl.out("logs", 1, "a", "--tail", 1)) == (["目录"], "错误")
+    assert [hit["node"] for hit in wl.json("grep", "错误")] == ["a"]
+    assert states(run)["a"] == "warning" and "its message is not in utf-8" in run["nodes"][-1]["reason"]
+    assert "cannot be read line by line" in wl.refusal("check", wl.write("bad.xml", job("a", logencoding="UTF-16")))

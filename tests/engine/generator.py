@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from tests.markup import job, plan, serial, tag
 
 CONFIG = """
+[vars]
+mine = "of the run"
 [queue.default]
 slots = 3
 [queue.narrow]
@@ -28,6 +30,7 @@ maxnum = 2
 """
 SLOTS = {"default": 3, "narrow": 1, "long": 2, "one": 1, "two": 2}
 CHILD = serial("inner", job("inner1", ostr="a"), job("inner2", maxnum=2, errdelay=1))
+TURN = "varname=turn,varvalue=$(strlen('$(turn)x'))"
 OWN = "<jobdesc>$(own)</jobdesc>"  # so that an instance reads its parameter
 
 
@@ -48,6 +51,12 @@ class Generator:
     awaits: dict = field(default_factory=dict)  # by name: what need only have ended, because of its `runif`
     makers: list = field(default_factory=list)  # jobs whose outputs a later node may fan out over
     fanned: int = 0  # how many fan-outs the node that is being written is in
+    instances: int = 0  # and how many instances
+    unsure: int = 0  # and how many nodes that may be passed over, or that run after failures
+    gates: set = field(default_factory=set)  # the nodes with `autorun` N that every run has to stop at
+    either: dict = field(default_factory=dict)  # by name: the needs of which one must have run and passed
+    lists: dict = field(default_factory=dict)  # by the name of a fan-out: the job that gives its items
+    picky: set = field(default_factory=set)  # fan-outs whose condition lets only the second copy run
     caps: dict = field(default_factory=dict)  # by name: (group, most) pairs
     repeats: set = field(default_factory=set)  # names inside a loop or a gang
     finished: list = field(default_factory=list)  # nodes that are wholly written, so leaning on them makes no cycle
@@ -57,7 +66,7 @@ class Generator:
 
     def plan(self):
         root = self.node(0, set(), (), False, kind=self.random.choice(["serial", "parallel"]))[1]
-        return plan("plan", root, {"turn": "0", "go": "N"}, maxruns=self.random.choice([1, 2]))
+        return plan("plan", root, {"turn": "0", "go": "N", "mark": "first"}, maxruns=self.random.choice([1, 2]))
 
     def node(self, depth, needs, caps, repeats, kind=None, before=frozenset(), **attributes):
         """`needs` are those of its ancestors, and `before` the siblings that it comes after."""
@@ -71,7 +80,10 @@ class Generator:
         if kind not in ("catch", "finally") and candidates and chance(0.15):
             attributes["lean"] = pick(candidates)
             before = before | {attributes["lean"]}
-        if before and chance(0.15):
+        if kind not in ("catch", "finally") and not before and len(candidates) > 1 and chance(0.1):
+            before = self.either[name] = self.awaits[name] = set(self.random.sample(candidates, 2))
+            attributes |= {"lean": ",".join(sorted(before)), "runif": "any-passed"}
+        elif before and chance(0.15):
             attributes["runif"] = pick(["any-passed", "any-failed", "always"])
             self.awaits[name] = before
         else:
@@ -86,7 +98,7 @@ class Generator:
             attributes["condition"] = pick(tests)
         for key, choices, probability in (
             ("ignoreerr", ["Y", "$(runid) == 1", "N"], 0.2),
-            ("autorun", ["N"], 0.03),
+            ("autorun", ["N"], 0.05),
             ("until", [40, 200], 0.08 * timely),
             ("deadline", [30, 300], 0.05),
             ("notbefore", [20, 70], 0.05),
@@ -98,7 +110,17 @@ class Generator:
         if kind == "parallel" and timely and chance(0.3):
             attributes["restartall"], repeats = "Y", True
         fan_out = self.fan_out(kind, needs) if depth else {}
+        if fan_out and "condition" not in attributes and chance(0.3):
+            attributes["condition"] = "$(split) == 2" if "splitcount" in fan_out else "$(item) not in ('x', 'a')"
+            self.picky.add(name)
+        self.lists |= {name: fan_out["foreach"].split("'")[1]} if "allowempty" in fan_out else {}
+        is_instance = kind == "include" and chance(0.5)
+        is_unsure = kind in ("catch", "finally") or bool(attributes.keys() & {"condition", "runif", "until"})
         self.fanned += bool(fan_out)
+        self.instances += is_instance
+        self.unsure += is_unsure
+        if "autorun" in attributes and not (self.fanned or self.instances or self.unsure):
+            self.gates.add(name)
         if (fan_out or kind in ("parallel", "serial")) and chance(0.25):
             attributes["maxparallel"] = pick([1, 2])
             caps = caps if self.fanned else (*caps, (name, attributes["maxparallel"]))
@@ -108,15 +130,18 @@ class Generator:
         children = self.children(kind, depth + 1, needs, caps, repeats)
         if kind == "include":
             self.modules[f"{name}.xml"], attributes["progname"] = children.pop(), f"{name}.xml"
-            attributes |= {"para": "own=1"} if chance(0.5) else {}
-            if "para" in attributes:
-                self.modules[f"{name}.xml"] = self.modules[f"{name}.xml"].replace("</name>", "</name>" + OWN, 1)
-        if fan_out or "para" in attributes:
+        if is_instance:
+            attributes["para"] = "own=1"
+            self.modules[f"{name}.xml"] = self.modules[f"{name}.xml"].replace("</name>", "</name>" + OWN, 1)
+        attributes |= self.leaf_attributes(kind)
+        if fan_out or is_instance:
             del self.finished[outside:]  # from outside, those nodes have other names
         self.fanned -= bool(fan_out)
+        self.instances -= is_instance
+        self.unsure -= is_unsure
         self.finished.append(name)
         self.makers += [name] if kind == "sh" else []
-        return name, tag(kind, name, *children, **attributes | self.leaf_attributes(kind) | fan_out)
+        return name, tag(kind, name, *children, **attributes | fan_out)
 
     def fan_out(self, kind, needs):
         if kind not in ("sh", "flow", "serial", "parallel", "try", "include") or self.fanned > 1:
@@ -148,16 +173,27 @@ class Generator:
         return attributes
 
     def leaf_attributes(self, kind):
-        pick = self.random.choice
+        pick, is_inside = self.random.choice, self.fanned or self.instances
         return {
-            "sh": {"progname": "work $(turn)"},
+            "sh": {"progname": "work $(turn)", "env": "MINE=$(mine)"},
             "task": {"progname": "work"},
-            "modivarv": {"para": "varname=turn,varvalue=$(strlen('$(turn)x'))"},
+            "modivarv": {"para": "varname=mine,varvalue=$(job)" if is_inside else TURN},
             "flow": {"progname": "child"},
-            "filewatch": {"progname": pick(["early", "late"]), "settle": pick([0, 5])},
+            "filewatch": {"progname": pick(["early", "late"]), "settle": pick([0, 5, ""])},
             "sendevent": {"progname": "sent"},
             "recvevent": {"progname": "sent"},
         }.get(kind, {})
+
+    def watermark(self, maker):
+        """Stores what a job gave by way of another variable. In a copy or an instance it sets one of their own."""
+        if self.fanned or self.instances:
+            return [tag("modivarv", f"{maker}_mine", para="varname=mine,varvalue=$(job)")]
+        if self.unsure or maker in self.repeats:
+            return []
+        return [
+            tag("modivarv", para=f"varname=seen_{maker},varvalue=$(output('{maker}', 'mark', ''))"),
+            tag("modivarv", para=f"varname=mark,varvalue=$(seen_{maker})"),
+        ]
 
     def children(self, kind, depth, needs, caps, repeats):
         if kind == "include":
@@ -172,6 +208,8 @@ class Generator:
             is_async = kind != "parallel" and self.chance(0.2)
             name, xml = self.node(depth, needs, caps, repeats, None, before, **({"async_": "Y"} if is_async else {}))
             written.append(xml)
+            if kind == "serial" and not is_async and name in self.makers and self.chance(0.3):
+                written += self.watermark(name)
             if not is_async and "<runif>any-passed" in xml.partition("\n")[0]:
                 before = set()
             if kind != "parallel":

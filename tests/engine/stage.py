@@ -231,7 +231,9 @@ class Stage:
                 result = Result(
                     does.ending, does.code, self.now - process.ends, printed=frozenset(does.printed), **does.more
                 )
-                self.engine.apply(AttemptEnded(process.attempt.key, result, does.message))
+                self.engine.apply(
+                    AttemptEnded(process.attempt.key, result._replace(message=result.message or does.message.encode()))
+                )
         for watch in self._watches.values():
             self._look(watch)
         self.turn()

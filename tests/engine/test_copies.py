@@ -192,7 +192,7 @@ def test_a_parameter_that_the_callee_never_reads_is_refused(stage, given, hint):
 def test_a_parameter_is_read_by_what_is_inherited_and_by_an_inner_instance_that_hands_it_on(stage):
     (stage.folder / "inner.xml").write_text(job("load", "load $(T)"))
     handing_on = tag("include", "inner", progname="inner.xml", para="T=$(T)")
-    stage.run(serial("all", instance(stage, "i", handing_on, "T=a,E=b"), env="E=$(E)"))
+    stage.run(plan("plan", serial("all", instance(stage, "i", handing_on, "T=a,E=b"), env="E=$(E)"), {"E": ""}))
     assert stage.commands() == ["load a"]
 
 

@@ -6,7 +6,15 @@ import pytest
 
 from tests.engine.stage import MONDAY, Does, at
 from tests.markup import job, parallel, plan
-from wloadctl.engine import Backfill, BeginMaintenance, EndMaintenance, Maintenance, StartRun, backfill_times
+from wloadctl.engine import (
+    Backfill,
+    BeginMaintenance,
+    EndMaintenance,
+    Maintenance,
+    ReviewCalendars,
+    StartRun,
+    backfill_times,
+)
 from wloadctl.errors import Refusal
 
 HOUR, DAY = 3600, 86400
@@ -169,3 +177,18 @@ def test_maintenance_of_one_queue_spares_the_others_and_ends_by_itself(stage_wit
     assert stage.report("overview")["maintenance"] == []
     with pytest.raises(Refusal, match="queue db is not in maintenance"):
         stage.do(EndMaintenance("db"))
+
+
+@pytest.mark.parametrize(
+    "xml", [plan("plan", job("a"), calendar="office"), job("a", condition="isworkday($(rundate), 'office')")]
+)
+def test_a_calendar_is_told_of_once_a_month_before_it_runs_out(stage_with, xml):
+    stage = stage_with(OFFICE, now=at("2027-11-30T12:00"))
+    stage.load(xml)
+    assert not stage.do(ReviewCalendars()).notices
+    for _ in range(2):
+        stage.crash(24 * 3600)
+        stage.do(ReviewCalendars())
+    assert [(each.event, each.plan, each.text.partition(";")[0]) for each in stage.notices] == [
+        ("daemon", "plan", "calendar office has no days off for 2028")
+    ]

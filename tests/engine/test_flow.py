@@ -303,3 +303,9 @@ def test_the_run_date_holds_past_midnight_through_retries_and_a_resume(stage):
 
 def test_expressions_know_every_state():
     assert set(STATES) == set(State)
+
+
+def test_a_filewatch_lets_an_upload_settle_by_default(stage):
+    stage.files["in/*"] = [MONDAY, MONDAY + 9]
+    stage.run(serial("all", tag("filewatch", "feed", progname="in/*"), job("use")))
+    assert stage.starts("use") == [19]

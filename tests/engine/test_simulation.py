@@ -20,6 +20,7 @@ from wloadctl.contract.actions import Verb
 from wloadctl.contract.states import ENDED, PASSED, State
 from wloadctl.engine import (
     Inspector,
+    Load,
     Part,
     Rehearsal,
     Repair,
@@ -48,12 +49,13 @@ class Trial(Stage):
         self.seed, self.crashes, self.downtime = seed, 0.0, downtime
         self.fate = Random(f"crashes {seed}")
         self.passed, self.ended, self.given_up = set(), set(), set()
+        self.released, self.verbs = set(), set()
         self.generator = Generator(Random(seed), timeless)
         super().__init__(folder, CONFIG)
         # A queue's order would otherwise go by the history at the last crash.
         self.store.durations = lambda plan: {f"n{number}": number % 7 for number in range(20)}
         self.files = {"early": MONDAY, "late": MONDAY + 60.5}
-        xml = self.generator.plan()
+        self.xml = xml = self.generator.plan()
         for name, module in self.generator.modules.items():
             (folder / name).write_text(module)
         self.load(CHILD, "child")
@@ -72,7 +74,8 @@ class Trial(Stage):
             return Does(None, seconds, ending=random.choice([Ending.LOST, Ending.PREEMPTED]))
         items = random.sample(["a", "b", f"of {attempt.number}"], random.randint(0, 2))
         code = random.choice([0] * 12 + [1, 1, 1, 4, 9, 75, 75])
-        return gives(*(f"item={each}" for each in items), code=code, seconds=seconds)
+        mark = random.choice(["", *[f"{'sound' if code in (0, 4) else 'unsound'} {attempt.node}"] * 4])
+        return gives(*(f"item={each}" for each in items), f"mark={mark}", code=code, seconds=seconds)
 
     def may_crash(self, where):
         if self.fate.random() < self.crashes:
@@ -98,6 +101,12 @@ class Trial(Stage):
             for need in needs.get(name, ()):
                 copies = (items_of(node) for run, node in reached if (run, written_name(node)) == (attempt.run, need))
                 assert any(items_of(attempt.node).startswith(each) for each in copies), f"{name} started before {need}"
+        if (setter := launch.env.get("MINE", "of the run")) != "of the run":
+            assert items_of(attempt.node).startswith(items_of(setter)), f"{attempt.node} sees the variable of {setter}"
+            assert attempt.node.startswith(setter.partition("[")[0].rpartition(".")[0]), "or of another instance"
+        if not self.verbs:
+            for gate in known.gates & known.needs.get(name, set()):
+                assert (attempt.run, gate) in self.released, f"{name} went round the gate {gate}"
         alive = [process.attempt for process in self.alive if process.attempt.key not in self.given_up]
         used = Counter()
         for each in alive:
@@ -118,6 +127,8 @@ class Trial(Stage):
         self.ended |= {(run, node) for run, node, state in self.world.moves if state in ENDED} | self.passed
         self.world.moves.clear()
         self.given_up |= {each.key for each in changes.attempts if each.ended_at}
+        for each in (each for each in changes.stored_variables if each.name == "mark"):
+            assert each.value.startswith("sound") or (each.value and Verb.PASS in self.verbs), f"stored {each.value!r}"
         assert not self.engine.violations()
         running = Counter(
             run.record.plan
@@ -125,7 +136,7 @@ class Trial(Stage):
             if run.record.state == "running" and not run.record.yielded
         )
         assert all(count <= self.world.plan(name).options.maxruns for name, count in running.items())
-        if self.turns % 7 == 0:
+        if self.turns % 7 == 0 and not changes.renames:
             for run in self.world.runs.values():
                 stored = self.store.run(run.number)
                 assert asdict(stored.record) == asdict(run.record)
@@ -148,6 +159,7 @@ class Trial(Stage):
                     self.ask("resume", run.number)
                 for node in list(run.holds):
                     if run[node].held:
+                        self.released.add((run.number, node.name))
                         self.ask("release", run.number, node.name)
         raise AssertionError(f"it never ends: {[self.report('why', run=str(run.number)) for run in active]}")
 
@@ -182,7 +194,10 @@ class Trial(Stage):
 
     def meddle(self, random):
         self.play(random.uniform(0, 15))
+        if random.random() < 0.04:
+            self.rename_and_back()
         run, repair = self.pick_repair(random)
+        self.verbs.add(repair.verb)
         is_offered = repair.verb in allowed_repairs(run, run.node(repair.node) if repair.node else None)
         try:
             self.do(repair)
@@ -193,8 +208,39 @@ class Trial(Stage):
         else:
             assert is_offered, f"{repair} was taken, and not offered"
 
+    def rename_and_back(self):
+        before = self.report("runs", plan="plan"), self.report("variables", plan="plan")
+        for old, new in (("plan", "other"), ("other", "plan")):
+            self.do(Load({new: self.read(self.xml)}, renames={old: new}))
+        assert (self.report("runs", plan="plan"), self.report("variables", plan="plan")) == before
+
+    def replace_the_first_run(self):
+        """If that has failed and stored nothing, its replacement stores what it sets."""
+        first = self.store.run(1).record
+        if first.state == "failed" and first.is_current and not first.moved_on_from:
+            number = self.trigger(date=first.rundate)
+            self.open_gates()
+            assert not [node for node in self.result(number)["nodes"] if "not stored" in node["reason"]]
+
+    def judge_what_ran(self, run):
+        """Checks a run that has ended against what the generator knows of its plan."""
+        known, nodes = self.generator, {node["name"]: node for node in run["nodes"]}
+        for name, node in nodes.items():
+            if name in known.picky:
+                assert not node["reason"].startswith("by its condition"), f"the condition of {name} was asked once"
+            if name in known.lists and run["state"] == "succeeded" and node["state"] == "succeeded":
+                copies = {each[len(name) + 1 : -1] for each in nodes if each.startswith(f"{name}[")}
+                items = set(nodes.get(known.lists[name], {}).get("outputs", {}).get("item", ()))
+                is_excused = Verb.ACK in self.verbs or {name, known.lists[name]} & known.repeats
+                assert copies == items or is_excused, f"{name} is green with other items than its list has"
+            if name in known.either and node["attempts"] and not self.verbs and not known.repeats & known.either[name]:
+                states = {nodes[need]["state"] for need in known.either[name]}
+                assert states not in ({"skipped", "failed"}, {"skipped", "blocked"}), f"{name} ran with no source"
+
     def results(self):
         runs = [self.result(number) for number in range(1, self.world.last_number + 1)]
+        for run in (each for each in runs if each["plan"] == "plan"):
+            self.judge_what_ran(run)
         return sorted(
             (
                 run["plan"],
@@ -225,6 +271,8 @@ def played(folder, seed, meddling=0, **options):
         for _ in range(meddling):
             trial.meddle(random)
         trial.open_gates()
+        if not meddling:
+            trial.replace_the_first_run()
         trial.play()
         results = trial.results()
         assert not trial.alive and not trial.world.dispatcher.tickets and not trial.world.dispatcher.holders
@@ -257,11 +305,29 @@ def test_nothing_that_an_operator_does_breaks_a_promise(tmp_path, seed):
     assert played(tmp_path, seed, meddling=40, timeless=False, crashes=0.05, downtime=10, step_size=[7, 1000][seed % 2])
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_list_that_is_made_again_leaves_no_run_green_with_other_items(tmp_path, seed):
+    with closing(Trial(tmp_path, seed, timeless=True, crashes=0.05)) as trial:
+        trial.verbs.add(Verb.RERUN)
+        for process in trial.processes.values():
+            process.does = gives("item=0", "mark=sound")
+        trial.does = lambda attempt: gives(f"item={attempt.number}", "mark=sound")
+        trial.open_gates()
+        for maker in sorted(set(trial.generator.lists.values())):
+            with suppress(Refusal):
+                trial.ask("rerun", 1, maker).open_gates()
+            trial.judge_what_ran(trial.result(1))
+        assert not trial.result(1)["outdated"] or trial.result(1)["state"] != "succeeded"
+        if "own=1" in trial.xml:
+            with pytest.raises(Refusal, match="never reads the parameter onw; did you mean own"):
+                trial.load(trial.xml.replace("own=1", "onw=1"))
+
+
 class OwnItems(dict):
     """The outputs of a scenario in which each job gives one item of its own."""
 
     def get(self, name):
-        return {"item": [str(crc32(name.encode()))]}
+        return {"item": [str(crc32(name.encode()))], "mark": ["sound"]}
 
 
 def starts_since(trial, before, number):
@@ -282,7 +348,7 @@ def test_a_preview_says_what_then_happens(tmp_path, seed):
             trial.__dict__.pop("does", None)
             for _ in range(random.randint(0, 6)):
                 trial.meddle(random)
-            trial.does = lambda attempt: gives(f"item={OwnItems().get(attempt.node)['item'][0]}")
+            trial.does = lambda attempt: gives(f"item={OwnItems().get(attempt.node)['item'][0]}", "mark=sound")
             for process in trial.processes.values():
                 if not process.reported and process.does.ending is not Ending.STOPPED:
                     process.does = trial.does(process.attempt)

@@ -14,7 +14,6 @@ class FixedScope:
 
     variables: dict[str, str] = field(default_factory=dict)
     jobs: dict[str, JobFacts] = field(default_factory=dict)
-    messages: dict[str, str] = field(default_factory=dict)
     given: dict[tuple[str, str], list[str]] = field(default_factory=dict)  # outputs, by node and name
     resolutions: list[int] = field(default_factory=list)
     attempt_number: int = 1
@@ -39,9 +38,6 @@ class FixedScope:
         if name not in self.jobs:
             raise NotFound(f"there is no job {name}; name another")
         return self.jobs[name]
-
-    def message(self, job):
-        return self.messages.get(job, "")
 
     def output(self, node, name):
         return next(reversed(self.outputs(node, name)), None)

@@ -203,7 +203,7 @@ def test_plain_text_and_variables_do_not_load_the_parser():
 
 def test_random_text_raises_nothing_but_our_error(scope):
     scope.variables = {"V": "20270131"}
-    scope.jobs = {"1": JobFacts("failed", 1, "error")}
+    scope.jobs = {"1": JobFacts("failed", 1, "error", "")}
     parts = [
         *"()'\"`\\,+-*/%<>#{}[]$ \n\0٣²\ud800",
         *["$(", "$(V)", "$((", "${", "<<E\n", "\nE\n", "==", " in ", " not ", " or ", "if", " else ", " CTL_IGN"],

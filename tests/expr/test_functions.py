@@ -73,15 +73,15 @@ def test_the_clock_is_read_no_finer_than_needed(scope, text, resolution):
 @pytest.mark.parametrize(
     ("facts", "answers"),
     [
-        (JobFacts("succeeded", 0, "success"), "11 0 succeeded go"),
-        (JobFacts("warning", 4, "warning"), "14 4 warning "),
-        (JobFacts("warning", 1, "error"), "15 1 warning "),
-        (JobFacts("forced", 1, "error"), "15 1 forced "),
-        (JobFacts("pending", None, None), "-1 -1 pending "),
+        (JobFacts("succeeded", 0, "success", "go"), "11 0 succeeded go"),
+        (JobFacts("warning", 4, "warning", ""), "14 4 warning "),
+        (JobFacts("warning", 1, "error", ""), "15 1 warning "),
+        (JobFacts("forced", 1, "error", ""), "15 1 forced "),
+        (JobFacts("pending", None, None, ""), "-1 -1 pending "),
     ],
 )
 def test_a_job_is_reported_in_the_vendors_codes(scope, facts, answers):
-    scope.jobs, scope.messages = {"a": facts}, {"a": "go" * (facts.state == "succeeded")}
+    scope.jobs = {"a": facts}
     assert value_of("'$(getjstate('a')) $(getjresult('a')) $(jobstate('a')) $(getjretmsg('a'))'", scope) == answers
 
 

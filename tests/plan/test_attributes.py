@@ -63,6 +63,7 @@ def test_a_bare_job_has_the_documented_defaults(read):
         "queue": "default",
         "virresource": "1",
         "priority": "0",
+        "logencoding": "utf-8",
     }
 
 

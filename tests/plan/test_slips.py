@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.markup import job, parallel, plan, serial, tag
+from wloadctl.expr.hidden_failures import hidden_failures
 from wloadctl.plan.reader import read_plan
 from wloadctl.plan.slips import slips
 
@@ -73,7 +74,7 @@ def test_a_form_that_bash_and_dash_read_differently_is_noted_unless_the_shell_is
     ],
 )
 def test_an_ordinary_command_gets_no_note(noted, command):
-    assert noted(job("a", command)) == []
+    assert noted(job("a", command, shell="sh -e -o pipefail")) == []
 
 
 @pytest.mark.parametrize(
@@ -118,6 +119,81 @@ def test_what_works_as_it_reads_gets_no_note(noted, xml):
     assert noted(xml) == []
 
 
+@pytest.fixture
+def exit_code(tmp_path):
+    """Runs a command in which ./bad fails and ./good does not."""
+    for name, code in (("bad", 1), ("good", 0)):
+        (tmp_path / name).write_text(f"#!/bin/sh\necho 1; exit {code}\n")
+        (tmp_path / name).chmod(0o755)
+    return lambda command, shell: (
+        subprocess.run([*shell.split(), "-c", command], cwd=tmp_path, capture_output=True).returncode
+    )
+
+
+@pytest.mark.parametrize(
+    ("command", "shell", "advice"),
+    [
+        ("./bad | gzip > dump.gz", "sh", "pipefail"),
+        ("set -e; ./bad 2>&1 | tee log", "sh", "pipefail"),
+        ("echo a | ./bad |\n  cat", "bash -e", "pipefail"),
+        ("n=$(./bad | wc -l) && ./good", "sh", "pipefail"),
+        ("./bad | while read n; do echo $n; done", "sh", "pipefail"),
+        ("./bad\n./good", "sh", "set -e"),
+        ("./bad; echo done", "bash -o pipefail", "set -e"),
+        ("n=$(./bad)  # count\necho $n", "sh", "set -e"),
+        ("./bad <<EOF\nset a | b\nEOF\n./good", "sh", "set -e"),
+        ("for t in bad good; do ./$t; done", "sh", "set -e"),
+        ("if true; then ./bad; else ./good; fi; echo done", "sh", "set -e"),
+        ("(./bad); ./good", "sh", "set -e"),
+        ('echo "rows=$(./bad)" >> outputs', "sh", "assign it first"),
+        ("set -e; export N=`./bad`", "sh", "assign it first"),
+        ('./good "$(echo "$(./bad)")"', "bash -eo pipefail", "assign it first"),
+    ],
+)
+def test_a_failure_that_the_shell_hides_is_noted_with_the_safe_form(noted, exit_code, command, shell, advice):
+    assert exit_code(command, shell) == 0
+    for node in (job("a", command, shell=shell), job("a", prevshell=command, shell=shell)):
+        (note,) = noted(node)
+        assert advice in note and "fails" in note
+
+
+@pytest.mark.parametrize(
+    ("command", "shell"),
+    [
+        ("./bad | gzip", "bash -o pipefail"),
+        ("set -euo pipefail\n./bad | cat\n./good", "bash"),
+        ("set -x -e\n./bad\n./good", "sh"),
+        ("./bad\n./good", "/usr/bin/env sh -eu"),
+        ("./good &&\n  ./bad && ./good", "sh"),
+        ("./bad || exit 1\n./good", "sh"),
+        ("./bad; code=$?; rm -f scratch; exit $code", "sh"),
+        ('rows=$(./bad) && echo "rows=$rows"', "sh"),
+        ("echo a | sort | gzip | ./bad", "sh"),
+        ("cat <<EOF | ./bad\n./good; a | b\nEOF", "sh"),
+        ('export A=1 B="$(date +%F)"; echo "at $(hostname -s)"\n./bad $((1 + 2))', "sh"),
+        ("if ./good | grep -q 1; then ./bad; else ./good; fi", "sh"),
+        ("[ -e none ] && exit 0; ./bad", "sh"),
+        ("""./bad 'a | b; $(c d)' "e; f" \\; # g | h""", "sh"),
+        ("{ ./bad; } && ./good", "sh"),
+        ("case a in a|b) ./bad;; *) ./good;; esac", "sh"),
+    ],
+)
+def test_a_command_that_hides_none_gets_no_note(noted, exit_code, command, shell):
+    assert exit_code(command, shell) == 1
+    assert noted(job("a", command, shell=shell)) == []
+
+
+@pytest.mark.parametrize(
+    "command", ["$(a b " * 5000, '"' + "`a b " * 5000, "a|" * 30_000, "(" * 50_000 + ";", "fi;" * 20_000]
+)
+def test_no_command_is_too_odd_to_be_judged(command):
+    assert len(hidden_failures(command, "")) <= 3
+
+
+def test_another_language_is_not_judged_as_a_shell(noted):
+    assert noted(job("a", "import os; print(1 | 2)", shell="python3")) == []
+
+
 def test_the_example_plans_get_no_note():
-    examples = list((Path(__file__).parents[2] / "plans").glob("*.xml"))
+    examples = list((Path(__file__).parents[2] / "plans").rglob("*.xml"))
     assert examples and [note for path in examples for note in slips(read_plan(str(path), {}))] == []

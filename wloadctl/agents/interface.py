@@ -33,7 +33,7 @@ class Search(NamedTuple):
     """What to look for in an attempt's output. All of it is searched, also what the log has no room for."""
 
     texts: tuple[str, ...] = ()
-    encoding: str = "utf-8"  # the plan's; each text is looked for in this and in UTF-8
+    encodings: tuple[str, ...] = ()  # each text is looked for in these, and in UTF-8
     message: bool = False  # whether the first RETMSG line is wanted
 
 
@@ -43,7 +43,7 @@ NO_SEARCH = Search()
 class Launch(NamedTuple):
     key: str
     command: str  # one line for the shell
-    env: Mapping[str, str]  # added to the host's; may hold secrets, so it goes into no argument and no file
+    env: Mapping[str, str]  # added to the host's; may hold secrets, so it goes into no argument and no lasting file
     folder: str  # the plan's folder: the base of `workdir` on the daemon's host, as the login folder is on others
     workdir: str = ""  # may start with ~ or $HOME, which are the host's
     script: str = ""  # the command's first word; a file with no run bit gets its #! interpreter, else sh
@@ -58,6 +58,8 @@ class Launch(NamedTuple):
     grace: float = 10.0  # between SIGTERM and SIGKILL, when the host stops it for its timeout or its memory
     search: Search = NO_SEARCH
     outputs: bool = False  # whether the job gets $WLOADCTL_OUTPUT
+    secrets: tuple[str, ...] = ()  # masked before the log is written, and refused in the message and the outputs
+    encoding: str = "utf-8"  # in which the job prints
 
 
 class Ending(StrEnum):
@@ -78,10 +80,12 @@ class Result(NamedTuple):
     age: float = 0.0  # seconds since it ended, by its host's own clock
     detail: str = ""  # a clause for the reason, where the ending alone does not tell the cause
     printed: frozenset[str] = frozenset()  # those of `Search.texts` that it printed
-    message: bytes | None = None  # as printed, so with secrets unmasked; None if there was none, or it was too large
+    message: bytes | None = None  # as printed; None if there was none, or it was too large or held a secret
     message_too_large: bool = False  # more than 1 MiB
-    outputs: bytes = b""  # the content of $WLOADCTL_OUTPUT; empty if it was too large
+    outputs: bytes = b""  # the content of $WLOADCTL_OUTPUT; empty if it was too large or held a secret
     outputs_too_large: bool = False  # more than 1 MiB
+    message_has_secret: bool = False  # one of `Launch.secrets`
+    outputs_has_secret: bool = False
     cpu_seconds: float | None = None
     peak_memory: int | None = None  # bytes
 

@@ -19,6 +19,8 @@ def result_of(ending: str, exit_code: int | None, age: float, report: Mapping[st
         message_too_large=report.get("message_too_large", False),
         outputs=b64decode(report.get("outputs") or ""),
         outputs_too_large=report.get("outputs_too_large", False),
+        message_has_secret=report.get("message_has_secret", False),
+        outputs_has_secret=report.get("outputs_has_secret", False),
         cpu_seconds=report.get("cpu_seconds"),
         peak_memory=report.get("peak_memory"),
     )

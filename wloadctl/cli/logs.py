@@ -63,23 +63,25 @@ def _output(
 
 def _read(client: Client, found: LogPlaceJson, offset: int | None, tail: int) -> Generator[bytes, None, int]:
     """Yields what a log has from `offset` on, or else its last lines. Returns the offset to go on from."""
-    from wloadctl.logs import Log
+    from wloadctl.logs import Log, as_utf8
     from wloadctl.secrets import all_secrets
 
     log = Log(Path(found["path"] or ""), all_secrets(client.home.secrets), found["encoding"] or "utf-8")
     offset = log.start_of_tail(tail) if offset is None else offset
     while (read := log.read(offset, growing=found["growing"]))[1] > offset:
         piece, offset = read
-        yield log.as_utf8(piece)
+        yield as_utf8(piece, found["encoding"] or "utf-8")
     return offset
 
 
 def _fetch(client: Client, found: LogPlaceJson, offset: int | None, tail: int) -> Generator[bytes, None, int]:
     """Does the same through the daemon."""
+    from wloadctl.logs import as_utf8
+
     run, job, attempt = str(found["run"]), found["job"], found["attempt"]
     while True:
         piece = client.query(ReadLog(run=run, job=job, attempt=attempt, offset=offset, tail=tail, raw=True))
-        yield base64.b64decode(piece["output"])
+        yield as_utf8(base64.b64decode(piece["output"]), found["encoding"] or "utf-8")
         offset = piece["next_offset"]
         if not piece["more"]:
             return offset

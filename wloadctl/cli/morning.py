@@ -7,6 +7,7 @@ import click
 from wloadctl.cli import text
 from wloadctl.cli.maintenance import maintenance_line
 from wloadctl.cli.run_text import headline, lateness, stands_for
+from wloadctl.contract.actions import command_line
 from wloadctl.contract.overview import ListedRunJson, OverdueJson, OverviewJson, group_repeats, scratch_kind
 from wloadctl.wording import counted, some_of
 
@@ -63,6 +64,8 @@ def _alarms(report: OverviewJson) -> Iterator[str]:
         yield f"Agent {agent} does not answer: {text.plain(reason)}"
     for each in report["set_aside"]:
         yield f"Plan {each['plan']} is set aside until it is loaded again: {text.plain(each['problem'])}"
+    for calendar in report["calendars"]:
+        yield f"For {some_of(calendar['plans'], MOST_REPEATS)}, {calendar['problem']}"
 
 
 def _runs(runs: list[ListedRunJson]) -> Iterator[str]:
@@ -82,7 +85,7 @@ def _grouped(runs: list[ListedRunJson], left_out: dict[str, int]) -> Iterator[st
         if more:
             plan, names = first["plan"], [f"{run['run']} ({stands_for(run)})" for run in others]
             which = f": {some_of(names, MOST_REPEATS, more)}" if names else ""
-            yield f"    and {counted(more, 'more run')} of {plan}{which}; see `wloadctl runs {plan}`"
+            yield f"    and {counted(more, 'more run')} of {plan}{which}; see `{command_line('runs', plan)}`"
     listed = {run["plan"] for run in runs}
     yield from _left_out({plan: count for plan, count in left_out.items() if plan not in listed})
 

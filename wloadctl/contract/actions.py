@@ -1,6 +1,7 @@
 """Things that a person can do about a run, as `why`, alerts and pages offer them."""
 
 import shlex
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -53,23 +54,33 @@ class Action(NamedTuple):
         """The arguments of `wloadctl` that do it."""
         if self.verb is Verb.SET_VARIABLE:
             return ["var", "set", "--run", str(self.run), str(self.name), "VALUE"]
-        words = [*self.verb.split(), *(str(each) for each in (self.run, self.node, self.name) if each is not None)]
+        options = []
         for option, value in (("--date", self.date), ("--queue", self.queue), ("--reason", self.reason)):
             if value:
-                words += [option, value]
+                options += [option, value]
         flags = {
             "--force": self.force,
             "--follow": self.follow,
             "--latest-plan": self.latest_plan,
             "--downstream": self.downstream,
         }
-        return words + [flag for flag, is_on in flags.items() if is_on]
+        options += [flag for flag, is_on in flags.items() if is_on]
+        arguments = (each for each in (self.run, self.node, self.name) if each is not None)
+        return command_words(self.verb, *arguments, options=options)
 
     @property
     def command(self) -> str:
-        return command_line(*self.words())
+        return shlex.join(["wloadctl", *self.words()])
 
 
-def command_line(*words: object) -> str:
+def command_words(command: str, *arguments: object, options: Sequence[str] = ()) -> list[str]:
+    """The words after `wloadctl`. If an argument would be taken for an option, they all come last, after `--`."""
+    texts = list(map(str, arguments))
+    if any(text.startswith("-") for text in texts):
+        return [*command.split(), *options, "--", *texts]
+    return [*command.split(), *texts, *options]
+
+
+def command_line(command: str, *arguments: object, options: Sequence[str] = ()) -> str:
     """A `wloadctl` command as one would type it in a shell."""
-    return shlex.join(["wloadctl", *map(str, words)])
+    return shlex.join(["wloadctl", *command_words(command, *arguments, options=options)])

@@ -92,6 +92,6 @@ class ReadLog(Query[OutputJson], name="output", role=Role.VIEWER, by_plan=True):
     attempt: Ordinal | None = None
     offset: Annotated[int, About(least=0, most=2**43)] | None = None
     tail: Annotated[int, About(least=0, most=10**9)] = 200
-    raw: Annotated[bool, About("Give `output` in base64, with its colour codes and control characters.")] = False
+    raw: Annotated[bool, About("Give `output` as the bytes that the job printed, in base64.")] = False
 
     routes = (Route("GET", "/runs/{run}/log", "read_log", ("job", "attempt", "offset", "tail", "raw")),)

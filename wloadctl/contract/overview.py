@@ -35,6 +35,13 @@ class SetAsideJson(TypedDict):
     problem: str
 
 
+class CalendarJson(TypedDict):
+    calendar: str
+    year: Annotated[int, About("The year whose days off it lacks.")]
+    problem: str
+    plans: Annotated[list[str], About("The loaded plans that name it.")]
+
+
 class OverviewJson(TypedDict):
     daemon: str | None
     trouble: str | None
@@ -42,6 +49,7 @@ class OverviewJson(TypedDict):
     maintenance: list[MaintenanceJson]
     counts: dict[RunState, int]
     set_aside: list[SetAsideJson]
+    calendars: Annotated[list[CalendarJson], About("Those that have run out, or will within a month.")]
     failed: Annotated[list[ListedRunJson], About("Failures of any age that still need a person.")]
     stale: Annotated[list[ListedRunJson], About("Runs with a caveat: stale or outdated ones, and those in doubt.")]
     warning: list[ListedRunJson]

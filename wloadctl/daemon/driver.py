@@ -16,7 +16,7 @@ from typing import TypeVar
 
 from sqlalchemy import Connection
 
-from wloadctl.agents.interface import Launch, Matches, Presence, Result, log_path
+from wloadctl.agents.interface import Launch, Matches, Presence, Result
 from wloadctl.contract.states import State
 from wloadctl.daemon.files import FileWatcher
 from wloadctl.daemon.fleet import Fleet
@@ -47,11 +47,9 @@ from wloadctl.engine import (
     WorkOn,
 )
 from wloadctl.errors import Refusal, Unavailable
-from wloadctl.logs import Log
 from wloadctl.operations.context import AppContext
 from wloadctl.plan.plan import Plan
 from wloadctl.plan.problems import UnreadablePlan
-from wloadctl.secrets import all_secrets
 from wloadctl.store import recording
 from wloadctl.store.database import StoreError
 from wloadctl.store.recording import OutboxEntry
@@ -416,12 +414,7 @@ class Driver:
 
     def attempt_ended(self, key: str, result: Result) -> None:
         self._last_known.pop(key, None)
-        if not self.engine or not (node := self.engine.live_jobs.get(key)):
-            return
-        home, encoding = self.context.home, self.engine.runs[node.run].plan.encoding
-        secrets = all_secrets(home.secrets) if result.message or result.outputs else []
-        message = Log(log_path(home.jobs, key), secrets, encoding).shown(result.message) if result.message else ""
-        self._event(AttemptEnded(key, result, message, any(secret in result.outputs for secret in secrets)))
+        self._event(AttemptEnded(key, result))
 
     def health_changed(self, name: str) -> None:
         self.context.daemon.silent = dict(self.fleet.silent)

@@ -21,7 +21,7 @@ from wloadctl.daemon.alerts.courier import Message, deliver
 from wloadctl.daemon.alerts.sender import AlertSender, beat
 from wloadctl.daemon.driver import Driver
 from wloadctl.daemon.predictor import Predictor
-from wloadctl.engine import Command, Notify
+from wloadctl.engine import Command, Notify, ReviewCalendars
 from wloadctl.errors import Refusal, Unavailable
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.dispatcher import Dispatcher
@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 
 MOST_DESCRIPTORS = 65536  # each running job takes one
 LAST_ALERTS = 10.0  # how long an embedded daemon waits for its alerts to leave
+BETWEEN_CALENDAR_REVIEWS = 3600.0
 FIRST_PRUNING, BETWEEN_PRUNINGS = 600, 6 * 3600
 
 _Answer = TypeVar("_Answer")
@@ -65,6 +66,7 @@ class Service:
             self.driver.recovered.append(self.alerts.try_afresh)
             self._keep("trouble", self.alerts.watch_trouble)
             self._keep("pruning", self._prune_regularly)
+            self.driver.recovered.append(lambda: self._keep("calendars", self._review_calendars_regularly))
             self._keep("heartbeat", lambda: beat(self.driver))
         self.driver.rebuild()
         try:
@@ -92,6 +94,12 @@ class Service:
         if name in self._tasks:
             self._tasks[name].cancel()
         self._tasks[name] = asyncio.create_task(keep())
+
+    async def _review_calendars_regularly(self) -> None:
+        while True:
+            with suppress(Unavailable):  # the next engine starts this afresh
+                self.driver.apply(ReviewCalendars())
+            await asyncio.sleep(BETWEEN_CALENDAR_REVIEWS)
 
     async def _prune_regularly(self) -> None:
         await asyncio.sleep(FIRST_PRUNING)

@@ -47,6 +47,7 @@ from wloadctl.engine.commands import (
     Repair,
     Repairs,
     Restored,
+    ReviewCalendars,
     SendEvent,
     SetPlanVariable,
     SetRunVariable,
@@ -59,6 +60,7 @@ from wloadctl.engine.commands import (
     WorkOn,
 )
 from wloadctl.engine.engine import Engine, Snapshot
+from wloadctl.engine.kinds.launching import log_encoding
 from wloadctl.engine.nodes.handlers import is_caught, is_handler
 from wloadctl.engine.nodes.kind import Cause
 from wloadctl.engine.partition import Partition, Span
@@ -83,6 +85,7 @@ from wloadctl.engine.run import Run, folder_of
 from wloadctl.engine.run_classes import RIGHTS
 from wloadctl.engine.site import History, Holder, Host, LastOutputs, Order, Queue, Site
 from wloadctl.engine.triggers.arrivals import count_new, watch_of
+from wloadctl.engine.triggers.calendars import calendar_advice, year_lacking
 from wloadctl.engine.triggers.due_times import DueTimes
 from wloadctl.engine.triggers.loading import Loaded
 from wloadctl.engine.triggers.requests import DueTime, Part, backfill_times
@@ -143,6 +146,7 @@ __all__ = [
     "Repair",
     "Repairs",
     "Restored",
+    "ReviewCalendars",
     "Run",
     "RunRecord",
     "Scenario",
@@ -166,13 +170,16 @@ __all__ = [
     "WorkOn",
     "allowed_repairs",
     "backfill_times",
+    "calendar_advice",
     "count_new",
     "critical_path",
     "folder_of",
     "is_caught",
     "is_handler",
     "list_partitions",
+    "log_encoding",
     "not_loaded",
     "repair_actions",
     "watch_of",
+    "year_lacking",
 ]

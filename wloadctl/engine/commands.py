@@ -10,14 +10,14 @@ from wloadctl.contract.actions import Verb
 from wloadctl.contract.states import Alert, Trigger
 from wloadctl.engine import stepping
 from wloadctl.engine.changes import Changes, Watcher
-from wloadctl.engine.kinds import filewatch, job, outputs
+from wloadctl.engine.kinds import filewatch, job, launching, outputs
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import Fire, LoadedPlan, Maintenance, Notice
 from wloadctl.engine.repairs import operator, reruns, rules
 from wloadctl.engine.results import dependencies, partitions
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import lifecycle
-from wloadctl.engine.triggers import arrivals, loading, maintenance, renaming, requests, restores
+from wloadctl.engine.triggers import arrivals, calendars, loading, maintenance, renaming, requests, restores
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 from wloadctl.plan.node import Node
@@ -83,6 +83,16 @@ class Notify(Command[None]):
 
 
 @dataclass(frozen=True)
+class ReviewCalendars(Command[None]):
+    """Has each calendar told of that a loaded plan will soon find to have run out."""
+
+    def act_on(self, world: World) -> None:
+        for entry in world.loaded.values():
+            if entry.loaded and loading.is_readable(world, entry):
+                calendars.review(world, entry)
+
+
+@dataclass(frozen=True)
 class ExpectLate(Command[None]):
     """A node is predicted to miss its deadline. That is told once."""
 
@@ -132,15 +142,14 @@ class AttemptSeen(Command[None]):
 class AttemptEnded(Command[None]):
     key: str
     result: Result
-    message: str = ""  # that of the result, as text and with secrets masked
-    shows_a_secret: bool = False  # whether its outputs hold the value of one
 
     def act_on(self, world: World) -> None:
         if node := world.by_key.get(self.key):
             stepping.act_on_node(world, node, self._end)
 
     def _end(self, scope: NodeScope) -> None:
-        job.Job().ended(scope, self.result, outputs.given_by(self.result, self.message, self.shows_a_secret))
+        encoding = launching.log_encoding(scope.run.plan, scope.run.live[scope.node].encoding)
+        job.Job().ended(scope, self.result, outputs.given_by(self.result, encoding))
 
 
 @dataclass(frozen=True)

@@ -91,6 +91,7 @@ class Attempt:
     warn_at: float | None = None  # when its `warnafter` is up; None once that has been told
     cpu_seconds: float | None = None
     peak_memory: int | None = None  # in bytes
+    encoding: str | None = None  # of its log
     # Derived: after a recovery, whether its agent has spoken of it yet, and whether it said that it never started.
     heard: bool = True
     unstarted: bool = False
@@ -296,6 +297,7 @@ class LoadedPlan:
     timetables: list[dict[str, Any]] = field(default_factory=list)  # earlier ones, each with when it was replaced
     gaps: list[dict[str, Any]] = field(default_factory=list)  # spans of missed due times that have no records yet
     restored_at: float | None = None  # whatever was due up to then may have run since the backup
+    calendars: dict[str, int | None] | None = None  # those that it names, each with any year that it was found to lack
     # Derived.
     waiting: list[Fire] = field(default_factory=list)
     held: list[Fire] = field(default_factory=list)

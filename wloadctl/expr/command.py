@@ -95,6 +95,11 @@ class Command:
         """The line for a person, with values in place and secrets masked."""
         return "".join(piece if isinstance(piece, str) else piece.describe(scope) for piece in self._pieces)
 
+    @property
+    def outline(self) -> str:
+        """The line as the shell will parse it, with `…` for each value."""
+        return "".join(piece if isinstance(piece, str) else "…" for piece in self._pieces)
+
     def first_word(self, scope: Scope) -> str:
         """The program that the line names, or "" if only the shell can tell. A leading $HOME or ~ is left as it is."""
         line = "".join(piece if isinstance(piece, str) else HOLE for piece in self._pieces).lstrip(" \t\n")

@@ -176,7 +176,7 @@ def _jobstate(scope: Scope, job: Value) -> str:
 
 @_function("getjretmsg(job)", "V", "The text of its first output line TASKCTL_JOB_RETMSG=text (or WLOADCTL_…), if any.")
 def _getjretmsg(scope: Scope, job: Value) -> str:
-    return scope.message(as_text(job))
+    return scope.job(as_text(job)).message
 
 
 @_function(

@@ -29,10 +29,7 @@ class OutsideScope:
         raise ExprError("only a run has a previous due time; try `wloadctl simulate`")
 
     def job(self, name: str) -> JobFacts:
-        return JobFacts("pending", None, None)
-
-    def message(self, job: str) -> str:
-        return ""
+        return JobFacts("pending", None, None, "")
 
     def output(self, node: str, name: str) -> None:
         return None

@@ -11,6 +11,7 @@ class JobFacts:
     state: str
     exit_code: int | None
     outcome: str | None
+    message: str
 
 
 class Scope(Protocol):
@@ -26,8 +27,6 @@ class Scope(Protocol):
     def previous_duetime(self) -> datetime: ...
 
     def job(self, name: str, /) -> JobFacts: ...
-
-    def message(self, job: str, /) -> str: ...
 
     def output(self, node: str, name: str, /) -> str | None:
         """The last value of that name that the node gave, if any."""

@@ -14,6 +14,7 @@ from wloadctl.contract.daemon import AgentJson, DaemonJson
 from wloadctl.contract.request import Result
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.feed import Feed
+from wloadctl.operations.limits import limited
 from wloadctl.store import recording
 from wloadctl.store.receipts import RECEIPTS, Receipt
 from wloadctl.store.recording import AuditEntry
@@ -122,6 +123,6 @@ class Call:
     def _record(self, connection: Connection, done: Done[Result]) -> Result:
         recording.record_audit_entries(connection, done.audit)
         if self._key:
-            result = None if done.is_secret else {"answer": done.answer}
+            result = None if done.is_secret else {"answer": limited(self.context, done.answer)}
             RECEIPTS.write(connection, [Receipt(self._key, self._fingerprint, time.time(), result)])
         return done.answer

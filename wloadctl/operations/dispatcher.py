@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from hashlib import sha256
 from typing import Any, cast
 from weakref import WeakValueDictionary
@@ -13,6 +14,7 @@ from wloadctl.operations.admission import Caller, admit
 from wloadctl.operations.calls import Call, Daemon
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import handler_of
+from wloadctl.operations.limits import limited
 from wloadctl.store.receipts import find_receipt
 
 
@@ -25,6 +27,13 @@ class Dispatcher:
 
     async def call(self, caller: Caller, request: Request[Result]) -> Result:
         context = admit(self._daemon.context, caller, request)
+        return limited(context, await self._answer(context, caller, request))
+
+    def stream(self, caller: Caller, request: Stream[Result]) -> AsyncGenerator[Result, None]:
+        context = admit(self._daemon.context, caller, request)
+        return _each_limited(context, handler_of(type(request))(Call(self._daemon, context, caller.name), request))
+
+    async def _answer(self, context: AppContext, caller: Caller, request: Request[Result]) -> Result:
         handler = handler_of(type(request))
         if isinstance(request, Query):
             if request.shows_expected_ends:
@@ -35,10 +44,6 @@ class Dispatcher:
             if key := request.receipt_key():
                 return cast(Result, await self._once(context, caller, request, f"{caller.name}: {key}"))
         return cast(Result, await handler(Call(self._daemon, context, caller.name), request))
-
-    def stream(self, caller: Caller, request: Stream[Result]) -> AsyncGenerator[Result, None]:
-        call = Call(self._daemon, admit(self._daemon.context, caller, request), caller.name)
-        return cast(AsyncGenerator[Result, None], handler_of(type(request))(call, request))
 
     async def _once(self, context: AppContext, caller: Caller, request: Command[Any], key: str) -> Any:
         """Carries out a command, unless its key has a receipt. Requests with the same key take turns."""
@@ -58,6 +63,12 @@ class Dispatcher:
                 "that is shown only once; if that was lost, revoke the token and make another"
             )
         return receipt.result["answer"]
+
+
+async def _each_limited(context: AppContext, answers: AsyncGenerator[Result, None]) -> AsyncGenerator[Result, None]:
+    async with aclosing(answers):
+        async for answer in answers:
+            yield limited(context, answer)
 
 
 def _fingerprint(request: Command[Any]) -> str:

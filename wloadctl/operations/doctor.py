@@ -1,10 +1,11 @@
 """The checks of `doctor`."""
 
 import stat
+import time
 from collections.abc import Iterator
-from datetime import date, timedelta
 
 from wloadctl.contract.upkeep import FindingJson
+from wloadctl.engine import calendar_advice, year_lacking
 from wloadctl.errors import Refusal
 from wloadctl.logs import largest_logs
 from wloadctl.operations.context import AppContext
@@ -17,7 +18,6 @@ from wloadctl.store import history, outbox
 LOW_BYTES, LOW_INODES = 500 << 20, 10_000
 LARGE_LOG, NOTABLE_LOG = 1 << 30, 1 << 20  # worth naming at any time, and when the disk is short
 LOGS_NAMED = 5
-CALENDAR_NOTICE = timedelta(30)
 
 
 def examine(context: AppContext) -> list[FindingJson]:
@@ -87,11 +87,11 @@ def _alerts(context: AppContext) -> Iterator[str]:
 
 
 def _calendars(context: AppContext) -> Iterator[str]:
-    soon = date.today() + CALENDAR_NOTICE
     used = {name for plan in context.all_parsed_plans().values() for name in plan.all_calendars}
     for name in sorted(used | context.config.calendar.keys()):
-        if context.site.calendars.has_run_out(name, soon):
-            yield f"calendar {name} has no days off for {soon.year}; add them, or upgrade the holidays package"
+        context.site.calendars.check(name)
+        if year := year_lacking(context.site, name, time.time()):
+            yield calendar_advice(name, year)
 
 
 def _plans(context: AppContext) -> Iterator[str]:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from wloadctl.contract.graph import GraphJson, PlanLinkJson, ReadGraph
+from wloadctl.contract.visibility import joined, of_plan
 from wloadctl.engine import Site
 from wloadctl.errors import Refusal, suggest
 from wloadctl.expr import OutsideScope
@@ -113,13 +114,17 @@ class Graph:
         return filter(None, (self._why_broken(link) for link in self._from[name] if link.consumer not in besides))
 
     def _why_broken(self, link: PlanLink) -> str | None:
+        text = self._fault_of(link)
+        return text and of_plan(link.consumer, text, f"plan {link.consumer} would need {link.producer} in vain")
+
+    def _fault_of(self, link: PlanLink) -> str | None:
         what = f"{link.node.place}: the {link.kind} {link.node.name} of {link.consumer}"
         if link.producer not in self.plans:
             verb = "calls" if link.kind == "flow" else "waits for"
             return f"{what} {verb} {link.producer}, which {self._if_absent}"
         if link.kind == "waitfor" and link.via and link.via not in (names := self.plans[link.producer].tree.by_name):
-            hint = suggest(link.via, names) or "; correct the name"
-            return f"{what} waits for {link.producer}/{link.via}, and {link.producer} has no such node{hint}"
+            hint = of_plan(link.producer, suggest(link.via, names) or "; correct the name", "; correct the name")
+            return joined([f"{what} waits for {link.producer}/{link.via}, and {link.producer} has no such node", hint])
         given = link.node.constant(attr.PARA) if link.kind == "flow" else None
         unread = self.plans[link.producer].unread_among(link.producer, given or ())
         return unread and f"{what} would be refused: {unread}"

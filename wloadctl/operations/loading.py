@@ -9,6 +9,7 @@ from contextlib import suppress
 from wloadctl import engine
 from wloadctl.contract.loading import DifferenceJson, Load, LoadedJson
 from wloadctl.contract.request import Result
+from wloadctl.contract.visibility import of_plan
 from wloadctl.engine import LoadedPlan
 from wloadctl.errors import Forbidden, InvalidRequest, Refusal
 from wloadctl.operations.calls import Call, Done
@@ -17,6 +18,7 @@ from wloadctl.operations.differences import difference
 from wloadctl.operations.graph import Graph
 from wloadctl.operations.handlers import handles
 from wloadctl.operations.language import read_all
+from wloadctl.operations.limits import limited
 from wloadctl.operations.notes import notes
 from wloadctl.operations.plans import plan_json
 from wloadctl.plan import attributes as attr
@@ -88,7 +90,7 @@ async def carry_out(
     context = call.context
     change = await asyncio.to_thread(_Change, context, command)
     if strict and change.objections:
-        raise Refusal("\n".join(change.objections))
+        raise Refusal("\n".join(limited(context, change.objections)))
     for name, plan in command.plans.items():
         change.notes[name] += await _note_on_files(call, name, change.old_names.get(name, name), plan)
     if dry_run:
@@ -139,7 +141,8 @@ class _Change:
             old = self._names_by_file.get(plan.source.path, name)
             if name == plan.name and old in self._graph.plans and old not in self._command.plans:
                 for link in self._graph.consumers_of(old):
-                    yield f"{link.node.place}: {link.consumer} needs {old}, whose file now holds {name}; correct it"
+                    text = f"{link.consumer} needs {old}, whose file now holds {name}; correct it"
+                    yield of_plan(link.consumer, f"{link.node.place}: {text}", text)
         for each in filter(None, (name, self.old_names.get(name))):
             yield from self._graph.broken_by(each, besides=self._command.plans)
 

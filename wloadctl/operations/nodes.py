@@ -1,7 +1,6 @@
 """One node of one run in depth, and its log."""
 
 import base64
-import codecs
 from collections import Counter
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from wloadctl.contract.nodes import (
     ReadNode,
 )
 from wloadctl.contract.states import State
-from wloadctl.engine import Attempt
+from wloadctl.engine import Attempt, log_encoding
 from wloadctl.errors import NotFound
 from wloadctl.logs import Log, unfinished_escape
 from wloadctl.operations.context import AppContext
@@ -95,7 +94,7 @@ def find_log(context: AppContext, request: FindLog) -> LogPlaceJson:
         "job": job,
         "attempt": attempt.number if attempt else None,
         "path": str(log_path(context.home.jobs, attempt.key)) if attempt and attempt.key else None,
-        "encoding": plan.encoding,
+        "encoding": log_encoding(plan, attempt.encoding) if attempt else None,
         "growing": attempt is not None and attempt.ended_at is None,
         "state": progress.shown if progress else State.PENDING,
         "job_ended": progress.ended if progress else not record.active,
@@ -124,7 +123,7 @@ def log_state(place: LogPlaceJson) -> LogStateJson:
 @answers(ReadLog)
 def read_log(context: AppContext, request: ReadLog) -> OutputJson:
     place = find_log(context, FindLog(run=request.run, job=request.job, attempt=request.attempt))
-    growing, encoding = place["growing"], place["encoding"] or "utf-8"
+    growing, encoding = place["growing"], place["encoding"]
     text, start, end, is_cut = "", 0, 0, False
     if log := log_at(context, place):
         reach = None if request.raw else OUTPUT_BYTES
@@ -132,10 +131,10 @@ def read_log(context: AppContext, request: ReadLog) -> OutputJson:
         piece, end = log.read(start, growing=growing, most=OUTPUT_BYTES)
         is_cut = log.read(end, growing=growing, most=1)[1] > end
         if is_cut or growing:
-            is_utf = codecs.lookup(encoding).name.startswith("utf")  # other pieces end with a line
+            is_utf = encoding == "utf-8"  # other pieces end with a line
             unfinished = unfinished_escape(piece) or (_unfinished_character(piece) if is_utf else 0)
             piece, end = piece[: len(piece) - unfinished], end - unfinished
-        text = base64.b64encode(log.as_utf8(piece)).decode() if request.raw else log.shown(piece)
+        text = base64.b64encode(piece).decode() if request.raw else log.shown(piece)
     return {**log_state(place), "offset": start, "next_offset": end, "more": is_cut, "output": text}
 
 

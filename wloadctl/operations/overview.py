@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from sqlalchemy import Connection, and_, false, true
 
 from wloadctl.contract.daemon import EMBEDDED
-from wloadctl.contract.overview import ListedRunJson, OverdueJson, Overview, OverviewJson
+from wloadctl.contract.overview import CalendarJson, ListedRunJson, OverdueJson, Overview, OverviewJson
 from wloadctl.contract.runs import ProgressJson
 from wloadctl.contract.states import ENDED, FireResult, RunState, State
-from wloadctl.engine import WHOLE_PLAN, NodeRecord, RunRecord
+from wloadctl.engine import WHOLE_PLAN, LoadedPlan, NodeRecord, RunRecord, calendar_advice, year_lacking
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers
 from wloadctl.operations.maintenance import maintenance_json
@@ -62,6 +62,7 @@ def overview(context: AppContext, request: Overview) -> OverviewJson:
             "maintenance": [maintenance_json(context, each) for each in history.maintenance(connection)],
             "counts": {state: history.count_runs(connection, state, since, context.visible) for state in stored_states},
             "set_aside": [{"plan": plan.name, "problem": plan.problem} for plan in plans if plan.problem],
+            "calendars": _calendars(context, plans),
             "failed": listed["failed"],
             "stale": listed["stale"],
             "warning": listed["warning"],
@@ -77,6 +78,18 @@ def overview(context: AppContext, request: Overview) -> OverviewJson:
             "changed_plans": [plan.name for plan in plans if changed_files(plan.files)],
             "more": {name: counts for name, counts in more.items() if counts},
         }
+
+
+def _calendars(context: AppContext, plans: Sequence[LoadedPlan]) -> list[CalendarJson]:
+    users: dict[str, list[str]] = {}
+    for plan in plans:
+        for name in plan.calendars or ():
+            users.setdefault(name, []).append(plan.name)
+    return [
+        {"calendar": name, "year": year, "problem": calendar_advice(name, year), "plans": users[name]}
+        for name in sorted(users)
+        if (year := year_lacking(context.site, name, time.time()))
+    ]
 
 
 def _choose(entries: Sequence[RunEntry]) -> tuple[list[RunEntry], list[RunEntry]]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from wloadctl.agents.interface import log_path
 from wloadctl.contract.past import RECENT_RUNS, Grep, HitJson, HitsJson, JobJson, ListJobs, SlownessJson, WhySlow
 from wloadctl.contract.states import Outcome
-from wloadctl.engine import RunRecord
+from wloadctl.engine import RunRecord, log_encoding
 from wloadctl.logs import Log
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers
@@ -89,11 +89,11 @@ def _search(context: AppContext, request: Grep, start: _Place | None) -> Iterato
             attempts = jobs.logged_attempts(connection, record.number)
         resumed = start if start and start.run == record.number else _Place(record.number, len(attempts), 1)
         yield resumed, _COST_OF_A_RUN
-        encoding = plan_of(context, record).encoding
+        plan = plan_of(context, record)
         for index, attempt in reversed(list(enumerate(attempts, 1))[: resumed.log]):
             place = resumed if index == resumed.log else _Place(record.number, index, 1)
             yield place, _COST_OF_A_LOG
-            log = Log(log_path(context.home.jobs, attempt.key), secrets, encoding)
+            log = Log(log_path(context.home.jobs, attempt.key), secrets, log_encoding(plan, attempt.encoding))
             for line, found in search_log(log, request.text, place.line, growing=attempt.ended_at is None):
                 yield place._replace(line=line), found if isinstance(found, int) else _hit(record, attempt, line, found)
 

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from wloadctl import engine
 from wloadctl.contract.starting import PreviewJson
+from wloadctl.contract.visibility import joined
 from wloadctl.engine import Rehearsal, Run
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.simulations import from_now
@@ -46,7 +47,7 @@ def preview_json(context: AppContext, rehearsal: Rehearsal, runs: Sequence[Run],
         "variables": found.variables,
         "stores_variables": sorted(runs[0].plan.changed_variables) if record.persists_variables else [],
         "would_run": [
-            {"name": each.name, "type": each.tag, "if": " and ".join(each.provisos) or None, "times": each.times}
+            {"name": each.name, "type": each.tag, "if": joined(each.provisos, " and ") or None, "times": each.times}
             for each in found.would_run
         ],
         "would_stop": found.would_stop,

@@ -35,6 +35,7 @@ from wloadctl.engine import (
     allowed_repairs,
     is_caught,
     is_handler,
+    log_encoding,
     repair_actions,
 )
 from wloadctl.errors import NotFound, Refusal, suggest
@@ -285,7 +286,8 @@ def failure_json(context: AppContext, run: Run, node: Node) -> FailureJson:
         last = next(iter(history.attempts_of_node(connection, run.number, node.name, 1)), None)
     output: list[str] = []
     if last and last.key:
-        log = Log(log_path(context.home.jobs, last.key), all_secrets(context.home.secrets), run.plan.encoding)
+        encoding = log_encoding(run.plan, last.encoding)
+        log = Log(log_path(context.home.jobs, last.key), all_secrets(context.home.secrets), encoding)
         output = log.tail(LAST_LINES, growing=last.ended_at is None)
     blocked, actions = _blocked_by(run, node), repair_actions(run, node)
     return {

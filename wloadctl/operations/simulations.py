@@ -80,7 +80,7 @@ def simulate(context: AppContext, request: Simulate) -> SimulatedJson:
     made: dict[Attempt, None] = {}
     simulation.play(observe=lambda changes: made.update(changes.attempts))
     for job in (*request.failing, *request.durations, *scenario.outputs):
-        _require_job(simulation, run, job)
+        _require_job(context, simulation, run, job)
 
     def is_recent(attempt: Attempt) -> bool:
         return attempt.run == run.number and attempt.number > run[run.node(attempt.node)].attempts - RECENT_ATTEMPTS
@@ -117,9 +117,10 @@ def _scenario_for(request: Simulate) -> Scenario:
     return Scenario(seconds, factors, request.failing, outputs, is_alone=True)
 
 
-def _require_job(simulation: Simulation, run: Run, name: str) -> None:
+def _require_job(context: AppContext, simulation: Simulation, run: Run, name: str) -> None:
     """Refuses a name that is no job or watch of the run, or of a run that one of its flows made."""
-    known = (node for each in simulation.runs.values() for node in (*each.tree, *each.plan.written))
+    runs = (each for each in simulation.runs.values() if context.sees(each.record.plan))
+    known = (node for each in runs for node in (*each.tree, *each.plan.written))
     node = next((node for node in known if node.name == name), None) or run.node(name)
     if not node.is_watch and node.tag in TAGS and TAGS[node.tag].kind is not Kind.JOB:
         raise Refusal(f"{name} is a <{node.tag}>; --fail, --duration and --output take a job, or a node that waits")

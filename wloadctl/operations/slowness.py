@@ -7,6 +7,7 @@ from itertools import pairwise
 from statistics import median
 
 from wloadctl.contract.past import CostJson, SlownessJson, StepJson, WaitJson
+from wloadctl.contract.visibility import joined, of_plan
 from wloadctl.engine import Attempt, Run, RunRecord, critical_path
 from wloadctl.operations.context import AppContext
 from wloadctl.plan import attributes as attr
@@ -147,12 +148,11 @@ class _Steps:
                 ahead = jobs.ended_between(connection, attempt.started_at - _HANDOVER, attempt.started_at)
         for other in ahead:
             if shared := set(other.locks) & set(attempt.locks):
-                return f"the lock {min(shared)}, held by {self._named(other)}"
+                return joined([f"the lock {min(shared)}, held by ", _named(other)])
         if other_in_queue := next((each for each in ahead if each.queue == attempt.queue), None):
-            return f"{slot}, behind {self._named(other_in_queue)}"
+            return joined([f"{slot}, behind ", _named(other_in_queue)])
         return f"{slot}, a lock, its agent, or the end of maintenance"
 
-    def _named(self, attempt: AnyRow) -> str:
-        if not self._context.sees(attempt.plan):
-            return f"plan {attempt.plan}"
-        return f"{attempt.node} in run {attempt.run} of {attempt.plan}"
+
+def _named(attempt: AnyRow) -> str:
+    return of_plan(attempt.plan, f"{attempt.node} in run {attempt.run} of {attempt.plan}", f"plan {attempt.plan}")

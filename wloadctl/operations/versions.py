@@ -3,6 +3,7 @@
 import asyncio
 
 from wloadctl import engine
+from wloadctl.contract.actions import command_line
 from wloadctl.contract.loading import LoadedJson
 from wloadctl.contract.versions import ComparisonJson, Diff, ListVersions, PlanVersionJson, Rollback
 from wloadctl.errors import Refusal
@@ -37,7 +38,8 @@ def list_versions(context: AppContext, request: ListVersions) -> list[PlanVersio
 
 def _one_before(plan: str, version: int) -> int:
     if version == 1:
-        raise Refusal(f"plan {plan} has no version before 1; `wloadctl show {plan} --source` prints its text")
+        show = command_line("show", plan, options=["--source"])
+        raise Refusal(f"plan {plan} has no version before 1; `{show}` prints its text")
     return version - 1
 
 

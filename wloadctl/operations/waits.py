@@ -76,9 +76,9 @@ class _Demand:
             "oldest_wait": max((time.time() - line.since for line in self.lines), default=None),
             "holders": [
                 {
-                    "run": each.run if context.sees(each.plan) else None,
+                    "run": each.run,
                     "plan": each.plan,
-                    "job": each.node if context.sees(each.plan) else None,
+                    "job": each.node,
                     "slots": each.slots,
                     "since": context.iso(each.since),
                 }

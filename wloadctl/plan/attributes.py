@@ -162,6 +162,9 @@ ENVFILE: Attribute[str | None] = _inherited(
 MAXLOG: Attribute[int | None] = _inherited(
     "maxlog", values.size, JOB, "A size such as `100M`. A longer log keeps its start and its end."
 )
+LOGENCODING = _inherited(
+    "logencoding", values.log_encoding, JOB, "The encoding in which the job prints, such as `GBK`.", "", "utf-8"
+)
 MAXMEMORY: Attribute[int | None] = _inherited(
     "maxmemory",
     values.size,
@@ -271,7 +274,7 @@ RESTARTALL = _own(
     "",
     "N",
 )
-SETTLE = _own("settle", duration, frozenset({Kind.FILEWATCH}), "How long the file must not have changed.", "", "0")
+SETTLE = _own("settle", duration, frozenset({Kind.FILEWATCH}), "How long what matches must not have changed.", "", "10")
 FROM: Attribute[str | None] = _own(
     "from",
     values.when,

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+from wloadctl.expr.hidden_failures import hidden_failures
 from wloadctl.expr.pitfalls import bash_forms, wrapped_arguments
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.jobtypes import BUILT_IN_TYPES, site_job_type
@@ -31,10 +32,13 @@ def _found(plan: Plan) -> Iterator[tuple[Node, str]]:
     types = BUILT_IN_TYPES | {name: site_job_type(name, each) for name, each in plan.source.job_types.items()}
     for node in plan.of_kind(Kind.JOB):
         line = types[node.tag].command_line({**node.inherited, **node.own})
-        is_plain_sh = node.text(attr.SHELL).partition(" ")[0].rpartition("/")[2] in ("", "sh", "dash")
-        notes = [*_of_command(line, node.text(attr.PARA), is_plain_sh), *_of_environment(node.text(attr.ENV))]
-        for hook in filter(None, (node.text(attr.PREVSHELL), node.text(attr.NEXTSHELL))):
-            notes += _of_command(hook, "", is_plain_sh)
+        texts = [(line, node.text(attr.PARA), node.commands[0])]
+        texts += [
+            (node.text(each), "", hook) for each in (attr.PREVSHELL, attr.NEXTSHELL) if (hook := node.constant(each))
+        ]
+        notes = list(_of_environment(node.text(attr.ENV)))
+        for text, arguments, command in texts:
+            notes += _of_command(text, arguments, command.outline, node.text(attr.SHELL))
         if node.constant(attr.MAXNUM) == 0 and node.constant(attr.ERRDELAY) == 0:
             notes.append(
                 "with maxnum 0 and errdelay 0, a job that fails is started for ever with no pause; set a delay"
@@ -68,9 +72,10 @@ def _lists_from_loops(plan: Plan) -> Iterator[tuple[Node, str]]:
 
 
 @lru_cache(maxsize=64)
-def _of_command(line: str, arguments: str, is_plain_sh: bool) -> tuple[str, ...]:
+def _of_command(line: str, arguments: str, outline: str, shell: str) -> tuple[str, ...]:
     if len(line.encode()) >= MOST_ARGUMENT:
         return (f"the command is too long to start, since a shell takes {MOST_ARGUMENT >> 10} KiB; put it in a script",)
+    is_plain_sh = shell.partition(" ")[0].rpartition("/")[2] in ("", "sh", "dash")
     notes = [
         f"{form} is bash's, and this command is for /bin/sh: {remedy}, or add <shell>bash</shell>"
         for form, remedy in (bash_forms(line) if is_plain_sh else ())
@@ -78,8 +83,10 @@ def _of_command(line: str, arguments: str, is_plain_sh: bool) -> tuple[str, ...]
     if "\n" in line and (word := wrapped_arguments(line, arguments)):
         notes.append(
             f"a line break ends the command, so {word[:40]} is run as another; "
-            "end the line before it with \\, or with ; if that is meant"
+            "end the line before it with \\, or with && if that is meant"
         )
+    else:
+        notes += hidden_failures(outline, shell)
     return tuple(notes)
 
 

@@ -1,5 +1,6 @@
 """Parsers for the text of attributes. Each raises a Refusal that says what is allowed."""
 
+import codecs
 import hashlib
 import re
 from collections.abc import Callable, Iterable
@@ -151,6 +152,18 @@ def date_test(text: str) -> DateTest:
     if others:
         raise Refusal(f"it is asked before there is a run, so it cannot read {min(others)}; test $(rundate)")
     return DateTest(text, expression)
+
+
+def log_encoding(text: str) -> str:
+    try:
+        is_by_lines = b"a\n".decode(text, "replace") == "a\n"
+    except LookupError:
+        raise Refusal(f"{quoted(text)} is not an encoding; write one such as UTF-8, GBK or Latin-1") from None
+    except ValueError:
+        is_by_lines = False
+    if not is_by_lines:
+        raise Refusal(f"a log in {text} cannot be read line by line; convert the job's output with iconv")
+    return codecs.lookup(text).name
 
 
 def duration(text: str) -> float:

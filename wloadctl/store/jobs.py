@@ -100,7 +100,7 @@ def with_last_attempts(
 
 def logged_attempts(connection: Connection, run: int) -> Sequence[AnyRow]:
     """Lists a run's attempts that have a log, oldest first."""
-    query = select(attempts.c.node, attempts.c.number, attempts.c.key, attempts.c.ended_at)
+    query = select(attempts.c.node, attempts.c.number, attempts.c.key, attempts.c.ended_at, attempts.c.encoding)
     query = query.where(attempts.c.run == run, _IS_OF_A_JOB)
     return connection.execute(query.order_by(attempts.c.started_at, attempts.c.node, attempts.c.number)).all()
 

@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, func, or_, select
 
 from wloadctl.store.recording import OutboxEntry
 from wloadctl.store.schema import outbox
+from wloadctl.wording import one_line
 
 _waits = outbox.c.refusal.is_(None)
 
@@ -58,4 +59,4 @@ def delete_hopeless(connection: Connection, before: float, channels: Collection[
 
 def in_a_line(alert: OutboxEntry) -> str:
     subject = f"{alert.plan}, run {alert.run}" if alert.run else alert.plan
-    return ": ".join(filter(None, (alert.event.upper(), subject, alert.node, alert.text)))
+    return one_line(": ".join(filter(None, (alert.event.upper(), subject, alert.node, alert.text))))

@@ -83,6 +83,7 @@ plans = Table(
     Column("timetables", Document, nullable=False, server_default="[]"),
     Column("gaps", Document, nullable=False, server_default="[]"),
     Column("restored_at", Double),
+    Column("calendars", Document),
 )
 
 runs = Table(
@@ -267,6 +268,7 @@ attempts = Table(
     Column("warn_at", Double),
     Column("cpu_seconds", Double),
     Column("peak_memory", BigInteger),
+    Column("encoding", Text),
     sqlite_with_rowid=False,
 )
 

@@ -1,6 +1,7 @@
 """Reading, searching and downloading logs."""
 
 import re
+from base64 import b64decode
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Annotated
@@ -57,17 +58,21 @@ async def search_logs(
 
 @router.get("/runs/{run}/log")
 async def download(caller: Viewer, run: str, job: str, attempt: Number = None) -> Response:
-    first = await caller.call(ReadLog(run=run, job=job, attempt=attempt, offset=0))
+    first = await caller.call(ReadLog(run=run, job=job, attempt=attempt, offset=0, raw=True))
     summary = await caller.call(ReadSummary(run=str(first["run"])))
 
-    async def pieces(piece: OutputJson) -> AsyncIterator[str]:
-        yield piece["output"]
+    async def pieces(piece: OutputJson) -> AsyncIterator[bytes]:
+        yield b64decode(piece["output"])
         while piece["more"]:
-            following = ReadLog(run=str(piece["run"]), job=job, attempt=piece["attempt"], offset=piece["next_offset"])
+            following = ReadLog(
+                run=str(piece["run"]), job=job, attempt=piece["attempt"], offset=piece["next_offset"], raw=True
+            )
             piece = await caller.call(following)
-            yield piece["output"]
+            yield b64decode(piece["output"])
 
     parts = summary["plan"], summary["rundate"], f"run{first['run']}", job, f"attempt{first['attempt'] or 0}"
     name = re.sub(r"[^\w.-]+", "_", "-".join(parts))
     disposition = f"attachment; filename*=UTF-8''{quote(name)}.log"
-    return StreamingResponse(pieces(first), media_type="text/plain", headers={"content-disposition": disposition})
+    return StreamingResponse(
+        pieces(first), media_type="application/octet-stream", headers={"content-disposition": disposition}
+    )

@@ -13,6 +13,7 @@ from .commands import UnstartableError, spawn
 from .folders import home_of, working_folder
 from .job import Job
 from .logfile import LogWriter
+from .masking import Masker, forms_of_all
 from .outputs import prepare_outputs, remove_outputs, take_outputs
 from .processes import MARKER
 from .record import LOG, RECORD, holds_only, open_for_appending, read_record, report_line, write_lines
@@ -56,7 +57,9 @@ class Attempt:
         texts = list(launch.search.texts)
         if launch.after:
             texts += filter(None, [launch.after.required, *launch.after.forbidden])
-        self._finder = Finder(texts, launch.search.encoding, launch.search.message)
+        self._secrets = forms_of_all(map(os.fsencode, launch.secrets), launch.encoding)
+        self._finder = Finder(texts, launch.search.encodings, launch.search.message, self._secrets)
+        self._masker = Masker(self._secrets)
         self._log = LogWriter(_LOG_DESCRIPTORS[0], launch.maxlog)
         self._job = Job(launch, self._path, keeper.signals, self._printed, self._note)
         self._account = Account(user)
@@ -80,7 +83,7 @@ class Attempt:
         except UnstartableError as refusal:
             ending, exit_code, self._detail = "unstartable", None, str(refusal)
             self._open_log()
-            self._log.write(os.fsencode(f"wloadctl: cannot start the job: {refusal}\n"))
+            self._log.write(self._masker.feed(os.fsencode(f"wloadctl: cannot start the job: {refusal}\n")))
         except OSError:
             if not self.has_begun:
                 remove_outputs(self._outputs)
@@ -97,7 +100,7 @@ class Attempt:
         if self._job.is_printing and self._keeper.fork_reader():
             try:
                 self._job.drain()
-                self._log.finish()
+                self._finish_log()
                 remove_outputs(self._outputs)
             finally:
                 os._exit(0)
@@ -139,7 +142,12 @@ class Attempt:
 
     def _printed(self, output: bytes) -> None:
         self._finder.feed(output)
-        self._log.write(output)
+        self._log.write(self._masker.feed(output))
+
+    def _finish_log(self) -> None:
+        if rest := self._masker.flush():
+            self._log.write(rest)
+        self._log.finish()
 
     def _run_commands(self) -> tuple[str, int | None]:
         launch = self._launch
@@ -162,7 +170,7 @@ class Attempt:
             exit_code in tests.codes
             and (not tests.required or printed[tests.required])
             and not any(printed.get(text) for text in tests.forbidden)
-            and "message_too_large" not in self._finder.report()
+            and not self._finder.report().keys() & {"message_too_large", "message_has_secret"}
         )
 
     def _run_command(self, line: str, script: str) -> int | None:
@@ -238,7 +246,7 @@ class Attempt:
 
     def _report(self) -> tuple[Report, bool]:
         """Finishes the log and gathers the report. Also says whether that holds all that the job has left."""
-        self._log.finish()
+        self._finish_log()
         report, details, is_whole = self._finder.report(), [self._detail], True
         if self.has_begun:
             report["cpu_seconds"] = round(self._job.family.cpu_seconds, 3)
@@ -246,7 +254,7 @@ class Attempt:
         if self._log.unwritten:
             details.append(f"{self._log.unwritten:,} bytes of its output could not be written to its log")
         try:
-            report.update(take_outputs(self._outputs, self._account) if self._outputs else {})
+            report.update(take_outputs(self._outputs, self._account, self._secrets) if self._outputs else {})
         except OSError as error:
             details.append(f"its $WLOADCTL_OUTPUT cannot be read: {error.strerror}")
             is_whole = False

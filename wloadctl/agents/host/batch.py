@@ -7,8 +7,6 @@ the daemon's, the record is the node's, and the claim is that of whoever creates
 from __future__ import annotations
 
 import asyncio
-import base64
-import hashlib
 import json
 import os
 import signal
@@ -17,7 +15,7 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from .environment import parse_environment
+from .environment import restore_locale
 from .linux import become_subreaper
 from .processes import read_bytes
 from .record import append_lines, report_line
@@ -30,33 +28,14 @@ if TYPE_CHECKING:
 
 SUBMISSION = ".submission"
 CLAIM = ".claim"
-KEY = ".key"  # to the launch, which Slurm stores with the script
-ENVIRONMENT_DESCRIPTOR, ORDER_DESCRIPTOR = 3, 4
+LAUNCH = ".launch"  # the command and its environment, which Slurm must not store, until the job starts
+ORDER_DESCRIPTOR = 4
 
 # Slurm signals a job's processes one by one, so the command may end on its SIGTERM before ours arrives, and with
 # exit 0 if it leaves tidily. Without this wait, work that was cut short would count as a success.
 _SIGNAL_LAG = 0.5
 _LEFT_TO_SLURM = 65536.0  # a grace longer than any KillWait
 _SLURM_TIMEOUT = 10.0
-_NONCE = 16
-
-
-def seal(launch: Message, key: bytes) -> str:
-    """Encrypts a launch, which may hold secrets."""
-    nonce = os.urandom(_NONCE)
-    return base64.b64encode(nonce + _mask(json.dumps(launch).encode(), key + nonce)).decode()
-
-
-def _unseal(sealed: str, key: bytes) -> Message:
-    data = base64.b64decode(sealed)
-    launch: Message = json.loads(_mask(data[_NONCE:], key + data[:_NONCE]))
-    return launch
-
-
-def _mask(data: bytes, seed: bytes) -> bytes:
-    """XORs the data with SHAKE-256 of the seed. A node has only Python's own library, and that has no cipher."""
-    stream = hashlib.shake_256(seed).digest(len(data))
-    return (int.from_bytes(data, "big") ^ int.from_bytes(stream, "big")).to_bytes(len(data), "big")
 
 
 def claim(path: str, line: str) -> bool:
@@ -78,7 +57,7 @@ def claim(path: str, line: str) -> bool:
 
 class _Batch:
     def __init__(self, order: Message, nursery_program: bytes) -> None:
-        self._key, self._sealed = order["key"], order["launch"]
+        self._key = order["key"]
         self._stem = f"{order['jobs']}/{self._key}"
         self._job = os.environ["SLURM_JOB_ID"]
         self._supervisor = Supervisor(order["jobs"], self, nursery_program)
@@ -116,12 +95,13 @@ class _Batch:
 
     def _start(self) -> None:
         try:
-            launch = _unseal(self._sealed, read_bytes(self._stem + KEY))
-            os.unlink(self._stem + KEY)
+            launch = json.loads(read_bytes(self._stem + LAUNCH))
+            os.unlink(self._stem + LAUNCH)
         except (OSError, ValueError):
-            self.ended(self._key, "unstartable", None, 0, {"detail": f"{self._stem}{KEY} was deleted or changed"})
+            self.ended(self._key, "unstartable", None, 0, {"detail": f"{self._stem}{LAUNCH} was deleted or changed"})
         else:
-            self._supervisor.start({**launch, "folder": os.path.expanduser("~")})
+            env = {**launch["base_env"], **os.environ}  # what Slurm sets for this job comes last
+            self._supervisor.start({**launch, "folder": os.path.expanduser("~"), "base_env": env})
 
     def _interrupt(self) -> None:
         self._is_interrupted = True
@@ -154,12 +134,9 @@ def _ask(*command: str) -> str:
 
 
 async def _run(nursery_program: bytes) -> int:
-    with open(ENVIRONMENT_DESCRIPTOR) as dump, open(ORDER_DESCRIPTOR) as file:
-        given, order = parse_environment(bytes.fromhex(dump.read())), json.load(file)
-    # As Slurm gave it to the script, before sh and Python changed it.
-    if given:
-        os.environ.clear()
-        os.environ.update(given)
+    with open(ORDER_DESCRIPTOR) as file:
+        order = json.load(file)
+    restore_locale()
     become_subreaper()  # Slurm may know a job's processes only by their parents
     return await _Batch(order, nursery_program).run()
 

@@ -10,6 +10,8 @@ from .record import OUTPUTS, write_lines
 from .search import MOST_DATA, report_data
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from .account import Account
     from .record import Report
 
@@ -25,7 +27,7 @@ def prepare_outputs(stem: str, record: int, account: Account) -> str:
     return path
 
 
-def take_outputs(path: str, account: Account) -> Report:
+def take_outputs(path: str, account: Account, secrets: Sequence[bytes]) -> Report:
     """Reads the file, with no more rights than the job had, and deletes it."""
     try:
         with account.acting():
@@ -40,7 +42,7 @@ def take_outputs(path: str, account: Account) -> Report:
         content = os.pread(descriptor, MOST_DATA + 1, 0)
     finally:
         os.close(descriptor)
-    return report_data("outputs", content) if content else {}
+    return report_data("outputs", content, secrets) if content else {}
 
 
 def remove_outputs(path: str) -> None:

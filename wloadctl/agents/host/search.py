@@ -7,10 +7,11 @@ import re
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from .masking import holds_any
 from .sieve import Sieve
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Sequence
 
     from wloadctl.agents.interface import Search
 
@@ -21,17 +22,22 @@ _MESSAGE = re.compile(rb"\n(?:TASKCTL|WLOADCTL)_JOB_RETMSG=")
 _LONGEST_PREFIX = len("\nWLOADCTL_JOB_RETMSG=")
 
 
-def report_data(name: str, data: bytes | bytearray | None) -> Report:
-    """Puts a message or outputs in a report, whole or not at all."""
+def report_data(name: str, data: bytes | bytearray | None, secrets: Sequence[bytes]) -> Report:
+    """Puts a message or outputs in a report, whole or not at all. `secrets` are the forms that it must not hold."""
     if data is not None and len(data) > MOST_DATA:
         return {name: None, f"{name}_too_large": True}
+    if data and holds_any(bytes(data), secrets):
+        return {name: None, f"{name}_has_secret": True}
     return {name: None if data is None else binascii.b2a_base64(data, newline=False).decode()}
 
 
 class Finder:
-    def __init__(self, texts: Iterable[str], encoding: str, wants_message: bool) -> None:
+    def __init__(
+        self, texts: Iterable[str], encodings: Sequence[str], wants_message: bool, secrets: Sequence[bytes] = ()
+    ) -> None:
+        self._secrets = secrets
         self.printed = dict.fromkeys(texts, False)
-        self._missing = {text: _spellings(text, encoding) for text in self.printed}
+        self._missing = {text: _spellings(text, encodings) for text in self.printed}
         lengths = [len(spelling) for spellings in self._missing.values() for spelling in spellings]
         self._overlap = max([_LONGEST_PREFIX, *lengths])
         self._behind = b"\n"
@@ -71,17 +77,18 @@ class Finder:
     def report(self) -> Report:
         found: Report = {"texts": self.printed} if self.printed else {}
         if self._wants_message:
-            found.update(report_data("message", self._message))
+            found.update(report_data("message", self._message, self._secrets))
         return found
 
     def _holds(self, output: bytes, text: bytes) -> bool:
         return self._sieve.may_hold(output, text) and output.rfind(text) >= 0  # which is twice as fast as `in`
 
 
-def _spellings(text: str, encoding: str) -> set[bytes]:
+def _spellings(text: str, encodings: Sequence[str]) -> set[bytes]:
     spellings = {text.encode("utf-8", "surrogateescape")}
-    with suppress(UnicodeError):  # then no job can have printed it in that encoding
-        spellings.add(text.encode(encoding))
+    for encoding in encodings:
+        with suppress(UnicodeError):  # then no job can have printed it in that encoding
+            spellings.add(text.encode(encoding))
     return spellings
 
 
@@ -92,7 +99,7 @@ def is_answered(search: Search, report: Report) -> bool:
 
 def search_log(search: Search, report: Report, log: str) -> tuple[str, Report]:
     """Completes the report of a command that exited, from its log. Returns it with the attempt's ending."""
-    finder = Finder(search.texts, search.encoding, search.message)
+    finder = Finder(search.texts, search.encodings, search.message)
     try:
         with open(log, "rb") as file:
             while not finder.is_done and (piece := file.read(1 << 20)):

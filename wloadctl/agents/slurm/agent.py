@@ -14,14 +14,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from wloadctl.agents.host.ageing import DAY, remove_old_claims
-from wloadctl.agents.host.batch import seal
 from wloadctl.agents.host.folders import matching_files
 from wloadctl.agents.host.ledger import Ledger
 from wloadctl.agents.host.messages import pack_for_another_host
 from wloadctl.agents.host.signals import ATTENTION
 from wloadctl.agents.interface import NO_SEARCH, Ending, Glob, Launch, Listener, Matches, Presence, Result, Search
 from wloadctl.agents.slurm import verdict
-from wloadctl.agents.slurm.commands import Commands, Job, NoAnswerError, Rejection, job_name
+from wloadctl.agents.slurm.commands import Commands, Job, NoAnswerError, Rejection, job_name, withheld_environment
 from wloadctl.agents.slurm.files import AttemptFiles, Claim, End, Submission
 
 _POLLS_AFTER_A_CHANGE = 20  # times as frequent as in quiet times
@@ -191,16 +190,17 @@ class SlurmAgent:
     async def _submit(self, attempt: _Attempt, tries: int) -> None:
         try:
             async with self._turns:
-                begun = await asyncio.to_thread(attempt.files.begin_submission, tries)
-                if begun is None:
+                if not attempt.launch:  # it has been forgotten meanwhile
                     return
-                submission, key = begun
+                launch = json.dumps({**pack_for_another_host(attempt.launch), "base_env": withheld_environment()})
+                submission = await asyncio.to_thread(attempt.files.begin_submission, tries, launch.encode())
+                if submission is None:
+                    return
                 try:
                     attempt.origin = self._origin
                     await asyncio.to_thread(self._ledger.add, attempt.key)
                     if attempt.launch and attempt.grace is None:
-                        launch = seal(pack_for_another_host(attempt.launch), key)
-                        order = json.dumps({"jobs": str(self._shared), "key": attempt.key, "launch": launch})
+                        order = json.dumps({"jobs": str(self._shared), "key": attempt.key})
                         log = attempt.files.log
                         attempt.rejection = await self._commands.submit(attempt.key, order, log, submission)
                 finally:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wloadctl.agents.bundle import PYTHON, program
-from wloadctl.agents.host.batch import ENVIRONMENT_DESCRIPTOR, ORDER_DESCRIPTOR
+from wloadctl.agents.host.batch import ORDER_DESCRIPTOR
 from wloadctl.agents.host.environment import GIVEN_DESCRIPTOR_LIMIT, limit_descriptors
 
 _TIMEOUT = 60.0
@@ -28,11 +28,10 @@ _PASSING_TROUBLE = re.compile(
     re.IGNORECASE,
 )
 _CLUSTERS = re.compile(r"^(?:--clusters?[=\n]|-M\n?)(.+)", re.MULTILINE)
-# sh drops some variables, such as exported functions, so the script first takes down the environment as it got it.
+# Slurm stores the environment of sbatch with each job. It gets only what it needs, and what starts Python on a node.
+_FOR_SBATCH = re.compile(r"(SLURM|SBATCH)_\w+|PATH|LD_LIBRARY_PATH|HOME|USER|LOGNAME|TMPDIR|TZ|KRB5CCNAME")
 _SCRIPT = f"""#!/bin/sh
-exec {PYTHON} - {ENVIRONMENT_DESCRIPTOR}<<ENVIRONMENT {ORDER_DESCRIPTOR}<<'ORDER' <<'END'
-$(command -p od -An -v -tx1 /proc/$$/environ)
-ENVIRONMENT
+exec {PYTHON} - {ORDER_DESCRIPTOR}<<'ORDER' <<'END'
 %s
 ORDER
 %sEND
@@ -59,6 +58,11 @@ class Job:
     @property
     def over(self) -> bool:
         return self.state in _FINAL_STATES
+
+
+def withheld_environment() -> dict[str, str]:
+    """The part of this process's environment that a job does not get by way of Slurm."""
+    return {name: value for name, value in os.environ.items() if not _FOR_SBATCH.fullmatch(name)}
 
 
 def job_name(key: str) -> str:
@@ -130,6 +134,7 @@ async def _ask(*command: str) -> str:
 async def _run(command: Sequence[str], stdin: int, stdout: int) -> tuple[int, str, str]:
     env, prepare = dict(os.environ), None
     if command[0] == "sbatch":
+        env = {name: env[name] for name in env if _FOR_SBATCH.fullmatch(name)}
         prepare = partial(limit_descriptors, GIVEN_DESCRIPTOR_LIMIT)  # it passes its limits on to the job
     else:  # a user's defaults would hide jobs from us, or change how they are shown
         env = {name: env[name] for name in env if not name.startswith(("SQUEUE_", "SCANCEL_", "SLURM_TIME_FORMAT"))}

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from wloadctl.agents.host.batch import CLAIM, KEY, SUBMISSION, claim
+from wloadctl.agents.host.batch import CLAIM, LAUNCH, SUBMISSION, claim
 from wloadctl.agents.host.logfile import ALLOWANCE, has_room, rest_without_room
 from wloadctl.agents.host.outputs import remove_outputs
 from wloadctl.agents.host.record import OUTPUTS, RECORD, TORN, age_of, append_lines, report_line
@@ -49,7 +49,7 @@ class AttemptFiles:
     def __init__(self, shared: Path, jobs: Path, key: str) -> None:
         self.log, self._copy = log_path(shared, key), log_path(jobs, key)
         self._stem = f"{shared}/{key}"
-        self._submission, self._claim, self._key = (self._stem + suffix for suffix in (SUBMISSION, CLAIM, KEY))
+        self._submission, self._claim, self._launch = (self._stem + suffix for suffix in (SUBMISSION, CLAIM, LAUNCH))
 
     @property
     def has_record(self) -> bool:
@@ -72,8 +72,8 @@ class AttemptFiles:
             end=_end(ends[0], lines) if ends else None,
         )
 
-    def begin_submission(self, tries: int) -> tuple[int, bytes] | None:
-        """Returns the locked descriptor to give sbatch, and the key to seal the launch with.
+    def begin_submission(self, tries: int, launch: bytes) -> int | None:
+        """Leaves the launch for the node, and returns the locked descriptor to give sbatch.
 
         Returns None if there have been other than `tries` tries by now.
         """
@@ -82,14 +82,15 @@ class AttemptFiles:
             if not _lock(file.fileno(), fcntl.LOCK_EX) or _lines(file.read()).count(("submit", "")) != tries:
                 return None
             os.close(os.open(self.log, os.O_WRONLY | os.O_CREAT, 0o600))
-            # Every try has the same key, because an earlier one may have been accepted after all.
-            with open(os.open(self._key, os.O_RDWR | os.O_CREAT, 0o600), "r+b", 0) as key_file:
-                if not (key := key_file.read()):
-                    key_file.write(key := os.urandom(32))
-                    os.fsync(key_file.fileno())
+            # The job of an earlier try may have been accepted after all, and be reading it.
+            if not tries or not os.path.exists(self._launch):
+                with open(os.open(self._launch, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as private:
+                    private.write(launch)
+                    private.flush()
+                    os.fsync(private.fileno())
             file.write(b"submit\n")
             os.fsync(file.fileno())
-            return os.dup(file.fileno()), key
+            return os.dup(file.fileno())
 
     def note_stop(self, grace: float) -> None:
         append_lines(self._submission, f"stop {grace}")
@@ -98,7 +99,7 @@ class AttemptFiles:
         """Keeps a verdict that rests on what Slurm will soon have forgotten."""
         code = "" if end.exit_code is None else f" {end.exit_code}"
         append_lines(self._submission, report_line(end.report), f"ended {end.ending}{code}")
-        Path(self._key).unlink(missing_ok=True)
+        Path(self._launch).unlink(missing_ok=True)
         remove_outputs(self._stem + OUTPUTS)
 
     def result(self, end: End, search: Search) -> Result:
@@ -161,7 +162,7 @@ class AttemptFiles:
 
     def drop(self) -> None:
         """Deletes what is not needed to keep the attempt from running again."""
-        Path(self._key).unlink(missing_ok=True)
+        Path(self._launch).unlink(missing_ok=True)
         if self.log != self._copy:
             self.log.unlink(missing_ok=True)
 

@@ -1,6 +1,7 @@
 """Turns alerts from the outbox into one message that can be acted on from a phone."""
 
 import logging
+import shlex
 import socket
 from collections import Counter
 from collections.abc import Sequence
@@ -8,7 +9,7 @@ from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
-from wloadctl.contract.actions import Action, Verb, command_line
+from wloadctl.contract.actions import Action, Verb, command_words
 from wloadctl.contract.states import Alert, CaveatKind, State
 from wloadctl.daemon.alerts.courier import Message
 from wloadctl.engine import Run, repair_actions
@@ -16,6 +17,7 @@ from wloadctl.operations.context import AppContext
 from wloadctl.operations.runs import failure_json
 from wloadctl.store.outbox import in_a_line
 from wloadctl.store.recording import OutboxEntry
+from wloadctl.wording import one_line
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +54,7 @@ def compose(context: AppContext, alerts: Sequence[OutboxEntry]) -> Message:
         log.exception("cannot gather the details of an alert")
         bodies = [_bare_body(alerts, length) for length in _LENGTHS]
     fullest, *shorter = dict.fromkeys(bodies)
-    return Message(" ".join(_title(alerts).split()), [fullest, *(f"{body}\nShortened to fit." for body in shorter)])
+    return Message(one_line(_title(alerts)), [fullest, *(f"{body}\nShortened to fit." for body in shorter)])
 
 
 def _title(alerts: Sequence[OutboxEntry]) -> str:
@@ -105,7 +107,7 @@ class _Body:
                     nodes.append(alert.node)
                     detailed += 1
                     lines += self._details(run, alert.node, length) if detailed <= length.failures else []
-            sections.append("\n".join([*lines, *self._advice(event, plan, run, nodes)]))
+            sections.append("\n".join(map(one_line, [*lines, *self._advice(event, plan, run, nodes)])))
         return "\n\n".join([*sections, *_the_rest(self._alerts, length)])
 
     def _details(self, run: Run, name: str, length: _Length) -> list[str]:
@@ -133,7 +135,7 @@ class _Body:
         if event is Alert.LATE:
             return [f"To see why: {self._command('status')}"]
         if event is Alert.MISSED and plan:
-            return [f"To see all that was missed: {self._command('fires', plan)}"]
+            return [f"To see all that was missed: {self._command(*command_words('fires', plan))}"]
         return []
 
     def _offer(self, purpose: str, action: Action) -> str:
@@ -141,4 +143,4 @@ class _Body:
 
     def _command(self, *words: str) -> str:
         """Names the home, because whoever reads this may not have the daemon's environment."""
-        return command_line("--home", self._context.home.path, *words)
+        return shlex.join(["wloadctl", "--home", str(self._context.home.path), *words])

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from wloadctl.contract.actions import Verb
 from wloadctl.contract.states import Awaiting, Outcome, RunState, State
+from wloadctl.contract.visibility import of_plan
 from wloadctl.engine.analysis.obstacles import has_delay, obstacles_in
 from wloadctl.engine.analysis.simulation import Simulation
 from wloadctl.engine.commands import Answer, Command, Repair, Repairs, WorkOn
@@ -58,7 +59,7 @@ class Rehearsal:
     """Call `apply` once, and then `preview`."""
 
     def __init__(self, simulation: Simulation) -> None:
-        self._simulation = simulation
+        self._simulation, simulation.expects_events = simulation, False
         self._repairs: Sequence[Repair] = ()
         self._busy: list[_Busy] = []
         self._subjects: list[Run] = []
@@ -146,7 +147,9 @@ class Rehearsal:
                 return
             self._stage += 1
             for run, node, proviso, lift in found:
-                self._lifted.append((self._stage, run, node, proviso.replace("{}", self._name(run, node))))
+                self._lifted.append(
+                    (self._stage, run, node, _within(run, proviso.replace("{}", self._name(run, node))))
+                )
                 lift()
             if self._stage >= MOST_STAGES:
                 simulation.cut_short = True
@@ -155,7 +158,7 @@ class Rehearsal:
     def _name(self, run: Run, node: Node) -> str:
         record = run.record
         if run not in self._subjects:
-            return f"{record.plan}/{node.name}"
+            return of_plan(record.plan, f"{record.plan}/{node.name}", f"plan {record.plan}")
         is_alone = run is self._subjects[0] and len({each.run for each in self._repairs}) < 2
         return node.name if is_alone else f"{record.plan}@{record.rundate} (run {run.number})/{node.name}"
 
@@ -193,7 +196,7 @@ class Rehearsal:
                 places = [(run, node)]
                 while caller := self._caller(places[-1][0]):
                     places.append(caller)
-                conditions = [text for _, each in places for text in _unknowable_conditions(each)]
+                conditions = [_within(of, text) for of, each in places for text in _unknowable_conditions(each)]
                 starts, record = self._starts.get((run, node.name), Counter()), run[node]
                 if not starts and ((run, node) in to_come or run not in self._subjects) and node not in run.live:
                     if conditions and record.state is State.SKIPPED and not _is_left_out(run, node):
@@ -203,7 +206,11 @@ class Rehearsal:
                 for stage, times in starts.items():
                     own = [text for each in places for text, since in held_up.get(each, {}).items() if since <= stage]
                     waits = own or [text for since, _, _, text in self._lifted if since <= stage]
-                    counts[self._name(run, node), node.tag, (*conditions, *_first_few(waits))] += times
+                    counts[
+                        self._name(run, node),
+                        of_plan(run.record.plan, node.tag, "flow"),
+                        (*conditions, *_first_few(waits)),
+                    ] += times
         return (WouldRun(*key, times) for key, times in counts.items())
 
     def _on_queued(self, runs: Sequence[Run]) -> Iterator[str]:
@@ -231,6 +238,10 @@ class Rehearsal:
         unstarted = (run for run in self._subjects if not run.record.started_at and run.record.state is RunState.FAILED)
         failures += [f"run {run.number} would fail: {run.record.reason}" for run in unstarted if to_come]
         return _first_few(failures, "{:,} more fail")
+
+
+def _within(run: Run, proviso: str) -> str:
+    return of_plan(run.record.plan, proviso, f"what plan {run.record.plan} depends on allows it")
 
 
 def _lacks_room(run: Run) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from wloadctl.contract.states import Outcome
+from wloadctl.contract.visibility import joined, of_plan
 from wloadctl.engine import stepping
 from wloadctl.engine.analysis.inspector import Inspector
 from wloadctl.engine.analysis.memory import Memory
@@ -53,6 +54,7 @@ class Simulation:
         self._world.expected_durations = self._expected_durations
         self._world.review_outputs = self._review_outputs
         self.is_alone = scenario.is_alone
+        self.expects_events = True
         self.runs = self._memory.runs
         self.cut_short = False
         self._coming: list[tuple[float, int, Attempt, NodeRef, Callable[[NodeScope], None]]] = []
@@ -82,7 +84,11 @@ class Simulation:
     def guesses_behind(self, run: Run) -> list[str]:
         """A sentence for each guess at an output on which the run's result rests, in the runs of its flows too."""
         children = (self.runs.get(run[node].child or 0) for node in run.touched())
-        theirs = [f"in {each.record.plan}, {text}" for each in children if each for text in self.guesses_behind(each)]
+        theirs = [
+            of_plan(name, joined([f"in {name}, ", text]), f"in {name}, an output is guessed")
+            for name, each in ((child.record.plan, child) for child in children if child)
+            for text in self.guesses_behind(each)
+        ]
         return list(dict.fromkeys([*self._guesses.get(run.number, ()), *theirs]))
 
     def let_start(self, run: Run, *waived: str) -> None:

@@ -51,9 +51,11 @@ class RecvEvent(NodeKind):
         world, attempt, seconds = scope.world, scope.run.live[scope.node], simulation.duration(scope)
         if seconds is None or simulation.fails(scope):
             return
+
+        def come(_: NodeScope) -> None:
+            if simulation.expects_events:
+                world.send_event(attempt.command, scope.run.record.rundate, by_trial=False)
+
         plans = {*world.plans.values(), *(run.plan for run in world.runs.values())}
         if simulation.is_scripted(scope) or not any(attempt.command in plan.events_sent for plan in plans):
-            event, rundate = attempt.command, scope.run.record.rundate
-            simulation.at(
-                attempt.started_at + seconds, scope, lambda _: world.send_event(event, rundate, by_trial=False)
-            )
+            simulation.at(attempt.started_at + seconds, scope, come)

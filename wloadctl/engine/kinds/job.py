@@ -47,6 +47,7 @@ class Job(NodeKind):
         attempt.agent, attempt.queued_at = granted.hosts[0].name, scope.record.waiting_since
         attempt.queue, attempt.slots, attempt.locks = granted.queue, granted.slots, placement.lock_names(granted)
         attempt.command, attempt.grace = launching.command_of(scope).describe(scope), scope[attr.KILLGRACE]
+        attempt.encoding = scope[attr.LOGENCODING]
         attempt.key = launching.key_of(scope, attempt.number)
         world.by_key[attempt.key] = scope.ref
         _launch(scope, attempt)

@@ -1,5 +1,6 @@
 """From a job's attributes to the order that an agent is given to start it."""
 
+import codecs
 import hashlib
 import os
 from datetime import datetime
@@ -14,6 +15,7 @@ from wloadctl.engine.records import Attempt
 from wloadctl.engine.triggers.due_times import previous_duetime
 from wloadctl.expr import Command
 from wloadctl.plan import attributes as attr
+from wloadctl.plan.plan import Plan
 
 
 def key_of(scope: NodeScope, number: int) -> str:
@@ -36,10 +38,15 @@ def outcome_lists(scope: NodeScope) -> Lists:
     return {OUTCOME_OF_LIST[chosen.setting.attribute]: listed for chosen in given if (listed := chosen.value)}
 
 
+def log_encoding(plan: Plan, of_attempt: str | None) -> str:
+    """The encoding of an attempt's output. One from before there was a `logencoding` has that of its plan's text."""
+    return of_attempt or ("utf-8" if codecs.lookup(plan.encoding).name.startswith("utf") else plan.encoding)
+
+
 def search(scope: NodeScope, lists: Lists) -> Search:
-    plan = scope.run.plan
+    plan, printed_in = scope.run.plan, scope.run.live[scope.node].encoding
     texts = tuple(listed.text for listed in lists.values() if listed.text)
-    return Search(texts, plan.encoding, message="getjretmsg" in plan.functions)
+    return Search(texts, (plan.encoding, log_encoding(plan, printed_in)), message="getjretmsg" in plan.functions)
 
 
 def launch(scope: NodeScope, attempt: Attempt) -> Launch:
@@ -74,6 +81,8 @@ def launch(scope: NodeScope, attempt: Attempt) -> Launch:
         grace=attempt.grace,
         search=search(scope, lists),
         outputs=True,
+        secrets=scope.secrets,
+        encoding=log_encoding(scope.run.plan, attempt.encoding),
     )
 
 

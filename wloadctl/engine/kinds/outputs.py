@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from wloadctl.agents.interface import Result
+from wloadctl.wording import printable
 
 _LINE = re.compile(r"([\w-]+)=([^\0]*)")
 
@@ -14,14 +15,22 @@ class Given(NamedTuple):
     problem: str | None = None  # why it cannot be taken whole, which makes the attempt `fatal`
 
 
-def given_by(result: Result, message: str, shows_a_secret: bool) -> Given:
-    """Reads a job's outputs. Nothing is ever cut, and a bad line is not quoted, since it may be part of a secret."""
+def given_by(result: Result, encoding: str) -> Given:
+    """Reads a job's message and outputs. Nothing is cut or masked, and no bad line is quoted: it may be a secret."""
     if result.message_too_large:
         return Given(problem="its message is longer than 1 MiB; hand so much on in a file")
+    if result.message_has_secret:
+        return Given(problem="its message holds the value of its secret; let the next job read the secret itself")
+    try:
+        message = printable((result.message or b"").decode(encoding))
+    except UnicodeDecodeError:
+        return Given(problem=f"its message is not in {encoding}; set the job's logencoding to what it prints")
     if result.outputs_too_large:
         return Given(message, problem="its outputs are larger than 1 MiB; hand so much on in a file")
-    if shows_a_secret:
-        return Given(message, problem="its outputs hold the value of a secret; let the next job read the secret itself")
+    if result.outputs_has_secret:
+        return Given(
+            message, problem="its outputs hold the value of its secret; let the next job read the secret itself"
+        )
     if not result.outputs:
         return Given(message)
     try:

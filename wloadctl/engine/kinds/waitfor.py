@@ -9,7 +9,7 @@ from datetime import datetime
 from itertools import islice
 from typing import NamedTuple
 
-from wloadctl.contract.actions import Action, Verb
+from wloadctl.contract.actions import Action, Verb, command_line
 from wloadctl.contract.states import PASSED, Alert, Awaiting, CaveatKind, FireResult, Outcome, RunState, State
 from wloadctl.engine.kinds.watch import begin_waiting, end_if_too_late, go_without
 from wloadctl.engine.nodes.attempts import close, conclude, target_of
@@ -25,7 +25,7 @@ from wloadctl.engine.triggers import fires
 from wloadctl.engine.triggers.due_times import DueTimes, due_times_of, previous_duetime
 from wloadctl.engine.triggers.timetable import TICK
 from wloadctl.engine.world import World
-from wloadctl.errors import Refusal
+from wloadctl.errors import NotFound, Refusal
 from wloadctl.plan import attributes as attr
 from wloadctl.times import has_time, parse_time, when_of
 from wloadctl.wording import some_of
@@ -53,7 +53,9 @@ class _Producer:
     def __init__(self, scope: NodeScope, target: str) -> None:
         self.world, (self.name, _, node) = scope.world, target.partition("/")
         self.entry, self.plan = self.world.entry(self.name), self.world.plan(self.name)
-        self.node = self.plan.node(node).name if node else None
+        if node and node not in self.plan.tree.by_name:  # it suggests none, since another team may read this
+            raise NotFound(f"plan {self.name} has no node {node!r}; `{command_line('show', self.name)}` lists them")
+        self.node = node or None
         self.due_times = DueTimes(self.world.site, self.plan, self.entry)
 
     def needs(self, scope: NodeScope) -> Iterator[_Need]:

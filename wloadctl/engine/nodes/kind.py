@@ -61,6 +61,10 @@ class Simulating(Protocol):
     def is_alone(self) -> bool:
         """Whether one run is rehearsed by itself, so that no other plan does anything."""
 
+    @property
+    def expects_events(self) -> bool:
+        """Whether an event from outside is taken to come. A dry run names it as something to wait for instead."""
+
     def at(self, time: float, scope: NodeScope, happen: Callable[[NodeScope], None]) -> None:
         """Lets something happen to the node's present attempt then, unless that attempt has ended."""
 

@@ -5,7 +5,7 @@ A scope notes what they read, which is what a gate then waits on, and what the n
 
 from collections.abc import Hashable, Iterable
 from datetime import date, datetime
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from wloadctl.contract.states import BROKEN, Outcome, State
 from wloadctl.engine.changes import NodeRef
@@ -35,6 +35,7 @@ class NodeScope:
         self.topics: dict[Hashable, None] = {}
         self.recheck_at: float | None = None  # when the clock may give another answer
         self.origin = origins.nothing_read()
+        self.secrets: tuple[str, ...] = ()  # the values that it has given out
 
     def at(self, node: Node) -> "NodeScope":
         """The scope of another node of the same run."""
@@ -185,25 +186,7 @@ class NodeScope:
         return node
 
     def job(self, name: str) -> JobFacts:
-        run, node = self.run, self.named(name)
-        record = run[node]
-        if not (node.is_group and record.ended):
-            return JobFacts(record.shown, record.exit_code, record.outcome)
-        # A group answers as the worst of its jobs, so that splitting a job into shards changes no test of it.
-        jobs = [run[each] for each in run.tree.subtree(node) if each.is_job and run[each].outcome]
-        codes = [job.exit_code for job in jobs if job.exit_code is not None]
-        only_codes = {job.outcome for job in jobs} - {Outcome.SUCCESS} == {Outcome.WARNING}
-        return JobFacts(
-            record.shown,
-            max(codes, default=None) if len(codes) == len(jobs) else None,
-            Outcome.WARNING if only_codes else None,
-        )
-
-    def message(self, job: str) -> str:
-        node = self.named(job)
-        text = origins.message_of(self.run, node)
-        origins.note_reading(self.origin, self.world, self.run, node, origins.MESSAGE, [text])
-        return text
+        return cast(JobFacts, _Facts(self, self.named(name)))
 
     def output(self, node: str, name: str) -> str | None:
         found = self.outputs_of(self.named(node), name)
@@ -230,11 +213,34 @@ class NodeScope:
         return self.world.site.calendars.is_working_day(day, calendar or self.run.plan.options.calendar)
 
     def secret(self, name: str) -> str:
-        return self.world.site.secret(name)
+        self.secrets += (value := self.world.site.secret(name),)
+        return value
 
     def attempt(self) -> int:
         """The number that `backoff` goes by, which starts afresh with each iteration or resume."""
         return max(self.record.errors + self.record.reschedules, 1)
+
+
+class _Facts:
+    """Has the fields of `JobFacts`, and notes that the message is read only if it is."""
+
+    def __init__(self, reader: NodeScope, node: Node) -> None:
+        self._reader, self._node = reader, node
+        run, record = reader.run, reader.run[node]
+        self.state, self.exit_code, self.outcome = record.shown, record.exit_code, record.outcome
+        if node.is_group and record.ended:
+            # A group answers as the worst of its jobs, so that splitting a job into shards changes no test of it.
+            jobs = [run[each] for each in run.tree.subtree(node) if each.is_job and run[each].outcome]
+            codes = [job.exit_code for job in jobs if job.exit_code is not None]
+            only_codes = {job.outcome for job in jobs} - {Outcome.SUCCESS} == {Outcome.WARNING}
+            self.exit_code = max(codes, default=None) if len(codes) == len(jobs) else None
+            self.outcome = Outcome.WARNING if only_codes else None
+
+    @property
+    def message(self) -> str:
+        reader, text = self._reader, origins.message_of(self._reader.run, self._node)
+        origins.note_reading(reader.origin, reader.world, reader.run, self._node, origins.MESSAGE, [text])
+        return text
 
 
 def _refuse_hidden_item(node: Node, name: str, giver: Node) -> None:

@@ -48,7 +48,7 @@ def refuse_outdated_default(run: Run, latest: Plan) -> None:
         is_default = name not in record.given and record.stored_baseline.get(name) is None
         is_edited = run.plan.options.variables.get(name) != value and record.variables.get(name, value) != value
         if is_default and is_edited and not any(run[each].replaced for each in run.tree.changers(name)):
-            take = command_line("var", "set", "--run", run.number, name, value)
+            take = command_line(f"var set --run {run.number}", name, value)
             raise Refusal(
                 f"the new plan sets {name} to {value!r}, and run {run.number} started with {record.variables[name]!r}; "
                 f"take the new value with `{take}`, or pass --force to keep the run's"

@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
-from wloadctl.contract.actions import Action, Verb
+from wloadctl.contract.actions import Action, Verb, command_line
 from wloadctl.contract.states import CaveatKind, Outcome, RunState
 from wloadctl.engine.nodes.attempts import close
 from wloadctl.engine.nodes.reset import repeat, turns_again
@@ -140,7 +140,7 @@ def _refuse_if_need_be(
     if runs and not origin.record.parent and not origin.record.may.be_current:
         raise Refusal(
             f"run {origin.number} is partial, so other plans would not wait for it; rerun the run that "
-            f"`wloadctl partitions {origin.record.plan}` lists for that time, or leave out --across-plans"
+            f"`{command_line('partitions', origin.record.plan)}` lists for that time, or leave out --across-plans"
         )
     for number, plan, (rundate, due) in found.pruned:
         again = Action(Verb.TRIGGER, name=plan, date=iso(due, world.site.zone) or rundate).command

@@ -8,6 +8,7 @@ event does not grow with the number that are queued.
 import heapq
 from collections.abc import Hashable
 
+from wloadctl.contract.actions import command_line
 from wloadctl.contract.states import Awaiting, CaveatKind, FireResult, RunState, Trigger
 from wloadctl.engine.partition import Partition
 from wloadctl.engine.results import dependencies, partitions
@@ -29,7 +30,7 @@ def consider(world: World, run: Run) -> list[Hashable]:
         _keep_waiting(world, run, reason, Awaiting.PREVIOUS_RUN, is_stranded=blocker.has_ended)
         return topics
     if _is_ordered(run) and "afterprevious" not in record.waived and (fire := fires.earlier_due_time(world, record)):
-        reason = f"afterprevious: an earlier due time is {fire.result}; `wloadctl fires {record.plan}` says why"
+        reason = f"afterprevious: an earlier due time is {fire.result}; `{command_line('fires', record.plan)}` says why"
         _keep_waiting(world, run, reason, Awaiting.PREVIOUS_RUN, is_stranded=fire.result is FireResult.HELD)
         world.agenda.add(record.plan)
         return [("fires", record.plan)]

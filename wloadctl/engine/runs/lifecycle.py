@@ -150,7 +150,7 @@ def start(world: World, run: Run) -> None:
             adopt_draft(world, run, preflight.prepare(world, record, run.plan))
         except Refusal as problem:
             end(NodeScope(world, run, run.root), State.BLOCKED, "the run could not start")
-            world.alert(Alert.FAILED, run, None, f"it could not start: {problem}")
+            world.alert(Alert.FAILED, run, None, f"it could not start: {problem}".replace("\n", "; and "))
             finish(world, run, f"it could not start: {problem}")
             return
         record.started_at = world.now

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from datetime import date, timedelta
 from typing import NamedTuple
 
-from wloadctl.contract.actions import Action, Verb
+from wloadctl.contract.actions import Action, Verb, command_line
 from wloadctl.contract.states import Alert, FireResult
 from wloadctl.engine.records import WHOLE_PLAN, Fire, LoadedPlan, Notice
 from wloadctl.engine.runs import preflight
-from wloadctl.engine.triggers import arrivals, fires, gaps
+from wloadctl.engine.triggers import arrivals, calendars, fires, gaps
 from wloadctl.engine.triggers.timetable import TICK, Timetable
 from wloadctl.engine.world import World
 from wloadctl.errors import NotFound, Refusal
@@ -82,6 +82,7 @@ def load(world: World, name: str, plan: Plan, schedule: list[str] | None, reason
         if timetable.is_once_a_day:
             notes += _account_for_move(world, entry, before, timetable, recorded_until)
     fires.note_next_run(world, entry, timetable)
+    calendars.review(world, entry)
     world.edit_plan(entry)
     world.agenda.add(name)
     world.agenda.announce(("plan", name))
@@ -110,12 +111,13 @@ def _surprises(world: World, entry: LoadedPlan, plan: Plan) -> Iterator[str]:
         for other in world.loaded.values():
             if other.loaded and other.path == path and other.source != plan.source.digest:
                 fate = "is still scheduled" if other.anchors else "is still loaded"
-                yield f"plan {other.name} came from this file too, and {fate}; if it was renamed, `unload {other.name}`"
+                unload = command_line("unload", other.name)
+                yield f"plan {other.name} came from this file too, and {fate}; if it was renamed, `{unload}`"
     for node in entry.disabled:
         if node != WHOLE_PLAN and node not in plan.tree.by_name:
             yield (
                 f"{node} is disabled, and the plan has no such node now; if it was renamed, it will run: "
-                f"disable it under its new name, and `enable {name} {node}` to end this note"
+                f"disable it under its new name, and `{command_line('enable', name, node)}` to end this note"
             )
 
 

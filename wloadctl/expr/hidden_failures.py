@@ -1,0 +1,197 @@
+"""Finds the commands in a line whose failure the shell would not let the job's exit code show."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from wloadctl.wording import clipped
+
+_MOST_NESTED = 20
+_QUOTED = r"""(?P<open>\$\((?!\())|`(?P<ticked>[^`]*)`?|(?P<quote>")|\\.|\$\(\(.*?\)\)|\$\{[^}]*\}"""
+_IN_QUOTES = re.compile(_QUOTED + r"""|[^"\\$`]+|.""", re.DOTALL)
+_OUTSIDE_QUOTES = re.compile(
+    r"""(?P<blank>[ \t]+|\\\n|(?<![^\s;&|(])\#[^\n]*)|<<<|[<>][&|]|&>"""
+    r"""|<<-?[ \t]*['"\\]?(?P<document>\w+)|(?P<operator>&&|\|\||\|&?|;;|[;&\n()])|'[^']*'?|"""
+    + _QUOTED
+    + r"|[\w./=-]+|.",
+    re.DOTALL,
+)
+_ERREXIT = re.compile(r"(?:^|[;&({\n])\s*(?:set(?: +-\w+| +\w+)*? +(?:-[a-z]*e|-o +errexit)|trap [^\n]*\bERR\b)")
+_PIPEFAIL = re.compile(r"o +pipefail|PIPESTATUS")
+_SHELL = re.compile(r"(?:\S*env +)?(?:\S*/)?(?:ba|da|k|z|a)?sh\b(?P<options>.*)|")
+_SUM = re.compile(r"\w+[-+]\d+")  # is no program, and has a note of its own
+_ASSIGNMENT = re.compile(r"\w+=|\d*[<>]")  # or a redirection
+_OPENERS, _TESTS, _CLOSERS = (
+    {"then", "else", "do", "{", "!", "time"},
+    {"if", "elif", "while", "until"},
+    {"fi", "}", ")"},
+)
+_CANNOT_FAIL = frozenset(
+    """
+    : true false echo printf yes seq date sleep pwd hostname whoami id uname nproc basename dirname mktemp env printenv
+    export local readonly unset set shift trap umask ulimit exit return break continue exec for
+    """.split()  # noqa: SIM905
+)
+_FILTERS = frozenset("cat tee sort uniq head tail cut tr wc paste grep sed awk gzip bzip2 xz zstd base64".split())  # noqa: SIM905
+
+
+class _Token(NamedTuple):
+    text: str
+    is_operator: bool = False
+    substitutions: Sequence[list["_Token"]] = ()
+
+
+class _Statement(NamedTuple):
+    """Pipelines that are joined by `&&` and `||`."""
+
+    keyword: str  # the first that it begins with
+    pipelines: list[list[list[_Token]]]  # the words of each stage of each
+    is_handled: bool  # its exit code is tested, has an `||`, or belongs to the background
+
+
+def hidden_failures(line: str, shell: str) -> list[str]:
+    """Says of each way in which a command line hides a failure what to write instead. `shell` may be empty."""
+    known = _SHELL.fullmatch(shell)
+    if not known or not re.search(r"[|;\n`]|\$\(", line):
+        return []
+    settings = f"set {known['options'] or ''}\n{line}"
+    notes = _judge(_scan(line, 0, 0)[0], bool(_ERREXIT.search(settings)), bool(_PIPEFAIL.search(settings)))
+    first_of_each: dict[str, str] = {}
+    for note, advice in notes:
+        first_of_each.setdefault(advice, f"{note}; {advice}")
+    return list(first_of_each.values())
+
+
+def _judge(tokens: list[_Token], errexit: bool, pipefail: bool) -> Iterator[tuple[str, str]]:
+    statements = list(_statements(tokens))
+    for index, statement in enumerate(statements):
+        if not errexit and (program := _fallible(statement)) and _is_followed(statements, index):
+            yield (
+                f"the shell goes on when {program} fails, and the job gets the exit code of its last command",
+                "begin the command with set -e, or join its parts with &&",
+            )
+        for stages in statement.pipelines if statement.keyword not in _TESTS else ():
+            if not pipefail and not statement.is_handled and (program := _first_fallible(stages[:-1])):
+                yield (
+                    f"a pipe has the exit code of its last command, so the job passes when {program} fails",
+                    "add <shell>bash -o pipefail</shell>",
+                )
+            for words in stages:
+                yield from _judge_substitutions(words, errexit, pipefail)
+
+
+def _judge_substitutions(words: list[_Token], errexit: bool, pipefail: bool) -> Iterator[tuple[str, str]]:
+    for inner in (each for word in words for each in word.substitutions):
+        if _program(words) and (program := _fallible_within(inner)) and not _SUM.fullmatch(program):
+            yield (
+                f"a $(…) in an argument loses its exit code, so the job passes when {program} fails",
+                'assign it first, as in: rows=$(./load.sh) && echo "rows=$rows"',
+            )
+        yield from _judge(inner, errexit, pipefail)
+
+
+def _is_followed(statements: Sequence[_Statement], index: int) -> bool:
+    """Whether another command may run after this one, without a look at its exit code."""
+    skipped = 0  # how deep in branches of an `if` that are not taken
+    for at in range(index + 1, len(statements)):
+        keyword, pipelines, is_handled = statements[at]
+        words = [word.text for stages in pipelines for stage in stages for word in stage]
+        if skipped or keyword in ("else", "elif"):
+            skipped = (skipped or 1) + (keyword == "if") - (keyword == "fi")
+        elif keyword not in _CLOSERS:
+            return keyword not in ("do", "then") and not any("$?" in word for word in words)
+        elif is_handled or len(pipelines) > 1:
+            return False
+    return False
+
+
+def _program(words: Sequence[_Token]) -> str | None:
+    return next((word.text for word in words if not _ASSIGNMENT.match(word.text)), None)
+
+
+def _fallible(statement: _Statement) -> str | None:
+    """Names a command of the statement that may fail. A test before `&&` is meant to."""
+    for stages in statement.pipelines if not statement.is_handled else ():
+        program = _first_fallible(stages)
+        if program and not (program in ("[", "[[", "test") and len(statement.pipelines) > 1):
+            return program
+    return None
+
+
+def _fallible_within(tokens: list[_Token]) -> str | None:
+    return next(filter(None, map(_fallible, _statements(tokens))), None)
+
+
+def _first_fallible(stages: Sequence[list[_Token]]) -> str | None:
+    for index, words in enumerate(stages):
+        program = _program(words)
+        if program is None:  # assignments have the exit code of their substitutions
+            program = next(filter(None, (_fallible_within(it) for word in words for it in word.substitutions)), None)
+        elif program in _CLOSERS or program == "done":
+            program = None  # what is inside is judged by itself
+        elif (
+            (name := program.rpartition("/")[2]) in _CANNOT_FAIL
+            or (name == "rm" and _has(words, r"-\w*f"))
+            or (name in _FILTERS and (index or _has(words, "<<")))
+        ):
+            program = None
+        if program:
+            return clipped(program)
+    return None
+
+
+def _has(words: Sequence[_Token], start: str) -> bool:
+    return any(re.match(start, word.text) for word in words)
+
+
+def _statements(tokens: Sequence[_Token]) -> Iterator[_Statement]:
+    """Splits tokens at `;`, `&` and line ends. A `case` is left unjudged."""
+    keyword, is_handled, in_case = "", False, False
+    pipelines: list[list[list[_Token]]] = [[[]]]
+    for token in (*tokens, _Token(";", True)):
+        words, text = pipelines[-1][-1], token.text
+        if in_case or (text == "case" and not words):
+            in_case = text != "esac"
+        elif not token.is_operator and not words and len(pipelines[-1]) == 1 and text in _OPENERS | _TESTS:
+            keyword, is_handled = keyword or text, is_handled or text == "!" or text in _TESTS
+        elif not token.is_operator:
+            keyword = keyword or (text if not words and text in _CLOSERS else "")
+            words.append(token)
+        elif text in ("&&", "||"):
+            is_handled |= text == "||"
+            pipelines.append([[]])
+        elif text.startswith("|"):
+            pipelines[-1].append([])
+        elif text != "(" and (words or text != "\n"):
+            if words:
+                yield _Statement(keyword, pipelines, is_handled or text == "&")
+            is_closer = text == ")"
+            keyword, is_handled, pipelines = ")" * is_closer, False, [[[_Token(")")] * is_closer]]
+
+
+def _scan(line: str, at: int, depth: int) -> tuple[list[_Token], int]:
+    """Splits a line into words and operators. At a depth, it stops after the `)` that ends the substitution."""
+    tokens: list[_Token] = []
+    substitutions: list[list[_Token]] = []
+    start, is_quoted, parentheses, document = at, False, 0, None
+    while found := (_IN_QUOTES if is_quoted else _OUTSIDE_QUOTES).match(line, at):
+        kind, at = found.lastgroup, found.end()
+        if kind == "quote":
+            is_quoted = not is_quoted
+        elif kind == "document":
+            document = found["document"]
+        elif kind in ("open", "ticked") and depth < _MOST_NESTED:
+            inner, end = _scan(line, at, depth + 1) if kind == "open" else _scan(found["ticked"], 0, depth + 1)
+            substitutions.append(inner)
+            at = end if kind == "open" else at
+        elif kind in ("blank", "operator"):
+            tokens += [_Token(line[start : found.start()], False, substitutions)] * (start < found.start())
+            parentheses += (found[0] == "(") - (found[0] == ")")
+            if depth and parentheses < 0:
+                return tokens, at
+            tokens += [_Token(found[0], True)] * (kind == "operator")
+            if document and found[0] == "\n":
+                ending = re.compile(rf"^\t*{document}$|\Z", re.MULTILINE).search(line, at)
+                at, document = ending.end() if ending else at, None
+            start, substitutions = at, []
+    return tokens + [_Token(line[start:], False, substitutions)] * (start < len(line)), at
