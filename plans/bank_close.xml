@@ -56,8 +56,8 @@
       <name>arrivals</name>
       <workdir>$(OUT)/$(rundate)/inbox</workdir>
       <until>$(CUTOFF)</until>
-      <filewatch><name>clearing_file</name><progname>clearing*.csv</progname></filewatch>
-      <filewatch><name>cards_file</name><progname>cards*.csv</progname></filewatch>
+      <filewatch><name>clearing_file</name><progname>clearing*.csv</progname><settle>1</settle></filewatch>
+      <filewatch><name>cards_file</name><progname>cards*.csv</progname><settle>1</settle></filewatch>
     </parallel>
 
     <sh>

@@ -12,23 +12,26 @@ rows() {
         'BEGIN { for (n = 1; n <= count; n++) print 1000 + n % 50 "," (date % 997 + 1) * n * 7919 % 90000 }'
 }
 
-# write FILE: from standard input. Nobody sees half a file.
+# write FILE COMMAND…: what the command prints, if it succeeds. Nobody sees half a file.
 write() {
-    cat > "$scratch/$$"
-    mv "$scratch/$$" "$day/$1"
-    echo "wrote $(wc -l < "$day/$1") lines to $day/$1"
+    file=$day/$1
+    shift
+    "$@" > "$scratch/$$"
+    mv "$scratch/$$" "$file"
+    lines=$(wc -l < "$file")
+    echo "wrote $lines lines to $file"
 }
 
 case $1 in
 deliver)
-    rows 300 | write inbox/clearing.csv
-    rows 800 | write inbox/cards.csv
+    write inbox/clearing.csv rows 300
+    write inbox/cards.csv rows 800
     ;;
 extract)
     case $2 in
-    accounts) rows 50 | write tables/accounts.csv ;;
-    transfers) rows 500 | write tables/transfers.csv ;;
-    loans) rows 20 | write tables/loans.csv ;;
+    accounts) write tables/accounts.csv rows 50 ;;
+    transfers) write tables/transfers.csv rows 500 ;;
+    loans) write tables/loans.csv rows 20 ;;
     chargebacks) echo "no chargebacks today"; exit 4 ;;
     *) echo "the core system has no table $2" >&2; exit 8 ;;
     esac
@@ -40,11 +43,11 @@ post)
         exit 1
     fi
     awk -F, '{ print; print "settlement," (0 - $2) }' "$day"/inbox/*.csv "$day/tables/transfers.csv" > "$scratch/entries"
-    write ledger/payments.csv < "$scratch/entries"
+    write ledger/payments.csv cat "$scratch/entries"
     ;;
 interest)
     awk -F, '{ due = int($2 / 200); print $1 "," (0 - due); print "interest," due }' "$day/tables/loans.csv" > "$scratch/entries"
-    write ledger/interest.csv < "$scratch/entries"
+    write ledger/interest.csv cat "$scratch/entries"
     ;;
 balance)
     awk -F, '{ sum += $2 } END { print NR " entries, out of balance by " sum " cents"; exit sum != 0 }' "$day"/ledger/*.csv
