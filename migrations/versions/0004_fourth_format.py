@@ -82,7 +82,7 @@ def _add() -> None:
             sa.Column("replaced_by", sa.Integer),
             *(sa.Column(name, DOCUMENT) for name in ("replaces", "caveats", "recalled", "moved_on_from")),
             *(sa.Column(name, DOCUMENT) for name in ("origins", "repeated")),
-            *map(_flag, ("has_begun", "took_due_time", "has_open_caveat", "stranded")),
+            *map(_flag, ("has_begun", "took_due_time", "has_open_caveat", "stranded", "stores_in_place")),
         ],
         "pruned_runs": [_flag("intraday"), sa.Column("acknowledged_at", sa.Double)],
     }

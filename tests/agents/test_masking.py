@@ -31,6 +31,9 @@ def printed(command, secret, locale="C.UTF-8"):
         (PYTHON % "u.quote(s, str())", b"***"),
         (PYTHON % "u.quote(s)", b"***"),
         (PYTHON % "u.quote_plus(s)", b"***"),
+        (PYTHON % 'u.quote_plus(s).replace("~", "%7E")', b"***"),
+        (PYTHON % 'u.quote(s, " +")', b"***"),
+        ('printf %s "$S" | openssl base64', b"***"),
         (PYTHON % "json.dumps(s)", b'"***"'),
         (PYTHON % "json.dumps(s, ensure_ascii=False)", b'"***"'),
         (PYTHON % "shlex.quote(s)", b"'***'"),
@@ -49,8 +52,10 @@ def test_a_secret_is_masked_as_programs_print_it(secret, command, left, locale):
 
 
 @pytest.mark.parametrize("user", ["a", "ab", "abc"])
-def test_so_is_its_base64_inside_that_of_a_longer_text(user):
-    shown = through_masker(printed(f'printf "{user}:%s" "$S" | base64', SECRETS[0]), [SECRETS[0].encode()])
+@pytest.mark.parametrize("secret", SECRETS, ids=["odd", "tab", "long"])
+def test_so_is_its_base64_inside_that_of_a_longer_text(user, secret):
+    output = printed(f'printf "{user}:%s" "$S" | base64', secret)
+    shown = through_masker(output, [secret.encode()], range(len(output)))
     assert b"***" in shown and len(shown) < 16
 
 

@@ -69,7 +69,15 @@ def test_no_answer_or_refusal_tells_more_of_a_linked_plan_than_its_name(site, na
     for more in VARIANTS.get(name, [{}]):
         if "files" in fields:
             file = site.write(
-                "plans/fin_close.xml", plan("fin_close", tag("waitfor", "w", progname="hr_pay/ecret_list"))
+                "plans/fin_close.xml",
+                plan(
+                    "fin_close",
+                    serial(
+                        "s",
+                        tag("waitfor", "w", progname="hr_pay/ecret_list"),
+                        tag("flow", progname="hr_pay", para="ecret_variable=1"),
+                    ),
+                ),
             )
             more = {"files": [str(file)], **({"dry_run": True} if "dry_run" in fields else {})}
         answer = ask(site, name, **arguments_for(name, **subject | more))

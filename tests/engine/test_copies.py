@@ -53,6 +53,13 @@ def test_a_list_inside_a_copy_has_its_own_item(stage):
     assert stage.started == ["load[a][y]"]
 
 
+def test_a_condition_that_mixes_its_own_copys_value_with_an_outer_ones_is_refused(stage):
+    with pytest.raises(Refusal, match=r"own \$\(item\) hides that of the fan-out around it"):
+        stage.load(
+            serial("each", job("load", splitcount=2, condition="$(item) == 'b' and $(split) == 2"), foreach="a,b")
+        )
+
+
 def test_autorun_and_notbefore_are_each_copys_own(stage):
     stage.run(
         parallel(
@@ -143,6 +150,19 @@ def test_a_reader_outside_is_refused_or_noted(stage):
     ):
         stage.begin(tree)
     assert "after does not see the X" in noted(stage, plan("plan", tree, {"X": "0"}))
+    assert "after does not see the X" in noted(stage, serial("top", setting("X", "0", "first"), tree))
+    inside = instance(stage, "i", setting("X", "$(T)"))
+    assert not noted(stage, serial("all", inside, setting("X", "0", "anew"), job("after", "after $(X)")))
+
+
+def test_copies_and_instances_that_read_what_they_store_are_refused_even_if_they_take_turns(stage):
+    body = serial("s", job("load", "load $(N) $(T)"), setting("N", "$(T)"))
+    each = serial("each", setting("N", "$(N)$(item)"), foreach="a,b", maxparallel=1)
+    for tree in (each, serial("all", instance(stage, "a", body), instance(stage, "b", body))):
+        with pytest.raises(Refusal, match="would each start from the run's N, and store over the other"):
+            stage.load(plan("plan", tree, {"N": "0"}))
+    stage.run(plan("plan", instance(stage, "only", body), {"N": "0"}))
+    assert stage.report("variables", plan="plan") == {"N": "1"}
 
 
 def test_storing_from_copies_that_run_side_by_side_is_refused(stage):
@@ -226,12 +246,17 @@ def test_and_raises_nothing_if_all_is_in_time_or_skipped(stage):
         (job("spare", condition="1 == 2"), 1, "blocked"),
         (serial("spare", job("inner", condition="1 == 2")), 1, "blocked"),
         (job("spare", foreach="a", condition="$(item) == 'b'"), 1, "blocked"),
+        (job("spare", foreach="$(outputs('none', 't'))", allowempty="Y", lean="none"), 1, "blocked"),
+        (tag("flow", "spare", progname="idle"), 1, "blocked"),
         (job("spare"), 1, "succeeded"),
         (job("spare", condition="1 == 2"), 0, "succeeded"),
     ],
 )
 def test_any_passed_takes_no_skip_for_a_source_when_another_need_failed(stage, spare, main, state):
-    run = stage.run(parallel("all", job("main"), spare, job("use", lean="main,spare", runif="any-passed")), main=main)
+    stage.load(job("nothing", condition="1 == 2"), "idle")
+    run = stage.run(
+        parallel("all", job("none"), job("main"), spare, job("use", lean="main,spare", runif="any-passed")), main=main
+    )
     assert run.states("use") == state
     assert state != "blocked" or "main in run 1 has failed" in stage.why(1, "use")
 

@@ -86,7 +86,8 @@ def test_the_outputs_of_a_failure_move_no_watermark(stage, shape, code, stored):
     }[shape]
     run, mark = watermark(stage, giver, advance("load" if shape == "job" else "all"), load=gives("top=50", code=code))
     assert (mark, run["state"] == "failed") == (stored, code == 1)
-    assert ("load failed, so later runs would pass over" in run.node("advance")["reason"]) == (code == 1)
+    culprit = "a job in run 2 of child" if shape == "flow" else "load"
+    assert (f"{culprit} failed, so later runs would pass over" in run.node("advance")["reason"]) == (code == 1)
 
 
 def test_a_loop_builds_no_watermark_on_a_failure_and_goes_on_once_that_is_mended(stage):

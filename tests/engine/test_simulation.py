@@ -230,7 +230,8 @@ class Trial(Stage):
                 assert not node["reason"].startswith("by its condition"), f"the condition of {name} was asked once"
             if name in known.lists and run["state"] == "succeeded" and node["state"] == "succeeded":
                 copies = {each[len(name) + 1 : -1] for each in nodes if each.startswith(f"{name}[")}
-                items = set(nodes.get(known.lists[name], {}).get("outputs", {}).get("item", ()))
+                makers = (each for each in nodes.values() if each["name"].partition("[")[0] == known.lists[name])
+                items = {item for each in makers for item in each["outputs"].get("item", ())}
                 is_excused = Verb.ACK in self.verbs or {name, known.lists[name]} & known.repeats
                 assert copies == items or is_excused, f"{name} is green with other items than its list has"
             if name in known.either and node["attempts"] and not self.verbs and not known.repeats & known.either[name]:

@@ -36,7 +36,7 @@ def test_a_value_that_is_written_empty_is(stage):
 
 
 @pytest.mark.parametrize("read", [HIGHEST, "$(getjretmsg('load'))", "$(getjretmsg('group'))"])
-@pytest.mark.parametrize("way", ["directly", "variables", "instance", "flow"])
+@pytest.mark.parametrize("way", ["directly", "variables", "instance", "flow", "item"])
 @pytest.mark.parametrize("code", [0, 1])
 def test_a_value_carries_the_failure_that_it_came_from(stage, read, way, code):
     stage.load(marked(setting("MARK", "$(T)"), name="child"), "child")
@@ -44,12 +44,14 @@ def test_a_value_carries_the_failure_that_it_came_from(stage, read, way, code):
         "directly": [setting("MARK", read)],
         "variables": [setting("A", read, "a"), setting("B", "$(A)", "b"), setting("MARK", "$(B)")],
         "instance": [instance(stage, "i", setting("MARK", "$(T)"), f"T={read}")],
+        "item": [serial("each", setting("MARK", "$(item)"), foreach=read, maxparallel=1)],
         "flow": [setting("A", read, "a"), tag("flow", "call", progname="child", para="T=$(A)")],
     }[way]
     does = gives("highest=99", code=code)._replace(message="99")
     stage.begin(marked(serial("group", job("load", ignoreerr="Y")), nodes[0], job("pause"), *nodes[1:]), load=does)
     stage.play(15).crash()
     state = stage.play().result()["state"]
+    assert way != "flow" or not code or "load" not in stage.result(2).node("set")["reason"]
     assert (state, mark(stage, "child" if way == "flow" else "plan")) == [("succeeded", "99"), ("failed", "10")][code]
 
 
@@ -115,6 +117,24 @@ def test_unless_the_value_has_moved_since(failed_night):
 def test_or_the_failed_run_itself_has_moved_it(stage):
     stage.run(marked(setting("MARK", "$(MARK)0"), job("after")), after=[1, 0])
     assert mark(stage.do(StartRun("plan", replaces=1)).play()) == "100"
+
+
+def test_of_two_watermarks_it_stores_the_one_that_the_failed_run_did_not(stage):
+    steps = setting("A", "$(A)1", "a"), job("load"), setting("B", "$(B)1", "b")
+    stage.run(plan("plan", serial("all", *steps), {"A": "0", "B": "0"}), load=[1, 0])
+    stage.trigger(date=TODAY)
+    assert stage.play().report("variables", plan="plan") == {"A": "01", "B": "01"}
+
+
+@pytest.mark.parametrize("failing", ["before", "load", "after"])
+@pytest.mark.parametrize("has_later_night", [False, True])
+def test_the_child_of_a_replacement_moves_its_own_watermark_once(stage, failing, has_later_night):
+    stage.load(marked(job("load"), setting("MARK", "$(MARK)0"), name="child"), "child")
+    stage.run(marked(job("before"), tag("flow", "call", progname="child"), job("after")), **{failing: [1, 0]})
+    if has_later_night:
+        stage.play(24 * 3600).trigger()
+    stage.play().trigger(date=TODAY)
+    assert mark(stage.play(), "child") == ("1000" if has_later_night and failing == "after" else "100")
 
 
 def test_or_that_run_would_have_stored_nothing(stage):

@@ -138,6 +138,13 @@ def exit_code(tmp_path):
         ("echo a | ./bad |\n  cat", "bash -e", "pipefail"),
         ("n=$(./bad | wc -l) && ./good", "sh", "pipefail"),
         ("./bad | while read n; do echo $n; done", "sh", "pipefail"),
+        ("./bad | gzip > x || exit 1", "sh", "pipefail"),
+        ("(cd . && ./bad) | gzip > x", "sh", "pipefail"),
+        ("env A=1 ./bad | gzip > x", "sh", "pipefail"),
+        ("./bad & ./good & wait", "sh -e", "<parallel>"),
+        ('./bad; echo "exit $?"', "sh", "set -e"),
+        ("./bad; set -e; ./good", "sh", "set -e"),
+        ("set +e; ./bad; ./good", "sh -e", "set -e"),
         ("./bad\n./good", "sh", "set -e"),
         ("./bad; echo done", "bash -o pipefail", "set -e"),
         ("n=$(./bad)  # count\necho $n", "sh", "set -e"),
@@ -161,6 +168,13 @@ def test_a_failure_that_the_shell_hides_is_noted_with_the_safe_form(noted, exit_
     ("command", "shell"),
     [
         ("./bad | gzip", "bash -o pipefail"),
+        ("set -Eeuo pipefail; ./bad; ./good", "bash"),
+        ("./bad; ./good", "bash -Eeuo pipefail"),
+        ("if ! ./bad; then ./good; exit 1; fi", "sh"),
+        ("f() { ./bad; }; f", "sh"),
+        ("a=(x y); declare -a b; shopt -s nullglob; for ((i=0;i<3;i++)); do echo; done; ./bad; exit", "bash"),
+        ("[[ x =~ (x|y) ]] && ./bad", "bash"),
+        ("exec > log 2>&1; ./good | cat || true; ./bad", "sh"),
         ("set -euo pipefail\n./bad | cat\n./good", "bash"),
         ("set -x -e\n./bad\n./good", "sh"),
         ("./bad\n./good", "/usr/bin/env sh -eu"),
@@ -187,7 +201,7 @@ def test_a_command_that_hides_none_gets_no_note(noted, exit_code, command, shell
     "command", ["$(a b " * 5000, '"' + "`a b " * 5000, "a|" * 30_000, "(" * 50_000 + ";", "fi;" * 20_000]
 )
 def test_no_command_is_too_odd_to_be_judged(command):
-    assert len(hidden_failures(command, "")) <= 3
+    assert len(hidden_failures(command, "")) <= 4
 
 
 def test_another_language_is_not_judged_as_a_shell(noted):

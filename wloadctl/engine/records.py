@@ -136,7 +136,7 @@ class NodeRecord:
     stranded: bool | None = None  # what it waits for will not come unless a person acts
     read: dict[str, str] | None = None  # the outputs and messages that it went by, as in an `Origin`
     variables: dict[str, str] | None = None  # of a copy or an instance: its own
-    origins: dict[str, Origin] | None = None  # of those that were made from outputs or messages
+    origins: dict[str, Origin] | None = None  # of those that were made from outputs, or of a fan-out's items
     replaced_origins: list[Origin | None] | None = None  # of the values in `replaced`
     # Derived.
     unmet: int = 0  # needs that have not ended
@@ -214,6 +214,7 @@ class RunRecord:
     stranded: bool = False  # it is queued behind something that will not pass unless a person acts
     origins: dict[str, Origin] | None = None  # of the variables that were made from outputs or messages
     repeated: dict[str, list[str]] | None = None  # the digests of what nodes gave before a repair ran them again
+    stores_in_place: bool = False  # it persists variables only because it replaces a run that failed
 
     @property
     def active(self) -> bool:

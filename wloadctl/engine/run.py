@@ -32,7 +32,7 @@ class Run:
         self.halts: dict[Node, None] = {}
         self.redone: dict[Node, Set[Node]] = {}  # each node that is being run again, with all that comes after it
         self._part: tuple[Set[Node], Set[Node]] | None = None
-        self._gates: list[tuple[Node, Node]] | None = None
+        self._gates: dict[Node, list[tuple[Node, Node]]] | None = None
         self._records, self._retired = {}, records
         self._revive([node for name in records if (node := self.tree.by_name.get(name))])
 
@@ -128,18 +128,14 @@ class Run:
         whole, around = self._part
         return node not in around and not any(each in whole for each in node.lineage())
 
-    @property
-    def gates_left_out(self) -> list[tuple[Node, Node]]:
-        """Each node that may hold itself and that this run leaves out, with the node that stands for it."""
+    def gates_left_out(self, top: Node) -> Sequence[tuple[Node, Node]]:
+        """Each node from `top` down that may hold itself and is left out, with the node that stands for it."""
         if self._gates is None:
-            found = self.plan.tree.having_once_grown(attr.AUTORUN)
-            self._gates = [each for each in found if not each[0].constant(attr.AUTORUN) and self.is_left_out(each[1])]
-        return self._gates
-
-    def is_read_before_repeat(self, node: Node) -> bool:
-        """Whether others have read what the node gave before a repair ran it again."""
-        repeated = self.record.repeated
-        return repeated is not None and any(key.partition("/")[0] == node.name for key in repeated)
+            self._gates = {}
+            for gate, stand_in in self.plan.tree.having_once_grown(attr.AUTORUN):
+                for around in filter(self.is_left_out, () if gate.constant(attr.AUTORUN) else stand_in.lineage()):
+                    self._gates.setdefault(around, []).append((gate, stand_in))
+        return self._gates.get(top, ())
 
     def live_below(self, top: Node) -> list[Node]:
         """The nodes from `top` down that have an attempt under way."""

@@ -233,6 +233,7 @@ class World:
         if record.redone and state in PASSED:
             record.redone = None
             del run.redone[node]
+            self.agenda.add(run.number)  # which may be outdated now
         record.queue = record.locks = record.stranded = None
         self.dispatcher.withdraw(subject)
         if ends or state is State.PENDING:
@@ -244,7 +245,7 @@ class World:
         if ends != had_ended:
             for freed in run.count_end(node, 1 if ends else -1):
                 self.visit(run, freed)
-            if node.parent is None or node.has(attr.DEADLINE) or run.is_read_before_repeat(node):
+            if node.parent is None or node.has(attr.DEADLINE):
                 self.agenda.add(run.number)
 
     def move_run(self, run: Run, state: RunState, reason: str = "", awaiting: Awaiting | None = None) -> None:

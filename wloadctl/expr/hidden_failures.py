@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from wloadctl.wording import clipped
@@ -11,25 +12,25 @@ _QUOTED = r"""(?P<open>\$\((?!\())|`(?P<ticked>[^`]*)`?|(?P<quote>")|\\.|\$\(\(.
 _IN_QUOTES = re.compile(_QUOTED + r"""|[^"\\$`]+|.""", re.DOTALL)
 _OUTSIDE_QUOTES = re.compile(
     r"""(?P<blank>[ \t]+|\\\n|(?<![^\s;&|(])\#[^\n]*)|<<<|[<>][&|]|&>"""
+    r"""|\w+=\([^()]*\)|\(\([^()]*\)\)|\[\[ [^\n]{0,500}? \]\]"""
     r"""|<<-?[ \t]*['"\\]?(?P<document>\w+)|(?P<operator>&&|\|\||\|&?|;;|[;&\n()])|'[^']*'?|"""
     + _QUOTED
     + r"|[\w./=-]+|.",
     re.DOTALL,
 )
-_ERREXIT = re.compile(r"(?:^|[;&({\n])\s*(?:set(?: +-\w+| +\w+)*? +(?:-[a-z]*e|-o +errexit)|trap [^\n]*\bERR\b)")
-_PIPEFAIL = re.compile(r"o +pipefail|PIPESTATUS")
 _SHELL = re.compile(r"(?:\S*env +)?(?:\S*/)?(?:ba|da|k|z|a)?sh\b(?P<options>.*)|")
+_ERREXIT = re.compile(r"(?<!\S)([-+])(?:[A-Za-z]*e|[A-Za-z]*o +errexit)")
+_PIPEFAIL = re.compile(r"-\w*o +pipefail|PIPESTATUS")
+_UNJUDGED_ORDER = re.compile(r"\btrap [^\n]*\bERR\b|\w *\(\) *[{(\n]")  # the lines do not simply run one after another
 _SUM = re.compile(r"\w+[-+]\d+")  # is no program, and has a note of its own
-_ASSIGNMENT = re.compile(r"\w+=|\d*[<>]")  # or a redirection
-_OPENERS, _TESTS, _CLOSERS = (
-    {"then", "else", "do", "{", "!", "time"},
-    {"if", "elif", "while", "until"},
-    {"fi", "}", ")"},
-)
+_NO_PROGRAM = re.compile(r"\w+=|[\d&]*[<>]|(?:env|exec)\Z")
+_BEFORE_A_FILE = re.compile(r"[\d&]*[<>]+")
+_TESTS, _CLOSERS = {"if", "elif", "while", "until"}, {"fi", "}", ")"}
+_OPENERS = {"then", "else", "do", "{", "!", "time"}
 _CANNOT_FAIL = frozenset(
     """
-    : true false echo printf yes seq date sleep pwd hostname whoami id uname nproc basename dirname mktemp env printenv
-    export local readonly unset set shift trap umask ulimit exit return break continue exec for
+    : true false echo printf yes seq date sleep pwd hostname whoami id uname nproc basename dirname mktemp printenv
+    export local readonly declare typeset unset set shopt shift trap umask ulimit exit return break continue for
     """.split()  # noqa: SIM905
 )
 _FILTERS = frozenset("cat tee sort uniq head tail cut tr wc paste grep sed awk gzip bzip2 xz zstd base64".split())  # noqa: SIM905
@@ -46,38 +47,52 @@ class _Statement(NamedTuple):
 
     keyword: str  # the first that it begins with
     pipelines: list[list[list[_Token]]]  # the words of each stage of each
-    is_handled: bool  # its exit code is tested, has an `||`, or belongs to the background
+    is_handled: bool  # its exit code is tested, or has an `||`
+    is_in_background: bool
+
+    @property
+    def words(self) -> list[str]:
+        return [word.text for stages in self.pipelines for stage in stages for word in stage]
 
 
 def hidden_failures(line: str, shell: str) -> list[str]:
     """Says of each way in which a command line hides a failure what to write instead. `shell` may be empty."""
     known = _SHELL.fullmatch(shell)
-    if not known or not re.search(r"[|;\n`]|\$\(", line):
+    if not known or not re.search(r"[|;&\n`]|\$\(", line):
         return []
-    settings = f"set {known['options'] or ''}\n{line}"
-    notes = _judge(_scan(line, 0, 0)[0], bool(_ERREXIT.search(settings)), bool(_PIPEFAIL.search(settings)))
+    options = known["options"] or ""
+    errexit = "-" in _ERREXIT.findall(options) or bool(_UNJUDGED_ORDER.search(line))
     first_of_each: dict[str, str] = {}
-    for note, advice in notes:
+    for note, advice in _judge(_scan(line, 0, 0)[0], errexit, bool(_PIPEFAIL.search(f"{options}\n{line}"))):
         first_of_each.setdefault(advice, f"{note}; {advice}")
     return list(first_of_each.values())
 
 
 def _judge(tokens: list[_Token], errexit: bool, pipefail: bool) -> Iterator[tuple[str, str]]:
-    statements = list(_statements(tokens))
+    statements, before = list(_statements(tokens)), None
+    has_bare_wait = any(each.words == ["wait"] for each in statements)
     for index, statement in enumerate(statements):
-        if not errexit and (program := _fallible(statement)) and _is_followed(statements, index):
+        words, program = statement.words, _fallible(statement)
+        if words[0] == "set" and (signs := _ERREXIT.findall(" ".join(words))):
+            errexit = signs[-1] == "-"
+        if program and statement.is_in_background and has_bare_wait:
+            yield f"wait returns 0 even when {program} fails", "make them jobs of a <parallel>, or wait for each pid"
+        elif program and not statement.is_in_background and not errexit and _is_followed(statements, index):
             yield (
                 f"the shell goes on when {program} fails, and the job gets the exit code of its last command",
                 "begin the command with set -e, or join its parts with &&",
             )
-        for stages in statement.pipelines if statement.keyword not in _TESTS else ():
-            if not pipefail and not statement.is_handled and (program := _first_fallible(stages[:-1])):
+        is_excused = statement.keyword in _TESTS or (statement.is_handled and words[-1] in ("true", ":"))
+        for stages in statement.pipelines if not is_excused else ():
+            is_group = len(stages) > 1 and words[0] in {*_CLOSERS, "done"}
+            if not pipefail and (hidden := _first_fallible(stages[:-1]) or (is_group and before)):
                 yield (
-                    f"a pipe has the exit code of its last command, so the job passes when {program} fails",
+                    f"a pipe has the exit code of its last command, so the job passes when {hidden} fails",
                     "add <shell>bash -o pipefail</shell>",
                 )
-            for words in stages:
-                yield from _judge_substitutions(words, errexit, pipefail)
+            for stage in stages:
+                yield from _judge_substitutions(stage, errexit, pipefail)
+        before = program
 
 
 def _judge_substitutions(words: list[_Token], errexit: bool, pipefail: bool) -> Iterator[tuple[str, str]]:
@@ -91,29 +106,33 @@ def _judge_substitutions(words: list[_Token], errexit: bool, pipefail: bool) -> 
 
 
 def _is_followed(statements: Sequence[_Statement], index: int) -> bool:
-    """Whether another command may run after this one, without a look at its exit code."""
+    """Whether another command may run after this one and pass, without a test of its exit code."""
     skipped = 0  # how deep in branches of an `if` that are not taken
-    for at in range(index + 1, len(statements)):
-        keyword, pipelines, is_handled = statements[at]
-        words = [word.text for stages in pipelines for stage in stages for word in stage]
+    for statement in map(statements.__getitem__, range(index + 1, len(statements))):
+        keyword, words = statement.keyword, statement.words
         if skipped or keyword in ("else", "elif"):
             skipped = (skipped or 1) + (keyword == "if") - (keyword == "fi")
         elif keyword not in _CLOSERS:
-            return keyword not in ("do", "then") and not any("$?" in word for word in words)
-        elif is_handled or len(pipelines) > 1:
+            is_tested = words[0] not in ("echo", "printf") and any("$?" in word for word in words)
+            cannot_pass = words[0] == "false" or (words[0] == "exit" and words[1:] != ["0"])
+            return keyword not in ("do", "then") and not is_tested and not cannot_pass
+        elif statement.is_handled or len(statement.pipelines) > 1:
             return False
     return False
 
 
 def _program(words: Sequence[_Token]) -> str | None:
-    return next((word.text for word in words if not _ASSIGNMENT.match(word.text)), None)
+    for before, word in pairwise(["", *(each.text for each in words)]):
+        if not _NO_PROGRAM.match(word) and not _BEFORE_A_FILE.fullmatch(before):
+            return word
+    return None
 
 
 def _fallible(statement: _Statement) -> str | None:
     """Names a command of the statement that may fail. A test before `&&` is meant to."""
     for stages in statement.pipelines if not statement.is_handled else ():
         program = _first_fallible(stages)
-        if program and not (program in ("[", "[[", "test") and len(statement.pipelines) > 1):
+        if program and not (re.match(r"\[|\(\(|test\Z", program) and len(statement.pipelines) > 1):
             return program
     return None
 
@@ -164,7 +183,7 @@ def _statements(tokens: Sequence[_Token]) -> Iterator[_Statement]:
             pipelines[-1].append([])
         elif text != "(" and (words or text != "\n"):
             if words:
-                yield _Statement(keyword, pipelines, is_handled or text == "&")
+                yield _Statement(keyword, pipelines, is_handled, text == "&")
             is_closer = text == ")"
             keyword, is_handled, pipelines = ")" * is_closer, False, [[[_Token(")")] * is_closer]]
 

@@ -9,7 +9,7 @@ from wloadctl.contract.validation import validate
 from wloadctl.errors import Forbidden
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import handler_of
-from wloadctl.operations.limits import limited
+from wloadctl.operations.limits import limited, limiting_refusals
 
 
 class Caller(NamedTuple):
@@ -45,4 +45,5 @@ def admit(context: AppContext, caller: Caller, request: Request[Any]) -> AppCont
 def answer_query(context: AppContext, caller: Caller, request: Query[Result]) -> Result:
     """Answers a query on this thread, with no daemon."""
     view = admit(context, caller, request)
-    return cast(Result, limited(view, handler_of(type(request))(view, request)))
+    with limiting_refusals(view):
+        return cast(Result, limited(view, handler_of(type(request))(view, request)))

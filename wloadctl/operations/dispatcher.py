@@ -14,7 +14,7 @@ from wloadctl.operations.admission import Caller, admit
 from wloadctl.operations.calls import Call, Daemon
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import handler_of
-from wloadctl.operations.limits import limited
+from wloadctl.operations.limits import limited, limiting_refusals
 from wloadctl.store.receipts import find_receipt
 
 
@@ -27,7 +27,8 @@ class Dispatcher:
 
     async def call(self, caller: Caller, request: Request[Result]) -> Result:
         context = admit(self._daemon.context, caller, request)
-        return limited(context, await self._answer(context, caller, request))
+        with limiting_refusals(context):
+            return limited(context, await self._answer(context, caller, request))
 
     def stream(self, caller: Caller, request: Stream[Result]) -> AsyncGenerator[Result, None]:
         context = admit(self._daemon.context, caller, request)
@@ -66,9 +67,10 @@ class Dispatcher:
 
 
 async def _each_limited(context: AppContext, answers: AsyncGenerator[Result, None]) -> AsyncGenerator[Result, None]:
-    async with aclosing(answers):
-        async for answer in answers:
-            yield limited(context, answer)
+    with limiting_refusals(context):
+        async with aclosing(answers):
+            async for answer in answers:
+                yield limited(context, answer)
 
 
 def _fingerprint(request: Command[Any]) -> str:

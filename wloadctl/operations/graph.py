@@ -127,7 +127,9 @@ class Graph:
             return joined([f"{what} waits for {link.producer}/{link.via}, and {link.producer} has no such node", hint])
         given = link.node.constant(attr.PARA) if link.kind == "flow" else None
         unread = self.plans[link.producer].unread_among(link.producer, given or ())
-        return unread and f"{what} would be refused: {unread}"
+        if not unread:
+            return None
+        return joined([f"{what} would be refused: ", of_plan(link.producer, unread, unread.partition(";")[0])])
 
     @cached_property
     def _without_dead_ends(self) -> set[str]:

@@ -1,12 +1,15 @@
-"""Takes out of an answer what a limited token may not see. Every answer passes through here.
+"""Takes out of an answer what a limited token may not see. Every answer and refusal passes through here.
 
 Lists are narrowed where they are read, so that their pages and counts are right. This is for what is left: the plans
 that an answer comes to speak of because they are linked to the caller's own, or are in their way.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 from wloadctl.contract.visibility import Guarded, Sees, shown
+from wloadctl.errors import Refusal
 from wloadctl.operations.context import AppContext
 
 _OF_ANY_PLAN = ("plan", "slots", "since")  # all that is told of one that is not the caller's
@@ -16,6 +19,15 @@ _Answer = TypeVar("_Answer")
 
 def limited(context: AppContext, answer: _Answer) -> _Answer:
     return answer if context.visible is None else cast(_Answer, _limited(answer, context.may_load))
+
+
+@contextmanager
+def limiting_refusals(context: AppContext) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as problem:
+        problem.args = tuple(limited(context, each) for each in problem.args)
+        raise
 
 
 def _limited(value: Any, sees: Sees) -> Any:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from wloadctl import engine
 from wloadctl.contract.loading import DifferenceJson, Load, LoadedJson
 from wloadctl.contract.request import Result
-from wloadctl.contract.visibility import of_plan
+from wloadctl.contract.visibility import joined, of_plan
 from wloadctl.engine import LoadedPlan
 from wloadctl.errors import Forbidden, InvalidRequest, Refusal
 from wloadctl.operations.calls import Call, Done
@@ -18,7 +18,6 @@ from wloadctl.operations.differences import difference
 from wloadctl.operations.graph import Graph
 from wloadctl.operations.handlers import handles
 from wloadctl.operations.language import read_all
-from wloadctl.operations.limits import limited
 from wloadctl.operations.notes import notes
 from wloadctl.operations.plans import plan_json
 from wloadctl.plan import attributes as attr
@@ -90,7 +89,7 @@ async def carry_out(
     context = call.context
     change = await asyncio.to_thread(_Change, context, command)
     if strict and change.objections:
-        raise Refusal("\n".join(limited(context, change.objections)))
+        raise Refusal(joined(change.objections, "\n"))
     for name, plan in command.plans.items():
         change.notes[name] += await _note_on_files(call, name, change.old_names.get(name, name), plan)
     if dry_run:

@@ -27,7 +27,7 @@ def notes(site: Site, plan: Plan, stored: Mapping[str, str]) -> Iterator[str]:
         if name in plan.changed_variables:
             yield f"{node.place}: {node.name} takes its shape from {name} when the run starts, before any modivarv runs"
     for name, unseen in plan.unseen_changes.items():
-        if unseen.reader.number > unseen.changer.number or unseen.reader.contains(unseen.changer):
+        if unseen.seems_meant_for_it:
             yield f"{unseen.reader.place}: {unseen.told(name)}"
     if "item" in plan.variables and "item" not in {*site.variables, *stored, *_set_by(plan)}:
         yield from (

@@ -119,12 +119,14 @@ class Node:
         return next(self.owners(), None)
 
     def is_for_each_copy(self, setting: Setting[Any]) -> bool:
-        """Whether a setting of this fan-out reads what tells its copies apart.
+        """Whether a setting of this fan-out reads what tells its copies apart."""
+        return bool(setting.parsed.uses.variables & (_OF_A_LIST | _OF_SHARDS) - self.left_to_outer_copies)
 
-        On shards inside the copy of a `foreach`, `$(item)` is left to that copy, and so is `$(split)` the other way.
-        """
-        around = {word for each in self.lineage() if each.fans_out for word in each._copy_variables}
-        return bool(setting.parsed.uses.variables & (self._copy_variables | (_OF_A_LIST | _OF_SHARDS) - around))
+    @property
+    def left_to_outer_copies(self) -> frozenset[str]:
+        """For shards inside the copy of a `foreach` that is `item`, and for a `foreach` inside shards `split`."""
+        around = frozenset(word for each in self.lineage() if each.fans_out for word in each._copy_variables)
+        return around - self._copy_variables
 
     @property
     def _copy_variables(self) -> frozenset[str]:

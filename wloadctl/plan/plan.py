@@ -14,7 +14,14 @@ from wloadctl.plan.setting import Setting
 from wloadctl.plan.source import Source
 from wloadctl.plan.tags import Kind
 from wloadctl.plan.tree import Tree, variables_set_by
-from wloadctl.plan.variables import UnseenChange, never_read, set_side_by_side, unread_parameters, unseen_changes
+from wloadctl.plan.variables import (
+    UnseenChange,
+    mixed_copy_values,
+    never_read,
+    unfit_to_store,
+    unread_parameters,
+    unseen_changes,
+)
 
 BUILT_IN = ("rundate", "runid", "plan", "job", "attempt", "cycle", "split", "splitcount", "item")
 _OF_THE_CLOCK = {"systime", "dayofweek"}
@@ -136,14 +143,10 @@ class Plan:
                     f"{setting.attribute.name} is fixed when the run starts, before {what} has a value; "
                     "give it a constant or a variable",
                 )
-        yield from self._unread_parameters
-        for name, (node, who) in self._set_side_by_side.items():
+        yield from self._slips_of_copies
+        for name, (node, why) in self._unfit_to_store.items():
             if name in stored:
-                yield (
-                    node,
-                    f"{who} run side by side, and each would store {name} for later runs; store it once, after them, "
-                    "or have them take turns, or use a variable that has no <var> and is not stored",
-                )
+                yield node, f"{why}; store it once after them, or use a variable that has no <var> and is not stored"
 
     def unread_among(self, name: str, parameters: Collection[str]) -> str | None:
         """Says what is wrong with the first of a flow's parameters that this plan, loaded by that name, never reads."""
@@ -151,12 +154,12 @@ class Plan:
         return unread and never_read(f"plan {name}", unread, self.variables.keys() - set(parameters))
 
     @cached_property
-    def _unread_parameters(self) -> list[tuple[Node, str]]:
-        return list(unread_parameters(self.written))
+    def _slips_of_copies(self) -> list[tuple[Node, str]]:
+        return [*unread_parameters(self.written), *mixed_copy_values(self.written)]
 
     @cached_property
-    def _set_side_by_side(self) -> Mapping[str, tuple[Node, str]]:
-        return set_side_by_side(self.tree, self.written)
+    def _unfit_to_store(self) -> Mapping[str, tuple[Node, str]]:
+        return unfit_to_store(self.tree, self.written)
 
     @cached_property
     def unseen_changes(self) -> Mapping[str, UnseenChange]:
@@ -184,7 +187,8 @@ class Plan:
     @cached_property
     def open_variables(self) -> Mapping[str, str]:
         """The variables that something outside the plan has to give, with a place that reads each."""
-        set_in_time = self.changed_variables - self.shaping_variables.keys() - self.unseen_changes.keys()
+        unseen = {name for name, change in self.unseen_changes.items() if not change.for_the_run}
+        set_in_time = self.changed_variables - self.shaping_variables.keys() - unseen
         given = {*BUILT_IN, *self.options.variables, *set_in_time}
         return {name: place for name, place in self.variables.items() if name not in given}
 

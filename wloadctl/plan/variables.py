@@ -13,10 +13,18 @@ from wloadctl.plan.tree import Tree, variables_set_by
 
 
 class UnseenChange(NamedTuple):
-    """A node reads a variable that is set only in copies or instances which it is not in."""
+    """A node reads a variable that is set in a copy or an instance which it is not in."""
 
     reader: Node
     changer: Node
+    for_the_run: Node | None  # the last node that sets it for the whole run
+
+    @property
+    def seems_meant_for_it(self) -> bool:
+        """Whether that change is the last before the reader, or is made in the reader's own loop."""
+        changed, read = self.changer.number, self.reader.number
+        is_replaced = self.for_the_run is not None and changed < self.for_the_run.number < read
+        return (changed < read and not is_replaced) or self.reader.contains(self.changer)
 
     def told(self, variable: str) -> str:
         owner = self.changer.owner
@@ -50,24 +58,38 @@ def unread_parameters(written: Sequence[Node]) -> Iterator[tuple[Node, str]]:
             yield instance, never_read(instance.text(attr.PROGNAME), name, names - given.keys())
 
 
+def mixed_copy_values(written: Sequence[Node]) -> Iterator[tuple[Node, str]]:
+    """Each attribute for each copy that reads a value of an outer copy too, which the copy's own would hide."""
+    for node in written:
+        if not (node.parent and node.is_copy):
+            continue
+        for name in node.own.keys() - node.parent.own.keys():
+            if outer := node.own[name].parsed.uses.variables & node.parent.left_to_outer_copies:
+                yield (
+                    node,
+                    f"the {name} of {node.name} is resolved for each of its copies, whose own $({min(outer)}) hides "
+                    "that of the fan-out around it; test that on a group around this node",
+                )
+
+
 def unseen_changes(written: Sequence[Node]) -> dict[str, UnseenChange]:
-    """By variable, the last node that reads it where none of its changes are seen."""
-    changers: dict[str, dict[Node | None, Node]] = {}
+    """By variable, the last node that reads it outside the copies and instances that set it."""
+    changers: dict[str, dict[Node | None, Node]] = {}  # the last for each owner
     for node in written:
         for name in variables_set_by(node):
-            changers.setdefault(name, {}).setdefault(node.owner, node)
-    if not (own := {name for name, by_owner in changers.items() if None not in by_owner}):
+            changers.setdefault(name, {})[node.owner] = node
+    if not (inside := {name: each for name, by in changers.items() for owner, each in by.items() if owner}):
         return {}
     return {
-        name: UnseenChange(node, next(iter(changers[name].values())))
+        name: UnseenChange(node, inside[name], changers[name].get(None))
         for node in written
-        for name in sorted(own & _read_by(node))
+        for name in sorted(inside.keys() & _read_by(node))
         if not node.parameter(name) and not any(owner in changers[name] for owner in node.owners())
     }
 
 
-def set_side_by_side(tree: Tree, written: Sequence[Node]) -> dict[str, tuple[Node, str]]:
-    """The variables that several copies or instances may set at once, each with a node that does, and who they are."""
+def unfit_to_store(tree: Tree, written: Sequence[Node]) -> dict[str, tuple[Node, str]]:
+    """The variables that copies or instances would store over each other, each with a node that does, and why."""
     if not any(node.kind is Kind.MODIVARV and node.owner for node in written):
         return {}
     sample, found = tree.sample(), {}
@@ -75,14 +97,28 @@ def set_side_by_side(tree: Tree, written: Sequence[Node]) -> dict[str, tuple[Nod
     for node in sample:
         for name in variables_set_by(node):
             changers.setdefault(name, {}).setdefault(node.number, node)
+    read = {(name, owner.number) for node in written for owner in node.owners() for name in _read_by(node)}
     for name, nodes in changers.items():
-        for first, second in pairwise(nodes.values()):
-            if first.owner is not second.owner and not _are_ordered(sample, first, second):
-                found[name] = second, f"{first.names[0]} and {second.names[0]}"
-        for node in nodes.values():
-            if fan_out := next(filter(_may_run_copies_at_once, node.lineage()), None):
-                found[name] = node, f"the copies of {fan_out.names[0]}"
+        for node, who, is_at_once in _rivals(sample, list(nodes.values())):
+            if is_at_once:
+                found[name] = node, f"{who} run side by side, and each would store {name} for later runs"
+            elif node.owner and (name, node.owner.number) in read:
+                found.setdefault(
+                    name, (node, f"{who} would each start from the run's {name}, and store over the other")
+                )
     return found
+
+
+def _rivals(tree: Tree, changers: Sequence[Node]) -> Iterator[tuple[Node, str, bool]]:
+    """Each changer of a variable that other copies or instances set too, who they are, and whether they may at once."""
+    for first, second in pairwise(changers):
+        if first.owner is not second.owner:
+            is_at_once = not _are_ordered(tree, first, second)
+            if is_at_once or first.owner:  # else the second sees what the first has set
+                yield second, f"{first.names[0]} and {second.names[0]}", is_at_once
+    for node in changers:
+        for fan_out in (each for each in node.lineage() if each.fans_out):
+            yield node, f"the copies of {fan_out.names[0]}", _may_run_copies_at_once(fan_out)
 
 
 def _read_by(node: Node) -> set[str]:
@@ -97,4 +133,4 @@ def _are_ordered(tree: Tree, first: Node, second: Node) -> bool:
 
 def _may_run_copies_at_once(node: Node) -> bool:
     """A `maxparallel` that has a variable is judged when a run has given it a value."""
-    return node.fans_out and (not node.has(attr.MAXPARALLEL) or (node.constant(attr.MAXPARALLEL) or 1) > 1)
+    return not node.has(attr.MAXPARALLEL) or (node.constant(attr.MAXPARALLEL) or 1) > 1

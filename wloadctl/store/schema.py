@@ -138,6 +138,7 @@ runs = Table(
     Column("stranded", Boolean, nullable=False, server_default=false()),
     Column("origins", Document),
     Column("repeated", Document),
+    Column("stores_in_place", Boolean, nullable=False, server_default=false()),
     # These two follow from the others. They are written, so that queries need not work them out again, and never read.
     Column("run_class", Text, nullable=False, server_default=RunClass.BY_HAND),
     Column("has_open_caveat", Boolean, nullable=False, server_default=false()),

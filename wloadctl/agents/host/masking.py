@@ -20,8 +20,8 @@ _COLOUR_CODE = re.compile(rb"\x1b(?:\[[0-?]*[ -/]*(?:[@-~]|\Z)|\Z)")  # or the s
 _WIDEST_COLOURED = 24  # bytes for one character
 _SHORTEST_LINE = 4  # of a secret of several lines; a shorter one, such as a brace, is in any output
 _SHORTEST_BASE64 = 8  # of a part of an encoded secret
-_BASE64_WIDTH = 76  # at which the base64 command breaks its lines
-_ESCAPED_IN_URLS = [re.compile(rb"[^\w.~%s-]" % safe) for safe in (b"", b"/", b"!*'()")]
+_BREAK_IN_BASE64 = re.compile(rb"\n(?<=[\w+/-]{60}\n)")  # programs wrap it at 60, 64 or 76 characters
+_ESCAPED_IN_URLS = [re.compile(rb"[^\w.%s-]" % safe) for safe in (b"", b"*", b"~", b"~/", b"~ +", b"~!*'()")]
 _URL_SAFE_BASE64 = bytes.maketrans(b"+/", b"-_")
 _C_ESCAPES = {b"\n": b"\\n", b"\t": b"\\t", b"\r": b"\\r", b"\\": b"\\\\", b"'": b"\\'"}
 
@@ -67,8 +67,7 @@ def _in_shells(secret: bytes) -> Iterator[bytes]:
 def _in_base64(bare: bytes, secret: bytes) -> Iterator[bytes]:
     """By itself, with the newline that `echo` adds, and at each of the three offsets within a longer text."""
     wholes = [_base64(each) for each in {bare, secret, secret + b"\n"}]
-    parts = [each[at : at + _BASE64_WIDTH] for each in wholes for at in range(0, len(each), _BASE64_WIDTH)]
-    parts += (_base64(bytes(shift) + bare)[-(-shift * 4 // 3) : (shift + len(bare)) * 4 // 3] for shift in range(3))
+    parts = (_base64(bytes(shift) + bare)[-(-shift * 4 // 3) : (shift + len(bare)) * 4 // 3] for shift in range(3))
     for form in (*wholes, *(each for each in parts if len(each) >= _SHORTEST_BASE64)):
         yield from (form, form.translate(_URL_SAFE_BASE64))
 
@@ -78,22 +77,21 @@ def _base64(data: bytes) -> bytes:
 
 
 class _Reading:
-    """Output as it is, or as it looks without its colour codes, with which `grep --color` may split a secret."""
+    """Output as it is, or without something that may split a secret: colour codes, or the line breaks in base64."""
 
-    def __init__(self, text: bytes, codes: Iterable[re.Match[bytes]] = ()) -> None:
-        self.text = text
+    def __init__(self, output: bytes, left_out: re.Pattern[bytes] | None = None) -> None:
+        self.text = left_out.sub(b"", output) if left_out else output
+        self._gaps = left_out.finditer(output) if left_out else iter(())
         self._places, self._shifts = [0], [0]  # from each place in the text on, how much further on the output is
-        for code in codes:
-            self._places.append(code.start() - self._shifts[-1])
-            self._shifts.append(self._shifts[-1] + len(code[0]))
 
     @classmethod
     def all_of(cls, output: bytes) -> list[_Reading]:
-        if b"\x1b" not in output:
-            return [cls(output)]
-        return [cls(output), cls(_COLOUR_CODE.sub(b"", output), _COLOUR_CODE.finditer(output))]
+        return [cls(output), *(cls(output, each) for each in (_COLOUR_CODE, _BREAK_IN_BASE64) if each.search(output))]
 
     def in_output(self, place: int) -> int:
+        for gap in self._gaps:  # which are counted only once something has been found
+            self._places.append(gap.start() - self._shifts[-1])
+            self._shifts.append(self._shifts[-1] + len(gap[0]))
         return place + self._shifts[bisect_right(self._places, place) - 1]
 
     def spans(self, form: bytes) -> Iterator[tuple[int, int]]:

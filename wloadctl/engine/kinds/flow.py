@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from wloadctl.contract.states import RUN_PASSED, Awaiting, Outcome, RunState, State, Trigger
-from wloadctl.engine.nodes import variables
+from wloadctl.engine.nodes import origins, variables
 from wloadctl.engine.nodes.attempts import ask_to_stop, close, conclude, open_attempt, target_of
 from wloadctl.engine.nodes.endings import end, end_iteration, fail_unless_ignored
 from wloadctl.engine.nodes.kind import Awaited, Cause, Explaining, Lead, NodeKind, refusal_of
@@ -119,7 +119,7 @@ def _for_child(scope: NodeScope, template: Template) -> Value:
     """The value of a parameter. Of its origin the child keeps only a failure, since it knows none of these nodes."""
     text, origin = scope.value_of(template)
     failed = origin and origin["failed"]
-    return Value(text, Origin(read={}, failed=f"{failed} of run {scope.run.number}") if failed else None)
+    return Value(text, Origin(read={}, failed=origins.job_of(scope.run)) if failed else None)
 
 
 def _child(scope: NodeScope) -> Run:
@@ -176,7 +176,7 @@ def _call(scope: NodeScope, name: str) -> Run:
     record.origins = {variable: value.origin for variable, value in values.items() if value.origin} or None
     record.previous_duetime, record.intraday = parent.previous_duetime, record.intraday or parent.intraday
     record.parent, record.parent_node = parent.number, scope.node.name
-    record.persists_variables = parent.persists_variables
+    record.persists_variables = parent.persists_variables and not parent.stores_in_place  # else it is judged by itself
     record.local, record.ignore_errors = parent.local, parent.ignore_errors
     preflight.prepare(world, record, plan)
     return lifecycle.create(world, record, plan)

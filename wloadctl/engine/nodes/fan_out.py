@@ -3,6 +3,7 @@
 from wloadctl.contract.states import Alert, State
 from wloadctl.engine.nodes.endings import end_iteration
 from wloadctl.engine.nodes.scope import NodeScope
+from wloadctl.engine.records import Origin
 from wloadctl.plan import attributes as attr
 from wloadctl.plan import values
 
@@ -19,7 +20,8 @@ def expand(scope: NodeScope) -> None:
             text = template.render(scope).strip() or "".join(_guessed_from_messages(scope))
             items = values.numbered_items(attr.SPLITCOUNT.parse(text) or 0)
         scope.run.expand(node, items)
-    scope.edit()
+    failed = scope.origin["failed"]
+    scope.edit().origins = {"item": Origin(read={}, failed=failed)} if failed else None
     scope.world.edit_run(scope.run).regrowths += 1
     if scope.run.tree.having(attr.DEADLINE):
         scope.world.agenda.add(scope.run.number)

@@ -12,6 +12,7 @@ from wloadctl.engine.nodes.handlers import has_catch, is_handler
 from wloadctl.engine.nodes.kind import kind_of
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.run import Run
+from wloadctl.engine.world import World
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
 from wloadctl.plan.values import AFTER_FAILURES, RunIf
@@ -32,21 +33,28 @@ def ending_without_running(scope: NodeScope) -> tuple[State, str] | None:
     run, node = scope.run, scope.node
     needs, rule = run.tree.needs(node), kind_of(scope.node).run_if(node)
     culprits = [found for need in needs if (found := culprit(run, need, node))] if rule else []
+    passed = (need for need in needs if not culprit(run, need, node))
     if rule in AFTER_FAILURES:
         scope.edit().behind = culprits[0].name if culprits else None
         has_failure = any(run[each].state in BROKEN for each in culprits)
         if rule is RunIf.ANY_FAILED and not has_failure and not scope.record.cycle:
             return State.SKIPPED, "runif is any-failed, and nothing that it needs failed"
-    elif culprits and (rule is RunIf.ALL_PASSED or not any(_is_a_source(run, need, node) for need in needs)):
+    elif culprits and (rule is RunIf.ALL_PASSED or not any(_has_done_something(scope.world, run, it) for it in passed)):
         others = ", or another of its needs to run and pass" if rule is RunIf.ANY_PASSED and len(needs) > 1 else ""
         return State.BLOCKED, f"it needs {culprits[0].name}, which ended {run[culprits[0]].state}{others}"
     return None
 
 
-def _is_a_source(run: Run, need: Node, asker: Node) -> bool:
-    """Whether a need has passed, and not merely because all of it was skipped."""
-    leaves = (each for each in run.tree.subtree(need) if not run.tree.children(each))
-    return not culprit(run, need, asker) and any(run[each].state is not State.SKIPPED for each in leaves)
+def _has_done_something(world: World, run: Run, top: Node) -> bool:
+    """Whether a node that has passed is more than skipped nodes, empty lists, and flows to such."""
+    for node in run.tree.subtree(top):
+        is_empty = node.fans_out and run[node].state is not State.FORCED
+        if run.tree.children(node) or is_empty or run[node].state is State.SKIPPED:
+            continue
+        child = run[node].child and run[node].state is not State.FORCED and world.find_if_kept(run[node].child or 0)
+        if not child or _has_done_something(world, child, child.root):
+            return True
+    return False
 
 
 def hand_on_failures(scope: NodeScope) -> None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from wloadctl.contract.states import Outcome, State
 from wloadctl.engine.records import Origin
@@ -31,9 +31,8 @@ def digest(values: Sequence[str]) -> str:
     return hashlib.blake2b(json.dumps(values).encode(), digest_size=8).hexdigest()
 
 
-def note_reading(origin: Origin, world: World, run: Run, node: Node, name: str, values: Sequence[str]) -> None:
+def note_reading(origin: Origin, node: Node, name: str, values: Sequence[str]) -> None:
     origin["read"][key_of(node, name)] = digest(values)
-    origin["failed"] = origin["failed"] or next(_failed_givers(world, run, node, name), None)
 
 
 def note_variable(origin: Origin, of_variable: Origin) -> None:
@@ -52,16 +51,26 @@ def _message_giver(run: Run, node: Node) -> Node | None:
     return next((each for each in jobs if run[each].message), None)
 
 
-def _failed_givers(world: World, run: Run, top: Node, name: str) -> Iterator[str]:
-    """Names the jobs from this node down, and in the runs of its flows, that gave the output and then failed."""
+def failed_giver(world: World, run: Run, top: Node, name: str) -> str | None:
+    """Names a job from this node down that gave the output and then failed. Of a flow's run it names only that."""
     if run[top].state is State.SUCCEEDED:
-        return
+        return None
     for node in filter(None, [_message_giver(run, top)] if name == MESSAGE else run.tree.subtree(top)):
         record = run[node]
         if record.shown is State.FORCED:
             continue
         has_given = name == MESSAGE or name in (record.outputs or ())
         if has_given and record.outcome not in (Outcome.SUCCESS, Outcome.WARNING):
-            yield node.name
-        elif record.child and (child := world.find_if_kept(record.child)):
-            yield from _failed_givers(world, child, child.root, name)
+            return node.name
+        if (
+            record.child
+            and (child := world.find_if_kept(record.child))
+            and failed_giver(world, child, child.root, name)
+        ):
+            return job_of(child)
+    return None
+
+
+def job_of(run: Run) -> str:
+    """Stands for a job of another plan, whose name may not be for this plan's readers."""
+    return f"a job in run {run.number} of {run.record.plan}"

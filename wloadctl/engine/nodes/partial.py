@@ -13,8 +13,7 @@ from wloadctl.plan.node import Node
 def waits_at_gate(scope: NodeScope) -> bool:
     """Holds the first gate in a node that is left out, if a node of the run comes after it. Returns whether it did."""
     world, run, top = scope.world, scope.run, scope.node
-    inside = [each for each in run.gates_left_out if top.contains(each[1])]
-    for gate, stand_in in inside if inside and _comes_before_the_part(run, top) else ():
+    for gate, stand_in in run.gates_left_out(top):
         if _is_shut(scope, gate, stand_in) and _comes_before_the_part(run, stand_in):
             if not run[stand_in].held:
                 world.edit(run, stand_in).reason = "autorun is No, so an operator must release what comes after it"

@@ -21,10 +21,11 @@ from wloadctl.plan.attributes import Attribute
 from wloadctl.plan.node import Node
 from wloadctl.plan.plan import BUILT_IN
 from wloadctl.plan.setting import DEFAULT_DEPTH, DEFAULTS, Chosen
-from wloadctl.plan.tags import HANDLERS
+from wloadctl.plan.tags import HANDLERS, Kind
 from wloadctl.plan.values import AFTER_FAILURES, TimeLimit
 
 GATE_POLL = 5.0
+_KEEP_VALUES = (Kind.MODIVARV, Kind.FLOW)  # as a fan-out does its items
 
 _Value = TypeVar("_Value")
 
@@ -35,6 +36,7 @@ class NodeScope:
         self.topics: dict[Hashable, None] = {}
         self.recheck_at: float | None = None  # when the clock may give another answer
         self.origin = origins.nothing_read()
+        self.traces_failures = node.kind in _KEEP_VALUES or node.fans_out
         self.secrets: tuple[str, ...] = ()  # the values that it has given out
 
     def at(self, node: Node) -> "NodeScope":
@@ -144,6 +146,8 @@ class NodeScope:
                 if origin:
                     origins.note_variable(self.origin, origin)
                 return text
+        if name == "item" and (fan_out := _fan_out_around(self.node)):
+            origins.note_variable(self.origin, variables.held(self.run, name, fan_out).origin or origins.nothing_read())
         if name in BUILT_IN:
             return self.built_in()[name]
         raise ExprError(
@@ -161,6 +165,7 @@ class NodeScope:
         """Resolves a text of another node. What that reads, be it the clock, counts as read by this one."""
         other = self.at(node)
         other.topics, other.recheck_at, other.origin = self.topics, self.recheck_at, self.origin
+        other.traces_failures = self.traces_failures
         text = template.render(other)
         self.recheck_at = other.recheck_at
         return text
@@ -206,8 +211,13 @@ class NodeScope:
         if not (source.record.ended or source.record.override or self.node.contains(node)):
             raise ExprError(f"{node.name} has not ended, so its outputs are not known; add it to this node's <lean>")
         found = self.world.outputs(self.run, node, name)
-        origins.note_reading(self.origin, self.world, self.run, node, name, found)
+        self.note_reading(node, name, found)
         return found
+
+    def note_reading(self, node: Node, name: str, values: list[str]) -> None:
+        origins.note_reading(self.origin, node, name, values)
+        if self.traces_failures and not self.origin["failed"]:
+            self.origin["failed"] = origins.failed_giver(self.world, self.run, node, name)
 
     def is_working_day(self, day: date, calendar: str | None) -> bool:
         return self.world.site.calendars.is_working_day(day, calendar or self.run.plan.options.calendar)
@@ -238,16 +248,20 @@ class _Facts:
 
     @property
     def message(self) -> str:
-        reader, text = self._reader, origins.message_of(self._reader.run, self._node)
-        origins.note_reading(reader.origin, reader.world, reader.run, self._node, origins.MESSAGE, [text])
+        text = origins.message_of(self._reader.run, self._node)
+        self._reader.note_reading(self._node, origins.MESSAGE, [text])
         return text
+
+
+def _fan_out_around(node: Node) -> Node | None:
+    return next((each.parent for each in node.lineage() if each.is_copy), None)
 
 
 def _refuse_hidden_item(node: Node, name: str, giver: Node) -> None:
     """Refuses a value from outside a copy in place of the one that tells the copies apart."""
     if name not in ("item", "split") or not node.copy or giver.copy == node.copy:
         return
-    fan_out = next(each.parent for each in node.lineage() if each.is_copy)
+    fan_out = _fan_out_around(node)
     if fan_out and name == ("item" if fan_out.has(attr.FOREACH) else "split"):
         raise ExprError(
             f"a variable or parameter named {name} hides that of each copy of {fan_out.name}, so all would do the "

@@ -9,7 +9,7 @@ from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import Fire, RunRecord
 from wloadctl.engine.results import caveats, dependencies, partitions
 from wloadctl.engine.run import Run
-from wloadctl.engine.runs import preflight
+from wloadctl.engine.runs import preflight, storing
 from wloadctl.engine.triggers.due_times import DueTimes, previous_duetime
 from wloadctl.engine.triggers.timetable import Timetable
 from wloadctl.engine.world import World
@@ -61,23 +61,10 @@ def create(world: World, record: RunRecord, plan: Plan, replacing: Run | None = 
         world.changes.sources[record.source] = plan.source
     if record.run_class is RunClass.SCHEDULED:
         world.runs_of[record.plan].scheduled = record.rundate, record.number
+    storing.take_over(world, record, replacing)
     partitions.take_place(world, run, replacing)
-    _take_over_storing(world, record)
     _queue(world, run)
     return run
-
-
-def _take_over_storing(world: World, record: RunRecord) -> None:
-    """Lets a run for a chosen date store what the run that it replaces would have, had that one passed."""
-    if record.persists_variables or not record.may.be_current:
-        return
-    for old in (each.record for each in map(world.find_if_kept, record.replaces or ()) if each):
-        if not old.persists_variables or old.state in RUN_PASSED:
-            continue
-        if old.stored_baseline or not partitions.neighbours(world, old.plan, old.period, 1):  # else nobody can tell
-            baseline = old.given | old.stored_baseline | (old.moved_on_from or {})
-            record.stored_baseline = {name: value for name, value in baseline.items() if name not in record.given}
-            record.persists_variables = True
 
 
 def _queue(world: World, run: Run) -> None:

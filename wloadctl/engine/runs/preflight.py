@@ -72,7 +72,7 @@ def _missing_variables(draft: Run) -> Iterator[str]:
     for name, place in plan.open_variables.items():
         if name in variables:
             continue
-        if unseen := plan.unseen_changes.get(name):
+        if (unseen := plan.unseen_changes.get(name)) and not unseen.for_the_run:
             yield f"{unseen.reader.place}: {unseen.told(name)}"
         else:
             hint = suggest(name.lower(), BUILT_IN) or suggest(name, variables)
