@@ -144,7 +144,7 @@ def test_a_log_is_searched_paged_linked_to_and_downloaded_whole(site, page):
     with page.expect_download() as download:
         follow(page, "Download all of it")
     assert download.value.suggested_filename == f"long-20260304-run{number}-say-attempt1.log"
-    assert set(download.value.path().read_text().splitlines()[3000:]) == {"red"}
+    assert set(download.value.path().read_text().splitlines()[3000:]) == {"\x1b[31mred\x1b[0m"}
     page.goto("/logs?text=row+2999")
     follow(page, "2,999")
     expect(page.locator("#log [aria-current] span")).to_have_text("row 2999")
