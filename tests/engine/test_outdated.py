@@ -95,3 +95,17 @@ def test_ack_clears_it_for_good(stage):
     stage.run(serial("all", job("list"), job("load", foreach=LISTED), job("last")), list=[FIRST, SECOND])
     stage.ask("rerun", 1, "list").play().ask("ack", 1).ask("rerun", 1, "last").play()
     assert not stage.report("overview")["stale"]
+
+
+def test_a_second_rerun_keeps_the_caveat_and_one_that_fails_needs_none(stage):
+    other = job("other", "other $(output('first', 't'))")
+    tree = serial("all", job("first"), other, job("list"), job("load", f"load {READ}"))
+    stage.run(tree, first=FIRST, list=[FIRST, gives("t=x", code=1), SECOND, gives("t=c")])
+    assert [bool(stage.ask("rerun", 1, "list").play().result()["outdated"]) for _ in range(3)] == [False, True, True]
+
+
+def test_a_reader_of_its_own_copys_job_is_rerun_without_the_other_copies(stage):
+    each = serial("each", job("list"), job("load", f"load {READ}"), foreach="a,b")
+    stage.run(each, **{"list[a]": [FIRST, SECOND], "list[b]": FIRST})
+    stage.ask("rerun", 1, "list[a]").play()
+    assert follow_advice(stage)["state"] == "succeeded" and stage.started[4:] == ["list[a]", "load[a]"]
