@@ -1,14 +1,20 @@
 """The live tree, in a real terminal."""
 
+import re
 import shlex
 import shutil
 import subprocess
 
 import pytest
+from rich.console import Console
 
 from tests.installation import WLOADCTL, eventually, gated
 from tests.markup import job, parallel, serial
 from tests.servers import require
+from wloadctl.cli.live import Tree
+from wloadctl.client import Client
+from wloadctl.contract.following import Follow
+from wloadctl.home import Home
 
 
 @pytest.fixture
@@ -40,6 +46,20 @@ def test_five_thousand_jobs_fit_the_screen_with_what_matters_on_it(wl, terminal)
     terminal.tmux("send-keys", "C-c")
     eventually(lambda: "wloadctl resume 1" in screen())
     assert wl.json("status", 1)["state"] == "cancelled"
+
+
+def test_a_tree_that_comes_in_pieces_is_never_drawn_in_part(wl):
+    wl.start()
+    wl.launch(serial("root", job("first", "false"), *(job(f"j{n}") for n in range(4999))))
+    wl.call("wait", 1, code=1)
+    pieces = list(Client(Home(str(wl.home))).daemon().stream(Follow(run="1")))
+    tree, console, bars = Tree(), Console(width=100, no_color=True), []
+    for piece in [pieces[0], *pieces, *pieces]:  # a connection that breaks, and then the whole tree twice
+        tree.update(piece)
+        with console.capture() as screen:
+            console.print(tree.render(24))
+        bars.append(re.findall(r"[\d,]+/[\d,]+", screen.get())[:1])
+    assert bars == [[]] * 3 + [["5,000/5,000"]] * 4
 
 
 def test_a_dropped_terminal_cancels_nothing(wl, terminal):

@@ -49,6 +49,7 @@ class Tree:
     def __init__(self) -> None:
         self._lock = threading.Lock()  # rich draws on a thread of its own
         self._run: UpdateJson | None = None
+        self._pieces: list[UpdateJson] = []
         self._clear()
 
     def _clear(self) -> None:
@@ -66,11 +67,18 @@ class Tree:
             group.ended += change * (state in ENDED)
 
     def update(self, update: UpdateJson) -> None:
+        """Takes in an update. A tree that comes in pieces is shown once it is whole, so that its counts are true."""
+        if update["afresh"]:
+            self._pieces = []
+        self._pieces.append(update)
+        if update["more"]:
+            return
+        pieces, self._pieces = self._pieces, []
         with self._lock:
             self._run = update
-            if update["afresh"]:
+            if pieces[0]["afresh"]:
                 self._clear()
-            for node in update["nodes"]:
+            for node in (node for piece in pieces for node in piece["nodes"]):
                 if "parent" in node:
                     self._add(node, self._entries.get(str(node.get("parent") or "")))
                 elif known := self._entries.get(node["name"]):

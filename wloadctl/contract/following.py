@@ -19,9 +19,14 @@ class AwaitedJson(TypedDict):
 
 
 class UpdateJson(RunJson):
-    """A run and some of its nodes. An update that is marked `afresh` begins the whole tree, in plan order."""
+    """A run and some of its nodes.
+
+    An update that is marked `afresh` begins the whole tree, in plan order. While `more` is set, the next one goes on
+    with it.
+    """
 
     afresh: bool
+    more: bool
     nodes: list[TreeNodeJson | ProgressJson]
 
 

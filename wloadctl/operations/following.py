@@ -51,7 +51,7 @@ async def _updates(call: Call, number: int) -> AsyncGenerator[UpdateJson, None]:
                 del whole
             else:
                 changed, follower.nodes = follower.nodes, []
-                yield {**run_json(context, record), "afresh": False, "nodes": changed}
+                yield {**run_json(context, record), "afresh": False, "more": False, "nodes": changed}
             if not record.active:
                 return
             await follower.sleep(RECHECK)
@@ -72,6 +72,7 @@ def _whole_tree(context: AppContext, run: Run) -> Iterator[UpdateJson]:
         yield {
             **run_json(context, run.record),
             "afresh": start == 0,
+            "more": start + PIECE < len(nodes),
             "nodes": [tree_node_json(context, run, node) for node in piece],
         }
 
