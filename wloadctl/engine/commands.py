@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Generic, TypeVar
 
 from wloadctl.agents.interface import Matches, Presence, Result
@@ -177,8 +177,13 @@ class Load(Command[list[loading.Loaded]]):
     renames: Mapping[str, str] = field(default_factory=dict)  # by its old name, the new name of a plan
     force: bool = False  # what is stored for those that are gone may be left behind
 
+    @cached_property
+    def stored_as(self) -> Mapping[str, str]:
+        """For each of the plans, the name that it has until this load is stored."""
+        return {name: name for name in self.plans} | {new: old for old, new in self.renames.items()}
+
     def act_on(self, world: World) -> list[loading.Loaded]:
-        loading.refuse_bad(world, self.plans, self.schedule, self.renames)
+        loading.refuse_bad(world, self.plans, self.schedule, self.stored_as)
         renaming.refuse_bad(world, self.plans, self.renames)
         gone = [world.entry(name) for name in self.gone]
         if not self.force:
@@ -186,11 +191,10 @@ class Load(Command[list[loading.Loaded]]):
         for entry in gone:
             loading.unload(world, entry.name)
         world.changes.renames |= self.renames
-        old_names = {new: old for old, new in self.renames.items()}
         loaded = []
         for name, plan in self.plans.items():
-            done = loading.load(world, old_names.get(name, name), plan, self.schedule, self.reason, self.disables_new)
-            loaded.append(renaming.as_renamed(done, name) if name in old_names else done)
+            done = loading.load(world, self.stored_as[name], plan, self.schedule, self.reason, self.disables_new)
+            loaded.append(done if done.entry.name == name else renaming.as_renamed(done, name))
         return loaded + [loading.Loaded(entry, False, []) for entry in gone]
 
 

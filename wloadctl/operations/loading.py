@@ -91,7 +91,7 @@ async def carry_out(
     if strict and change.objections:
         raise Refusal(joined(change.objections, "\n"))
     for name, plan in command.plans.items():
-        change.notes[name] += await _note_on_files(call, name, change.old_names.get(name, name), plan)
+        change.notes[name] += await _note_on_files(call, name, command.stored_as[name], plan)
     if dry_run:
         return answer(await asyncio.to_thread(change.rehearse))
 
@@ -121,10 +121,9 @@ class _Change:
 
     def __init__(self, context: AppContext, command: engine.Load) -> None:
         self._context, self._command = context, command
-        self.old_names = {new: old for old, new in command.renames.items()}
         with context.store.reading() as connection:
             names = (*command.plans, *command.gone)
-            self._entries = {name: history.plan_entry(connection, self.old_names.get(name, name)) for name in names}
+            self._entries = {name: history.plan_entry(connection, command.stored_as.get(name, name)) for name in names}
         self._before = context.all_parsed_plans()
         kept = {name: plan for name, plan in self._before.items() if name not in (*command.gone, *command.renames)}
         self._graph = Graph(context.site, {**kept, **command.plans})
@@ -142,7 +141,7 @@ class _Change:
                 for link in self._graph.consumers_of(old):
                     text = f"{link.consumer} needs {old}, whose file now holds {name}; correct it"
                     yield of_plan(link.consumer, f"{link.node.place}: {text}", text)
-        for each in filter(None, (name, self.old_names.get(name))):
+        for each in dict.fromkeys((name, self._command.stored_as.get(name, name))):
             yield from self._graph.broken_by(each, besides=self._command.plans)
 
     def _notes_on(self, name: str) -> Iterator[str]:
@@ -159,7 +158,7 @@ class _Change:
         return [self.json(each, self._difference(each.entry.name)) for each in copy.apply(self._command)]
 
     def _difference(self, name: str) -> DifferenceJson:
-        before = self._before.get(self.old_names.get(name, name))
+        before = self._before.get(self._command.stored_as.get(name, name))
         return difference(before, self._command.plans.get(name), self._graph.consumers_of(name))
 
     def json(self, loaded: engine.Loaded, meaning: DifferenceJson | None) -> LoadedJson:

@@ -27,12 +27,13 @@ class Loaded(NamedTuple):
     notes: list[str]  # what the load did that the user may not expect
 
 
-def refuse_bad(world: World, plans: Mapping[str, Plan], schedule: list[str] | None, renames: Mapping[str, str]) -> None:
+def refuse_bad(
+    world: World, plans: Mapping[str, Plan], schedule: list[str] | None, stored_as: Mapping[str, str]
+) -> None:
     """Refuses plans that cannot be loaded together, before any of them is."""
-    old_names = {new: old for old, new in renames.items()}
     for name, plan in plans.items():
         preflight.refuse_recursion(world, name, plans)
-        _refuse_misplaced_schedule(world, old_names.get(name, name), plan, schedule)
+        _refuse_misplaced_schedule(world, stored_as[name], plan, schedule)
 
 
 def _refuse_misplaced_schedule(world: World, name: str, plan: Plan, schedule: list[str] | None) -> None:
