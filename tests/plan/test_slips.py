@@ -58,22 +58,32 @@ def test_a_form_that_bash_and_dash_read_differently_is_noted_unless_the_shell_is
 @pytest.mark.parametrize(
     "command",
     [
-        "./load.sh > log 2>&1 && echo done >&2; exec 3>&-",
         "bash -c 'source env; [[ -e a ]] &> log'",
         'ssh db "load &> log" # not &> here',
         r"echo \&> log",
         "./load.sh --source orders source function let me",
         "./load.sh $(source) $(declare)",
-        "grep [[:digit:]] file | tr -d [[:space:]]",
         "echo $((1 == 1)) $(( (1 + 2) * 3 )) ${A:-1} ${A%/*} ${#A}",
-        "find . -exec rm {} + ; { a, b; }",
-        "((cd a; make) | tee log)",
-        "awk '{print $1,$2}' a; helm --set list={a,b}",
-        "psql <<EOF\nselect 1\n  -- a comment\nwhere a &> b\nEOF\necho done",
         "set -e\ncd data\n./load.sh a \\\n  --all\nif true\nthen echo a |\n  cat\nfi",
     ],
 )
 def test_an_ordinary_command_gets_no_note(noted, command):
+    assert noted(job("a", command)) == []
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "./load.sh > log 2>&1 && echo done >&2; exec 3>&-",
+        "grep [[:digit:]] file | tr -d [[:space:]]",
+        "find . -exec rm {} + ; { a, b; }",
+        "((cd a; make) | tee log)",
+        "awk '{print $1,$2}' a; helm --set list={a,b}",
+        "psql <<EOF\nselect 1\n  -- a comment\nwhere a &> b\nEOF\necho done",
+    ],
+)
+def test_nor_does_an_ordinary_sequence_or_pipe_but_for_the_failure_that_it_hides(noted, command):
+    assert {"fails" in note for note in noted(job("a", command))} == {True}
     assert noted(job("a", command, shell="sh -e -o pipefail")) == []
 
 
