@@ -156,8 +156,10 @@ class Tree:
     def may_grow(self, name: str) -> bool:
         """Whether a fan-out that has no items yet could make a node of that name."""
         original = name.partition("[")[0]
+        if original == name:
+            return False
         to_come = (node for fan_out in self.unexpanded() for node in self._to_be_copied(fan_out))
-        return original != name and any(node.name.partition("[")[0] == original for node in to_come)
+        return any(node.name.partition("[")[0] == original for node in to_come)
 
     # Growing.
 

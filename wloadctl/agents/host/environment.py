@@ -12,7 +12,7 @@ import resource
 GIVEN_DESCRIPTOR_LIMIT = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
 
-def parse_environment(block: bytes) -> dict[str, str]:
+def _parse_environment(block: bytes) -> dict[str, str]:
     """Reads an environment in the form that /proc shows."""
     entries = (os.fsdecode(entry).partition("=") for entry in block.split(b"\0"))
     return {name: value for name, equals, value in entries if name and equals}
@@ -22,7 +22,7 @@ def restore_locale() -> None:
     """Takes back the LC_CTYPE that Python puts in the environment when it starts in the C locale."""
     try:
         with open("/proc/self/environ", "rb") as file:
-            given = parse_environment(file.read())
+            given = _parse_environment(file.read())
     except PermissionError:  # this process has changed its user, so it is no longer as it was given
         return
     if "LC_CTYPE" in given:

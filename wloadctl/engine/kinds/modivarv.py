@@ -7,6 +7,7 @@ from wloadctl.engine.nodes.kind import NodeKind
 from wloadctl.engine.nodes.scope import NodeScope, follows_failures
 from wloadctl.engine.nodes.variables import Value
 from wloadctl.engine.records import StoredVariable
+from wloadctl.engine.runs.preflight import default_variables
 from wloadctl.errors import Refusal
 from wloadctl.expr import Template
 from wloadctl.plan import attributes as attr
@@ -60,16 +61,11 @@ def _refuse_unsound(scope: NodeScope, name: str, value: Value, lack: str | None)
             f"{failed} failed, so later runs would pass over its work if {name} were stored from what it gave; "
             "mend it and rerun it with --downstream, or give this node <runif>always</runif>"
         )
-    if lack and _stored_value(scope, name).strip():
+    if lack and default_variables(scope.world, scope.run.record.plan, scope.run.plan).get(name, "").strip():
         raise Refusal(
             f"{lack}, so later runs would get an empty {name}; give it a value, or give this node a condition "
             "that skips it then"
         )
-
-
-def _stored_value(scope: NodeScope, name: str) -> str:
-    run = scope.run
-    return scope.world.loaded[run.record.plan].variables.get(name, run.plan.options.variables.get(name, ""))
 
 
 def _store(scope: NodeScope, name: str, text: str) -> None:
