@@ -80,6 +80,49 @@ def test_jobs_pick_from_the_rule_based_calendars_of_their_smart_folder(jobs):
     }
 
 
+FRIDAYS = element("RULE_BASED_CALENDAR", name="FRIDAYS", weekdays="5")
+
+
+@pytest.mark.parametrize(
+    ("relationship", "rule", "days"),
+    [
+        ("O", {"days": "", "active_till": "20200101"}, [7, 14, 21, 28]),
+        ("", {"days": "3,20", "active_till": "20270510"}, [3, 7, 14, 21, 28]),
+        ("O", {"days": "3,20", "active_from": "20270510"}, [7, 14, 20, 21, 28]),
+        ("O", {"days": "3,20,30", "active_from": "20270525", "active_till": "20270505"}, [3, 7, 14, 21, 28, 30]),
+        ("A", {"days": "", "active_till": "20270510"}, [7]),
+        ("A", {"days": "ALL", "active_from": "20270525", "active_till": "20270510"}, [7, 28]),
+    ],
+)
+def test_a_jobs_active_period_limits_its_calendars_only_with_and(jobs, relationship, rule, days):
+    member = job(
+        "a", element("RULE_BASED_CALENDARS", name="FRIDAYS"), rule_based_calendar_relationship=relationship, **rule
+    )
+    imported = jobs(FRIDAYS, element("RULE_BASED_CALENDAR", name="SOME", days="3,20,30"), member, tag="SMART_FOLDER")
+    assert imported.notes == []
+    assert in_may(imported)["a"] == days
+
+
+def test_with_or_a_jobs_months_do_not_limit_its_calendars_which_is_noted(jobs):
+    member = job("a", element("RULE_BASED_CALENDARS", name="FRIDAYS"), days="", may=0)
+    imported = jobs(FRIDAYS, member, tag="SMART_FOLDER")
+    assert imported.noted("are taken not to limit its rule-based calendars")
+    assert in_may(imported)["a"] == [7, 14, 21, 28]
+
+
+def test_the_active_period_of_a_top_folder_or_of_a_calendar_always_holds(jobs):
+    imported = jobs(FRIDAYS, job("a", days=""), tag="SMART_FOLDER", active_till="20270515")
+    assert imported.noted("the folder's active period")
+    assert in_may(imported)["a"] == [7, 14]
+    on_the_server = element("RULE_BASED_CALENDAR", name="WORK", active_till="20270505")
+    assert in_may(jobs(on_the_server, job("a", days=""), tag="SMART_FOLDER"))["a"] == [4, 5]
+
+
+def test_picking_all_calendars_of_a_folder_that_has_none_orders_nothing(jobs):
+    member = job("a", element("RULE_BASED_CALENDARS", name="*"), active_till="20270502")
+    assert in_may(jobs(member))["a"] == [1, 2]
+
+
 def test_weekdays_that_all_jobs_share_are_only_a_schedule(jobs):
     plan = jobs(job("a", weekdays="1,2,3"), job("b", weekdays="3,2,1"), new_day="06:30").plans["f"]
     assert "<schedule>30 6 * * 1,2,3</schedule>" in plan

@@ -38,7 +38,7 @@ _WEEKDAY_TEST = re.compile(rf"dayofweek\({re.escape(RUNDATE)}\) (?:== \d|in \([\
 
 class _Rule(NamedTuple):
     days: Test | None  # None if it names no days
-    limits: Test  # the months and the period in which it holds
+    limits: Test = ALWAYS  # its months and its CONFCAL, if it names no days for them to act on
 
 
 class DayRules:
@@ -54,15 +54,14 @@ class DayRules:
         defined = {each.take("NAME"): self._calendar(each, node) for each in entry.take_children("RULE_BASED_CALENDAR")}
         self._named[node] = around | defined
         picks = [*defined, *(each.take("NAME") for each in entry.take_children("RULE_BASED_CALENDARS"))]
+        if not any(each.has_days for each in node.lineage()):
+            picks = [name for name in picks if name != "*"]  # its folders have no calendar to pick
         included = [self._picked(name, node) for name in picks if not name.startswith("!")]
         excluded = [self._picked(name, node) for name in picks if name.startswith("!")]
         own = self._rule(entry, node)
-        needs_both = entry.take("RULE_BASED_CALENDAR_RELATIONSHIP").upper().startswith("A")
-        sides = ([] if own.days is None else [own.days]) + ([any_of(*included)] if included else [])
-        days = all_of(*sides) if needs_both or not sides else any_of(*sides)
-        test = all_of(days, own.limits, opposite(any_of(*excluded)))
+        test = all_of(_with_calendars(node, own, included), opposite(any_of(*excluded)))
         require_expression(test, "its day rule")
-        node.days, node.has_days = test, bool(sides)
+        node.days, node.has_days = test, own.days is not None or bool(included)
 
     def _stand_in(self, name: str, line: int) -> str:
         return self._conversion.stand_in_calendar(node_name(name), line) if name else ""
@@ -71,10 +70,9 @@ class DayRules:
         """Returns the days of a rule-based calendar. One with no days here is defined on the server."""
         for name in ("MAXWAIT", "RETRO"):
             node.entry.attributes.setdefault(name, entry.take(name))
-        rule = self._rule(entry, node)
-        if rule.days is None:
-            return is_working_day(RUNDATE, self._stand_in(entry.take("NAME").lstrip("!") or "unnamed", entry.line))
-        return all_of(rule.days, rule.limits)
+        if (days := self._rule(entry, node).days) is None:
+            days = is_working_day(RUNDATE, self._stand_in(entry.take("NAME").lstrip("!") or "unnamed", entry.line))
+        return all_of(days, _period(entry))
 
     def _picked(self, name: str, node: Node) -> Test:
         named = self._named[node]
@@ -110,13 +108,13 @@ class DayRules:
             return all_of(wanted, opposite(any_of(*(each.excludes(date) for each in lists))), is_in_months(date))
 
         if not (lists or dates):
-            return _Rule(None, all_of(is_in_months(RUNDATE), is_working_day(RUNDATE, confirming), _period(entry)))
+            return _Rule(None, all_of(is_in_months(RUNDATE), is_working_day(RUNDATE, confirming)))
         if dates and lists:
             node.note("DATE is taken to replace DAYS and WEEKDAYS", entry.line)
         if not re.fullmatch(r"[+-]?[0-9]{1,2}", further) or (int(further) and not confirming):
             raise Untranslatable(f'SHIFTNUM="{further}" is not a number of days in a CONFCAL')
         if not confirming or (shift.startswith("NO") and not int(further)):
-            return _Rule(is_asked_for(RUNDATE), _period(entry))
+            return _Rule(is_asked_for(RUNDATE))
         origin = add_working_days(RUNDATE, -int(further), confirming)
         if shift.startswith(("NEXT", "PREV")):
             node.note(f"SHIFT is taken to move a day by at most {LONGEST_MOVE} days", entry.line)
@@ -125,7 +123,22 @@ class DayRules:
             days = is_asked_for(origin)
         else:
             raise Untranslatable(f'SHIFT="{entry.take("SHIFT")}" with SHIFTNUM="{further}" has no counterpart')
-        return _Rule(all_of(is_working_day(RUNDATE, confirming), days), _period(entry))
+        return _Rule(all_of(is_working_day(RUNDATE, confirming), days))
+
+
+def _with_calendars(node: Node, own: _Rule, calendars: list[Test]) -> Test:
+    """Joins a node's own rule and active period to the rule-based calendars that it picks."""
+    period, picked = _period(node.entry), any_of(*calendars)
+    needs_both = node.entry.take("RULE_BASED_CALENDAR_RELATIONSHIP").upper().startswith("A")
+    if needs_both or not calendars:
+        return all_of(own.days or ALWAYS, picked if calendars else ALWAYS, own.limits, period)
+    if not node.parent:
+        if period != ALWAYS:
+            node.note("the folder's active period is taken to limit its rule-based calendars too")
+        return all_of(any_of(own.days or NEVER, picked), own.limits, period)
+    if own.limits != ALWAYS:
+        node.note("with the relationship OR, its months and CONFCAL are taken not to limit its rule-based calendars")
+    return any_of(all_of(own.days or NEVER, period), picked)
 
 
 def _months(entry: Entry, node: Node) -> list[int]:
