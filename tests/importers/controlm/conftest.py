@@ -20,12 +20,12 @@ def jobs(estate):
 def really(wl):
     """Returns a function that imports jobs with the command, and runs their plan with real processes."""
 
-    def run(*members, date="2028-03-01", code=0):
+    def run(*members, date="2028-03-01", code=0, words=()):
         wl.environment["HOME"] = str(wl.folder)
         wl.write("export.xml", export(folder("f", *members)))
         report = wl.json("import", "controlm", "export.xml", "--new-day", "00:00", "--out", "out", code=None)
         if "wloadctl.toml" in report["files"]:
             wl.configure((wl.folder / "out/wloadctl.toml").read_text())
-        return wl.json("run", "out/f.xml", "--date", date, code=code)
+        return wl.json("run", "out/f.xml", "--date", date, *words, code=code)
 
     return run

@@ -11,13 +11,14 @@ from wloadctl.errors import Refusal
 from wloadctl.importers.controlm.actions import carry_actions
 from wloadctl.importers.controlm.clock import Clock, minutes_of
 from wloadctl.importers.controlm.commands import carry_command, written_command
-from wloadctl.importers.controlm.conditions import read_conditions
+from wloadctl.importers.controlm.conditions import read_conditions, resolve_conditions
 from wloadctl.importers.controlm.days import DayRules, schedule
 from wloadctl.importers.controlm.export import read_export
 from wloadctl.importers.controlm.forcing import carry_forcing
 from wloadctl.importers.controlm.layout import assemble, read_folder
 from wloadctl.importers.controlm.links import link
 from wloadctl.importers.controlm.node import Node
+from wloadctl.importers.controlm.patterns import carry_patterns
 from wloadctl.importers.controlm.resources import carry_resources
 from wloadctl.importers.controlm.variables import Variables
 from wloadctl.importers.draft import Conversion
@@ -37,7 +38,8 @@ def convert(path: str, new_day: str | None, encoding: str | None) -> Conversion:
         with _or_failing(node):
             rules.read(node)
         with _or_failing(node):
-            carry_actions(node, conversion)
+            carry_actions(node)
+        resolve_conditions(node, variables)
     add_flows = carry_forcing(folders)
     for folder in folders:
         schedule(folder, minutes)
@@ -71,9 +73,11 @@ def _carry_work(node: Node, variables: Variables, clock: Clock, conversion: Conv
     with _or_failing(node):
         clock.carry(node)
     with _or_failing(node):
-        carry_resources(node, conversion)
+        carry_resources(node, variables, conversion)
     if node.is_job:
         with _or_failing(node):
             carry_command(node, variables)
+        with _or_failing(node):
+            carry_patterns(node, variables, conversion)
         if any(each.problems for each in node.lineage()):
             node.draft.comments += filter(None, [written_command(node)])

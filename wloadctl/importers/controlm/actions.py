@@ -5,7 +5,6 @@ An action that is not taken here stays in its entry, and so gets a note as a lef
 
 import operator
 import re
-import shlex
 from itertools import groupby
 
 from wloadctl.importers.controlm.clock import interval
@@ -13,8 +12,7 @@ from wloadctl.importers.controlm.conditions import add_or_delete
 from wloadctl.importers.controlm.export import Entry, number
 from wloadctl.importers.controlm.logic import ALWAYS, Test, all_of, any_of
 from wloadctl.importers.controlm.node import Node, Outcome, Result, state_in
-from wloadctl.importers.draft import Conversion, Table
-from wloadctl.importers.text import literal
+from wloadctl.importers.controlm.patterns import found_line
 
 _CODES = frozenset(range(256))
 _SIGNS = {"EQ": "==", "=": "==", "NE": "!=", "!": "!=", "<>": "!=", "GT": ">", "GE": ">=", "LT": "<", "LE": "<="}
@@ -28,25 +26,8 @@ _COMPARISONS = {
 }
 _EXIT_CODE = re.compile(r"COMPSTAT\s*(EQ|NE|[GL][TE]|[<>!=]=?|<>)\s*([0-9]{1,9}|EVEN|ODD)")
 _NO_PATTERN = re.compile(r"(?:COMPSTAT|RUNCOUNT|RERUN|FAILCOUNT|NUMBER OF \w+)\s*(?:[<>!=]|(?:EQ|NE|[GL][TE])\b).*|")
-_SCANNER = "scanned"
-_SCANNER_TYPE = Table(
-    {
-        "command": """\
-scan=$$(mktemp -d) || exit
-trap 'rm -r "$scan"' EXIT
-{ ( {progname}
-); echo $? > "$scan/code"; } 2>&1 | tee "$scan/output"
-set -- {exppara}
-while [ $# -gt 0 ]; do
-  if grep -q -e "$2" "$scan/output"; then echo "$1=Y" >> "$WLOADCTL_OUTPUT"; echo "Scan found: $1."; fi
-  shift 2
-done
-read -r code < "$scan/code" && exit "$code"
-"""
-    },
-    comment="Runs progname, and searches what it printed. exppara holds pairs of a name and a pattern for grep. "
-    "Each pattern that is found gives the output NAME=Y, and a line in the log.",
-)
+# These look like patterns, and name what became of the job: its output was lost, it was never submitted, and so on.
+_STATUS = re.compile(r"J(?:LOST|NSUB|NRUN|FAIL|SECU|ABND)|EXERR|FORCE|FLUSH|SNRUN|\$EJ|\*(?:UKNW|REC0|NCT2|TERM)")
 
 
 class _Block:
@@ -58,13 +39,17 @@ class _Block:
         self.pattern = ""
         self.outcome = self._outcome(entry.take("CODE"), node) if entry.take("STMT") in ("", "*") else None
 
+    @property
+    def is_any_end(self) -> bool:
+        return set(self.entry.take("CODE")) == {"*"}
+
     def _outcome(self, code: str, node: Node) -> Outcome | None:
         name, word = node.name, code.upper()
         if word in ("OK", "ENDEDOK"):
             return node.ok
         if word in ("NOTOK", "ENDEDNOTOK"):
             return Outcome(Result.NOT_OK, state_in(name, "failed"))
-        if word == "*":
+        if self.is_any_end:
             return Outcome(Result.OTHER, state_in(name, "succeeded", "warning", "forced", "failed"))
         if not node.is_process:
             return None
@@ -74,11 +59,9 @@ class _Block:
             self.codes = frozenset(each for each in _CODES if _COMPARISONS[sign](each % modulus, value))
             has_run = ALWAYS if sign in ("==", ">", ">=") and modulus > 2 else f"{result} >= 0"
             return Outcome(Result.OTHER, all_of(has_run, f"{result}{' % 2' * (modulus == 2)} {sign} {value}"))
-        if _NO_PATTERN.fullmatch(word):
+        if _NO_PATTERN.fullmatch(word) or _STATUS.fullmatch(word):
             return None
-        wildcards = {"*": ".*", "?": ".", "$": "."}
-        self.pattern = re.sub(r"[*?$.\[\\^]", lambda each: wildcards.get(each[0], f"\\{each[0]}"), code.strip("*"))
-        self.pattern = self.pattern or "^"
+        self.pattern = code
         return Outcome(Result.OTHER, f"output('{name}', '{self.label}', 'N')")
 
 
@@ -90,7 +73,6 @@ class _Actions:
         self.successes = {0}
         self.rescheduled: set[int] = set()
         self.ignored: list[Test] = []
-        self.scans: list[tuple[str, str]] = []  # each pattern with the name that it is reported by
         self.fields: dict[str, str] = {}
 
     def take(self, block: _Block, outcome: Outcome, action: Entry) -> bool:
@@ -104,8 +86,7 @@ class _Actions:
         if action.tag == "DOCOND":
             add_or_delete(node, action, outcome)
         elif verb == "SPCYC":
-            is_any_end = block.entry.take("CODE") == "*"
-            node.stops.append(node.ok if is_any_end else outcome)
+            node.stops.append(node.ok if block.is_any_end else outcome)
         elif verb == "OK" and node.is_process:
             self._pass(block, outcome)
         elif verb == "NOTOK" and node.is_process:
@@ -117,8 +98,8 @@ class _Actions:
         return True
 
     def _scan(self, block: _Block, label: str) -> None:
-        if block.pattern and (label, block.pattern) not in self.scans:
-            self.scans.append((label, block.pattern))
+        if block.pattern and (label, block.pattern) not in self.node.scans:
+            self.node.scans.append((label, block.pattern))
 
     def _pass(self, block: _Block, outcome: Outcome) -> None:
         if block.codes is not None:
@@ -129,7 +110,7 @@ class _Actions:
     def _fail(self, block: _Block, outcome: Outcome) -> None:
         if block.pattern:
             self._scan(block, "notok")
-            self.fields["failedv"] = "[Scan found: notok.]"
+            self.fields["failedv"] = found_line("notok")
         elif outcome.result is not Result.NOT_OK:
             self.successes -= _CODES if block.codes is None else block.codes
 
@@ -141,7 +122,7 @@ class _Actions:
             self.fields["maxnum"] = str(reruns + 1)
         elif block.pattern:
             self._scan(block, "rerun")
-            self.fields |= {"reschedulev": "[Scan found: rerun.]", "maxreschedule": str(reruns)}
+            self.fields |= {"reschedulev": found_line("rerun"), "maxreschedule": str(reruns)}
         elif block.codes:
             self.rescheduled |= block.codes
             self.fields["maxreschedule"] = str(reruns)
@@ -150,7 +131,7 @@ class _Actions:
         self.fields["errdelay"] = f"{interval(entry.take('INTERVAL'))}m"
         return True
 
-    def write(self, conversion: Conversion) -> None:
+    def write(self) -> None:
         node, fields = self.node, self.fields
         if self.rescheduled and fields.setdefault("reschedulev", _ranges(self.rescheduled)).startswith("["):
             node.note("it is rerun for what it prints only, and no longer for an exit code as well")
@@ -161,19 +142,16 @@ class _Actions:
             fields["errorv"] = "0"
         if self.ignored:
             fields["ignoreerr"] = str(any_of(*self.ignored))
-        if self.scans:
-            node.draft.tag = _SCANNER
-            fields["exppara"] = literal(shlex.join(word for scan in self.scans for word in scan))
-            conversion.tables["jobtype", _SCANNER] = _SCANNER_TYPE
         node.draft.fields |= fields
 
 
-def carry_actions(node: Node, conversion: Conversion) -> None:
+def carry_actions(node: Node) -> None:
     actions = _Actions(node)
     blocks = [_Block(entry, node, place) for place, entry in enumerate(node.entry.take_children("ON"), 1)]
     forgives = any(
         each.tag == "DOACTION" and each.take("ACTION").upper() == "OK" and block.codes is None
         for block in blocks
+        if block.outcome
         for each in block.entry.children
     )
     for block in blocks:
@@ -186,7 +164,7 @@ def carry_actions(node: Node, conversion: Conversion) -> None:
         carried = [each for each in block.entry.children if actions.take(block, outcome, each)]
         block.entry.children = [each for each in block.entry.children if each not in carried]
         block.entry.taken_children += carried
-    actions.write(conversion)
+    actions.write()
 
 
 def _ranges(codes: set[int]) -> str:

@@ -32,7 +32,7 @@ def carry_command(job: Node, variables: Variables) -> None:
     elif task not in ("job", ""):
         raise Untranslatable(f'TASKTYPE="{entry.take("TASKTYPE")}" has no counterpart')
     elif is_embedded:
-        text = _script(job, arguments)
+        text = _script(job, variables, arguments)
     else:
         text = (f"{library.rstrip('/')}/" if library else "") + member + arguments if member else ""
     if not (command := _command(job, variables, text)):
@@ -55,14 +55,14 @@ def written_command(job: Node) -> str:
     return take("CMDLINE") or take("INSTREAM_JCL") or "/".join(filter(None, (take("MEMLIB"), take("MEMNAME"))))
 
 
-def _script(job: Node, arguments: str) -> str:
+def _script(job: Node, variables: Variables, arguments: str) -> str:
     """Returns an embedded script as a command, and gives the job the shell that its first line names."""
     script = job.entry.take("INSTREAM_JCL").replace("\r\n", "\n")
     if script.startswith("#!"):
         first, _, script = script.partition("\n")
         if not (shell := _SHELL.fullmatch(first)):
             raise Untranslatable(f"its embedded script is for {first[2:].strip()}, and not for a shell")
-        job.draft.fields["shell"] = shell[1]
+        job.draft.fields["shell"] = variables.template(job, shell[1])
     return f"set --{arguments}\n{script}" if arguments and script else script
 
 

@@ -3,6 +3,7 @@
 from wloadctl.importers.controlm.export import Entry
 from wloadctl.importers.controlm.logic import Test, all_of, any_of
 from wloadctl.importers.controlm.node import Condition, Node, Outcome
+from wloadctl.importers.controlm.variables import Variables
 
 _Joined = list[tuple[Test, bool]]  # each test, and whether OR joins it to the next
 
@@ -45,6 +46,20 @@ def read_conditions(node: Node) -> None:
         node.note("a ( among its conditions is not closed, and is taken to reach to the last")
         outer.append((_formula(group, node), False))
     node.formula = all_of(node.formula, _formula(outer, node))
+
+
+def resolve_conditions(node: Node, variables: Variables) -> None:
+    """Resolves the variables in the names of a node's conditions."""
+
+    def resolved(condition: Condition) -> Condition:
+        name = variables.constant(node, condition.name, condition.line)
+        if name is None:
+            text = f"the variables of {condition.name} are not resolved, so it matches only what is written alike"
+            node.note(text, condition.line)
+        return condition._replace(name=name or condition.name)
+
+    node.awaits, node.deletes = list(map(resolved, node.awaits)), list(map(resolved, node.deletes))
+    node.adds = [(resolved(condition), outcome) for condition, outcome in node.adds]
 
 
 def _formula(joined: _Joined, node: Node) -> Test:

@@ -12,6 +12,11 @@ _BOOKKEEPING = re.compile(
     r"|APPL_VER|CM_VER|ENFORCE_VALIDATION|SITE_STANDARD_NAME|DEFINITION_ONLY|AUTOARCH|SYSDB|MAXDAYS|MAXRUNS"
     r"|REMOVEATONCE|DAYSKEEPINNOTOK|LEVEL|ONFAIL|ONOK"
 )
+# Where a %% variable is worked out, or is only read by people. A NAME goes by its element.
+_TAKES_VARIABLES = re.compile(
+    r"CMDLINE|MEMLIB|MEMNAME|INSTREAM_JCL|NODEID|RUN_AS|CODE|VALUE|(?:VARIABLE|CONTROL|(?:IN|OUT|DO)COND) NAME"
+    r"|DESCRIPTION|(?:SUB_)?APPLICATION|DOCLIB|DOCMEM"
+)
 _OFF = re.compile(r"\s*(?:0*|N|NO|FALSE)\s*", re.IGNORECASE)
 _ALERTS = "failures and late jobs alert the [notify] channels of wloadctl.toml"
 _ADVICE = {
@@ -28,6 +33,9 @@ def leftovers(entry: Entry, within: str = "") -> Iterator[Note]:
     for name, value in entry.attributes.items():
         if not (_OFF.fullmatch(value) or _BOOKKEEPING.fullmatch(name)):
             yield _note(entry.line, f'{name}="{value}"{within}', name)
+    for name, value in entry.taken.items():
+        if "%%" in value and not _TAKES_VARIABLES.fullmatch(f"{entry.tag} NAME" if name == "NAME" else name):
+            yield Note(entry.line, f'the variables of {name}="{value}"{within} are not resolved; write their values')
     for child in entry.children:
         for each in child.walk():
             yield _note(each.line, f"{each}{within}", each.tag)

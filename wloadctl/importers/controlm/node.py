@@ -60,6 +60,7 @@ class Node:
     adds: list[tuple[Condition, Outcome]] = field(default_factory=list)
     deletes: list[Condition] = field(default_factory=list)
     forces: list[tuple[Entry, Entry, Outcome]] = field(default_factory=list)  # each ON, and a DOFORCEJOB in it
+    scans: list[tuple[str, str]] = field(default_factory=list)  # each label, and a pattern to find in its output
     stops: list[Outcome] = field(default_factory=list)  # those that end its cycle
     is_forced: bool = False  # whether it runs only when another job forces it
     is_conditional: bool = False  # whether it is skipped when what it awaits does not come

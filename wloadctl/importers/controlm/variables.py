@@ -6,6 +6,7 @@ knows, such as its date, becomes a `$(…)` of the plan, and so does a plain wor
 
 import re
 from collections.abc import Callable, Iterator
+from enum import Enum, auto
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
@@ -17,8 +18,9 @@ from wloadctl.importers.text import Untranslatable, literal, node_name
 from wloadctl.plan.plan import BUILT_IN
 
 _LONGEST = 100_000  # characters in a value, which a few variables that repeat one another would soon pass
-_NAME = r"(?:\\\\[\w-]+\\|\\)?\$?[\w#@]+"
-_REFERENCE = re.compile(rf"%%(?P<name>{_NAME}|\{{)(?:(?:%%)?\.)?")
+_SCOPE = r"(?:\\\\[\w-]+\\|\\\\(?=[#%])|\\)?"
+_ESCAPE = rf"%%(?P<escaped>{_SCOPE})(?:#|%#%)"  # with it, the name that follows is text
+_REFERENCE = re.compile(rf"{_ESCAPE}|%%(?P<name>{_SCOPE}\$?[\w#@]+|\{{)(?:(?:%%)?\.)?")
 _ARGUMENT = re.compile(r"[ \t]+(\S+)")
 _SUM = re.compile(r"(\S+)\s+%%\$?(PLUS|MINUS)\s+(\S+)")
 _DATE_PART = re.compile(r"(?P<long>\$?)(?P<clock>[OR]?)(?P<part>DATE|YEAR|CENT|MONTH|DAY|WDAY|JULDAY)")
@@ -32,7 +34,7 @@ _ATTRIBUTES = {
 }
 
 
-class _Term(NamedTuple):
+class Term(NamedTuple):
     """A value that only a run knows."""
 
     expression: str
@@ -42,7 +44,15 @@ class _Term(NamedTuple):
         return self.expression if self.expression.startswith("$(") else f"$({self.expression})"
 
 
-_Value = list[str | _Term]
+_Value = list[str | Term]
+
+
+class _Use(Enum):
+    """What a text is worked out for."""
+
+    COMMAND = auto()  # the only one in which a shell reads the environment
+    VALUE = auto()
+    NAME = auto()  # which the import must know, so the top folder's variables are pasted too
 
 
 class _Definition(NamedTuple):
@@ -88,12 +98,33 @@ class Variables:
         return {each.name for each in self.scopes[node].visible()}
 
     def template(self, node: Node, text: str) -> str:
-        """Returns the text as a value of a plan."""
-        value = _merged(_Expansion(self, node).expand(text, self.scopes[node], 0))
-        for piece, _ in pairwise(value):
-            if isinstance(piece, str) and (len(piece) - len(piece.rstrip("$"))) % 2:
-                raise Untranslatable("it has a $ directly before a variable, which a plan cannot write")
-        return "".join(literal(piece) if isinstance(piece, str) else piece.reference for piece in value)
+        """Returns a command as a value of a plan."""
+        return as_template(self._expanded(node, text, _Use.COMMAND))
+
+    def pieces(self, node: Node, text: str) -> _Value:
+        """Works out a text that is no command."""
+        return self._expanded(node, text, _Use.VALUE)
+
+    def constant(self, node: Node, text: str, line: int) -> str | None:
+        """Returns a name with its variables resolved, or None if the export alone does not tell their values."""
+        if "%%" not in text:
+            return text
+        try:
+            value = merged(_Expansion(self, node, _Use.NAME).expand(text, self.scopes[node], 0))
+        except Untranslatable:
+            return None
+        if any(isinstance(piece, Term) for piece in value):
+            return None
+        name = "".join(map(str, value))
+        node.note(f'{text} is taken to stand for "{name}"', line)
+        return name
+
+    def _expanded(self, node: Node, text: str, use: _Use) -> _Value:
+        expansion = _Expansion(self, node, use)
+        value = merged(expansion.expand(text, self.scopes[node], 0))
+        for note in expansion.notes:
+            node.note(note)
+        return value
 
     def account_for_unused(self, node: Node, is_translated: bool) -> None:
         """Tells of the node's variables that no command reads. Call it when all commands have been made."""
@@ -111,8 +142,9 @@ class Variables:
 class _Expansion:
     """The working out of one text for one job."""
 
-    def __init__(self, variables: Variables, job: Node) -> None:
-        self._variables, self._job = variables, job
+    def __init__(self, variables: Variables, job: Node, use: _Use) -> None:
+        self._variables, self._job, self._use = variables, job, use
+        self.notes: list[str] = []  # which hold only if the result is used
         self._room = _LONGEST
 
     def expand(self, text: str, scope: _Scope, depth: int) -> _Value:
@@ -121,17 +153,20 @@ class _Expansion:
             raise Untranslatable(f"its variables come to more than {_LONGEST:,} characters, or 50 levels")
 
         def inner(part: str) -> _Value:
-            return _merged(self.expand(part, scope, depth + 1))
+            return merged(self.expand(part, scope, depth + 1))
 
         if depth and (found := _SUM.fullmatch(text.strip())):
-            self._job.note(f"the result of %%{found[2]} is taken to have no leading zeros")
+            self.notes.append(f"the result of %%{found[2]} is taken to have no leading zeros")
             sign = "+" if found[2] == "PLUS" else "-"
-            return [_Term(f"substr({_number(inner(found[1]))} {sign} {_number(inner(found[3]))}, 0, 99)")]
+            return [Term(f"substr({_number(inner(found[1]))} {sign} {_number(inner(found[3]))}, 0, 99)")]
         value: _Value = []
         position = 0
         while found := _REFERENCE.search(text, position):
             value.append(text[position : found.start()])
             name, position = found["name"], found.end()
+            if not name:
+                value.append(f"%%{found['escaped']}")
+                continue
             arguments = []
             for _ in range(_ARITIES.get(name, 0)):
                 if not (argument := _ARGUMENT.match(text, position)):
@@ -143,23 +178,26 @@ class _Expansion:
 
     def _variable(self, name: str, scope: _Scope, depth: int) -> _Value:
         definition = next((each for each in scope.visible() if each.name == name), None)
+        if not definition and name in _ATTRIBUTES:
+            return self.expand(self._job.inherited(_ATTRIBUTES[name]), scope, depth + 1)
         if not definition:
             return [self._built_in(name)]
         key, text = (definition.node, name), definition.text
         self._variables.used.add(key)
         is_plain = _PLAIN_WORD.fullmatch(text) and name.isidentifier() and name not in BUILT_IN
-        if definition.node.parent or not is_plain or self._variables.declared.get(key, text) != text:
+        is_pasted = definition.node.parent or not is_plain or self._use is _Use.NAME
+        if is_pasted or self._variables.declared.get(key, text) != text:
             return self.expand(text, definition.earlier, depth + 1)
         if key not in self._variables.declared:
             self._variables.declared[key] = text
             self._job.folder.plan.children.append(Draft("var", {"name": name, "value": text}))
-        return [_Term(f"$({name})")]
+        return [Term(f"$({name})")]
 
-    def _built_in(self, name: str) -> str | _Term:
+    def _built_in(self, name: str) -> str | Term:
         job = self._job
         if found := _DATE_PART.fullmatch(name):
             if found["clock"] == "R":
-                job.note(f"%%{name}, of the server's working date, is taken from the run date")
+                self.notes.append(f"%%{name}, of the server's working date, is taken from the run date")
             return _part_of(RUNDATE if found["clock"] else "systime('yyyymmdd')", found["part"], bool(found["long"]))
         if name.lstrip("$") in ("PREV", "NEXT"):
             if not (date := neighbour(job, 1 if name.endswith("NEXT") else -1)):
@@ -167,62 +205,64 @@ class _Expansion:
             return _part_of(date, "DATE", name.startswith("$"))
         if found := re.fullmatch(r"BLANK([0-9]{1,3})", name):
             return " " * int(found[1])
-        if name in _ATTRIBUTES:
-            return job.inherited(_ATTRIBUTES[name])
         match name:
             case "JOBNAME":
                 return job.title
             case "SCHEDTAB":
                 return job.folder.nodes[0].title
             case "TIME":
-                return _Term("systime('hhmiss')")
+                return Term("systime('hhmiss')")
             case "RUNCOUNT":
-                return _Term("$(attempt)")
+                return Term("$(attempt)")
             case "ORDERID":
-                job.note("%%ORDERID is now the run's number, which all its jobs share")
-                return _Term("$(runid)")
+                self.notes.append("%%ORDERID is now the run's number, which all its jobs share")
+                return Term("$(runid)")
         ours = re.sub(r"\W+", "_", name.lstrip("\\"))
         if name.startswith("$") or name in ("PLUS", "MINUS", "COMPSTAT", "{") or not ours.isidentifier():
             raise Untranslatable(f"%%{name} has no counterpart there")
         ours += "_" * (ours in BUILT_IN)
-        job.note(f"%%{name} is not defined for this job, so its plan does not start until you set the variable {ours}")
-        return _Term(f"$({ours})")
+        self.notes.append(
+            f"%%{name} is not defined for this job, so its plan does not start until you set the variable {ours}"
+        )
+        return Term(f"$({ours})")
 
     def _call(self, name: str, arguments: list[str], expand: Callable[[str], _Value]) -> _Value:
         if name == "GETENV":
             if not re.fullmatch(r"[A-Za-z_]\w*", arguments[0], re.ASCII):
                 raise Untranslatable(f"%%GETENV {arguments[0]} names no variable")
-            self._job.note(f"%%GETENV {arguments[0]} is now read by the job's shell, from the job's environment")
+            if self._use is not _Use.COMMAND:
+                raise Untranslatable("%%GETENV has no counterpart outside a command")
+            self.notes.append(f"%%GETENV {arguments[0]} is now read by the job's shell, from the job's environment")
             return [f"${{{arguments[0]}}}"]
         subject, number = expand(arguments[0]), _number(expand(arguments[1]))
         if name.endswith("SUBSTR"):
             start = str(int(number) - 1) if number.isdigit() and int(number) else f"{number} - 1"
-            return [_Term(f"substr({_expression(subject)}, {start}, {_number(expand(arguments[2]))})")]
+            return [Term(f"substr({_expression(subject)}, {start}, {_number(expand(arguments[2]))})")]
         if name == "CALCDATE":
             return [_part_of(add_days(_expression(["20", *subject]), number), "DATE", is_long=False)]
         if name == "$CALCDATE":
-            return [_Term(add_days(_expression(subject), number))]
+            return [Term(add_days(_expression(subject), number))]
         if "%%" in arguments[2]:
             raise Untranslatable("the calendar of %%$WCALC is a variable")
         calendar = self._variables.conversion.stand_in_calendar(node_name(arguments[2]), self._job.entry.line)
-        return [_Term(add_working_days(_expression(subject), number, calendar))]
+        return [Term(add_working_days(_expression(subject), number, calendar))]
 
 
-def _part_of(date: str, part: str, is_long: bool) -> _Term:
+def _part_of(date: str, part: str, is_long: bool) -> Term:
     if part == "WDAY":
-        return _Term(f"dayofweek({date})")
+        return Term(f"dayofweek({date})")
     if part == "JULDAY":
         before = f"substr('000031059090120151181212243273304334', 3 * month({date}) - 3, 3)"
         february = "day(" + add_days(f"year({date}) * 10000 + 301", -1) + ")"
         leap_day = f"substr('001111111111', month({date}) - 1, 1) * ({february} - 28)"
-        return _Term(f"substr(1000 + {before} + {leap_day} + day({date}), 1, 3)")
+        return Term(f"substr(1000 + {before} + {leap_day} + day({date}), 1, 3)")
     if part == "DATE" and is_long:
-        return _Term(date)
+        return Term(date)
     places = {"DATE": (2, 6), "YEAR": (0, 4) if is_long else (2, 2), "CENT": (0, 2), "MONTH": (4, 2), "DAY": (6, 2)}
-    return _Term("substr({}, {}, {})".format(date, *places[part]))
+    return Term("substr({}, {}, {})".format(date, *places[part]))
 
 
-def _merged(value: _Value) -> _Value:
+def merged(value: _Value) -> _Value:
     """Returns the value with neighbouring texts joined, and with no empty one."""
     merged: _Value = []
     for is_text, group in groupby(filter(None, value), key=lambda piece: isinstance(piece, str)):
@@ -231,8 +271,16 @@ def _merged(value: _Value) -> _Value:
     return merged
 
 
+def as_template(value: _Value) -> str:
+    """Returns the value as a plan writes it."""
+    for piece, _ in pairwise(value):
+        if isinstance(piece, str) and (len(piece) - len(piece.rstrip("$"))) % 2:
+            raise Untranslatable("it has a $ directly before a variable, which a plan cannot write")
+    return "".join(literal(piece) if isinstance(piece, str) else piece.reference for piece in value)
+
+
 def _expression(value: _Value) -> str:
-    if len(value) == 1 and isinstance(value[0], _Term):
+    if len(value) == 1 and isinstance(value[0], Term):
         return value[0].expression
     if any(isinstance(piece, str) and re.search(r"['$]", piece) for piece in value):
         raise Untranslatable("the argument of a %% function holds a quote or a $")
