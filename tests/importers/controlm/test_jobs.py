@@ -62,6 +62,12 @@ def test_a_failed_pass_ends_a_cycle_which_is_noted_unless_the_job_asks_for_that(
     assert jobs(job("a", on("NOTOK", do("SPCYC")), **cycle)).notes == []
 
 
+@pytest.mark.parametrize("cycle", [{"interval": "00001H"}, {"cyclic_type": "V", "cyclic_interval_sequence": "+6M,+2H"}])
+def test_that_a_failed_pass_ends_a_cycle_is_noted_unless_every_failure_is_forgiven(jobs, cycle):
+    assert jobs(job("a", on("*no rows*", do("OK")), cyclic=1, **cycle)).noted("a pass that fails now ends its cycle")
+    assert not jobs(job("a", on("NOTOK", do("OK")), cyclic=1, **cycle)).noted("a pass that fails")
+
+
 def test_a_cycle_goes_past_midnight_and_ends_before_new_day(jobs):
     stage = day(jobs(job("a", cyclic=1, interval="00010H"), new_day="07:00"), 31.5, a=Does(seconds=0))
     assert [start / HOUR for start in stage.starts("a")] == [7, 17, 27, 31]

@@ -17,9 +17,10 @@ from wloadctl.importers.controlm.export import read_export
 from wloadctl.importers.controlm.forcing import carry_forcing
 from wloadctl.importers.controlm.layout import assemble, read_folder
 from wloadctl.importers.controlm.links import link
-from wloadctl.importers.controlm.node import Node
+from wloadctl.importers.controlm.node import Folder, Node
 from wloadctl.importers.controlm.patterns import carry_patterns
 from wloadctl.importers.controlm.resources import carry_resources
+from wloadctl.importers.controlm.set_times import add_past_date, carry_set_times
 from wloadctl.importers.controlm.variables import Variables
 from wloadctl.importers.draft import Conversion
 from wloadctl.importers.text import Names, Untranslatable
@@ -48,6 +49,8 @@ def convert(path: str, new_day: str | None, encoding: str | None) -> Conversion:
     link(nodes, clock)
     for add_flow in add_flows:
         add_flow()
+    for folder in folders:
+        _carry_set_times(folder, clock)
     servers = {folder.nodes[0].entry.take("DATACENTER") for folder in folders} - {""}
     for folder in folders:
         line = folder.nodes[0].entry.line
@@ -65,6 +68,14 @@ def _or_failing(node: Node) -> Iterator[None]:
         yield
     except Untranslatable as problem:
         node.problems.append(str(problem))
+
+
+def _carry_set_times(folder: Folder, clock: Clock) -> None:
+    if jobs := [job for job in folder.jobs if job.set_times]:
+        is_past_date = add_past_date(folder, clock)
+        for job in jobs:
+            with _or_failing(job):
+                carry_set_times(job, clock, is_past_date)
 
 
 def _carry_work(node: Node, variables: Variables, clock: Clock, conversion: Conversion) -> None:

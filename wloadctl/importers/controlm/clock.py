@@ -1,7 +1,6 @@
 """Start windows, cycles and lateness. A time is a number of minutes since New Day."""
 
 import re
-from copy import deepcopy
 
 from wloadctl.importers.controlm.day_lists import RUNDATE, add_days
 from wloadctl.importers.controlm.export import Entry, number
@@ -26,7 +25,7 @@ def interval(text: str) -> int:
     return min(int(found[1]) * _UNITS[found[2]], 99 * DAY)
 
 
-def _cycle_type(entry: Entry) -> str:
+def cycle_type(entry: Entry) -> str:
     written = re.sub(r"[\W_]", "", entry.take("CYCLIC_TYPE").upper())
     return {"": "C", "INTERVAL": "C", "SPECIFICTIMES": "S", "INTERVALSEQUENCE": "V"}.get(written, written)
 
@@ -39,26 +38,23 @@ class Clock:
         hour, minute = divmod((self.new_day + time) % DAY, 60)
         return f"{hour:02}{colon}{minute:02}"
 
-    def _time(self, text: str, attribute: str) -> int:
+    def time(self, text: str, attribute: str) -> int:
         if (minutes := minutes_of(text)) is None:
             raise Untranslatable(f'{attribute}="{text}" is not a time written as hhmm')
         return (minutes - self.new_day) % DAY
 
-    def passes(self, job: Entry) -> list[Entry]:
-        """Returns a job for each of the times at which a cyclic job runs, and any other job as it is."""
-        if job.tag != "JOB" or not job.flag("CYCLIC") or _cycle_type(job) != "S":
-            return [job]
-        minutes = [minutes_of(each.strip()) for each in job.take("CYCLIC_TIMES_SEQUENCE").split(",")]
-        if None in minutes:
-            return [job]
-        job.taken["CYCLIC"] = "0"
-        passes = []
-        for time in sorted({(each - self.new_day) % DAY for each in minutes if each is not None}):
-            passes.append(each := deepcopy(job))
-            each.attributes["TIMEFROM"] = self.text(time, "")
-            if len(passes) > 1:
-                each.children = [child for child in each.children if child.tag not in ("INCOND", "OUTCOND")]
-        return passes
+    def limits(self, entry: Entry) -> tuple[int, int]:
+        """Returns TIMEFROM and TIMETO. If they span New Day, the second is more than a day."""
+        first, last = entry.take("TIMEFROM"), entry.take("TIMETO")
+        start = self.time(first, "TIMEFROM") if first else 0
+        end = (self.time(last, "TIMETO") or DAY) if last not in ("", ">") else DAY
+        return start, end + DAY * (end < start)
+
+    def has_reached(self, time: int) -> str:
+        """Returns the test that the clock has reached this time of the run's order date."""
+        days, minutes = divmod(self.new_day + time, DAY)
+        date = f"$({add_days(RUNDATE, days)})" if days else RUNDATE
+        return f"systime('yyyymmddhhmi') >= '{date}{minutes // 60:02}{minutes % 60:02}'"
 
     def carry(self, node: Node) -> None:
         end = self._window(node)
@@ -66,14 +62,14 @@ class Clock:
         pause, reruns, kind = (
             interval(entry.take("INTERVAL")),
             number(entry.take("MAXRERUN"), "MAXRERUN"),
-            _cycle_type(entry),
+            cycle_type(entry),
         )
         measured_from, gaps = entry.take("IND_CYCLIC").upper(), entry.take("CYCLIC_INTERVAL_SEQUENCE")
-        if not entry.take("CYCLIC_TIMES_SEQUENCE"):
-            entry.take("CYCLIC_TOLERANCE")
+        for name in ("CYCLIC_TIMES_SEQUENCE", "CYCLIC_TOLERANCE"):
+            entry.take(name)  # they mean nothing without set times
         self._lateness(node)
         if not entry.flag("CYCLIC"):
-            if node.stops and entry.take("CYCLIC_TIMES_SEQUENCE"):
+            if node.stops and node.set_time:
                 node.note("SPCYC is not carried, so the job runs at each of its times")
             if reruns and not node.draft.fields.keys() & {"maxnum", "maxreschedule"}:
                 node.note(f"MAXRERUN={reruns} makes no retry without a RERUN action; for retries, write maxnum")
@@ -82,8 +78,7 @@ class Clock:
             raise Untranslatable(
                 f'a cycle of the type {kind} with the times "{entry.take("CYCLIC_TIMES_SEQUENCE")}" has no counterpart'
             )
-        kept = {condition.name for condition, _ in node.adds}
-        if used_up := sorted({each.name for each in node.deletes} & {each.name for each in node.awaits} - kept):
+        if used_up := node.used_up:
             advice = "to repeat it with what adds that, put them in a group with a cyclecount"
             node.note(f"it is cyclic and uses up {used_up[0]}, so here it runs once; {advice}")
             return
@@ -99,13 +94,12 @@ class Clock:
             node.note(f"MAXRERUN={reruns} is taken to allow {reruns + 1} passes")
         if not measured_from.startswith("E"):
             node.note("its interval now counts from the end of a pass, and not from the start")
-        if "ignoreerr" not in node.draft.fields and not any(each.result is Result.NOT_OK for each in node.stops):
+        goes_on = node.draft.fields.get("ignoreerr") == str(ALWAYS)
+        if not goes_on and not any(each.result is Result.NOT_OK for each in node.stops):
             node.note("a pass that fails now ends its cycle; to go on after one, write ignoreerr")
         if entry.take("TIMETO") == ">":
             node.note("its cycle now ends at New Day")
-        days, time = divmod(self.new_day + end - pause, DAY)
-        date = f"$({add_days(RUNDATE, days)})" if days else RUNDATE
-        is_late = f"systime('yyyymmddhhmi') >= '{date}{time // 60:02}{time % 60:02}'"
+        is_late = self.has_reached(end - pause)
         stops = [
             ALWAYS if each.result is Result.OK else each.test for each in node.stops if each.result is not Result.NOT_OK
         ]
@@ -113,20 +107,18 @@ class Clock:
 
     def _window(self, node: Node) -> int:
         """Carries TIMEFROM and TIMETO. Returns the last time at which the node may start."""
-        first, last = node.entry.take("TIMEFROM"), node.entry.take("TIMETO")
-        start = self._time(first, "TIMEFROM") if first else 0
-        end = (self._time(last, "TIMETO") or DAY) if last not in ("", ">") else DAY
+        start, end = self.limits(node.entry)
         if start:
             node.draft.fields["notbefore"] = self.text(start)
         if end == DAY:
             return end
-        spans_new_day = end < start
-        node.draft.fields["until"] = f"{end + DAY}m" if spans_new_day else self.text(end + (end == start))
+        spans_new_day = end > DAY
+        node.draft.fields["until"] = f"{end}m" if spans_new_day else self.text(end + (end == start))
         # `until` fails only a node that is waiting, so one whose turn comes too late is made to wait.
         opens, closes = self.text(start if spans_new_day else 0, ""), self.text(end, "")
         tests = (ALWAYS if opens == "0000" else f"systime('hhmi') >= '{opens}'"), f"systime('hhmi') <= '{closes}'"
         node.window = all_of(*tests) if opens <= closes else any_of(*tests)
-        return end + DAY * spans_new_day
+        return end
 
     def _lateness(self, node: Node) -> None:
         """Has a SHOUT for lateness raise the `late` alert. Its message and addressee remain to be noted."""

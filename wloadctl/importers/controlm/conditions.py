@@ -12,12 +12,15 @@ def _condition(entry: Entry) -> Condition:
     return Condition(entry.take("NAME"), entry.take("ODATE").upper() or "ODAT", entry.line)
 
 
+def is_deletion(entry: Entry) -> bool:
+    return entry.take("SIGN").upper() in ("-", "DEL", "DELETE")
+
+
 def add_or_delete(node: Node, entry: Entry, outcome: Outcome) -> None:
-    sign = entry.take("SIGN").upper()
-    if sign in ("-", "DEL", "DELETE"):
+    if is_deletion(entry):
         node.deletes.append(_condition(entry))
         return
-    if sign not in ("+", "ADD"):
+    if (sign := entry.take("SIGN").upper()) not in ("+", "ADD"):
         node.note(f'SIGN="{sign}" is taken to add {entry.take("NAME")}', entry.line)
     node.adds.append((_condition(entry), outcome))
 
@@ -25,10 +28,6 @@ def add_or_delete(node: Node, entry: Entry, outcome: Outcome) -> None:
 def read_conditions(node: Node) -> None:
     for entry in node.entry.take_children("OUTCOND"):
         add_or_delete(node, entry, node.ok)
-    if earlier := node.earlier_pass:
-        link = Condition(f"the pass {earlier.folder.plan.name}/{earlier.name}", "ODAT", node.entry.line)
-        earlier.adds.append((link, earlier.ok))
-        node.also_await(link)
     outer: _Joined = []
     group: _Joined | None = None
     for entry in node.entry.take_children("INCOND"):
@@ -45,7 +44,7 @@ def read_conditions(node: Node) -> None:
     if group:
         node.note("a ( among its conditions is not closed, and is taken to reach to the last")
         outer.append((_formula(group, node), False))
-    node.formula = all_of(node.formula, _formula(outer, node))
+    node.formula = _formula(outer, node)
 
 
 def resolve_conditions(node: Node, variables: Variables) -> None:

@@ -187,7 +187,7 @@ def schedule(folder: Folder, new_day: int) -> None:
     """Makes the plan due at New Day, on each date on which one of its jobs is."""
     root, plan = folder.nodes[0], folder.plan
     ruled = []
-    for job in (node for node in folder.nodes if node.is_job):
+    for job in folder.jobs:
         if job.all_days == NEVER:
             job.note("its day rule holds on no date, so it is always skipped")
         elif any(each.has_days for each in job.lineage()):

@@ -16,7 +16,7 @@ def carry_forcing(folders: list[Folder]) -> list[Callable[[], None]]:
     nodes = [node for folder in folders for node in folder.nodes]
     forcing = {node.folder for node in nodes if node.forces}
     jobs: dict[Folder, dict[str, list[Node]]] = defaultdict(dict)  # by title
-    for job in (node for node in nodes if node.is_job):
+    for job in (job for folder in folders for job in folder.jobs):
         jobs[job.folder].setdefault(job.title, []).append(job)
     flows: list[Callable[[], None]] = []
     for node in nodes:
@@ -27,7 +27,9 @@ def carry_forcing(folders: list[Folder]) -> list[Callable[[], None]]:
             if action.take("DATACENTER") not in ("", folder.nodes[0].entry.take("DATACENTER")):
                 continue
             if folder is node.folder:
-                targets = [each for each in jobs[folder].get(title, []) if each is not node and _is_manual(each)]
+                targets = [
+                    each for each in jobs[folder].get(title, []) if each not in node.lineage() and _is_manual(each)
+                ]
                 if not targets:
                     continue
                 _await(targets[0], node, outcome, action)

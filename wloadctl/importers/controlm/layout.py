@@ -1,11 +1,10 @@
 """Lays a top folder out as a tree of nodes, and at the end puts their drafts together as a plan."""
 
-from itertools import pairwise
-
 from wloadctl.importers.controlm.clock import Clock
 from wloadctl.importers.controlm.export import Entry, take_members
 from wloadctl.importers.controlm.leftovers import leftovers
 from wloadctl.importers.controlm.node import Folder, Node
+from wloadctl.importers.controlm.set_times import split
 from wloadctl.importers.controlm.variables import Variables
 from wloadctl.importers.draft import Draft
 from wloadctl.importers.text import Names, description, node_name, plan_name
@@ -23,8 +22,9 @@ def read_folder(entry: Entry, plan_names: Names, clock: Clock) -> Folder:
     if name != root.title:
         folder.plan.note(entry.line, f'the folder "{root.title}" is renamed, since that name is taken or not allowed')
     for node in sorted(folder.nodes, key=lambda node: (not node.is_job, node.name != node.title)):
+        has_no_suffix = node.name == node_name(node.title)
         node.draft.fields["name"] = folder.names.claim(node.name)
-        if node.is_job and node.name != node.title and not node.earlier_pass:
+        if node.is_job and has_no_suffix and node.name != node.title:
             node.note(f'"{node.title}" is renamed, since that name is taken or not allowed')
     return folder
 
@@ -37,11 +37,11 @@ def _add_node(entry: Entry, folder: Folder, parent: Node | None, clock: Clock) -
     folder.nodes.append(node)
     if parent:
         parent.children.append(node)
+    if node.is_job:
+        folder.jobs.append(node)
     for member in take_members(entry):
-        passes = [_add_node(each, folder, parent if node.is_job else node, clock) for each in clock.passes(member)]
-        for earlier, later in pairwise(passes):
-            later.earlier_pass = earlier
-            later.draft.fields["name"] += f"-{later.entry.take('TIMEFROM')}"
+        _add_node(member, folder, parent if node.is_job else node, clock)
+    split(node, clock)
     return node
 
 

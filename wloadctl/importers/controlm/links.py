@@ -17,14 +17,13 @@ from wloadctl.importers.controlm.clock import Clock
 from wloadctl.importers.controlm.days import covers, run_dates
 from wloadctl.importers.controlm.export import number
 from wloadctl.importers.controlm.gates import gate, own_days
-from wloadctl.importers.controlm.logic import ALWAYS, NEVER, Junction, Test, any_of, parts_of, substituted
-from wloadctl.importers.controlm.node import Condition, Node, Outcome, Result, state_in
+from wloadctl.importers.controlm.logic import ALWAYS, NEVER, Junction, Test, any_of, opposite, parts_of, substituted
+from wloadctl.importers.controlm.node import Condition, Node, Outcome, Result, has_ended, state_in
 from wloadctl.importers.controlm.sources import Source, break_cycles, find_sources, offset
 from wloadctl.importers.draft import Draft
 from wloadctl.importers.text import Untranslatable, node_name
 
 _FOR_EVER = 99  # as MAXWAIT
-_ENDED = ("succeeded", "warning", "forced", "skipped", "failed", "blocked", "cancelled")
 
 
 class _Wait(NamedTuple):
@@ -101,7 +100,8 @@ def _test(source: Source) -> Test:
 def _is_plain(source: Source, group: Node | None) -> bool:
     """Tells whether, seen from a group, the condition is there exactly when its producer has passed."""
     shared = set(group.lineage()) if group else set()
-    is_conditional = any(each.is_conditional for each in source.producer.lineage() if each not in shared)
+    apart = [each for each in source.producer.lineage() if each not in shared]
+    is_conditional = any(each.is_conditional or each.set_time for each in apart)
     return source.outcome.result is Result.OK and not is_conditional and not _is_first_pass(source)
 
 
@@ -109,7 +109,7 @@ def _by_test(days: Test, ready: Test, sources: list[Source], waits: list[str], w
     """Returns the attributes of a node that runs if a test of its sources and waits holds, and is else skipped."""
     repeating = [each.producer.name for each in sources if _is_first_pass(each)]
     leans = [each for each in sources if not _is_first_pass(each)]
-    undecided = any_of(*(f"not {state_in(name, *_ENDED)}" for name in (*repeating, *waits)))
+    undecided = any_of(*(opposite(has_ended(name)) for name in (*repeating, *waits)))
     only_failures = not (repeating or waits) and all(each.outcome.result is Result.NOT_OK for each in leans)
     return {
         "lean": ", ".join(dict.fromkeys(each.producer.name for each in leans)),
@@ -177,6 +177,8 @@ class _Linker:
             is_apart = loop and loop not in node.lineage()
             if loop and is_apart and not _is_first_pass(Source(producer, outcome, "")) and outcome not in loop.stops:
                 node.note(f"{condition.name} now comes only after the last pass of {loop.name}", condition.line)
+        if timed := next((each.producer.parent for each in sources if each.producer.set_time), None):
+            node.note(f"{condition.name} may now come only after the last time of {timed.title}", condition.line)
         today = [each for each in sources if not each.date]
         needs: list[_Need] = [self._waitfor(node, condition, each) for each in sources if each.date]
         if all(each.producer.folder is node.folder for each in today):

@@ -53,6 +53,8 @@ def any_of(*tests: Test) -> Test:
 def opposite(test: Test) -> Test:
     if test in (ALWAYS, NEVER):
         return NEVER if test == ALWAYS else ALWAYS
+    if isinstance(test, str) and test.startswith("not "):
+        return test.removeprefix("not ")
     return f"not {_enclosed(test)}"
 
 

@@ -38,6 +38,7 @@ class Folder:
     names: Names = field(default_factory=Names)
     nodes: list["Node"] = field(default_factory=list)  # in the order of the export, and so the folder itself first
     due: Test | None = None  # the run dates on which it is due, if it has a schedule
+    jobs: list["Node"] = field(default_factory=list)  # those of the export. One with set times has become a group.
 
 
 @dataclass(eq=False)
@@ -49,7 +50,7 @@ class Node:
     draft: Draft
     children: list["Node"] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # why it cannot be translated
-    earlier_pass: "Node | None" = None  # if it stands for a later time of a cyclic job
+    set_time: range = range(0)  # the minutes since New Day in which it may start, if it is one time of a cyclic job
     before: list[Draft] = field(default_factory=list)  # nodes that are made for its sake, and stand beside it
     after: list[Draft] = field(default_factory=list)
     days: Test = ALWAYS  # its own rule
@@ -76,6 +77,18 @@ class Node:
     @property
     def is_process(self) -> bool:
         return self.is_job and self.entry.take("TASKTYPE").lower() != "dummy"
+
+    @property
+    def set_times(self) -> list["Node"]:
+        """The job for each time, if this is the group that stands for a job with set times."""
+        return [each for each in self.children if each.set_time]
+
+    @property
+    def used_up(self) -> list[str]:
+        """The conditions that it awaits and deletes, and does not add again."""
+        adders = [self, *self.children] if self.set_times else [self]
+        kept = {condition.name for each in adders for condition, _ in each.adds}
+        return sorted({each.name for each in self.deletes} & {each.name for each in self.awaits} - kept)
 
     @property
     def all_days(self) -> Test:
@@ -110,6 +123,10 @@ class Node:
 
 def state_in(name: str, *states: str) -> Test:
     return among(f"jobstate('{name}')", states)
+
+
+def has_ended(name: str) -> Test:
+    return state_in(name, "succeeded", "warning", "forced", "skipped", "failed", "blocked", "cancelled")
 
 
 def has_passed(name: str) -> Test:
