@@ -66,6 +66,11 @@ def test_a_failed_time_stops_no_other_and_a_resume_runs_it_alone(jobs):
     assert (stage.started, stage.result()["state"]) == (["a", "a-1200", "a-1800", "a"], "succeeded")
 
 
+def test_a_rerun_of_a_time_that_has_gone_by_does_not_leave_the_run_green(jobs):
+    stage = play(jobs(timed()), 19).ask("rerun", 1, "a").play(60)
+    assert (ran(stage), stage.result()["state"]) == ([9, 12, 18], "warning")
+
+
 def test_failed_times_that_are_resumed_take_turns(jobs):
     stage = play(jobs(timed()), 19, **{"a": [1, 0], "a-1200": [1, 0]}).ask("resume", 1).play(60)
     assert stage.starts("a-1200")[-1] == stage.starts("a")[-1] + 10
