@@ -27,7 +27,9 @@ def upgrade() -> None:
     _add()
     connection = op.get_bind()
     tables = sa.MetaData()
-    tables.reflect(connection, only=["runs", "pruned_runs", "partitions", "nodes", "attempts", "audit", "plans"])
+    tables.reflect(
+        connection, only=["runs", "pruned_runs", "partitions", "nodes", "attempts", "audit", "plans", "outbox"]
+    )
     for column in (column for table in tables.tables.values() for column in table.c):
         if isinstance(column.type, sa.JSON):
             column.type.none_as_null = True
@@ -35,6 +37,7 @@ def upgrade() -> None:
     for plan in connection.scalars(sa.select(runs.c.plan).union(sa.select(pruned.c.plan))).all():
         _convert_plan(connection, tables.tables, plan)
     _acknowledge_settled_children(connection, runs)
+    _name_incidents(connection, runs, tables.tables["outbox"])
     for name, gaps in connection.execute(sa.select(plans.c.name, plans.c.gaps)).all():
         for gap in gaps:
             gap["reason"] = f"it could not start before the next due time, and catchup is {gap.pop('catchup')}"
@@ -63,6 +66,20 @@ def _acknowledge_settled_children(connection: sa.Connection, runs: sa.Table) -> 
         pass
 
 
+def _name_incidents(connection: sa.Connection, runs: sa.Table, outbox: sa.Table) -> None:
+    """Gives each run that has told of a failure an incident, and the alerts that wait theirs and a severity."""
+    numbers = connection.scalars(sa.select(runs.c.number).where(runs.c.troubled))
+    _update(connection, runs, [{"number": n, "incidents": [f"run {n}"]} for n in numbers], ["number"], ["incidents"])
+    is_good_news = (outbox.c.event == "daemon") & outbox.c.text.like("% again")
+    severity = sa.case(
+        (outbox.c.event.in_(("recovered", "succeeded")) | is_good_news, "success"),
+        (outbox.c.event.in_(("warning", "late")), "warning"),
+        else_="failure",
+    )
+    incident = sa.case((outbox.c.event.in_(("failed", "recovered")), "run " + sa.cast(outbox.c.run, sa.Text)))
+    connection.execute(outbox.update().values(severity=severity, incident=incident))
+
+
 def _flag(name: str) -> sa.Column:
     return sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false())
 
@@ -72,6 +89,10 @@ def _add() -> None:
         "plans": [sa.Column("restored_at", sa.Double), sa.Column("calendars", DOCUMENT)],
         "attempts": [sa.Column("encoding", sa.Text)],
         "fires": [sa.Column("rundate", sa.Text)],
+        "outbox": [
+            sa.Column("severity", sa.Text, nullable=False, server_default="failure"),
+            sa.Column("incident", sa.Text),
+        ],
         "nodes": [
             sa.Column("stranded", sa.Boolean),
             *(sa.Column(name, DOCUMENT) for name in ("earlier_children", "read")),
@@ -81,7 +102,7 @@ def _add() -> None:
             sa.Column("run_class", sa.Text, nullable=False, server_default="by hand"),
             sa.Column("replaced_by", sa.Integer),
             *(sa.Column(name, DOCUMENT) for name in ("replaces", "caveats", "recalled", "moved_on_from")),
-            *(sa.Column(name, DOCUMENT) for name in ("origins", "repeated")),
+            *(sa.Column(name, DOCUMENT) for name in ("origins", "repeated", "incidents")),
             *map(_flag, ("has_begun", "took_due_time", "has_open_caveat", "stranded", "stores_in_place")),
         ],
         "pruned_runs": [_flag("intraday"), sa.Column("acknowledged_at", sa.Double)],

@@ -1,5 +1,6 @@
 """Alerts and the heartbeat, against real receivers."""
 
+import base64
 import shlex
 import sqlite3
 from contextlib import closing
@@ -9,6 +10,7 @@ import pytest
 from tests.daemon.rig import begun, ping, table, tamper
 from tests.installation import eventually, gated, noting
 from tests.markup import job, parallel, plan, serial, tag
+from tests.servers import free_port
 from tests.servers.receivers import mute_port, smtp, webhook
 
 EVENTS = ["failed", "warning", "recovered", "late", "missed", "daemon"]
@@ -161,7 +163,7 @@ def test_a_channel_that_never_answers_holds_up_no_run_and_no_other_channel_and_i
         wl.configure(table("notify.dead", url=f"json://127.0.0.1:{port}/?rto=1000") + working)
         wl.start().run(job("a", "false"))
         eventually(lambda: outbox(wl) == ["dead"])
-        assert hook.having("plan a failed") and wl.run(job("b"))["state"] == "succeeded"
+        assert hook.having("plan a failed") and wl.run(job("b"), "--date", "2027-01-04")["state"] == "succeeded"
         eventually(lambda: "cannot deliver to dead: no answer" in (wl.home / "daemon.log").read_text())
         eventually(lambda: wl.processes() == [wl.daemon.pid], "the courier is gone")
         wl.configure(table("notify.dead", url=mended.url) + working)
@@ -190,6 +192,29 @@ def test_the_heartbeat_beats_only_while_the_daemon_can_work(wl, hook):
         wl.call("trigger", "plan", code=3)
         assert ping(wl)["trouble"] and hook.fetched == beats
     eventually(lambda: hook.fetched > beats and hook.having("working again"))
+
+
+def test_a_heartbeat_logs_in_and_its_failure_is_shown_without_its_secrets(wl, hook):
+    hook.login = "Basic " + base64.b64encode("etl:p@ss/密".encode()).decode()
+
+    def beat_with(password, port=hook.server_port):
+        wl.configure(table("heartbeat", url=f"http://etl:{password}@127.0.0.1:{port}/hunter3", every=1))
+        wl.call("daemon", "reload")
+
+    wl.start()
+    for password, port, problem in (
+        ("hunter2", hook.server_port, "answers 401"),
+        ("hunter2", free_port(), "Connection refused"),
+        ("hunter2/x", hook.server_port, "write characters such as /"),
+    ):
+        beat_with(password, port)
+        eventually(lambda problem=problem: problem in (ping(wl)["heartbeat_problem"] or ""), problem)
+        shown = [wl.out("status"), wl.out("daemon", "status"), wl.out("doctor", code=1)]
+        assert all("heartbeat fails" in text and problem in text for text in shown)
+        assert "hunter" not in "".join(shown) + (wl.home / "daemon.log").read_text()
+    beat_with("p%40ss%2F密")
+    eventually(lambda: hook.fetched >= 2)
+    assert "heartbeat" not in wl.out("status") + wl.out("doctor", code=None)
 
 
 def test_notify_test_says_which_channels_work(wl, hook):

@@ -3,6 +3,7 @@
 import email
 import email.policy
 import json
+import re
 import socket
 import threading
 from collections.abc import Iterator
@@ -24,6 +25,7 @@ class Webhook(ThreadingHTTPServer):
         self.refuses = lambda text: False  # a message that it answers with 400
         self.messages: list[str] = []  # each is its title, a newline and its body
         self.refused = self.fetched = 0
+        self.login = None  # the Authorization header that a fetch must have
         self.url = f"json://127.0.0.1:{self.server_port}/"
 
     def having(self, text: str) -> list[str]:
@@ -32,8 +34,9 @@ class Webhook(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
-        self.server.fetched += 1
-        self._answer(200)
+        is_let_in = self.headers["Authorization"] == self.server.login
+        self.server.fetched += is_let_in
+        self._answer(200 if is_let_in else 401)
 
     def do_POST(self) -> None:
         message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -52,9 +55,58 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
+class Pagers(ThreadingHTTPServer):
+    """Stands in for Opsgenie and PagerDuty. `REDIRECT` sends a courier's requests here."""
+
+    REDIRECT = """
+        from requests.adapters import HTTPAdapter
+        def send(adapter, request, real=HTTPAdapter.send, **options):
+            if not request.url.startswith("http://127.0.0.1:"):
+                request.url = "http://127.0.0.1:{port}/" + request.url.partition("://")[2]
+            return real(adapter, request, **options | dict(proxies=None))
+        HTTPAdapter.send = send
+    """
+
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), _PagerHandler)
+        self.refuses = lambda text: False
+        self.refused = 0
+        self.events: list[tuple[str, str, str]] = []  # "open" or "close", the incident's key, and the text
+
+    @property
+    def open(self) -> list[str]:
+        """The first text of each incident that is open."""
+        incidents = {}
+        for action, key, text in self.events:
+            incidents.setdefault(key, text) if action == "open" else incidents.pop(key, None)
+        return list(incidents.values())
+
+
+class _PagerHandler(_Handler):
+    def do_POST(self) -> None:
+        text = self.rfile.read(int(self.headers["Content-Length"])).decode()
+        body = json.loads(text)
+        if self.server.refuses(text):
+            self.server.refused += 1
+            return self._answer(503)
+        if self.path == "/events.pagerduty.com/v2/enqueue":
+            event = {"trigger": "open", "resolve": "close"}[body["event_action"]], body["dedup_key"]
+        elif self.path == "/api.opsgenie.com/v2/alerts":
+            event = "open", body["alias"]
+        else:
+            event = "close", re.fullmatch(r"/api.opsgenie.com/v2/alerts/(.+)/close\?identifierType=alias", self.path)[1]
+        self.server.events.append((*event, text))
+        self._answer(202)
+        return self.wfile.write(b'{"requestId": "not the id of the alert"}')
+
+
+def webhook():
+    return serving(Webhook())
+
+
 @contextmanager
-def webhook() -> Iterator[Webhook]:
-    with Webhook() as server:
+def serving(server: ThreadingHTTPServer) -> Iterator[ThreadingHTTPServer]:
+    with server:
         threading.Thread(target=server.serve_forever, args=(0.02,)).start()
         try:
             yield server

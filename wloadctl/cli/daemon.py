@@ -28,6 +28,8 @@ def _lines(state: DaemonJson) -> Iterator[str]:
     yield f"{counted(state['active_runs'], 'active run')}, {counted(state['running_jobs'], 'running job')}"
     if state["trouble"]:
         yield f"It starts nothing: {state['trouble']}"
+    if state["heartbeat_problem"]:
+        yield f"Its heartbeat fails: {state['heartbeat_problem']}"
 
 
 def _running(client: Client) -> Connection:

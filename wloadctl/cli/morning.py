@@ -59,6 +59,8 @@ def _alarms(report: OverviewJson) -> Iterator[str]:
         yield "The daemon is not running, so no schedule fires: wloadctl daemon start"
     if report["trouble"]:
         yield f"The daemon starts nothing: {report['trouble']}"
+    if report["heartbeat_problem"]:
+        yield f"The heartbeat fails: {report['heartbeat_problem']}"
     yield from map(maintenance_line, report["maintenance"])
     for agent, reason in report["silent_agents"].items():
         yield f"Agent {agent} does not answer: {text.plain(reason)}"

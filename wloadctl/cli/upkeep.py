@@ -43,6 +43,9 @@ def _examine(client: Client) -> list[FindingJson]:
     of_daemon: FindingJson = {"check": "daemon", "problems": []}
     if daemon and daemon["role"] == "daemon" and daemon["trouble"]:
         of_daemon["problems"].append(f"it starts nothing: {daemon['trouble']}")
+    if daemon and daemon["heartbeat_problem"]:
+        advice = "check [heartbeat] in the configuration, and `wloadctl daemon reload`"
+        of_daemon["problems"].append(f"its heartbeat fails: {daemon['heartbeat_problem']}; {advice}")
     try:
         others = client.query_locally(Doctor())
     except Refusal as problem:

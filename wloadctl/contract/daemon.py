@@ -17,6 +17,7 @@ class DaemonJson(TypedDict):
     home: str
     config: str | None
     trouble: str | None
+    heartbeat_problem: str | None
     draining: bool
     active_runs: int
     running_jobs: int

@@ -45,6 +45,7 @@ class CalendarJson(TypedDict):
 class OverviewJson(TypedDict):
     daemon: str | None
     trouble: str | None
+    heartbeat_problem: Annotated[str | None, About("Why the last heartbeat failed.")]
     silent_agents: dict[str, str]
     maintenance: list[MaintenanceJson]
     counts: dict[RunState, int]

@@ -105,6 +105,15 @@ class Alert(StrEnum):
     SUCCEEDED = "succeeded"
 
 
+class Severity(StrEnum):
+    """How bad an alert's news is, the worst first. These are Apprise's types."""
+
+    FAILURE = "failure"
+    WARNING = "warning"
+    SUCCESS = "success"
+    INFO = "info"
+
+
 class Trigger(StrEnum):
     """How a run came about."""
 

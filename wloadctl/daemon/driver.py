@@ -17,7 +17,7 @@ from typing import TypeVar
 from sqlalchemy import Connection
 
 from wloadctl.agents.interface import Launch, Matches, Presence, Result
-from wloadctl.contract.states import State
+from wloadctl.contract.states import Severity, State
 from wloadctl.daemon.files import FileWatcher
 from wloadctl.daemon.fleet import Fleet
 from wloadctl.daemon.history import ReadFailed, StoreHistory
@@ -182,7 +182,7 @@ class Driver:
         """The trouble is over only when a turn has worked."""
         if self.context.daemon.role == "standby":
             text = f"the standby on {socket.gethostname()}, in {self.context.home.path}, has taken over"
-            engine.apply(Notify(text))
+            engine.apply(Notify(text, Severity.WARNING))
         self.engine, self.context.daemon.role = engine, self._role
         self._report_silence(engine)
         self._last_known = {}
@@ -360,11 +360,17 @@ class Driver:
                 )
 
     def outbox_entries(self, notice: Notice) -> list[OutboxEntry]:
+        now, news = time.time(), (notice.event, notice.text, notice.plan, notice.run, notice.node, notice.severity)
         return [
-            OutboxEntry(time.time(), name, notice.event, notice.text, notice.plan, notice.run, notice.node)
+            OutboxEntry(now, name, *news, incident)
             for name, channel in self.context.config.notify.items()
             if notice.event in channel.on and (notice.channels is None or name in notice.channels)
+            for incident in notice.incidents or [None]
         ]
+
+    def news_of(self, subject: str, text: str, severity: Severity) -> Notify:
+        """Opens or closes this daemon's incident about the subject. Other daemons may share its pager."""
+        return Notify(text, severity, (f"{subject} of {socket.gethostname()}:{self.context.home.path}",))
 
     def _act(self, engine: Engine, decision: Decision) -> None:
         if isinstance(decision, Connect):
@@ -424,8 +430,8 @@ class Driver:
 
     def _report_silence(self, engine: Engine) -> None:
         silent, reported = self.fleet.silent, self._reported_silent
-        texts = [f"agent {name} does not answer: {silent[name]}" for name in silent.keys() - reported]
-        texts += [f"agent {name} answers again" for name in reported & self.fleet.origins.keys()]
+        news = [(name, f"does not answer: {silent[name]}", Severity.FAILURE) for name in silent.keys() - reported]
+        news += [(name, "answers again", Severity.SUCCESS) for name in reported & self.fleet.origins.keys()]
         self._reported_silent = (reported | silent.keys()) - self.fleet.origins.keys()
-        for text in texts:
-            engine.apply(Notify(text))
+        for name, what, severity in news:
+            engine.apply(self.news_of(f"agent {name}", f"agent {name} {what}", severity))

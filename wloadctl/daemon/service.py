@@ -17,8 +17,11 @@ from wloadctl.agents.interface import Glob, Matches
 from wloadctl.config.model import PoolTable
 from wloadctl.config.reader import read_config
 from wloadctl.contract.daemon import EMBEDDED, AgentJson, DaemonJson
-from wloadctl.daemon.alerts.courier import Message, deliver
-from wloadctl.daemon.alerts.sender import AlertSender, beat
+from wloadctl.contract.states import Severity
+from wloadctl.daemon.alerts.courier import deliver
+from wloadctl.daemon.alerts.heartbeat import beat
+from wloadctl.daemon.alerts.messages import test_message
+from wloadctl.daemon.alerts.sender import AlertSender
 from wloadctl.daemon.driver import Driver
 from wloadctl.daemon.predictor import Predictor
 from wloadctl.engine import Command, Notify, ReviewCalendars
@@ -156,6 +159,7 @@ class Service:
             "home": str(self.context.home.path),
             "config": self.context.home.named_config,
             "trouble": self.context.daemon.trouble,
+            "heartbeat_problem": self.context.daemon.heartbeat_problem,
             "draining": "drain" in self._tasks,
             "active_runs": sum(run.record.active for run in runs),
             "running_jobs": self.driver.running_jobs(),
@@ -194,7 +198,7 @@ class Service:
             if not driver.engine:
                 log.warning(text)
             with suppress(Unavailable):
-                driver.apply(Notify(text))
+                driver.apply(Notify(text, Severity.WARNING))
             raise
         context.config, context.site = config, site
         context.store.use_job_types(config.jobtype)
@@ -235,5 +239,5 @@ class Service:
         return listed[0] if listed else None
 
     async def send_test(self, channel: str, text: str) -> str | None:
-        delivery = await deliver(self.context.config.notify[channel].url, Message("wloadctl: a test", [text]))
+        delivery = await deliver(self.context.config.notify[channel].url, test_message(text))
         return delivery.problem

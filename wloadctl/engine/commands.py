@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from wloadctl.agents.interface import Matches, Presence, Result
 from wloadctl.contract.actions import Verb
-from wloadctl.contract.states import Alert, Trigger
+from wloadctl.contract.states import Alert, Severity, Trigger
 from wloadctl.engine import stepping
 from wloadctl.engine.changes import Changes, Watcher
 from wloadctl.engine.kinds import filewatch, job, launching, outputs
@@ -77,9 +77,15 @@ class Notify(Command[None]):
     """Has something told that is not about a run."""
 
     text: str
+    severity: Severity
+    incidents: tuple[str, ...] = ()
+
+    @property
+    def notice(self) -> Notice:
+        return Notice(Alert.DAEMON, self.text, severity=self.severity, incidents=self.incidents)
 
     def act_on(self, world: World) -> None:
-        world.changes.notices.append(Notice(Alert.DAEMON, self.text))
+        world.changes.notices.append(self.notice)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from wloadctl.contract.states import (
     Outcome,
     RunClass,
     RunState,
+    Severity,
     State,
     Trigger,
 )
@@ -187,7 +188,7 @@ class RunRecord:
     parent: int | None = None
     parent_node: str | None = None
     waived: list[str] = field(default_factory=list)  # afterprevious, maxruns
-    failure_alerted: bool = False  # it has raised a `failed` alert, so a pass is worth a `recovered` one
+    failure_alerted: bool = False  # since it was last repaired, so a further failure joins its newest incident
     late: list[str] = field(default_factory=list)  # nodes whose deadline has passed
     at_risk: list[str] = field(default_factory=list)  # nodes whose deadline was predicted to pass
     next_deadline: float | None = None  # keeps a run that ended without passing under watch
@@ -215,10 +216,17 @@ class RunRecord:
     origins: dict[str, Origin] | None = None  # of the variables that were made from outputs or messages
     repeated: dict[str, list[str]] | None = None  # the digests of what nodes gave before a repair ran them again
     stores_in_place: bool = False  # it persists variables only because it replaces a run that failed
+    incidents: list[str] | None = (
+        None  # that its failures, or those of runs that it replaced, opened; a pass closes them
+    )
 
     @property
     def active(self) -> bool:
         return self.state in RUN_ACTIVE
+
+    def inherit_incidents(self, replaced: "RunRecord") -> None:
+        self.incidents = list(dict.fromkeys([*(replaced.incidents or ()), *(self.incidents or ())])) or None
+        self.failure_alerted = False
 
     @property
     def is_trial(self) -> bool:
@@ -384,3 +392,5 @@ class Notice:
     run: int | None = None
     node: str | None = None
     channels: tuple[str, ...] | None = None  # None: all
+    severity: Severity = Severity.FAILURE
+    incidents: tuple[str, ...] = ()  # that it belongs to, or closes if it is a success; with none, a person closes it

@@ -7,7 +7,18 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from wloadctl.agents.interface import Matches, Signature
-from wloadctl.contract.states import ENDED, PASSED, Alert, Awaiting, FireResult, Halt, RunState, State, Trigger
+from wloadctl.contract.states import (
+    ENDED,
+    PASSED,
+    Alert,
+    Awaiting,
+    FireResult,
+    Halt,
+    RunState,
+    Severity,
+    State,
+    Trigger,
+)
 from wloadctl.engine.agenda import Agenda
 from wloadctl.engine.changes import Changes, Connect, NodeRef, Watch
 from wloadctl.engine.records import (
@@ -33,6 +44,16 @@ from wloadctl.plan.node import Node
 from wloadctl.plan.plan import Plan
 
 MAX_EVENT_NAME = 500  # characters, which even at four bytes each fit a key on PostgreSQL
+
+_SEVERITIES = {
+    Alert.FAILED: Severity.FAILURE,
+    Alert.MISSED: Severity.FAILURE,
+    Alert.WARNING: Severity.WARNING,
+    Alert.LATE: Severity.WARNING,
+    Alert.DAEMON: Severity.WARNING,  # unless work has stopped, which the one who raises it says
+    Alert.RECOVERED: Severity.SUCCESS,
+    Alert.SUCCEEDED: Severity.SUCCESS,
+}
 
 
 def ref(run: Run, node: Node) -> NodeRef:
@@ -344,15 +365,28 @@ class World:
     def alert(self, event: Alert, run: Run, node: Node | None, text: str) -> None:
         if event not in run.record.may.alerts:
             return
-        if event is Alert.FAILED and not run.record.failure_alerted:
-            self.edit_run(run).failure_alerted = True
         channels = (node or run.root).constant(attr.NOTIFY) or run.plan.options.notify
         if event is Alert.RECOVERED and channels:
             channels = tuple(run.plan.channels)  # any of them may have heard of the failure
+        name, incidents = node.name if node else None, self._incidents_for(event, run)
         self.changes.notices.append(
-            Notice(event, text, run.record.plan, run.number, node.name if node else None, channels)
+            Notice(event, text, run.record.plan, run.number, name, channels, _SEVERITIES[event], incidents)
         )
+
+    def _incidents_for(self, event: Alert, run: Run) -> tuple[str, ...]:
+        """Returns the incident that a failure belongs to, or all those that a recovery closes.
+
+        A failure after a repair opens a new one, since whoever acknowledged the last may have gone back to sleep.
+        """
+        record = run.record
+        if event is Alert.FAILED and not record.failure_alerted:
+            earlier = self.edit_run(run).incidents or []
+            record.incidents = [*earlier, f"run {run.number}, failure {len(earlier) + 1}, at {self.now}"]
+            record.failure_alerted = True
+        opened = tuple(record.incidents or ())
+        return opened[-1:] if event is Alert.FAILED else opened if event is Alert.RECOVERED else ()
 
     def alert_plan(self, event: Alert, name: str, text: str) -> None:
         """Raises an alert about a loaded plan that concerns none of its runs."""
-        self.changes.notices.append(Notice(event, text, name, channels=self.plan(name).options.notify))
+        channels = self.plan(name).options.notify
+        self.changes.notices.append(Notice(event, text, name, channels=channels, severity=_SEVERITIES[event]))

@@ -30,6 +30,7 @@ class DaemonStatus:
 
     role: str | None = None  # daemon, standby or EMBEDDED, and None where no engine runs
     trouble: str | None = None
+    heartbeat_problem: str | None = None
     silent: Mapping[str, str] = field(default_factory=dict)  # agents, with the reason
     expected_ends: Mapping[int, float] = field(default_factory=dict)  # by run
 

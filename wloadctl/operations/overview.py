@@ -58,6 +58,7 @@ def overview(context: AppContext, request: Overview) -> OverviewJson:
         return {
             "daemon": None if context.daemon.role == EMBEDDED else context.daemon.role,
             "trouble": context.daemon.trouble,
+            "heartbeat_problem": context.daemon.heartbeat_problem,
             "silent_agents": dict(context.daemon.silent),
             "maintenance": [maintenance_json(context, each) for each in history.maintenance(connection)],
             "counts": {state: history.count_runs(connection, state, since, context.visible) for state in stored_states},

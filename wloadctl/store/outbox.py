@@ -1,6 +1,7 @@
 """The alerts that have not been delivered: those that wait, and those that were set aside with their refusal."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import fields
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, bindparam, func, or_, select
@@ -23,8 +24,8 @@ class Backlog(NamedTuple):
 
 
 def _entries(connection: Connection, *conditions: ColumnElement[bool], limit: int) -> dict[int, OutboxEntry]:
-    rows = connection.execute(select(outbox).where(*conditions).order_by(outbox.c.id).limit(limit))
-    return {row.id: OutboxEntry(row.at, row.channel, row.event, row.text, row.plan, row.run, row.node) for row in rows}
+    query = select(outbox.c.id, *(outbox.c[each.name] for each in fields(OutboxEntry))).where(*conditions)
+    return {id: OutboxEntry(*rest) for id, *rest in connection.execute(query.order_by(outbox.c.id).limit(limit))}
 
 
 def waiting(connection: Connection, channel: str, after: int, limit: int) -> dict[int, OutboxEntry]:

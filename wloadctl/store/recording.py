@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, bindparam, func, select, tuple_
 
+from wloadctl.contract.states import Severity
 from wloadctl.engine import Changes, Event, Maintenance
 from wloadctl.store import schema
 from wloadctl.store.rows import ARRIVALS, ATTEMPTS, FIRES, NODES, PLANS, RUNS, upsert
@@ -42,6 +43,8 @@ class OutboxEntry:
     plan: str | None = None
     run: int | None = None
     node: str | None = None
+    severity: str = Severity.FAILURE
+    incident: str | None = None  # a notice that closes several has an entry for each
 
 
 def record_changes(connection: Connection, changes: Changes) -> None:

@@ -23,7 +23,7 @@ from sqlalchemy import (
     false,
 )
 
-from wloadctl.contract.states import RunClass
+from wloadctl.contract.states import RunClass, Severity
 
 REVISION = "0004"
 
@@ -139,6 +139,7 @@ runs = Table(
     Column("origins", Document),
     Column("repeated", Document),
     Column("stores_in_place", Boolean, nullable=False, server_default=false()),
+    Column("incidents", Document),
     # These two follow from the others. They are written, so that queries need not work them out again, and never read.
     Column("run_class", Text, nullable=False, server_default=RunClass.BY_HAND),
     Column("has_open_caveat", Boolean, nullable=False, server_default=false()),
@@ -364,6 +365,8 @@ outbox = Table(
     Column("run", Integer),
     Column("node", Text),
     Column("refusal", Text),  # why it was set aside
+    Column("severity", Text, nullable=False, server_default=Severity.FAILURE),
+    Column("incident", Text),
 )
 
 # The answer to each request that had a once-only key, stored in the transaction of what the request did.

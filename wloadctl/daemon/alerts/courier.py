@@ -22,14 +22,18 @@ _PERSONAL_TARGETS = {"target_email", "target_phone"}  # as Apprise's services de
 class Message(NamedTuple):
     title: str
     bodies: Sequence[str]  # the same news, from the fullest to the shortest
+    severity: str
+    key: str  # of the incident that it opens or closes on a pager
 
 
 class Delivery(NamedTuple):
     problem: str | None
     arrived: bool = False  # with a problem: at some of the recipients, and not at all
+    has_pager: bool = False
 
 
-async def deliver(url: str, message: Message) -> Delivery:
+async def deliver(url: str, message: Message | None) -> Delivery:
+    """With no message, it only finds out whether the URL is understood, and whether it names a pager."""
     pipe = asyncio.subprocess.PIPE
     try:
         process = await asyncio.create_subprocess_exec(
@@ -50,15 +54,42 @@ async def deliver(url: str, message: Message) -> Delivery:
     return Delivery(*json.loads(answer.splitlines()[-1]))
 
 
-def _send(url: str, message: Message) -> Delivery:
-    import apprise
+def _send(url: str, message: Message | None) -> Delivery:
+    from apprise import Apprise
+    from apprise.plugins import url_to_dict
+    from apprise.utils.parse import parse_urls
 
-    channel = apprise.Apprise()
-    if not channel.add(url):
+    from wloadctl.daemon.alerts import pagers
+
+    urls = parse_urls(url)
+    services = [Apprise.instantiate(each) for each in urls]
+    if None in services:
         return Delivery("Apprise does not understand its url; for a web hook write json:// or jsons://")
-    deliveries = [each for service in channel for each in _send_to_each(service, message)]
+    if not message:
+        return Delivery(None, has_pager=any(map(pagers.is_pager, services)))
+    deliveries = []
+    for its_url, service in zip(urls, services, strict=True):
+        if pagers.is_pager(service):
+            pagers.aim_at(service, message.key, "action" in url_to_dict(its_url)["qsd"])
+            deliveries.append(_page(service, message))
+        else:
+            deliveries += _send_to_each(service, message)
     problems = dict.fromkeys(each.problem for each in deliveries if each.problem)
     return Delivery("; ".join(problems) or None, any(each.arrived for each in deliveries))
+
+
+def _page(service: Any, message: Message) -> Delivery:
+    """Opens or closes an incident. A pager may ignore plain information, so a test opens one as a failure does."""
+    from wloadctl.daemon.alerts import pagers
+
+    severity = "failure" if message.severity == "info" else message.severity
+    if pagers.closes_by_alias(service, severity):
+        complaints = _listen()
+        return _outcome(pagers.close_by_alias(service, _body_for(service, message)), complaints)
+    delivery = _notify(service, message._replace(severity=severity))
+    if delivery.arrived and service._last_io_datetime is None:  # a plugin sets that before each request
+        return Delivery(f"nothing was sent for a {severity}; take `action` and any mapping out of its url")
+    return delivery
 
 
 def _send_to_each(service: Any, message: Message) -> list[Delivery]:
@@ -70,34 +101,52 @@ def _send_to_each(service: Any, message: Message) -> list[Delivery]:
     for target in targets:
         single = copy.copy(service)  # so that it does not pause for seconds after the one before
         single.targets = [target]
-        problem, arrived = _notify(single, message)
+        delivery = _notify(single, message)
         address = target if isinstance(target, str) else target[-1]  # a mail address comes after its owner's name
-        deliveries.append(Delivery(problem and f"{address}: {problem}", arrived))
+        deliveries.append(Delivery(delivery.problem and f"{address}: {delivery.problem}", delivery.arrived))
     return deliveries
+
+
+def _body_for(service: Any, message: Message) -> str:
+    def fits(body: str) -> bool:
+        has_room = len(message.title) + TITLE_MARGIN + len(body) <= service.body_maxlen
+        return has_room and not 0 < service.body_max_line_count <= body.count("\n") + 1
+
+    wants_all = service.overflow_mode == "split"  # its URL says so
+    return message.bodies[0] if wants_all else next(filter(fits, message.bodies), message.bodies[-1])
 
 
 def _notify(service: Any, message: Message) -> Delivery:
     import apprise
 
-    def fits(body: str) -> bool:
-        has_room = len(message.title) + TITLE_MARGIN + len(body) <= service.body_maxlen
-        return has_room and not 0 < service.body_max_line_count <= body.count("\n") + 1
-
-    wants_all = service.overflow_mode == apprise.OverflowMode.SPLIT  # its URL says so
-    body = message.bodies[0] if wants_all else next(filter(fits, message.bodies), message.bodies[-1])
+    body, complaints = _body_for(service, message), _listen()
     service.overflow_mode = apprise.OverflowMode.SPLIT  # for what is still too long, as it may be once it is escaped
+    result = apprise.Apprise(service).notify(
+        title=message.title,
+        body=body,
+        notify_type=apprise.NotifyType(message.severity),
+        body_format=apprise.NotifyFormat.TEXT,  # so that it is escaped for the channels that take HTML
+    )
+    return _outcome(bool(result), complaints)
+
+
+def _listen() -> BufferingHandler:
+    """Collects Apprise's warnings from now on, since only its log says why something failed."""
     complaints = BufferingHandler(sys.maxsize)
     complaints.setLevel(logging.WARNING)
     logging.getLogger("apprise").addHandler(complaints)
-    # Saying that it is text makes Apprise escape it for the channels that take HTML.
-    if apprise.Apprise(service).notify(title=message.title, body=body, body_format=apprise.NotifyFormat.TEXT):
+    return complaints
+
+
+def _outcome(arrived: bool, complaints: BufferingHandler) -> Delivery:
+    if arrived:
         return Delivery(None, arrived=True)
     return Delivery(complaints.buffer[-1].getMessage().replace("\0", " ") if complaints.buffer else "refused")
 
 
 def main() -> None:
     url, message = json.load(sys.stdin)
-    print("\n" + json.dumps(_send(url, Message(*message))))
+    print("\n" + json.dumps(_send(url, message and Message(*message))))
 
 
 if __name__ == "__main__":

@@ -1,16 +1,19 @@
 """Turns alerts from the outbox into one message that can be acted on from a phone."""
 
+import hashlib
 import logging
 import shlex
 import socket
+import uuid
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
 from wloadctl.contract.actions import Action, Verb, command_words
-from wloadctl.contract.states import Alert, CaveatKind, State
+from wloadctl.contract.states import Alert, CaveatKind, Severity, State
 from wloadctl.daemon.alerts.courier import Message
 from wloadctl.engine import Run, repair_actions
 from wloadctl.operations.context import AppContext
@@ -46,7 +49,10 @@ _LENGTHS = [
 
 def compose(context: AppContext, alerts: Sequence[OutboxEntry]) -> Message:
     """Writes the message at every length, for the channel to choose from. The worst news comes first."""
-    alerts = sorted(alerts, key=lambda alert: (_WORST_FIRST.index(Alert(alert.event)), alert.run or 0))
+    key = _key(alerts[0].incident or f"{alerts[0].at} {alerts[0].text}")
+    severity = min((Severity(alert.severity) for alert in alerts), key=list(Severity).index)
+    distinct = dict.fromkeys(replace(alert, incident=None) for alert in alerts)
+    alerts = sorted(distinct, key=lambda alert: (_WORST_FIRST.index(Alert(alert.event)), alert.run or 0))
     try:
         body_at = _Body(context, alerts).at
         bodies = [body_at(length) for length in _LENGTHS]
@@ -54,7 +60,17 @@ def compose(context: AppContext, alerts: Sequence[OutboxEntry]) -> Message:
         log.exception("cannot gather the details of an alert")
         bodies = [_bare_body(alerts, length) for length in _LENGTHS]
     fullest, *shorter = dict.fromkeys(bodies)
-    return Message(one_line(_title(alerts)), [fullest, *(f"{body}\nShortened to fit." for body in shorter)])
+    bodies = [fullest, *(f"{body}\nShortened to fit." for body in shorter)]
+    return Message(one_line(_title(alerts)), bodies, severity, key)
+
+
+def test_message(text: str) -> Message:
+    return Message("wloadctl: a test", [text], Severity.INFO, _key(str(uuid.uuid4())))
+
+
+def _key(incident: str) -> str:
+    """Names an incident in a way that every pager takes, also in a URL."""
+    return f"wloadctl-{hashlib.sha256(incident.encode()).hexdigest()[:24]}"
 
 
 def _title(alerts: Sequence[OutboxEntry]) -> str:

@@ -3,18 +3,16 @@
 import asyncio
 import logging
 import time
-import urllib.request
 from contextlib import suppress
 from dataclasses import dataclass, field
-from http.client import HTTPException
+from itertools import islice
 
-from wloadctl.contract.states import Alert
+from wloadctl.contract.states import Severity
 from wloadctl.daemon.alerts.courier import Delivery, deliver
 from wloadctl.daemon.alerts.messages import compose
 from wloadctl.daemon.driver import Driver
-from wloadctl.engine import Changes, Notice, Notify
+from wloadctl.engine import Changes
 from wloadctl.errors import Unavailable
-from wloadctl.plan.values import duration
 from wloadctl.store import outbox
 from wloadctl.store.database import StoreError
 from wloadctl.store.recording import OutboxEntry
@@ -36,6 +34,7 @@ class _Channel:
     woken: asyncio.Event = field(default_factory=asyncio.Event)
     tried_up_to: int = 0  # the id of the last alert that has been tried in vain
     failures: int = 0  # in a row
+    has_pager: dict[str, bool] = field(default_factory=dict)  # by the URL that it has, once that is known
 
 
 Alerts = dict[int, OutboxEntry]  # by id
@@ -93,6 +92,7 @@ class AlertSender:
                     await _sleep(pause, channel.woken)
                     continue
                 problem = await self._send(channel, old, new)
+                channel.tried_up_to = max(channel.tried_up_to, *new, 0) if problem else 0
             except StoreError as error:
                 problem = str(error)
             channel.failures = channel.failures + 1 if problem else 0
@@ -119,7 +119,31 @@ class AlertSender:
         return min(left, QUIET) if 0 < left <= MOST_GATHERING else 0
 
     async def _send(self, channel: _Channel, old: Alerts, new: Alerts) -> str | None:
-        """Returns the problem if nothing got through."""
+        """Returns the problem if the channel seems to be down."""
+        url = self._context.config.notify[channel.name].url
+        if url not in channel.has_pager:
+            if (found := await deliver(url, None)).problem:
+                return found.problem
+            channel.has_pager = {url: found.has_pager}
+        return await (self._send_by_incident if channel.has_pager[url] else self._send_together)(channel, old, new)
+
+    async def _send_by_incident(self, channel: _Channel, old: Alerts, new: Alerts) -> str | None:
+        """Sends a message for each incident: first those not yet tried, and then the others, which take turns.
+
+        It stops at the second failure. A page that is refused is not set aside, since nobody might be there to notice.
+        """
+        parts = _next_of_each_incident(dict(islice((old | new).items(), BATCH)))
+        turn = channel.failures % len(parts)
+        problems, got_through = [], False
+        for part in sorted(parts[turn:] + parts[:turn], key=lambda each: each.keys().isdisjoint(new)):
+            if problem := await self._deliver(channel, [part]):
+                problems.append(problem)
+            got_through |= not problem
+            if len(problems) == 2:
+                break
+        return None if got_through else problems[-1]
+
+    async def _send_together(self, channel: _Channel, old: Alerts, new: Alerts) -> str | None:
         parts = [*_by_run(old), *_by_run(new)]
         problem = await self._deliver(channel, parts)
         if problem and len(parts) > 1:
@@ -127,7 +151,6 @@ class AlertSender:
             probe = parts.pop(-1 if new else channel.failures % len(parts))
             if not (problem := await self._deliver(channel, [probe])):
                 await self._deliver_or_set_aside(channel, parts)
-        channel.tried_up_to = max(channel.tried_up_to, *new, 0) if problem else 0
         return problem
 
     async def _deliver_or_set_aside(self, channel: _Channel, parts: list[Alerts]) -> None:
@@ -142,10 +165,10 @@ class AlertSender:
     async def _deliver(self, channel: _Channel, parts: list[Alerts]) -> str | None:
         """Sends one message. If some recipients get it, it is set aside for the rest, or the first would get copies."""
         alerts = {id: alert for part in parts for id, alert in part.items()}
-        problem, arrived = await self._send_now(channel.name, list(alerts.values()))
-        if not arrived:
-            return problem
-        self._record_delivery(channel, alerts, problem)
+        delivery = await self._send_now(channel.name, list(alerts.values()))
+        if not delivery.arrived:
+            return delivery.problem
+        self._record_delivery(channel, alerts, delivery.problem)
         return None
 
     def _record_delivery(self, channel: _Channel, alerts: Alerts, refusal: str | None) -> None:
@@ -170,15 +193,14 @@ class AlertSender:
             await asyncio.sleep(TROUBLE_WORTH_TELLING)
             told: set[str] = set()
             while status.trouble and status.role != "standby":
-                for entry in driver.outbox_entries(
-                    Notice(Alert.DAEMON, f"the daemon starts nothing: {status.trouble}")
-                ):
+                news = driver.news_of("trouble", f"the daemon starts nothing: {status.trouble}", Severity.FAILURE)
+                for entry in driver.outbox_entries(news.notice):
                     if entry.channel not in told and (await self._send_now(entry.channel, [entry])).arrived:
                         told.add(entry.channel)
                 await asyncio.sleep(TROUBLE_WORTH_TELLING)
             if told:
                 with suppress(Unavailable):
-                    driver.apply(Notify("the daemon is working again"))
+                    driver.apply(driver.news_of("trouble", "the daemon is working again", Severity.SUCCESS))
 
 
 def _by_run(alerts: Alerts) -> list[Alerts]:
@@ -188,23 +210,22 @@ def _by_run(alerts: Alerts) -> list[Alerts]:
     return list(parts.values())
 
 
+def _next_of_each_incident(alerts: Alerts) -> list[Alerts]:
+    """Returns each incident's oldest alerts of one severity, so that nothing closes it before it has been opened.
+
+    Alerts that nothing will close make one incident for each event and severity.
+    """
+    severities: dict[object, str] = {}
+    parts: dict[object, Alerts] = {}
+    for id, alert in alerts.items():
+        incident = alert.incident or (alert.event, alert.severity)
+        if severities.setdefault(incident, alert.severity) == alert.severity:
+            parts.setdefault(incident, {})[id] = alert
+        else:
+            severities[incident] = ""  # the rest wait for the next round
+    return list(parts.values())
+
+
 async def _sleep(seconds: float, woken: asyncio.Event) -> None:
     with suppress(TimeoutError):
         await asyncio.wait_for(woken.wait(), seconds)
-
-
-async def beat(driver: Driver) -> None:
-    """Fetches the heartbeat URL while the engine turns, so that something outside can notice when it does not."""
-
-    def fetch(url: str) -> None:
-        with urllib.request.urlopen(url, timeout=10):
-            pass
-
-    while heartbeat := driver.context.config.heartbeat:
-        await driver.wait_for_recovery()
-        if driver.engine:
-            try:
-                await asyncio.to_thread(fetch, heartbeat.url)
-            except (OSError, ValueError, HTTPException) as error:
-                log.warning("the heartbeat failed: %s", error)
-        await asyncio.sleep(max(duration(heartbeat.every), 1))

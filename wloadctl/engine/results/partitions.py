@@ -84,7 +84,7 @@ def _replace(world: World, old: Run, new: RunRecord) -> None:
         _put(world, Partition.of(old.record), exists=False)
     world.edit_run(old).replaced_by = new.number
     new.replaces = [*(new.replaces or ()), old.number]
-    new.failure_alerted |= old.record.failure_alerted
+    new.inherit_incidents(old.record)
     world.agenda.add(old.number)
 
 
@@ -138,6 +138,7 @@ def replace_side_failures(world: World, record: RunRecord) -> None:
     for other in world.history.side_failures(record.plan, record.period):
         if _covers(record, other) and (old := world.find(other.number)).record.state is RunState.FAILED:
             world.edit_run(old).replaced_by = record.number
+            record.inherit_incidents(old.record)
             world.agenda.add(old.number)
 
 

@@ -82,6 +82,7 @@ def reopen(world: World, run: Run, in_order: bool = False) -> None:
     With `in_order` all its work is to be done again, so it waits for the run before it too, even if it had not ended.
     """
     record = world.edit_run(run)
+    record.failure_alerted = False
     if in_order:
         record.has_begun, record.waived = False, []
     if not record.active and record.replaced_by:
@@ -183,12 +184,12 @@ def finish(world: World, run: Run, reason: str | None = None) -> None:
     record.job_types = {name: dict(each) for name, each in run.plan.source.job_types.items()} or None
     if run.plan.problem and state is RunState.FAILED:
         record.reason = run.plan.problem
-    if record.failure_alerted and state in RUN_PASSED:
-        record.failure_alerted = False
+    _settle_result(world, run)
+    if record.incidents and state in RUN_PASSED:
         world.alert(Alert.RECOVERED, run, None, f"it has now ended {state}")
+        record.incidents, record.failure_alerted = None, False
     if world.site.tells_of_success and state in RUN_PASSED:
         world.alert(Alert.SUCCEEDED, run, None, f"it has ended {state}")
-    _settle_result(world, run)
     _count_interval_from(world, run)
     world.agenda.announce(("run", run.number))
     world.announce_result(record.plan, record.period)
