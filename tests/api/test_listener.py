@@ -1,5 +1,4 @@
 import select
-import shutil
 import socket
 import sqlite3
 import ssl
@@ -14,7 +13,7 @@ from tests.api.listener import Listener, body
 from tests.daemon.rig import tamper
 from tests.installation import PATIENCE, eventually, gated
 from tests.markup import job, serial
-from tests.servers import require
+from tests.servers import make_certificate
 from tests.servers.postgres import postgres
 from wloadctl.config.reader import read_config
 from wloadctl.errors import Refusal
@@ -75,10 +74,7 @@ def test_a_port_in_use_or_a_bad_certificate_stops_the_start(wl):
 
 
 def test_it_serves_tls(tmp_path):
-    require(bool(shutil.which("openssl")), "openssl is not installed")
-    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
-    make = "openssl req -x509 -newkey ed25519 -nodes -days 1 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run([*make.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
+    certificate, key = make_certificate(tmp_path)
     with closing(Listener(tmp_path, below=f'certificate = "{certificate}"\nkey = "{key}"')) as site:
         link = site.start().out("web")
         response = site.client(verify=ssl.create_default_context(cafile=certificate)).get(link)

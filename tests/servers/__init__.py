@@ -1,9 +1,12 @@
 """Context managers that start real servers for tests and benchmarks, and leave nothing behind."""
 
 import os
+import shutil
 import socket
+import subprocess
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 
 def require(available: bool, why: str) -> None:
@@ -20,6 +23,15 @@ def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def make_certificate(folder: Path) -> tuple[Path, Path]:
+    """A certificate for 127.0.0.1 that is its own authority, and its key."""
+    require(bool(shutil.which("openssl")), "openssl is not installed")
+    certificate, key = folder / "certificate.pem", folder / "key.pem"
+    make = "openssl req -x509 -newkey ed25519 -nodes -days 1 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*make.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
+    return certificate, key
 
 
 def wait_until(condition: Callable[[], object], complaint: Callable[[], str], seconds: float = 60) -> None:

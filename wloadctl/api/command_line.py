@@ -6,6 +6,7 @@ typed results with no paging, and the same refusals. It reaches what has a route
 
 import asyncio
 import json
+import time
 from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
 from typing import Any
@@ -23,6 +24,8 @@ from wloadctl.errors import Forbidden, InvalidRequest, Refusal
 router = APIRouter(include_in_schema=False)
 
 _LINES = "application/jsonl"
+_UNBUFFERED = {"x-accel-buffering": "no"}  # or nginx holds lines back until it has some kilobytes
+_LONGEST_SILENCE = 20.0  # seconds, since a proxy cuts a connection that is quiet for long
 _RECHECK = 1.0  # seconds after which a quiet stream sees that its token is revoked, or that the daemon is stopping
 
 
@@ -31,7 +34,7 @@ async def answer(name: str, http: Request, caller: Viewer) -> Response:
     try:
         request = _request_of(name, await http.body())
         if isinstance(request, contract.Stream):
-            return StreamingResponse(_stream(http, caller, request), media_type=_LINES)
+            return StreamingResponse(_stream(http, caller, request), media_type=_LINES, headers=_UNBUFFERED)
         line = await asyncio.to_thread(_line, result=await caller.call(request))
     except Refusal as problem:
         line = _refusal(problem)
@@ -64,11 +67,14 @@ async def _stream(http: Request, caller: ApiCaller, request: contract.Stream[Any
         except Refusal as problem:
             await lines.put(_refusal(problem))
 
-    producer = asyncio.create_task(produce())
+    producer, last_line_at = asyncio.create_task(produce()), time.monotonic()
     try:
         while not (producer.done() and lines.empty()) and not service.stopping.is_set():
+            if lines.empty() and time.monotonic() - last_line_at > _LONGEST_SILENCE:
+                lines.put_nowait(_line(part=None))
             with suppress(TimeoutError):
                 yield await asyncio.wait_for(lines.get(), _RECHECK)
+                last_line_at = time.monotonic()
             if not await caller.context.identify(http):
                 return
     finally:

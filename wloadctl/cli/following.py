@@ -19,7 +19,7 @@ from wloadctl.contract.request import Request
 from wloadctl.contract.runs import ProgressJson, ReadRun, ReadSummary
 from wloadctl.contract.starting import PreviewJson, TakeOver, TriggeredJson
 from wloadctl.contract.states import Awaiting, State
-from wloadctl.errors import Disconnected
+from wloadctl.errors import Disconnected, Refusal
 from wloadctl.times import epoch, took
 
 RECONNECT = 0.2
@@ -89,9 +89,14 @@ def work_and_wait(client: Client, request: Request[TriggeredJson | RepairedJson 
     print_notes(result["notes"])
     if "changed_files" in result:
         print_notes(changed_file_notes(result["changed_files"]))
-    with _display(since) as show:
-        has_ended = _follow(client, result["run"], connection.is_embedded, show)
-    return report(client, result["run"], (), strict) if has_ended else INTERRUPTED
+    number = result["run"]
+    try:
+        with _display(since) as show:
+            has_ended = _follow(client, number, connection.is_embedded, show)
+        return report(client, number, (), strict) if has_ended else INTERRUPTED
+    except Refusal as problem:  # whose exit code would say that nothing was changed
+        advice = f"do not start it again: `wloadctl wait {number}` gives its result"
+        raise Disconnected(f"run {number} has begun, but cannot be followed: {problem}; {advice}") from None
 
 
 def _follow(client: Client, number: int, is_mine: bool, show: Display) -> bool:
@@ -115,7 +120,10 @@ def _follow(client: Client, number: int, is_mine: bool, show: Display) -> bool:
             for update in connection.stream(Follow(run=run)):
                 show(update)
             return True
-        except Disconnected:
+        except Disconnected as problem:
+            if client.is_remote and not is_alone:
+                note(f"run {number} goes on, and this command keeps trying to follow it: {problem}")
+                is_alone = True
             time.sleep(RECONNECT)
         except KeyboardInterrupt:
             if not is_mine:

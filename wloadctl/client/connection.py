@@ -4,6 +4,7 @@ import json
 import os
 import pwd
 import socket
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator
 from contextlib import suppress
@@ -15,6 +16,9 @@ from wloadctl.errors import Disconnected, NoDaemon, Refusal, Unavailable, refusa
 
 _CODES_OF_KINDS = {kind.__name__: kind.code for kind in (NoDaemon, Unavailable, Refusal)}  # 1.0.0 sends no code
 
+RETRY_FOR = 120.0  # seconds, which a restart of the daemon may take
+_RETRY_PAUSE = 0.5
+
 
 def local_actor() -> str:
     """Returns the name of this process's user, as the audit trail has it."""
@@ -24,6 +28,19 @@ def local_actor() -> str:
         user = f"uid {os.getuid()}"
     sudoer = os.environ.get("SUDO_USER")
     return f"{sudoer} (as {user})" if sudoer and sudoer != user else user
+
+
+class Retries:
+    """Paces the tries of one request that gets no answer."""
+
+    _give_up: float | None = None
+
+    def pause_after(self, problem: Disconnected) -> None:
+        """Raises the problem if the tries have gone on for too long."""
+        self._give_up = self._give_up or time.monotonic() + RETRY_FOR
+        if time.monotonic() > self._give_up:
+            raise problem
+        time.sleep(_RETRY_PAUSE)
 
 
 class Connection(ABC):

@@ -1,7 +1,8 @@
 """Sends requests over HTTP to a daemon on another machine. It needs no home.
 
-A request whose answer does not come is sent again. Each that changes something has a once-only key, so it never acts
-twice. No proxy is used and no redirect is followed, so the token goes only where the address says.
+A request whose answer does not come, or that a proxy in front of the daemon puts off, is sent again. Each that changes
+something has a once-only key, so it never acts twice. No forward proxy is used and no redirect is followed, so the
+token goes only where the address says.
 """
 
 import ipaddress
@@ -11,13 +12,14 @@ import ssl
 import time
 import uuid
 from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from pathlib import Path
 from typing import Any, NoReturn
 from urllib.parse import quote, urlsplit
 
 from wloadctl.client.client import Client
-from wloadctl.client.connection import Connection
+from wloadctl.client.connection import RETRY_FOR, Connection, Retries
 from wloadctl.contract.request import Command, Query, Request, Result
 from wloadctl.contract.routes import OF_COMMANDS
 from wloadctl.errors import Disconnected, NoDaemon, OutdatedDaemon, Refusal, Unavailable, refusal_of
@@ -25,9 +27,8 @@ from wloadctl.home import Home
 
 CONNECT_TIMEOUT = 10.0
 ANSWER_TIMEOUT = 600.0
-RETRY_FOR = 120.0  # seconds, which a restart of the daemon may take
-_RETRY_PAUSE = 0.5
-_GATEWAY_TROUBLE = (502, 503, 504)
+_TRY_AGAIN = (429, 502, 503, 504)  # as a proxy answers
+_USUAL_RETRY_AFTER = 1.0
 
 
 class RemoteClient(Client):
@@ -78,9 +79,11 @@ class _Server:
         if not self._is_encrypted and not _is_loopback(self._host):
             raise Refusal(f"{url} would get the token in the clear; use https://, or an SSH tunnel to localhost")
         self.may_have_heard = False  # of any request of this command
+        self._not_before = 0.0  # on the monotonic clock, as a proxy has asked
 
     def post(self, request: Request[Any]) -> tuple[HTTPConnection, HTTPResponse]:
         """Sends a request, and returns the answer when it begins."""
+        time.sleep(max(self._not_before - time.monotonic(), 0))
         kind = HTTPSConnection if self._is_encrypted else HTTPConnection
         connection = kind(self._host, self._port, timeout=CONNECT_TIMEOUT)
         # The environment is for jobs that this very command would run, and may hold its user's secrets.
@@ -94,7 +97,7 @@ class _Server:
                 connection.request("POST", f"{self._path}{OF_COMMANDS}/{request.operation.name}", body, headers)
             response = connection.getresponse()
             if response.status != 200:
-                self._refuse(response)
+                self._refuse(response, len(body))
             return connection, response
         except (OSError, HTTPException) as error:
             connection.close()
@@ -112,10 +115,12 @@ class _Server:
             raise Disconnected(f"{problem}; `wloadctl audit` shows what was done")
         raise NoDaemon(f"{problem}; nothing was changed. Check the address, and that the daemon is running")
 
-    def _refuse(self, response: HTTPResponse) -> NoReturn:
+    def _refuse(self, response: HTTPResponse, size: int) -> NoReturn:
         status = f"{self.url} answers {response.status} {response.reason}"
-        if response.status in _GATEWAY_TROUBLE:
-            raise Disconnected(f"{status}; `wloadctl audit` shows what was done")
+        if response.status in _TRY_AGAIN:
+            self._not_before = time.monotonic() + min(_retry_after(response), RETRY_FOR)
+            cause = ", since a proxy limits the rate of requests" if response.status == 429 else ""
+            raise Disconnected(f"{status}{cause}; `wloadctl audit` shows what was done")
         if response.status == 401:
             raise Refusal(f"{self.url} does not know this token, or it has expired; `wloadctl token create` makes one")
         if response.status == 404:
@@ -127,9 +132,23 @@ class _Server:
                 if response.status >= 500
                 else refusal_of(problem["code"], problem["error"])
             )
+        if response.status == 413:
+            raise Refusal(
+                f"{status}: a proxy limits the size of a request, and this one has {size:,} bytes; "
+                "raise that limit, which in nginx is client_max_body_size"
+            )
         raise (Unavailable if response.status >= 500 else Refusal)(
-            f"{status}; give the address at which the daemon itself answers"
+            f"{status}, which is not the daemon's answer; check the address, and the log of any proxy in front"
         )
+
+
+def _retry_after(response: HTTPResponse) -> float:
+    """Reads the seconds to wait from a header that has either those or a date."""
+    text = response.getheader("Retry-After", "").strip()
+    try:
+        return int(text) if text.isdecimal() else parsedate_to_datetime(text).timestamp() - time.time()
+    except ValueError:
+        return _USUAL_RETRY_AFTER
 
 
 def _is_loopback(host: str) -> bool:
@@ -147,15 +166,12 @@ class _HttpConnection(Connection):
     def call(self, request: Request[Result]) -> Result:
         if isinstance(request, Command) and not request.request_key:
             request = type(request)(**request.arguments() | {"request_key": str(uuid.uuid4())})
-        give_up = None
+        retries = Retries()
         while True:
             try:
                 return super().call(request)
-            except Disconnected:
-                give_up = give_up or time.monotonic() + RETRY_FOR
-                if time.monotonic() > give_up:
-                    raise
-                time.sleep(_RETRY_PAUSE)
+            except Disconnected as problem:
+                retries.pause_after(problem)
 
     def close(self) -> None:
         for each in self._open or ():

@@ -5,12 +5,15 @@ from typing import Annotated, TypedDict
 from wloadctl.contract.fields import LARGEST, About, Offset, Ordinal, RunName, Time
 from wloadctl.contract.language import SettingJson
 from wloadctl.contract.picture import NeighboursJson
-from wloadctl.contract.request import Query
+from wloadctl.contract.request import Query, Stream
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import Route
 from wloadctl.contract.runs import AttemptJson, RunJson, TreeNodeJson
 from wloadctl.contract.states import State
 from wloadctl.contract.waits import ActionJson, CauseJson
+
+_LogOffset = Annotated[int, About(least=0, most=2**43)]
+_Lines = Annotated[int, About(least=0, most=10**9)]
 
 
 class AttemptDetailJson(AttemptJson):
@@ -55,6 +58,12 @@ class OutputJson(LogStateJson):
     output: str
 
 
+class LogPieceJson(TypedDict):
+    attempt: int | None
+    next_offset: int | None
+    output: str  # in base64
+
+
 class ReadNode(Query[NodeDetailJson], name="node_detail", role=Role.VIEWER, by_plan=True):
     """Get a node's attributes and where each came from, its last 200 attempts, and a page of its children."""
 
@@ -84,14 +93,29 @@ class FindLog(Query[LogPlaceJson], name="log", role=Role.VIEWER, by_plan=True):
     attempt: Ordinal | None = None
 
 
+class StreamLog(Stream[LogPieceJson], name="stream_log", role=Role.VIEWER, by_plan=True):
+    """Send an attempt's output from `offset` on, or else its last `tail` lines. No attempt means before the first.
+
+    With `follow` it goes on until that attempt has ended, and with `later_attempts` too until the job has.
+    """
+
+    run: RunName
+    job: str
+    attempt: Ordinal | None = None
+    offset: _LogOffset | None = None
+    tail: _Lines = 0
+    follow: bool = False
+    later_attempts: bool = False
+
+
 class ReadLog(Query[OutputJson], name="output", role=Role.VIEWER, by_plan=True):
     """Get 256 KiB from `offset` on, or the last `tail` lines, with secrets masked. Read on at `next_offset`."""
 
     run: RunName
     job: str
     attempt: Ordinal | None = None
-    offset: Annotated[int, About(least=0, most=2**43)] | None = None
-    tail: Annotated[int, About(least=0, most=10**9)] = 200
+    offset: _LogOffset | None = None
+    tail: _Lines = 200
     raw: Annotated[bool, About("Give `output` as the bytes that the job printed, in base64.")] = False
 
     routes = (Route("GET", "/runs/{run}/log", "read_log", ("job", "attempt", "offset", "tail", "raw")),)

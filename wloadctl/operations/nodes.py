@@ -1,26 +1,32 @@
 """One node of one run in depth, and its log."""
 
+import asyncio
 import base64
 from collections import Counter
+from collections.abc import AsyncGenerator
+from functools import partial
 from pathlib import Path
 
 from wloadctl.agents.interface import log_path
 from wloadctl.contract.nodes import (
     AttemptDetailJson,
     FindLog,
+    LogPieceJson,
     LogPlaceJson,
     LogStateJson,
     NodeDetailJson,
     OutputJson,
     ReadLog,
     ReadNode,
+    StreamLog,
 )
 from wloadctl.contract.states import State
 from wloadctl.engine import Attempt, log_encoding
 from wloadctl.errors import NotFound
 from wloadctl.logs import Log, unfinished_escape
+from wloadctl.operations.calls import Call
 from wloadctl.operations.context import AppContext
-from wloadctl.operations.handlers import answers
+from wloadctl.operations.handlers import answers, streams
 from wloadctl.operations.language import attributes_json
 from wloadctl.operations.picture import neighbours_json
 from wloadctl.operations.runs import (
@@ -37,6 +43,7 @@ from wloadctl.operations.runs import (
 from wloadctl.operations.waits import causes_json
 from wloadctl.secrets import all_secrets
 from wloadctl.store import history
+from wloadctl.tailing import FOLLOW_PAUSE, pieces_of
 
 OUTPUT_BYTES = 256 << 10  # in one answer
 
@@ -136,6 +143,17 @@ def read_log(context: AppContext, request: ReadLog) -> OutputJson:
             piece, end = piece[: len(piece) - unfinished], end - unfinished
         text = base64.b64encode(piece).decode() if request.raw else log.shown(piece)
     return {**log_state(place), "offset": start, "next_offset": end, "more": is_cut, "output": text}
+
+
+@streams(StreamLog)
+async def stream_log(call: Call, request: StreamLog) -> AsyncGenerator[LogPieceJson, None]:
+    await asyncio.to_thread(find_log, call.context, FindLog(run=request.run, job=request.job))  # or refuses
+    pieces, sent = pieces_of(request, partial(find_log, call.context), call.context.home.secrets), None
+    while piece := await asyncio.to_thread(lambda: next(pieces, None)):
+        if sent != (sent := (piece.attempt, piece.next_offset)):
+            yield {"attempt": sent[0], "next_offset": sent[1], "output": base64.b64encode(piece.output).decode()}
+        if piece.is_pause:
+            await asyncio.sleep(FOLLOW_PAUSE)
 
 
 def _unfinished_character(piece: bytes) -> int:

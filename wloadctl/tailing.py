@@ -1,0 +1,50 @@
+"""Follows a job's output through its attempts: for a command on the daemon's host, and in the daemon for any other."""
+
+from collections.abc import Callable, Generator, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from wloadctl.contract.nodes import FindLog, LogPlaceJson, StreamLog
+from wloadctl.logs import Log, as_utf8
+from wloadctl.secrets import all_secrets
+
+FOLLOW_PAUSE = 0.1
+
+
+class Piece(NamedTuple):
+    attempt: int | None
+    next_offset: int | None
+    output: bytes = b""
+    is_pause: bool = False  # there is no more for now, so wait before asking for the next
+
+
+def pieces_of(request: StreamLog, find: Callable[[FindLog], LogPlaceJson], secrets: Path) -> Iterator[Piece]:
+    def look(attempt: int | None) -> LogPlaceJson:
+        return find(FindLog(run=request.run, job=request.job, attempt=attempt))
+
+    attempt, offset = request.attempt, request.offset
+    while True:
+        place = look(attempt) if attempt else None
+        if place and place["path"]:
+            offset = yield from _read(place, secrets, offset, request.tail)
+        has_ended = not (place and place["growing"])
+        if not request.follow or (has_ended and not request.later_attempts):
+            return
+        if has_ended and (latest := look(None))["attempt"] != attempt:
+            attempt, offset = (attempt or 0) + 1, 0
+            yield Piece(attempt, offset)
+        elif has_ended and latest["job_ended"]:
+            return
+        else:
+            yield Piece(attempt, offset, is_pause=True)
+
+
+def _read(place: LogPlaceJson, secrets: Path, offset: int | None, tail: int) -> Generator[Piece, None, int]:
+    """Yields what a log has from `offset` on, or else its last lines. Returns the offset to go on from."""
+    encoding = place["encoding"] or "utf-8"
+    log = Log(Path(place["path"] or ""), all_secrets(secrets), encoding)
+    offset = log.start_of_tail(tail) if offset is None else offset
+    while (read := log.read(offset, growing=place["growing"]))[1] > offset:
+        output, offset = read
+        yield Piece(place["attempt"], offset, as_utf8(output, encoding))
+    return offset
