@@ -1,48 +1,56 @@
 """Makes one plan of a dbt project's manifest.json, with a job for each seed, model and snapshot."""
 
 import os
-import re
-import shlex
-from collections import defaultdict
 from graphlib import CycleError
 
-from wloadctl.importers.dbt.manifest import Manifest, Resource, read_manifest
-from wloadctl.importers.dbt.order import Step, build_order
+from wloadctl.importers.dbt.manifest import TOO_MANY_DEPENDENCIES, Manifest, read_manifest
+from wloadctl.importers.dbt.order import TooManyDependencies
+from wloadctl.importers.dbt.selection import ANY_TYPE, Selection, select_steps
 from wloadctl.importers.draft import Conversion, Draft, Table
 from wloadctl.importers.reading import refuse
-from wloadctl.importers.text import Names, folder_path, node_name, plan_name, printable
+from wloadctl.importers.text import Names, folder_path, node_name, plan_name
+from wloadctl.plan import limits
 
-_VERBS = {"seed": "seed", "model": "run", "snapshot": "snapshot", "test": "test", "unit_test": "test"}
+_SCHEMA_WITH_WILDCARDS = 9  # dbt 1.5 writes it
 _ONE_WRITER = ("duckdb", "sqlite")
 _SLOTS = 4
 _JOB_TYPE = Table(
     {
         "command": "dbt {progname} --select {para}",
         "queue": "dbt",
+        "successv": "[Done. PASS=]",
         "failedv": "[does not match any]",
         "warnningv": "[Warning in test]",
     },
     comment="Write dbt's whole path here if it is not on the daemon's PATH, and add options such as --target. "
-    "dbt exits 0 when it cannot find what it is to run, which failedv makes a failure.",
+    "dbt exits 0 when it finds nothing to run, so a job is judged by what it prints. Do not add --quiet.",
 )
 
 
 def convert(path: str, project_dir: str | None) -> Conversion:
     manifest = read_manifest(path)
     try:
-        steps = build_order(manifest.resources)
+        selections = select_steps(manifest.resources)
     except CycleError as error:
         refuse(path, 1, f"these depend on one another: {', '.join(error.args[1])}; mend the project and parse it again")
-    if not steps:
+    except TooManyDependencies:
+        refuse(path, 1, TOO_MANY_DEPENDENCIES)
+    if not selections:
         refuse(path, 1, "the manifest has no seed, model, snapshot or test; run `dbt parse` in your project")
+    if sum(map(_size, selections)) > limits.MAX_BYTES:
+        refuse(path, 1, f"the plan would be larger than {limits.MAX_BYTES >> 20} MiB; split the project")
     name = plan_name(manifest.project)
     root = Draft("parallel", {"name": name})
     _choose_folder(root, path, project_dir)
-    _add_jobs(root, steps, manifest)
+    root.children += [
+        Draft("env", text="DBT_QUIET=false", comments=["Jobs are judged by what dbt prints."]),
+        Draft("env", text="DBT_LOG_LEVEL=info"),
+    ]
+    _add_jobs(root, selections, manifest)
     for resource in manifest.resources.values():
-        if resource.kind == "operation":
+        if resource.type == "operation":
             root.note(manifest.line_of(resource), f"the hook {resource.id} now runs with every job, and not once")
-        elif resource.kind == "external":
+        elif resource.is_external:
             root.note(manifest.line_of(resource), f"{resource.id} is another project's, and nothing waits for it")
     if manifest.adapter in _ONE_WRITER:
         queue = Table({"slots": 1}, comment=f"Only one process at a time can write to {manifest.adapter}.")
@@ -52,6 +60,11 @@ def convert(path: str, project_dir: str | None) -> Conversion:
     return Conversion([plan], {("jobtype", "dbt"): _JOB_TYPE, ("queue", "dbt"): queue})
 
 
+def _size(selection: Selection) -> int:
+    """Returns about how many characters the job's selector and leans take."""
+    return len(selection.arguments) + sum(map(len, selection.step.needs))
+
+
 def _choose_folder(root: Draft, path: str, project_dir: str | None) -> None:
     folder = project_dir or os.path.dirname(os.path.dirname(path))
     root.fields["workdir"] = folder_path(folder)
@@ -59,42 +72,44 @@ def _choose_folder(root: Draft, path: str, project_dir: str | None) -> None:
         root.note(1, f"the jobs run in {folder}, which has no dbt_project.yml; name the project with --project-dir")
 
 
-def _add_jobs(root: Draft, steps: list[Step], manifest: Manifest) -> None:
+def _add_jobs(root: Draft, selections: list[Selection], manifest: Manifest) -> None:
     """Adds the jobs, in a group for each of the project's folders."""
     taken = Names()
-    names = {step.name: taken.claim(node_name(step.name)) for step in steps}
+    names = {each.step.name: taken.claim(node_name(each.step.name)) for each in selections}
     root.fields["name"] = taken.claim(root.name)
     groups: dict[str, Draft] = {}
-    selections = _Selections(manifest)
-    for step in sorted(steps, key=lambda step: (step.subject.folder, step.subject.id, step.rank, step.name)):
-        kind = step.resources[0].kind
-        fields = {"name": names[step.name], "progname": _VERBS.get(kind, "build"), "para": selections.of(step)}
+    for selection in sorted(selections, key=_place):
+        step = selection.step
+        fields = {"name": names[step.name], "progname": selection.command, "para": selection.arguments}
         job = Draft("dbt", fields | {"lean": ", ".join(sorted(names[need] for need in step.needs))})
-        if kind not in _VERBS:
-            job.note(manifest.line_of(step.subject), f"that `dbt build` runs a {kind} by itself is a guess")
+        _add_notes(job, selection, manifest)
         if (folder := step.subject.folder) not in groups:
             groups[folder] = Draft("parallel", {"name": taken.claim(node_name(folder))})
             root.children.append(groups[folder])
         groups[folder].children.append(job)
 
 
-class _Selections:
-    """Writes dbt's selectors. A name selects all that lies in a folder of that name too, which must be excluded."""
-
-    def __init__(self, manifest: Manifest) -> None:
-        self._below: dict[tuple[str, str], list[Resource]] = defaultdict(list)
-        for resource in manifest.resources.values():
-            parts = ".".join(resource.fqn).split(".")
-            for length in range(1, len(parts)):
-                self._below[resource.kind, ".".join(parts[:length])].append(resource)
-
-    def of(self, step: Step) -> str:
-        chosen = {_selector(each) for each in step.resources}
-        others = {_selector(other) for each in step.resources for other in self._below[each.kind, ".".join(each.fqn)]}
-        excluded = sorted(others - chosen)
-        return shlex.join([*sorted(chosen), *(["--exclude", *excluded] if excluded else [])])
+def _place(selection: Selection) -> tuple[str, str, int, str]:
+    step = selection.step
+    return step.subject.folder, step.subject.id, step.rank, step.name
 
 
-def _selector(resource: Resource) -> str:
-    """Returns the resource's full name, with a wildcard for each character that means something in a selector."""
-    return "fqn:" + re.sub(r"[^\w.-]", "?", printable(".".join(resource.fqn)))
+def _add_notes(job: Draft, selection: Selection, manifest: Manifest) -> None:
+    """Notes where the job differs from `dbt build`. One that would build another job's resource is made to fail."""
+    subject = selection.step.subject
+    if selection.clash:
+        del job.fields["para"]
+        stranger = selection.clash.stranger
+        job.fail_when_run(manifest.line_of(subject), f"no selector tells it from {stranger.id}, so rename one of them")
+        return
+    if selection.command == ANY_TYPE:
+        job.note(manifest.line_of(subject), f"that `dbt build` runs a {subject.type} by itself is a guess")
+    if selection.has_wildcards and manifest.schema < _SCHEMA_WITH_WILDCARDS:
+        job.note(manifest.line_of(subject), "its selector needs dbt 1.5 or later, and an older one wrote the manifest")
+    for each in selection.step.resources:
+        if each.parents != manifest.resources[each.id].parents:
+            job.note(
+                manifest.line_of(each),
+                f"no selector tells {each.id} from a test of other models, so it runs after those too, and what is "
+                "built on its own models may not wait for it; give it a name of its own",
+            )

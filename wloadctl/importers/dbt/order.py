@@ -9,10 +9,11 @@ from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
-from wloadctl.importers.dbt.manifest import Resource
+from wloadctl.importers.dbt.manifest import MAX_DEPENDENCIES, Resource
 
-_TESTS = ("test", "unit_test")
-_NEVER_RUN = ("ephemeral", "external", "source", "operation", "analysis")
+
+class TooManyDependencies(Exception):
+    """The steps have more than MAX_DEPENDENCIES needs. These multiply through tests and ephemeral models."""
 
 
 @dataclass(frozen=True)
@@ -27,36 +28,52 @@ class Step:
 
 
 def build_order(resources: Mapping[str, Resource]) -> list[Step]:
-    """Returns the steps. It raises CycleError if resources depend on one another."""
-    graph = _Graph({key: each for key, each in resources.items() if each.kind not in _TESTS})
+    """Returns the steps. It raises CycleError if resources depend on one another, or TooManyDependencies."""
+    graph = _Graph({key: each for key, each in resources.items() if not each.is_test})
+    tally = _Tally()
     tests: dict[tuple[str, tuple[str, ...]], list[Resource]] = defaultdict(list)
     for each in resources.values():
-        if each.kind in _TESTS:
-            tests[each.kind, tuple(sorted(filter(graph.parents.__contains__, each.parents)))].append(each)
-    data_tests = {read: group for (kind, read), group in tests.items() if kind == "test" or not read}
+        if each.is_test and each.is_run:
+            tests[each.type, tuple(sorted(filter(graph.parents.__contains__, each.parents)))].append(each)
+    data_tests = {read: group for (kind, read), group in tests.items() if kind == "test" or len(read) != 1}
     guards: dict[str, set[str]] = defaultdict(set)
     for read, group in data_tests.items():
-        for key in graph.first_built_on_all(read):
-            guards[key].add(_name(read, group))
+        name = _name(read, group)
+        for key in tally.add(set(graph.first_built_on_all(read))):
+            guards[key].add(name)
     steps = []
     done_by: dict[str, set[str]] = {}  # the steps after which a resource can be read
     for key in graph.order:
         resource = resources[key]
-        needs = guards[key].union(*(done_by[parent] for parent in graph.parents[key]))
+        needs = guards[key] | tally.add(set().union(*(done_by[parent] for parent in graph.parents[key])))
         if group := tests.get(("unit_test", (key,)), []):
             steps.append(Step(_name((key,), group), group, resource, -1, needs))
             needs = needs | {steps[-1].name}
-        if resource.kind not in _NEVER_RUN:
+        if resource.is_run:
             steps.append(Step(key, [resource], resource, 0, needs))
-        done_by[key] = needs if resource.kind in _NEVER_RUN else {key}
+        done_by[key] = {key} if resource.is_run else needs
     for read, group in data_tests.items():
         subject = resources[max(read, key=graph.position.__getitem__)] if read else group[0]
-        steps.append(Step(_name(read, group), group, subject, 1, set().union(*(done_by[key] for key in read))))
+        needs = tally.add(set().union(*(done_by[key] for key in read)))
+        steps.append(Step(_name(read, group), group, subject, 1, needs))
     return steps
 
 
 def _name(read: tuple[str, ...], group: list[Resource]) -> str:
-    return f"{group[0].kind}s.{'+'.join(read) or 'project'}"
+    return f"{group[0].type}s.{'+'.join(read) or 'project'}"
+
+
+class _Tally:
+    """Counts dependencies as they are found, and stops at the limit."""
+
+    def __init__(self) -> None:
+        self._count = 0
+
+    def add(self, found: set[str]) -> set[str]:
+        self._count += len(found)
+        if self._count > MAX_DEPENDENCIES:
+            raise TooManyDependencies
+        return found
 
 
 class _Graph:
