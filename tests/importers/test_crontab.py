@@ -1,4 +1,5 @@
 import random
+import re
 from datetime import UTC, datetime
 from itertools import takewhile
 from zoneinfo import ZoneInfo
@@ -6,6 +7,8 @@ from zoneinfo import ZoneInfo
 import pytest
 from cronsim import CronSim
 
+from tests.installation import eventually
+from tests.servers.cron import debians_cron
 from wloadctl.errors import Refusal
 from wloadctl.importers import crontab
 from wloadctl.importers.command_names import name_of_command
@@ -14,7 +17,10 @@ from wloadctl.plan.reader import read_plan
 
 @pytest.fixture
 def table(importing):
-    return lambda text, system=False, encoding=None: importing(crontab.convert, "crontab", text, system, encoding)
+    def convert(text, system=False, encoding=None, cron=None, file="crontab"):
+        return importing(crontab.convert, file, text, system, encoding, cron)
+
+    return convert
 
 
 def test_commands_mean_what_they_meant_to_cron(wl):
@@ -32,6 +38,64 @@ def test_commands_mean_what_they_meant_to_cron(wl):
     assert wl.out("logs", 2, second) == "/bin:/opt/x [ a $(b) ]\nit's $HOME\n\n100%"
 
 
+def test_what_debians_cron_runs_and_cannot_run_is_the_same_after_the_import(wl):
+    home = wl.folder / "elsewhere"
+    for name, mode in (("on.sh", 0o755), ("off.sh", 0o644)):
+        wl.write(f"elsewhere/{name}", f"#!/bin/sh\necho {name} ran\n").chmod(mode)
+    commands = {
+        "./on.sh": "on.sh ran",
+        "./off.sh": "",
+        f"{home}/off.sh now": "",
+        "on.sh": "",
+        "echo $SHELL $CRON_TZ $PWD": f"/bin/sh Asia/Tokyo {home}",
+        r"printf '[\%s]' 'a\\b' 'c\d' 'e\\\%'": r"[a\b][c\d][e\%]",
+    }
+    lines = [f"@reboot root {command} > out.{n} 2>/dev/null; echo $? >> out.{n}" for n, command in enumerate(commands)]
+    text = "\n".join([f"HOME={home}", "CRON_TZ=Asia/Tokyo", *lines, ""])
+
+    def results():
+        found = [path.read_text() for path in sorted(home.glob("out.*"))]
+        return len(found) == len(commands) and all(re.search(r"\d\n\Z", each) for each in found) and found
+
+    with debians_cron(wl.write("system", text)):
+        theirs = eventually(results)
+    assert [re.sub(r"\s*\d+\n\Z", "", each) for each in theirs] == list(commands.values())
+    for path in home.glob("out.*"):
+        path.unlink()
+    wl.environment["SHELL"] = "/bin/bash"
+    wl.write("crontab", text.replace("@reboot root", "@reboot"))
+    for name in wl.json("import", "crontab", "crontab", "--cron", "debian", "--out", "out", code=1)["plans"]:
+        wl.call("run", f"out/{name}.xml")
+    assert results() == theirs
+
+
+def test_cron_tz_needs_to_know_its_cron(table):
+    text = "# first\nCRON_TZ=Asia/Tokyo\n0 9 * * * ./a"
+    with pytest.raises(Refusal, match=r"crontab:2: .*--cron cronie.*--cron debian"):
+        table(text)
+    assert table(text, cron="cronie").stage().play(80000).starts("a") == [0]
+    debian = table(text, cron="debian")
+    assert debian.noted("ignored CRON_TZ") and debian.stage().play(80000).starts("a") == [9 * 3600]
+
+
+def test_the_report_tells_of_the_variables_that_cron_reads_elsewhere(table):
+    assert table("0 1 * * * ./a", cron="debian").noted("/etc/environment")
+    assert "/etc/environment" in table("0 1 * * * ./a").report["next"][0]
+
+
+def test_a_files_place_says_that_it_has_users_and_its_name_that_it_may_be_switched_off(table):
+    for file in ("etc/crontab", "cron.d/etl"):
+        with pytest.raises(Refusal, match="add --system"):
+            table("0 1 * * * echo ./a", file=file)
+    assert not table("0 1 * * * etl ./a", system=True, file="cron.d/etl").noted("switched off")
+    assert table("0 1 * * * etl ./a", system=True, file="cron.d/etl.disabled").noted("switched off")
+
+
+@pytest.mark.parametrize("command", ["cd /srv && ./a", "sh a.sh", "odd -x y", "for a in 1; do ./a; done", "A=1 ./a"])
+def test_an_ordinary_first_word_is_not_suspected_of_being_a_user(table, command):
+    assert table(f"0 1 * * * {command}").notes == []
+
+
 def random_field(chance, low, high):
     first, last = sorted(chance.randint(low, high) for _ in range(2))
     step = chance.randint(2, 5)
@@ -47,7 +111,7 @@ def test_a_random_crontab_is_due_when_cronsim_says_for_a_year(table, tmp_path, s
         fields = [str(chance.randint(0, 59)), chance.choice(["2", "0,23", "*/9", "1-3"]), *days]
         lines += [f"CRON_TZ={zone}", chance.choice([" ", "\t", "  "]).join([*fields, f"./job{number}.sh"])]
         expected[f"job{number}"] = " ".join(fields), ZoneInfo(zone)
-    table("\n".join(lines))
+    table("\n".join(lines), cron="cronie")
     start, end = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (2027, 2028))
     for name, (text, zone) in expected.items():
         theirs = (each.timestamp() for each in CronSim(text, datetime.fromtimestamp(start, zone)))
@@ -78,6 +142,9 @@ def test_what_was_missed_is_not_caught_up(table):
         ("0 1 * * * ./a $(date +%F)", "% after date"),
         ("0 1 * * * -n ./a", "option -n"),
         ("0 1 * * * root ./a", "--system"),
+        ("0 1 * * * etl_7 cd /srv; ./a", "etl_7 is taken for the command"),
+        ("0 1 * * * sync /srv/a", "sync is taken for the command"),
+        (r"0 1 * * * ./a \\n", "--cron debian"),
         ("*/5 * * * * ./a", "no longer overlap"),
         ("6~15 1 * * * ./a", "at random"),
         ("*/90 1 * * * ./a", "meant */60"),
@@ -98,7 +165,7 @@ def test_a_plain_entry_has_no_notes_and_keeps_its_comment(table):
 
 
 def test_an_unknown_zone_is_not_replaced_by_the_hosts(table):
-    assert "<schedule>" not in table("CRON_TZ=Mars/Base\n0 1 * * * ./a").plans["a"]
+    assert "<schedule>" not in table("CRON_TZ=Mars/Base\n0 1 * * * ./a", cron="cronie").plans["a"]
 
 
 def test_a_line_that_cannot_be_read_is_a_job_that_fails(wl):
@@ -146,5 +213,5 @@ def test_files_from_windows_are_read_alike(table):
 
 
 def test_more_settings_than_a_job_can_have_are_refused(table):
-    with pytest.raises(Refusal, match="crontab:1000: a job can have at most"):
+    with pytest.raises(Refusal, match="crontab:999: a job can have at most"):
         table("".join(f"A{number}=1\n" for number in range(5000)))

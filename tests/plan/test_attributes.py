@@ -64,6 +64,7 @@ def test_a_bare_job_has_the_documented_defaults(read):
         "virresource": "1",
         "priority": "0",
         "logencoding": "utf-8",
+        "verbatim": "N",
     }
 
 

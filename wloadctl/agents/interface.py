@@ -60,6 +60,7 @@ class Launch(NamedTuple):
     outputs: bool = False  # whether the job gets $WLOADCTL_OUTPUT
     secrets: tuple[str, ...] = ()  # masked before the log is written, and refused in the message and the outputs
     encoding: str = "utf-8"  # in which the job prints
+    verbatim: bool = False  # the shell gets each command as it is, with no help for a script
 
 
 class Ending(StrEnum):

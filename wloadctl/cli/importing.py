@@ -55,12 +55,15 @@ def _write(conversion: "Conversion", file: str, out: str, force: bool) -> int:
 )
 @_file_and_folder
 @click.option("--system", is_flag=True, help="Each entry has a user field, as in /etc/crontab.")
+@click.option("--cron", type=click.Choice(["debian", "cronie"]), help="Which cron ran it. CRON_TZ needs this.")
 @encoding_option
-def import_crontab(client: Client, file: str, out: str, force: bool, system: bool, encoding: str | None) -> int:
+def import_crontab(
+    client: Client, file: str, out: str, force: bool, system: bool, cron: str | None, encoding: str | None
+) -> int:
     """Make a plan of each entry of a crontab."""
     from wloadctl.importers import crontab
 
-    return _write(crontab.convert(absolute(file), system, encoding), file, out, force)
+    return _write(crontab.convert(absolute(file), system, encoding, cron), file, out, force)
 
 
 @command("dbt", "import dbt target/manifest.json --project-dir /srv/shop --out plans", group=import_group)

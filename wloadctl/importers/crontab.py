@@ -1,11 +1,14 @@
 """Makes a plan of each entry of a crontab, read as Vixie cron and cronie read it."""
 
+import pwd
 import re
 import shlex
+import shutil
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import PurePath
 
+from wloadctl.agents.host.commands import BUILT_IN
 from wloadctl.errors import Refusal
 from wloadctl.importers.command_names import name_of_command
 from wloadctl.importers.draft import Conversion, Draft, Note, Table
@@ -17,14 +20,16 @@ from wloadctl.schedule import find_zone, is_intraday, parse_schedule
 _SETTING = re.compile(r"""(?:"([^"=]+)"|'([^'=]+)'|([^\s=]+))[ \t]*=[ \t]*(.*)""")
 _ENTRY = re.compile(r"-?(@\w+|[\d*~]\S*(?:[ \t]+[\w*~][\w*~,/#-]*){4})[ \t]+(.+)")
 _USER = re.compile(r"(\w[\w.@-]*\$?)[ \t]+(.+)")
-_USUAL_USER = re.compile(r"(root|www-data|apache|nginx|nobody|daemon|ubuntu|oracle|deploy|postgres)[ \t]+[^\s-]")
+_USUAL_USERS = ("root", "www-data", "apache", "nginx", "nobody", "daemon", "ubuntu", "oracle", "deploy", "postgres")
+_READ_FROM_CRON_D = re.compile(r"[\w-]+", re.ASCII)  # the names of files that every cron reads there
 _OPTIONS = re.compile(r"(?:-[nq][ \t]+)+")
 _RANGES = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 6))
 _REDIRECTION = re.compile(r"(?<![<>])>>?(?![>&])\s*[^\s;&|]+|\|\s*(?:\S*/)?(?:logger|mailx?)\b")
 _QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*\"""")
-_DEFAULT_PATH = "/usr/bin:/bin"
+_DEFAULTS = {"SHELL": "/bin/sh", "PATH": "/usr/bin:/bin"}
 _NAMELESS_FILES = ("crontab", "cron", "stdin")
 _MAIL = "output is kept in the job's log and not mailed, and a failure alerts the [notify] channels of wloadctl.toml"
+_ENVIRONMENT = "also gives jobs the variables of /etc/environment; if they need those, name that file in their envfile"
 _NOT_CARRIED = {
     **dict.fromkeys(("MAILTO", "MAILFROM", "CONTENT_TYPE", "CONTENT_TRANSFER_ENCODING"), _MAIL),
     "RANDOM_DELAY": "the job starts on time",
@@ -47,17 +52,28 @@ class _Entry:
     command: str
     settings: dict[str, _Setting]  # those above it
     remark: str  # the comment directly above it
+    cron: str | None  # under which it ran, if that is known: debian or cronie
 
 
-def convert(path: str, system: bool, encoding: str | None) -> Conversion:
-    conversion = Conversion()
-    entries = _read(path, system, encoding)
+def convert(path: str, system: bool, encoding: str | None, cron: str | None = None) -> Conversion:
+    conversion, file = Conversion(), PurePath(path)
+    is_in_cron_d = file.parent.name == "cron.d"
+    if not system and (is_in_cron_d or file.parts[-2:] == ("etc", "crontab")):
+        refuse(path, 1, "a crontab in this place has a user field in each entry; add --system")
+    entries = _read(path, system, encoding, cron)
     for entry, name in zip(entries, _names(path, entries), strict=True):
         conversion.plans.append(_plan(entry, name, conversion))
+    if is_in_cron_d and not _READ_FROM_CRON_D.fullmatch(file.name):
+        text = "Debian's cron reads no file of such a name in cron.d; make sure that these jobs were not switched off"
+        conversion.notes.append(Note(1, text))
+    if cron == "debian":
+        conversion.notes.append(Note(1, f"Debian's cron {_ENVIRONMENT}"))
+    else:
+        conversion.first_steps.append(f"Check the old host: a cron such as Debian's {_ENVIRONMENT}.")
     return conversion
 
 
-def _read(path: str, system: bool, encoding: str | None) -> list[_Entry]:
+def _read(path: str, system: bool, encoding: str | None, cron: str | None) -> list[_Entry]:
     lines = re.split(r"\r\n|\r|\n", read_text(path, encoding))
     require_few_jobs(path, len(lines))
     entries: list[_Entry] = []
@@ -67,10 +83,13 @@ def _read(path: str, system: bool, encoding: str | None) -> list[_Entry]:
         line = whole.lstrip(" \t")
         if setting := not line.startswith("#") and _SETTING.fullmatch(line):
             settings = {**settings, setting[1] or setting[2] or setting[3]: _Setting(number, _unquoted(setting[4]))}
-            if len(settings) >= limits.MAX_VARIABLES:
+            if "CRON_TZ" in settings and not cron:
+                advice = "add --cron cronie (Red Hat, Fedora, SUSE, Arch) or --cron debian (also Ubuntu)"
+                refuse(path, number, f"cronie obeys CRON_TZ and Debian's cron ignores it, which moves jobs; {advice}")
+            if len(settings) + len(_DEFAULTS) > limits.MAX_VARIABLES:
                 refuse(path, number, f"a job can have at most {limits.MAX_VARIABLES:,} settings; split the file")
         elif line.strip() and not line.startswith("#"):
-            entries.append(_Entry(number, *_fields(line, system), settings, remark))
+            entries.append(_Entry(number, *_fields(line, system), settings, remark, cron))
         remark = line.strip("# \t") if line.startswith("#") and not _is_heading_or_entry(line) else ""
     if not any(entry.schedule for entry in entries):
         form = "five time fields, a user and a command" if system else "five time fields and a command"
@@ -138,9 +157,26 @@ def _plan(entry: _Entry, name: str, conversion: Conversion) -> Draft:
         job.fields["agentid"] = agent = f"as-{entry.user}".replace("$", "_")
         remark = f"Runs jobs as {entry.user}. The daemon must run as root, or as that user."
         conversion.tables["agent", agent] = Table({"kind": "local", "user": entry.user}, comment=remark)
-    elif user := _USUAL_USER.match(entry.command):
-        job.note(entry.line, f"{user[1]} is taken for the command; if it is a user, import again with --system")
+    elif user := _possible_user(entry):
+        job.note(entry.line, f"{user} is taken for the command; if it is a user, import again with --system")
     return plan
+
+
+def _possible_user(entry: _Entry) -> str | None:
+    """Returns the command's first word if it may be a user field: another follows, and it is no known program.
+
+    A word that is both a program and a user of this host, as `git` may be, is a user only before a command.
+    """
+    path = entry.settings["PATH"].value if "PATH" in entry.settings else _DEFAULTS["PATH"]
+
+    def is_command(word: str) -> bool:
+        return bool(BUILT_IN.fullmatch(word) or shutil.which(word, path=path))
+
+    if not (words := _USER.fullmatch(entry.command)) or words[2].startswith(("-", "<", ">", "|", "&", ";")):
+        return None
+    first, second = words[1], words[2].split()[0]
+    is_user = first in _USUAL_USERS or any(each.pw_name == first for each in pwd.getpwall())
+    return first if not is_command(first) or (is_user and ("/" in second or is_command(second))) else None
 
 
 def _schedule(entry: _Entry, plan: Draft) -> None:
@@ -153,7 +189,9 @@ def _schedule(entry: _Entry, plan: Draft) -> None:
     zone = entry.settings.get("CRON_TZ")
     try:
         schedule = parse_schedule(text)
-        if zone and zone.value:
+        if zone and zone.value and entry.cron == "debian":
+            plan.note(zone.line, "Debian's cron ignored CRON_TZ, so the times stay in the configuration's zone")
+        elif zone and zone.value:
             find_zone(zone.value)
             plan.fields["timezone"] = zone.value
     except Refusal as problem:
@@ -198,6 +236,8 @@ def _split_input(text: str) -> list[str]:
 
 def _command(entry: _Entry, job: Draft) -> str:
     command, *lines = _split_input(entry.command)
+    if entry.cron == "debian":
+        command = command.replace("\\\\", "\\")
     if options := _OPTIONS.match(command):
         job.note(entry.line, f"cron's option {options[0].strip()} is left out: {_MAIL}")
         command = command[options.end() :]
@@ -205,6 +245,8 @@ def _command(entry: _Entry, job: Draft) -> str:
     if not command:
         raise Untranslatable("the entry has no command")
     job.notes += [Note(entry.line, text) for text in _remarks(command, bool(lines))]
+    if "\\\\" in command and not entry.cron:
+        job.note(entry.line, "two backslashes in a row are kept, as cronie keeps them; --cron debian makes them one")
     if lines and not lines[-1]:
         lines.pop()
     if lines:
@@ -225,8 +267,6 @@ def _remarks(command: str, has_input: bool) -> list[str]:
         found.append("the final & makes the job pass before its work is done; remove it")
     if has_input and re.search(r"\bdate\b[^;|&]*\+\S*$", command):
         found.append("the command ends at the % after date, as it did in cron; \\% was probably meant")
-    if "\\\\" in command:
-        found.append("two backslashes in a row are kept, as cronie keeps them; some other crons pass on only one")
     return found
 
 
@@ -234,16 +274,17 @@ def _settings(entry: _Entry, job: Draft) -> None:
     """Gives the job the folder, the shell and the environment that cron would."""
     values = {name: setting.value for name, setting in entry.settings.items()}
     job.fields["workdir"] = literal(values.get("HOME") or "$HOME")
-    if (shell := values.get("SHELL")) and shell != "/bin/sh":
-        job.fields["shell"] = literal(shlex.quote(shell))
-    if "PATH" not in values:
-        job.children.append(Draft("env", text=f"PATH={_DEFAULT_PATH}", comments=["This is cron's own PATH."]))
+    job.fields["shell"] = literal(shlex.quote(values.get("SHELL") or _DEFAULTS["SHELL"]))
+    job.fields["verbatim"] = "Y"
+    for name, value in _DEFAULTS.items():
+        if name not in values:
+            job.children.append(Draft("env", text=f"{name}={value}", comments=[f"This is cron's own {name}."]))
     for name, setting in entry.settings.items():
         if name in _NOT_CARRIED:
             job.note(setting.line, f"{name}={setting.value} is not carried: {_NOT_CARRIED[name]}")
         elif not (name.isidentifier() and name.isascii()):
             job.note(setting.line, f"the setting {name} is not carried, because no variable can have that name")
-        elif name != "CRON_TZ":
+        elif name != "CRON_TZ" or entry.cron == "debian":
             job.children.append(Draft("env", text=f"{name}={_keeping_blanks(literal(setting.value))}"))
 
 

@@ -73,6 +73,7 @@ class Conversion:
     plans: list[Draft] = field(default_factory=list)
     tables: dict[tuple[str, str], Table] = field(default_factory=dict)  # by section and name
     notes: list[Note] = field(default_factory=list)  # those that belong to no plan or table
+    first_steps: list[str] = field(default_factory=list)  # of the cut-over
 
     @property
     def job_types(self) -> dict[str, dict[str, str]]:

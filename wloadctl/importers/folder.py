@@ -47,7 +47,7 @@ def write(conversion: Conversion, source: str, folder: str, force: bool) -> Repo
         plans=[plan.name for plan in conversion.plans],
         files=list(files),
         notes=[NoteJson(line=line, text=text) for line, text in notes],
-        next=_cut_over(out, bool(conversion.tables)),
+        next=conversion.first_steps + _cut_over(out, bool(conversion.tables)),
     )
 
 

@@ -156,6 +156,14 @@ SHELL: Attribute[str | None] = _inherited(
     JOB,
     "The shell for the command, `prevshell` and `nextshell`, such as `bash -o pipefail`. By default /bin/sh.",
 )
+VERBATIM = _inherited(
+    "verbatim",
+    yes_no,
+    JOB,
+    "Yes: the shell gets each command as it is, so a script needs its run bit, and its folder or the `PATH`.",
+    "",
+    "N",
+)
 ENVFILE: Attribute[str | None] = _inherited(
     "envfile", str, JOB, "A file on the job's host that its shell sources first, with its variables exported."
 )

@@ -147,6 +147,11 @@ def test_a_job_that_could_not_be_translated_is_not_made_green_by_its_on_blocks(r
     assert "a was not imported: it is a job of the plug-in SAP" in wl.out("logs", 1, "a")
 
 
+def test_a_command_whose_script_has_no_run_bit_stays_off(really, wl):
+    wl.write("purge.sh", "#!/bin/sh\necho purged >> journal\n")
+    assert states(really(job("a", cmdline="./purge.sh"), code=1))["a"] == "failed" and not wl.journal
+
+
 def test_confirm_holds_a_job_and_a_dummy_runs_nothing(jobs):
     stage = day(jobs(job("a", confirm=1), job("b", confirm=0), job("c", tasktype="Dummy", cmdline="")))
     assert (stage.started, stage.result().states("a c")) == (["b"], "held succeeded")

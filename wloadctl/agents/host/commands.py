@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _SH = "/bin/sh"
 _SHELLS = ("sh", "bash", "dash", "ash", "ksh", "mksh", "zsh")
 # Words that mean something to the shell, even where a program has the same name.
-_BUILT_IN = re.compile(
+BUILT_IN = re.compile(
     r"alias|[bf]g|cd|command|echo|eval|exec|exit|export|false|fc|getopts|hash|jobs|kill|printf|pwd|read|set|source"
     r"|test|time|trap|true|type|ulimit|umask|unalias|unset|wait|case|for|if|until|while|[.:]"
 )
@@ -48,7 +48,9 @@ class UnstartableError(Exception):
 def spawn(launch: Launch, line: str, script: str, env: dict[str, str], output: int, group: int) -> int:
     """Starts the line in the process group, and returns its pid. Raises OSError if the host lacks the means."""
     try:
-        line, program, is_python = _resolve(line.strip(" \t\n"), script, launch.shell or _SH, env)
+        line, program, is_python = line.strip(" \t\n"), "", False
+        if not launch.verbatim:
+            line, program, is_python = _resolve(line, script, launch.shell or _SH, env)
         if is_python:  # or what it has printed is lost when it is stopped
             env = {"PYTHONUNBUFFERED": "1", **env}
         is_bare = not launch.shell and not launch.envfile
@@ -99,7 +101,7 @@ def _resolve(line: str, script: str, shell: str, env: dict[str, str]) -> tuple[s
     """
     if not script and (word := _FIRST_WORD.match(line)):
         script = word[0]
-    if not script or _BUILT_IN.fullmatch(script) or f"BASH_FUNC_{script}%%" in env:
+    if not script or BUILT_IN.fullmatch(script) or f"BASH_FUNC_{script}%%" in env:
         return line, "", False
     script = expand_home(script, home_of(env))
     on_path = "" if "/" in script else _which(script, env)

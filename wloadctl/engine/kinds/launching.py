@@ -83,6 +83,7 @@ def launch(scope: NodeScope, attempt: Attempt) -> Launch:
         outputs=True,
         secrets=scope.secrets,
         encoding=log_encoding(scope.run.plan, attempt.encoding),
+        verbatim=scope[attr.VERBATIM],
     )
 
 

@@ -28,7 +28,7 @@ def carry_command(job: Node, variables: Variables) -> None:
         f" %%PARM{number}" if number in numbers else " ''" for number in range(1, max([0, *numbers]) + 1)
     )
     if task == "command" or (not task and entry.take("CMDLINE")):
-        text = entry.take("CMDLINE")
+        text, fields["verbatim"] = entry.take("CMDLINE"), "Y"
     elif task not in ("job", ""):
         raise Untranslatable(f'TASKTYPE="{entry.take("TASKTYPE")}" has no counterpart')
     elif is_embedded:
