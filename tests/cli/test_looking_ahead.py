@@ -34,6 +34,27 @@ def test_what_if_it_takes_twice_as_long_has_more_slots_or_fails(wl):
     assert "did you mean last" in wl.refusal("simulate", "plan", "--fail", "lst")
 
 
+@pytest.mark.parametrize(
+    ("node", "line"),
+    [
+        (job("a", notbefore="2h", until="1h"), "failed: a: "),
+        (job("a", notbefore="2h", until="1h", ignoreerr="Y"), "warning: a: "),
+        (job("a", timeout="$(rundate)x"), "failed: a: "),
+        (serial("a", job("b"), notbefore="2h", until="1h"), "failed: a: "),
+    ],
+)
+def test_a_node_that_fails_before_any_attempt_is_named_with_its_reason(wl, node, line):
+    file = wl.write("plan.xml", serial("root", job("first"), node))
+    reason = next(each["reason"] for each in wl.json("simulate", file, code=None)["nodes"] if each["name"] == "a")
+    told = [each for each in wl.out("simulate", file, code=None).splitlines() if each.startswith(("failed", "warning"))]
+    assert reason and told == [line + reason]
+
+
+def test_a_forecast_says_why_a_run_fails(wl):
+    wl.load(plan("p", job("a", notbefore="2h", until="1h"), schedule="0 1 * * *"), name="p")
+    assert "it fails: " in wl.out("forecast")
+
+
 def test_the_critical_path_goes_through_needs_and_locks(wl):
     xml = serial("root", parallel("p", job("a", ostr="x"), job("b", ostr="x"), job("aside")), job("z", deadline="2m"))
     words = "simulate", wl.write("plan.xml", xml)

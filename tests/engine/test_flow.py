@@ -89,6 +89,12 @@ def test_a_timeout_of_a_watch_is_a_failed_attempt(stage):
     assert (run.outcomes("e"), stage.now - MONDAY) == ("timeout timeout", 150)
 
 
+@pytest.mark.parametrize("kind", ["sendevent", "recvevent"])
+def test_an_events_name_that_turns_out_too_long_fails_its_node(stage, kind):
+    run = stage.run(tag(kind, "e", progname="x" * 499 + "$(rundate)"))
+    assert run["state"] == "failed" and "at most 500 characters" in run["nodes"][0]["reason"]
+
+
 def test_events_cross_plans_for_the_same_run_date_only(stage):
     stage.begin(tag("recvevent", "e", progname="closed"), "waiter")
     stage.load(tag("sendevent", "s", progname="closed"), "sender")

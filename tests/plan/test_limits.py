@@ -105,3 +105,11 @@ def test_includes_count_towards_the_depth(write):
 def test_a_hundred_thousand_different_jobs_are_read_in_250_mib(write):
     jobs = (job(f"j{n}", "$HOME/load.sh", para=f"table{n} $(rundate)", timeout="10m") for n in range(100_000))
     assert capped(write("plan.xml", serial("root", *jobs)), 250) == "100001 nodes"
+
+
+@pytest.mark.parametrize("kind", ["sendevent", "recvevent"])
+@pytest.mark.parametrize("ending", ["", "$(rundate)"])
+def test_an_events_name_that_is_too_long_to_run_is_refused_when_the_plan_is_read(read, problems, kind, ending):
+    assert read(tag(kind, "a", progname="é" * 500 + ending))
+    (problem,) = problems(tag(kind, "a", progname="é" * 501 + ending))
+    assert problem.startswith("plan.xml:1: an event's name has at most 500 characters")

@@ -1,9 +1,11 @@
+import sqlite3
+
 import pytest
 
 from tests.store.samples import AWKWARD, NOW, a_night, a_plan, a_run, contents, save
 from wloadctl.contract.states import FireResult, Outcome, RunState
 from wloadctl.engine import Attempt, Fire, LoadedPlan, NodeRecord, Period, Span
-from wloadctl.store import history, outbox, recording, schema, upkeep
+from wloadctl.store import history, jobs, outbox, recording, schema, upkeep
 from wloadctl.store.database import StoreError
 from wloadctl.store.recording import AuditEntry, OutboxEntry
 
@@ -136,3 +138,13 @@ def test_the_database_refuses_what_cannot_be(writer, plan, change):
     save(writer, plan, runs=[a_run(plan, 1)])
     with pytest.raises(StoreError, match=r"(?i)constraint"), writer.transaction() as connection:
         connection.execute(change)
+
+
+def test_a_list_of_any_length_and_any_text_is_asked_for_within_the_999_variables_of_an_old_sqlite(store, writer, plan):
+    names = [f"{AWKWARD} ? %(a)s %s __[POSTCOMPILE_node_1] '); -- {number}" for number in range(1500)]
+    save(writer, plan, runs=[a_run(plan, 1)], nodes=[NodeRecord(1, name) for name in (*names, "other")])
+    with store.reading() as connection:
+        if connection.dialect.name == "sqlite":
+            connection.connection.driver_connection.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 999)
+        for asked in (names, names[:1], []):
+            assert {node.node for node, _ in jobs.with_last_attempts(connection, [1], asked)} == set(asked)

@@ -28,7 +28,7 @@ from wloadctl.contract.simulations import (
     Simulate,
     SimulatedJson,
 )
-from wloadctl.contract.states import State
+from wloadctl.contract.states import RunState, State
 from wloadctl.times import epoch, took
 from wloadctl.wording import counted
 
@@ -44,6 +44,20 @@ def _outlook(run: PredictedRunJson, deadlines: list[DeadlineJson]) -> Iterator[s
         yield f"deadline of {each['node']}, {text.when(each['deadline'])}: {verdict}, {expected}"
     yield from (f"the run never ends: {text.plain(line)}" for line in run["never_ends"])
     yield from (f"note: {text.plain(line)}" for line in run["guesses"])
+
+
+def _troubles(run: SimulatedJson) -> Iterator[str]:
+    """Names the nodes that fail or warn by themselves, and not because a child does. With none, the run says why."""
+    odd = [node for node in run["nodes"] if node["state"] in (State.FAILED, State.WARNING)]
+    passed_up = {(node["parent"], node["state"]) for node in odd}
+    troubled = [node for node in odd if (node["name"], node["state"]) not in passed_up]
+    troubled.sort(key=lambda node: node["state"] != State.FAILED)
+    for node in troubled[:MOST_TROUBLES]:
+        yield f"{text.state(node['state'])}: {node['name']}: {text.plain(node['reason'])}"
+    if len(troubled) > MOST_TROUBLES:
+        yield f"... and {len(troubled) - MOST_TROUBLES:,} more; --json has all"
+    if not troubled and run["state"] == RunState.FAILED:
+        yield f"{text.state(run['state'])}: {text.plain(run['reason'])}"
 
 
 def _timeline(run: SimulatedJson) -> Iterator[str]:
@@ -115,13 +129,7 @@ def simulate(
         yield from _timeline(run)
         path = run["critical_path"]
         yield f"\ncritical path: {' > '.join(path if len(path) <= 20 else [*path[:10], '...', *path[-9:]]) or 'none'}"
-        troubled = [
-            node for node in run["nodes"] if node["attempts"] and node["state"] in (State.FAILED, State.WARNING)
-        ]
-        for node in troubled[:MOST_TROUBLES]:
-            yield f"{text.state(node['state'])}: {node['name']}: {text.plain(node['reason'])}"
-        if len(troubled) > MOST_TROUBLES:
-            yield f"... and {len(troubled) - MOST_TROUBLES:,} more; --json has all"
+        yield from _troubles(run)
         yield from _outlook(run, run["deadlines"])
         if run["guessed"]:
             yield f"note: {counted(len(run['guessed']), 'job')} had a guessed duration, for want of history"
@@ -170,7 +178,8 @@ def forecast(client: Client, first: str | None, last: str | None) -> None:
         yield from text.table(("PLAN", "DATE", "STARTS", "ENDS", "STATE", ""), rows, "Nothing is due.")
         for run in found["runs"]:
             risks = [each for each in run["deadlines"] if each["at_risk"]]
-            yield from (f"{run['plan']}@{run['rundate']}: {line}" for line in _outlook(run, risks))
+            failure = [f"it fails: {text.plain(run['reason'])}"] if run["state"] == RunState.FAILED else []
+            yield from (f"{run['plan']}@{run['rundate']}: {line}" for line in (*failure, *_outlook(run, risks)))
         yield from (f"{e['plan']}: {e['result']} for {counted(e['count'], 'due time')}" for e in found["not_run"])
         if found["cut_short_at"]:
             yield f"note: it stops at {text.when(found['cut_short_at'])}, after too many runs or an endless wait"

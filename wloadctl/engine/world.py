@@ -38,12 +38,11 @@ from wloadctl.engine.resources.durations import expected_durations
 from wloadctl.engine.run import Run
 from wloadctl.engine.site import History, Site
 from wloadctl.engine.transitions import check_node_move, check_run_move
-from wloadctl.errors import NotFound, Refusal, suggest
+from wloadctl.errors import NotFound, suggest
 from wloadctl.plan import attributes as attr
+from wloadctl.plan import limits
 from wloadctl.plan.node import Node
 from wloadctl.plan.plan import Plan
-
-MAX_EVENT_NAME = 500  # characters, which even at four bytes each fit a key on PostgreSQL
 
 _SEVERITIES = {
     Alert.FAILED: Severity.FAILURE,
@@ -339,8 +338,7 @@ class World:
             run.halts.pop(node, None)
 
     def send_event(self, name: str, rundate: str, *, by_trial: bool) -> None:
-        if len(name) > MAX_EVENT_NAME:
-            raise Refusal(f"an event's name has at most {MAX_EVENT_NAME} characters, and this has {len(name):,}")
+        limits.check_event_name(name)
         if not (by_trial and self.has_event(name, rundate, for_trial=False)):
             self.changes.events[name, rundate] = Event(name, rundate, self.now, by_trial)
             self.agenda.announce(("event", name, rundate))

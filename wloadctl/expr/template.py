@@ -23,6 +23,13 @@ class Template:
         """The text, if nothing is put into it."""
         return self._body if isinstance(self._body, str) else None
 
+    @property
+    def least_length(self) -> int:
+        """The length of the text, if all that is put into it is empty."""
+        if isinstance(self._body, str):
+            return len(self._body)
+        return sum(len(as_text(each.value)) for each in self._body.operands if isinstance(each, Constant))
+
     def render(self, scope: Scope) -> str:
         return self._body if isinstance(self._body, str) else evaluate(self._body, scope, as_text)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from wloadctl.expr import JOB_FUNCTIONS, Uses
 from wloadctl.plan import attributes as attr
+from wloadctl.plan import limits
 from wloadctl.plan.attributes import Form
 from wloadctl.plan.node import Node
 from wloadctl.plan.options import Options
@@ -144,6 +145,10 @@ class Plan:
                     "give it a constant or a variable",
                 )
         yield from self._slips_of_copies
+        for node in (*self.of_kind(Kind.SENDEVENT), *self.of_kind(Kind.RECVEVENT)):
+            event = node.own[attr.PROGNAME.name].parsed
+            if (event.template.least_length if event.template else len(event.value or "")) > limits.MAX_EVENT_NAME:
+                yield node, limits.TOO_LONG_EVENT
         for name, (node, why) in self._unfit_to_store.items():
             if name in stored:
                 yield node, f"{why}; store it once after them, or use a variable that has no <var> and is not stored"

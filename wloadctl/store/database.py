@@ -1,6 +1,7 @@
 """Connections to SQLite and PostgreSQL, and bringing a database to the present format."""
 
 import os
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,8 +10,10 @@ from types import NoneType
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import JSON, Connection, Engine, MetaData, QueuePool, create_engine, event, inspect, make_url, text
+from sqlalchemy.dialects.sqlite.base import SQLiteCompiler
 from sqlalchemy.engine import URL
 from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.sql.elements import BindParameter
 
 from wloadctl.errors import Refusal, Unavailable
 
@@ -84,6 +87,20 @@ def _connect_postgresql(url: URL) -> Engine:
     return engine
 
 
+class _ListsInPlace(SQLiteCompiler):
+    """Writes the list of each IN into the statement, since SQLite before 3.32 binds only 999 values."""
+
+    def visit_bindparam(self, bindparam: BindParameter[Any], *arguments: Any, **options: Any) -> Any:
+        in_place = {"literal_execute": True} if bindparam.expanding else {}
+        return super().visit_bindparam(bindparam, *arguments, **options | in_place)  # type: ignore[no-untyped-call]
+
+    def render_literal_value(self, value: Any, type_: Any) -> str:
+        """Writes any text but plain words in hexadecimal, so that neither SQLite nor SQLAlchemy can misread it."""
+        if isinstance(value, str) and not re.fullmatch(r"[\w ]*", value):
+            return f"CAST(x'{value.encode().hex()}' AS TEXT)"
+        return super().render_literal_value(value, type_)
+
+
 def _connect_sqlite(url: URL) -> Engine:
     if sqlite3.sqlite_version_info < OLDEST_SQLITE:
         raise StoreError(
@@ -92,6 +109,7 @@ def _connect_sqlite(url: URL) -> Engine:
         )
     options = {"timeout": BUSY_SECONDS, "check_same_thread": False}
     engine = create_engine(url, connect_args=options, poolclass=QueuePool, max_overflow=-1)
+    engine.dialect.statement_compiler = _ListsInPlace
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: Any) -> None:

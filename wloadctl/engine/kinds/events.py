@@ -12,6 +12,7 @@ from wloadctl.engine.nodes.attempts import conclude, target_of
 from wloadctl.engine.nodes.endings import end_iteration
 from wloadctl.engine.nodes.kind import Cause, Explaining, NodeKind, Simulating
 from wloadctl.engine.nodes.scope import NodeScope
+from wloadctl.plan.limits import check_event_name
 
 
 class SendEvent(NodeKind):
@@ -26,7 +27,7 @@ class RecvEvent(NodeKind):
     does_work = False
 
     def begin(self, scope: NodeScope) -> None:
-        event = target_of(scope)
+        check_event_name(event := target_of(scope))  # or it would wait for ever
         begin_waiting(scope, event, f"waiting for the event {event} of {scope.run.record.rundate}", Awaiting.EVENT)
 
     def poll(self, scope: NodeScope) -> None:
