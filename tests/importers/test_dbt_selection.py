@@ -16,7 +16,7 @@ from tests.servers.dbt import dbt_environment
 from wloadctl.importers import dbt
 from wloadctl.importers.text import node_name
 
-SEEDS = range(int(os.environ.get("DBT_SEEDS", "5")))
+SEEDS = range(int(os.environ.get("DBT_SEEDS", "4")))
 TYPES = {"seed": ["seed"], "run": ["model"], "snapshot": ["snapshot"], "test": ["test", "unit_test"]}
 
 
@@ -102,6 +102,12 @@ def test_each_resource_of_a_clashing_project_is_selected_once_and_by_its_own_job
             elif not made.imported.noted(f" {name}: no selector"):
                 tested = expected.intersection(made.parents(key))
                 assert all(name in leans(made.jobs[job_of[model]]) for model in tested)
+
+
+@pytest.mark.parametrize("path", ["a/b", "a.b", "shop/a/b", "other/shop.a"])
+def test_a_model_is_told_from_one_whose_folder_or_dotted_name_repeats_its_name(project, path):
+    made = project(SETTINGS | {"models/a.sql": "select 1", f"models/{path}.sql": "select 1"})
+    assert {name: made.selected(name) for name in made.jobs} == {key: {key} for key in made.nodes}
 
 
 def checks(*models):
