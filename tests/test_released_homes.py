@@ -7,11 +7,15 @@ other by afterprevious, 17 is in doubt, and 43 was built on the hours 19 to 42, 
 """
 
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from tests.installation import outcomes, states
+from tests.daemon.rig import table, tamper
+from tests.installation import eventually, outcomes, states
+from tests.servers.receivers import Pagers, serving
 
 HOMES = sorted((Path(__file__).parent / "released").iterdir())
 
@@ -42,6 +46,20 @@ def test_its_failed_run_resumes_where_it_stopped(old):
         ["error", "error", "success"],
         ["post 20270102", "publish 20270102"],
     )
+
+
+def test_a_failure_that_waited_in_its_outbox_opens_an_incident_which_the_recovery_closes(old):
+    with closing(sqlite3.connect(old.home / "wloadctl.db")) as store, store:
+        store.execute(
+            "INSERT INTO outbox (id, at, channel, event, text, plan, run) "
+            "VALUES (1, 1, 'ops', 'failed', 'from before', 'nightly', 3)"
+        )
+    with serving(Pagers()) as pager:
+        tamper(old, Pagers.REDIRECT.format(port=pager.server_port), program="wloadctl.daemon.alerts.courier")
+        old.configure((old.home / "wloadctl.toml").read_text() + table("notify.ops", url="pagerduty://routing@key"))
+        old.call("resume", 3)
+        eventually(lambda: len(pager.events) == 2)
+        assert "from before" in pager.events[0][2] and not pager.open
 
 
 def test_a_result_that_a_job_left_on_disk_is_taken_up(old):

@@ -44,9 +44,9 @@ def test_what_if_it_takes_twice_as_long_has_more_slots_or_fails(wl):
     ],
 )
 def test_a_node_that_fails_before_any_attempt_is_named_with_its_reason(wl, node, line):
-    file = wl.write("plan.xml", serial("root", job("first"), node))
-    reason = next(each["reason"] for each in wl.json("simulate", file, code=None)["nodes"] if each["name"] == "a")
-    told = [each for each in wl.out("simulate", file, code=None).splitlines() if each.startswith(("failed", "warning"))]
+    words = "simulate", wl.write("plan.xml", serial("root", job("first"), node)), "--at", "2027-01-04T01:00"
+    reason = next(each["reason"] for each in wl.json(*words, code=None)["nodes"] if each["name"] == "a")
+    told = [each for each in wl.out(*words, code=None).splitlines() if each.startswith(("failed", "warning"))]
     assert reason and told == [line + reason]
 
 

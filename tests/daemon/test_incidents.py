@@ -2,10 +2,11 @@
 
 import pytest
 
-from tests.daemon.rig import table, tamper
-from tests.installation import eventually
+from tests.daemon.rig import begun, ssh_agent, table, tamper
+from tests.installation import eventually, gated
 from tests.markup import job, parallel
 from tests.servers.receivers import Pagers, serving
+from tests.servers.sshd import sshd
 
 
 @pytest.fixture
@@ -87,6 +88,31 @@ def test_a_run_of_a_file_that_passes_closes_the_incident_of_the_one_that_failed(
     assert len(pager.open) == 1
     wl.run(job("a", "true"))
     assert actions(pager) == ["open", "close"] and not pager.open
+
+
+def test_a_silent_agent_opens_an_incident_which_closes_when_it_answers(wl, pager):
+    with sshd() as host:
+        wl.configure(table("notify.ops", url="pagerduty://routing@key") + ssh_agent("far", host))
+        run = wl.start().launch(gated("a", agentid="far", workdir=wl.folder))
+        begun(wl, "a")
+        host.stop()
+        (incident,) = eventually(lambda: pager.open)
+        assert "agent far does not answer" in incident and '"critical"' in incident
+        host.start()
+        eventually(lambda: not pager.open)
+        wl.open("a")
+        assert wl.wait(run)["state"] == "succeeded"
+
+
+def test_a_recovery_leaves_open_what_it_does_not_mend(wl, pager):
+    run = wl.start().launch(gated("a", "test -e plan.mended", warnafter=0.1))
+    eventually(lambda: pager.open)
+    wl.open("a")
+    wl.wait(run)
+    mend(wl, "plan", run)
+    eventually(lambda: "close" in actions(pager))
+    (late,) = pager.open
+    assert "LATE" in late and '"warning"' in late
 
 
 def test_each_test_opens_an_incident_of_its_own(wl, pager):

@@ -50,6 +50,7 @@ class Trial(Stage):
         self.fate = Random(f"crashes {seed}")
         self.passed, self.ended, self.given_up = set(), set(), set()
         self.released, self.verbs = set(), set()
+        self.incidents = {}  # those that are open, each with the run whose failure opened it
         self.generator = Generator(Random(seed), timeless)
         super().__init__(folder, CONFIG)
         # A queue's order would otherwise go by the history at the last crash.
@@ -129,6 +130,7 @@ class Trial(Stage):
         self.given_up |= {each.key for each in changes.attempts if each.ended_at}
         for each in (each for each in changes.stored_variables if each.name == "mark"):
             assert each.value.startswith("sound") or (each.value and Verb.PASS in self.verbs), f"stored {each.value!r}"
+        self.check_incidents(changes)
         assert not self.engine.violations()
         running = Counter(
             run.record.plan
@@ -144,6 +146,18 @@ class Trial(Stage):
                     assert asdict(stored[stored.node(node.name)]) == asdict(run[node]), (
                         "the store and the engine differ"
                     )
+
+    def check_incidents(self, changes):
+        """A failure is in an incident of its own run. Only a run that passes closes any, and all its own."""
+        passed = {each.number for each in changes.runs if each.state in ("succeeded", "warning")}
+        for notice in changes.notices:
+            if notice.event == "failed":
+                (incident,) = notice.incidents
+                assert self.incidents.setdefault(incident, notice.run) == notice.run
+            elif notice.incidents:
+                assert notice.event == "recovered" and notice.run in passed
+                self.incidents = {key: run for key, run in self.incidents.items() if key not in notice.incidents}
+        assert passed.isdisjoint(self.incidents.values())
 
     def open_gates(self):
         """Does all that the plans wait for a person to do, until nothing is left."""

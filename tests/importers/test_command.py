@@ -1,7 +1,11 @@
 """What all ways in have in common."""
 
+import resource
+from functools import partial
+
 import pytest
 
+from tests.installation import PATIENCE
 from wloadctl.errors import Refusal
 from wloadctl.importers import reading
 from wloadctl.plan import limits
@@ -38,6 +42,24 @@ def test_a_file_of_another_kind_is_refused_and_nothing_is_written(wl, kind):
     wl.write("file", "Dear operator,\n")
     assert wl.refusal("import", kind, "file", "--out", "out").startswith("file:1: ")
     assert not (wl.folder / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("kind", "make", "words"),
+    [
+        ("crontab", lambda: "ab\n" * 20_000_000, "more than 200,000 jobs"),
+        ("crontab", lambda: "11," * 10_000_000 + "1 * * * * ./a\n", "too little memory"),
+        ("controlm", lambda: f"<DEFTABLE>{'<a>x</a>y' * 1_990_000}</DEFTABLE>", "too little memory"),
+        ("timer", lambda: "<a>" + '<b c="" d="" e="" f="" g=""/>' * 1_900_000 + "</a>", "too little memory"),
+    ],
+    ids=["lines", "field", "elements", "attributes"],
+)
+def test_a_file_that_does_not_fit_the_memory_is_refused_in_one_line(wl, kind, make, words):
+    cap = partial(resource.setrlimit, resource.RLIMIT_AS, (500_000_000,) * 2)
+    child = wl.spawn("import", kind, wl.write("file", make()), "--out", "out", preexec_fn=cap)
+    _, errors = child.communicate(timeout=PATIENCE)
+    (wl.folder / "file").unlink()
+    assert (child.returncode, errors.count("\n")) == (2, 1) and words in errors
 
 
 def test_a_folder_that_cannot_be_made_is_refused(wl):

@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.api.listener import Listener
-from tests.daemon.rig import ssh_agent
+from tests.daemon.rig import ssh_agent, table
 from tests.installation import gated, states
 from tests.markup import job, serial
 from tests.servers import free_port, require
@@ -108,6 +108,13 @@ def test_a_standby_shows_a_run_live_and_does_nothing(tmp_path, open_page):
             send(page, "at the wrong host")
             expect(page.locator("main .card")).to_contain_text("Nothing was done")
             assert leader.read("audit", action="resume") == []
+
+
+def test_tonight_says_that_the_heartbeat_fails(tmp_path, open_page):
+    with closing(Listener(tmp_path, table("heartbeat", url=f"http://127.0.0.1:{free_port()}/"))) as site:
+        page = open_page(site.open_for_business().url, site.tokens["viewer"])
+        page.goto("/")
+        expect(page.get_by_role("listitem").filter(has_text="The heartbeat fails")).to_contain_text("refused")
 
 
 def test_a_log_is_live_from_an_ssh_agent_and_its_job_is_given_up_when_that_falls_silent(tmp_path, open_page):

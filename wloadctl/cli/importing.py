@@ -1,6 +1,7 @@
 """Commands that turn other schedulers' files into plans. Each imports its importer only when it runs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -11,6 +12,7 @@ from wloadctl.cli.output import emit
 from wloadctl.cli.paths import absolute, shortened
 from wloadctl.cli.root import Function, cli, command
 from wloadctl.client import Client
+from wloadctl.errors import Refusal
 from wloadctl.wording import counted
 
 if TYPE_CHECKING:
@@ -31,8 +33,8 @@ def _file_and_folder(function: Function) -> Function:
     return click.argument("file", type=click.Path())(function)
 
 
-def _write(conversion: "Conversion", file: str, out: str, force: bool) -> int:
-    """Writes the plans and prints the report. Returns the exit code."""
+def _import(convert: Callable[..., "Conversion"], file: str, out: str, force: bool, *options: object) -> int:
+    """Converts the file, writes the plans and prints the report. Returns the exit code."""
     from wloadctl.importers.folder import Report, write
 
     def lines(report: Report) -> Iterator[str]:
@@ -42,7 +44,11 @@ def _write(conversion: "Conversion", file: str, out: str, force: bool) -> int:
         yield f"Wrote {counted(len(report['plans']), 'plan')} to {out}, with {notes}. To cut over:"
         yield from (f"  {number}. {step}" for number, step in enumerate(report["next"], 1))
 
-    report = write(conversion, absolute(file), out, force)
+    report = None
+    with suppress(MemoryError):  # which holds on to all that was made, for as long as it is being handled
+        report = write(convert(absolute(file), *options), absolute(file), out, force)
+    if not report:
+        raise Refusal(f"{file}: there is too little memory to import it; split it, or import it where there is more")
     emit(report, lines)
     return 1 if report["notes"] else 0
 
@@ -63,7 +69,7 @@ def import_crontab(
     """Make a plan of each entry of a crontab."""
     from wloadctl.importers import crontab
 
-    return _write(crontab.convert(absolute(file), system, encoding, cron), file, out, force)
+    return _import(crontab.convert, file, out, force, system, encoding, cron)
 
 
 @command("dbt", "import dbt target/manifest.json --project-dir /srv/shop --out plans", group=import_group)
@@ -73,7 +79,7 @@ def import_dbt(client: Client, file: str, out: str, force: bool, project_dir: st
     """Make one plan of a dbt project's manifest.json."""
     from wloadctl.importers import dbt
 
-    return _write(dbt.convert(absolute(file), project_dir and absolute(project_dir)), file, out, force)
+    return _import(dbt.convert, file, out, force, project_dir and absolute(project_dir))
 
 
 @command("controlm", "import controlm export.xml --new-day 07:00 --out plans", group=import_group)
@@ -84,7 +90,7 @@ def import_controlm(client: Client, file: str, out: str, force: bool, new_day: s
     """Make a plan of each folder of a Control-M XML export."""
     from wloadctl.importers import controlm
 
-    return _write(controlm.convert(absolute(file), new_day, encoding), file, out, force)
+    return _import(controlm.convert, file, out, force, new_day, encoding)
 
 
 @command("timer", "import timer chores.xml --out plans", group=import_group)
@@ -94,4 +100,4 @@ def import_timer(client: Client, file: str, out: str, force: bool, encoding: str
     """Make a plan of each job of a WLOADCTL timer."""
     from wloadctl.importers import timer
 
-    return _write(timer.convert(absolute(file), encoding), file, out, force)
+    return _import(timer.convert, file, out, force, encoding)

@@ -74,7 +74,7 @@ def convert(path: str, system: bool, encoding: str | None, cron: str | None = No
 
 
 def _read(path: str, system: bool, encoding: str | None, cron: str | None) -> list[_Entry]:
-    lines = re.split(r"\r\n|\r|\n", read_text(path, encoding))
+    lines = re.split(r"\r\n|\r|\n", read_text(path, encoding), maxsplit=limits.MAX_NODES)
     require_few_jobs(path, len(lines))
     entries: list[_Entry] = []
     settings: dict[str, _Setting] = {}

@@ -68,6 +68,8 @@ def read_xml(path: str, encoding: str | None) -> Element:
         for _ in events:
             pass
     except etree.XMLSyntaxError as error:
+        if error.code == etree.ErrorTypes.ERR_NO_MEMORY:
+            raise MemoryError from None
         first = events.error_log.filter_from_errors()
         line, message = (first[0].line, first[0].message) if first else (error.lineno or 1, error.msg)
         advice = "mend the XML there, or if the file is not in the encoding that it declares, pass --encoding"

@@ -146,8 +146,6 @@ def _parse(path: str, content: bytes) -> object:
         return json.loads(content)
     except (ValueError, RecursionError) as error:
         refuse(path, getattr(error, "lineno", 1), f"this is not JSON ({error}); {_ADVICE}")
-    except MemoryError:
-        refuse(path, 1, "there is too little memory to read the file; import it where there is more")
 
 
 def _validated(path: str, model: type[_Model], data: object, *place: str) -> _Model:
