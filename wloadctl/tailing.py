@@ -18,6 +18,11 @@ class Piece(NamedTuple):
     is_pause: bool = False  # there is no more for now, so wait before asking for the next
 
 
+def log_at(place: LogPlaceJson, secrets: Path) -> Log | None:
+    """Returns the log that `FindLog` found, or None if its job has yet to start."""
+    return Log(Path(place["path"]), all_secrets(secrets), place["encoding"] or "utf-8") if place["path"] else None
+
+
 def pieces_of(request: StreamLog, find: Callable[[FindLog], LogPlaceJson], secrets: Path) -> Iterator[Piece]:
     def look(attempt: int | None) -> LogPlaceJson:
         return find(FindLog(run=request.run, job=request.job, attempt=attempt))
@@ -25,8 +30,8 @@ def pieces_of(request: StreamLog, find: Callable[[FindLog], LogPlaceJson], secre
     attempt, offset = request.attempt, request.offset
     while True:
         place = look(attempt) if attempt else None
-        if place and place["path"]:
-            offset = yield from _read(place, secrets, offset, request.tail)
+        if place and (log := log_at(place, secrets)):
+            offset = yield from _read(place, log, log.start_of_tail(request.tail) if offset is None else offset)
         has_ended = not (place and place["growing"])
         if not request.follow or (has_ended and not request.later_attempts):
             return
@@ -39,12 +44,9 @@ def pieces_of(request: StreamLog, find: Callable[[FindLog], LogPlaceJson], secre
             yield Piece(attempt, offset, is_pause=True)
 
 
-def _read(place: LogPlaceJson, secrets: Path, offset: int | None, tail: int) -> Generator[Piece, None, int]:
-    """Yields what a log has from `offset` on, or else its last lines. Returns the offset to go on from."""
-    encoding = place["encoding"] or "utf-8"
-    log = Log(Path(place["path"] or ""), all_secrets(secrets), encoding)
-    offset = log.start_of_tail(tail) if offset is None else offset
+def _read(place: LogPlaceJson, log: Log, offset: int) -> Generator[Piece, None, int]:
+    """Yields what a log has from `offset` on. Returns the offset to go on from."""
     while (read := log.read(offset, growing=place["growing"]))[1] > offset:
         output, offset = read
-        yield Piece(place["attempt"], offset, as_utf8(output, encoding))
+        yield Piece(place["attempt"], offset, as_utf8(output, place["encoding"] or "utf-8"))
     return offset

@@ -17,6 +17,7 @@ from tests.markup import job, plan, serial
 from tests.servers import free_port, make_certificate
 from tests.servers.nginx import nginx
 from wloadctl.client.remote import _retry_after
+from wloadctl.daemon.alerts import heartbeat
 
 RECIPE = re.search(r"```nginx\n(.*?)```", (Path(__file__).parents[2] / "docs/web.md").read_text(), re.DOTALL)[1]
 
@@ -56,6 +57,13 @@ def test_a_run_goes_through_a_limit_on_the_rate_once_and_waits_as_it_is_told(sit
     assert "run 1 goes on" in done.stderr and "Run 1" in done.stdout and site.journal == ["a"]
     waits = [after.at - refused.at for refused, after in pairwise(proxy.requests) if refused.status == status]
     assert waits and min(waits) > 1.9
+
+
+def test_a_heartbeat_trusts_the_sites_own_authority_and_no_stranger(behind, monkeypatch):
+    proxy, laptop = behind({"location / {": "location /ping { return 200; } location / {"})
+    assert "certificate verify failed" in heartbeat._fetch(f"{proxy.url}/ping")
+    monkeypatch.setenv("SSL_CERT_FILE", laptop.environment["SSL_CERT_FILE"])
+    assert heartbeat._fetch(f"{proxy.url}/ping") is None
 
 
 def test_retry_after_may_be_a_date_or_missing():

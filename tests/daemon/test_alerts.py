@@ -212,9 +212,11 @@ def test_a_heartbeat_logs_in_and_its_failure_is_shown_without_its_secrets(wl, ho
         shown = [wl.out("status"), wl.out("daemon", "status"), wl.out("doctor", code=1)]
         assert all("heartbeat fails" in text and problem in text for text in shown)
         assert "hunter" not in "".join(shown) + (wl.home / "daemon.log").read_text()
+    hook.odd_header = "no colon"
     beat_with("p%40ss%2F密")
     eventually(lambda: hook.fetched >= 2)
     assert "heartbeat" not in wl.out("status") + wl.out("doctor", code=None)
+    assert "hunter" not in (wl.home / "daemon.log").read_text()
 
 
 def test_notify_test_says_which_channels_work(wl, hook):

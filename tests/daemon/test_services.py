@@ -78,10 +78,17 @@ def test_a_chat_gets_each_kind_of_news_as_one_message(sent, url):
     assert len(sent) == 4 and CHATS[url] in sent[-1]
 
 
-@pytest.mark.parametrize("url", ["opsgenie://key?action=note", "jira://key?:failure=acknowledge"])
+@pytest.mark.parametrize(
+    "url", ["opsgenie://key?action=note", "jira://key?:failure=acknowledge", "pagerduty://a@b?action=resolve"]
+)
 def test_a_failure_for_which_nothing_was_sent_is_not_delivered(sent, url):
     delivery = send(url, "failure")
     assert not sent and not delivery.arrived and "nothing was sent" in delivery.problem
+
+
+def test_a_message_has_not_arrived_until_the_pager_among_its_urls_has_it(sent):
+    delivery = send("opsgenie://key?action=note, json://example.org", "failure")
+    assert len(sent) == 1 and delivery.problem and not delivery.arrived
 
 
 def test_a_key_in_the_url_becomes_a_prefix_and_an_action_there_is_obeyed(sent):

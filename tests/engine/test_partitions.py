@@ -99,6 +99,16 @@ def test_mending_a_waived_partition_makes_stale_what_went_on_without_it(site):
     assert in_report(site.ask("resume", 1).play(), "stale") == [3]
 
 
+def test_a_run_closes_the_incident_of_one_that_failed_only_after_it_was_replaced(stage):
+    stage.load(job("a"))
+    stage.script["a"] = Does(1, 60)
+    stage.trigger()
+    stage.play(10).trigger()
+    stage.script["a"] = 0
+    failure, recovery = stage.play().notices
+    assert (failure.run, recovery.run, recovery.event, recovery.incidents) == (1, 2, "recovered", failure.incidents)
+
+
 def test_a_run_takes_over_another_s_place_when_told_to(site):
     finish(site, 1, date=NEXT, REGION="eu")
     site.script["load"] = 0

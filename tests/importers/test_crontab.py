@@ -91,6 +91,17 @@ def test_a_files_place_says_that_it_has_users_and_its_name_that_it_may_be_switch
     assert table("0 1 * * * etl ./a", system=True, file="cron.d/etl.disabled").noted("switched off")
 
 
+def test_a_file_that_debians_cron_ignores_as_a_whole_is_noted(table):
+    good = "0 1 * * * ./a\n@reboot ./b\n"
+    assert not table(good + "# the end", cron="debian").noted("whole file")
+    for text, words in {
+        good.strip(): "no line end",
+        good + "61 1 * * * ./c\n": "line 3",
+        "x\n" + good: "line 1",
+    }.items():
+        assert words in table(text, cron="debian").noted("whole file")[0]
+
+
 @pytest.mark.parametrize("command", ["cd /srv && ./a", "sh a.sh", "odd -x y", "for a in 1; do ./a; done", "A=1 ./a"])
 def test_an_ordinary_first_word_is_not_suspected_of_being_a_user(table, command):
     assert table(f"0 1 * * * {command}").notes == []

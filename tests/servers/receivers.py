@@ -25,6 +25,7 @@ class Webhook(ThreadingHTTPServer):
         self.refuses = lambda text: False  # a message that it answers with 400
         self.messages: list[str] = []  # each is its title, a newline and its body
         self.refused = self.fetched = 0
+        self.odd_header = None  # a line that it puts among the headers of its answer to a fetch
         self.login = None  # the Authorization header that a fetch must have
         self.url = f"json://127.0.0.1:{self.server_port}/"
 
@@ -36,7 +37,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         is_let_in = self.headers["Authorization"] == self.server.login
         self.server.fetched += is_let_in
-        self._answer(200 if is_let_in else 401)
+        self.send_response(200 if is_let_in else 401)
+        self.flush_headers()
+        self.wfile.write(f"{self.server.odd_header or 'Connection: close'}\r\n\r\n".encode())
 
     def do_POST(self) -> None:
         message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))

@@ -226,7 +226,6 @@ class RunRecord:
 
     def inherit_incidents(self, replaced: "RunRecord") -> None:
         self.incidents = list(dict.fromkeys([*(replaced.incidents or ()), *(self.incidents or ())])) or None
-        self.failure_alerted = False
 
     @property
     def is_trial(self) -> bool:

@@ -2,7 +2,7 @@
 
 from bisect import insort
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from wloadctl.agents.interface import Matches, Signature
 from wloadctl.contract.states import (
     ENDED,
     PASSED,
+    RUN_PASSED,
     Alert,
     Awaiting,
     FireResult,
@@ -381,8 +382,18 @@ class World:
             earlier = self.edit_run(run).incidents or []
             record.incidents = [*earlier, f"run {run.number}, failure {len(earlier) + 1}, at {self.now}"]
             record.failure_alerted = True
+            for later in self._successors(run):
+                if later.record.state not in RUN_PASSED:
+                    self.edit_run(later).inherit_incidents(record)
         opened = tuple(record.incidents or ())
         return opened[-1:] if event is Alert.FAILED else opened if event is Alert.RECOVERED else ()
+
+    def _successors(self, run: Run) -> Iterator[Run]:
+        """Yields the run that has replaced this one, the run that has replaced that, and so on."""
+        seen = {run.number}
+        while (number := run.record.replaced_by) and number not in seen and (later := self.find_if_kept(number)):
+            seen.add(number)
+            yield (run := later)
 
     def alert_plan(self, event: Alert, name: str, text: str) -> None:
         """Raises an alert about a loaded plan that concerns none of its runs."""

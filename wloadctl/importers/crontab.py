@@ -29,6 +29,7 @@ _QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*\"""")
 _DEFAULTS = {"SHELL": "/bin/sh", "PATH": "/usr/bin:/bin"}
 _NAMELESS_FILES = ("crontab", "cron", "stdin")
 _MAIL = "output is kept in the job's log and not mailed, and a failure alerts the [notify] channels of wloadctl.toml"
+_MAKE_SURE = "make sure that these jobs were not switched off"
 _ENVIRONMENT = "also gives jobs the variables of /etc/environment; if they need those, name that file in their envfile"
 _NOT_CARRIED = {
     **dict.fromkeys(("MAILTO", "MAILFROM", "CONTENT_TYPE", "CONTENT_TRANSFER_ENCODING"), _MAIL),
@@ -60,21 +61,32 @@ def convert(path: str, system: bool, encoding: str | None, cron: str | None = No
     is_in_cron_d = file.parent.name == "cron.d"
     if not system and (is_in_cron_d or file.parts[-2:] == ("etc", "crontab")):
         refuse(path, 1, "a crontab in this place has a user field in each entry; add --system")
-    entries = _read(path, system, encoding, cron)
+    text = read_text(path, encoding)
+    entries = _read(path, text, system, cron)
     for entry, name in zip(entries, _names(path, entries), strict=True):
         conversion.plans.append(_plan(entry, name, conversion))
     if is_in_cron_d and not _READ_FROM_CRON_D.fullmatch(file.name):
-        text = "Debian's cron reads no file of such a name in cron.d; make sure that these jobs were not switched off"
-        conversion.notes.append(Note(1, text))
+        conversion.notes.append(Note(1, f"Debian's cron reads no file of such a name in cron.d; {_MAKE_SURE}"))
     if cron == "debian":
+        if flaw := _why_debian_may_ignore(text, entries, conversion.plans):
+            conversion.notes.append(Note(1, f"Debian's cron may have ignored the whole file, as {flaw}; {_MAKE_SURE}"))
         conversion.notes.append(Note(1, f"Debian's cron {_ENVIRONMENT}"))
     else:
         conversion.first_steps.append(f"Check the old host: a cron such as Debian's {_ENVIRONMENT}.")
     return conversion
 
 
-def _read(path: str, system: bool, encoding: str | None, cron: str | None) -> list[_Entry]:
-    lines = re.split(r"\r\n|\r|\n", read_text(path, encoding), maxsplit=limits.MAX_NODES)
+def _why_debian_may_ignore(text: str, entries: list[_Entry], plans: list[Draft]) -> str | None:
+    if text[text.rfind("\n") + 1 :].partition("#")[0].strip():
+        return "its last line has no line end"
+    for entry, plan in zip(entries, plans, strict=True):
+        if "schedule" not in plan.fields and entry.schedule.lower() != "@reboot":
+            return f"line {entry.line} is not valid"
+    return None
+
+
+def _read(path: str, text: str, system: bool, cron: str | None) -> list[_Entry]:
+    lines = re.split(r"\r\n|\r|\n", text, maxsplit=limits.MAX_NODES)
     require_few_jobs(path, len(lines))
     entries: list[_Entry] = []
     settings: dict[str, _Setting] = {}

@@ -5,8 +5,9 @@ from wloadctl.contract.nodes import FindLog
 from wloadctl.logs import Log
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers
-from wloadctl.operations.nodes import find_log, log_at, log_state
+from wloadctl.operations.nodes import find_log, log_state
 from wloadctl.operations.past import MOST_SEARCHED, search_log
+from wloadctl.tailing import log_at
 
 
 @answers(ReadLines)
@@ -14,7 +15,7 @@ def read_lines(context: AppContext, request: ReadLines) -> LinesJson:
     place = find_log(context, FindLog(run=request.run, job=request.job, attempt=request.attempt))
     growing = place["growing"]
     answer: LinesJson = {**log_state(place), "lines": [], "line_count": None if request.find else 0, "next_line": None}
-    if not (log := log_at(context, place)):
+    if not (log := log_at(place, context.home.secrets)):
         return answer
     if request.find:
         answer["lines"], answer["next_line"] = _matching(log, request, growing=growing)

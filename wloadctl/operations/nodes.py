@@ -5,7 +5,6 @@ import base64
 from collections import Counter
 from collections.abc import AsyncGenerator
 from functools import partial
-from pathlib import Path
 
 from wloadctl.agents.interface import log_path
 from wloadctl.contract.nodes import (
@@ -23,7 +22,7 @@ from wloadctl.contract.nodes import (
 from wloadctl.contract.states import State
 from wloadctl.engine import Attempt, log_encoding
 from wloadctl.errors import NotFound
-from wloadctl.logs import Log, unfinished_escape
+from wloadctl.logs import unfinished_escape
 from wloadctl.operations.calls import Call
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers, streams
@@ -41,9 +40,8 @@ from wloadctl.operations.runs import (
     tree_of,
 )
 from wloadctl.operations.waits import causes_json
-from wloadctl.secrets import all_secrets
 from wloadctl.store import history
-from wloadctl.tailing import FOLLOW_PAUSE, pieces_of
+from wloadctl.tailing import FOLLOW_PAUSE, log_at, pieces_of
 
 OUTPUT_BYTES = 256 << 10  # in one answer
 
@@ -108,13 +106,6 @@ def find_log(context: AppContext, request: FindLog) -> LogPlaceJson:
     }
 
 
-def log_at(context: AppContext, place: LogPlaceJson) -> Log | None:
-    """Returns the log that `find_log` found, or None if its job has yet to start."""
-    if not place["path"]:
-        return None
-    return Log(Path(place["path"]), all_secrets(context.home.secrets), place["encoding"] or "utf-8")
-
-
 def log_state(place: LogPlaceJson) -> LogStateJson:
     """Returns the keys with which every answer about a log begins."""
     return {
@@ -132,7 +123,7 @@ def read_log(context: AppContext, request: ReadLog) -> OutputJson:
     place = find_log(context, FindLog(run=request.run, job=request.job, attempt=request.attempt))
     growing, encoding = place["growing"], place["encoding"]
     text, start, end, is_cut = "", 0, 0, False
-    if log := log_at(context, place):
+    if log := log_at(place, context.home.secrets):
         reach = None if request.raw else OUTPUT_BYTES
         start = request.offset if request.offset is not None else log.start_of_tail(request.tail, reach)
         piece, end = log.read(start, growing=growing, most=OUTPUT_BYTES)
@@ -150,7 +141,8 @@ async def stream_log(call: Call, request: StreamLog) -> AsyncGenerator[LogPieceJ
     await asyncio.to_thread(find_log, call.context, FindLog(run=request.run, job=request.job))  # or refuses
     pieces, sent = pieces_of(request, partial(find_log, call.context), call.context.home.secrets), None
     while piece := await asyncio.to_thread(lambda: next(pieces, None)):
-        if sent != (sent := (piece.attempt, piece.next_offset)):
+        if sent != (piece.attempt, piece.next_offset):
+            sent = piece.attempt, piece.next_offset
             yield {"attempt": sent[0], "next_offset": sent[1], "output": base64.b64encode(piece.output).decode()}
         if piece.is_pause:
             await asyncio.sleep(FOLLOW_PAUSE)

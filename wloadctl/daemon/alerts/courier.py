@@ -28,7 +28,7 @@ class Message(NamedTuple):
 
 class Delivery(NamedTuple):
     problem: str | None
-    arrived: bool = False  # with a problem: at some of the recipients, and not at all
+    arrived: bool = False  # with a problem: at every pager, or else at some of the recipients, but not at all
     has_pager: bool = False
 
 
@@ -67,15 +67,16 @@ def _send(url: str, message: Message | None) -> Delivery:
         return Delivery("Apprise does not understand its url; for a web hook write json:// or jsons://")
     if not message:
         return Delivery(None, has_pager=any(map(pagers.is_pager, services)))
-    deliveries = []
+    pages, others = [], []
     for its_url, service in zip(urls, services, strict=True):
         if pagers.is_pager(service):
             pagers.aim_at(service, message.key, "action" in url_to_dict(its_url)["qsd"])
-            deliveries.append(_page(service, message))
+            pages.append(_page(service, message))
         else:
-            deliveries += _send_to_each(service, message)
-    problems = dict.fromkeys(each.problem for each in deliveries if each.problem)
-    return Delivery("; ".join(problems) or None, any(each.arrived for each in deliveries))
+            others += _send_to_each(service, message)
+    problems = dict.fromkeys(each.problem for each in (*pages, *others) if each.problem)
+    arrived = all(each.arrived for each in pages) if pages else any(each.arrived for each in others)
+    return Delivery("; ".join(problems) or None, arrived)
 
 
 def _page(service: Any, message: Message) -> Delivery:
@@ -83,13 +84,12 @@ def _page(service: Any, message: Message) -> Delivery:
     from wloadctl.daemon.alerts import pagers
 
     severity = "failure" if message.severity == "info" else message.severity
+    if severity == "failure" and not pagers.can_open(service):
+        return Delivery("nothing was sent, since it would open no incident; take the action or mapping out of its url")
     if pagers.closes_by_alias(service, severity):
         complaints = _listen()
         return _outcome(pagers.close_by_alias(service, _body_for(service, message)), complaints)
-    delivery = _notify(service, message._replace(severity=severity))
-    if delivery.arrived and service._last_io_datetime is None:  # a plugin sets that before each request
-        return Delivery(f"nothing was sent for a {severity}; take `action` and any mapping out of its url")
-    return delivery
+    return _notify(service, message._replace(severity=severity))
 
 
 def _send_to_each(service: Any, message: Message) -> list[Delivery]:

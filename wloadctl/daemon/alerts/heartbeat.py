@@ -9,6 +9,7 @@ from wloadctl.daemon.driver import Driver
 from wloadctl.plan.values import duration
 
 log = logging.getLogger(__name__)
+logging.getLogger("urllib3").setLevel(logging.ERROR)  # its warnings quote the URL
 
 PATIENCE = 10.0
 

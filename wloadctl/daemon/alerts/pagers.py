@@ -10,6 +10,7 @@ from apprise.plugins.jira import JIRA_API_LOOKUP, NotifyJira
 from apprise.plugins.opsgenie import OPSGENIE_API_LOOKUP, NotifyOpsgenie
 
 _KEY_ATTRIBUTES = ("dedup", "alias", "entity_id", "external_id", "thirdparty")  # where a plugin has the incident's key
+_FOR_OPEN_INCIDENTS = ("acknowledge", "acknowledgement", "close", "delete", "note", "recovery", "resolve")
 _CLOSED_BY_ALIAS = {NotifyOpsgenie: OPSGENIE_API_LOOKUP, NotifyJira: JIRA_API_LOOKUP}
 
 
@@ -30,11 +31,19 @@ def aim_at(service: Any, key: str, url_names_action: bool) -> None:
         service.action = "map"  # the default of some is to open an incident even for a recovery
 
 
+def _action_for(service: Any, severity: str) -> str:
+    has_mapping = service.action == "map" and hasattr(service, "mapping")
+    return str(service.mapping[severity] if has_mapping else service.action).lower()
+
+
+def can_open(service: Any) -> bool:
+    """Whether a failure would be shown. The URL may ask for an action that needs an incident to be there already."""
+    return _action_for(service, "failure") not in _FOR_OPEN_INCIDENTS
+
+
 def closes_by_alias(service: Any, severity: str) -> bool:
     """Whether the message closes an alert of Opsgenie or Jira, which Apprise does only if it remembers opening it."""
-    if type(service) not in _CLOSED_BY_ALIAS:
-        return False
-    return bool((service.mapping[severity] if service.action == "map" else service.action) == "close")
+    return type(service) in _CLOSED_BY_ALIAS and _action_for(service, severity) == "close"
 
 
 def close_by_alias(service: Any, note: str) -> bool:

@@ -34,7 +34,6 @@ class _Channel:
     woken: asyncio.Event = field(default_factory=asyncio.Event)
     tried_up_to: int = 0  # the id of the last alert that has been tried in vain
     failures: int = 0  # in a row
-    has_pager: dict[str, bool] = field(default_factory=dict)  # by the URL that it has, once that is known
 
 
 Alerts = dict[int, OutboxEntry]  # by id
@@ -51,6 +50,7 @@ class AlertSender:
         self._driver, self._context = driver, driver.context
         self._channels: dict[str, _Channel] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._has_pager: dict[str, bool] = {}  # by URL
         self._is_closing = False
         driver.observers.append(self._observe)
 
@@ -121,11 +121,11 @@ class AlertSender:
     async def _send(self, channel: _Channel, old: Alerts, new: Alerts) -> str | None:
         """Returns the problem if the channel seems to be down."""
         url = self._context.config.notify[channel.name].url
-        if url not in channel.has_pager:
+        if url not in self._has_pager:
             if (found := await deliver(url, None)).problem:
                 return found.problem
-            channel.has_pager = {url: found.has_pager}
-        return await (self._send_by_incident if channel.has_pager[url] else self._send_together)(channel, old, new)
+            self._has_pager[url] = found.has_pager
+        return await (self._send_by_incident if self._has_pager[url] else self._send_together)(channel, old, new)
 
     async def _send_by_incident(self, channel: _Channel, old: Alerts, new: Alerts) -> str | None:
         """Sends a message for each incident: first those not yet tried, and then the others, which take turns.
