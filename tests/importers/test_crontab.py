@@ -102,7 +102,9 @@ def test_a_file_that_debians_cron_ignores_as_a_whole_is_noted(table):
         assert words in table(text, cron="debian").noted("whole file")[0]
 
 
-@pytest.mark.parametrize("command", ["cd /srv && ./a", "sh a.sh", "odd -x y", "for a in 1; do ./a; done", "A=1 ./a"])
+@pytest.mark.parametrize(
+    "command", ["cd /srv && ./a", "sh a.sh", "odd -x y", "odd  ", "for a in 1; do ./a; done", "A=1 ./a"]
+)
 def test_an_ordinary_first_word_is_not_suspected_of_being_a_user(table, command):
     assert table(f"0 1 * * * {command}").notes == []
 

@@ -19,7 +19,9 @@ from wloadctl.schedule import find_zone, is_intraday, parse_schedule
 
 _SETTING = re.compile(r"""(?:"([^"=]+)"|'([^'=]+)'|([^\s=]+))[ \t]*=[ \t]*(.*)""")
 _ENTRY = re.compile(r"-?(@\w+|[\d*~]\S*(?:[ \t]+[\w*~][\w*~,/#-]*){4})[ \t]+(.+)")
-_USER = re.compile(r"(\w[\w.@-]*\$?)[ \t]+(.+)")
+_USER_FIELD = r"(\w[\w.@-]*\$?)[ \t]+"
+_USER = re.compile(rf"{_USER_FIELD}(.+)")
+_USER_AND_COMMAND = re.compile(rf"{_USER_FIELD}([^\s<>|&;-]\S*)")  # and not a program with an option or an operator
 _USUAL_USERS = ("root", "www-data", "apache", "nginx", "nobody", "daemon", "ubuntu", "oracle", "deploy", "postgres")
 _READ_FROM_CRON_D = re.compile(r"[\w-]+", re.ASCII)  # the names of files that every cron reads there
 _OPTIONS = re.compile(r"(?:-[nq][ \t]+)+")
@@ -184,11 +186,17 @@ def _possible_user(entry: _Entry) -> str | None:
     def is_command(word: str) -> bool:
         return bool(BUILT_IN.fullmatch(word) or shutil.which(word, path=path))
 
-    if not (words := _USER.fullmatch(entry.command)) or words[2].startswith(("-", "<", ">", "|", "&", ";")):
+    if not (words := _USER_AND_COMMAND.match(entry.command)):
         return None
-    first, second = words[1], words[2].split()[0]
-    is_user = first in _USUAL_USERS or any(each.pw_name == first for each in pwd.getpwall())
-    return first if not is_command(first) or (is_user and ("/" in second or is_command(second))) else None
+    first, second = words.groups()
+    return first if not is_command(first) or (_is_user(first) and ("/" in second or is_command(second))) else None
+
+
+def _is_user(name: str) -> bool:
+    try:
+        return name in _USUAL_USERS or bool(pwd.getpwnam(name))
+    except KeyError:
+        return False
 
 
 def _schedule(entry: _Entry, plan: Draft) -> None:
