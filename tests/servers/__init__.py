@@ -29,7 +29,8 @@ def make_certificate(folder: Path) -> tuple[Path, Path]:
     """A certificate for 127.0.0.1 that is its own authority, and its key."""
     require(bool(shutil.which("openssl")), "openssl is not installed")
     certificate, key = folder / "certificate.pem", folder / "key.pem"
-    make = "openssl req -x509 -newkey ed25519 -nodes -days 1 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=test"
+    make += " -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([*make.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
     return certificate, key
 

@@ -1,9 +1,7 @@
 """The monitor in Chromium, with what stands around it in production: TLS, a proxy, a standby and other hosts."""
 
 import asyncio
-import shutil
 import ssl
-import subprocess
 import threading
 from contextlib import closing, contextmanager, suppress
 
@@ -14,7 +12,7 @@ from tests.api.listener import Listener
 from tests.daemon.rig import ssh_agent, table
 from tests.installation import gated, states
 from tests.markup import job, serial
-from tests.servers import free_port, require
+from tests.servers import free_port, make_certificate
 from tests.servers.postgres import postgres
 from tests.servers.sshd import sshd
 from tests.web.steps import confirm, follow, send, sign_in
@@ -22,12 +20,8 @@ from tests.web.steps import confirm, follow, send, sign_in
 
 @pytest.fixture(scope="module")
 def certificate(tmp_path_factory):
-    require(bool(shutil.which("openssl")), "openssl is not installed")
     file = tmp_path_factory.mktemp("tls") / "both.pem"
-    make = (
-        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=test -keyout - -out -"
-    )
-    file.write_bytes(subprocess.run(make.split(), check=True, capture_output=True).stdout)
+    file.write_bytes(b"".join(each.read_bytes() for each in make_certificate(file.parent)))
     return file
 
 

@@ -33,7 +33,7 @@ def _file_and_folder(function: Function) -> Function:
     return click.argument("file", type=click.Path())(function)
 
 
-def _import(convert: Callable[..., "Conversion"], file: str, out: str, force: bool, *options: object) -> int:
+def _import(convert: Callable[[str], "Conversion"], file: str, out: str, force: bool) -> int:
     """Converts the file, writes the plans and prints the report. Returns the exit code."""
     from wloadctl.importers.folder import Report, write
 
@@ -46,7 +46,7 @@ def _import(convert: Callable[..., "Conversion"], file: str, out: str, force: bo
 
     report = None
     with suppress(MemoryError):  # which holds on to all that was made, for as long as it is being handled
-        report = write(convert(absolute(file), *options), absolute(file), out, force)
+        report = write(convert(absolute(file)), absolute(file), out, force)
     if not report:
         raise Refusal(f"{file}: there is too little memory to import it; split it, or import it where there is more")
     emit(report, lines)
@@ -69,7 +69,7 @@ def import_crontab(
     """Make a plan of each entry of a crontab."""
     from wloadctl.importers import crontab
 
-    return _import(crontab.convert, file, out, force, system, encoding, cron)
+    return _import(lambda path: crontab.convert(path, system, encoding, cron), file, out, force)
 
 
 @command("dbt", "import dbt target/manifest.json --project-dir /srv/shop --out plans", group=import_group)
@@ -79,7 +79,7 @@ def import_dbt(client: Client, file: str, out: str, force: bool, project_dir: st
     """Make one plan of a dbt project's manifest.json."""
     from wloadctl.importers import dbt
 
-    return _import(dbt.convert, file, out, force, project_dir and absolute(project_dir))
+    return _import(lambda path: dbt.convert(path, project_dir and absolute(project_dir)), file, out, force)
 
 
 @command("controlm", "import controlm export.xml --new-day 07:00 --out plans", group=import_group)
@@ -90,7 +90,7 @@ def import_controlm(client: Client, file: str, out: str, force: bool, new_day: s
     """Make a plan of each folder of a Control-M XML export."""
     from wloadctl.importers import controlm
 
-    return _import(controlm.convert, file, out, force, new_day, encoding)
+    return _import(lambda path: controlm.convert(path, new_day, encoding), file, out, force)
 
 
 @command("timer", "import timer chores.xml --out plans", group=import_group)
@@ -100,4 +100,4 @@ def import_timer(client: Client, file: str, out: str, force: bool, encoding: str
     """Make a plan of each job of a WLOADCTL timer."""
     from wloadctl.importers import timer
 
-    return _import(timer.convert, file, out, force, encoding)
+    return _import(lambda path: timer.convert(path, encoding), file, out, force)

@@ -216,9 +216,7 @@ class RunRecord:
     origins: dict[str, Origin] | None = None  # of the variables that were made from outputs or messages
     repeated: dict[str, list[str]] | None = None  # the digests of what nodes gave before a repair ran them again
     stores_in_place: bool = False  # it persists variables only because it replaces a run that failed
-    incidents: list[str] | None = (
-        None  # that its failures, or those of runs that it replaced, opened; a pass closes them
-    )
+    incidents: list[str] | None = None  # opened by its failures or by runs that it replaced; a pass closes them
 
     @property
     def active(self) -> bool:
