@@ -113,3 +113,9 @@ def test_an_events_name_that_is_too_long_to_run_is_refused_when_the_plan_is_read
     assert read(tag(kind, "a", progname="é" * 500 + ending))
     (problem,) = problems(tag(kind, "a", progname="é" * 501 + ending))
     assert problem.startswith("plan.xml:1: an event's name has at most 500 characters")
+
+
+def test_a_site_s_job_types_are_read_once_for_all_its_plans(read):
+    types = {"loader": {"command": "load {progname}", "env": "A=1\nB=2"}}
+    plans = [read(tag("loader", name, progname="x"), types) for name in "ab"]
+    assert len({each.tree.root.inherited["env"] for each in plans}) == 1

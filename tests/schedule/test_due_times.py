@@ -174,3 +174,13 @@ def test_reading_a_schedule_loads_no_library():
         "print({'apscheduler', 'holidays', 'tzlocal'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_schedules_that_differ_only_in_their_time_share_the_search_for_a_day(monkeypatch):
+    from apscheduler.triggers.cron import CronTrigger
+
+    searches, search = [], CronTrigger.get_next_fire_time
+    monkeypatch.setattr(CronTrigger, "get_next_fire_time", lambda *given: searches.append(given) or search(*given))
+    texts = [f"{minute % 60} {minute // 60} 17 3 *" for minute in range(1440)]
+    times = [parse_schedule(text).next_after(1e9, ZoneInfo("UTC"), 0) for text in texts]
+    assert (times[-1] - times[0], len(searches)) == (86340, 1)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from wloadctl.errors import Refusal, suggest
@@ -36,6 +36,16 @@ class JobType:
 BUILT_IN_TYPES = {name: JobType(tag.command, {}) for name, tag in TAGS.items() if tag.kind is Kind.JOB}
 
 
+def with_site_types(definitions: Mapping[str, Mapping[str, str]]) -> Mapping[str, JobType]:
+    """The built-in types and those of a site, by tag."""
+    return _with_site_types(tuple((name, tuple(each.items())) for name, each in definitions.items()))
+
+
+@lru_cache(maxsize=256)  # so that they are not read again for each plan
+def _with_site_types(definitions: tuple[tuple[str, tuple[tuple[str, str], ...]], ...]) -> Mapping[str, JobType]:
+    return BUILT_IN_TYPES | {name: site_job_type(name, dict(entries)) for name, entries in definitions}
+
+
 def site_job_type(name: str, definition: Mapping[str, str]) -> JobType:
     if not re.fullmatch(r"[^\W\d][\w.-]*", name) or name != name.lower():
         raise Refusal("that cannot be a tag; name it in small letters, digits, dots and dashes")
@@ -54,7 +64,8 @@ def site_job_type(name: str, definition: Mapping[str, str]) -> JobType:
             raise Refusal(f"{key} is not an inherited attribute{suggest(key, inheritable) or '; remove it'}")
         if key == "exppara" and "{exppara}" not in definition["command"]:
             raise Refusal("its command has no place for exppara; add {exppara} to it")
-        for entry in text.splitlines() if key == "env" else [text]:
+        entries = text.splitlines() if key == "env" else [text]
+        for entry in entries:
             try:
                 setting = read_setting(key, Kind.JOB, entry, f"jobtype {name}", JOB_TYPE_DEPTH)
             except Refusal as problem:

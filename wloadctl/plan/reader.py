@@ -15,7 +15,7 @@ from wloadctl.plan.declarations import Context, Declarations
 from wloadctl.plan.elements import Element, XmlReader
 from wloadctl.plan.fields import Fields
 from wloadctl.plan.files import DISK, Files, included_path
-from wloadctl.plan.jobtypes import BUILT_IN_TYPES, site_job_type
+from wloadctl.plan.jobtypes import with_site_types
 from wloadctl.plan.language import LANGUAGE
 from wloadctl.plan.node import Node
 from wloadctl.plan.options import Options
@@ -49,7 +49,7 @@ def reread_plan(source: Source, shape: Shape) -> Plan:
 class _Reader:
     def __init__(self, source: Source, fetch: Callable[[str], bytes], shape: Shape) -> None:
         self.source, self.fetch = source, fetch
-        self.types = BUILT_IN_TYPES | {name: site_job_type(name, each) for name, each in source.job_types.items()}
+        self.types = with_site_types(source.job_types)
         self.tags = {*TAGS, *self.types}
         self.problems = Problems()
         self.xml = XmlReader(source.encoding, self.tags, self.problems)

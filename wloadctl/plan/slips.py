@@ -7,7 +7,7 @@ from functools import lru_cache
 from wloadctl.expr.hidden_failures import hidden_failures
 from wloadctl.expr.pitfalls import bash_forms, wrapped_arguments
 from wloadctl.plan import attributes as attr
-from wloadctl.plan.jobtypes import BUILT_IN_TYPES, site_job_type
+from wloadctl.plan.jobtypes import with_site_types
 from wloadctl.plan.node import Node
 from wloadctl.plan.plan import Plan
 from wloadctl.plan.tags import Kind
@@ -29,7 +29,7 @@ def slips(plan: Plan) -> Iterator[str]:
 
 
 def _found(plan: Plan) -> Iterator[tuple[Node, str]]:
-    types = BUILT_IN_TYPES | {name: site_job_type(name, each) for name, each in plan.source.job_types.items()}
+    types = with_site_types(plan.source.job_types)
     for node in plan.of_kind(Kind.JOB):
         line = types[node.tag].command_line({**node.inherited, **node.own})
         texts = [(line, node.text(attr.PARA), node.commands[0])]

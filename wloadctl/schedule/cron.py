@@ -1,7 +1,9 @@
 """Five cron fields to a pattern, read as Vixie cron reads them."""
 
+from functools import lru_cache
+
 from wloadctl.schedule.errors import ScheduleError
-from wloadctl.schedule.fields import DAY, HOUR, MINUTE, MONTH, WEEKDAY, Field, is_number
+from wloadctl.schedule.fields import DAY, HOUR, MINUTE, MONTH, SECOND, WEEKDAY, Field, is_number
 from wloadctl.schedule.pattern import EVERY_DAY, Days, Pattern
 from wloadctl.wording import quoted
 
@@ -20,20 +22,21 @@ _ORDINALS = {"1": "1st", "2": "2nd", "3": "3rd", "4": "4th", "5": "5th"}
 
 def parse_cron(minute: str, hour: str, day: str, month: str, weekday: str) -> Pattern:
     return Pattern(
-        seconds=frozenset({0}),
-        minutes=_expand(minute.split(","), MINUTE),
-        hours=_expand(hour.split(","), HOUR),
+        seconds=_expand(SECOND, "0"),
+        minutes=_expand(MINUTE, *minute.split(",")),
+        hours=_expand(HOUR, *hour.split(",")),
         days=_days(day, weekday),
-        months=_expand(month.split(","), MONTH),
+        months=_expand(MONTH, *month.split(",")),
         follows_real_time=minute.startswith("*") or hour.startswith("*"),
     )
 
 
+@lru_cache(1024)
 def _days(day: str, weekday: str) -> tuple[Days, ...]:
     day_terms, weekday_terms = day.split(","), weekday.split(",")
-    numbers = _expand([term for term in day_terms if term.upper() != "L"], DAY)
+    numbers = _expand(DAY, *(term for term in day_terms if term.upper() != "L"))
     last = frozenset("last" for term in day_terms if term.upper() == "L")
-    weekdays = frozenset(number % 7 for number in _expand([t for t in weekday_terms if not _is_position(t)], WEEKDAY))
+    weekdays = frozenset(number % 7 for number in _expand(WEEKDAY, *(t for t in weekday_terms if not _is_position(t))))
     positions = frozenset(_position(term) for term in weekday_terms if _is_position(term))
     by_position = Days(numbers=frozenset(), positions=positions)
     # It is the leading star that makes cron ask for both fields, even in */2.
@@ -59,7 +62,8 @@ def _position(term: str) -> str:
     return f"{_ORDINALS[which] if mark else 'last'} {name}"
 
 
-def _expand(terms: list[str], field: Field) -> frozenset[int]:
+@lru_cache(1024)  # so that schedules share their sets, which are most of their memory
+def _expand(field: Field, *terms: str) -> frozenset[int]:
     return frozenset(number for term in terms for number in _range(term, field))
 
 

@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
-from wloadctl.schedule.kinds import Schedule, Timed
+from wloadctl.schedule.kinds import MOST_REMEMBERED, Schedule, Timed
 
 # Days are sampled from a fixed moment, so that the answer never changes. In 28 years each date falls on each weekday.
 _START = datetime(2028, 1, 1, tzinfo=UTC).timestamp()
@@ -21,7 +21,7 @@ def is_intraday(schedules: Sequence[Schedule]) -> bool:
     return len(schedules) > 1 and (len(timed) < len(schedules) or _share_a_day(timed))
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(MOST_REMEMBERED)
 def _share_a_day(schedules: tuple[Timed, ...]) -> bool:
     zone = ZoneInfo("UTC")
     days: dict[date, float] = {}

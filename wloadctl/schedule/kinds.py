@@ -11,6 +11,7 @@ from wloadctl.schedule.errors import ScheduleError
 from wloadctl.schedule.pattern import Pattern
 from wloadctl.schedule.zones import first_reached, wall_time
 
+MOST_REMEMBERED = 2**14  # schedules; more than an estate has, since a pass over more would find none remembered
 _OFF_THE_CALENDAR = (OverflowError, ValueError, OSError)
 
 

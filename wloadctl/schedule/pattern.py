@@ -1,14 +1,15 @@
 """Due times that match a pattern of months, days and times of day.
 
-APScheduler's cron trigger does the matching, but only on fields that are already expanded and only in UTC, standing in
-for the wall clock: it numbers weekdays from Monday, and it loses or doubles due times around clock changes.
-The zone is applied here, by the rules of Vixie cron.
+APScheduler's cron trigger finds the days, but only from fields that are already expanded and only in UTC: it numbers
+weekdays from Monday, and it loses or doubles due times around clock changes. The time of day and the zone are applied
+here, by the rules of Vixie cron.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from functools import cached_property
+from datetime import UTC, date, datetime, time, timedelta
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -36,7 +37,7 @@ class Days:
         return bool(self.weekdays) and (bool(self.positions) or any(number <= longest for number in self.numbers))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Pattern:
     seconds: frozenset[int]
     minutes: frozenset[int]
@@ -77,26 +78,39 @@ class Pattern:
                 return first if first >= start else second
 
     def _match(self, earliest: datetime) -> datetime:
-        matches = (trigger.get_next_fire_time(None, earliest.replace(tzinfo=UTC)) for trigger in self._triggers)
-        found: datetime = min(filter(None, matches))
-        return found.replace(tzinfo=None)
+        day = _first_day(self.days, self.months, earliest.date())
+        if day == earliest.date():
+            if (later := next(self._times_from(earliest.time()), None)) is not None:
+                return datetime.combine(day, later)
+            day = _first_day(self.days, self.months, day + timedelta(days=1))
+        return datetime.combine(day, next(self._times_from(time.min)))
 
-    @cached_property
-    def _triggers(self) -> list[Any]:
-        from apscheduler.triggers.cron import CronTrigger
+    def _times_from(self, earliest: time) -> Iterator[time]:
+        """Yields its times of day in order, from that one on."""
+        for hour in sorted(each for each in self.hours if each >= earliest.hour):
+            for minute in sorted(each for each in self.minutes if time(hour, each, 59) >= earliest):
+                times = (time(hour, minute, second) for second in sorted(self.seconds))
+                yield from (each for each in times if each >= earliest)
 
-        return [
-            CronTrigger(
-                month=",".join(_ranges(self.months)),
-                day=",".join([*_ranges(days.numbers), *sorted(days.positions)]),
-                day_of_week=",".join(_ranges(frozenset((weekday - 1) % 7 for weekday in days.weekdays))),
-                hour=",".join(_ranges(self.hours)),
-                minute=",".join(_ranges(self.minutes)),
-                second=",".join(_ranges(self.seconds)),
-                timezone=UTC,
-            )
-            for days in self.days
-        ]
+
+@lru_cache(4096)  # plans differ far more in their times than in their days
+def _first_day(days: tuple[Days, ...], months: frozenset[int], earliest: date) -> date:
+    midnight = datetime.combine(earliest, time.min, UTC)
+    matches = (_trigger(each, months).get_next_fire_time(None, midnight) for each in days)
+    found: datetime = min(filter(None, matches))
+    return found.date()
+
+
+@lru_cache(256)
+def _trigger(days: Days, months: frozenset[int]) -> Any:
+    from apscheduler.triggers.cron import CronTrigger
+
+    return CronTrigger(
+        month=",".join(_ranges(months)),
+        day=",".join([*_ranges(days.numbers), *sorted(days.positions)]),
+        day_of_week=",".join(_ranges(frozenset((weekday - 1) % 7 for weekday in days.weekdays))),
+        timezone=UTC,
+    )
 
 
 def _ranges(numbers: frozenset[int]) -> list[str]:

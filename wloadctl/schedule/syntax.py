@@ -9,7 +9,7 @@ from wloadctl.errors import suggest
 from wloadctl.schedule.cron import ALIASES, parse_cron
 from wloadctl.schedule.errors import ScheduleError
 from wloadctl.schedule.fields import DAY, HOUR, MINUTE, MONTH, SECOND, WEEKDAY, Field, is_number
-from wloadctl.schedule.kinds import Continuous, Interval, Schedule, Steps, Timed, Unit
+from wloadctl.schedule.kinds import MOST_REMEMBERED, Continuous, Interval, Schedule, Steps, Timed, Unit
 from wloadctl.schedule.pattern import EVERY_MONTH, Days, Pattern
 from wloadctl.wording import quoted
 
@@ -26,7 +26,7 @@ _FORMS = (
 )
 
 
-@lru_cache(1024)
+@lru_cache(MOST_REMEMBERED)
 def parse_schedule(text: str) -> Schedule:
     if len(text) > MAX_LENGTH:
         raise ScheduleError(f"the schedule is longer than {MAX_LENGTH} characters; use ranges, or several schedules")
