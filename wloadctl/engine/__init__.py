@@ -22,6 +22,8 @@ step may stop anywhere, and to recover from a crash is to load the stored record
     repairs/            what an operator may do to a run
     resources/          who gets slots, locks and agents
     analysis/           why, the critical path, simulation and dry runs
+
+What is imported here is public. That is every command and every record, so a new one needs no line in this file.
 """
 
 from wloadctl.engine.analysis.critical import critical_path
@@ -29,56 +31,13 @@ from wloadctl.engine.analysis.inspector import Deadline, Inspector
 from wloadctl.engine.analysis.preview import Preview, Rehearsal
 from wloadctl.engine.analysis.simulation import MAX_RUNS, Scenario, Simulation
 from wloadctl.engine.changes import Adopt, Changes, Connect, Decision, Forget, NodeRef, Start, Stop, Watch, Watcher
-from wloadctl.engine.commands import (
-    AgentDown,
-    AgentUp,
-    AttemptEnded,
-    AttemptSeen,
-    Backfill,
-    BeginMaintenance,
-    Command,
-    Disable,
-    Enable,
-    EndMaintenance,
-    ExpectLate,
-    FilesSeen,
-    Load,
-    Notify,
-    Repair,
-    Repairs,
-    Restored,
-    ReviewCalendars,
-    SendEvent,
-    SetPlanVariable,
-    SetRunVariable,
-    SetTime,
-    SettleHeld,
-    StartRun,
-    Step,
-    Unload,
-    UnsendEvent,
-    WorkOn,
-)
+from wloadctl.engine.commands import *
 from wloadctl.engine.engine import Engine, Snapshot
 from wloadctl.engine.kinds.launching import log_encoding
 from wloadctl.engine.nodes.handlers import is_caught, is_handler
 from wloadctl.engine.nodes.kind import Cause
 from wloadctl.engine.partition import Partition, Span
-from wloadctl.engine.records import (
-    ALL_QUEUES,
-    WHOLE_PLAN,
-    Arrival,
-    Attempt,
-    Event,
-    Fire,
-    Link,
-    LoadedPlan,
-    Maintenance,
-    NodeRecord,
-    Notice,
-    Period,
-    RunRecord,
-)
+from wloadctl.engine.records import *
 from wloadctl.engine.repairs.rules import allowed_repairs, repair_actions
 from wloadctl.engine.results.listing import list_partitions
 from wloadctl.engine.run import Run, folder_of
@@ -90,96 +49,3 @@ from wloadctl.engine.triggers.due_times import DueTimes
 from wloadctl.engine.triggers.loading import Loaded
 from wloadctl.engine.triggers.requests import DueTime, Part, backfill_times
 from wloadctl.engine.world import not_loaded
-
-__all__ = [
-    "ALL_QUEUES",
-    "MAX_RUNS",
-    "RIGHTS",
-    "WHOLE_PLAN",
-    "Adopt",
-    "AgentDown",
-    "AgentUp",
-    "Arrival",
-    "Attempt",
-    "AttemptEnded",
-    "AttemptSeen",
-    "Backfill",
-    "BeginMaintenance",
-    "Cause",
-    "Changes",
-    "Command",
-    "Connect",
-    "Deadline",
-    "Decision",
-    "Disable",
-    "DueTime",
-    "DueTimes",
-    "Enable",
-    "EndMaintenance",
-    "Engine",
-    "Event",
-    "ExpectLate",
-    "FilesSeen",
-    "Fire",
-    "Forget",
-    "History",
-    "Holder",
-    "Host",
-    "Inspector",
-    "LastOutputs",
-    "Link",
-    "Load",
-    "Loaded",
-    "LoadedPlan",
-    "Maintenance",
-    "NodeRecord",
-    "NodeRef",
-    "Notice",
-    "Notify",
-    "Order",
-    "Part",
-    "Partition",
-    "Period",
-    "Preview",
-    "Queue",
-    "Rehearsal",
-    "Repair",
-    "Repairs",
-    "Restored",
-    "ReviewCalendars",
-    "Run",
-    "RunRecord",
-    "Scenario",
-    "SendEvent",
-    "SetPlanVariable",
-    "SetRunVariable",
-    "SetTime",
-    "SettleHeld",
-    "Simulation",
-    "Site",
-    "Snapshot",
-    "Span",
-    "Start",
-    "StartRun",
-    "Step",
-    "Stop",
-    "Unload",
-    "UnsendEvent",
-    "Watch",
-    "Watcher",
-    "WorkOn",
-    "allowed_repairs",
-    "backfill_times",
-    "calendar_advice",
-    "count_new",
-    "critical_path",
-    "folder_of",
-    "is_caught",
-    "is_handler",
-    "list_partitions",
-    "log_encoding",
-    "not_loaded",
-    "repair_actions",
-    "watch_of",
-    "year_lacking",
-]
