@@ -367,6 +367,10 @@ class Maintenance(NamedTuple):
     since: float
     until: float | None
 
+    def holds(self, queue: str | None) -> bool:
+        """Whether it keeps the jobs of that queue from starting. What is in no queue is no job, and goes on."""
+        return bool(queue) and self.queue in (ALL_QUEUES, queue)
+
 
 class StoredVariable(NamedTuple):
     """A value that a modivarv has stored for later runs. It goes into the audit trail."""

@@ -10,7 +10,7 @@ from wloadctl.engine.changes import Changes, NodeRef
 from wloadctl.engine.nodes import attempts, turns
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.resources import placement
-from wloadctl.engine.resources.dispatch import NO_QUEUE, Grant, Ticket
+from wloadctl.engine.resources.dispatch import Grant, Ticket
 from wloadctl.engine.results import outdated
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import admission, deadlines, lifecycle, preflight, yielding
@@ -88,7 +88,7 @@ def _dispatch(world: World, most: int) -> int:
     unsettled = set(world.agenda.lanes)
 
     def may_go(ticket: Ticket) -> bool:
-        if world.maintenance and ticket.demand.queue != NO_QUEUE and world.is_in_maintenance(ticket.demand.queue):
+        if world.maintenance and world.is_in_maintenance(ticket.demand.queue):
             return False
         return not unsettled or world.runs[ticket.node.run].record.plan not in unsettled
 

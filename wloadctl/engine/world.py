@@ -23,7 +23,6 @@ from wloadctl.contract.states import (
 from wloadctl.engine.agenda import Agenda
 from wloadctl.engine.changes import Changes, Connect, NodeRef, Watch
 from wloadctl.engine.records import (
-    ALL_QUEUES,
     Arrival,
     Event,
     Fire,
@@ -212,8 +211,8 @@ class World:
         caller = self.caller(run)
         return self.yielder_of(caller[0]) if caller else None
 
-    def is_in_maintenance(self, queue: str) -> bool:
-        return ALL_QUEUES in self.maintenance or queue in self.maintenance
+    def is_in_maintenance(self, queue: str | None) -> bool:
+        return any(each.holds(queue) for each in self.maintenance.values())
 
     # Changing things.
 

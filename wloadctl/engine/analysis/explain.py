@@ -23,7 +23,7 @@ from wloadctl.engine.kinds.watch import go_without
 from wloadctl.engine.nodes import needs
 from wloadctl.engine.nodes.kind import Cause, Lead, kind_of
 from wloadctl.engine.nodes.scope import NodeScope
-from wloadctl.engine.records import ALL_QUEUES, Maintenance
+from wloadctl.engine.records import Maintenance
 from wloadctl.engine.repairs.rules import is_allowed, refresh_actions, repair_actions, replacement_of
 from wloadctl.engine.resources import placement
 from wloadctl.engine.resources.dispatch import AGENT, LOCK, Limit
@@ -274,7 +274,7 @@ class Explainer:
             return Cause((line, str(problem)))
         assert demand
         for maintenance in self._world.history.maintenance():
-            if demand.queue and maintenance.queue in (ALL_QUEUES, demand.queue):
+            if maintenance.holds(demand.queue):
                 return self._of_maintenance(line, maintenance)
         hosts = [host for host in demand.hosts if host.name not in self.silent]
         if demand.hosts and not hosts:

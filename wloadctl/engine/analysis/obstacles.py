@@ -8,7 +8,6 @@ from wloadctl.contract.actions import Verb
 from wloadctl.contract.states import Awaiting, State
 from wloadctl.engine.analysis.simulation import Simulation
 from wloadctl.engine.commands import EndMaintenance, Repair
-from wloadctl.engine.records import ALL_QUEUES
 from wloadctl.engine.run import Run
 from wloadctl.plan.node import Node
 
@@ -53,10 +52,11 @@ def obstacles_in(simulation: Simulation, run: Run) -> Iterator[Obstacle]:
             continue
         elif record.awaiting in _OUTSIDE:
             yield Obstacle(run, node, _OUTSIDE[record.awaiting], partial(simulation.end_wait, run, node))
-        elif record.queue and simulation.maintenance.keys() & {ALL_QUEUES, record.queue}:
-            yield Obstacle(run, node, "maintenance ends", partial(_end_maintenance, simulation, record.queue))
+        elif queues := [each.queue for each in simulation.maintenance.values() if each.holds(record.queue)]:
+            yield Obstacle(run, node, "maintenance ends", partial(_end_maintenance, simulation, queues))
 
 
-def _end_maintenance(simulation: Simulation, queue: str) -> None:
-    for each in simulation.maintenance.keys() & {ALL_QUEUES, queue}:
-        simulation.apply(EndMaintenance(each))
+def _end_maintenance(simulation: Simulation, queues: list[str]) -> None:
+    for queue in queues:
+        if queue in simulation.maintenance:  # or it was ended for another node
+            simulation.apply(EndMaintenance(queue))

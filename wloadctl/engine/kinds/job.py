@@ -57,7 +57,7 @@ class Job(NodeKind):
         if attempt.stop:
             return
         if attempt.unstarted:
-            if world.is_in_maintenance(attempt.queue or ""):
+            if world.is_in_maintenance(attempt.queue):
                 world.agenda.wait(scope.ref, topics=["maintenance"])
             elif not world.is_unowned(scope.run):
                 _launch(scope, attempt)

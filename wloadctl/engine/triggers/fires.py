@@ -6,7 +6,7 @@ from itertools import islice
 
 from wloadctl.contract.actions import Action, Verb
 from wloadctl.contract.states import Alert, Awaiting, FireResult, RunClass, Trigger
-from wloadctl.engine.records import ALL_QUEUES, WHOLE_PLAN, Fire, LoadedPlan, Period, RunRecord
+from wloadctl.engine.records import WHOLE_PLAN, Fire, LoadedPlan, Period, RunRecord
 from wloadctl.engine.results import partitions
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import deadlines, lifecycle, preflight
@@ -200,13 +200,13 @@ def _hand_over(world: World, fire: Fire, record: RunRecord) -> None:
 
 def is_deferring(world: World, entry: LoadedPlan, at: float) -> bool:
     """Whether maintenance holds up a queue that the plan may use, and had not run out by that time."""
-    held = {queue for queue, each in world.maintenance.items() if each.until is None or at < each.until}
-    if not held:
+    in_force = [each for each in world.maintenance.values() if each.until is None or at < each.until]
+    if not in_force:
         return False
     plan = world.plan(entry.name)
     queues = {node.constant(attr.QUEUE) for node in plan.placements if node.is_job}
     may_use_any = None in queues or plan.waits_for_runs
-    return may_use_any or any(held & {ALL_QUEUES, queue} for queue in queues if queue)
+    return may_use_any or any(each.holds(queue) for each in in_force for queue in queues)
 
 
 def _catchup(world: World, entry: LoadedPlan, timetable: Timetable) -> str:
