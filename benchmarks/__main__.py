@@ -6,7 +6,7 @@ import platform
 import sys
 
 import wloadctl
-from benchmarks import browsers, daemon, estate, fairness, importing, looking_ahead, remote, throughput
+from benchmarks import browsers, daemon, estate, fairness, importing, looking_ahead, midnight, remote, throughput
 
 MEASURES = {
     "jobs": throughput.beside_others,
@@ -15,7 +15,8 @@ MEASURES = {
     "sleeping": throughput.sleeping,
     "output": throughput.output,
     "status": daemon.status,
-    "burst": daemon.burst,
+    "burst": midnight.burst,
+    "plans": midnight.many_plans,
     "queued": fairness.queued,
     "downtime": fairness.downtime,
     "large": fairness.large,

@@ -1,12 +1,11 @@
 """How the daemon answers, and what it costs at rest."""
 
-import sys
 import time
 import urllib.request
-from collections import Counter
 from datetime import date, timedelta
 
 from benchmarks.measuring import (
+    BARE,
     COMMAND,
     Figure,
     copy_rows,
@@ -18,11 +17,8 @@ from benchmarks.measuring import (
     timed,
     true_jobs,
 )
-from tests.installation import eventually, noting
 from tests.markup import job, parallel, plan, tag
 from tests.servers import free_port
-
-BARE = (sys.executable, "-c", "import argparse, json, http.client")
 
 
 def give_a_long_past(wl, nights):
@@ -68,25 +64,6 @@ def status():
         worst = max(long / short for words, (short, long) in zip(questions, times, strict=True) if words[0] == command)
         result = f"{worst:.2f} times its time with one run"
         yield Figure(f"`{command}` with {attempts:,} attempts", result, "at most 2 times", worst <= 2)
-
-
-def burst():
-    with installation() as wl:
-        wl.start()
-        due = int(time.time()) + 20
-        schedule = time.strftime("%H%M%S d 1", time.gmtime(due))
-        files = [wl.write(f"p{n}.xml", plan(f"p{n}", noting(f"j{n}"), schedule=schedule)) for n in range(1000)]
-        wl.call("load", *files)
-        time.sleep(due - time.time())
-        answers = []
-        while len(wl.journal) < 1000:
-            answers.append(timed(wl, COMMAND, "status")[0])
-        took = time.time() - due
-        eventually(lambda: not wl.json("daemon", "status")["active_runs"])
-        once = set(Counter(wl.journal).values()) == {1} and len(wl.json("runs", "--limit", 2000)) == 1000
-    verdict = "all ran once" if once else "NOT once each"
-    result = f"{verdict}, within {took:.1f} s; `status` took {max(answers):.2f} s at most"
-    yield Figure("1,000 plans due in the same second", result, "all start once; `status` answers", once)
 
 
 def cpu_share(pid, seconds):

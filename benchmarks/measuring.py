@@ -16,6 +16,7 @@ from tests.installation import Installation
 from tests.markup import job, parallel, serial
 
 COMMAND = str(Path(sys.executable).with_name("wloadctl"))
+BARE = (sys.executable, "-c", "import argparse, json, http.client")
 
 
 class Figure(NamedTuple):
@@ -23,6 +24,11 @@ class Figure(NamedTuple):
     result: str
     target: str = ""
     met: bool | None = None
+
+
+def ratio_figure(measure, ours, other, whose, most, unit="s"):
+    result = f"{ours:.2f} {unit}, {ours / other:.2f} times {whose} {other:.2f} {unit}"
+    return Figure(measure, result, f"at most {most} times", ours / other <= most)
 
 
 @cache

@@ -11,7 +11,8 @@ step may stop anywhere, and to recover from a crash is to load the stored record
     commands, changes   what goes in, and what comes out
     records, run        what is stored, and one run's view of it
     partition           the piece of work that a run is for; `run_classes` says which runs may count for one
-    world, agenda       all state, the functions that move a node and a run, and the one kind of wait
+    world               all state, and the functions that move a node and a run
+    agenda, topics      the one kind of wait, and what can be waited for
     transitions         the legal moves; `invariants` is what holds between them
     stepping            one turn
     nodes/              what every node goes through: needs, gate, attempts, retries, loops, and going round again

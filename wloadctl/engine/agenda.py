@@ -7,10 +7,11 @@ other.
 import heapq
 import itertools
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from wloadctl.engine.changes import NodeRef
+from wloadctl.engine.topics import Topic
 
 
 class Stopwatch(NamedTuple):
@@ -30,8 +31,8 @@ class Agenda:
         self._timers: dict[Subject, tuple[float, int, Subject]] = {}
         self._heap: list[tuple[float, int, Subject]] = []  # may hold timers that were since replaced
         self._sequence = itertools.count()
-        self._listeners: dict[Hashable, dict[Subject, None]] = {}
-        self._topics: dict[Subject, list[Hashable]] = {}
+        self._listeners: dict[Topic, dict[Subject, None]] = {}
+        self._topics: dict[Subject, list[Topic]] = {}
 
     def add(self, subject: Subject) -> None:
         if isinstance(subject, str):
@@ -52,7 +53,7 @@ class Agenda:
     def __bool__(self) -> bool:
         return bool(self.lanes)
 
-    def wait(self, subject: Subject, *times: float | None, topics: Iterable[Hashable] = ()) -> None:
+    def wait(self, subject: Subject, *times: float | None, topics: Iterable[Topic] = ()) -> None:
         """The one kind of wait: until the earliest of the times, or an announcement. It replaces any earlier one."""
         self._timers.pop(subject, None)
         for topic in self._topics.pop(subject, ()):
@@ -68,7 +69,7 @@ class Agenda:
             self._topics.setdefault(subject, []).append(topic)
             self._listeners.setdefault(topic, {})[subject] = None
 
-    def announce(self, topic: Hashable) -> None:
+    def announce(self, topic: Topic) -> None:
         for subject in self._listeners.get(topic, ()):
             self.add(subject)
 

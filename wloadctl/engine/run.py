@@ -133,7 +133,9 @@ class Run:
         if self._gates is None:
             self._gates = {}
             for gate, stand_in in self.plan.tree.having_once_grown(attr.AUTORUN):
-                for around in filter(self.is_left_out, () if gate.constant(attr.AUTORUN) else stand_in.lineage()):
+                if gate.constant(attr.AUTORUN):
+                    continue
+                for around in filter(self.is_left_out, stand_in.lineage()):
                     self._gates.setdefault(around, []).append((gate, stand_in))
         return self._gates.get(top, ())
 

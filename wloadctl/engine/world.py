@@ -2,7 +2,7 @@
 
 from bisect import insort
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -37,6 +37,7 @@ from wloadctl.engine.resources.dispatch import Dispatcher
 from wloadctl.engine.resources.durations import expected_durations
 from wloadctl.engine.run import Run
 from wloadctl.engine.site import History, Site
+from wloadctl.engine.topics import DueTimesOf, EventSent, PlacesOf, ResultOf, StateOf, Topic
 from wloadctl.engine.transitions import check_node_move, check_run_move
 from wloadctl.errors import NotFound, suggest
 from wloadctl.plan import attributes as attr
@@ -112,7 +113,7 @@ class World:
         self.runs_of: defaultdict[str, PlanRuns] = defaultdict(PlanRuns)
         self.loaded: dict[str, LoadedPlan] = {}
         self.plans: dict[str, Plan] = {}  # of those, by name, read when first needed
-        self.shaped: dict[Hashable, Plan] = {}  # plans that were given a shape in this turn
+        self.shaped: dict[tuple[Plan, str], Plan] = {}  # plans that were given a shape in this turn
         self.by_key: dict[str, NodeRef] = {}  # live attempts that have a process
         self.files: dict[NodeRef, Look | None] = {}  # nodes that watch files; None until the first look
         self.inboxes: dict[str, Inbox] = {}  # by the name of a plan that has an `onfile`
@@ -259,7 +260,7 @@ class World:
         if ends or state is State.PENDING:
             self.dispatcher.give_back(subject)
         self.agenda.wait(subject)
-        self.agenda.announce(("node", run.number, node.name))
+        self.agenda.announce(StateOf(run.number, node.name))
         if ends and record.halt:
             self.set_halt(run, node, None)
         if ends != had_ended:
@@ -283,13 +284,13 @@ class World:
         fire.reason = "it may have run between the backup and its restore" if is_held else ""
         insort(entry.held if is_held else entry.waiting, fire, key=lambda each: (each.rundate or "", each.due_at))
         self.changes.fires[fire] = None
-        self.agenda.announce(("runs", entry.name))
-        self.agenda.announce(("fires", entry.name))
+        self.agenda.announce(PlacesOf(entry.name))
+        self.agenda.announce(DueTimesOf(entry.name))
 
     def announce_result(self, plan: str, period: Period) -> None:
         """Wakes whoever waits for the period, or for the whole of its date."""
-        self.agenda.announce(("result", plan, period))
-        self.agenda.announce(("result", plan, period.rundate))
+        self.agenda.announce(ResultOf(plan, period))
+        self.agenda.announce(ResultOf(plan, period.rundate))
 
     def _file_by_state(self, run: Run) -> None:
         runs = self.runs_of[run.record.plan]
@@ -299,7 +300,7 @@ class World:
             else:
                 index.pop(run.number, None)
 
-    def wait(self, run: Run, node: Node, *times: float | None, topics: Iterable[Hashable] = ()) -> None:
+    def wait(self, run: Run, node: Node, *times: float | None, topics: Iterable[Topic] = ()) -> None:
         self.agenda.wait(ref(run, node), run[node].wake_at, *times, topics=topics)
 
     def visit(self, run: Run, node: Node) -> None:
@@ -321,7 +322,7 @@ class World:
 
     def set_hold(self, run: Run, node: Node, held: bool) -> None:
         self.edit(run, node).held = held
-        self.agenda.announce(("node", run.number, node.name))
+        self.agenda.announce(StateOf(run.number, node.name))
         if held:
             run.holds[node] = None
         else:
@@ -341,7 +342,7 @@ class World:
         limits.check_event_name(name)
         if not (by_trial and self.has_event(name, rundate, for_trial=False)):
             self.changes.events[name, rundate] = Event(name, rundate, self.now, by_trial)
-            self.agenda.announce(("event", name, rundate))
+            self.agenda.announce(EventSent(name, rundate))
 
     def unsend_event(self, name: str, rundate: str) -> None:
         if not self.has_event(name, rundate, for_trial=True):

@@ -12,6 +12,7 @@ from wloadctl.engine.nodes.attempts import conclude, target_of
 from wloadctl.engine.nodes.endings import end_iteration
 from wloadctl.engine.nodes.kind import Cause, Explaining, NodeKind, Simulating
 from wloadctl.engine.nodes.scope import NodeScope
+from wloadctl.engine.topics import EventSent
 from wloadctl.plan.limits import check_event_name
 
 
@@ -38,7 +39,7 @@ class RecvEvent(NodeKind):
         elif world.has_event(event, rundate, for_trial=run.record.is_trial):
             conclude(scope, Outcome.SUCCESS, f"{event} came")
         elif not end_if_too_late(scope):
-            world.wait(run, node, scope.cutoff(), topics=[("event", event, rundate)])
+            world.wait(run, node, scope.cutoff(), topics=[EventSent(event, rundate)])
 
     def explain(self, scope: NodeScope, line: str, explainer: Explaining) -> Iterator[Cause]:
         if attempt := scope.run.live.get(scope.node):

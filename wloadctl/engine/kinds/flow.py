@@ -17,6 +17,7 @@ from wloadctl.engine.resources.dispatch import Demand
 from wloadctl.engine.results import partitions
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import lifecycle, preflight
+from wloadctl.engine.topics import AttemptsOf, EndOf
 from wloadctl.errors import Refusal
 from wloadctl.expr import Template
 from wloadctl.plan import attributes as attr
@@ -45,13 +46,13 @@ class Flow(NodeKind):
         open_attempt(scope, name)
         world.move(scope.run, scope.node, State.WAITING, f"waiting for run {child.number} of {name}", Awaiting.CHILD)
         world.visit(scope.run, scope.node)
-        world.agenda.announce(("attempts", scope.run.number))
+        world.agenda.announce(AttemptsOf(scope.run.number))
 
     def poll(self, scope: NodeScope) -> None:
         attempt, child = scope.run.live[scope.node], _child(scope).record
         facts = f"run {child.number} of {child.plan} ended {child.state}"
         if child.active:
-            scope.world.wait(scope.run, scope.node, topics=[("run", child.number)])
+            scope.world.wait(scope.run, scope.node, topics=[EndOf(child.number)])
         elif child.state in RUN_PASSED:
             has_warned = child.state is RunState.WARNING
             close(scope, Outcome.WARNING if has_warned else Outcome.SUCCESS)

@@ -16,6 +16,7 @@ from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import Attempt
 from wloadctl.engine.resources import placement
 from wloadctl.engine.resources.dispatch import Demand
+from wloadctl.engine.topics import QueuesOpen
 from wloadctl.errors import Refusal
 from wloadctl.plan import attributes as attr
 from wloadctl.times import format_duration
@@ -58,7 +59,7 @@ class Job(NodeKind):
             return
         if attempt.unstarted:
             if world.is_in_maintenance(attempt.queue):
-                world.agenda.wait(scope.ref, topics=["maintenance"])
+                world.agenda.wait(scope.ref, topics=[QueuesOpen()])
             elif not world.is_unowned(scope.run):
                 _launch(scope, attempt)
         elif attempt.heard and record.state is State.RUNNING and record.wake_at:

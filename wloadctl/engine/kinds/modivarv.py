@@ -47,7 +47,8 @@ def _why_empty(scope: NodeScope, template: Template, value: Value) -> str | None
     """Says what gave nothing, if the value is empty and was not written so."""
     if (value.text or "").strip() or template.constant is not None:
         return None
-    for key in value.origin["read"] if value.origin else ():
+    origin = value.origin or origins.nothing_read()
+    for key in origin["read"]:
         node, name = origins.source_of(scope.run, key)
         if node:
             return f"{node.name} printed no message" if name == origins.MESSAGE else f"{node.name} gave no {name}"

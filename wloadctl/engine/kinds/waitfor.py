@@ -4,7 +4,7 @@ It reads the present state each time that it is woken, from the last due time ba
 finds lacking. Runs mostly pass in order, so it is mostly woken once.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from itertools import islice
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from wloadctl.engine.records import WHOLE_PLAN, Link, Required
 from wloadctl.engine.results import dependencies, partitions
 from wloadctl.engine.results.requirements import Range, deciding, is_ever_due, required_runs, result_of
 from wloadctl.engine.run import Run
+from wloadctl.engine.topics import AttemptsOf, DueTimesOf, ResultOf, StateOf, Topic, VersionOf
 from wloadctl.engine.triggers import fires
 from wloadctl.engine.triggers.due_times import DueTimes, due_times_of, previous_duetime
 from wloadctl.engine.triggers.timetable import TICK
@@ -75,13 +76,13 @@ class _Producer:
             return True
         return fires.waiting_for(self.world, self.entry, self.entry.waiting, required.period) is not None
 
-    def topics(self, need: _Need) -> Iterator[Hashable]:
-        yield "result", self.name, need.required.when
+    def topics(self, need: _Need) -> Iterator[Topic]:
+        yield ResultOf(self.name, need.required.when)
         if not need.partitions and self.entry.anchors:
-            yield "fires", self.name
+            yield DueTimesOf(self.name)
         if self.node:
             lineage = self.plan.node(self.node).lineage()
-            yield from (("node", partition.run, each.name) for each in lineage for partition in need.lacking)
+            yield from (StateOf(partition.run, each.name) for each in lineage for partition in need.lacking)
 
     def when(self, required: Required) -> str:
         return when_of(*required.period, self.due_times.present.zone)
@@ -100,7 +101,7 @@ class WaitFor(NodeKind):
         target = target_of(scope)
         _check_range(scope)
         begin_waiting(scope, target, f"waiting for {target} to pass for {_in_words(_range(scope))}", Awaiting.PLAN)
-        scope.world.agenda.announce(("attempts", scope.run.number))
+        scope.world.agenda.announce(AttemptsOf(scope.run.number))
 
     def awaited(self, scope: NodeScope) -> Awaited | None:
         try:
@@ -119,7 +120,7 @@ class WaitFor(NodeKind):
         if world.is_frozen(run, node):
             world.agenda.wait(scope.ref)
             return
-        topics: list[Hashable] = [("plan", run.live[node].command.partition("/")[0])]
+        topics: list[Topic] = [VersionOf(run.live[node].command.partition("/")[0])]
         try:
             producer = _producer(scope)
         except Refusal:  # a plan that goes away during the wait opens nothing, and may be loaded again

@@ -7,6 +7,7 @@ from wloadctl.engine.nodes.endings import delay, end_halted, end_iteration, fail
 from wloadctl.engine.nodes.outcomes import NextAction, Policy, judge
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import Attempt
+from wloadctl.engine.topics import AttemptsOf
 from wloadctl.errors import Refusal
 from wloadctl.plan import attributes as attr
 from wloadctl.times import format_duration
@@ -77,7 +78,7 @@ def close(scope: NodeScope, outcome: Outcome, exit_code: int | None = None, age:
     if attempt.key:
         del world.by_key[attempt.key]
         world.changes.decisions.append(Forget(attempt))
-    world.agenda.announce(("attempts", run.number))
+    world.agenda.announce(AttemptsOf(run.number))
     for halted in run.halts:  # a gang may have been waiting for this
         world.visit(run, halted)
 

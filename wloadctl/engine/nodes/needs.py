@@ -12,6 +12,7 @@ from wloadctl.engine.nodes.handlers import has_catch, is_handler
 from wloadctl.engine.nodes.kind import kind_of
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.run import Run
+from wloadctl.engine.topics import StateOf
 from wloadctl.engine.world import World
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
@@ -22,7 +23,9 @@ def culprit(run: Run, need: Node, asker: Node) -> Node | None:
     """The node that keeps a need from counting as passed: the need itself, or a failure that it ran in spite of."""
     if run[need].state not in PASSED:
         return need
-    for each in need.lineage() if run.tree.having(attr.RUNIF) else ():
+    if not run.tree.having(attr.RUNIF):
+        return None
+    for each in need.lineage():
         if (name := run[each].behind) and not each.contains(asker):
             return run.tree.by_name.get(name)
     return None
@@ -60,7 +63,9 @@ def _has_done_something(world: World, run: Run, top: Node) -> bool:
 def hand_on_failures(scope: NodeScope) -> None:
     """Has a group that is ending note a failure outside of it that one of its children ran in spite of."""
     run, group = scope.run, scope.node
-    for child in run.tree.children(group) if run.tree.having(attr.RUNIF) else ():
+    if not run.tree.having(attr.RUNIF):
+        return
+    for child in run.tree.children(group):
         failed = run.tree.by_name.get(run[child].behind or "")
         if failed and not group.contains(failed):
             scope.edit().behind = failed.name
@@ -116,7 +121,7 @@ def waits_for_rerun(scope: NodeScope) -> bool:
         return False
     if not run[redone].ended:
         world.dispatcher.withdraw(scope.ref)
-        world.agenda.wait(scope.ref, topics=[("node", run.number, redone.name)])
+        world.agenda.wait(scope.ref, topics=[StateOf(run.number, redone.name)])
         return True
     expects_failures = (
         is_handler(each) or each.constant(attr.RUNIF) is not RunIf.ALL_PASSED for each in node.lineage()

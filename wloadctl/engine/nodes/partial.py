@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.run import Run
+from wloadctl.engine.topics import StateOf
 from wloadctl.errors import Refusal
 from wloadctl.expr import Action
 from wloadctl.plan import attributes as attr
@@ -19,7 +20,7 @@ def waits_at_gate(scope: NodeScope) -> bool:
                 world.edit(run, stand_in).reason = "autorun is No, so an operator must release what comes after it"
                 world.set_hold(run, stand_in, True)
             around = (each for each in stand_in.lineage() if top.contains(each))
-            world.wait(run, top, topics=[("node", run.number, each.name) for each in around])
+            world.wait(run, top, topics=[StateOf(run.number, each.name) for each in around])
             return True
     return False
 

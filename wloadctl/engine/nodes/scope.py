@@ -3,7 +3,7 @@
 A scope notes what they read, which is what a gate then waits on, and what the node's work rests on.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from datetime import date, datetime
 from typing import Any, TypeVar, cast
 
@@ -13,6 +13,7 @@ from wloadctl.engine.nodes import origins, variables
 from wloadctl.engine.nodes.variables import Value
 from wloadctl.engine.records import NodeRecord
 from wloadctl.engine.run import Run
+from wloadctl.engine.topics import StateOf, Topic, ValueOf
 from wloadctl.engine.triggers.due_times import previous_duetime
 from wloadctl.engine.world import World
 from wloadctl.expr import ExprError, JobFacts, Template
@@ -33,7 +34,7 @@ _Value = TypeVar("_Value")
 class NodeScope:
     def __init__(self, world: World, run: Run, node: Node) -> None:
         self.world, self.run, self.node = world, run, node
-        self.topics: dict[Hashable, None] = {}
+        self.topics: dict[Topic, None] = {}
         self.recheck_at: float | None = None  # when the clock may give another answer
         self.origin = origins.nothing_read()
         self.traces_failures = node.kind in _KEEP_VALUES or node.fans_out
@@ -139,7 +140,7 @@ class NodeScope:
             _refuse_hidden_item(self.node, name, instance)
             return self._render_for(instance, template)
         for owner in variables.holders(self.node):
-            self.topics[variables.topic(self.run, name, owner)] = None
+            self.topics[ValueOf(self.run.number, name, owner)] = None
             text, origin = variables.seen_by(self.run, self.node, name, owner)
             if text is not None:
                 _refuse_hidden_item(self.node, name, owner or self.run.root)
@@ -187,7 +188,7 @@ class NodeScope:
         """The node that a name means here."""
         if not (node := self.run.tree.resolve(name, self.node)):
             raise ExprError(f"there is no node named {name}; name a node of this plan")
-        self.topics["node", self.run.number, node.name] = None
+        self.topics[StateOf(self.run.number, node.name)] = None
         return node
 
     def job(self, name: str) -> JobFacts:

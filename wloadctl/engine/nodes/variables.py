@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from wloadctl.engine.records import NodeRecord, Origin, RunRecord
 from wloadctl.engine.run import Run
+from wloadctl.engine.topics import ValueOf
 from wloadctl.engine.world import World
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
@@ -14,11 +15,6 @@ from wloadctl.plan.tags import Kind
 class Value(NamedTuple):
     text: str | None  # None if it is not set
     origin: Origin | None = None
-
-
-def topic(run: Run, name: str, owner: Node | None) -> tuple[object, ...]:
-    """What a node waits on, to hear that a variable has changed."""
-    return "variable", run.number, name, owner
 
 
 def holders(node: Node) -> list[Node | None]:
@@ -61,4 +57,4 @@ def assign(world: World, run: Run, name: str, value: Value, owner: Node | None =
         texts[name] = value.text
     others = {each: origin for each, origin in (record.origins or {}).items() if each != name}
     record.origins = others | {name: value.origin} if value.origin else others or None
-    world.agenda.announce(topic(run, name, owner))
+    world.agenda.announce(ValueOf(run.number, name, owner))

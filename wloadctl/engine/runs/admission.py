@@ -6,7 +6,6 @@ event does not grow with the number that are queued.
 """
 
 import heapq
-from collections.abc import Hashable
 
 from wloadctl.contract.actions import command_line
 from wloadctl.contract.states import Awaiting, CaveatKind, FireResult, RunState, Trigger
@@ -14,15 +13,16 @@ from wloadctl.engine.partition import Partition
 from wloadctl.engine.results import dependencies, partitions
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import lifecycle, preflight
+from wloadctl.engine.topics import DueTimesOf, ResultOf, Topic
 from wloadctl.engine.triggers import fires
 from wloadctl.engine.world import World
 
 
-def consider(world: World, run: Run) -> list[Hashable]:
+def consider(world: World, run: Run) -> list[Topic]:
     """Puts a queued run in line, unless it has to wait for another. Returns the topics that it then waits on."""
     record = run.record
     previous = _previous(world, run)
-    topics: list[Hashable] = [("result", record.plan, each.period) for each in previous[:1]]
+    topics: list[Topic] = [ResultOf(record.plan, each.period) for each in previous[:1]]
     if previous and record.awaiting is None:
         world.agenda.announce(topics[0])  # it may have come between that period and the runs that waited for it
     if blocker := _blocker(run, previous):
@@ -33,7 +33,7 @@ def consider(world: World, run: Run) -> list[Hashable]:
         reason = f"afterprevious: an earlier due time is {fire.result}; `{command_line('fires', record.plan)}` says why"
         _keep_waiting(world, run, reason, Awaiting.PREVIOUS_RUN, is_stranded=fire.result is FireResult.HELD)
         world.agenda.add(record.plan)
-        return [("fires", record.plan)]
+        return [DueTimesOf(record.plan)]
     runs = world.runs_of[record.plan]
     if "maxruns" in record.waived:
         if not world.is_frozen(run, run.root):

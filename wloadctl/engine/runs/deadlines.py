@@ -33,10 +33,16 @@ def all_deadlines(world: World, run: Run) -> Iterator[Due]:
 def watch(world: World, run: Run) -> float | None:
     """Tells of each deadline that has newly been missed. Returns the next that could be."""
     record = run.record
-    coming = []
     is_watched = record.active or (record.state is RunState.FAILED and record.replaced_by is None)
-    deadlines = all_deadlines(world, run) if is_watched else ()
-    for setter, node, at in deadlines:
+    coming = _tell_of_missed(world, run) if is_watched else None
+    if record.next_deadline != coming:
+        world.edit_run(run).next_deadline = coming
+    return coming
+
+
+def _tell_of_missed(world: World, run: Run) -> float | None:
+    record, coming = run.record, []
+    for setter, node, at in all_deadlines(world, run):
         if run[node].shown in PASSED:
             continue
         if at > world.now:
@@ -46,6 +52,4 @@ def watch(world: World, run: Run) -> float | None:
             state = run[node].shown if record.started_at else "not started"
             whose = "its deadline" if setter.name == node.name else f"the deadline of {setter.name} in it"
             world.alert(Alert.LATE, run, node, f"{whose}, {setter.text(attr.DEADLINE)}, has passed; it is {state}")
-    if record.next_deadline != min(coming, default=None):
-        world.edit_run(run).next_deadline = min(coming, default=None)
-    return record.next_deadline
+    return min(coming, default=None)

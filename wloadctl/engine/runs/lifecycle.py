@@ -10,6 +10,7 @@ from wloadctl.engine.records import Fire, RunRecord
 from wloadctl.engine.results import caveats, dependencies, partitions
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import preflight, storing
+from wloadctl.engine.topics import EndOf, PlacesOf
 from wloadctl.engine.triggers.due_times import DueTimes, previous_duetime
 from wloadctl.engine.triggers.timetable import Timetable
 from wloadctl.engine.world import World
@@ -72,7 +73,7 @@ def _queue(world: World, run: Run) -> None:
     run.record.ended_at = run.record.acknowledged_at = None
     world.agenda.add(run.number)
     world.agenda.add(run.record.plan)
-    world.agenda.announce(("runs", run.record.plan))
+    world.agenda.announce(PlacesOf(run.record.plan))
     world.announce_result(run.record.plan, run.record.period)
 
 
@@ -191,7 +192,7 @@ def finish(world: World, run: Run, reason: str | None = None) -> None:
     if world.site.tells_of_success and state in RUN_PASSED:
         world.alert(Alert.SUCCEEDED, run, None, f"it has ended {state}")
     _count_interval_from(world, run)
-    world.agenda.announce(("run", run.number))
+    world.agenda.announce(EndOf(run.number))
     world.announce_result(record.plan, record.period)
     world.agenda.add(run.number)
     world.agenda.add(record.plan)

@@ -37,8 +37,9 @@ def prepare(world: World, record: RunRecord, plan: Plan) -> Run:
     problems += _flaws(draft)
     if not problems:
         problems += _give_shape(world, draft) or _flaws(draft)
-    for name in () if problems else record.only or ():
-        draft.node(name)
+    if record.only and not problems:
+        for name in record.only:
+            draft.node(name)
     problems += _unknown_to_site(world, plan)
     try:
         Timetable.of(world.site, plan, None).passes_dueif(record.rundate)

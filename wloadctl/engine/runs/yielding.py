@@ -4,13 +4,14 @@ A run that needs another run of its own plan, by whatever way through other plan
 so only while it has no job running, and starts none until it has a place again, so `maxruns` still bounds the work.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 
 from wloadctl.contract.states import RunState
 from wloadctl.engine.nodes.kind import kind_of
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import admission
+from wloadctl.engine.topics import AttemptsOf, PlacesOf, Topic
 from wloadctl.engine.triggers import fires
 from wloadctl.engine.world import World
 
@@ -20,7 +21,7 @@ class _Search:
 
     def __init__(self, world: World, asker: Run) -> None:
         self._world, self._plan = world, asker.record.plan
-        self.topics: dict[Hashable, None] = {}  # after which the answer may be another
+        self.topics: dict[Topic, None] = {}  # after which the answer may be another
         self.needs_due_time = False  # of its own plan, that waits to become a run
         self.found: dict[Run, None] = {}
         todo = [asker]
@@ -32,7 +33,7 @@ class _Search:
 
     def _needed_by(self, run: Run) -> Iterator[Run]:
         world = self._world
-        self.topics["attempts", run.number] = self.topics["runs", run.record.plan] = None
+        self.topics[AttemptsOf(run.number)] = self.topics[PlacesOf(run.record.plan)] = None
         if not _has_place(run):
             yield from self._holders(run.record.plan)
         if (previous := admission.blocking_partition(world, run)) and previous.run in world.runs:
@@ -41,7 +42,7 @@ class _Search:
             yield yielder
         waits = (kind_of(node).awaited(NodeScope(world, run, node)) for node in run.live)
         for plan, numbers, has_due_time in filter(None, waits):
-            self.topics["runs", plan] = None
+            self.topics[PlacesOf(plan)] = None
             yield from filter(None, map(world.runs_of[plan].active.get, numbers))
             if has_due_time:
                 self.needs_due_time |= plan == self._plan
@@ -88,10 +89,10 @@ def hand_back(world: World, name: str) -> None:
             _give_place(world, _wanted(world, run, _Search(world, run)) or run)
 
 
-def make_way(world: World, name: str) -> list[Hashable]:
+def make_way(world: World, name: str) -> list[Topic]:
     """Has the runs of a plan yield to those that they need. Returns the topics after which to look again."""
     runs, entry = world.runs_of[name], world.loaded.get(name)
-    holders, topics = runs.holders, list[Hashable]()
+    holders, topics = runs.holders, list[Topic]()
     if len(runs.active) == len(holders) and not (entry and entry.waiting):
         return topics
     for run in holders:
@@ -106,7 +107,7 @@ def make_way(world: World, name: str) -> list[Hashable]:
             run.record.reason = f"it has yielded its place under maxruns to run {wanted.number}, which it needs"
             world.visit_all(run, run.root)
             _give_place(world, wanted)
-            world.agenda.announce(("runs", name))
+            world.agenda.announce(PlacesOf(name))
             world.agenda.add(name)
         elif search.needs_due_time and entry and entry.waiting and world.owned_runs is None:
             fires.start_first(world, entry)

@@ -10,6 +10,7 @@ from wloadctl.engine.records import WHOLE_PLAN, Fire, LoadedPlan, Period, RunRec
 from wloadctl.engine.results import partitions
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import deadlines, lifecycle, preflight
+from wloadctl.engine.topics import DueTimesOf
 from wloadctl.engine.triggers import arrivals, gaps
 from wloadctl.engine.triggers.timetable import TICK, Timetable
 from wloadctl.engine.world import World
@@ -109,7 +110,7 @@ def record_due_times(world: World, entry: LoadedPlan, timetable: Timetable) -> b
                 resolve_waiting(world, entry, FireResult.MISSED, gaps.overtaken(catchup))
             fire.deferred = is_deferring(world, entry, due)
             world.line_up(entry, fire, is_held=due <= (entry.restored_at or 0))
-        world.agenda.announce(("fires", entry.name))
+        world.agenda.announce(DueTimesOf(entry.name))
     if catchup != "all" and entry.cursor >= (entry.restored_at or 0):
         gaps.skip_ahead(world, entry, timetable, catchup)
     return False
@@ -193,7 +194,7 @@ def take_due_time(world: World, record: RunRecord) -> Run | None:
 def _hand_over(world: World, fire: Fire, record: RunRecord) -> None:
     fire.result, fire.reason, fire.run = FireResult.STARTED, "a run that was asked for took its place", record.number
     world.changes.fires[fire] = None
-    world.agenda.announce(("fires", fire.plan))
+    world.agenda.announce(DueTimesOf(fire.plan))
     if not fire.file:
         record.duetime, record.took_due_time, record.persists_variables = fire.due_at, True, True
 
@@ -267,7 +268,7 @@ def start_first(world: World, entry: LoadedPlan) -> None:
     if fire.late:  # it has had its alert
         run.record.late = [each.setter.name for each in deadlines.all_deadlines(world, run) if each.at <= world.now]
     fire.result, fire.reason, fire.run = FireResult.STARTED, "", run.number
-    world.agenda.announce(("fires", entry.name))
+    world.agenda.announce(DueTimesOf(entry.name))
     world.changes.fires[fire] = None
 
 
@@ -281,7 +282,7 @@ def resolve_waiting(world: World, entry: LoadedPlan, result: FireResult, reason:
         if result is FireResult.MISSED:
             alert(world, entry, fire, Alert.MISSED, f"was missed: {reason}")
     if entry.waiting:
-        world.agenda.announce(("fires", entry.name))
+        world.agenda.announce(DueTimesOf(entry.name))
     entry.waiting.clear()
 
 

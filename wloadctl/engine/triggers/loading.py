@@ -9,6 +9,7 @@ from wloadctl.contract.actions import Action, Verb, command_line
 from wloadctl.contract.states import Alert, FireResult
 from wloadctl.engine.records import WHOLE_PLAN, Fire, LoadedPlan, Notice
 from wloadctl.engine.runs import preflight
+from wloadctl.engine.topics import VersionOf
 from wloadctl.engine.triggers import arrivals, calendars, fires, gaps
 from wloadctl.engine.triggers.timetable import TICK, Timetable
 from wloadctl.engine.world import World
@@ -86,7 +87,7 @@ def load(world: World, name: str, plan: Plan, schedule: list[str] | None, reason
     calendars.review(world, entry)
     world.edit_plan(entry)
     world.agenda.add(name)
-    world.agenda.announce(("plan", name))
+    world.agenda.announce(VersionOf(name))
     return Loaded(entry, is_new_version, notes)
 
 
@@ -177,7 +178,7 @@ def unload(world: World, name: str) -> list[int]:
     entry.schedule, entry.anchors, entry.disabled = None, {}, {}
     entry.interval_due_at = entry.next_at = entry.problem = None
     world.plans.pop(name, None)
-    world.agenda.announce(("plan", name))
+    world.agenda.announce(VersionOf(name))
     return sorted(world.runs_of[name].active)
 
 

@@ -4,6 +4,7 @@ Due times that come meanwhile are kept, whatever `catchup` says.
 """
 
 from wloadctl.engine.records import ALL_QUEUES, Maintenance
+from wloadctl.engine.topics import QueuesOpen
 from wloadctl.engine.triggers import fires, loading
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
@@ -34,7 +35,7 @@ def end(world: World, queue: str) -> Maintenance:
         raise Refusal(f"{what} in maintenance" + (f"; give {' or '.join(others)}" if others else ""))
     _record_due_times(world)
     world.changes.maintenance[queue] = None
-    world.agenda.announce("maintenance")
+    world.agenda.announce(QueuesOpen())
     return world.maintenance.pop(queue)
 
 

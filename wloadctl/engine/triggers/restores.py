@@ -5,6 +5,7 @@ So those due times are held, and those runs are paused unless the jobs' records 
 
 from wloadctl.contract.states import FireResult
 from wloadctl.engine.records import Fire, LoadedPlan
+from wloadctl.engine.topics import DueTimesOf
 from wloadctl.engine.triggers import fires, gaps, loading
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
@@ -46,7 +47,7 @@ def settle(world: World, name: str | None, drop: bool) -> list[Fire]:
                 world.line_up(entry, fire)
         if drop:
             _restart_interval(world, entry)
-        world.agenda.announce(("fires", entry.name))
+        world.agenda.announce(DueTimesOf(entry.name))
         world.agenda.add(entry.name)
     return settled
 
