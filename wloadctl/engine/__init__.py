@@ -14,7 +14,7 @@ step may stop anywhere, and to recover from a crash is to load the stored record
     world               all state, and the functions that move a node and a run
     agenda, topics      the one kind of wait, and what can be waited for
     transitions         the legal moves; `invariants` is what holds between them
-    stepping            one turn
+    stepping            one turn; `hooks` are where a simulation looks into it
     nodes/              what every node goes through: needs, gate, attempts, retries, loops, and going round again
     kinds/              what each kind of node does
     triggers/           how runs come about: schedules, arrivals and requests
@@ -29,6 +29,7 @@ What is imported here is public. That is every command and every record, so a ne
 
 from wloadctl.engine.analysis.critical import critical_path
 from wloadctl.engine.analysis.inspector import Deadline, Inspector
+from wloadctl.engine.analysis.pretences import LetStart
 from wloadctl.engine.analysis.preview import Preview, Rehearsal
 from wloadctl.engine.analysis.simulation import MAX_RUNS, Scenario, Simulation
 from wloadctl.engine.changes import Adopt, Changes, Connect, Decision, Forget, NodeRef, Start, Stop, Watch, Watcher

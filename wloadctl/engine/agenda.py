@@ -1,7 +1,8 @@
 """What to look at: now, at a time, or when something is announced.
 
 Subjects that are ready stand in one lane for each plan, and the lanes take turns, so a plan with much to do holds up no
-other.
+other. The plans whose time has come share one lane, from which each goes on in its own. So of a thousand that fall due
+together the first are at work before the last have been looked at.
 """
 
 import heapq
@@ -12,6 +13,7 @@ from typing import NamedTuple
 
 from wloadctl.engine.changes import NodeRef
 from wloadctl.engine.topics import Topic
+from wloadctl.plan.node import Node
 
 
 class Stopwatch(NamedTuple):
@@ -21,13 +23,22 @@ class Stopwatch(NamedTuple):
     node: NodeRef
 
 
-Subject = NodeRef | Stopwatch | int | str  # or a run's number, or a plan's name
+class MoreChildren(NamedTuple):
+    """The children of a large group from this position on, which have yet to be put on the agenda."""
+
+    run: int
+    group: Node
+    start: int
+
+
+Subject = NodeRef | Stopwatch | MoreChildren | int | str  # or a run's number, or a plan's name
+_DUE = None  # the lane of the plans whose time has come
 
 
 class Agenda:
-    def __init__(self, plan_of: Callable[[int], str]) -> None:
-        self._plan_of = plan_of
-        self.lanes: OrderedDict[str, OrderedDict[Subject, None]] = OrderedDict()
+    def __init__(self, plan_of: Callable[[int], str], priority_of: Callable[[str], int]) -> None:
+        self._plan_of, self._priority_of = plan_of, priority_of
+        self.lanes: OrderedDict[str | None, OrderedDict[Subject, None]] = OrderedDict()
         self._timers: dict[Subject, tuple[float, int, Subject]] = {}
         self._heap: list[tuple[float, int, Subject]] = []  # may hold timers that were since replaced
         self._sequence = itertools.count()
@@ -39,9 +50,17 @@ class Agenda:
             plan = subject
         else:
             plan = self._plan_of(subject if isinstance(subject, int) else subject.run)
-        if plan not in self.lanes:
-            self.lanes[plan] = OrderedDict()
-        self.lanes[plan][subject] = None
+        self._join(plan, subject)
+
+    def add_due(self, plans: Iterable[str]) -> None:
+        """Lines up plans to be looked at one after another, those with the jobs of highest priority first."""
+        for plan in sorted(plans, key=self._priority_of, reverse=True):
+            self._join(_DUE, plan)
+
+    def _join(self, lane: str | None, subject: Subject) -> None:
+        if lane not in self.lanes:
+            self.lanes[lane] = OrderedDict()
+        self.lanes[lane][subject] = None
 
     def take(self) -> Subject:
         plan, lane = self.lanes.popitem(last=False)
@@ -79,7 +98,12 @@ class Agenda:
         return self._heap[0][0] if self._heap else None
 
     def ring(self, now: float) -> None:
+        plans = []
         while (at := self.next_time()) is not None and at <= now:
             subject = heapq.heappop(self._heap)[2]
             del self._timers[subject]
-            self.add(subject)
+            if isinstance(subject, str):
+                plans.append(subject)
+            else:
+                self.add(subject)
+        self.add_due(plans)

@@ -18,6 +18,7 @@ from wloadctl.engine.records import (
     RunRecord,
     StoredVariable,
 )
+from wloadctl.engine.run import Run
 from wloadctl.plan.node import Node
 from wloadctl.plan.source import Source
 
@@ -82,6 +83,7 @@ class Changes:
     renames: dict[str, str] = field(default_factory=dict)  # of plans, last of all; the engine must then be built anew
     notices: list[Notice] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
+    forgotten: dict[int, Run] = field(default_factory=dict)  # the runs that are the history's from now on
 
     @property
     def to_store(self) -> bool:

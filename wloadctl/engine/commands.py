@@ -123,6 +123,7 @@ class AgentUp(Command[None]):
 
     def act_on(self, world: World) -> None:
         world.dispatcher.agent_up(self.name, self.origin)
+        world.has_more_to_decide = True
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,15 @@ from wloadctl.contract.states import State
 from wloadctl.engine import invariants, stepping
 from wloadctl.engine.changes import NodeRef, Watcher
 from wloadctl.engine.commands import Answer, Command
+from wloadctl.engine.hooks import Hooks
 from wloadctl.engine.nodes.kind import kind_of, outputs_by_kind
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import LoadedPlan, Maintenance
 from wloadctl.engine.run import Run
+from wloadctl.engine.runs.preflight import default_variables
 from wloadctl.engine.site import History, Site
 from wloadctl.engine.world import World
+from wloadctl.plan.node import Node
 
 
 @dataclass
@@ -26,25 +29,21 @@ class Snapshot:
     maintenance: Sequence[Maintenance] = ()
 
 
-def recover(site: Site, history: History, snapshot: Snapshot, now: float) -> World:
-    """Builds the engine's state from what is stored. Its first turn then looks at everything once."""
-    world = World(site, history, outputs_by_kind, now)
-    world.last_number = snapshot.last_number
-    world.loaded = {entry.name: entry for entry in snapshot.plans}
-    world.maintenance = {each.queue: each for each in snapshot.maintenance}
-    for run in snapshot.runs:
-        world.keep(run)
-        for node in run.touched():
-            if node in run.live or run[node].state is State.RUNNING:
-                scope = NodeScope(world, run, node)
-                kind_of(scope.node).recover(scope)
-    stepping.look_at_everything(world)
-    return world
-
-
 class Engine:
-    def __init__(self, site: Site, history: History, snapshot: Snapshot, now: float) -> None:
-        self._world = recover(site, history, snapshot, now)
+    def __init__(
+        self, site: Site, history: History, snapshot: Snapshot, now: float, hooks: Hooks | None = None
+    ) -> None:
+        """Builds the engine's state from what is stored. Its first turn then looks at everything once."""
+        self._world = world = World(site, history, outputs_by_kind, now, hooks)
+        world.last_number = snapshot.last_number
+        world.loaded = {entry.name: entry for entry in snapshot.plans}
+        world.maintenance = {each.queue: each for each in snapshot.maintenance}
+        for run in snapshot.runs:
+            world.keep(run)
+            for node in run.touched():
+                if node in run.live or run[node].state is State.RUNNING:
+                    kind_of(node).recover(NodeScope(world, run, node))
+        stepping.look_at_everything(world)
 
     def apply(self, command: Command[Answer]) -> Answer:
         """The only way to change anything."""
@@ -63,6 +62,30 @@ class Engine:
     def live_jobs(self) -> Mapping[str, NodeRef]:
         """By its key, each attempt that has a process."""
         return self._world.by_key
+
+    @property
+    def now(self) -> float:
+        return self._world.now
+
+    @property
+    def follows_schedules(self) -> bool:
+        """Whether no `WorkOn` has limited it to some runs."""
+        return self._world.owned_runs is None
+
+    @property
+    def maintenance(self) -> Mapping[str, Maintenance]:
+        return self._world.maintenance
+
+    @property
+    def changed_runs(self) -> list[Run]:
+        """The runs in which the commands since the last step have moved a node."""
+        return [self.runs[number] for number in dict.fromkeys(each.run for each in self._world.changes.nodes)]
+
+    def default_variables(self, run: Run) -> dict[str, str]:
+        return default_variables(self._world, run.record.plan, run.plan)
+
+    def is_frozen(self, run: Run, node: Node) -> bool:
+        return self._world.is_frozen(run, node)
 
     def is_unowned(self, number: int) -> bool:
         """Whether nobody here works on the run."""

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import islice
 
 from wloadctl.contract.states import RunState
-from wloadctl.engine.agenda import Stopwatch, Subject
+from wloadctl.engine.agenda import MoreChildren, Stopwatch, Subject
 from wloadctl.engine.changes import Changes, NodeRef
 from wloadctl.engine.nodes import attempts, turns
 from wloadctl.engine.nodes.scope import NodeScope
@@ -33,8 +33,8 @@ def step(world: World, most: int) -> None:
 
 
 def take_changes(world: World) -> Changes:
-    changes, world.changes = world.changes, Changes()
     world.forget_finished_runs()
+    changes, world.changes = world.changes, Changes()
     if not world.agenda:
         world.shaped.clear()
     return changes
@@ -51,6 +51,9 @@ def _look_at(world: World, subject: Subject) -> None:
         act_on_node(world, subject, turns.advance)
     elif isinstance(subject, Stopwatch):
         act_on_node(world, subject.node, attempts.warn_if_long)
+    elif isinstance(subject, MoreChildren):
+        if (run := world.runs.get(subject.run)) and subject.group in run.tree:
+            world.visit_children(run, subject.group, subject.start)
     elif isinstance(subject, int):
         if run := world.runs.get(subject):
             _review_run(world, run)
@@ -77,7 +80,7 @@ def _review_plan(world: World, name: str) -> None:
     yielding.hand_back(world, name)
     admission.admit(world, name)
     entry, times = world.loaded.get(name), []
-    follows_schedule = world.owned_runs is None and (world.scheduled_plans is None or name in world.scheduled_plans)
+    follows_schedule = world.owned_runs is None and world.hooks.follows_schedule(name)
     if follows_schedule and entry and entry.loaded and loading.is_readable(world, entry):
         times = fires.review(world, entry)
     world.agenda.wait(name, *times, topics=yielding.make_way(world, name))
@@ -90,7 +93,10 @@ def _dispatch(world: World, most: int) -> int:
     def may_go(ticket: Ticket) -> bool:
         if world.maintenance and world.is_in_maintenance(ticket.demand.queue):
             return False
-        return not unsettled or world.runs[ticket.node.run].record.plan not in unsettled
+        if not unsettled:
+            return True
+        run = world.runs[ticket.node.run]  # which a caller may have frozen that has not come to it yet
+        return run.record.plan not in unsettled and not world.is_frozen(run, ticket.node.node)
 
     count = 0
     for decision in islice(world.dispatcher.decide(may_go), most):
@@ -110,8 +116,10 @@ def look_at_everything(world: World) -> None:
         for node, attempt in run.live.items():
             if attempt.warn_at:
                 world.agenda.add(Stopwatch(run.number, NodeRef(run.number, node)))
-    for name in (*world.loaded, *world.runs_of, gaps.SUBJECT, maintenance.SUBJECT):
+    busy = dict.fromkeys(run.record.plan for run in world.runs.values())
+    for name in busy:  # in its own lane, so that none of its jobs starts before this look
         world.agenda.add(name)
+    world.agenda.add_due([*(name for name in world.loaded if name not in busy), gaps.SUBJECT, maintenance.SUBJECT])
 
 
 def shift_timers(world: World, jump: float) -> None:

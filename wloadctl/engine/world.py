@@ -2,9 +2,9 @@
 
 from bisect import insort
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from wloadctl.agents.interface import Matches, Signature
 from wloadctl.contract.states import (
@@ -20,8 +20,9 @@ from wloadctl.contract.states import (
     State,
     Trigger,
 )
-from wloadctl.engine.agenda import Agenda
+from wloadctl.engine.agenda import Agenda, MoreChildren
 from wloadctl.engine.changes import Changes, Connect, NodeRef, Watch
+from wloadctl.engine.hooks import Hooks
 from wloadctl.engine.records import (
     Arrival,
     Event,
@@ -34,7 +35,6 @@ from wloadctl.engine.records import (
     RunRecord,
 )
 from wloadctl.engine.resources.dispatch import Dispatcher
-from wloadctl.engine.resources.durations import expected_durations
 from wloadctl.engine.run import Run
 from wloadctl.engine.site import History, Site
 from wloadctl.engine.topics import DueTimesOf, EventSent, PlacesOf, ResultOf, StateOf, Topic
@@ -44,6 +44,10 @@ from wloadctl.plan import attributes as attr
 from wloadctl.plan import limits
 from wloadctl.plan.node import Node
 from wloadctl.plan.plan import Plan
+
+CHILDREN_AT_ONCE = 500
+
+_Answer = TypeVar("_Answer")
 
 _SEVERITIES = {
     Alert.FAILED: Severity.FAILURE,
@@ -93,6 +97,7 @@ class PlanRuns:
     active: dict[int, Run] = field(default_factory=dict)
     running: dict[int, Run] = field(default_factory=dict)
     scheduled: tuple[str, int] | None = None  # the date and number of the schedule's last run, which may not be stored
+    unscheduled: str | None = None  # a date that the history has been asked about, and that has no such run
     line: list[int] = field(default_factory=list)  # a heap of the queued runs that wait only for room
     newcomers: list[Run] = field(default_factory=list)  # in the line, and not yet told why
 
@@ -104,9 +109,14 @@ class PlanRuns:
 
 class World:
     def __init__(
-        self, site: Site, history: History, outputs: "Callable[[World, Run, Node, str], Iterable[str]]", now: float
+        self,
+        site: Site,
+        history: History,
+        outputs: "Callable[[World, Run, Node, str], Iterable[str]]",
+        now: float,
+        hooks: Hooks | None = None,
     ) -> None:
-        self.site, self.history, self._outputs = site, history, outputs
+        self.site, self.history, self._outputs, self.hooks = site, history, outputs, hooks or Hooks(history)
         self.now = self.up_since = now
         self.last_number = 0
         self.runs: dict[int, Run] = {}  # those that are active, under watch, or changed and not yet stored
@@ -114,6 +124,7 @@ class World:
         self.loaded: dict[str, LoadedPlan] = {}
         self.plans: dict[str, Plan] = {}  # of those, by name, read when first needed
         self.shaped: dict[tuple[Plan, str], Plan] = {}  # plans that were given a shape in this turn
+        self._answers: dict[Run, dict[Node, dict[Hashable, Any]]] = {}  # see `remembered`
         self.by_key: dict[str, NodeRef] = {}  # live attempts that have a process
         self.files: dict[NodeRef, Look | None] = {}  # nodes that watch files; None until the first look
         self.inboxes: dict[str, Inbox] = {}  # by the name of a plan that has an `onfile`
@@ -121,25 +132,23 @@ class World:
         self.asked: set[str] = set()  # agents that have been told to connect
         self.crowded: dict[str, str] = {}  # plans with a run that waits for room in that queue
         self.maybe_done: set[int] = set()  # runs that may no longer need to be in memory
-        self.has_more_to_decide = False  # the last turn stopped at its bound
-        self.agenda = Agenda(lambda number: self.runs[number].record.plan if number in self.runs else "")
+        self.has_more_to_decide = False  # the last turn stopped at its bound, or an agent has come up since
+        self.agenda = Agenda(self._plan_of, self._priority_of)
         self.dispatcher = Dispatcher(site.queues)
         self.changes = Changes()
         # None for a daemon. Otherwise schedules start nothing, and only these runs and their children go on.
         self.owned_runs: frozenset[int] | None = None
-        self.scheduled_plans: frozenset[str] | None = None  # if only these are to follow their schedules
-        # By job, how long it is expected to take. A simulation knows more than the history does.
-        self.expected_durations: Callable[[Run], Mapping[str, float]] = lambda run: expected_durations(
-            run.tree, history.durations(run.record.plan)
-        )
-        # Sees each list of outputs that is read. A simulation notes what it rests on, and may guess one.
-        self.review_outputs: Callable[[Run, Node, str, list[str]], list[str]] = lambda run, node, name, found: found
-        self.on_start: Callable[[Run, Node], None] = lambda run, node: None  # for a dry run, which counts them
 
     # Looking things up.
 
     def next_time(self) -> float | None:
         return self.now if self.agenda or self.has_more_to_decide else self.agenda.next_time()
+
+    def _plan_of(self, number: int) -> str:
+        return self.runs[number].record.plan if number in self.runs else ""
+
+    def _priority_of(self, name: str) -> int:
+        return self.plans[name].top_priority if name in self.plans else 0
 
     def find(self, number: int) -> Run:
         if not (run := self.find_if_kept(number)):
@@ -160,9 +169,10 @@ class World:
     def forget_finished_runs(self) -> None:
         """Drops from memory the runs that have ended and are under no watch. The history has them."""
         for number in self.maybe_done:
-            record = self.runs[number].record
-            if not record.active and record.next_deadline is None:
-                del self.runs[number]
+            run = self.runs[number]
+            if not run.record.active and run.record.next_deadline is None:
+                self.changes.forgotten[number] = self.runs.pop(number)
+                self._answers.pop(run, None)
         self.maybe_done.clear()
 
     def entry(self, name: str) -> LoadedPlan:
@@ -175,9 +185,26 @@ class World:
             self.plans[name] = self.history.plan(self.entry(name).source)
         return self.plans[name]
 
-    def outputs(self, run: Run, node: Node, name: str) -> list[str]:
+    def remembered(self, run: Run, node: Node, question: Hashable, work_out: Callable[[], _Answer]) -> _Answer:
+        """Answers a question about a node and all below it, which thousands of copies may each ask.
+
+        Once the node has ended the answer is kept, until something in it is edited or a called run is reopened.
+        """
+        if not run[node].ended:
+            return work_out()
+        answers = self._answers.setdefault(run, {}).setdefault(node, {})
+        if question not in answers:
+            answers[question] = work_out()
+        answer: _Answer = answers[question]
+        return answer
+
+    def outputs(self, run: Run, node: Node, name: str) -> Sequence[str]:
         """The node's outputs of that name, as its kind gathers them."""
-        return self.review_outputs(run, node, name, list(self._outputs(self, run, node, name)))
+
+        def gather() -> Sequence[str]:
+            return self.hooks.review_outputs(run, node, name, tuple(self._outputs(self, run, node, name)))
+
+        return self.remembered(run, node, ("outputs", name), gather)
 
     def caller(self, run: Run) -> tuple[Run, Node] | None:
         """The flow that is waiting for this run."""
@@ -220,6 +247,9 @@ class World:
     def edit(self, run: Run, node: Node) -> NodeRecord:
         record = run[node]
         self.changes.nodes[record] = None
+        if answers := self._answers.get(run):
+            for each in node.lineage():
+                answers.pop(each, None)
         return record
 
     def edit_run(self, run: Run) -> RunRecord:
@@ -275,6 +305,8 @@ class World:
         check_run_move(run.number, record.state, state)
         if state is not record.state:
             record.yielded = False
+        if record.parent and not record.active:
+            self._answers.clear()
         record.state, record.reason, record.awaiting, record.stranded = state, reason, awaiting, False
         self._file_by_state(run)
 
@@ -310,15 +342,29 @@ class World:
         """Puts on the agenda everything from `top` down that could move, in child runs too."""
         if top.parent is None:
             self.agenda.add(run.number)
-        todo = [top]
+        self._visit_down(run, [top])
+
+    def visit_children(self, run: Run, group: Node, start: int = 0) -> None:
+        """Does the same for the children of a group, from that position on."""
+        self._visit_down(run, self._batch_of_children(run, group, start))
+
+    def _visit_down(self, run: Run, todo: list[Node]) -> None:
         for node in todo:
             record = run[node]
-            if not record.ended:
-                self.visit(run, node)
-                if record.state is State.RUNNING:
-                    todo.extend(run.tree.children(node))
-                elif child := self.runs.get(record.child or 0):
-                    self.visit_all(child, child.root)
+            if record.ended or (record.state is State.PENDING and record.unmet and not run.halts):
+                continue
+            self.visit(run, node)
+            if record.state is State.RUNNING:
+                todo += self._batch_of_children(run, node, 0)
+            elif child := self.runs.get(record.child or 0):
+                self.visit_all(child, child.root)
+
+    def _batch_of_children(self, run: Run, group: Node, start: int) -> list[Node]:
+        """Returns some of the children, and leaves the rest for a later look, so that a large group stalls nobody."""
+        children, end = run.tree.children(group), start + CHILDREN_AT_ONCE
+        if end < len(children):
+            self.agenda.add(MoreChildren(run.number, group, end))
+        return list(children[start:end])
 
     def set_hold(self, run: Run, node: Node, held: bool) -> None:
         self.edit(run, node).held = held

@@ -76,7 +76,7 @@ def simulate(context: AppContext, request: Simulate) -> SimulatedJson:
     run = simulation.apply(
         engine.StartRun(name, file, rundate, request.variables, part=part_of(request), duetime=duetime)
     )
-    simulation.let_start(run, "afterprevious")
+    simulation.apply(engine.LetStart(run, ("afterprevious",)))
     made: dict[Attempt, None] = {}
     simulation.play(observe=lambda changes: made.update(changes.attempts))
     for job in (*request.failing, *request.durations, *scenario.outputs):
@@ -186,7 +186,7 @@ def predict(context: AppContext) -> Prediction:
     simulation = from_now(context, time.time())
     wanted = [run for run in simulation.runs.values() if run.record.active and run.record.plan in known]
     if waiting := {run.record.plan for run in wanted if run.plan.of_kind(Kind.WAITFOR)}:
-        simulation.follow_only(graph_of(context).producers_of(waiting))
+        simulation.scheduled_plans = set(graph_of(context).producers_of(waiting))
     simulation.play(
         simulation.now + LOOK_AHEAD if waiting else None,
         is_done=lambda: not any(run.record.active for run in reversed(wanted)),

@@ -74,6 +74,11 @@ class Plan:
         return self._by_kind.get(kind, ())
 
     @cached_property
+    def top_priority(self) -> int:
+        """The highest priority of its jobs, as far as the plan alone gives it."""
+        return max((node.constant(attr.PRIORITY) or 0 for node in self.written if node.is_job), default=0)
+
+    @cached_property
     def _by_kind(self) -> Mapping[Kind, list[Node]]:
         found: dict[Kind, list[Node]] = {}
         for node in self.written:

@@ -1,13 +1,14 @@
 """What is written: the engine's changes, the audit trail and the outbox."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import Connection, Table, bindparam, func, select, tuple_
 
 from wloadctl.contract.states import Severity
 from wloadctl.engine import Changes, Event, Maintenance
+from wloadctl.plan.source import Source
 from wloadctl.store import schema
 from wloadctl.store.rows import ARRIVALS, ATTEMPTS, FIRES, NODES, PLANS, RUNS, upsert
 
@@ -15,6 +16,7 @@ _PLAN_NAMES = [
     schema.plans.c.name,
     *(column for table in schema.metadata.tables.values() for column in table.c if column.key.endswith("plan")),
 ]
+_ADD_PARTITION = schema.partitions.insert()
 _REMOVE_PARTITION = schema.partitions.delete().where(*(it == bindparam(it.key) for it in schema.partitions.primary_key))
 
 
@@ -49,13 +51,8 @@ class OutboxEntry:
 
 def record_changes(connection: Connection, changes: Changes) -> None:
     dialect = connection.dialect
-    for digest, source in changes.sources.items():
-        row = {"digest": digest, "path": source.path, "encoding": source.encoding, "job_types": source.job_types}
-        connection.execute(
-            upsert(schema.sources, dialect), row | {"language": source.language, "is_sent": source.is_sent}
-        )
-        files = [{"digest": digest, "path": path, "content": content} for path, content in source.files.items()]
-        connection.execute(upsert(schema.source_files, dialect), files)
+    if changes.sources:
+        _record_sources(connection, changes.sources.values())
     PLANS.write(connection, changes.plans)
     RUNS.write(connection, changes.runs)
     _record_partitions(connection, changes)
@@ -79,6 +76,13 @@ def record_changes(connection: Connection, changes: Changes) -> None:
             connection.execute(column.table.update().where(column == old).values({column: new}))
 
 
+def _record_sources(connection: Connection, sources: Collection[Source]) -> None:
+    rows = [{column.key: getattr(source, column.key) for column in schema.sources.c} for source in sources]
+    connection.execute(upsert(schema.sources, connection.dialect), rows)
+    files = [{"digest": it.digest, "path": path, "content": text} for it in sources for path, text in it.files.items()]
+    connection.execute(upsert(schema.source_files, connection.dialect), files)
+
+
 def _record_partitions(connection: Connection, changes: Changes) -> None:
     """Removes the old rows first, since a run that has moved is in two of them meanwhile."""
     rows = [
@@ -88,7 +92,7 @@ def _record_partitions(connection: Connection, changes: Changes) -> None:
     if rows:
         connection.execute(_REMOVE_PARTITION, [key for key, _, _ in rows])
     if kept := [key | {"parameters": each.parameters or None, "run": each.run} for key, each, exists in rows if exists]:
-        connection.execute(schema.partitions.insert(), kept)
+        connection.execute(_ADD_PARTITION, kept)
 
 
 def _put_or_remove(connection: Connection, table: Table, rows: Mapping[Any, Event | Maintenance | None]) -> None:
@@ -103,7 +107,7 @@ def _put_or_remove(connection: Connection, table: Table, rows: Mapping[Any, Even
 def _append(connection: Connection, table: Table, entries: Sequence[AuditEntry | OutboxEntry]) -> None:
     if entries:
         last = connection.scalar(select(func.max(table.c.id))) or 0
-        connection.execute(table.insert(), [{"id": id, **asdict(each)} for id, each in enumerate(entries, last + 1)])
+        connection.execute(table.insert(), [{"id": id, **vars(each)} for id, each in enumerate(entries, last + 1)])
 
 
 def record_audit_entries(connection: Connection, audit_entries: Sequence[AuditEntry]) -> None:

@@ -8,7 +8,7 @@ from wloadctl.contract.states import RUN_ACTIVE, RUN_PASSED, FireResult, RunStat
 from wloadctl.engine import RunRecord
 from wloadctl.store import recording, schema
 from wloadctl.store.attention import has_open_caveat, may_be_current, needs_a_person
-from wloadctl.store.partitions import kept_odd_nodes
+from wloadctl.store.past import kept_odd_nodes
 from wloadctl.store.recording import AuditEntry
 from wloadctl.store.rows import RUNS, upsert
 from wloadctl.store.schema import attempts, audit, events, fires, nodes, pruned_runs, runs

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
+from typing import Any
 
 from wloadctl.contract.states import RunState
 from wloadctl.engine.changes import Changes
@@ -15,11 +16,6 @@ from wloadctl.engine.site import History, Holder
 class Memory:
     def __init__(self, past: History, maintenance: Sequence[Maintenance]) -> None:
         self._past = past
-        self.plan, self.entry = past.plan, cache(past.entry)
-        self.arrivals, self.arrival_runs = past.arrivals, past.arrival_runs
-        self.scheduled_run, self.last_duetime = past.scheduled_run, past.last_duetime
-        self.pruned, self.ad_hoc_before, self.side_failures = past.pruned, past.ad_hoc_before, past.side_failures
-        self.children = past.children
         self.runs: dict[int, Run] = {}
         self._partitions = PartitionChanges()
         self._events: dict[tuple[str, str], Event | None] = {}
@@ -27,7 +23,11 @@ class Memory:
         self._links: defaultdict[tuple[str, str], list[Link]] = defaultdict(list)
         self._maintenance: dict[str, Maintenance | None] = {each.queue: each for each in maintenance}
         self.last_outputs, self.durations = cache(past.last_outputs), cache(past.durations)
-        self._past_partitions = cache(past.partitions)
+        self.entry, self._past_partitions = cache(past.entry), cache(past.partitions)
+
+    def __getattr__(self, question: str) -> Any:
+        """The past answers all that the simulation has no bearing on."""
+        return getattr(self._past, question)
 
     def keep(self, run: Run) -> None:
         self.runs.setdefault(run.number, run)

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from wloadctl.contract.actions import Verb
 from wloadctl.contract.states import Awaiting, State
+from wloadctl.engine.analysis.pretences import EndWait, LetStart
 from wloadctl.engine.analysis.simulation import Simulation
+from wloadctl.engine.changes import NodeRef
 from wloadctl.engine.commands import EndMaintenance, Repair
 from wloadctl.engine.run import Run
 from wloadctl.plan.node import Node
@@ -28,10 +30,8 @@ class Obstacle(NamedTuple):
 
 def has_delay(simulation: Simulation, run: Run) -> bool:
     """Says whether something in the run goes on by itself when its time comes."""
-    return any(
-        (run[node].state is State.RETRYING or run[node].awaiting in _TIMED) and not simulation.is_frozen(run, node)
-        for node in run.touched()
-    )
+    delayed = (node for node in run.touched() if run[node].state is State.RETRYING or run[node].awaiting in _TIMED)
+    return not all(simulation.engine.is_frozen(run, node) for node in delayed)
 
 
 def obstacles_in(simulation: Simulation, run: Run) -> Iterator[Obstacle]:
@@ -39,7 +39,7 @@ def obstacles_in(simulation: Simulation, run: Run) -> Iterator[Obstacle]:
     if run.record.paused:
         yield Obstacle(run, run.root, "the run is resumed", partial(simulation.apply, Repair(Verb.RESUME, run.number)))
     if run.record.awaiting is Awaiting.PREVIOUS_RUN and "afterprevious" not in run.record.waived:
-        lift = partial(simulation.let_start, run, "afterprevious", "maxruns")
+        lift = partial(simulation.apply, LetStart(run, ("afterprevious", "maxruns")))
         yield Obstacle(run, run.root, f"the run of {run.record.plan} before it passes", lift)
     for node in run.touched():
         record = run[node]
@@ -48,15 +48,16 @@ def obstacles_in(simulation: Simulation, run: Run) -> Iterator[Obstacle]:
         if record.held:
             release = Repair(Verb.RELEASE, run.number, node.name)
             yield Obstacle(run, node, "{} is released", partial(simulation.apply, release))
-        elif simulation.is_frozen(run, node):
+        elif simulation.engine.is_frozen(run, node):
             continue
         elif record.awaiting in _OUTSIDE:
-            yield Obstacle(run, node, _OUTSIDE[record.awaiting], partial(simulation.end_wait, run, node))
-        elif queues := [each.queue for each in simulation.maintenance.values() if each.holds(record.queue)]:
+            end = EndWait(NodeRef(run.number, node))
+            yield Obstacle(run, node, _OUTSIDE[record.awaiting], partial(simulation.apply, end))
+        elif queues := [each.queue for each in simulation.engine.maintenance.values() if each.holds(record.queue)]:
             yield Obstacle(run, node, "maintenance ends", partial(_end_maintenance, simulation, queues))
 
 
 def _end_maintenance(simulation: Simulation, queues: list[str]) -> None:
     for queue in queues:
-        if queue in simulation.maintenance:  # or it was ended for another node
+        if queue in simulation.engine.maintenance:  # or it was ended for another node
             simulation.apply(EndMaintenance(queue))

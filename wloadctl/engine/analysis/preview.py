@@ -13,6 +13,7 @@ from wloadctl.contract.actions import Verb
 from wloadctl.contract.states import Awaiting, Outcome, RunState, State
 from wloadctl.contract.visibility import of_plan
 from wloadctl.engine.analysis.obstacles import has_delay, obstacles_in
+from wloadctl.engine.analysis.pretences import LetStart
 from wloadctl.engine.analysis.simulation import Simulation
 from wloadctl.engine.commands import Answer, Command, Repair, Repairs, WorkOn
 from wloadctl.engine.records import Attempt
@@ -83,19 +84,19 @@ class Rehearsal:
     def preview(self, runs: Sequence[Run]) -> Preview:
         """Follows the runs that the command was about, and those that it has sent back to do their work again."""
         simulation, first = self._simulation, runs[0]
-        others = simulation.changed_runs if any(each.across_plans for each in self._repairs) else []
+        others = simulation.engine.changed_runs if any(each.across_plans for each in self._repairs) else []
         self._subjects = list(dict.fromkeys([*runs, *(each for each in others if each.record.active)]))
         to_come = {(run, node) for run in self._subjects for node in run.tree if not run[node].ended}
-        simulation.watch_starts(self._count)
+        simulation.watch_starts = self._count
         active = [number for number, run in simulation.runs.items() if run.record.active]
         simulation.apply(WorkOn(frozenset([*active, *(run.number for run in self._subjects)])))
         simulation.play(is_done=lambda: True)
         state, notes = first.record.shown, list(self._on_queued(runs))
-        variables = first.record.given | (first.record.variables or simulation.default_variables(first))
+        variables = first.record.given | (first.record.variables or simulation.engine.default_variables(first))
         stopped = [self._name(each.run, each.node) for each in self._busy if each.is_stopped()]
         to_come -= {(each.run, each.node) for each in self._busy if each.is_stopped()}
         for run in self._subjects:
-            simulation.let_start(run, "afterprevious", "maxruns")
+            simulation.apply(LetStart(run, ("afterprevious", "maxruns")))
         simulation.apply(WorkOn(frozenset(run.number for run in self._with_children(self._with_callers()))))
         self._play()
         would_run = list(self._would_run(to_come))
@@ -140,7 +141,7 @@ class Rehearsal:
             simulation.play(is_done=is_stuck)
             if queued := list(filter(_lacks_room, active())):  # which decides when they run, but not whether
                 for run in queued:
-                    simulation.let_start(run, "maxruns", *run.record.waived)
+                    simulation.apply(LetStart(run, ("maxruns", *run.record.waived)))
                 continue
             found = [each for run in active() for each in obstacles_in(simulation, run)]
             if simulation.cut_short or not found:

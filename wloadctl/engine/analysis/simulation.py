@@ -3,27 +3,23 @@
 import heapq
 import itertools
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from wloadctl.contract.states import Outcome
 from wloadctl.contract.visibility import joined, of_plan
-from wloadctl.engine import stepping
 from wloadctl.engine.analysis.inspector import Inspector
 from wloadctl.engine.analysis.memory import Memory
+from wloadctl.engine.analysis.pretences import Happen, InboxUnchanged
 from wloadctl.engine.changes import Adopt, Changes, Connect, NodeRef, Start, Stop, Watch
-from wloadctl.engine.commands import Answer, Command, WorkOn
-from wloadctl.engine.engine import Snapshot, recover
-from wloadctl.engine.nodes import turns
-from wloadctl.engine.nodes.attempts import conclude
+from wloadctl.engine.commands import AgentUp, Answer, Command, SetTime, Step, WorkOn
+from wloadctl.engine.engine import Engine, Snapshot
+from wloadctl.engine.hooks import Hooks
 from wloadctl.engine.nodes.kind import kind_of
 from wloadctl.engine.nodes.scope import NodeScope
-from wloadctl.engine.records import Attempt, Maintenance
+from wloadctl.engine.records import Attempt
 from wloadctl.engine.resources.durations import usual_duration
 from wloadctl.engine.run import Run
-from wloadctl.engine.runs.preflight import default_variables
 from wloadctl.engine.site import History, Site
-from wloadctl.engine.triggers import arrivals
 from wloadctl.expr import JOB_FUNCTIONS
 from wloadctl.plan.node import Node
 from wloadctl.plan.plan import Plan
@@ -45,14 +41,15 @@ class Scenario:
     is_alone: bool = False  # one run is rehearsed by itself
 
 
-class Simulation:
-    """A copy of the engine, which takes the same commands."""
+class Simulation(Hooks):
+    """Drives a copy of the engine, as the daemon drives the real one."""
 
     def __init__(self, site: Site, past: History, snapshot: Snapshot, now: float, scenario: Scenario) -> None:
         self._memory, self._scenario = Memory(past, snapshot.maintenance), scenario
-        self._world = recover(replace(site, secret=lambda name: ""), self._memory, snapshot, now)
-        self._world.expected_durations = self._expected_durations
-        self._world.review_outputs = self._review_outputs
+        self._site = replace(site, secret=lambda name: "")
+        self.engine = Engine(self._site, self._memory, snapshot, now, hooks=self)
+        self.scheduled_plans: Container[str] | None = None  # if only these are to follow their schedules
+        self.watch_starts: Callable[[Run, Node], None] = lambda run, node: None
         self.is_alone = scenario.is_alone
         self.expects_events = True
         self.runs = self._memory.runs
@@ -72,14 +69,14 @@ class Simulation:
 
     @property
     def now(self) -> float:
-        return self._world.now
+        return self.engine.now
 
     def apply(self, command: Command[Answer]) -> Answer:
-        return command.act_on(self._world)
+        return self.engine.apply(command)
 
     def inspector(self) -> Inspector:
         """Answers questions about the simulated runs as they now stand."""
-        return Inspector(self._world.site, self._memory, self._world.now)
+        return Inspector(self._site, self._memory, self.now)
 
     def guesses_behind(self, run: Run) -> list[str]:
         """A sentence for each guess at an output on which the run's result rests, in the runs of its flows too."""
@@ -91,51 +88,12 @@ class Simulation:
         ]
         return list(dict.fromkeys([*self._guesses.get(run.number, ()), *theirs]))
 
-    def let_start(self, run: Run, *waived: str) -> None:
-        """Has a run start without regard to `afterprevious` or `maxruns`, which decide when it runs but not what."""
-        run.record.waived = list(waived)
-        self._world.agenda.add(run.number)
-
-    def end_wait(self, run: Run, node: Node) -> None:
-        """Has a node go on as if what it waits for had come, or its condition had let it run."""
-
-        def go_on(scope: NodeScope) -> None:
-            if node in run.live:
-                conclude(scope, Outcome.SUCCESS, "it is taken to have come")
-            else:
-                turns.pass_condition(scope)
-
-        stepping.act_on_node(self._world, NodeRef(run.number, node), go_on)
-
-    def watch_starts(self, watcher: Callable[[Run, Node], None]) -> None:
-        self._world.on_start = watcher
-
-    def is_frozen(self, run: Run, node: Node) -> bool:
-        return self._world.is_frozen(run, node)
-
-    def default_variables(self, run: Run) -> dict[str, str]:
-        return default_variables(self._world, run.record.plan, run.plan)
-
-    @property
-    def maintenance(self) -> Mapping[str, Maintenance]:
-        return self._world.maintenance
-
     @property
     def is_busy(self) -> bool:
         """Whether there is something to do at once, or an attempt that will end by itself."""
-        return (self._world.next_time() or math.inf) <= self.now or any(
+        return (self.engine.next_time() or math.inf) <= self.now or any(
             attempt.ended_at is None for _, _, attempt, _, _ in self._coming
         )
-
-    def follow_only(self, plans: Collection[str]) -> None:
-        """Leaves the schedules of all other plans out of account."""
-        self._world.scheduled_plans = frozenset(plans)
-
-    @property
-    def changed_runs(self) -> list[Run]:
-        """The runs in which the commands since the last step have moved a node."""
-        world = self._world
-        return [world.runs[number] for number in dict.fromkeys(each.run for each in world.changes.nodes)]
 
     def play(
         self,
@@ -144,36 +102,32 @@ class Simulation:
         is_done: Callable[[], bool] = lambda: False,
     ) -> None:
         """Goes on until it `is_done`, or nothing more can happen. Schedules start runs up to the given time, if any."""
-        world = self._world
-        if schedules_until is None and world.owned_runs is None:
-            self.apply(WorkOn(frozenset(world.runs)))
+        engine = self.engine
+        if schedules_until is None and engine.follows_schedules:
+            self.apply(WorkOn(frozenset(engine.runs)))
         idle = 0
         while True:
             ended = len(self._ended)
             observe(self._step())
             idle = idle + 1 if len(self._ended) == ended else 0
-            times = [time for time in (world.next_time(), self._coming[0][0] if self._coming else None) if time]
+            times = [time for time in (engine.next_time(), self._coming[0][0] if self._coming else None) if time]
             self.cut_short = idle > IDLE_STEPS or len(self.runs) > MAX_RUNS
             if not times or self.cut_short or is_done():
                 return
-            if world.owned_runs is None and schedules_until is not None and min(times) >= schedules_until:
-                self.apply(WorkOn(frozenset(world.runs)))
+            if engine.follows_schedules and schedules_until is not None and min(times) >= schedules_until:
+                self.apply(WorkOn(frozenset(engine.runs)))
                 continue
-            world.now = max(min(times), world.now)
-            while self._coming and self._coming[0][0] <= world.now:
+            self.apply(SetTime(max(min(times), self.now)))
+            while self._coming and self._coming[0][0] <= self.now:
                 _, _, attempt, node, happen = heapq.heappop(self._coming)
                 if attempt.ended_at is None:
-                    stepping.act_on_node(world, node, happen)
+                    self.apply(Happen(node, happen))
 
     def _step(self) -> Changes:
-        world, memory = self._world, self._memory
-        stepping.step(world, _STEP)
-        for record in world.changes.runs:
-            memory.keep(world.runs[record.number])
-        for number in {each.run for each in world.changes.nodes}:
-            memory.keep(world.runs[number])
-        changes = stepping.take_changes(world)
-        memory.record(changes)
+        changes = self.apply(Step(_STEP))
+        for number in dict.fromkeys([*(each.number for each in changes.runs), *(each.run for each in changes.nodes)]):
+            self._memory.keep(changes.forgotten.get(number) or self.engine.runs[number])
+        self._memory.record(changes)
         self._ended.update((record.run, record.node) for record in changes.nodes if record.ended)
         for attempt in changes.attempts:
             if not attempt.key and not attempt.agent:
@@ -181,12 +135,11 @@ class Simulation:
         for decision in changes.decisions:
             match decision:
                 case Connect(agent):
-                    world.dispatcher.agent_up(agent, "")
-                    world.has_more_to_decide = True
+                    self.apply(AgentUp(agent, ""))
                 case Start(attempt) | Adopt(attempt) | Stop(attempt):
                     self._pretend(attempt)
                 case Watch(str(name)):
-                    arrivals.note_unseen(world, name, False)
+                    self.apply(InboxUnchanged(name))
                 case Watch(NodeRef(number, node)) if node in self.runs[number].live:
                     self._pretend(self.runs[number].live[node])
         return changes
@@ -194,15 +147,23 @@ class Simulation:
     def _pretend(self, attempt: Attempt) -> None:
         if attempt.ended_at is None:
             node = NodeRef(attempt.run, self.runs[attempt.run].node(attempt.node))
-            stepping.act_on_node(self._world, node, lambda scope: kind_of(scope.node).simulate(scope, self))
+            self.apply(Happen(node, lambda scope: kind_of(scope.node).simulate(scope, self)))
 
-    def _expected_durations(self, run: Run) -> Mapping[str, float]:
+    # The engine's hooks.
+
+    def follows_schedule(self, plan: str) -> bool:
+        return self.scheduled_plans is None or plan in self.scheduled_plans
+
+    def on_start(self, run: Run, node: Node) -> None:
+        self.watch_starts(run, node)
+
+    def expected_durations(self, run: Run) -> Mapping[str, float]:
         """What the queues go by. A job with no history is expected to take what the scenario gives it."""
         history = self._memory.durations(run.record.plan)
         jobs = (node for node in run.tree if node.is_job)
         return {job.name: history[job.name] if job.name in history else self._duration(run, job) or 0 for job in jobs}
 
-    def _review_outputs(self, run: Run, node: Node, name: str, found: list[str]) -> list[str]:
+    def review_outputs(self, run: Run, node: Node, name: str, found: Sequence[str]) -> Sequence[str]:
         sources = self._sources.get(run.number, {})
         taken = {sources[each] for each in run.tree.subtree(node) if each in sources}
         guesses = self._guesses.setdefault(run.number, {})
@@ -227,7 +188,7 @@ class Simulation:
     # The rest is what kinds of node ask for.
 
     def at(self, time: float, scope: NodeScope, happen: Callable[[NodeScope], None]) -> None:
-        entry = max(time, self._world.now), next(self._sequence), scope.run.live[scope.node], scope.ref, happen
+        entry = max(time, self.now), next(self._sequence), scope.run.live[scope.node], scope.ref, happen
         heapq.heappush(self._coming, entry)
 
     def duration(self, scope: NodeScope) -> float | None:

@@ -30,9 +30,7 @@ class Group(NodeKind):
         if run.tree.is_unexpanded(node):
             fan_out.expand(scope)
         world.move(run, node, State.RUNNING, f"pass {scope.record.cycle}" if node.has(attr.CYCLECOUNT) else "")
-        for child in run.tree.children(node):
-            if not run[child].unmet:
-                world.visit(run, child)
+        world.visit_children(run, node)
         self.poll(scope)
 
     def poll(self, scope: NodeScope) -> None:

@@ -1,5 +1,7 @@
 """A fan-out that works out its items at its turn. They are stored with the copies' first moves, in one transaction."""
 
+from collections.abc import Sequence
+
 from wloadctl.contract.states import Alert, State
 from wloadctl.engine.nodes.endings import end_iteration
 from wloadctl.engine.nodes.scope import NodeScope
@@ -27,11 +29,11 @@ def expand(scope: NodeScope) -> None:
         scope.world.agenda.add(scope.run.number)
 
 
-def _guessed_from_messages(scope: NodeScope) -> list[str]:
+def _guessed_from_messages(scope: NodeScope) -> Sequence[str]:
     """Lets a simulation guess, where the items were to come from a job of which it knows nothing."""
     uses = (uses for attribute, uses in scope.node.uses() if attribute in (attr.FOREACH, attr.SPLITCOUNT))
     for name in sorted(name for each in uses for name in each.jobs - each.outputs):
-        if guess := scope.world.review_outputs(scope.run, scope.named(name), "message", []):
+        if guess := scope.world.hooks.review_outputs(scope.run, scope.named(name), "message", []):
             return guess
     return []
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
 
 from wloadctl.contract.states import Outcome, State
 from wloadctl.engine.records import Origin
@@ -27,12 +26,14 @@ def source_of(run: Run, key: str) -> tuple[Node | None, str]:
     return run.tree.by_name.get(node), name
 
 
-def digest(values: Sequence[str]) -> str:
-    return hashlib.blake2b(json.dumps(values).encode(), digest_size=8).hexdigest()
+def digest_given(world: World, run: Run, node: Node, name: str) -> str:
+    """Stands for what a node gives at present under that name."""
 
+    def work_out() -> str:
+        values = [message_of(world, run, node)] if name == MESSAGE else world.outputs(run, node, name)
+        return hashlib.blake2b(json.dumps(values).encode(), digest_size=8).hexdigest()
 
-def note_reading(origin: Origin, node: Node, name: str, values: Sequence[str]) -> None:
-    origin["read"][key_of(node, name)] = digest(values)
+    return world.remembered(run, node, (digest_given, name), work_out)
 
 
 def note_variable(origin: Origin, of_variable: Origin) -> None:
@@ -40,9 +41,9 @@ def note_variable(origin: Origin, of_variable: Origin) -> None:
     origin["failed"] = origin["failed"] or of_variable["failed"]
 
 
-def message_of(run: Run, node: Node) -> str:
+def message_of(world: World, run: Run, node: Node) -> str:
     """A job's message, or the first of those in a group that has ended."""
-    giver = _message_giver(run, node)
+    giver = world.remembered(run, node, message_of, lambda: _message_giver(run, node))
     return run[giver].message if giver else ""
 
 

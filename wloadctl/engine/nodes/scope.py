@@ -3,7 +3,7 @@
 A scope notes what they read, which is what a gate then waits on, and what the node's work rests on.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date, datetime
 from typing import Any, TypeVar, cast
 
@@ -55,6 +55,10 @@ class NodeScope:
     def edit(self) -> NodeRecord:
         """The node's record, which is then stored with this turn."""
         return self.world.edit(self.run, self.node)
+
+    def remembered(self, question: Callable[[Run, Node], _Value]) -> _Value:
+        """Asks something of the node and all below it, once for as long as the answer holds."""
+        return self.world.remembered(self.run, self.node, question, lambda: question(self.run, self.node))
 
     # Attributes.
 
@@ -198,27 +202,29 @@ class NodeScope:
         found = self.outputs_of(self.named(node), name)
         return found[-1] if found else None
 
-    def outputs(self, node: str, name: str) -> list[str]:
+    def outputs(self, node: str, name: str) -> Sequence[str]:
         source = self.at(self.named(node))
         found = self.outputs_of(source.node, name)
-        if source.record.ended and (fate := _why_unreliable(self.run, source.node)):
+        if source.record.ended and (fate := source.remembered(_why_unreliable)):
             raise ExprError(f"{source.node.name} was {fate}, so its list of {name} is not known; rerun it")
         if source.record.state in BROKEN and not follows_failures(self.node):
             raise ExprError(f"{source.node.name} did not pass, so its list of {name} may lack items; mend it first")
         return found
 
-    def outputs_of(self, node: Node, name: str) -> list[str]:
+    def outputs_of(self, node: Node, name: str) -> Sequence[str]:
         source = self.at(node)
         if not (source.record.ended or source.record.override or self.node.contains(node)):
             raise ExprError(f"{node.name} has not ended, so its outputs are not known; add it to this node's <lean>")
-        found = self.world.outputs(self.run, node, name)
-        self.note_reading(node, name, found)
-        return found
+        self.note_reading(node, name)
+        return self.world.outputs(self.run, node, name)
 
-    def note_reading(self, node: Node, name: str, values: list[str]) -> None:
-        origins.note_reading(self.origin, node, name, values)
+    def note_reading(self, node: Node, name: str) -> None:
+        world, run = self.world, self.run
+        self.origin["read"][origins.key_of(node, name)] = origins.digest_given(world, run, node, name)
         if self.traces_failures and not self.origin["failed"]:
-            self.origin["failed"] = origins.failed_giver(self.world, self.run, node, name)
+            self.origin["failed"] = world.remembered(
+                run, node, (origins.failed_giver, name), lambda: origins.failed_giver(world, run, node, name)
+            )
 
     def is_working_day(self, day: date, calendar: str | None) -> bool:
         return self.world.site.calendars.is_working_day(day, calendar or self.run.plan.options.calendar)
@@ -237,21 +243,23 @@ class _Facts:
 
     def __init__(self, reader: NodeScope, node: Node) -> None:
         self._reader, self._node = reader, node
-        run, record = reader.run, reader.run[node]
+        record = reader.run[node]
         self.state, self.exit_code, self.outcome = record.shown, record.exit_code, record.outcome
         if node.is_group and record.ended:
-            # A group answers as the worst of its jobs, so that splitting a job into shards changes no test of it.
-            jobs = [run[each] for each in run.tree.subtree(node) if each.is_job and run[each].outcome]
-            codes = [job.exit_code for job in jobs if job.exit_code is not None]
-            only_codes = {job.outcome for job in jobs} - {Outcome.SUCCESS} == {Outcome.WARNING}
-            self.exit_code = max(codes, default=None) if len(codes) == len(jobs) else None
-            self.outcome = Outcome.WARNING if only_codes else None
+            self.exit_code, self.outcome = reader.at(node).remembered(_worst_of_jobs)
 
     @property
     def message(self) -> str:
-        text = origins.message_of(self._reader.run, self._node)
-        self._reader.note_reading(self._node, origins.MESSAGE, [text])
-        return text
+        self._reader.note_reading(self._node, origins.MESSAGE)
+        return origins.message_of(self._reader.world, self._reader.run, self._node)
+
+
+def _worst_of_jobs(run: Run, group: Node) -> tuple[int | None, Outcome | None]:
+    """The exit code and the outcome with which a group answers, so that splitting a job changes no test of it."""
+    jobs = [run[each] for each in run.tree.subtree(group) if each.is_job and run[each].outcome]
+    codes = [job.exit_code for job in jobs if job.exit_code is not None]
+    only_codes = {job.outcome for job in jobs} - {Outcome.SUCCESS} == {Outcome.WARNING}
+    return max(codes, default=None) if len(codes) == len(jobs) else None, Outcome.WARNING if only_codes else None
 
 
 def _fan_out_around(node: Node) -> Node | None:

@@ -195,7 +195,7 @@ def start(scope: NodeScope) -> None:
     """Begins the work of a node that has all it needs."""
     record = scope.edit()
     record.started_at = record.started_at or scope.world.now
-    scope.world.on_start(scope.run, scope.node)
+    scope.world.hooks.on_start(scope.run, scope.node)
     if kind_of(scope.node).does_work:
         dependencies.note_work(scope.world, scope.run)
     kind_of(scope.node).begin(scope)

@@ -105,7 +105,7 @@ def _rank(scope: NodeScope, queue: str, since: float) -> tuple[float, ...]:
     known = run.estimates.get(order, {})
     if node.name not in known and run.record.regrowths >= run.estimated_at.get(order, 0) * 2:
         run.estimated_at[order] = run.record.regrowths  # ever more rarely, or many fan-outs would each cost a walk
-        estimates = scope.world.expected_durations(run)
+        estimates = scope.world.hooks.expected_durations(run)
         if order is Order.CRITICAL_PATH:
             estimates = {job: -length for job, length in remaining_chains(run.tree, estimates).items()}
         run.estimates[order] = estimates

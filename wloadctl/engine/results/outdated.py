@@ -63,8 +63,7 @@ def _digest_now(world: World, run: Run, key: str) -> str | None:
     node, name = origins.source_of(run, key)
     if node and run[node].ended:
         with suppress(Refusal):  # the child of a flow is running again
-            is_message = name == origins.MESSAGE
-            return origins.digest([origins.message_of(run, node)] if is_message else world.outputs(run, node, name))
+            return origins.digest_given(world, run, node, name)
     return None
 
 

@@ -128,12 +128,22 @@ def _judge(world: World, entry: LoadedPlan, timetable: Timetable, due: float) ->
 
 def scheduled_for(world: World, entry: LoadedPlan, timetable: Timetable, rundate: str) -> str | None:
     """Names the run that the schedule has given a date, or the due time that waits to become it."""
-    last = world.runs_of[entry.name].scheduled
-    if number := last[1] if last and last[0] == rundate else world.history.scheduled_run(entry.name, rundate):
+    if number := _scheduled_run(world, entry.name, rundate):
         return f"its scheduled run, {number}"
     if any(timetable.rundate(fire.due_at) == rundate for fire in entry.waiting[-1:] + entry.held[-1:]):
         return "a due time that waits to start"
     return None
+
+
+def _scheduled_run(world: World, name: str, rundate: str) -> int | None:
+    runs = world.runs_of[name]
+    if runs.scheduled and runs.scheduled[0] == rundate:
+        return runs.scheduled[1]
+    if runs.unscheduled == rundate:
+        return None
+    if not (number := world.history.scheduled_run(name, rundate)):
+        runs.unscheduled = rundate
+    return number
 
 
 def waiting_for(world: World, entry: LoadedPlan, among: list[Fire], period: Period) -> Fire | None:

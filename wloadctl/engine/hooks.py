@@ -1,0 +1,29 @@
+"""The few places at which a simulation looks into its engine, or knows better than the history."""
+
+from collections.abc import Mapping, Sequence
+
+from wloadctl.engine.resources.durations import expected_durations
+from wloadctl.engine.run import Run
+from wloadctl.engine.site import History
+from wloadctl.plan.node import Node
+
+
+class Hooks:
+    """As they are in a daemon. None of them changes anything in the engine."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+
+    def expected_durations(self, run: Run) -> Mapping[str, float]:
+        """By job, how long the queues expect it to take."""
+        return expected_durations(run.tree, self._history.durations(run.record.plan))
+
+    def review_outputs(self, run: Run, node: Node, name: str, found: Sequence[str]) -> Sequence[str]:
+        """Sees a list of outputs that is being read, and returns the one to go by."""
+        return found
+
+    def on_start(self, run: Run, node: Node) -> None:
+        """Is told that a node begins its work."""
+
+    def follows_schedule(self, plan: str) -> bool:
+        return True
