@@ -5,7 +5,17 @@ from contextlib import contextmanager
 from datetime import date, timedelta
 from statistics import median
 
-from benchmarks.measuring import COMMAND, Figure, cpu_seconds, database, installation, memory, timed, true_jobs
+from benchmarks.measuring import (
+    COMMAND,
+    Figure,
+    cpu_seconds,
+    database,
+    installation,
+    memory,
+    ratio_figure,
+    timed,
+    true_jobs,
+)
 from tests.installation import eventually
 from tests.markup import job, plan
 
@@ -14,7 +24,7 @@ BYSTANDER = plan("bystander", job("tick", queue="bystander"), schedule="* s 2", 
 
 
 @contextmanager
-def beside_a_bystander(wl, what, figures):
+def beside_a_bystander(wl, what, figures, most=2):
     """Adds a figure for how late the job of a plan that is due every two seconds starts during the block."""
     began = time.time()
     yield
@@ -29,7 +39,9 @@ def beside_a_bystander(wl, what, figures):
 
     worst = max(eventually(lateness))
     measure = f"A bystander due every 2 s, through {what}"
-    figures.append(Figure(measure, f"at most {worst:.2f} s late, over {ended - began:.0f} s", "2 s", worst <= 2))
+    figures.append(
+        Figure(measure, f"at most {worst:.2f} s late, over {ended - began:.0f} s", f"{most} s", worst <= most)
+    )
 
 
 def _has_no_active_run(wl, name):
@@ -59,13 +71,13 @@ def _cpu_for(days):
 
 
 def queued():
-    ratio = median(_cpu_for(3660) for _ in range(3)) / median(_cpu_for(366) for _ in range(3))
-    yield Figure("CPU for 3,660 queued `afterprevious` runs", f"{ratio:.1f} times that for 366", "13", ratio <= 13)
+    few, many = map(median, zip(*((_cpu_for(300), _cpu_for(3000)) for _ in range(3)), strict=True))
+    yield ratio_figure("CPU for 3,000 queued `afterprevious` runs", many, few, "300 runs'", 11)
     figures = []
     with installation(CONFIG) as wl:
         wl.start().load(BYSTANDER, name="bystander")
-        with beside_a_bystander(wl, "3,660 queued runs", figures):
-            _work_through(wl, 3660)
+        with beside_a_bystander(wl, "3,000 queued runs", figures):
+            _work_through(wl, 3000)
     yield from figures
 
 
@@ -88,24 +100,27 @@ def _count(wl, table):
         return connection.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
 
 
+def _trigger_and_cancel(wl):
+    """Cancels the plan's run once its jobs have begun. Returns the daemon's memory afterwards."""
+    number = wl.out("trigger", "plan")
+    eventually(lambda: _count(wl, f"attempts WHERE run = {number}"))
+    timed(wl, COMMAND, "cancel", number)
+    eventually(lambda: _has_no_active_run(wl, "plan"))
+    time.sleep(1)  # the turn that stored the run's end still holds the run
+    return memory(wl.daemon.pid)
+
+
 def large():
-    figures, sizes = [], []
+    figures = []
     with installation(CONFIG) as wl:
         wl.start().write("plan.xml", true_jobs(199_000, wide=True, agentid="local"))
         timed(wl, COMMAND, "load", "plan.xml")
         wl.load(BYSTANDER, name="bystander")
-        with beside_a_bystander(wl, "five triggers and cancels of 200,000 nodes", figures):
-            for _ in range(5):
-                timed(wl, COMMAND, "trigger", "plan")
-                time.sleep(5)
-                timed(wl, COMMAND, "cancel", "plan")
-                while not _has_no_active_run(wl, "plan"):
-                    time.sleep(0.2)
-                time.sleep(2)  # the turn that stored the run's end still holds the run
-                sizes.append(memory(wl.daemon.pid))
+        with beside_a_bystander(wl, "five triggers and cancels of 200,000 nodes", figures, most=1):
+            sizes = [_trigger_and_cancel(wl) for _ in range(5)]
+        sizes += [_trigger_and_cancel(wl) for _ in range(10)]
     yield from figures
-    result = ", ".join(f"{size:.0f}" for size in sizes) + " MiB"
-    yield Figure("The daemon after each of those cancels", result, "no steady growth", sizes[-1] <= sizes[1] * 1.1)
+    yield ratio_figure("The daemon after fifteen such cancels", sizes[-1], sizes[0], "the first's", 1.05, "MiB")
 
 
 def files():

@@ -1,16 +1,19 @@
 """The cost of a job."""
 
+import compileall
 import os
+import subprocess
 import sys
 import time
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
-from benchmarks.measuring import COMMAND, Figure, installation, medians, memory, timed, true_jobs
+from benchmarks.measuring import COMMAND, Figure, installation, medians, memory, ratio_figure, timed, true_jobs
 from tests.installation import eventually
 from tests.markup import job, serial
 
+RELEASE = "c9989bb"  # 1.1.0, beside which a job may cost little more
 JOBS = 1000
 SLEEPERS = 2000
 LUIGI = """
@@ -44,21 +47,35 @@ def makefile(wide):
     return f".PHONY: all {' '.join(names)}\nall: {' '.join(names)}\n{''.join(rules)}"
 
 
+def _source_of_release(folder):
+    folder.mkdir()
+    archive = subprocess.check_output(
+        ["git", "archive", RELEASE, "wloadctl", "migrations"], cwd=Path(__file__).parents[1]
+    )
+    subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+    compileall.compile_dir(folder, quiet=1)
+    return folder
+
+
 def beside_others():
     for wide, shape in ((False, "in a chain"), (True, "8 wide")):
-        with installation() as served, installation() as alone:
-            served.start().load(true_jobs(JOBS, wide))
+        with installation() as served, installation() as alone, installation() as released:
+            released.environment["PYTHONPATH"] = str(_source_of_release(released.folder / "release"))
+            for each in (served, released):
+                each.start().load(true_jobs(JOBS, wide))
             served.write("Makefile", makefile(wide))
             served.write("flow.py", LUIGI)
-            make, ours, ours_alone = medians(
-                7,
+            make, ours, ours_released, ours_alone = medians(
+                9,
                 (served, "make", "-j8"),
                 (served, COMMAND, "run", "plan"),
+                (released, COMMAND, "run", "plan"),
                 (alone, COMMAND, "run", served.folder / "plan.xml"),
             )
             luigi, _ = timed(served, sys.executable, "flow.py", "wide" if wide else "chain", JOBS)
         result = f"{ours:.2f} s, {ours / make:.1f} times make's {make:.2f} s (Luigi: {luigi / make:.0f} times)"
-        yield Figure(f"1,000 jobs {shape}", result, "at most 3 times", ours / make <= 3)
+        yield Figure(f"1,000 jobs {shape}", result)
+        yield ratio_figure("The same beside the last release", ours, ours_released, "its", 1.15)
         yield Figure("The same with no daemon", f"{ours_alone:.2f} s, {ours_alone / make:.1f} times")
 
 

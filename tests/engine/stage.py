@@ -17,6 +17,7 @@ from wloadctl.agents.interface import Ending, Launch, Presence, Result
 from wloadctl.config.model import Config
 from wloadctl.contract.actions import Verb
 from wloadctl.contract.catalogue import decode
+from wloadctl.daemon.history import StoreHistory
 from wloadctl.engine import (
     Adopt,
     AgentUp,
@@ -123,7 +124,7 @@ class Stage:
 
     def crash(self, downtime=0):
         self.now += downtime
-        self.engine = Engine(self.context.site, self.store, self.store.snapshot(), self.now)
+        self.engine = Engine(self.context.site, StoreHistory(self.store), self.store.snapshot(), self.now)
         self.world = self.engine._world
         self._mail, self._watches, self._told = [], {}, {}
         for key in self.engine.live_jobs.keys() & self.processes.keys():

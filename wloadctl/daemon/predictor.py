@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 LEAST_PAUSE = 2.0
 DUTY = 50  # it pauses this many times as long as a prediction kept a processor busy
 QUICK = 0.25  # seconds
-COST_OF_A_NODE = 0.0003  # seconds, roughly
+COST_OF_A_NODE = 0.0003  # seconds, roughly, and so much for each plan too
 RECHECK = 30.0  # a job that runs long changes the prediction without any event
 
 
@@ -50,10 +50,12 @@ class Predictor:
                     await asyncio.wait_for(self._fresh.wait(), QUICK if self._cost < QUICK else 0)
 
     def _is_too_early(self, engine: Engine) -> bool:
-        """Says whether a prediction would take a notable share of the time that the largest run has had so far."""
-        largest = max(engine.runs.values(), key=lambda run: len(run.tree) * run.record.active)
-        cost = len(largest.tree) * COST_OF_A_NODE
-        return cost > QUICK and time.time() - largest.record.created_at < cost * DUTY
+        """Says whether a prediction would take a notable share of the time that the active nodes have had so far."""
+        sizes = [(len(run.tree), run.record.created_at) for run in engine.runs.values() if run.record.active]
+        nodes = sum(size for size, _ in sizes)
+        cost = (nodes + engine.plan_count) * COST_OF_A_NODE
+        mean_age = sum(size * (engine.now - created_at) for size, created_at in sizes) / max(nodes, 1)
+        return cost > QUICK and mean_age < cost * DUTY
 
     async def keep_fresh(self) -> None:
         while True:

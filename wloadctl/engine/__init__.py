@@ -42,7 +42,7 @@ from wloadctl.engine.partition import Partition, Span
 from wloadctl.engine.records import *
 from wloadctl.engine.repairs.rules import allowed_repairs, repair_actions
 from wloadctl.engine.results.listing import list_partitions
-from wloadctl.engine.run import Run, folder_of
+from wloadctl.engine.run import EndedRun, Run, folder_of
 from wloadctl.engine.run_classes import RIGHTS
 from wloadctl.engine.site import History, Holder, Host, LastOutputs, Order, Queue, Site
 from wloadctl.engine.triggers.arrivals import count_new, watch_of

@@ -198,10 +198,9 @@ class Load(Command[list[loading.Loaded]]):
         for entry in gone:
             loading.unload(world, entry.name)
         world.changes.renames |= self.renames
-        loaded = []
-        for name, plan in self.plans.items():
-            done = loading.load(world, self.stored_as[name], plan, self.schedule, self.reason, self.disables_new)
-            loaded.append(done if done.entry.name == name else renaming.as_renamed(done, name))
+        plans = {self.stored_as[name]: plan for name, plan in self.plans.items()}
+        done = zip(self.plans, loading.load(world, plans, self.schedule, self.reason, self.disables_new), strict=True)
+        loaded = [each if each.entry.name == name else renaming.as_renamed(each, name) for name, each in done]
         return loaded + [loading.Loaded(entry, False, []) for entry in gone]
 
 

@@ -68,6 +68,10 @@ class Engine:
         return self._world.now
 
     @property
+    def plan_count(self) -> int:
+        return len(self._world.loaded)
+
+    @property
     def follows_schedules(self) -> bool:
         """Whether no `WorkOn` has limited it to some runs."""
         return self._world.owned_runs is None

@@ -1,6 +1,6 @@
 """One run in memory: its plan, its records, and the counts that follow from them."""
 
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 
 from wloadctl.contract.states import Halt, RunState, State
 from wloadctl.engine.records import Attempt, NodeRecord, RunRecord
@@ -169,6 +169,18 @@ class Run:
     @property
     def folder(self) -> str:
         return folder_of(self.number, self.record.created_at)
+
+
+class EndedRun(Run):
+    """A run from the history whose nodes are read when first asked for. To replace a run takes only its record."""
+
+    def __init__(self, record: RunRecord, plan: Plan, read_whole: Callable[[], Run]) -> None:
+        self.record, self.number, self.plan, self._read_whole = record, record.number, plan, read_whole
+
+    def __getattr__(self, name: str) -> object:
+        if "tree" not in vars(self):
+            vars(self).update(vars(self._read_whole()), record=self.record)
+        return object.__getattribute__(self, name)
 
 
 def folder_of(number: int, created_at: float) -> str:

@@ -123,9 +123,11 @@ class _Change:
         self._context, self._command = context, command
         with context.store.reading() as connection:
             names = (*command.plans, *command.gone)
-            self._entries = {name: history.plan_entry(connection, command.stored_as.get(name, name)) for name in names}
+            stored = history.plan_entries(connection, [command.stored_as.get(name, name) for name in names])
+        self._entries = {name: stored.get(command.stored_as.get(name, name)) for name in names}
         self._before = context.all_parsed_plans()
-        kept = {name: plan for name, plan in self._before.items() if name not in (*command.gone, *command.renames)}
+        leaving = {*command.gone, *command.renames}
+        kept = {name: plan for name, plan in self._before.items() if name not in leaving}
         self._graph = Graph(context.site, {**kept, **command.plans})
         self._names_by_file = {plan.source.path: name for name, plan in self._before.items() if plan.name == name}
         objections = {name: list(self._objections_to(name)) for name in names}

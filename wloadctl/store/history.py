@@ -28,6 +28,10 @@ def plan_entry(connection: Connection, name: str) -> LoadedPlan | None:
     return next(PLANS.read(connection, select(plans).where(plans.c.name == name)), None)
 
 
+def plan_entries(connection: Connection, names: Collection[str]) -> dict[str, LoadedPlan]:
+    return {entry.name: entry for entry in PLANS.read(connection, select(plans).where(plans.c.name.in_(names)))}
+
+
 def among(column: ColumnElement[str], names: Collection[str] | None) -> ColumnElement[bool]:
     """The condition that a plan is one of these. None stands for all."""
     return true() if names is None else column.concat("").in_(names)  # not by an index, which would need a sort

@@ -4,11 +4,12 @@ import json
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from sqlalchemy import CompoundSelect, Connection, func, select, union_all
+from sqlalchemy import CompoundSelect, Connection, bindparam, func, select, union_all
 from sqlalchemy.engine import URL
 
 from wloadctl.contract.states import RUN_ACTIVE, FireResult
@@ -25,6 +26,8 @@ from wloadctl.store.rows import ATTEMPTS, FIRES, NODES, PLANS, RUNS
 from wloadctl.store.schema import attempts, fires, nodes, runs
 
 Numbers = list[int] | CompoundSelect[int]
+
+_ENDED_RUN = select(runs).where(runs.c.number == bindparam("number"), runs.c.ended_at.is_not(None))
 
 
 class Store(Past):
@@ -100,6 +103,13 @@ class Store(Past):
         """Reads a run that may go on, and so has today's job types."""
         with self.reading() as connection:
             return next(iter(self._assemble(connection, [number], self._plan_to_go_on_with)), None)
+
+    def ended_run(self, number: int) -> tuple[RunRecord, Plan] | None:
+        """Reads a run without its nodes, if it has ended and its plan can be read."""
+        for record in self._records(RUNS, _ENDED_RUN, number=number):
+            with suppress(UnreadablePlan):
+                return record, self._plan_to_go_on_with(record)
+        return None
 
     def read_run(self, connection: Connection, number: int) -> Run | None:
         """Reads a run to be shown."""

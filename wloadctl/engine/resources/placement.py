@@ -1,6 +1,7 @@
 """From a node's attributes to what it needs before it can start, and to its place in the line for that."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from wloadctl.contract.states import Awaiting, State
 from wloadctl.engine.nodes.scope import NodeScope
@@ -32,9 +33,14 @@ def queue_and_slots(scope: NodeScope) -> tuple[str, int]:
 
 def job_demand(scope: NodeScope) -> Demand:
     queue, slots = queue_and_slots(scope)
-    choice = tuple(Limit(AGENT, *host) for host in hosts(scope))
-    locks = scope[attr.OSTR]
-    return Demand(queue, slots, choice, (*group_limits(scope.run, scope.node), *_locks(locks or ())))
+    choice, locks = hosts(scope), scope[attr.OSTR]
+    return _shared_demand(queue, slots, choice, (*group_limits(scope.run, scope.node), *_locks(locks or ())))
+
+
+@lru_cache(maxsize=64)
+def _shared_demand(queue: str, slots: int, choice: tuple[Host, ...], limits: tuple[Limit, ...]) -> Demand:
+    """One for all the jobs that ask alike, of which 200,000 may be in line."""
+    return Demand(queue, slots, tuple(Limit(AGENT, *host) for host in choice), limits)
 
 
 def room_demand(scope: NodeScope) -> Demand | None:

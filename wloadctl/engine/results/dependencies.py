@@ -14,6 +14,7 @@ from wloadctl.engine.results import caveats, partitions
 from wloadctl.engine.run import Run
 from wloadctl.engine.world import World
 from wloadctl.plan.node import Node
+from wloadctl.plan.tags import Kind
 
 
 class Dependency(NamedTuple):
@@ -180,6 +181,8 @@ def failed_children(world: World, run: Run) -> list[Run]:
     """The failed runs that a run has called, and those that they have called."""
     found = [run]
     for each in found:
+        if not each.plan.of_kind(Kind.FLOW):
+            continue
         unpassed = (each[node].child for node in each.touched() if each[node].state not in PASSED)
         children = (world.find_if_kept(number) for number in unpassed if number)
         found += (child for child in children if child and child.record.state is RunState.FAILED)

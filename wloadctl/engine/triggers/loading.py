@@ -1,6 +1,7 @@
 """Loading, unloading and disabling plans. None of it starts anything from the past, or loses a date in silence."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from datetime import date, timedelta
 from typing import NamedTuple
@@ -53,27 +54,36 @@ def _keep_timetable(world: World, entry: LoadedPlan, timetable: Timetable) -> No
         entry.timetables.append(timetable.to_json() | {"until": world.now})
 
 
-def load(world: World, name: str, plan: Plan, schedule: list[str] | None, reason: str, disables_new: bool) -> Loaded:
-    """Loads a plan. `schedule` replaces its own until it is replaced, and an empty list goes back to its own."""
-    entry = world.loaded.setdefault(name, LoadedPlan(name, plan.source.digest, loaded=False))
-    notes = list(_surprises(world, entry, plan))
-    before = None
+def load(
+    world: World, plans: Mapping[str, Plan], schedule: list[str] | None, reason: str, disables_new: bool
+) -> list[Loaded]:
+    """Loads plans. `schedule` replaces their own until it is replaced, and an empty list goes back to their own."""
+    loaded, by_file = [], defaultdict(list)
+    for entry in world.loaded.values():
+        by_file[entry.path].append(entry)
+    for name, plan in plans.items():
+        entry = world.loaded.setdefault(name, LoadedPlan(name, plan.source.digest, loaded=False))
+        notes = list(_surprises(world, entry, plan, by_file[plan.source.path]))
+        if disables_new and not entry.loaded:
+            entry.disabled[WHOLE_PLAN] = None
+        is_new_version = not entry.versions or entry.source != plan.source.digest
+        if is_new_version:
+            entry.versions.append({"source": plan.source.digest, "loaded_at": world.now, "reason": reason})
+        loaded.append(Loaded(entry, is_new_version, notes + _put_in_force(world, entry, plan, schedule)))
+    return loaded
+
+
+def _put_in_force(world: World, entry: LoadedPlan, plan: Plan, schedule: list[str] | None) -> list[str]:
+    """Has the entry go by this plan from now on. Returns notes on what that does to its due times."""
+    name, before = entry.name, None
+    notes: list[str] = []
     if entry.loaded:
         if not is_readable(world, entry):
             world.plans[name] = plan  # the due times that came while it was set aside are judged by this one
         fires.catch_up(world, entry)
         before = fires.timetable_of(world, entry)
-    elif disables_new:
-        entry.disabled[WHOLE_PLAN] = None
-    is_new_version = not entry.versions or entry.source != plan.source.digest
-    if is_new_version:
-        entry.versions.append({"source": plan.source.digest, "loaded_at": world.now, "reason": reason})
-    entry.source, entry.files, entry.loaded, entry.problem = (
-        plan.source.digest,
-        plan.source.expected_on_disk,
-        True,
-        None,
-    )
+    entry.source, entry.files = plan.source.digest, plan.source.expected_on_disk
+    entry.loaded, entry.problem = True, None
     entry.onfile, world.plans[name] = plan.options.onfile, plan
     world.changes.sources[entry.source] = plan.source
     _set_schedule(world, entry, plan, schedule)
@@ -88,7 +98,7 @@ def load(world: World, name: str, plan: Plan, schedule: list[str] | None, reason
     world.edit_plan(entry)
     world.agenda.add(name)
     world.agenda.announce(VersionOf(name))
-    return Loaded(entry, is_new_version, notes)
+    return notes
 
 
 def _set_schedule(world: World, entry: LoadedPlan, plan: Plan, schedule: list[str] | None) -> None:
@@ -103,14 +113,14 @@ def _set_schedule(world: World, entry: LoadedPlan, plan: Plan, schedule: list[st
     entry.anchors = {each.text: entry.anchors.get(each.text, world.now) for each in wanted}
 
 
-def _surprises(world: World, entry: LoadedPlan, plan: Plan) -> Iterator[str]:
+def _surprises(world: World, entry: LoadedPlan, plan: Plan, of_same_file: list[LoadedPlan]) -> Iterator[str]:
     name, path = entry.name, plan.source.path
     if entry.loaded and entry.path != path and name not in world.changes.renames:
         yield f"this replaces the plan {name} that was loaded from {entry.path}; to keep both, give one a <plan><name>"
     if entry.versions and not entry.loaded and plan.options.schedule:
         yield f"{name} had been unloaded, and what was due meanwhile has no run; `backfill` runs it"
     if name == plan.name and not entry.loaded:  # under --name, several plans from one file are meant
-        for other in world.loaded.values():
+        for other in of_same_file:
             if other.loaded and other.path == path and other.source != plan.source.digest:
                 fate = "is still scheduled" if other.anchors else "is still loaded"
                 unload = command_line("unload", other.name)
