@@ -315,8 +315,7 @@ class Driver:
             return False
         try:
             changes = engine.apply(Step())
-            if starts := [each for each in changes.decisions if isinstance(each, Start)]:
-                self._foretell(engine, starts)
+            if any(isinstance(each, Start) for each in changes.decisions):
                 self._check_room()
             self._record(changes, record)
             for decision in changes.decisions:
@@ -342,11 +341,6 @@ class Driver:
         else:
             log.error("dropping the engine", exc_info=problem)
             self.rebuild(f"a fault in wloadctl ({problem!r}); see {self.context.home.log}")
-
-    def _foretell(self, engine: Engine, starts: list[Start]) -> None:
-        """A job in a chain has the host to itself, so its keeper can make ready while the turn is being stored."""
-        if len(engine.live_jobs) == 1:
-            self.fleet.foretell(starts[0].attempt.agent, self._launch(engine, starts[0]))
 
     def _record(self, changes: Changes, record: Callable[[Connection], None] | None) -> None:
         assert self.writer

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 # Sets our lines apart from whatever the login's start-up files print.
 _PREFIX = b"wloadctl:"
-GO = b"go\n"  # has a keeper run the last launch that it was sent
 LONGEST_ANSWER = 4096  # a keeper's, in bytes, so that it is written and read in one piece
 
 
