@@ -63,9 +63,16 @@ class NoDaemon(Unavailable):
 
 
 class OutdatedDaemon(Unavailable):
-    """The daemon that is running is of an older release, which does not know what was asked."""
+    """The daemon and the command are of different releases."""
 
     code = "outdated_daemon"
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(
+            message
+            or "the daemon is of another release than this command, so nothing was changed; upgrade the older one. "
+            "An upgraded daemon needs a restart on its host: `wloadctl daemon stop`, and then `wloadctl daemon start`"
+        )
 
 
 class Disconnected(Unavailable):
@@ -75,7 +82,7 @@ class Disconnected(Unavailable):
 
 
 def refusal_of(code: str, message: str) -> Refusal:
-    """Makes the refusal that another process has reported. A code from a later release gives a plain `Refusal`."""
+    """Makes the refusal that another process has reported. Any other code gives a plain `Refusal`."""
     kinds = (InvalidRequest, NotFound, Forbidden, KeyReused, Unavailable, NoDaemon, OutdatedDaemon, Disconnected)
     return next((kind for kind in kinds if kind.code == code), Refusal)(message)
 

@@ -15,6 +15,7 @@ from tests.api.listener import Listener
 from tests.installation import PATIENCE, eventually, gated, noting
 from tests.markup import job, plan, serial, tag
 from tests.servers import free_port
+from wloadctl.contract.request import PROTOCOL
 from wloadctl.contract.routes import OF_COMMANDS
 
 
@@ -72,7 +73,8 @@ def test_a_role_holds_for_the_command_line_too(site):
 def test_a_limited_token_gets_no_stream_of_another_plans_log(site):
     run = site.wait(site.launch(job("a", "echo private"), name="theirs"))["run"]
     limited = site.client(site.out("token", "create", "ours", "--role", "viewer", "--plans", "ours"))
-    ask = {"url": f"{OF_COMMANDS}/stream_log", "json": {"run": str(run), "job": "a", "attempt": 1, "offset": 0}}
+    arguments = {"run": str(run), "job": "a", "attempt": 1, "offset": 0}
+    ask = {"url": f"{OF_COMMANDS}/stream_log", "json": {"protocol": PROTOCOL, "arguments": arguments}}
     assert '"output"' in site.viewer.post(**ask).text
     assert limited.post(**ask).json()["code"] == "not_found"
 

@@ -13,7 +13,7 @@ from tests.api.listener import Listener, body, read_form
 from tests.installation import eventually, gated
 from tests.markup import job, parallel, plan, serial, tag
 from wloadctl.contract.catalogue import REQUESTS
-from wloadctl.contract.request import REQUIRED
+from wloadctl.contract.request import PROTOCOL, REQUIRED
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import OF_COMMANDS
 from wloadctl.errors import Forbidden
@@ -21,7 +21,7 @@ from wloadctl.operations.admission import Caller, admit
 
 FOR_ALL_PLANS = {
     *("tokens", "token_holder", "create_token", "revoke_token", "create_link", "redeem_link", "stop", "reload"),
-    *("prune", "doctor", "backup", "restore", "test_channels", "take_up", "begin_maintenance", "end_maintenance"),
+    *("prune", "doctor", "backup", "test_channels", "take_up", "begin_maintenance", "end_maintenance"),
     "settle_held",
 }
 EXAMPLES = {
@@ -71,7 +71,9 @@ def site(tmp_path_factory):
 
 def ask(site, name, /, **arguments):
     """Returns the first line of the answer."""
-    with site.fin.stream("POST", f"{OF_COMMANDS}/{name}", json=arguments) as response:
+    with site.fin.stream(
+        "POST", f"{OF_COMMANDS}/{name}", json={"protocol": PROTOCOL, "arguments": arguments}
+    ) as response:
         return json.loads(next(response.iter_lines()))
 
 

@@ -47,6 +47,6 @@ def test_the_whole_language_and_configuration_still_give_the_same_trees(tmp_path
     assert not (lost := gone("trees", surface.trees(tmp_path))), lost
 
 
-@pytest.mark.parametrize("subject", ["json", "socket", "routes", "openapi", "metrics"])
+@pytest.mark.parametrize("subject", ["json", "routes", "openapi", "metrics"])
 def test_a_daemon_still_answers_with_all_that_it_did(toured, subject):
     assert not (lost := gone(subject, toured[subject])), lost

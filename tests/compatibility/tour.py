@@ -1,9 +1,6 @@
-"""What a program can see of a running daemon. One tour uses every command, socket operation and route."""
+"""What a program can see of a running daemon. One tour uses every command and route."""
 
-import hashlib
-import json
 import re
-import socket
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 
@@ -24,10 +21,8 @@ class Tour:
     def take(self):
         self._make_runs()
         self._read_by_command()
-        self._read_by_socket()
         self._read_by_http()
         self._change_by_command()
-        self._change_by_socket()
         self._end()
         return self.facts
 
@@ -35,21 +30,6 @@ class Tour:
         code, result = command_json("--home", self.site.home, *line.split(), *more)
         self.facts["json"] |= keys_of(result, f"{line} ") | {f"{line} exits {code}"}
         return result
-
-    def operation(self, operation, /, **arguments):
-        """Records the keys of the answer, and the kind of error if it is refused."""
-        name = f"{operation}({', '.join(arguments)}) "
-        with socket.socket(socket.AF_UNIX) as link, link.makefile("rw") as lines:
-            link.connect(str(self.site.home / "control.sock"))
-            self.facts["socket"] |= keys_of(json.loads(lines.readline()), "greeting ")
-            print(json.dumps({"operation": operation, "arguments": arguments, "actor": "tour"}), file=lines, flush=True)
-            while "part" in (message := json.loads(lines.readline())):
-                self.facts["socket"] |= keys_of(message, name)
-        self.facts["socket"] |= keys_of(message, name)
-        if "error" in message:
-            self.facts["socket"].add(f"{name}is {message['kind']}")
-            assert "a fault" not in message["error"], message
-        return message.get("result")
 
     def request(self, method, path, **body):
         response = self.site.admin.request(method, path, json=body or None)
@@ -102,45 +82,6 @@ class Tour:
         self.command("check", self.file)
         self.command("backup", self.site.folder / "backup.db")
 
-    def _read_by_socket(self):
-        ask, file = self.operation, str(self.file)
-        for name in ("ping", "plans", "overview", "queues", "tokens", "measures", "doctor", "agents"):
-            ask(name)
-        ask("check", files=[file], encoding=None)
-        ask("show", target=file, encoding=None)
-        ask("evaluate", expression="1", variables={}, at=None, timezone=None)
-        ask("due_times", schedule="@daily", start=None, timezone=None, count=1)
-        ask("fires", plan="once", limit=1, before=None)
-        ask("variables", plan="night", run=None, name=None)
-        ask("names", run="1", plan=None)
-        ask("status", run="1", verbose=True)
-        ask("runs", plan="night", limit=1, before=None)
-        ask("summary", run="1")
-        ask("awaited", run="1", jobs=["good"])
-        ask("wait", run="1", jobs=["good"])
-        ask("follow", run="1")
-        ask("log", run="1", job="bad", attempt=1)
-        ask("output", run="1", job="bad", attempt=1, offset=None, tail=10)
-        ask("audit", run="1", limit=1, before=None)
-        ask("why", run="1", node="bad")
-        ask(
-            "simulate",
-            target="night",
-            at=None,
-            date=DATE,
-            variables={},
-            failing=[],
-            durations={},
-            slots={},
-            encoding=None,
-        )
-        ask("forecast", first=None, last=None)
-        ask("node_detail", run="1", node="bad", state=None, offset=0, limit=10)
-        ask("timeline", run="1", opened=[], folded=[])
-        ask("nights", plan="night", before=None, offset=0, limit=10)
-        ask("token_holder", digest=hashlib.sha256(self.site.tokens["admin"].encode()).hexdigest())
-        ask("backup", file=str(self.site.folder / "second.db"))
-
     def _read_by_http(self):
         for path in [
             *("plans", "plans/night", "plans/once/fires", "plans/night/variables", "runs", "runs/1", "runs/1/summary"),
@@ -170,33 +111,10 @@ class Tour:
         ]:
             self.command(line)
 
-    def _change_by_socket(self):
-        tell, reason = self.operation, "a tour"
-        tell("load", files=[str(self.file)], name="copy", schedule=None, encoding=None)
-        tell("set_disabled", plan="copy", disabled=True, node="bad", until=None, reason=reason)
-        tell("set_variable", name="V", value="3", plan="copy", run=None, reason=reason)
-        tell("send_event", name="other", date=DATE)
-        given = {"variables": {}, "reason": reason, "dry_run": False}
-        trial = {"local": False, "ignore_errors": False, "encoding": None}
-        tell("trigger", target="copy", date=DATE, request_key="once", environment=None, **trial, **given)
-        tell("backfill", plan="copy", first=DATE, last=DATE, **given)
-        flags = {"force": False, "downstream": False, "latest_plan": False, "dry_run": False}
-        tell("repair", action="hold", run="3", node="c", reason=reason, environment=None, **flags)
-        tell("take_up", run=3, environment={})
-        tell("unload", plan="copy")
-        tell("unload", plan="busy")  # which still has an active run
-        tell("prune", days=30)
-        tell("restore", file=str(self.site.folder / "backup.db"))
-        tell("test_channels", channel="none")
-        tell("create_token", name="other", role="viewer", days=1)
-        tell("revoke_token", name="other")
-        tell("redeem_link", link=tell("create_link", role="viewer")["url"].partition("=")[2])
-        tell("reload")
-
     def _end(self):
         site = self.site
         self.facts["json"] |= keys_of(command_json("--home", site.home, "doctor")[1], "doctor ")
-        self.operation("stop", drain=False)
+        site.daemon.terminate()
         site.daemon.wait()
         for words in (["restore", "backup.db"], ["daemon", "start"], ["daemon", "stop"]):
             home = site.folder / ("restored" if words[0] == "restore" else "new")

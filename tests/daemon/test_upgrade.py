@@ -3,67 +3,119 @@
 import json
 import subprocess
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 
 import pytest
 
-from tests.daemon.rig import begun
-from tests.installation import Installation, gated, noting, states
+from tests.api.listener import Listener
+from tests.daemon.rig import begun, tamper
+from tests.installation import PATIENCE, Installation, eventually, gated, noting
 from tests.markup import job, plan, serial
 
-RELEASE = "74d8edd"
+FIRST, *LATER = RELEASES = ("74d8edd", "489027c", "c9989bb")  # the first has no --url, and its errors have no codes
 NIGHT = plan("night", serial("root", noting("a", "echo hello"), job("b", "test $(OK) = Y")), {"OK": "N"})
+ASKING = ("status", "daemon status", "trigger night", "run night", "unload night", "wait 1", "logs 1 a", "doctor")
 
 
 @pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    """A folder with the source of release 1.0.0."""
-    command = ["git", "archive", RELEASE, "wloadctl", "migrations"]
-    archive = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True)
-    if archive.returncode:
-        pytest.skip(f"this checkout does not have the commit {RELEASE}")
-    folder = tmp_path_factory.mktemp("release")
-    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
-    return folder
+def source_of(tmp_path_factory):
+    """Gives a folder with the source of a release."""
+
+    @cache
+    def unpack(release):
+        command = ["git", "archive", release, "wloadctl", "migrations"]
+        archive = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True)
+        if archive.returncode:
+            pytest.skip(f"this checkout does not have the commit {release}")
+        folder = tmp_path_factory.mktemp("release")
+        subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
+        return folder
+
+    return unpack
 
 
 @pytest.fixture
-def old(wl, release):
+def release():
+    return FIRST
+
+
+@pytest.fixture
+def old(wl, source_of, release):
     """The commands of that release, in the same home."""
     with closing(Installation(wl.folder)) as installation:
-        installation.environment["PYTHONPATH"] = str(release)
-        yield installation
+        yield as_release(installation, source_of(release))
 
 
-def test_a_new_command_works_with_the_old_daemon_or_says_to_restart_it(wl, old):
-    old.start()
-    wl.load(NIGHT)
-    assert "wloadctl resume 1" in wl.out("run", "night", code=1)
-    report = wl.call("status")
-    assert "Run 1 of night" in report.stdout and "older release" in report.stderr
-    assert wl.out("logs", 1, "a") == "hello"
-    working = (
-        "status 1 --verbose; why 1; runs; plans; fires night; audit; queues; agents; var list night; daemon status; "
-        "resume 1 --dry-run; var set --run 1 OK Y; resume 1; wait 1; trigger night --key k; trigger night --key k; "
-        "backfill night --from 20260101 --to 20260102 --dry-run; backfill night --from 20260101 --to 20260101; "
-        "disable night; enable night; event send go; token create t --role viewer; token list; token revoke t; "
-        "var unset --run 3 OK; prune; daemon reload; check plan.xml; unload night"
-    )
-    for words in working.split("; "):
-        wl.call(*words.split())
-    for words in ("ack 1 --reason x", "prune --key k", "forecast", "backup copy.db"):
-        assert "restart" in wl.call(*words.split(), code=3).stderr, words
-    assert json.loads(wl.call("prune", "--key", "k", "--json", code=3).stderr)["code"] == "outdated_daemon"
+@pytest.fixture
+def site(wl):
+    """The same home, with a configuration that has its daemon listen."""
+    with closing(Listener(wl.folder)) as listener:
+        yield listener
+
+
+def as_release(installation, source):
+    installation.environment |= {"PYTHONPATH": str(source), "PYTHONDONTWRITEBYTECODE": ""}
+    return installation
+
+
+def outdated(installation, words):
+    """Returns the message with which a command is refused for the daemon's release."""
+    problem = json.loads(installation.call(*words.split(), "--json", code=3).stderr)
+    assert problem["code"] == "outdated_daemon", words
+    return problem["error"]
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_an_older_daemon_is_asked_nothing_but_to_stop(wl, site, old):
+    old.start().load(NIGHT)
+    admin = site.client(token := old.out("token", "create", "admin", "--role", "admin"))
+    audit = admin.get("/api/v1/audit").raise_for_status().json()
+    for words in (*ASKING, "daemon start", "daemon reload", "backup copy.db", "show night"):
+        assert "older release" in (message := outdated(wl, words)) and "`wloadctl daemon stop`" in message
+    assert "older release" in wl.call("daemon", "run", code=3).stderr
+    for words in ASKING:
+        assert "`wloadctl daemon stop`" in outdated(site.laptop(token), words)
+    assert "ok, 2 jobs" in wl.out("check", "plan.xml")  # as the steps of an upgrade ask
+    assert admin.get("/api/v1/audit").json() == audit and not (wl.home / "backups").exists()
+
+    wl.call("daemon", "stop", "--drain")
+    assert old.daemon.wait(PATIENCE) == 0
+    assert [each["plan"] for each in wl.json("plans")] == ["night"]
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_an_older_command_can_only_stop_the_daemon(site, old, release, source_of):
+    site.start().load(NIGHT)
+    assert "upgrade the older one" in old.call("trigger", "night", code=3).stderr
+    if release in LATER:
+        laptop = as_release(site.laptop(site.token("admin", "admin")), source_of(release))
+        assert outdated(laptop, "trigger night") == outdated(old, "trigger night")
+    assert site.json("runs") == []
+    old.call("daemon", "stop")
+    assert site.daemon.wait(PATIENCE) == 0
+
+
+def test_a_newer_daemon_is_asked_nothing_but_to_stop(wl, site):
+    site.load(NIGHT)
+    laptop = site.laptop(site.token("admin", "admin"))
+    tamper(site, "from wloadctl.contract import request; request.PROTOCOL += 1")
+    daemon = site.spawn("daemon", "run")
+    eventually((site.home / "control.sock").exists)
+    for words in ASKING:
+        assert "newer release" in outdated(wl, words) and "upgrade the older one" in outdated(laptop, words)
     wl.call("daemon", "stop")
-    assert states(wl.start().json("status", 1))["b"] == "succeeded"
+    assert daemon.wait(PATIENCE) == 0 and wl.json("runs") == []
 
 
-def test_an_old_command_works_with_the_new_daemon(live, old):
-    old.load(NIGHT)
-    assert "wloadctl resume 1" in old.out("run", "night", code=1)
-    assert "Run 1 of night" in old.out("status") and "no run 9" in old.refusal("why", 9)
-    old.call("var", "set", "--run", 1, "OK", "Y")
-    assert states(old.json("resume", 1))["b"] == "succeeded"
+@pytest.mark.parametrize("release", RELEASES[-1:])
+def test_a_daemon_takes_over_from_an_older_command_that_works_with_none(wl, old):
+    old.spawn("run", wl.write("plan.xml", serial("root", gated("a"), noting("b"))))
+    eventually(lambda: wl.journal)
+    assert "`wloadctl daemon start` take its runs over" in outdated(wl, "status")
+    wl.call("daemon", "start")
+    wl.open("a")
+    assert wl.wait(1)["state"] == "succeeded" and wl.journal == ["a", "b"]
 
 
 @pytest.mark.parametrize("store", ["sqlite", "postgresql"])
@@ -77,7 +129,7 @@ def test_a_home_of_the_old_release_is_upgraded_while_a_job_runs(wl, old, store, 
     running = old.launch(serial("root", long, after), name="slow")
     begun(old, "long")
     behind = old.launch(noting("behind", ostr="table"), name="locked")
-    assert "restart" in wl.call("backup", "copy.db", code=3).stderr
+    assert "restart" in outdated(wl, "backup copy.db")
     old.daemon.terminate(), old.daemon.wait()
 
     assert wl.start().states(running)["long"] == "running"

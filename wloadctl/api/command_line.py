@@ -1,7 +1,8 @@
 """The address to which a command on another machine sends its requests.
 
-The body is the request's arguments, and the answer is in the lines of the control socket. So a command gets whole,
-typed results with no paging, and the same refusals. It reaches what has a route, and whatever a viewer may ask.
+The body has the command's protocol and the request's arguments, and the answer is in the lines of the control socket.
+So a command gets whole, typed results with no paging, and the same refusals. It reaches what has a route, and whatever
+a viewer may ask.
 """
 
 import asyncio
@@ -19,7 +20,7 @@ from wloadctl.contract import request as contract
 from wloadctl.contract.catalogue import decode
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import OF_COMMANDS
-from wloadctl.errors import Forbidden, InvalidRequest, Refusal
+from wloadctl.errors import Forbidden, InvalidRequest, OutdatedDaemon, Refusal
 
 router = APIRouter(include_in_schema=False)
 
@@ -43,11 +44,15 @@ async def answer(name: str, http: Request, caller: Viewer) -> Response:
 
 def _request_of(name: str, body: bytes) -> contract.Request[Any]:
     try:
-        arguments = json.loads(body)
+        message = json.loads(body)
     except (ValueError, RecursionError):
-        arguments = None
-    if not isinstance(arguments, dict) or "environment" in arguments:
-        raise InvalidRequest("the body must be a JSON object with the request's arguments, and no environment")
+        message = None
+    if not isinstance(message, dict):
+        raise InvalidRequest("the body must be a JSON object")
+    if message.get("protocol") != contract.PROTOCOL:
+        raise OutdatedDaemon
+    if not isinstance(arguments := message.get("arguments"), dict) or "environment" in arguments:
+        raise InvalidRequest("the arguments must be a JSON object, with no environment")
     request = decode(name, arguments)
     if not request.routes and request.operation.role is not Role.VIEWER:
         raise Forbidden("this command works only on the daemon's host; run it there, with no --url")

@@ -9,7 +9,7 @@ import click
 
 from wloadctl.cli import text
 from wloadctl.cli.options import key_option
-from wloadctl.cli.output import emit, note
+from wloadctl.cli.output import emit
 from wloadctl.cli.root import cli, command
 from wloadctl.client import Client, Connection
 from wloadctl.contract.daemon import DaemonJson, Ping, Reload, Stop
@@ -55,6 +55,9 @@ def start(client: Client) -> None:
 
     home = client.home
     home.create()
+    if (running := client.connect_locally()) and not running.is_embedded:
+        running.require_same_release()  # here, since the child's refusal comes back without its code
+        running.close()
     config = ["--config", home.named_config] if home.named_config else []
     arguments = [sys.executable, "-P", "-m", "wloadctl", "--home", str(home.path), *config, "daemon", "run", "--quiet"]
     with open(home.path / "daemon.out", "a+") as output:
@@ -98,14 +101,6 @@ def stop(client: Client, drain: bool) -> None:
 def status(client: Client) -> None:
     """Say whether the daemon is running. Exits 3 if it is not."""
     emit(_running(client).call(Ping()), _lines)
-    note_if_outdated(client)
-
-
-def note_if_outdated(client: Client) -> None:
-    if client.met_outdated_daemon:
-        from wloadctl.client.outdated import RESTART
-
-        note(f"note: the daemon is of an older release than this command, and tells less; {RESTART}")
 
 
 @command("reload", "daemon reload", group=daemon)

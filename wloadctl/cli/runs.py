@@ -9,7 +9,6 @@ from collections.abc import Iterator
 import click
 
 from wloadctl.cli import text
-from wloadctl.cli.daemon import note_if_outdated
 from wloadctl.cli.following import RECONNECT, report, work_and_wait
 from wloadctl.cli.morning import morning_report
 from wloadctl.cli.options import (
@@ -253,7 +252,6 @@ def status(client: Client, run: str | None, verbose: bool) -> None:
     """Print the morning report, or one run."""
     if run is None:
         emit(client.query(Overview()), morning_report)
-        note_if_outdated(client)
         return
     found = client.query(ReadRun(run=run, verbose=verbose))
     print_notes(changed_file_notes(found["changed_files"]))

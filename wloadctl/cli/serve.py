@@ -52,8 +52,9 @@ def _take_lock(client: Client) -> IO[bytes]:
     """Takes the home's lock. An embedded daemon that holds it is asked to hand its runs over."""
     deadline = time.monotonic() + LOCK_WAIT
     while not (lock := client.home.try_lock()):
-        connection = client.connect()
+        connection = client.connect_locally()
         if connection and not connection.is_embedded:
+            connection.require_same_release()
             raise Unavailable(f"a daemon is already running in {client.home.path}, as process {connection.pid}")
         if time.monotonic() > deadline:
             raise Unavailable(f"some process holds {client.home.path}/daemon.lock and does not answer; end it")

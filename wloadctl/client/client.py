@@ -3,10 +3,10 @@
 import os
 import socket
 import time
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wloadctl.client.connection import Connection, SocketConnection, local_actor
-from wloadctl.contract.daemon import Ping
 from wloadctl.contract.request import Query, Request, Result
 from wloadctl.contract.upkeep import RestoredJson
 from wloadctl.errors import Disconnected, NoDaemon, Refusal, Unavailable, require_utf8
@@ -19,8 +19,12 @@ if TYPE_CHECKING:
 LOCK_WAIT = 120.0  # for whoever holds the home's lock to begin listening
 
 
+def _is_same_file(one: str, other: str | Path) -> bool:
+    return os.path.realpath(one) == os.path.realpath(other)
+
+
 class Client:
-    is_remote = met_outdated_daemon = False
+    is_remote = False
     no_home: str | None = None  # set when an answer is empty only because there is no home
     _embedded: "EmbeddedDaemon | None" = None
 
@@ -78,17 +82,23 @@ class Client:
         from wloadctl.config.reader import read_config
         from wloadctl.operations.context import AppContext
 
-        if not self.home.named_config and (connection := self.connect()):
-            self.home.named_config = connection.call(Ping())["config"]
+        if not self.home.named_config and (connection := self.connect_locally()):
+            connection.close()  # its greeting has the name, whatever its release
+            if not _is_same_file(connection.config, self.home.config):
+                self.home.named_config = connection.config
         return AppContext(self.home, read_config(self.home))
 
     def connect(self) -> Connection | None:
+        """Connects to whoever answers this client's requests, if anybody does."""
+        return self.connect_locally()
+
+    def connect_locally(self) -> SocketConnection | None:
         """Connects to whoever listens in the home, if anybody does."""
         stream = socket.socket(socket.AF_UNIX)
         try:
             with self.home.socket_address() as address:
                 stream.connect(address)
-            connection = SocketConnection(stream)
+            return SocketConnection(stream)
         except PermissionError:
             raise Refusal(
                 f"the home {self.home.path} is another user's; become that user, or choose a --home"
@@ -96,8 +106,6 @@ class Client:
         except (OSError, Disconnected):
             stream.close()
             return None
-        self.met_outdated_daemon |= connection.is_outdated
-        return connection
 
     def connect_or_embed(self) -> Connection:
         """Connects to whoever listens in the home, after starting an embedded daemon if nobody does."""
@@ -142,7 +150,7 @@ class Client:
         if not isinstance(connection, SocketConnection):
             return connection
         named, self._unchecked_config = self._unchecked_config, None  # once: a daemon may take a run over midway
-        if named and os.path.realpath(named) != os.path.realpath(connection.config):
+        if named and not _is_same_file(named, connection.config):
             connection.close()
             raise Refusal(
                 f"process {connection.pid} is at work in this home with the configuration {connection.config}, "

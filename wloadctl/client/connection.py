@@ -10,11 +10,9 @@ from collections.abc import Generator, Iterator
 from contextlib import suppress
 from typing import Any, cast
 
-from wloadctl.contract.daemon import EMBEDDED
+from wloadctl.contract.daemon import EMBEDDED, Stop
 from wloadctl.contract.request import PROTOCOL, Request, Result, Stream
-from wloadctl.errors import Disconnected, NoDaemon, Refusal, Unavailable, refusal_of
-
-_CODES_OF_KINDS = {kind.__name__: kind.code for kind in (NoDaemon, Unavailable, Refusal)}  # 1.0.0 sends no code
+from wloadctl.errors import Disconnected, OutdatedDaemon, Unavailable, refusal_of
 
 RETRY_FOR = 120.0  # seconds, which a restart of the daemon may take
 _RETRY_PAUSE = 0.5
@@ -47,7 +45,7 @@ class Connection(ABC):
     """One connection, for one request."""
 
     pid = 0  # of whoever answers, if that is a process on this host
-    is_embedded = is_outdated = False
+    is_embedded = False
 
     @abstractmethod
     def close(self) -> None: ...
@@ -63,12 +61,12 @@ class Connection(ABC):
         *parts, last = self._exchange(request)
         if parts:  # the nodes of a large run come ahead of it
             last["nodes"] = [node for part in parts for node in part]
-        return self._completed(request, last)
+        return cast(Result, last)
 
     def stream(self, request: Stream[Result]) -> Iterator[Result]:
         for message in self._exchange(request):
             if message is not None:
-                yield self._completed(request, message)
+                yield message
 
     def _exchange(self, request: Request[Any]) -> Generator[Any, None, None]:
         """Sends the request, and yields each part of the answer and then its result."""
@@ -79,7 +77,7 @@ class Connection(ABC):
         finally:
             self.close()
         if "error" in message:
-            raise refusal_of(message.get("code") or _CODES_OF_KINDS[message["kind"]], message["error"])
+            raise refusal_of(message.get("code", Unavailable.code), message["error"])
         yield message["result"]
 
     def _receive(self) -> Any:
@@ -88,13 +86,6 @@ class Connection(ABC):
             self.close()
             raise Disconnected("the daemon went away before it answered; `wloadctl audit` shows what was done")
         return json.loads(line)
-
-    def _completed(self, request: Request[Result], result: object) -> Result:
-        if self.is_outdated:
-            from wloadctl.client.outdated import with_all_keys
-
-            result = with_all_keys(result, request.operation.result)
-        return cast(Result, result)
 
 
 class SocketConnection(Connection):
@@ -106,19 +97,33 @@ class SocketConnection(Connection):
         self.config: str = greeting["config"]
         self.is_embedded = greeting["role"] == EMBEDDED
         self._protocol: int = greeting.get("protocol", 1)
-        self.is_outdated = self._protocol < PROTOCOL
 
     def close(self) -> None:
         with suppress(ConnectionError):
             self._file.close()
 
-    def _send(self, request: Request[Any]) -> None:
-        arguments = request.arguments()
-        if self._protocol == 1:
-            from wloadctl.client.outdated import arguments_for_first_release
+    def require_same_release(self) -> None:
+        """Refuses a daemon of another release, before it is asked anything."""
+        if self._protocol == PROTOCOL:
+            return
+        self.close()
+        if self._protocol > PROTOCOL:
+            age, fix = "a newer", "use the command of that release, or upgrade this one"
+        elif self.is_embedded:
+            age, fix = "an older", "let it end, or have `wloadctl daemon start` take its runs over"
+        else:
+            age, fix = (
+                "an older",
+                "restart it, which stops no job: `wloadctl daemon stop`, then `wloadctl daemon start`",
+            )
+        who = "the command at work in this home" if self.is_embedded else "the daemon"
+        raise OutdatedDaemon(f"{who}, process {self.pid}, is of {age} release, so nothing was changed; {fix}")
 
-            arguments = arguments_for_first_release(request)
-        line = json.dumps({"operation": request.operation.name, "arguments": arguments, "actor": local_actor()})
+    def _send(self, request: Request[Any]) -> None:
+        if not isinstance(request, Stop):
+            self.require_same_release()
+        name, arguments = request.operation.name, request.arguments()
+        line = json.dumps({"protocol": PROTOCOL, "operation": name, "arguments": arguments, "actor": local_actor()})
         with suppress(ConnectionError):  # reading tells of it
             self._file.write(line.encode() + b"\n")
             self._file.flush()

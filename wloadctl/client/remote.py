@@ -11,6 +11,7 @@ import re
 import ssl
 import time
 import uuid
+from collections.abc import Generator
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
@@ -20,7 +21,7 @@ from urllib.parse import quote, urlsplit
 
 from wloadctl.client.client import Client
 from wloadctl.client.connection import RETRY_FOR, Connection, Retries
-from wloadctl.contract.request import Command, Query, Request, Result
+from wloadctl.contract.request import PROTOCOL, Command, Query, Request, Result
 from wloadctl.contract.routes import OF_COMMANDS
 from wloadctl.errors import Disconnected, NoDaemon, OutdatedDaemon, Refusal, Unavailable, refusal_of
 from wloadctl.home import Home
@@ -87,7 +88,8 @@ class _Server:
         kind = HTTPSConnection if self._is_encrypted else HTTPConnection
         connection = kind(self._host, self._port, timeout=CONNECT_TIMEOUT)
         # The environment is for jobs that this very command would run, and may hold its user's secrets.
-        body = json.dumps({name: value for name, value in request.arguments().items() if name != "environment"})
+        arguments = {name: value for name, value in request.arguments().items() if name != "environment"}
+        body = json.dumps({"protocol": PROTOCOL, "arguments": arguments})  # which a daemon of any other release refuses
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
         try:
             connection.connect()
@@ -124,7 +126,7 @@ class _Server:
         if response.status == 401:
             raise Refusal(f"{self.url} does not know this token, or it has expired; `wloadctl token create` makes one")
         if response.status == 404:
-            raise OutdatedDaemon(f"{status}; check the address, and that the daemon is of release 1.1.0 or later")
+            raise OutdatedDaemon(f"{status}; check the address. If it is right, {OutdatedDaemon()}")
         with suppress(ValueError, LookupError, TypeError):
             problem = json.loads(response.read(65536))
             raise (
@@ -177,7 +179,16 @@ class _HttpConnection(Connection):
         for each in self._open or ():
             each.close()
 
+    def _exchange(self, request: Request[Any]) -> Generator[Any, None, None]:
+        try:
+            yield from super()._exchange(request)
+        except OutdatedDaemon:
+            if self._open:  # the daemon has said so, in the words of its own release
+                raise OutdatedDaemon from None
+            raise
+
     def _send(self, request: Request[Any]) -> None:
+        self._open = None
         self._open = self._server.post(request)
 
     def _read_line(self) -> bytes:

@@ -22,12 +22,8 @@ REQUESTS = {kind.operation.name: kind for kind in _declared()}
 
 def decode(name: str, arguments: Mapping[str, object]) -> Request[Any]:
     """Makes the request that a client has sent. The dispatcher checks its values."""
-    advice = "restart it, if wloadctl was upgraded"
-    if not (kind := REQUESTS.get(name)):
-        raise OutdatedDaemon(f"this daemon does not know {name}; {advice}")
-    for key in arguments:
-        if key not in kind.fields:
-            raise OutdatedDaemon(f"this daemon does not know the {key} of {name}; {advice}")
+    if not (kind := REQUESTS.get(name)) or not arguments.keys() <= kind.fields.keys():
+        raise OutdatedDaemon
     for key, field in kind.fields.items():
         if field.default is REQUIRED and key not in arguments:
             raise InvalidRequest(f"{name} needs a {key}", key)

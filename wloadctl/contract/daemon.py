@@ -49,7 +49,10 @@ class Ping(Request[DaemonJson], name="ping", role=Role.VIEWER, by_plan=True):
 
 
 class Stop(Request[None], name="stop", role=Role.ADMIN):
-    """End the daemon's process. With `drain`, it starts nothing new and first waits for the running jobs."""
+    """End the daemon's process. With `drain`, it starts nothing new and first waits for the running jobs.
+
+    This is the one request that passes between releases, so its form never changes.
+    """
 
     drain: bool = False
 

@@ -14,7 +14,7 @@ from wloadctl.contract.fields import Key
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import Route
 
-PROTOCOL = 4  # raise it in each release that adds an operation, a field or a key of a result
+PROTOCOL = 5  # raise it in each release: a command works only with a daemon that has the same
 REQUIRED: Any = object()  # in place of a field's default
 
 Result = TypeVar("Result")

@@ -4,7 +4,7 @@ from typing import Annotated, TypedDict
 
 from wloadctl.contract.fields import About, File
 from wloadctl.contract.partitions import HeldJson
-from wloadctl.contract.request import Command, Query, Request
+from wloadctl.contract.request import Command, Query
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import Route
 
@@ -38,15 +38,6 @@ class Doctor(Query[list[FindingJson]], name="doctor", role=Role.ADMIN):
 
 class Backup(Query[BackupJson], name="backup", role=Role.ADMIN):
     """Copy the store to a new file."""
-
-    file: File
-
-
-class Restore(Request[None], name="restore", role=Role.ADMIN):
-    """Be told to stop the daemon. The command `restore` fills a store by itself, while nothing else uses it.
-
-    Only the command of release 1.0.0 sends this.
-    """
 
     file: File
 

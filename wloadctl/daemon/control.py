@@ -1,7 +1,8 @@
 """The control socket. It speaks lines of JSON.
 
 The server greets with its role and protocol; a client that got no greeting knows that nothing was done, and may try
-again. The client sends one request. The answer is any number of `part` lines, then a `result` or an `error`.
+again. The client sends one request, with its own protocol. The answer is any number of `part` lines, then a `result` or
+an `error`. Between releases only the greeting, `Stop` and the refusal of all else are understood.
 """
 
 import asyncio
@@ -14,10 +15,11 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 
 from wloadctl.contract.catalogue import decode
+from wloadctl.contract.daemon import Stop
 from wloadctl.contract.request import PROTOCOL, Stream
 from wloadctl.contract.runs import ReadRun
 from wloadctl.daemon.service import Service
-from wloadctl.errors import NoDaemon, Refusal, Unavailable
+from wloadctl.errors import OutdatedDaemon, Refusal, Unavailable
 from wloadctl.operations.admission import Caller
 
 log = logging.getLogger(__name__)
@@ -80,6 +82,10 @@ async def _serve(service: Service, reader: asyncio.StreamReader, writer: asyncio
 async def _answer(
     service: Service, message: dict[str, Any], reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
+    if message.get("protocol") != PROTOCOL and message["operation"] != Stop.operation.name:
+        # Without a `kind`, a command of release 1.0.0 would print a traceback in place of the advice.
+        await _send(writer, error=str(OutdatedDaemon()), code=OutdatedDaemon.code, kind="Unavailable")
+        return
     caller, request = Caller.local(message["actor"]), decode(message["operation"], message["arguments"])
 
     async def stream(request: Stream[object]) -> None:
@@ -106,9 +112,7 @@ async def _send(writer: asyncio.StreamWriter, **message: object) -> None:
 
 
 async def _refuse(writer: asyncio.StreamWriter, problem: Refusal) -> None:
-    """Sends a refusal. Its `kind` is for commands of release 1.0.0, which know only these three."""
-    kind = next(kind for kind in (NoDaemon, Unavailable, Refusal) if isinstance(problem, kind))
-    await _send(writer, error=str(problem), code=problem.code, kind=kind.__name__)
+    await _send(writer, error=str(problem), code=problem.code)
 
 
 async def _first(*works: Awaitable[object]) -> None:

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from wloadctl.contract.states import FireResult
-from wloadctl.contract.upkeep import Backup, BackupJson, Doctor, FindingJson, Prune, PrunedJson, Restore, RestoredJson
-from wloadctl.errors import Refusal, Unavailable
+from wloadctl.contract.upkeep import Backup, BackupJson, Doctor, FindingJson, Prune, PrunedJson, RestoredJson
+from wloadctl.errors import Refusal
 from wloadctl.operations.calls import Call, Done
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.doctor import examine
@@ -12,7 +12,7 @@ from wloadctl.operations.handlers import answers, handles
 from wloadctl.operations.partitions import held_json
 from wloadctl.operations.pruning import Pruning
 from wloadctl.store import database
-from wloadctl.store.restoring import STOP_FIRST, restore_store
+from wloadctl.store.restoring import restore_store
 
 
 @answers(Doctor)
@@ -38,11 +38,6 @@ def restore_locally(context: AppContext, file: str, actor: str) -> RestoredJson:
     changes = restore_store(context.home, context.config.database, Path(file), actor, context.site)
     held = [held_json(context, fire) for fire in changes.fires if fire.result is FireResult.HELD]
     return {"file": file, "held": held, "paused": [record.number for record in changes.runs if record.paused]}
-
-
-@handles(Restore)
-async def restore(call: Call, request: Restore) -> None:
-    raise Unavailable(STOP_FIRST)
 
 
 @handles(Prune)

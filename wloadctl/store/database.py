@@ -15,7 +15,7 @@ from sqlalchemy.engine import URL
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.sql.elements import BindParameter
 
-from wloadctl.errors import Refusal, Unavailable
+from wloadctl.errors import OutdatedDaemon, Refusal, Unavailable
 
 if TYPE_CHECKING:
     from alembic.config import Config
@@ -226,8 +226,12 @@ def refuse_newer(connection: Connection, found: str) -> None:
         raise Refusal(f"the store is in format {found}, from a newer release; upgrade wloadctl, or restore a backup")
 
 
+class _HeldByOlderDaemon(StoreError):
+    code = OutdatedDaemon.code
+
+
 def held_by_older_daemon(who: str, found: str) -> StoreError:
-    return StoreError(
+    return _HeldByOlderDaemon(
         f"{who} of an older release is at work on the store, in format {found}, so nothing was changed; restart the "
         "daemon with this release: `wloadctl daemon stop`, on any standby first, and then `wloadctl daemon start`"
     )

@@ -18,8 +18,6 @@ from wloadctl.store.opening import connected, remember_store, store_url
 from wloadctl.store.recording import AuditEntry
 from wloadctl.store.store import Store
 
-STOP_FIRST = "the daemon is running; stop it first, so that you can look before anything starts"
-
 
 def restore_store(home: Home, address: str | None, file: Path, actor: str, site: Site) -> Changes:
     """Makes the tables and their rows in one transaction, so that a failure leaves no store that looks new.
@@ -29,7 +27,7 @@ def restore_store(home: Home, address: str | None, file: Path, actor: str, site:
     if not file.is_file():
         raise Refusal(f"{file} is not a file; give one made by `wloadctl backup`")
     if not (lock := home.try_lock()):
-        raise Unavailable(STOP_FIRST)
+        raise Unavailable("the daemon is running; stop it first, so that you can look before anything starts")
     url = store_url(home, address)
     with lock, opened_backup(file) as backup, connected(url) as engine:
         snapshot = backup.snapshot()
