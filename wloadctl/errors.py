@@ -87,20 +87,6 @@ def refusal_of(code: str, message: str) -> Refusal:
     return next((kind for kind in kinds if kind.code == code), Refusal)(message)
 
 
-def require_utf8(value: object) -> None:
-    """Refuses text, anywhere in the value, that no database or command line could take."""
-    if isinstance(value, dict):
-        require_utf8([*value, *value.values()])
-    elif isinstance(value, list | tuple):
-        for each in value:
-            require_utf8(each)
-    elif isinstance(value, str) and ("\0" in value or value != value.encode(errors="replace").decode()):
-        raise Refusal(f"{value[:60]!a} holds a NUL or bytes that are not UTF-8; write it as plain text")
-
-
-refuse_odd_text = require_utf8  # its public name in release 1.0.0
-
-
 def suggest(word: str, known: Iterable[str]) -> str:
     """Returns '; did you mean X?' for the known word nearest to a mistyped one, or nothing if none is near."""
     from difflib import get_close_matches  # every command imports this module, and few get here

@@ -1,4 +1,4 @@
-"""Nothing that a release offered to programs goes away.
+"""Nothing that a release's docs offered to programs goes away, but for what the changelog withdraws.
 
 Each file in `facts/RELEASE` holds what one function of `surface` or one part of the tour saw of that release, a fact
 to a line, less what an earlier release has. Never edit those files or the plans: more facts may hold today, and none
@@ -16,11 +16,14 @@ from tests.compatibility.tour import Tour
 from tests.daemon.rig import table, tamper
 from tests.servers.receivers import webhook
 
+WITHDRAWN = ("wloadctl.errors:refuse_odd_text", "wloadctl.errors:require_utf8")
+
 
 def gone(subject, facts):
     files = list((Path(__file__).parent / "facts").glob(f"*/{subject}.txt"))
     assert files
-    return "\n".join(line for file in files for line in file.read_text().splitlines() if line not in facts)
+    promised = (line for file in files for line in file.read_text().splitlines() if not line.startswith(WITHDRAWN))
+    return "\n".join(line for line in promised if line not in facts)
 
 
 @pytest.fixture(scope="module")

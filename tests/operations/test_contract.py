@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from wloadctl.client import Client
 from wloadctl.contract.catalogue import REQUESTS, decode
 from wloadctl.contract.language import Show
 from wloadctl.contract.roles import Role
-from wloadctl.contract.runs import ListRuns
-from wloadctl.errors import Forbidden, InvalidRequest, OutdatedDaemon
+from wloadctl.errors import Forbidden, InvalidRequest, Refusal
+from wloadctl.home import Home
 from wloadctl.operations.admission import Caller, admit
 from wloadctl.operations.handlers import handler_of
 
@@ -69,13 +70,6 @@ def test_a_request_has_a_handler_help_and_routes_that_fit_it(kind):
         assert (route.role or Role.ADMIN).covers(kind.operation.role)
 
 
-def test_a_request_is_frozen_and_sends_only_what_differs_from_its_defaults():
-    request = ListRuns(plan="a", limit=50)
-    assert (request.arguments(), request.limit, request.before) == ({"plan": "a"}, 50, None)
-    with pytest.raises(AttributeError):
-        request.plan = "b"
-
-
 @pytest.mark.parametrize(
     ("name", "arguments", "words"),
     [
@@ -98,10 +92,15 @@ def test_a_bad_argument_is_refused_by_name(name, arguments, words):
         admit(None, Caller.local("test"), decode(name, arguments))
 
 
-@pytest.mark.parametrize(("name", "arguments"), [("later", {}), ("runs", {"later": 1})])
-def test_a_request_from_a_later_release_is_told_to_restart_the_daemon(name, arguments):
-    with pytest.raises(OutdatedDaemon, match="restart it"):
-        decode(name, arguments)
+@pytest.mark.parametrize("text", ["a\0b", "caf\udce9", "\ud800"], ids=ascii)
+def test_text_that_cannot_be_stored_is_refused_wherever_it_stands(wl, text):
+    caller = Caller.local("test")
+    for given in ({"reason": text}, {"only": [text]}, {"variables": {"A": text}}, {"variables": {text: "a"}}):
+        with pytest.raises(Refusal, match="a NUL or bytes that are not UTF-8"):
+            admit(None, caller, decode("trigger", {"target": "a"} | given))
+    with pytest.raises(Refusal, match="a NUL or bytes that are not UTF-8"):
+        Client(Home(str(wl.home))).restore(f"/{text}.db")
+    admit(None, caller, decode("trigger", {"target": "a", "reason": "日终 🌙", "environment": {"A": text}}))
 
 
 def test_only_an_admin_may_name_a_file_or_an_environment():

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from wloadctl.client.connection import Connection, SocketConnection, local_actor
 from wloadctl.contract.request import Query, Request, Result
 from wloadctl.contract.upkeep import RestoredJson
-from wloadctl.errors import Disconnected, NoDaemon, Refusal, Unavailable, require_utf8
+from wloadctl.errors import Disconnected, NoDaemon, Refusal, Unavailable
 from wloadctl.home import Home
 
 if TYPE_CHECKING:
@@ -74,7 +74,6 @@ class Client:
         """Fills the store from a backup. No daemon can, since one would refuse a store that has been lost."""
         from wloadctl.operations.upkeep import restore_locally
 
-        require_utf8(file)
         return restore_locally(self._local_context(), file, local_actor())
 
     def _local_context(self) -> "AppContext":

@@ -8,15 +8,14 @@ from typing import Annotated, Any, Union, get_args, get_origin
 
 from wloadctl.contract.fields import About
 from wloadctl.contract.request import Request
-from wloadctl.errors import InvalidRequest, require_utf8
+from wloadctl.errors import InvalidRequest, Refusal
 
 _IN_WORDS = {str: "text", int: "a whole number", bool: "true or false", Sequence: "a list", Mapping: "an object"}
+_UNSTORABLE = re.compile(r"[\0\ud800-\udfff]")  # Python reads bytes that are not UTF-8 as lone surrogates
 
 
 def validate(request: Request[Any]) -> None:
     for name, value in request.arguments().items():
-        if name != "environment":  # it goes to jobs as it is, and is never stored
-            require_utf8(value)
         _check(name, value, request.fields[name].kind)
 
 
@@ -43,13 +42,16 @@ def _check(name: str, value: Any, kind: Any) -> None:
         for item in value:
             _check(name, item, parts[0])
     elif origin is Mapping and isinstance(value, dict):
-        for item in value.values():
+        for key, item in value.items():
+            _check(name, key, parts[0])
             _check(name, item, parts[1])
     elif isinstance(kind, type) and issubclass(kind, Enum):
         if value not in list(kind):
             raise InvalidRequest(f"{name} must be one of {', '.join(map(str, kind))}", name)
     elif origin or not isinstance(value, kind) or (kind is int and isinstance(value, bool)):
         raise InvalidRequest(f"{name} must be {_IN_WORDS[origin or kind]}", name)
+    elif kind is str and name != "environment" and _UNSTORABLE.search(value):  # an environment is never stored
+        raise Refusal(f"{value[:60]!a} holds a NUL or bytes that are not UTF-8; write it as plain text")
 
 
 def _check_limits(name: str, value: Any, about: About) -> None:

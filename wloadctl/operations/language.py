@@ -101,15 +101,9 @@ def show(context: AppContext, request: Show) -> TreeJson:
 
 def texts_of(plan: Plan) -> dict[str, str]:
     """Returns the text of each of a plan's files, its own first."""
-    from bs4 import UnicodeDammit
-
     source = plan.source
-    given = [source.encoding] if source.encoding else []
     paths = sorted(source.files, key=lambda path: (path != source.path, path))
-    return {
-        path: UnicodeDammit(source.files[path], given, user_encodings=["utf-8", plan.encoding]).unicode_markup or ""
-        for path in paths
-    }
+    return {path: source.files[path].decode(plan.file_encodings[path], "backslashreplace") for path in paths}
 
 
 def _definition_json(node: Node) -> DefinitionJson:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from wloadctl.contract.states import FireResult
 from wloadctl.contract.upkeep import Backup, BackupJson, Doctor, FindingJson, Prune, PrunedJson, RestoredJson
+from wloadctl.contract.validation import validate
 from wloadctl.errors import Refusal
 from wloadctl.operations.calls import Call, Done
 from wloadctl.operations.context import AppContext
@@ -35,6 +36,7 @@ def backup(context: AppContext, request: Backup) -> BackupJson:
 
 
 def restore_locally(context: AppContext, file: str, actor: str) -> RestoredJson:
+    validate(Backup(file=file))  # the name goes into the audit trail
     changes = restore_store(context.home, context.config.database, Path(file), actor, context.site)
     held = [held_json(context, fire) for fire in changes.fires if fire.result is FireResult.HELD]
     return {"file": file, "held": held, "paused": [record.number for record in changes.runs if record.paused]}

@@ -1,6 +1,7 @@
 """A file's bytes as XML elements. lxml's own tree is let go piece by piece, as it takes several times the memory."""
 
 import codecs
+import json
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -34,6 +35,7 @@ class XmlReader:
         self.encoding, self.node_tags, self.problems = encoding, node_tags, problems
         self.bytes = self.elements = self.nodes = 0
         self.found_encoding = "utf-8"  # of the last file that was in another one which a program might print
+        self.file_encodings: dict[str, str] = {}
 
     def root(self, path: str, content: bytes) -> Element:
         self.bytes += len(content)
@@ -61,11 +63,12 @@ class XmlReader:
             first = events.error_log.filter_from_errors()
             line, message = (first[0].line, first[0].message) if first else (error.lineno, error.msg)
             self.problems.abort(Place(path, line or 1), _explain(message.strip(), self.encoding))
+        self.file_encodings[path] = json.detect_encoding(content)  # which UTF it is, since lxml does not tell
         with suppress(LookupError):  # lxml knows a few that Python does not
             assert events.root is not None
             found = codecs.lookup(self.encoding or events.root.getroottree().docinfo.encoding).name
             if not found.startswith(("utf", "ascii")):
-                self.found_encoding = found
+                self.found_encoding = self.file_encodings[path] = found
         return root
 
     def _build(self, path: str, content: bytes, events: Iterator[tuple[str, etree._Element]]) -> Element:

@@ -1,7 +1,7 @@
 """A plan that has been read and checked."""
 
 from collections.abc import Collection, Container, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -42,6 +42,7 @@ class Plan:
     calendars: Mapping[str, str]  # likewise
     functions: Mapping[str, str]
     encoding: str = "utf-8"  # that of its text, and so perhaps of what its jobs print
+    file_encodings: Mapping[str, str] = field(default_factory=dict)  # that of each of its files, by path
     problem: str | None = None  # set on a placeholder: why the stored plan cannot be read
 
     @property

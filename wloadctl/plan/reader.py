@@ -84,7 +84,8 @@ class _Reader:
         source = replace(self.source, files=self.files, job_types=job_types)
         variables, calendars, functions = map(self._first_places, ("variables", "calendars", "functions"))
         options = Options(**{"name": "", **fields.options})
-        plan = Plan(source, options, tree, self.written, variables, calendars, functions, self.xml.found_encoding)
+        encodings = self.xml.found_encoding, self.xml.file_encodings
+        plan = Plan(source, options, tree, self.written, variables, calendars, functions, *encodings)
         self.problems.raise_any()
         if source.language == LANGUAGE:
             for node, message in plan.flaws(options.variables):
