@@ -1,5 +1,6 @@
 """The command line on another machine."""
 
+import json
 import os
 import re
 import socket
@@ -99,8 +100,11 @@ def test_a_bad_address_or_token_is_refused_clearly(site, laptop):
 
 
 @contextmanager
-def losing_the_first_answer(port):
-    """A relay that passes the first request on, and hangs up when its answer comes."""
+def losing_the_first_answer(port, meanwhile=lambda: None):
+    """A relay that passes the first request on, and hangs up when its answer comes.
+
+    Then it calls `meanwhile`. If that returns an answer, the relay gives it to the repeat itself, as a proxy may.
+    """
 
     def copy(source, sink, drops):
         with suppress(OSError):
@@ -109,14 +113,25 @@ def losing_the_first_answer(port):
         with suppress(OSError):
             sink.shutdown(socket.SHUT_RDWR)
 
+    def relay(drops, own_answer=None):
+        with server.accept()[0] as near:
+            served.append(near)
+            if own_answer:
+                near.recv(65536), near.sendall(own_answer)
+                while near.recv(65536):
+                    pass
+                return
+            with socket.create_connection(("127.0.0.1", port)) as far:
+                (asking := threading.Thread(target=copy, args=(near, far, False))).start()
+                copy(far, near, drops)
+                asking.join()
+
     def serve():
         with suppress(OSError):
+            relay(drops=True)
+            own_answer = meanwhile()
             while True:
-                with server.accept()[0] as near, socket.create_connection(("127.0.0.1", port)) as far:
-                    (asking := threading.Thread(target=copy, args=(near, far, False))).start()
-                    served.append(near)
-                    copy(far, near, len(served) == 1)
-                    asking.join()
+                relay(drops=False, own_answer=own_answer)
 
     served = []
     with socket.create_server(("127.0.0.1", 0)) as server:
@@ -133,6 +148,29 @@ def test_a_request_whose_answer_is_lost_acts_once(site, laptop):
         with losing_the_first_answer(site.port) as url:
             laptop.call(*words, "--url", url)
     assert len(site.json("runs", "once")) == 2
+
+
+@pytest.mark.parametrize("refusal", ["401", "403", "404", "200"])
+def test_the_outcome_is_unknown_if_an_answer_is_lost_and_the_repeat_does_not_get_through(site, refusal):
+    def meanwhile():
+        if refusal != "401":
+            return f"HTTP/1.1 {refusal} Proxy\r\nContent-Length: 7\r\n\r\n<html>\n".encode()
+        site.admin.delete(f"/api/v1/tokens/{name}").raise_for_status()
+        return None
+
+    site.put_plan(name := f"doubt{refusal}", job("a"))
+    laptop = site.laptop(site.issue(name, "operator"))
+    with losing_the_first_answer(site.port, meanwhile) as url:
+        problem = json.loads(laptop.call("run", name, "--url", url, "--json", code=3).stderr)
+    assert problem["code"] == "disconnected" and "the outcome is unknown" in problem["error"]
+    assert len(site.read("runs", plan=name)) == 1
+
+
+def test_a_refusal_after_a_lost_answer_stands_if_nothing_can_have_been_done(site, laptop):
+    with losing_the_first_answer(site.port) as url:
+        assert "nowhere" in laptop.refusal("trigger", "nowhere", "--url", url)
+    with losing_the_first_answer(site.port, lambda: b"HTTP/1.1 403 Proxy\r\nContent-Length: 0\r\n\r\n") as url:
+        assert "403" in laptop.refusal("runs", "--url", url)
 
 
 @pytest.mark.parametrize("how", ["crash", "stop"])

@@ -164,16 +164,28 @@ class _HttpConnection(Connection):
     def __init__(self, server: _Server) -> None:
         self._server = server
         self._open: tuple[HTTPConnection, HTTPResponse] | None = None
+        self._has_daemon_answered = False  # the latest try, rather than a proxy or the check of the token
 
     def call(self, request: Request[Result]) -> Result:
         if isinstance(request, Command) and not request.request_key:
             request = type(request)(**request.arguments() | {"request_key": str(uuid.uuid4())})
-        retries = Retries()
+        may_change = isinstance(request, Command) and not request.arguments().get("dry_run")
+        retries, is_in_doubt = Retries(), False
         while True:
             try:
                 return super().call(request)
             except Disconnected as problem:
                 retries.pause_after(problem)
+                is_in_doubt = may_change
+            except Refusal as problem:
+                # Only a daemon that has judged the repeat, and not found its key, knows that no try has acted.
+                was_judged = self._has_daemon_answered and not isinstance(problem, Unavailable)
+                if is_in_doubt and not was_judged:
+                    raise Disconnected(
+                        f"the outcome is unknown: the request got no answer, and its repeat was refused ({problem}); "
+                        "before you try again, see in `wloadctl audit` what was done"
+                    ) from None
+                raise
 
     def close(self) -> None:
         for each in self._open or ():
@@ -183,12 +195,12 @@ class _HttpConnection(Connection):
         try:
             yield from super()._exchange(request)
         except OutdatedDaemon:
-            if self._open:  # the daemon has said so, in the words of its own release
+            if self._has_daemon_answered:  # in the words of its own release
                 raise OutdatedDaemon from None
             raise
 
     def _send(self, request: Request[Any]) -> None:
-        self._open = None
+        self._has_daemon_answered = False
         self._open = self._server.post(request)
 
     def _read_line(self) -> bytes:
@@ -199,4 +211,5 @@ class _HttpConnection(Connection):
             return b""
         if line and not line.startswith(b"{"):
             raise Refusal(f"{self._server.url} does not answer as wloadctl does; check the address")
+        self._has_daemon_answered = True
         return line
