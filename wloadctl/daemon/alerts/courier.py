@@ -1,4 +1,4 @@
-"""Delivers one message through Apprise, in a process of its own.
+"""Delivers messages through Apprise, in a process of its own.
 
 So a channel that never answers can be killed, and Apprise's memory is not the daemon's. The URL may hold a password,
 and therefore goes through a pipe and not into an argument. Only Apprise knows how much a channel takes, so the message
@@ -11,11 +11,13 @@ import json
 import logging
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from logging.handlers import BufferingHandler
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 PATIENCE = 30.0
 TITLE_MARGIN = 16  # what a service may put around the title, where that counts as part of the body
+_ANSWER = "\0answer "  # tells the courier's answer from whatever else its libraries print
 _PERSONAL_TARGETS = {"target_email", "target_phone"}  # as Apprise's services describe their URLs
 
 
@@ -32,26 +34,57 @@ class Delivery(NamedTuple):
     has_pager: bool = False
 
 
-async def deliver(url: str, message: Message | None) -> Delivery:
-    """With no message, it only finds out whether the URL is understood, and whether it names a pager."""
-    pipe = asyncio.subprocess.PIPE
-    try:
-        process = await asyncio.create_subprocess_exec(
-            sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
-        )
-    except OSError as error:
-        return Delivery(f"cannot start the courier: {error.strerror}")
-    try:
-        answer, complaint = await asyncio.wait_for(process.communicate(json.dumps([url, message]).encode()), PATIENCE)
-    except TimeoutError:
-        return Delivery(f"no answer in {PATIENCE:g} s")
-    finally:
-        if process.returncode is None:
-            process.kill()
+class Courier:
+    """Delivers one message after another. Its process starts with the first, and ends with the `async with` block."""
+
+    def __init__(self) -> None:
+        self._process: asyncio.subprocess.Process | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._end()
+
+    async def deliver(self, url: str, message: Message | None) -> Delivery:
+        """With no message, it only finds out whether the URL is understood, and whether it names a pager."""
+        pipe = asyncio.subprocess.PIPE
+        try:
+            self._process = self._process or await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", "-m", __name__),
+                stdin=pipe,
+                stdout=pipe,
+                stderr=asyncio.subprocess.STDOUT,
+                limit=sys.maxsize,
+                start_new_session=True,
+            )
+        except OSError as error:
+            return Delivery(f"cannot start the courier: {error.strerror}")
+        assert self._process.stdin and self._process.stdout
+        self._process.stdin.write(json.dumps([url, message]).encode() + b"\n")
+        try:
+            async with asyncio.timeout(PATIENCE):
+                await self._process.stdout.readuntil(_ANSWER.encode())
+                return Delivery(*json.loads(await self._process.stdout.readuntil()))
+        except TimeoutError:
+            problem = f"no answer in {PATIENCE:g} s"
+        except asyncio.IncompleteReadError as ending:
+            problem = ending.partial.decode(errors="replace").strip().rpartition("\n")[2] or "the courier died"
+        await self._end()
+        return Delivery(problem)
+
+    async def _end(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            with suppress(ProcessLookupError):
+                process.kill()
             await process.wait()
-    if process.returncode:
-        return Delivery(complaint.decode(errors="replace").strip().rpartition("\n")[2] or "the courier died")
-    return Delivery(*json.loads(answer.splitlines()[-1]))
+
+
+async def deliver(url: str, message: Message) -> Delivery:
+    """Delivers one message, with a courier of its own."""
+    async with Courier() as courier:
+        return await courier.deliver(url, message)
 
 
 def _send(url: str, message: Message | None) -> Delivery:
@@ -134,7 +167,7 @@ def _listen() -> BufferingHandler:
     """Collects Apprise's warnings from now on, since only its log says why something failed."""
     complaints = BufferingHandler(sys.maxsize)
     complaints.setLevel(logging.WARNING)
-    logging.getLogger("apprise").addHandler(complaints)
+    logging.getLogger("apprise").handlers = [complaints]
     return complaints
 
 
@@ -145,8 +178,9 @@ def _outcome(arrived: bool, complaints: BufferingHandler) -> Delivery:
 
 
 def main() -> None:
-    url, message = json.load(sys.stdin)
-    print("\n" + json.dumps(_send(url, message and Message(*message))))
+    for line in sys.stdin:
+        url, message = json.loads(line)
+        print(_ANSWER + json.dumps(_send(url, message and Message(*message))), flush=True)
 
 
 if __name__ == "__main__":

@@ -114,8 +114,9 @@ class _Body:
             lines = [f"{event.upper()}: {plan}" if plan else f"{event.upper()} on {socket.gethostname()}"]
             lines[0] += f", run date {run.record.rundate}, run {number}" if run else ""
             lines[0] += f", due {self._context.iso(round(run.record.duetime))}" if run and run.record.intraday else ""
-            for name, value in (run.record.parameters or {}).items() if run else ():
-                lines[0] += f", {_cut(f'{name}={value}', length.width)}"
+            if run and run.record.parameters:
+                for name, value in run.record.parameters.items():
+                    lines[0] += f", {_cut(f'{name}={value}', length.width)}"
             nodes = []
             for alert in group:
                 lines.append(_cut(f"{alert.node}: {alert.text}" if alert.node else alert.text, length.width))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from wloadctl.contract.states import Severity
-from wloadctl.daemon.alerts.courier import Delivery, deliver
+from wloadctl.daemon.alerts.courier import Courier, Delivery
 from wloadctl.daemon.alerts.messages import compose
 from wloadctl.daemon.driver import Driver
 from wloadctl.engine import Changes
@@ -32,6 +32,7 @@ class _Channel:
 
     name: str
     woken: asyncio.Event = field(default_factory=asyncio.Event)
+    courier: Courier = field(default_factory=Courier)
     tried_up_to: int = 0  # the id of the last alert that has been tried in vain
     failures: int = 0  # in a row
 
@@ -50,7 +51,6 @@ class AlertSender:
         self._driver, self._context = driver, driver.context
         self._channels: dict[str, _Channel] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._has_pager: dict[str, bool] = {}  # by URL
         self._is_closing = False
         driver.observers.append(self._observe)
 
@@ -91,7 +91,8 @@ class AlertSender:
                 if pause := self._time_to_gather(new):
                     await _sleep(pause, channel.woken)
                     continue
-                problem = await self._send(channel, old, new)
+                async with channel.courier:
+                    problem = await self._send(channel, old, new)
                 channel.tried_up_to = max(channel.tried_up_to, *new, 0) if problem else 0
             except StoreError as error:
                 problem = str(error)
@@ -120,12 +121,10 @@ class AlertSender:
 
     async def _send(self, channel: _Channel, old: Alerts, new: Alerts) -> str | None:
         """Returns the problem if the channel seems to be down."""
-        url = self._context.config.notify[channel.name].url
-        if url not in self._has_pager:
-            if (found := await deliver(url, None)).problem:
-                return found.problem
-            self._has_pager[url] = found.has_pager
-        return await (self._send_by_incident if self._has_pager[url] else self._send_together)(channel, old, new)
+        found = await channel.courier.deliver(self._context.config.notify[channel.name].url, None)
+        if found.problem:
+            return found.problem
+        return await (self._send_by_incident if found.has_pager else self._send_together)(channel, old, new)
 
     async def _send_by_incident(self, channel: _Channel, old: Alerts, new: Alerts) -> str | None:
         """Sends a message for each incident: first those not yet tried, and then the others, which take turns.
@@ -165,7 +164,7 @@ class AlertSender:
     async def _deliver(self, channel: _Channel, parts: list[Alerts]) -> str | None:
         """Sends one message. If some recipients get it, it is set aside for the rest, or the first would get copies."""
         alerts = {id: alert for part in parts for id, alert in part.items()}
-        delivery = await self._send_now(channel.name, list(alerts.values()))
+        delivery = await self._send_now(channel.courier, channel.name, list(alerts.values()))
         if not delivery.arrived:
             return delivery.problem
         self._record_delivery(channel, alerts, delivery.problem)
@@ -176,14 +175,15 @@ class AlertSender:
             raise StoreError("the connection to the store was lost")
         with self._driver.writer.transaction() as connection:
             outbox.record_delivery(connection, alerts, refusal)
-        for alert in alerts.values() if refusal else ():
-            log.warning("set aside for %s (%s): %s", channel.name, refusal, outbox.in_a_line(alert))
+        if refusal:
+            for alert in alerts.values():
+                log.warning("set aside for %s (%s): %s", channel.name, refusal, outbox.in_a_line(alert))
 
-    async def _send_now(self, name: str, alerts: list[OutboxEntry]) -> Delivery:
+    async def _send_now(self, courier: Courier, name: str, alerts: list[OutboxEntry]) -> Delivery:
         message = await asyncio.to_thread(compose, self._context, alerts)
         if not (configured := self._context.config.notify.get(name)):
             return Delivery("it is no longer configured")
-        return await deliver(configured.url, message)
+        return await courier.deliver(configured.url, message)
 
     async def watch_trouble(self) -> None:
         """These go straight out, since it is the store that does not work, and are retried while the trouble lasts."""
@@ -194,9 +194,12 @@ class AlertSender:
             told: set[str] = set()
             while status.trouble and status.role != "standby":
                 news = driver.news_of("trouble", f"the daemon starts nothing: {status.trouble}", Severity.FAILURE)
-                for entry in driver.outbox_entries(news.notice):
-                    if entry.channel not in told and (await self._send_now(entry.channel, [entry])).arrived:
-                        told.add(entry.channel)
+                async with Courier() as courier:
+                    for entry in driver.outbox_entries(news.notice):
+                        if entry.channel in told:
+                            continue
+                        if (await self._send_now(courier, entry.channel, [entry])).arrived:
+                            told.add(entry.channel)
                 await asyncio.sleep(TROUBLE_WORTH_TELLING)
             if told:
                 with suppress(Unavailable):
