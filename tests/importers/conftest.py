@@ -3,6 +3,7 @@ import tomllib
 import pytest
 
 from tests.engine.stage import MONDAY, Stage
+from tests.servers.dbt import forked_dbt
 from wloadctl.importers.folder import write
 
 
@@ -27,6 +28,13 @@ class Imported:
         for name, xml in self.plans.items():
             stage.load(xml, name)
         return stage
+
+
+@pytest.fixture(scope="module")
+def with_dbt():
+    """The variables that put dbt on the PATH."""
+    with forked_dbt() as environment:
+        yield environment
 
 
 @pytest.fixture

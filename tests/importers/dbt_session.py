@@ -4,13 +4,15 @@ Each line of its input is a command's words as JSON, and is answered by one line
 commands that follow.
 """
 
+import gc
 import json
 import sys
 
-from dbt.cli.main import dbtRunner
-
 
 def main():
+    gc.set_threshold(100_000)  # importing and parsing make many objects and little garbage
+    from dbt.cli.main import dbtRunner
+
     answers, sys.stdout = sys.stdout, sys.stderr
     manifest = None
     for line in sys.stdin:

@@ -9,7 +9,6 @@ import pytest
 from tests.engine.stage import Does
 from tests.importers.dbt_projects import SETTINGS
 from tests.installation import outcomes, states
-from tests.servers.dbt import dbt_environment
 from wloadctl.errors import Refusal
 from wloadctl.importers import dbt
 from wloadctl.importers.dbt.manifest import Resource
@@ -177,8 +176,8 @@ PROJECT = SETTINGS | {
 }
 
 
-def test_a_real_project_is_built_and_resumed_from_a_broken_model(wl):
-    wl.environment |= dbt_environment()
+def test_a_real_project_is_built_and_resumed_from_a_broken_model(wl, with_dbt):
+    wl.environment |= with_dbt
     for name, text in PROJECT.items():
         wl.write(f"shop/{name}", text)
     subprocess.run(["dbt", "--quiet", "parse"], cwd=wl.folder / "shop", env=wl.environment, check=True)

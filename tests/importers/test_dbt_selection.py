@@ -141,8 +141,8 @@ def test_tests_that_no_selector_tells_apart_share_a_job_after_both_their_models(
     assert len(made.imported.noted("give it a name of its own")) == 2
 
 
-def test_a_clashing_project_runs_green_and_a_job_with_nothing_left_to_run_fails(wl):
-    wl.environment |= dbt_environment() | {"DBT_INDIRECT_SELECTION": "eager", "DBT_QUIET": "true"}
+def test_a_clashing_project_runs_green_and_a_job_with_nothing_left_to_run_fails(wl, with_dbt):
+    wl.environment |= with_dbt | {"DBT_INDIRECT_SELECTION": "eager", "DBT_QUIET": "true"}
     for name, text in CLASHING.items():
         wl.write(f"shop/{name}", text)
     subprocess.run(["dbt", "parse"], cwd=wl.folder / "shop", env=wl.environment, check=True)
