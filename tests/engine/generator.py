@@ -214,6 +214,8 @@ class Generator:
                 before = set()
             if kind != "parallel":
                 before, unawaited = (before, unawaited | {name}) if is_async else (before | {name}, unawaited)
-        for handler in ("catch", "finally") if kind == "try" else ():
-            written += [self.node(depth, needs, caps, repeats, handler)[1]] if self.chance(0.6) else []
+        if kind == "try":
+            for handler in ("catch", "finally"):
+                if self.chance(0.6):
+                    written.append(self.node(depth, needs, caps, repeats, handler)[1])
         return written

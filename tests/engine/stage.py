@@ -5,14 +5,13 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from types import MappingProxyType
 from typing import NamedTuple
 
 from sqlalchemy import event
+from sqlalchemy.util import LRUCache
 
+from tests.empty_store import empty_store
 from wloadctl.agents.interface import Ending, Launch, Presence, Result
 from wloadctl.config.model import Config
 from wloadctl.contract.actions import Verb
@@ -40,7 +39,7 @@ from wloadctl.engine import (
 from wloadctl.home import Home
 from wloadctl.operations.admission import Caller, answer_query
 from wloadctl.operations.context import AppContext
-from wloadctl.store import database, recording, schema, upkeep
+from wloadctl.store import recording, upkeep
 from wloadctl.store.writer import Writer
 
 
@@ -81,14 +80,13 @@ class Crash(Exception):
     pass
 
 
-@cache
-def _new_store():
-    """The file of an empty store. To migrate one for each test would take longer than most tests do."""
-    with TemporaryDirectory() as folder:
-        engine = database.connect(database.sqlite_url(path := Path(folder, "new.db")))
-        database.upgrade(engine, schema.REVISION, None)
-        engine.dispose()
-        return path.read_bytes()
+_DIALECTS, _COMPILED = {}, LRUCache(1000)
+
+
+def _share_statements(engine):
+    """Lets all stages use the SQL that any of them has compiled, which SQLAlchemy keeps by the dialect's identity."""
+    engine.dialect = _DIALECTS.setdefault(engine.name, engine.dialect)
+    engine.update_execution_options(compiled_cache=_COMPILED)
 
 
 class Stage:
@@ -100,13 +98,14 @@ class Stage:
         home = Home(str(folder / "home"))
         home.create()
         if not home.database.exists():
-            home.database.write_bytes(_new_store())
+            home.database.write_bytes(empty_store())
         self.context = AppContext(
             home, Config.model_validate({"timezone": "UTC"} | tomllib.loads(config)), is_owner=True
         )
         self.context.daemon.role = "daemon"
         self.store = self.context.store
         self.store.close()
+        _share_statements(self.store.engine)
         event.listen(self.store.engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous = OFF"))
         self.writer = Writer(self.store.engine)
         self.script = {}  # by job: what its attempts do, as Does or an exit code; the last repeats

@@ -10,6 +10,7 @@ from random import Random
 from typing import NamedTuple
 
 import pytest
+from sqlalchemy import select
 
 from tests.engine.oracle import PASSED, Clock, Oracle, RunFacts, owed
 from tests.engine.stage import MONDAY, Crash, Does, Stage, at
@@ -18,6 +19,7 @@ from tests.markup import job, plan, serial, tag
 from wloadctl.engine import BeginMaintenance, Disable, Maintenance, Part, StartRun
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
+from wloadctl.store import schema
 
 ZONES = ["UTC", "Europe/Berlin", "America/New_York", "Asia/Kolkata"]
 CHANGES = [date(2026, 3, 8), date(2026, 3, 29), date(2026, 10, 25), date(2026, 11, 1)]  # of two of those zones' clocks
@@ -213,17 +215,23 @@ class Estate(Shaky):
 
         return [each for each in self.periods(run, index) if not self.oracle.has_passed(gate.producer, *each, is_done)]
 
+    def partitions(self, name):
+        """From the day before the first that the plan has ever had a run for, to the day after the last."""
+        days = [run.day for run in self.oracle.runs.values() if run.plan == name] or self.days
+        first, last = min(days) - timedelta(1), max(days) + timedelta(1)
+        return self.report("partitions", plan=name, first=f"{first}", last=f"{last}")
+
+    def kept(self):
+        """The numbers of the runs that have not been pruned."""
+        with self.store.reading() as connection:
+            return set(connection.scalars(select(schema.runs.c.number)))
+
     def compare(self):
         """All readers give the oracle's answer, and no gate that could open is shut."""
         crashes, self.crashes = self.crashes, 0.0
         self.play(0).crashes = crashes
-        oracle, span = (
-            self.oracle,
-            {"first": f"{self.days[0] - timedelta(9)}", "last": f"{self.days[1] + timedelta(9)}"},
-        )
-        listed = {
-            each["run"]: each["state"] for name in self.shapes for each in self.report("partitions", plan=name, **span)
-        }
+        oracle = self.oracle
+        listed = {each["run"]: each["state"] for name in self.shapes for each in self.partitions(name)}
         recalled = {number for number in self.caveats() if self.store.run(number).record.caveat("recalled")}
         expected = {run.number: "running" if run.number in recalled else run.verdict for run in oracle.all_current()}
         assert {run: state.replace("stale", "passed") for run, state in listed.items() if run} == expected
@@ -264,14 +272,15 @@ class Estate(Shaky):
             sources += [(child, ["first", "second"], "second") for child in children.values()]
             if any(is_after(source, names, run, name) for source, names, name in sources):
                 found.add(run.number)
-        return {number for number in found - self.forgiven if self.store.run(number)}
+        return (found - self.forgiven) & self.kept()
 
     # What operators do.
 
     def meddle(self):
         random = self.random
         self.play(random.uniform(0, 30)).compare()
-        run = random.choice([each for each in self.oracle.runs.values() if self.store.run(each.number)])
+        kept = self.kept()
+        run = random.choice([each for each in self.oracle.runs.values() if each.number in kept])
         node, flag = random.choice(["first", "second"]), random.random() < 0.5
         region = dict(run.parameters).get("REGION", "")
         assert self.report("why", run=str(run.number))["causes"]

@@ -6,7 +6,7 @@ A seed replays exactly: `pytest tests/engine/test_simulation.py -k 'seed17-'`. S
 import os
 from collections import Counter
 from contextlib import closing, suppress
-from dataclasses import asdict
+from dataclasses import fields
 from functools import partial
 from random import Random
 from zlib import crc32
@@ -34,11 +34,15 @@ from wloadctl.engine import (
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 
-SEEDS = [pytest.param(seed, id=f"seed{seed}-") for seed in range(int(os.environ.get("SEEDS", 30)))]
+SEEDS = [pytest.param(seed, id=f"seed{seed}-") for seed in range(int(os.environ.get("SEEDS", 60)))]
 
 
 def items_of(name):
     return "".join(name.partition("[")[1:])
+
+
+def values(record):
+    return {field.name: getattr(record, field.name) for field in fields(record)}
 
 
 class Trial(Stage):
@@ -68,7 +72,7 @@ class Trial(Stage):
         self.crashes = crashes
 
     def does(self, attempt):
-        run = self.store.run(attempt.run).record
+        run = self.world.runs[attempt.run].record
         random = Random(f"{self.seed} {run.rundate} {run.parent_node} {attempt.node} {attempt.number}")
         seconds = random.uniform(2, 30)
         if random.random() < 0.04:
@@ -141,9 +145,9 @@ class Trial(Stage):
         if self.turns % 7 == 0 and not changes.renames:
             for run in self.world.runs.values():
                 stored = self.store.run(run.number)
-                assert asdict(stored.record) == asdict(run.record)
+                assert values(stored.record) == values(run.record)
                 for node in run.tree:
-                    assert asdict(stored[stored.node(node.name)]) == asdict(run[node]), (
+                    assert values(stored[stored.node(node.name)]) == values(run[node]), (
                         "the store and the engine differ"
                     )
 
@@ -348,10 +352,12 @@ class OwnItems(dict):
 def starts_since(trial, before, number):
     """Counts the jobs that a run and the runs of its flows have started, by the names that a preview gives them."""
     counts = Counter()
-    for key, process in trial.processes.items():
-        record = trial.store.run(process.attempt.run).record
-        if key not in before and process.launch and number in (record.number, record.parent):
-            counts[process.attempt.node if record.number == number else f"{record.plan}/{process.attempt.node}"] += 1
+    started = [process.attempt for key, process in trial.processes.items() if key not in before and process.launch]
+    records = {run: trial.store.run(run).record for run in {attempt.run for attempt in started}}
+    for attempt in started:
+        record = records[attempt.run]
+        if number in (record.number, record.parent):
+            counts[attempt.node if record.number == number else f"{record.plan}/{attempt.node}"] += 1
     return counts
 
 
