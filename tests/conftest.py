@@ -1,3 +1,4 @@
+import gc
 import signal
 from contextlib import closing
 
@@ -16,17 +17,24 @@ Installation.forks_daemon = True
 # A shell's `&` has SIGINT ignored, and the commands that the tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-SLOW_FIRST = ("web", "test_examples.py", "daemon", "agents", "api", "test_manual.py", "importers", "cli")
+gc.set_threshold(20_000)  # at Python's 700, a tenth of the engine's tests' time goes on collecting
+
+SLOW_FIRST = ("engine/test_simul", "web", "test_examples", "daemon", "agents", "api", "test_manual", "importers", "cli")
 
 
 def pytest_collection_modifyitems(config, items):
     """Begins with the slow files, so that no worker is left alone with one at the end."""
 
     def rank(item):
-        part = item.path.relative_to(config.rootpath).parts[1]
-        return SLOW_FIRST.index(part) if part in SLOW_FIRST else len(SLOW_FIRST)
+        places = (place for place, start in enumerate(SLOW_FIRST) if item.nodeid.startswith(f"tests/{start}"))
+        return next(places, len(SLOW_FIRST))
 
     items.sort(key=rank)
+
+
+def pytest_collection_finish():
+    """Spares the garbage collector the modules and the tests, which stay to the end."""
+    gc.freeze()
 
 
 @pytest.fixture

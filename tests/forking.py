@@ -1,6 +1,6 @@
 """Runs the command in forks of one Python that has imported it already, which is many times cheaper than a new one.
 
-Each call still has a process, a folder and an environment of its own. Run as a script, this file is that one Python.
+Each call still has a process, a folder and an environment of its own. Run as a program, this file is that one Python.
 """
 
 import atexit
@@ -8,6 +8,8 @@ import ctypes
 import gc
 import json
 import os
+import pkgutil
+import runpy
 import select
 import signal
 import socket
@@ -19,14 +21,16 @@ import traceback
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from tempfile import TemporaryFile
 
+ROOT = Path(__file__).parents[1]
+PRELOADED_PACKAGES = ("wloadctl.cli", "wloadctl.operations", "wloadctl.plan", "wloadctl.expr", "wloadctl.schedule")
 PRELOADED = (
-    *("wloadctl.cli.runs", "wloadctl.cli.repairs", "wloadctl.cli.deploying", "wloadctl.cli.diagnostics"),
-    *("wloadctl.daemon.embedded", "wloadctl.store.opening"),
-    *("wloadctl.cli.serve", "wloadctl.web.listener", "wloadctl.web.app"),
-    *("sqlalchemy.dialects.sqlite", "alembic.command", "alembic.config"),
+    *("wloadctl.daemon.embedded", "wloadctl.store.opening", "wloadctl.web.listener", "wloadctl.web.app"),
+    *("apscheduler.triggers.cron", "rich.live", "rich.table", "tzlocal"),
 )
+TAMPERING = "tampering"  # a folder of this name on PYTHONPATH holds only a sitecustomize.py, which a fork runs too
 READ_AT_START = ("PYTHON", "LC_", "LANG", "LD_", "FAKETIME")  # a fork would not obey a change in these variables
 PIDFD_SEND_SIGNAL, PIDFD_OPEN = 424, 434  # conda's Python has no functions for these system calls
 
@@ -39,6 +43,10 @@ def _system_call(*arguments):
     return answer
 
 
+def _is_tampered(environment):
+    return Path(environment.get("PYTHONPATH", "")).name == TAMPERING
+
+
 def _read_at_start(environment):
     return {name: value for name, value in environment.items() if name.startswith(READ_AT_START)}
 
@@ -47,14 +55,15 @@ _ORIGINAL = dict(os.environ)
 
 
 def can_fork(environment):
-    return _read_at_start(environment) == _read_at_start(_ORIGINAL)
+    ignored = {"PYTHONPATH": None} if _is_tampered(environment) else {}
+    return _read_at_start(environment) | ignored == _read_at_start(_ORIGINAL) | ignored
 
 
 @cache
 def _server():
     ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     with theirs:
-        process = subprocess.Popen([sys.executable, "-P", __file__], stdin=theirs, env=_ORIGINAL)
+        process = subprocess.Popen([sys.executable, "-m", __name__], stdin=theirs, cwd=ROOT, env=_ORIGINAL)
     atexit.register(process.wait)
     atexit.register(ours.close)  # which ends it
     return ours
@@ -135,8 +144,11 @@ def _be_the_command(descriptors):
     os.environ.update(environment)
     time.tzset()
     sys.argv = ["wloadctl", *words]
+    sys.orig_argv = [sys.executable, "-m", *sys.argv]
     code = 0
     try:
+        if _is_tampered(environment):
+            runpy.run_path(f"{environment['PYTHONPATH']}/sitecustomize.py")
         import_module("wloadctl.cli").main()
     except SystemExit as ending:
         code = ending.code or 0
@@ -149,10 +161,32 @@ def _be_the_command(descriptors):
     print(code, file=channel, flush=True)
 
 
-def _serve():
+def _prepare():
+    """Does once what each fork would otherwise do. Only a real Python makes a new SQLite store by migrating it."""
+    from tests.empty_store import empty_store
+    from wloadctl.store import opening
+
+    for package in PRELOADED_PACKAGES:
+        for module in pkgutil.iter_modules(import_module(package).__path__, f"{package}."):
+            import_module(module.name)
     for module in PRELOADED:
         import_module(module)
+    content = empty_store()
+
+    def copy_store(home):
+        partial = home.path / ".copied.db"
+        partial.write_bytes(content)
+        partial.replace(home.database)
+
+    assert opening._make_file
+    opening._make_file = copy_store
+
+
+def _serve():
+    gc.disable()  # importing makes little garbage
+    _prepare()
     gc.freeze()  # or each fork's collections would copy its pages
+    gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel reaps the forks
     requests = socket.socket(fileno=0)
     while descriptors := socket.recv_fds(requests, 16, 3)[1]:

@@ -33,7 +33,7 @@ def noting(name, then="true", **attributes):
 
 def gated(name, then="true", **attributes):
     """A job that adds its name to the journal, and then runs until `open(name)`."""
-    return noting(name, f'until [ -e "open.$WLOADCTL_JOB" ]; do sleep 0.02; done; {then}', **attributes)
+    return noting(name, f'until [ -e "open.$WLOADCTL_JOB" ]; do sleep 0.05; done; {then}', **attributes)
 
 
 def states(run):
@@ -140,9 +140,10 @@ class Installation:
         """All that this installation has started, known by a mark in their environment, which a fork does not show."""
         mark = f"TEST_OWNER={self.folder}\0".encode()
         found = [each.pid for each in self._children if isinstance(each, forking.Fork) and each.poll() is None]
-        for process in Path("/proc").glob("[0-9]*"):
-            with suppress(OSError):
-                found += [int(process.name)] if mark in (process / "environ").read_bytes() else []
+        for pid in filter(str.isdigit, os.listdir("/proc")):
+            with suppress(OSError), open(f"/proc/{pid}/environ", "rb", buffering=0) as variables:
+                if mark in variables.read():
+                    found.append(int(pid))
         return found
 
     def close(self):

@@ -40,6 +40,12 @@ def the_examples_folder_stays_as_it_is():
     assert listing() == before
 
 
+@pytest.fixture(autouse=True)
+def this_python_and_its_wloadctl(wl):
+    """The `python3` on the PATH may be a version manager's script, which costs more than these jobs do."""
+    wl.environment["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+
+
 @pytest.fixture
 def out(tmp_path):
     return tmp_path / "out put"
@@ -212,8 +218,7 @@ def test_one_command_mends_the_month_after_an_hour_is_corrected(live):
 
 
 def test_the_demo_shows_the_report_and_leaves_nothing_running(wl):
-    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    environment = wl.environment | {"PATH": path, "TMPDIR": str(wl.folder)}
+    environment = wl.environment | {"TMPDIR": str(wl.folder)}
     for _ in range(2):
         demo = subprocess.run(["sh", "plans/demo.sh"], cwd=ROOT, env=environment, capture_output=True, text=True)
         assert demo.returncode == 0, demo.stderr

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from textwrap import dedent
 
+from tests.forking import TAMPERING
 from tests.installation import eventually
 
 
@@ -43,7 +44,7 @@ def is_alive(pid):
 def tamper(wl, code, program="daemon run"):
     """Runs the code at the start of the installation's next daemons, or of whatever has these last arguments."""
     guarded = f"import sys\nif ' '.join(sys.orig_argv).endswith({program!r}):\n    exec({dedent(code)!r})\n"
-    wl.environment["PYTHONPATH"] = str(wl.write("tampering/sitecustomize.py", guarded).parent)
+    wl.environment["PYTHONPATH"] = str(wl.write(f"{TAMPERING}/sitecustomize.py", guarded).parent)
 
 
 def signal_once_at(wl, target, number):
