@@ -63,16 +63,20 @@ def run_tree(run: WholeRunJson, verbose: bool) -> Iterator[str]:
         remark = reason(node) + retry or label(node)
         tries = node["attempt_count"] or ""
         rows.append((indent + node["name"], node["state"], tries, when(node["started_at"])[11:], took(node), remark))
-        for each in node["attempts"] if verbose else ():
-            rows.append(
-                (f"{indent}  #{each['number']}", "", "", when(each["started_at"])[11:], took(each), _facts(each))
-            )
-        for name, values in node["outputs"].items() if verbose else ():
-            rows.extend((f"{indent}  output", "", "", "", "", f"{name}={value}") for value in values)
+        if verbose:
+            rows.extend(_attempts_and_outputs(node, indent))
     yield from table(("NODE", "STATE", "TRIES", "STARTED", "TOOK", "REASON"), rows)
     if len(shown) < len(nodes):
         counts = state_counts(Counter(node["state"] for node in nodes))
         yield f"Of {len(nodes):,} nodes: {counts}. --verbose shows them all."
+
+
+def _attempts_and_outputs(node: NodeJson, indent: str) -> Iterator[Sequence[object]]:
+    for each in node["attempts"]:
+        yield f"{indent}  #{each['number']}", "", "", when(each["started_at"])[11:], took(each), _facts(each)
+    for name, values in node["outputs"].items():
+        for value in values:
+            yield f"{indent}  output", "", "", "", "", f"{name}={value}"
 
 
 def _standing_out(nodes: list[NodeJson]) -> list[NodeJson]:

@@ -124,8 +124,10 @@ class Config(Table):
             raise Refusal("an agent's name has no colon; take it out")
         if name == "local" and table.kind != "local":
             raise Refusal("`local` always means this host; choose another name")
+        if not isinstance(table, PoolTable):
+            return
         hosts = [each for each, other in self.agents.items() if other.kind != "pool"]
-        for member in table.members if isinstance(table, PoolTable) else ():
+        for member in table.members:
             if member not in self.agents:
                 raise Refusal(f"the member {member} is no agent{suggest(member, hosts) or f'; add [agent.{member}]'}")
             if member not in hosts:

@@ -43,8 +43,10 @@ def refuse_outdated_shape(world: World, run: Run) -> None:
 
 def refuse_outdated_default(run: Run, latest: Plan) -> None:
     """Refuses a plan that changes a default which the run has copied. It may be a correction, or a later date."""
+    if run.plan.problem:
+        return
     record = run.record
-    for name, value in () if run.plan.problem else latest.options.variables.items():
+    for name, value in latest.options.variables.items():
         is_default = name not in record.given and record.stored_baseline.get(name) is None
         is_edited = run.plan.options.variables.get(name) != value and record.variables.get(name, value) != value
         if is_default and is_edited and not any(run[each].replaced for each in run.tree.changers(name)):
