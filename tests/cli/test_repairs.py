@@ -41,6 +41,12 @@ def test_one_repair_is_done_to_several_nodes_and_names_those_that_are_refused(li
     assert [states(live.wait(run))["b"] for run in (first, second)] == ["succeeded"] * 2
     assert [each["reason"] for each in live.json("audit") if each["action"] == "pass"] == ["by hand"] * 2
     assert "'logs' is not one of" in live.refusal("repair", "logs", first)
+    for flag, takers in (
+        ("--latest-plan", "resume and rerun"),
+        ("--across-plans", "rerun"),
+        ("--stop-cleanup", "cancel"),
+    ):
+        assert f"{flag} goes only with {takers};" in live.refusal("repair", "hold", f"{first}/b", flag)
 
 
 def test_resume_with_no_daemon_takes_the_mended_file_only_when_asked(wl):

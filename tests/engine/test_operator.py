@@ -5,7 +5,7 @@ import pytest
 from tests.engine.stage import Does
 from tests.markup import job, parallel, plan, serial, tag
 from wloadctl.agents.interface import Presence
-from wloadctl.contract.actions import Verb
+from wloadctl.contract.actions import REPAIRS, Verb
 from wloadctl.engine import (
     AttemptSeen,
     Repair,
@@ -172,6 +172,19 @@ def test_a_request_that_makes_no_sense_says_why_and_changes_nothing(stage, reque
     with pytest.raises(Refusal, match=words):
         stage.do(request_)
     assert not stage.world.changes.to_store
+
+
+@pytest.mark.parametrize("verb", Verb)
+@pytest.mark.parametrize(("scope", "node"), [("run", None), ("node", "c")])
+def test_the_engine_takes_a_verb_for_just_what_it_is_declared_to_apply_to(stage, verb, scope, node):
+    stage.begin(CHAIN)
+    refusal = ""
+    try:
+        stage.play(15).do(Repair(verb, 1, node))
+    except Refusal as problem:
+        refusal = str(problem)
+    applies = verb in REPAIRS and scope in REPAIRS[verb].on
+    assert (refusal != f"{verb} is not something to do to a {scope}") == applies
 
 
 @pytest.mark.parametrize(

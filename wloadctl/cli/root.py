@@ -11,6 +11,7 @@ import click
 
 from wloadctl.cli.output import print_refusal
 from wloadctl.client import Client
+from wloadctl.contract.actions import REPAIRS
 from wloadctl.errors import InvalidRequest, Refusal
 from wloadctl.home import Home
 
@@ -38,7 +39,7 @@ SECTIONS = {
         "simulations": "forecast",
     },
     "Ask about the past": {"runs": "runs", "past": "jobs grep", "diagnostics": "audit"},
-    "Mend a run": {"repairs": "resume rerun pass skip hold release kill pause cancel ack repair"},
+    "Mend a run": {"repairs": " ".join([*REPAIRS, "repair"])},
     "Look after it": {
         "maintenance": "maintenance",
         "partitions": "held",

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, TypedDict, final
 
-from wloadctl.contract.actions import Verb
+from wloadctl.contract.actions import OPTIONS, REPAIRS, RepairKind, Verb
 from wloadctl.contract.fields import About, DryRun, Reason, RunName
 from wloadctl.contract.request import Command
 from wloadctl.contract.roles import Role
@@ -30,14 +30,16 @@ class RepairedManyJson(TypedDict):
     preview: PreviewJson | None  # in a dry run, unless all are refused
 
 
-def _route(action: Verb, body: str, words: str, *options: str, requires: tuple[str, ...] = ()) -> Route:
-    takes = tuple(dict.fromkeys(("reason", "dry_run", *requires, *options)))
-    return Route(
-        "POST", f"/runs/{{run}}/{action}", action.value, takes, body, requires, fixed={"action": action}, help=words
-    )
-
-
-_NODE = ("node",)
+def _route(verb: Verb, kind: RepairKind) -> Route:
+    takes, requires = ["reason", "dry_run"], ["reason"] if kind.needs_reason else []
+    if "node" in kind.on:
+        takes.append("node")
+    if kind.on == ("node",):
+        requires.append("node")
+    if kind.body != "OfNode":  # which several routes share, so `pass` takes `force` only at /repairs
+        takes += kind.options
+    path, fixed = f"/runs/{{run}}/{verb}", {"action": verb}
+    return Route("POST", path, verb.value, tuple(takes), kind.body, tuple(requires), fixed=fixed, help=kind.help)
 
 
 class Repair(Command[RepairedJson | PreviewJson], name="repair", role=Role.OPERATOR, by_plan=True):
@@ -55,44 +57,12 @@ class Repair(Command[RepairedJson | PreviewJson], name="repair", role=Role.OPERA
     dry_run: DryRun = False
     environment: Environment | None = None
 
-    routes = (
-        _route(
-            Verb.RESUME,
-            "Resume",
-            "Continue a failed, cancelled or paused run, or restart a live run's failed jobs. What passed is kept.",
-            "latest_plan",
-            "force",
-        ),
-        _route(Verb.PAUSE, "Rehearsable", "Start nothing more until the run is resumed."),
-        _route(Verb.CANCEL, "Cancel", "Stop the run's jobs and end it.", "force", "stop_cleanup"),
-        _route(
-            Verb.ACK,
-            "Acknowledgement",
-            "Say that a failed run, or one with a caveat, needs nobody.",
-            requires=("reason",),
-        ),
-        _route(
-            Verb.RERUN,
-            "Rerun",
-            "Run a node again, and if asked all that depends on it.",
-            "downstream",
-            "across_plans",
-            "latest_plan",
-            "force",
-            requires=_NODE,
-        ),
-        _route(Verb.HOLD, "OfNode", "Keep a node from starting.", requires=_NODE),
-        _route(Verb.RELEASE, "Release", "Let a held node start, or with no node a queued run.", "force", "node"),
-        _route(Verb.SKIP, "OfNode", "Leave out a node that has not started.", requires=_NODE),
-        _route(Verb.PASS, "OfNode", "Count a node as passed.", requires=_NODE),
-        _route(Verb.KILL, "Kill", "Stop a node and fail it, with no retry.", "force", requires=_NODE),
-    )
+    routes = tuple(_route(verb, kind) for verb, kind in REPAIRS.items())
 
     def role_needed(self) -> Role:
         return Role.ADMIN if self.environment is not None else self.operation.role
 
 
-_FLAGS = ("force", "downstream", "across_plans", "latest_plan", "stop_cleanup")
 Targets = Annotated[Sequence[str], About("Each is a run's number, or RUN/NODE.", least=1, most=1000)]
 
 
@@ -109,7 +79,9 @@ class RepairMany(Command[RepairedManyJson], name="repair_many", role=Role.OPERAT
     stop_cleanup: bool = False
     dry_run: DryRun = False
 
-    routes = (Route("POST", "/repairs", "repair_many", ("action", "targets", "reason", *_FLAGS, "dry_run"), "Repairs"),)
+    routes = (
+        Route("POST", "/repairs", "repair_many", ("action", "targets", "reason", *OPTIONS, "dry_run"), "Repairs"),
+    )
 
 
 def describe_target(result: TargetResultJson) -> str:

@@ -364,16 +364,10 @@ class Repair(Command[Run]):
     stop_cleanup: bool | None = None  # whether a cancel reaches `finally` groups; by default only a second one does
 
     def act_on(self, world: World) -> Run:
-        run, node = world.find(self.run), None
-        if self.verb not in (rules.RUN_RULES if self.node is None else rules.NODE_RULES):
-            raise Refusal(f"{self.verb} is not something to do to a {'run' if self.node is None else 'node'}")
-        if self.node is None:
-            takes_over = self.verb is Verb.RESUME and run.record.active and world.is_unowned(run)
-            refusal, act = None if takes_over else rules.RUN_RULES[self.verb](run), self._of_run(world, run)
-        else:
-            node = run.node(self.node)
-            refusal, act = rules.NODE_RULES[self.verb](run, node), self._of_node(world, run, node)
-        if refusal:
+        run = world.find(self.run)
+        node = None if self.node is None else run.node(self.node)
+        takes_over = self.verb is Verb.RESUME and node is None and run.record.active and world.is_unowned(run)
+        if not takes_over and (refusal := rules.refusal_of(run, self.verb, node)):
             raise Refusal(refusal)
         takes_place = rules.replacement_of(run) and rules.goes_back(run, self.verb, node)
         if takes_place and not self.force:
@@ -381,31 +375,36 @@ class Repair(Command[Run]):
                 f"run {run.record.replaced_by} has replaced run {run.number}, so a repair would do that work twice; "
                 f"repair that one, or pass --force to make run {run.number} count again"
             )
-        act()
+        if node is None:
+            self._on_run(world, run)
+        else:
+            self._on_node(world, run, node)
         if takes_place and run.record.replaced_by:  # it had not ended, so nothing has reopened it
             partitions.take_place(world, run)
             dependencies.note_work(world, run)
         return run
 
-    def _of_run(self, world: World, run: Run) -> Callable[[], None]:
-        return {
+    def _on_run(self, world: World, run: Run) -> None:
+        acts: Mapping[Verb, Callable[[], None]] = {
             Verb.RESUME: lambda: operator.resume(world, run, self.latest, self.force),
             Verb.PAUSE: lambda: operator.pause(world, run),
             Verb.CANCEL: lambda: operator.cancel(world, run, self.force, self.stop_cleanup),
             Verb.RELEASE: lambda: operator.release_run(world, run, self.force),
             Verb.ACK: lambda: operator.acknowledge(world, run),
-        }[self.verb]
+        }
+        acts[self.verb]()
 
-    def _of_node(self, world: World, run: Run, node: Node) -> Callable[[], None]:
+    def _on_node(self, world: World, run: Run, node: Node) -> None:
         reach = reruns.Reach(self.downstream, self.across_plans, self.within)
-        return {
+        acts: Mapping[Verb, Callable[[], None]] = {
             Verb.RERUN: lambda: reruns.rerun(world, run, node, reach, self.latest, self.force),
             Verb.PASS: lambda: operator.force_pass(world, run, node, self.reason),
             Verb.SKIP: lambda: operator.skip(world, run, node, self.reason),
             Verb.HOLD: lambda: operator.hold(world, run, node),
             Verb.RELEASE: lambda: operator.release(world, run, node),
             Verb.KILL: lambda: operator.kill(world, run, node, self.force),
-        }[self.verb]
+        }
+        acts[self.verb]()
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from wloadctl import engine
-from wloadctl.contract.actions import Verb
+from wloadctl.contract.actions import OPTIONS, REPAIRS, Verb, flag_of, repairs_taking
 from wloadctl.contract.repairs import (
     Repair,
     RepairedJson,
@@ -28,8 +28,6 @@ from wloadctl.plan.source import changed_files
 from wloadctl.store import history
 from wloadctl.store.recording import AuditEntry
 
-_NEED_A_WORKER = (Verb.RELEASE, Verb.PASS, Verb.RERUN, Verb.KILL, Verb.CANCEL, Verb.RESUME)
-
 
 class _Prepared(NamedTuple):
     """A repair as the engine takes it, with what there is to say about it."""
@@ -42,14 +40,18 @@ class _Prepared(NamedTuple):
 
 def _check(request: Repair | RepairMany) -> None:
     verb = Verb(request.action)
-    if verb is Verb.ACK and not request.reason.strip() and not request.dry_run:
-        raise InvalidRequest("an acknowledgement needs a reason; say why the failure needs nobody", "reason")
-    if request.across_plans and verb is not Verb.RERUN:
-        raise InvalidRequest("only a rerun can go across plans", "across_plans")
-    if request.latest_plan and verb not in (Verb.RESUME, Verb.RERUN):
-        raise InvalidRequest("only resume and rerun can move a run onto the latest plan", "latest_plan")
-    if request.stop_cleanup and verb is not Verb.CANCEL:
-        raise InvalidRequest("only a cancel can stop a run's clean-up", "stop_cleanup")
+    kind = REPAIRS.get(verb)  # the engine refuses a verb that is no repair
+    if kind and kind.needs_reason and not request.reason.strip() and not request.dry_run:
+        raise InvalidRequest(f"{verb} needs a reason; say {kind.needs_reason}", "reason")
+    for option in _options(request):
+        takers = repairs_taking(option)
+        if verb not in takers and option not in ("force", "downstream"):  # any repair may be sent those two
+            raise InvalidRequest(f"{flag_of(option)} goes only with {' and '.join(takers)}; leave it out", option)
+
+
+def _options(request: Repair | RepairMany) -> list[str]:
+    """Lists the options that are on."""
+    return [option for option in OPTIONS if getattr(request, option)]
 
 
 def _prepare(call: Call, request: Repair | RepairMany, run: str, node: str | None) -> _Prepared:
@@ -58,7 +60,7 @@ def _prepare(call: Call, request: Repair | RepairMany, run: str, node: str | Non
     latest: Plan | None = None
     changed: list[str] = []
     notes: list[str] = []
-    if verb in (Verb.RESUME, Verb.RERUN):
+    if verb in repairs_taking("latest_plan"):
         latest, changed = _plan_to_use(context, record, request.latest_plan)
         notes += [] if latest else _note_on_newer_plan(context, record)
     words = f"{'skipped' if verb is Verb.SKIP else 'passed'} by {call.actor}"
@@ -68,14 +70,7 @@ def _prepare(call: Call, request: Repair | RepairMany, run: str, node: str | Non
 
 
 def _audit_entry(call: Call, request: Repair | RepairMany, prepared: _Prepared) -> AuditEntry:
-    flags = {
-        "--force": request.force,
-        "--downstream": request.downstream,
-        "--latest-plan": request.latest_plan,
-        "--across-plans": request.across_plans,
-        "--stop-cleanup": request.stop_cleanup,
-    }
-    detail, command = " ".join(flag for flag, is_on in flags.items() if is_on), prepared.command
+    detail, command = " ".join(map(flag_of, _options(request))), prepared.command
     return call.audit_entry(
         command.verb,
         reason=request.reason,
@@ -99,7 +94,7 @@ async def repair(call: Call, request: Repair) -> RepairedJson | PreviewJson:
 
     await daemon.wait_for_recovery()
     has_no_worker = daemon.is_embedded and request.environment is None
-    if has_no_worker and verb in _NEED_A_WORKER and daemon.is_unowned(record.number):
+    if has_no_worker and verb in REPAIRS and REPAIRS[verb].needs_worker and daemon.is_unowned(record.number):
         raise NoDaemon
     _stop_if_nothing_can_be_stored(call, [prepared.command])
 

@@ -3,54 +3,11 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from wloadctl.contract.actions import Verb
+from wloadctl.contract.actions import REPAIRS, Verb, repairs_on
 from wloadctl.contract.waits import ActionJson
 from wloadctl.web.rendering import day, url
 
-REPAIRS = {
-    Verb.RESUME: "Continue the run, keeping what passed.",
-    Verb.PAUSE: "Start nothing more until the run is resumed. Running jobs go on.",
-    Verb.CANCEL: "Stop the run's jobs and end it. Its finally groups still run, unless you choose otherwise.",
-    Verb.ACK: "Say that a failed or stale run needs nobody. It stays as it is, and leaves the list on Tonight.",
-    Verb.RERUN: "Run it again.",
-    Verb.HOLD: "Keep it from starting until it is released.",
-    Verb.RELEASE: "Let it start.",
-    Verb.SKIP: "Leave it out, and let what follows go on.",
-    Verb.PASS: "Count it as passed, and let what follows go on.",
-    Verb.KILL: "Stop it and fail it, with no retry.",
-}
-DONE = {
-    Verb.RESUME: "resumed",
-    Verb.PAUSE: "paused",
-    Verb.CANCEL: "cancelled",
-    Verb.ACK: "acknowledged",
-    Verb.RERUN: "set to run again",
-    Verb.HOLD: "put on hold",
-    Verb.RELEASE: "released",
-    Verb.SKIP: "skipped",
-    Verb.PASS: "counted as passed",
-    Verb.KILL: "killed",
-}
-_GIVE_UP = "Give up jobs that are stopping or unreachable. They may still be running."
-_LATEST = {
-    "latest_plan": "Go on with the plan as it is loaded now.",
-    "force": "Even if the run has been replaced or has an outdated variable, or a job that passed has left the plan.",
-}
-OPTIONS = {
-    Verb.RESUME: _LATEST,
-    Verb.RERUN: {
-        "downstream": "Also run all that depends on it.",
-        "across_plans": "Also run what was built on it in other plans.",
-        **_LATEST,
-    },
-    Verb.PASS: {"force": "Even if the run has been replaced, which makes it current again."},
-    Verb.KILL: {"force": _GIVE_UP},
-    Verb.CANCEL: {
-        "stop_cleanup": "Stop the clean-up too: kill its finally groups, or never start them.",
-        "force": _GIVE_UP,
-    },
-    Verb.RELEASE: {"force": "For a queued run: despite maxruns too."},
-}
+RUN_REPAIRS = repairs_on("run")
 
 
 class Offer(NamedTuple):
@@ -60,7 +17,7 @@ class Offer(NamedTuple):
 
 
 def label_of(verb: Verb) -> str:
-    return "Acknowledge" if verb == Verb.ACK else verb.title()
+    return REPAIRS[verb].label or verb.title()
 
 
 def repair_offers(actions: Iterable[ActionJson], is_being_cancelled: bool = False) -> list[Offer]:

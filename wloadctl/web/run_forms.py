@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, cast
 
-from wloadctl.contract.actions import Verb
+from wloadctl.contract.actions import REPAIRS, Verb
 from wloadctl.contract.audit import AuditEntryJson, ListAudit
 from wloadctl.contract.repairs import Repair, RepairedJson, RepairMany, TargetResultJson, describe_target
 from wloadctl.contract.runs import ReadSummary, RunJson
@@ -12,7 +12,7 @@ from wloadctl.contract.stamps import ReadStamp
 from wloadctl.contract.states import State, in_words
 from wloadctl.contract.variables import ReadVariables, SetVariable
 from wloadctl.errors import NotFound, Refusal
-from wloadctl.web.available_actions import DONE, OPTIONS, REPAIRS, label_of
+from wloadctl.web.available_actions import label_of
 from wloadctl.web.forms import Field, Form, Link, Outcome, Sent
 from wloadctl.web.rendering import day, url
 from wloadctl.wording import counted
@@ -27,12 +27,12 @@ def _verb(word: str) -> Verb:
 
 
 def _option_fields(verb: Verb) -> list[Field]:
-    return [Field(name, "flag", words) for name, words in OPTIONS.get(verb, {}).items()]
+    return [Field(name, "flag", words) for name, words in REPAIRS[verb].options.items()]
 
 
 def _options(form: Form, verb: Verb) -> dict[str, Any]:
     """Reads the flags. `stop_cleanup` is always given, so that no cancel counts as the second."""
-    return {"stop_cleanup": False} | {name: bool(form.choices[name]) for name in OPTIONS.get(verb, {})}
+    return {"stop_cleanup": False} | {name: bool(form.choices[name]) for name in REPAIRS[verb].options}
 
 
 class _RunForm(Form):
@@ -54,7 +54,7 @@ class RepairForm(_RunForm):
         self._verb, self._node = _verb(self.parts["action"]), self.choices["node"] or None
         await super().open()
         self._target = self._node or f"run {self.run['run']}"
-        self.title, self.purpose = f"{label_of(self._verb)} {self._target}", REPAIRS[self._verb]
+        self.title, self.purpose = f"{label_of(self._verb)} {self._target}", REPAIRS[self._verb].help
         self.fields = [Field("node", "hidden"), *_option_fields(self._verb)]
 
     def _request(self, **more: Any) -> Repair:
@@ -80,7 +80,7 @@ class RepairForm(_RunForm):
             )
         elif run["state"] == "queued":
             notes.append(f"the run {in_words(run['state'])}" + (f": {run['reason']}" if run["reason"] else ""))
-        return Outcome(f"{subject} was {DONE[self._verb]}.", self.back, [*notes, *run["notes"]])
+        return Outcome(f"{subject} was {REPAIRS[self._verb].done}.", self.back, [*notes, *run["notes"]])
 
 
 class VariableForm(_RunForm):
@@ -127,7 +127,7 @@ class ManyForm(Form):
             self._count = found["total"]
         self._noun = "job" if choices["run"] else "run"
         self.title = f"{label_of(self._verb)} {counted(self._count, self._noun)}"
-        self.purpose = f"For each: {REPAIRS[self._verb]}"
+        self.purpose = f"For each: {REPAIRS[self._verb].help}"
         hidden = (Field(name, "hidden") for name in ("action", "target", "run", "every", "state", "text"))
         self.fields = [*hidden, *_option_fields(self._verb)]
 
@@ -150,7 +150,7 @@ class ManyForm(Form):
         results = (await self.caller.call(self._request(reason=sent.reason, request_key=sent.key)))["results"]
         refusals = _refusals(results)
         count = len(results) - len(refusals)
-        text = f"{counted(count, self._noun)} {'was' if count == 1 else 'were'} {DONE[self._verb]}"
+        text = f"{counted(count, self._noun)} {'was' if count == 1 else 'were'} {REPAIRS[self._verb].done}"
         return Outcome(f"{text}, and {len(refusals):,} refused." if refusals else f"{text}.", self.back, refusals)
 
 

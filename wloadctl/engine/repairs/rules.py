@@ -5,7 +5,7 @@ Each rule returns the words of its refusal, or None if the repair is allowed.
 
 from collections.abc import Callable, Collection, Mapping
 
-from wloadctl.contract.actions import Action, Verb
+from wloadctl.contract.actions import Action, Verb, repairs_on
 from wloadctl.contract.states import PASSED, RUN_PASSED, Awaiting, Halt, RunState, State, in_words
 from wloadctl.engine.nodes.needs import followers_of
 from wloadctl.engine.nodes.reset import busy_among, to_resume, turns_again
@@ -16,11 +16,20 @@ from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
 
 
+def refusal_of(run: Run, verb: Verb, node: Node | None) -> str | None:
+    """Applies the rule of a repair to a node, or with no node to the whole run."""
+    if verb not in _repairs_of(node):
+        return f"{verb} is not something to do to a {'run' if node is None else 'node'}"
+    return _RUN_RULES[verb](run) if node is None else _NODE_RULES[verb](run, node)
+
+
+def _repairs_of(node: Node | None) -> list[Verb]:
+    return repairs_on("run" if node is None else "node")
+
+
 def allowed_repairs(run: Run, node: Node | None = None) -> list[Verb]:
     """The repairs that the node allows now, or with no node those of the whole run. Some may need `force`."""
-    if node is None:
-        return [verb for verb, rule in RUN_RULES.items() if rule(run) is None]
-    return [verb for verb, rule in NODE_RULES.items() if rule(run, node) is None]
+    return [verb for verb in _repairs_of(node) if refusal_of(run, verb, node) is None]
 
 
 def is_allowed(run: Run, action: Action) -> bool:
@@ -28,9 +37,7 @@ def is_allowed(run: Run, action: Action) -> bool:
     node = None if action.node is None else run.node(action.node)
     if replacement_of(run) and goes_back(run, action.verb, node):
         return False
-    if node is None:
-        return action.verb not in RUN_RULES or RUN_RULES[action.verb](run) is None
-    return action.verb not in NODE_RULES or NODE_RULES[action.verb](run, node) is None
+    return action.verb not in _repairs_of(node) or refusal_of(run, action.verb, node) is None
 
 
 def replacement_of(run: Run) -> int | None:
@@ -48,10 +55,12 @@ def goes_back(run: Run, verb: Verb, node: Node | None) -> bool:
 
 def repair_actions(run: Run, node: Node | None, reason: str = "done by hand") -> tuple[Action, ...]:
     """What may be done about a failure: first the way to run it again, then the way to go on without it."""
-    number = run.number
-    offers = [Action(Verb.RESUME, number, latest_plan=bool(run.plan.problem))] if not run.record.active else []
+    number, offers = run.number, []
+    if not run.record.active:
+        offers.append(Action(Verb.RESUME, number, latest_plan=bool(run.plan.problem)))
+    elif node:
+        offers.append(Action(Verb.RERUN, number, node.name))
     if node:
-        offers += [Action(Verb.RERUN, number, node.name)] if run.record.active else []
         offers.append(Action(Verb.PASS, number, node.name, reason=reason))
     return tuple(offer for offer in offers if is_allowed(run, offer))
 
@@ -109,7 +118,7 @@ def _acknowledge(run: Run) -> str | None:
     return f"run {run.number} has been acknowledged already" if run.record.acknowledged_at else None
 
 
-RUN_RULES: Mapping[Verb, Callable[[Run], str | None]] = {
+_RUN_RULES: Mapping[Verb, Callable[[Run], str | None]] = {
     Verb.RESUME: _resume,
     Verb.PAUSE: _pause,
     Verb.CANCEL: _cancel,
@@ -187,7 +196,7 @@ def _rerun(run: Run, node: Node) -> str | None:
     return busy_among(run, again + turns_again(run, again + blocked_by(run, node)))
 
 
-NODE_RULES: Mapping[Verb, Callable[[Run, Node], str | None]] = {
+_NODE_RULES: Mapping[Verb, Callable[[Run, Node], str | None]] = {
     Verb.RERUN: _rerun,
     Verb.PASS: _pass,
     Verb.SKIP: _skip,
@@ -204,8 +213,10 @@ def has_had_no_turn(run: Run, node: Node) -> bool:
 
 def shut_group(run: Run, node: Node, reopened: Collection[Node] = ()) -> Node | None:
     """The outermost group around the node that ended without running its children, unless it is to be reopened."""
+    if not node.parent:
+        return None
     shut = None
-    for group in node.parent.lineage() if node.parent else ():
+    for group in node.parent.lineage():
         record = run[group]
         if record.ended and record.state is not State.BLOCKED and (not record.cycle or record.state is State.FORCED):
             shut = group
