@@ -77,6 +77,7 @@ def test_an_older_daemon_is_asked_nothing_but_to_stop(wl, site, old):
     for words in ASKING:
         assert "`wloadctl daemon stop`" in outdated(site.laptop(token), words)
     assert "ok, 2 jobs" in wl.out("check", "plan.xml")  # as the steps of an upgrade ask
+    assert wl.out("eval", "1 + 1") == "2" and wl.out("next", "@daily")
     assert admin.get("/api/v1/audit").json() == audit and not (wl.home / "backups").exists()
 
     wl.call("daemon", "stop", "--drain")
@@ -99,7 +100,8 @@ def test_an_older_command_can_only_stop_the_daemon(site, old, release, source_of
 def test_a_newer_daemon_is_asked_nothing_but_to_stop(wl, site):
     site.load(NIGHT)
     laptop = site.laptop(site.token("admin", "admin"))
-    tamper(site, "from wloadctl.contract import request; request.PROTOCOL += 1")
+    imports = "from wloadctl.contract import request; from wloadctl.daemon import control"
+    tamper(site, f"{imports}; request.PROTOCOL = control.PROTOCOL = request.PROTOCOL + 1")
     daemon = site.spawn("daemon", "run")
     eventually((site.home / "control.sock").exists)
     for words in ASKING:
@@ -110,10 +112,11 @@ def test_a_newer_daemon_is_asked_nothing_but_to_stop(wl, site):
 
 @pytest.mark.parametrize("release", RELEASES[-1:])
 def test_a_daemon_takes_over_from_an_older_command_that_works_with_none(wl, old):
-    old.spawn("run", wl.write("plan.xml", serial("root", gated("a"), noting("b"))))
+    command = old.spawn("run", wl.write("plan.xml", serial("root", gated("a"), noting("b"))))
     eventually(lambda: wl.journal)
     assert "`wloadctl daemon start` take its runs over" in outdated(wl, "status")
     wl.call("daemon", "start")
+    assert command.wait(PATIENCE) == 3
     wl.open("a")
     assert wl.wait(1)["state"] == "succeeded" and wl.journal == ["a", "b"]
 

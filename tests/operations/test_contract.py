@@ -48,11 +48,21 @@ def wrong_result(context: AppContext, request: Backup) -> runs.RunJson:
     raise ValueError(request.path)  # attr-defined
 """
 
+# `make lint` checks the product's own code against its libraries, which takes several times as long.
+SIGNATURES_ONLY = """
+[mypy]
+no_site_packages = True
+cache_dir = /dev/null
+[mypy-wloadctl.*]
+ignore_errors = True
+"""
+
 
 def test_a_slip_between_a_command_and_its_operation_fails_mypy(tmp_path):
     pytest.importorskip("mypy")
     (file := tmp_path / "breaks.py").write_text(BREAKS)
-    arguments = [sys.executable, "-m", "mypy", "--strict", str(file)]
+    (config := tmp_path / "mypy.ini").write_text(SIGNATURES_ONLY)
+    arguments = [sys.executable, "-m", "mypy", "--strict", "--config-file", str(config), str(file)]
     output = subprocess.run(arguments, cwd=Path(__file__).parents[2], capture_output=True, text=True).stdout
     found = {(int(line), code) for line, code in re.findall(r"(?m)breaks\.py:(\d+): error: .*\[([\w-]+)\]$", output)}
     lines = enumerate(BREAKS.splitlines(), 1)
