@@ -13,6 +13,7 @@ from tests.markup import job, parallel, plan, serial, tag
 from tests.servers import free_port
 from tests.servers.receivers import mute_port, smtp, webhook
 
+COURIER = "wloadctl.daemon.alerts.courier"
 EVENTS = ["failed", "warning", "recovered", "late", "missed", "daemon"]
 
 
@@ -113,7 +114,7 @@ def test_the_outbox_survives_a_crash(alerting, hook):
 @pytest.mark.parametrize("limit", [2000, 700])
 def test_a_message_is_fitted_to_its_channel_and_keeps_its_advice(wl, hook, limit):
     limiting = f"from apprise.plugins.custom_json import NotifyJSON; NotifyJSON.body_maxlen = {limit}"
-    tamper(wl, limiting, program="wloadctl.daemon.alerts.courier")
+    tamper(wl, limiting, COURIER)
     wl.configure(table("notify.ops", url=hook.url))
     wl.run(parallel("root", *(job(name, "seq -f %0150g 20; exit 1") for name in ("first", "second"))))
     (message,) = hook.messages
@@ -169,6 +170,19 @@ def test_a_channel_that_never_answers_holds_up_no_run_and_no_other_channel_and_i
         wl.configure(table("notify.dead", url=mended.url) + working)
         wl.call("daemon", "reload")
         eventually(lambda: mended.having("plan a failed"))
+
+
+def test_one_courier_looks_at_the_url_and_delivers_whatever_its_libraries_print(wl, hook):
+    tamper(wl, f"print('noise'); print('started', file=open({str(wl.folder / 'journal')!r}, 'a'), flush=True)", COURIER)
+    wl.configure(table("notify.ops", url=hook.url))
+    wl.run(job("a", "false"))
+    assert hook.having("plan a failed") and wl.journal == ["started"]
+
+
+def test_a_courier_that_dies_gives_its_last_words_as_the_problem(wl, hook):
+    tamper(wl, "import os; os.write(2, b'Traceback\\nout of luck\\n'); os._exit(1)", COURIER)
+    wl.configure(table("notify.ops", url=hook.url))
+    assert wl.json("notify", "test", code=1)[0]["problem"] == "out of luck"
 
 
 def test_an_alert_goes_out_even_if_its_details_cannot_be_read(alerting, hook):
