@@ -18,11 +18,11 @@ import sys
 import threading
 import time
 import traceback
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile
 
 ROOT = Path(__file__).parents[1]
 PRELOADED_PACKAGES = ("wloadctl.cli", "wloadctl.operations", "wloadctl.plan", "wloadctl.expr", "wloadctl.schedule")
@@ -162,24 +162,23 @@ def _be_the_command(descriptors):
 
 
 def _prepare():
-    """Does once what each fork would otherwise do. Only a real Python makes a new SQLite store by migrating it."""
-    from tests.empty_store import empty_store
-    from wloadctl.store import opening
+    """Does once what each fork would otherwise do: imports modules, migrates a store and compiles the usual SQL."""
+    from tests.engine.stage import Stage
+    from tests.markup import job, serial
+    from tests.stores import make_all_stores_cheap
 
     for package in PRELOADED_PACKAGES:
         for module in pkgutil.iter_modules(import_module(package).__path__, f"{package}."):
             import_module(module.name)
     for module in PRELOADED:
         import_module(module)
-    content = empty_store()
-
-    def copy_store(home):
-        partial = home.path / ".copied.db"
-        partial.write_bytes(content)
-        partial.replace(home.database)
-
-    assert opening._make_file
-    opening._make_file = copy_store
+    make_all_stores_cheap()
+    with TemporaryDirectory() as folder, closing(Stage(Path(folder))) as stage:
+        stage.run(serial("root", job("a"), job("b")), b=1)
+        stage.why(1)
+        stage.ask("resume", 1).play().crash()
+        for report in ("overview", "runs", "plans"):
+            stage.report(report)
 
 
 def _serve():

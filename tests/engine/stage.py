@@ -9,9 +9,8 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from sqlalchemy import event
-from sqlalchemy.util import LRUCache
 
-from tests.empty_store import empty_store
+from tests.stores import empty_store, share_compiled_sql
 from wloadctl.agents.interface import Ending, Launch, Presence, Result
 from wloadctl.config.model import Config
 from wloadctl.contract.actions import Verb
@@ -80,15 +79,6 @@ class Crash(Exception):
     pass
 
 
-_DIALECTS, _COMPILED = {}, LRUCache(1000)
-
-
-def _share_statements(engine):
-    """Lets all stages use the SQL that any of them has compiled, which SQLAlchemy keeps by the dialect's identity."""
-    engine.dialect = _DIALECTS.setdefault(engine.name, engine.dialect)
-    engine.update_execution_options(compiled_cache=_COMPILED)
-
-
 class Stage:
     step_size = Step().most
 
@@ -98,14 +88,14 @@ class Stage:
         home = Home(str(folder / "home"))
         home.create()
         if not home.database.exists():
-            home.database.write_bytes(empty_store())
+            home.database.write_bytes(empty_store().content)
         self.context = AppContext(
             home, Config.model_validate({"timezone": "UTC"} | tomllib.loads(config)), is_owner=True
         )
         self.context.daemon.role = "daemon"
         self.store = self.context.store
         self.store.close()
-        _share_statements(self.store.engine)
+        share_compiled_sql(self.store.engine)
         event.listen(self.store.engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous = OFF"))
         self.writer = Writer(self.store.engine)
         self.script = {}  # by job: what its attempts do, as Does or an exit code; the last repeats

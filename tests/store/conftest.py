@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from tests.servers.postgres import postgres
+from tests.stores import empty_store
 from wloadctl.store.database import postgresql_url, sqlite_url
 from wloadctl.store.store import Store
 from wloadctl.store.writer import Writer
@@ -16,11 +17,21 @@ def server():
         yield running
 
 
+@pytest.fixture(scope="module")
+def template(server):
+    """The name of a database on the server that the migrations have filled."""
+    Store(url := postgresql_url(server.database()), {}).close()
+    return url.database
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
 def url(request, tmp_path):
+    """Of an empty store."""
     if request.param == "sqlite":
-        return sqlite_url(tmp_path / "wloadctl.db")
-    return postgresql_url(request.getfixturevalue("server").database())
+        (path := tmp_path / "wloadctl.db").write_bytes(empty_store().content)
+        return sqlite_url(path)
+    server, template = map(request.getfixturevalue, ("server", "template"))
+    return postgresql_url(server.database(f"--template={template}"))
 
 
 @pytest.fixture
