@@ -103,6 +103,13 @@ def test_a_hundred_models_are_all_drawn_each_after_its_needs_and_a_long_chain_sh
     assert {"step30 needs step29", "step31 needs step30"} < set(arrows(page))
 
 
+def test_a_plan_that_is_too_tangled_to_draw_says_so_and_lists_its_nodes(site):
+    models = (job(f"m{n}", lean=",".join(f"m{each}" for each in range(n))) for n in range(1, 60))
+    site.put_plan("tangled", parallel("root", job("m0"), *models))
+    text = site.viewer.get("/plans/tangled").text
+    assert "These 61 boxes have too many long arrows" in text and "?chosen=m59" in text
+
+
 def test_a_live_log_follows_its_end_keeps_a_readers_place_and_is_not_replaced_by_a_new_attempt(site, page):
     wait = 'until [ -e "say$WLOADCTL_ATTEMPT.$1" ]; do sleep 0.02; done'
     says = 'seq 5000; wait_for 1; echo "try $WLOADCTL_ATTEMPT"; wait_for 2; seq 600; false'

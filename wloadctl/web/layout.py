@@ -1,29 +1,25 @@
-"""Places nested boxes, and routes the arrows between them, with Graphviz.
+"""Places nested boxes, and routes the arrows between them.
 
-Graphviz is given only sizes and numbers, never a user's text. It runs in a process of its own with a time limit, so
-that no graph can stall or crash the daemon. A layout depends on nothing else, so it is kept as states change.
+Each group is laid out by itself, from the inside out, and is one box to the group around it. So when a group grows, the
+inside of no other changes. An arrow that crosses a group's border is drawn in pieces, one in each group on its way.
+A layout depends only on sizes and arrows, so it is kept as states change.
 """
 
 import asyncio
-import json
-import logging
-import subprocess
-import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
-from itertools import product
-from math import ceil
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import NamedTuple
 
-log = logging.getLogger(__name__)
+from wloadctl.web.layers import BOX_GAP, Edge, Kind, Layers, Point, Port, TooTangled, Vertex
 
-TIME_LIMIT = 20  # seconds
 PAGE_WIDTH = 1200
 LEAST_SCALE = 0.75  # a picture that would have to shrink more than this is scrolled instead
-MOST_IN_A_ROW, MOST_ROWS = 6, 4  # siblings that no arrow joins are set in rows, across the picture's direction
-_POINTS = 72  # in an inch
+# Arrows meet a box at most this far from its corner, so that what leads to a group stays put as the group grows.
+_PORT_X, _PORT_Y = 120, 20
+_TURN = 22  # how far the control points of a U-turn reach out
 _ONE_AT_A_TIME = ThreadPoolExecutor(1, "layout")
 
 
@@ -57,124 +53,132 @@ class Layout(NamedTuple):
 
 
 async def lay_out(sizes: Sequence[Size], arrows: Sequence[Arrow]) -> Layout | None:
-    """Returns the layout, or None if there is none in time. Each box must come after the one that it is in."""
+    """Returns the layout, or None if the arrows are too tangled. Each box must come after the one that it is in."""
     return await asyncio.get_running_loop().run_in_executor(_ONE_AT_A_TIME, _best, tuple(sizes), tuple(arrows))
 
 
 @lru_cache(maxsize=64)
 def _best(sizes: Sequence[Size], arrows: Sequence[Arrow]) -> Layout | None:
     """Goes from left to right, unless only top to bottom fits the page."""
-    across = _run(_Graph(sizes, arrows), "LR")
-    if across and across.width * LEAST_SCALE <= PAGE_WIDTH:
-        return across
-    down = _run(_Graph(sizes, arrows), "TB")
-    return down if down and (not across or down.width * LEAST_SCALE <= PAGE_WIDTH) else across
-
-
-class _Graph:
-    """The boxes in the DOT language. An arrow at a group holds for all in it, which unseen edges tell Graphviz."""
-
-    def __init__(self, sizes: Sequence[Size], arrows: Sequence[Arrow]) -> None:
-        self.sizes, self.arrows = sizes, arrows
-        self._children: defaultdict[int | None, list[int]] = defaultdict(list)
-        for index, size in enumerate(sizes):
-            self._children[size.parent].append(index)
-        between_siblings = [pair for arrow in arrows if (pair := self._as_siblings(arrow))]
-        joined = {index for pair in between_siblings for index in pair}
-        self._unseen = [pair for children in list(self._children.values()) for pair in _in_rows(children, joined)]
-        self._tails = {tail for tail, _ in (*between_siblings, *self._unseen)}
-        self._heads = {head for _, head in (*between_siblings, *self._unseen)}
-
-    def _lineage(self, index: int) -> list[int]:
-        parent = self.sizes[index].parent
-        return [index] if parent is None else [*self._lineage(parent), index]
-
-    def _as_siblings(self, arrow: Arrow) -> Arrow | None:
-        """Returns the two siblings that hold the arrow's ends."""
-        return next((pair for pair in zip(*map(self._lineage, arrow), strict=False) if pair[0] != pair[1]), None)
-
-    def _outermost(self, index: int, inner: set[int]) -> list[int]:
-        """Returns the plain boxes at the beginning or the end of a box: those in it that are not `inner`."""
-        children = self._children[index]
-        outer = [child for child in children if child not in inner] or children
-        return [each for child in outer for each in self._outermost(child, inner)] or [index]
-
-    def _boxes(self, parent: int | None) -> Iterator[str]:
-        for index in self._children[parent]:
-            _, width, height = self.sizes[index]
-            if self._children[index]:
-                heading = f'<<table width="{width}" height="{height}" fixedsize="true"><tr><td></td></tr></table>>'
-                yield from (f"subgraph cluster{index} {{ label={heading}", *self._boxes(index), "}")
-            else:
-                yield f"{index} [width={width / _POINTS:.3f} height={height / _POINTS:.3f}]"
-
-    def _edges(self, arrow: Arrow, attributes: str) -> Iterator[str]:
-        tails, heads = self._outermost(arrow[0], self._tails), self._outermost(arrow[1], self._heads)
-        tail, head = tails[len(tails) // 2], heads[len(heads) // 2]
-        ends = (
-            f"{end}=cluster{box}" for end, box in zip(("ltail", "lhead"), arrow, strict=True) if self._children[box]
-        )
-        yield f"{tail} -> {head} [{attributes} {' '.join(ends)}]"
-        for pair in sorted({*product(tails, [head]), *product([tail], heads)} - {(tail, head)}):
-            yield f"{pair[0]} -> {pair[1]} [style=invis]"
-
-    def text(self, direction: str) -> str:
-        gap = 0.8 if len(self.arrows) > len(self.sizes) else 0.45  # a web of arrows needs more room than a chain
-        lines = [
-            f"digraph {{ rankdir={direction} labelloc={'b' if direction == 'LR' else 't'} ranksep={gap}",
-            "compound=true newrank=true nodesep=0.12 nslimit=10",
-            'node [shape=box fixedsize=true label=""] edge [arrowsize=0.6]',
-            *self._boxes(None),
-            *(line for index, arrow in enumerate(self.arrows) for line in self._edges(arrow, f"id={index} weight=4")),
-            *(line for arrow in self._unseen for line in self._edges(arrow, "style=invis")),
-        ]
-        return "\n".join([*lines, "}"])
-
-
-def _in_rows(children: Sequence[int], joined: set[int]) -> Iterator[Arrow]:
-    free = [child for child in children if child not in joined]
-    rows = min(ceil(len(free) / MOST_IN_A_ROW), MOST_ROWS)
-    return zip(free, free[ceil(len(free) / rows) :] if rows else (), strict=False)
-
-
-def _run(graph: _Graph, direction: str) -> Layout | None:
-    command = [sys.executable, "-P", "-m", "wloadctl.web.dot"]
     try:
-        done = subprocess.run(
-            command, input=graph.text(direction).encode(), capture_output=True, timeout=TIME_LIMIT, check=True
-        )
-        return _read(json.loads(done.stdout), graph, direction)
-    except (OSError, subprocess.SubprocessError, ValueError, KeyError) as error:
-        log.warning("no layout for a picture of %d boxes: %r %s", len(graph.sizes), error, getattr(error, "stderr", ""))
+        rightwards = _Picture(sizes, arrows, is_downwards=False)
+        if rightwards.fits:
+            return rightwards.layout()
+        downwards = _Picture(sizes, arrows, is_downwards=True)
+        return (downwards if downwards.fits else rightwards).layout()
+    except TooTangled:
         return None
 
 
-def _numbers(text: str) -> list[float]:
-    return [float(each) for each in text.removeprefix("e,").split(",")]
+class _Picture:
+    """Boxes and arrows, laid out in one direction. The group None is the page."""
+
+    def __init__(self, sizes: Sequence[Size], arrows: Sequence[Arrow], is_downwards: bool) -> None:
+        self._sizes, self._arrows, self._is_downwards = sizes, arrows, is_downwards
+        self._lineages: list[list[int]] = []
+        self._children: defaultdict[int | None, list[int]] = defaultdict(list)
+        for index, size in enumerate(sizes):
+            self._lineages.append([index] if size.parent is None else [*self._lineages[size.parent], index])
+            self._children[size.parent].append(index)
+        self._arrows_in: defaultdict[int | None, list[Arrow]] = defaultdict(list)
+        for arrow in arrows:
+            for group in self._way(arrow):
+                self._arrows_in[group].append(arrow)
+
+        self._vertices = [Vertex(Kind.BOX, *self._turned(size.width, size.height)) for size in sizes]
+        self._doors: dict[tuple[int | None, Kind, int], Vertex] = {}  # by their group, and the box that they serve
+        self._insets: dict[int | None, float] = {}  # across, from a group's border to its layers
+        self._layers: dict[int | None, Layers] = {}
+        self._edges: dict[tuple[int | None, Arrow], Edge] = {}
+        for group in reversed(self._children):
+            self._arrange(group)
+        self._width, self._height = self._turned(self._layers[None].length, self._layers[None].breadth + BOX_GAP)
+        self.fits = self._width * LEAST_SCALE <= PAGE_WIDTH
+
+    def _turned(self, first: float, second: float) -> tuple[float, float]:
+        """Turns x and y into along and across, or back."""
+        return (second, first) if self._is_downwards else (first, second)
+
+    def _way(self, arrow: Arrow) -> list[int | None]:
+        """Returns the groups that an arrow runs in: out of those around its tail, and into those around its head."""
+        left, entered = ([None, *self._lineages[end][:-1]] for end in arrow)
+        shared = len(set(left) & set(entered))
+        return [*reversed(left[shared:]), *entered[shared - 1 :]]
+
+    def _edge(self, group: int | None, arrow: Arrow) -> Edge:
+        """Returns the piece of an arrow in a group. An end that is outside the group is at a door in its border."""
+        tail, head = arrow
+        return (
+            self._port(group, tail, Kind.EXIT) or self._door(group, Kind.ENTRY, head),
+            self._port(group, head, Kind.ENTRY) or self._door(group, Kind.EXIT, tail),
+        )
+
+    def _door(self, group: int | None, kind: Kind, box: int) -> Port:
+        return Port(self._doors.setdefault((group, kind, box), Vertex(kind)))
+
+    def _port(self, group: int | None, box: int, kind: Kind) -> Port | None:
+        """Returns where the arrows of a box meet the child of the group that is or holds it, if there is one."""
+        child = next((each for each in self._lineages[box] if self._sizes[each].parent == group), None)
+        if child is None:
+            return None
+        vertex = self._vertices[child]
+        if child != box:
+            return Port(vertex, self._insets[child] + self._doors[child, kind, box].across)
+        return Port(vertex, min(vertex.breadth // 2, _PORT_X if self._is_downwards else _PORT_Y))
+
+    def _arrange(self, group: int | None) -> None:
+        """Lays out a group whose children have their sizes, and gives it its own."""
+        edges = [self._edge(group, arrow) for arrow in self._arrows_in[group]]
+        self._edges |= {(group, arrow): edge for arrow, edge in zip(self._arrows_in[group], edges, strict=True)}
+        doors = dict.fromkeys(port.vertex for edge in edges for port in edge if port.vertex.kind is not Kind.BOX)
+        vertices = [*(self._vertices[child] for child in self._children[group]), *doors]
+        if group is None:
+            self._layers[None], self._insets[None] = Layers(vertices, edges, Point(0, 0)), BOX_GAP // 2
+            return
+        size = self._sizes[group]
+        width, height = size.width + 2 * BOX_GAP, size.height + 12  # of the heading, with room around it
+        heading = Point(height - BOX_GAP, width) if self._is_downwards else Point(0, 0)
+        layers = self._layers[group] = Layers(vertices, edges, heading)
+        inset = self._insets[group] = BOX_GAP if self._is_downwards else height
+        least_length, least_breadth = self._turned(width, height)
+        self._vertices[group].length = max(layers.length, least_length)
+        self._vertices[group].breadth = max(inset + layers.breadth + BOX_GAP, least_breadth)
+
+    def layout(self) -> Layout:
+        origins: dict[int | None, Point] = {None: Point(0, self._insets[None])}  # of each group's layers
+        places = []
+        for index, (size, vertex) in enumerate(zip(self._sizes, self._vertices, strict=True)):
+            corner = _moved(self._layers[size.parent].corner(vertex), origins[size.parent])
+            places.append(Place(*self._turned(*corner), *self._turned(vertex.length, vertex.breadth)))
+            if index in self._layers:
+                origins[index] = Point(corner.along, corner.across + self._insets[index])
+
+        def points(arrow: Arrow) -> Iterator[Point]:
+            for group in self._way(arrow):
+                for point in self._layers[group].route(self._edges[group, arrow]):
+                    yield _moved(point, origins[group])
+
+        return Layout(self._width, self._height, places, [self._path(list(points(each))) for each in self._arrows])
+
+    def _path(self, points: Sequence[Point]) -> str:
+        """Joins points by straight lines, by S-curves where they differ across, and by U-turns where only across."""
+
+        def text(along: float, across: float) -> str:
+            return "{:g},{:g}".format(*self._turned(along, across))
+
+        parts, turn = [f"M{text(*points[0])}"], _TURN
+        for start, end in pairwise(points):
+            if start.across == end.across:
+                if parts[-1].startswith("L"):
+                    parts.pop()
+                parts.append(f"L{text(*end)}")
+                continue
+            bend = (start.along + end.along) / 2
+            if start.along == end.along:
+                bend, turn = bend + turn, -turn
+            parts.append(f"C{text(bend, start.across)} {text(bend, end.across)} {text(*end)}")
+        return " ".join(parts)
 
 
-def _read(found: Any, graph: _Graph, direction: str) -> Layout:
-    """Reads Graphviz's answer, in which y grows upwards.
-
-    From left to right it puts the first sibling at the bottom, so that picture is made upside down and not turned.
-    """
-    *_, width, height = _numbers(found["bb"])
-
-    def down(y: float) -> float:
-        return y if direction == "LR" else height - y
-
-    places = {}
-    for each in found["objects"]:
-        index = int(each["name"].removeprefix("cluster"))
-        if "nodes" in each:
-            left, bottom, right, top = _numbers(each["bb"])
-            places[index] = Place(left, min(down(top), down(bottom)), right - left, top - bottom)
-        else:
-            (x, y), size = _numbers(each["pos"]), graph.sizes[index]
-            places[index] = Place(x - size.width / 2, down(y) - size.height / 2, size.width, size.height)
-    paths = {}
-    for edge in (each for each in found.get("edges", ()) if each.get("id")):
-        tip, start, *curve = (f"{x:.1f},{down(y):.1f}" for x, y in map(_numbers, edge["pos"].split()))
-        paths[int(edge["id"])] = f"M{start} C{' '.join(curve)} L{tip}"
-    rounded = [Place(*(round(number, 1) for number in places[index])) for index in range(len(graph.sizes))]
-    return Layout(width, height, rounded, [paths[index] for index in range(len(graph.arrows))])
+def _moved(point: Point, by: Point) -> Point:
+    return Point(point.along + by.along, point.across + by.across)
