@@ -47,8 +47,9 @@ def unfold(
 def _unfold(tree: Tree, own_ranks: Mapping[Node, int], opened: Collection[str], folded: Collection[str]) -> Shown:
     ranks: dict[Node, int] = {}
     for origin, rank in sorted(own_ranks.items(), key=lambda pair: pair[1]):
-        for node in origin.lineage() if rank < ORDINARY else ():
-            ranks.setdefault(node, rank)
+        if rank < ORDINARY:
+            for node in origin.lineage():
+                ranks.setdefault(node, rank)
 
     def rank_of(node: Node) -> int:
         return ranks.get(node, ORDINARY)

@@ -139,7 +139,8 @@ class Graph:
         for name in todo:
             for consumer in {link.consumer for link in self._from[name] if name in needs[link.consumer]}:
                 needs[consumer].remove(name)
-                todo += [] if needs[consumer] else [consumer]
+                if not needs[consumer]:
+                    todo.append(consumer)
         return needs.keys() - todo
 
     def _same_date(self, name: str) -> list[PlanLink]:
@@ -147,8 +148,11 @@ class Graph:
 
     def _cycle_through(self, start: str) -> list[str] | None:
         """A way from a plan back to itself with a waitfor on it. Plans may well hand events to and fro."""
-        paths, seen, candidates = [([start], False)], set(), self._without_dead_ends
-        for path, has_waitfor in paths if start in candidates else ():
+        candidates = self._without_dead_ends
+        if start not in candidates:
+            return None
+        paths, seen = [([start], False)], set()
+        for path, has_waitfor in paths:
             for link in self._same_date(path[-1]):
                 step = link.producer, has_waitfor or link.kind == "waitfor"
                 if step == (start, True):

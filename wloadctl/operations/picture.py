@@ -48,10 +48,13 @@ def picture_json(tree: Tree, shown: Shown, chosen: Node | None, state_of: Callab
                 "is_downstream": not downstream.isdisjoint(within),
             }
         )
-        for is_shown, children in _stretches(tree, node, shown[node]) if is_open else ():
-            for child in children if is_shown else ():
-                add(child, index)
-            if not is_shown:
+        if not is_open:
+            return
+        for is_shown, children in _stretches(tree, node, shown[node]):
+            if is_shown:
+                for child in children:
+                    add(child, index)
+            else:
                 add(node, index, children)
 
     add(tree.root, None)

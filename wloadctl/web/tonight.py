@@ -34,7 +34,9 @@ class Tonight:
         for name in ("failed", "stale", "running", "queued", "warning"):
             self._add_runs(name, report[name])
         for key, counts in report["more"].items():
-            for plan, count in counts.items() if key != "next" else ():
+            if key == "next":
+                continue
+            for plan, count in counts.items():
                 (self._of(plan).more if self._of(plan).runs else self.unlisted)[key] += count
                 self._of(plan).sections.add("unlisted")
         for overdue in (*report["missed"], *report["held"], *report["waiting"]):
