@@ -12,7 +12,7 @@ import pytest
 from tests.api.listener import Listener, body
 from tests.daemon.rig import tamper
 from tests.installation import PATIENCE, eventually, gated
-from tests.markup import job, serial
+from tests.markup import job, plan, serial
 from tests.servers import make_certificate
 from tests.servers.postgres import postgres
 from wloadctl.config.reader import read_config
@@ -98,11 +98,14 @@ def test_behind_a_proxy_it_goes_by_the_public_name(tmp_path):
 
 def test_a_listening_daemon_is_small_and_a_command_stays_light(tmp_path):
     with closing(Listener(tmp_path)) as site:
-        token = site.token("a", "viewer")  # which also makes the store, so that the daemon has nothing to migrate
-        site.start()
-        assert site.client(token).get("/").status_code == 200
+        site.forks_daemon = False
+        site.start().load(plan("nightly", job("a"), schedule="30 2 29 2 *", calendar="DE"))
+        viewer = site.client(site.token("a", "viewer"))
+        for path in ("/", "/api/v1/runs", "/metrics"):
+            assert viewer.get(path).status_code == 200
         status = Path(f"/proc/{site.daemon.pid}/status").read_text()
-        assert int(status.partition("VmRSS:")[2].split()[0]) < 110 * 1024  # it differs between Pythons
+        assert int(status.partition("VmRSS:")[2].split()[0]) < 90 * 1024
+        assert "/api/v1/runs" in viewer.get("/openapi.json").json()["paths"]  # what was left out is there on demand
         words = [sys.executable, "-X", "importtime", "-m", "wloadctl", "web"]
         imports = subprocess.run(words, env=site.environment, capture_output=True, text=True, check=True).stderr
         assert not any(name in imports for name in ("fastapi", "uvicorn", "pydantic", "sqlalchemy"))

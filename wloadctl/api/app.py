@@ -28,7 +28,7 @@ def describe() -> dict[str, Any]:
         description="The operations of the command line. Answers are what the commands print with `--json`.",
         generate_unique_id_function=lambda route: route.name,
     )
-    app.include_router(endpoints.create_router(with_results=True))
+    app.include_router(endpoints.described_router())
     app.include_router(health.router)
     description = app.openapi()
     # The middleware asks for the token, so no route knows of it.
@@ -58,7 +58,7 @@ def create_app(context: ApiContext, web: Web, pages: Sequence[APIRouter], refusa
     app.state.context = context
     description = cache(describe)
     app.add_route("/openapi.json", lambda request: Answer(description()))  # on a thread, as it is no coroutine
-    for router in (endpoints.create_router(with_results=False), command_line.router, health.router, *pages):
+    for router in (endpoints.served_router(), command_line.router, health.router, *pages):
         app.include_router(router)
     for kind in (Refusal, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, handle)

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, create_model
 
 from wloadctl.api.answers import PROBLEMS, Answer
 from wloadctl.api.callers import ApiCaller, at_least
+from wloadctl.api.lazy import lazy_route
 from wloadctl.api.schemas import annotation_for
 from wloadctl.contract import request as contract
 from wloadctl.contract.catalogue import REQUESTS
@@ -26,27 +27,22 @@ _Limit = Annotated[int, Query(ge=1, le=1000, description="How many at most. A `L
 _After = Annotated[str, Query(description="Only those whose name sorts after this.")]
 
 
-def create_router(with_results: bool) -> APIRouter:
-    """Makes all endpoints. Only the description needs the models of their results, which take megabytes."""
-    router = APIRouter(prefix=PREFIX, responses=PROBLEMS)
-    bodies: dict[str, type[BaseModel]] = {}
-    for kind in REQUESTS.values():
-        for route in kind.routes:
-            result = annotation_for(kind.operation.result) if with_results else None
-            nothing_made = {"model": result, "description": "Nothing was made: a dry run, or a repeated request."}
-            subject = route.path.split("/")[1]
-            router.add_api_route(
-                route.path,
-                _Endpoint(kind, route, bodies).function(),
-                methods=[route.method],
-                name=route.id,
-                description=route.help or kind.operation.help,
-                tags=[subject if subject in ("runs", "plans") else "site"],
-                status_code=201 if route.creates else 200,
-                response_model=result,
-                responses={200: nothing_made} if route.creates and "dry_run" in route.takes else {},
-            )
+def served_router() -> APIRouter:
+    """Makes all endpoints, to answer requests."""
+    return APIRouter(routes=[lazy_route(each.path, each.methods, each.add_to) for each in _endpoints()])
+
+
+def described_router() -> APIRouter:
+    """Makes all endpoints with the models of their results, which take megabytes and only the description needs."""
+    router = APIRouter(responses=PROBLEMS)
+    for endpoint in _endpoints():
+        endpoint.add_to(router, with_result=True)
     return router
+
+
+def _endpoints() -> list["_Endpoint"]:
+    bodies: dict[str, type[BaseModel]] = {}
+    return [_Endpoint(kind, route, bodies) for kind in REQUESTS.values() for route in kind.routes]
 
 
 class _Endpoint:
@@ -54,8 +50,26 @@ class _Endpoint:
         """`bodies` has the models made so far, by name, since several routes may share one."""
         self._kind, self._route, self._bodies = kind, route, bodies
         self._in_path: list[str] = re.findall(r"\{(\w+)\}", route.path)
+        self.path, self.methods = PREFIX + route.path, [route.method]
 
-    def function(self) -> Callable[..., Any]:
+    def add_to(self, router: APIRouter, with_result: bool = False) -> None:
+        route, operation = self._route, self._kind.operation
+        result = annotation_for(operation.result) if with_result else None
+        nothing_made = {"model": result, "description": "Nothing was made: a dry run, or a repeated request."}
+        subject = route.path.split("/")[1]
+        router.add_api_route(
+            self.path,
+            self._function(),
+            methods=self.methods,
+            name=route.id,
+            description=route.help or operation.help,
+            tags=[subject if subject in ("runs", "plans") else "site"],
+            status_code=201 if route.creates else 200,
+            response_model=result,
+            responses={200: nothing_made} if route.creates and "dry_run" in route.takes else {},
+        )
+
+    def _function(self) -> Callable[..., Any]:
         """Returns a function with the signature from which FastAPI learns the parameters."""
 
         async def endpoint(**given: Any) -> Answer:

@@ -10,6 +10,7 @@ import asyncio
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from hashlib import sha256
 from typing import Annotated, ClassVar, NamedTuple
 from weakref import WeakValueDictionary
@@ -19,6 +20,7 @@ from fastapi import Form as Posted
 from starlette.responses import RedirectResponse, Response
 
 from wloadctl.api.callers import ApiCaller, at_least
+from wloadctl.api.lazy import lazy_route
 from wloadctl.contract.audit import AuditEntryJson
 from wloadctl.contract.roles import Role
 from wloadctl.errors import Forbidden, KeyReused, Refusal, Unavailable
@@ -107,12 +109,12 @@ class Forms:
         self._after_each_act = after_each_act
         self._outcomes: dict[tuple[str, str], Outcome] = {}  # by who acted, and the form's key
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self.router = APIRouter()
-        for kind in kinds:
-            self._add(kind)
+        self.router = APIRouter(
+            routes=[lazy_route(each.path, ["GET", "POST"], partial(self._add, each)) for each in kinds]
+        )
 
-    def _add(self, kind: type[Form]) -> None:
-        @self.router.get(kind.path, dependencies=[at_least(kind.role)])
+    def _add(self, kind: type[Form], router: APIRouter) -> None:
+        @router.get(kind.path, dependencies=[at_least(kind.role)])
         async def show(request: Request, key: _Key = "") -> Response:
             form = kind(request)
             if outcome := self._outcomes.get((form.caller.identity.name, key)):
@@ -120,7 +122,7 @@ class Forms:
             await form.open()
             return await _previewed(request, form, key or secrets.token_hex(16))
 
-        @self.router.post(kind.path, dependencies=[at_least(kind.role)])
+        @router.post(kind.path, dependencies=[at_least(kind.role)])
         async def send(
             request: Request,
             key: Annotated[str, Query(alias="form", pattern="^[0-9a-f]{32}$")],

@@ -4,11 +4,14 @@ import asyncio
 import logging
 import socket
 import ssl
+import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from importlib import import_module
 from typing import Any
 
 import uvicorn
+from pydantic import BaseModel
 
 from wloadctl.config.web import Web
 from wloadctl.daemon.service import Service
@@ -43,6 +46,20 @@ def _check_certificate(certificate: str, key: str | None) -> None:
         ) from None
 
 
+def _import_fastapi() -> None:
+    """Imports FastAPI without 3 MiB that no request needs.
+
+    It loads pydantic 1, where there is one, only to refuse its models. Its own models are for /openapi.json alone, so
+    they can be built when that is asked for.
+    """
+    sys.modules.setdefault("pydantic.v1", None)  # type: ignore[arg-type]
+    BaseModel.model_config["defer_build"] = True
+    try:
+        import_module("fastapi")
+    finally:
+        del BaseModel.model_config["defer_build"]
+
+
 class _LateApp:
     """Builds the application for the first request, so that a daemon which nobody looks at stays small."""
 
@@ -51,6 +68,7 @@ class _LateApp:
         self._app: asyncio.Future[Any] | None = None
 
     def _build(self) -> Any:
+        _import_fastapi()
         from wloadctl.web.app import create_monitor
 
         return create_monitor(self._service, self._web)
