@@ -14,8 +14,8 @@ LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLU
 
 @pytest.fixture(scope="module")
 def browser():
-    program = shutil.which("chromium")
-    require(bool(program), "chromium is not on PATH; on Debian, `apt install chromium`")
+    program = shutil.which("chromium-headless-shell") or shutil.which("chromium")  # the first is much lighter
+    require(bool(program), "chromium is not on PATH; on Debian, `apt install chromium-headless-shell`")
     expect.set_options(timeout=PATIENCE)
     with (
         sync_playwright() as playwright,
