@@ -16,7 +16,6 @@ from wloadctl.agents.host.ledger import Ledger
 from wloadctl.agents.host.logfile import LogWriter
 from wloadctl.agents.host.messages import decode
 from wloadctl.agents.host.search import Finder
-from wloadctl.agents.host.sieve import WORTH_SIFTING, Sieve
 
 
 def pieces(data, dice, most):
@@ -33,25 +32,6 @@ def test_texts_and_the_first_message_are_found_wherever_the_output_is_cut(seed):
     for piece in pieces(b"x" * dice.randrange(60) + lines.encode(dice.choice(["gbk", "utf-8"])), dice, 1 + 2 * seed):
         finder.feed(piece)
     assert (finder.printed, b64decode(finder.report()["message"])) == ({"错误 42": True, "absent": False}, b"7 rows")
-
-
-@pytest.mark.parametrize("text", ["OR", "ORA-", "ORA-01", "错误 42", "\0\0ÿÿ"])
-def test_a_text_is_found_at_every_place_in_a_flood_and_only_if_it_is_there(text):
-    wanted, sieve = text.encode(), Sieve()
-    near_misses = (wanted[:-1] + b" " + wanted[1:] + b" ") * WORTH_SIFTING
-    for size in (*range(WORTH_SIFTING, WORTH_SIFTING + 4), 3 * WORTH_SIFTING, WORTH_SIFTING):
-        last = size - len(wanted)
-        for place in (*range(9), *range(4090, 4100), *range(last - 8, last + 1)):
-            assert sieve.may_hold(b"." * place + wanted + b"." * (last - place), wanted)
-        finder = Finder([text], [], wants_message=False)
-        finder.feed(near_misses[:size])
-        assert finder.printed == {text: False}
-        finder.feed(near_misses[:size] + wanted + near_misses[:size])
-        assert finder.printed == {text: True}
-
-
-def test_a_flood_that_has_all_the_bytes_of_a_text_can_still_be_ruled_out():
-    assert not Sieve().may_hold(b"2026-01-01 LOADED ROWS\n" * WORTH_SIFTING, b"ORA-")
 
 
 @pytest.mark.parametrize("seed", range(30))

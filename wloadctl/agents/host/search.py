@@ -8,7 +8,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from .masking import holds_any
-from .sieve import Sieve
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
@@ -43,7 +42,6 @@ class Finder:
         self._behind = b"\n"
         self._wants_message = self._lacks_message = wants_message
         self._message: bytearray | None = None
-        self._sieve = Sieve()
 
     @property
     def is_done(self) -> bool:
@@ -55,14 +53,14 @@ class Finder:
         seam = self._behind + piece[: self._overlap]  # joining whole pieces would copy all output once more
         self._behind = (self._behind + piece[-self._overlap :])[-self._overlap :]
         for text, spellings in list(self._missing.items()):
-            if any(self._holds(part, spelling) for part in (seam, piece) for spelling in spellings):
+            if any(_holds(part, spelling) for part in (seam, piece) for spelling in spellings):
                 self.printed[text] = True
                 del self._missing[text]
         if not self._lacks_message:
             return
         if self._message is None:
             # Looking for plain bytes first is many times faster than the pattern.
-            if not any(self._holds(part, b"_JOB_RETMSG=") for part in (seam, piece)):
+            if not any(_holds(part, b"_JOB_RETMSG=") for part in (seam, piece)):
                 return
             window = seam + piece[self._overlap :]
             if not (match := _MESSAGE.search(window)):
@@ -80,8 +78,9 @@ class Finder:
             found.update(report_data("message", self._message, self._secrets))
         return found
 
-    def _holds(self, output: bytes, text: bytes) -> bool:
-        return self._sieve.may_hold(output, text) and output.rfind(text) >= 0  # which is twice as fast as `in`
+
+def _holds(output: bytes, text: bytes) -> bool:
+    return output.rfind(text) >= 0  # which is twice as fast as `in`
 
 
 def _spellings(text: str, encodings: Sequence[str]) -> set[bytes]:
