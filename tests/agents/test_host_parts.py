@@ -9,13 +9,13 @@ from unittest.mock import Mock
 
 import pytest
 
-from wloadctl.agents.host import ledger, linux, logfile
+from wloadctl.agents.host import family, logfile, origin
 from wloadctl.agents.host.folders import matching_files
 from wloadctl.agents.host.keeper import Keeper
-from wloadctl.agents.host.ledger import Ledger
 from wloadctl.agents.host.logfile import LogWriter
 from wloadctl.agents.host.messages import decode
-from wloadctl.agents.host.search import Finder
+from wloadctl.agents.host.origin import Ledger
+from wloadctl.agents.host.report import Finder
 
 
 def pieces(data, dice, most):
@@ -56,7 +56,7 @@ def test_a_ledger_rules_out_a_start_only_while_it_is_whole(tmp_path, monkeypatch
     book = Ledger(str(tmp_path), "host")
     first = book.name()
     book.add("run/a")
-    monkeypatch.setattr(ledger, "_FULL", 0)
+    monkeypatch.setattr(origin, "_FULL", 0)
     second = book.name()
     book.add("run/b")
     assert [book.rules_out(f"run/{name}", first) for name in "abc"] == [False, False, True]
@@ -78,9 +78,9 @@ def test_a_keeper_that_runs_short_puts_off_only_an_attempt_that_has_not_begun(ha
 
 
 def test_a_job_can_join_its_process_group_though_a_leader_died_before_it_had_made_one(monkeypatch):
-    starts = iter([lambda: os.posix_spawn("/bin/true", ["true"], {}), linux._start_leader])
-    monkeypatch.setattr(linux, "_start_leader", lambda: next(starts)())
-    group = linux.new_process_group()
+    starts = iter([lambda: os.posix_spawn("/bin/true", ["true"], {}), family._start_leader])
+    monkeypatch.setattr(family, "_start_leader", lambda: next(starts)())
+    group = family.new_process_group()
     job = os.posix_spawn("/bin/true", ["true"], {}, setpgroup=group)
     assert [os.waitpid(each, 0)[1] for each in (job, group)] == [0, 0]
 

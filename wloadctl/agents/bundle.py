@@ -28,7 +28,7 @@ PYTHON = "python3 -I -S -X utf8"
 LOCAL_NURSERY = f"""\
 import sys
 sys.path.append({str(Path(__file__).parents[2])!a})
-from wloadctl.agents.host.nursery import main
+from wloadctl.agents.host.keeper import main
 main()
 """.encode()
 
@@ -41,7 +41,7 @@ def program(module: str) -> bytes:
         for file in files("wloadctl.agents.host").iterdir()
         if file.name.endswith(".py")
     }
-    nursery = _PROGRAM.format(module="nursery", arguments="")
+    nursery = _PROGRAM.format(module="keeper", arguments="")
     # The sources travel once, and the far end puts them before the nursery's program too.
     arguments = f'("SOURCES = " + ascii(SOURCES) + "\\n" + {nursery!a}).encode()'
     return f"SOURCES = {sources!a}\n{_PROGRAM.format(module=module, arguments=arguments)}".encode()

@@ -8,24 +8,21 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Protocol
 
-from .account import Account
-from .commands import UnstartableError, spawn
+from .commands import Account, UnstartableError, spawn
 from .folders import home_of, working_folder
-from .job import Job
+from .job import Job, Signals
 from .logfile import LogWriter
 from .masking import Masker, forms_of_all
-from .outputs import prepare_outputs, remove_outputs, take_outputs
 from .processes import MARKER
 from .record import LOG, RECORD, holds_only, open_for_appending, read_record, report_line, write_lines
-from .search import Finder
+from .report import Finder, prepare_outputs, remove_outputs, take_outputs
 
 if TYPE_CHECKING:
     from wloadctl.agents.interface import Launch
 
-    from .ledger import Ledger
+    from .origin import Ledger
     from .processes import Identity
     from .record import Report
-    from .signals import Signals
     from .spares import Spares
 
 # A host that shuts down signals its processes one by one, so a command may end on its SIGTERM before ours arrives,

@@ -16,10 +16,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from .environment import restore_locale
-from .linux import become_subreaper
+from .family import become_subreaper
+from .messages import ATTENTION, FORWARDED
 from .processes import read_bytes
 from .record import append_lines, report_line
-from .signals import ATTENTION, FORWARDED
 from .supervisor import Supervisor
 
 if TYPE_CHECKING:

@@ -1,19 +1,22 @@
-"""Turns one of an attempt's command lines into a process, in the keeper's current folder."""
+"""Turns one of an attempt's command lines into a process of the job's user, in the keeper's current folder."""
 
 from __future__ import annotations
 
 import errno
 import os
+import pwd
 import re
 import shlex
 import shutil
 import signal
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from .folders import expand_home, home_of
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from wloadctl.agents.interface import Launch
 
 _SH = "/bin/sh"
@@ -43,6 +46,62 @@ _SHORTAGES = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
 
 class UnstartableError(Exception):
     """The command cannot be started, and trying again will not help."""
+
+
+class Account:
+    """The user whom a job runs as: the named one, or the keeper's own if the name is empty."""
+
+    def __init__(self, name: str) -> None:
+        self.env: dict[str, str] = {}
+        self.is_other = False
+        self._name = name
+        self._groups: list[int] = []
+        if not name:
+            return
+        try:
+            entry = pwd.getpwnam(name)
+        except KeyError:
+            return  # `check` refuses
+        self.env = {"HOME": entry.pw_dir, "USER": name, "LOGNAME": name}
+        self.is_other = entry.pw_uid != os.geteuid()
+        self._user, self._group = entry.pw_uid, entry.pw_gid
+
+    def check(self) -> None:
+        """Refuses if no job can run as this user. It must be called before `acting`."""
+        if self._name and not self.env:
+            raise UnstartableError(f"this host has no user {self._name}; correct the agent's `user`")
+        if self.is_other and os.geteuid():
+            raise self._refusal()
+        if self.is_other:
+            self._groups = os.getgrouplist(self._name, self._group)
+
+    @contextmanager
+    def acting(self) -> Iterator[None]:
+        """Gives the keeper the user's rights and no others. A program started meanwhile has no way back to root."""
+        if not self.is_other:
+            yield
+            return
+        users, groups, more_groups = os.getresuid(), os.getresgid(), os.getgroups()
+        try:
+            os.setgroups(self._groups)
+        except PermissionError:
+            raise self._refusal() from None
+        try:
+            try:
+                os.setresgid(self._group, self._group, -1)
+                os.setresuid(self._user, self._user, 0)
+            except OSError:
+                raise self._refusal() from None
+            yield
+        finally:
+            os.setresuid(*users)
+            os.setresgid(*groups)
+            os.setgroups(more_groups)
+
+    def _refusal(self) -> UnstartableError:
+        return UnstartableError(
+            f"the daemon may not switch to the user {self._name}; run it as root, or remove the agent's `user`"
+        )
 
 
 def spawn(launch: Launch, line: str, script: str, env: dict[str, str], output: int, group: int) -> int:

@@ -1,4 +1,4 @@
-"""A keeper's descendants: whether any is left, how to signal them all, and what they have used.
+"""A keeper's descendants: their process groups, whether any is left, how to signal them all, and what they have used.
 
 The keeper is a subreaper, so it has a child for as long as it has any descendant, and `wait` says so even of one
 that /proc hides. Signals go to whole process groups, which a process cannot outrun by forking.
@@ -6,20 +6,30 @@ that /proc hides. Signals go to whole process groups, which a process cannot out
 
 from __future__ import annotations
 
+import ctypes
 import itertools
 import os
+import signal
 import time
 from collections import defaultdict
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from .linux import newest_pid
 from .processes import all_living, read_bytes
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
 _RECENT = 256  # how many pids are tried, from the newest back
+_PR_SET_CHILD_SUBREAPER = 36
+_CLONE_VM, _CLONE_VFORK = 0x100, 0x4000
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.prctl.argtypes = [ctypes.c_int, *[ctypes.c_void_p] * 4]
+_libc.clone.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p]
+_STACK = ctypes.create_string_buffer(64 << 10)
+_STACK_TOP = (ctypes.addressof(_STACK) + len(_STACK)) & ~15
+_SETPGRP = ctypes.cast(_libc.setpgrp, ctypes.c_void_p)
 
 
 class Family:
@@ -109,3 +119,36 @@ def _is_child(pid: int) -> bool:
     except ChildProcessError:
         return False
     return True
+
+
+def become_subreaper() -> None:
+    """Makes this process the parent of every descendant whose own parent ends."""
+    _checked(_libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+
+
+def new_process_group() -> int:
+    """Makes a process group that others can join, and returns the pid of its leader, which the caller must reap.
+
+    A job needs a group apart from its keeper's, or `kill -9 0` would end both. It must not lead that group, because
+    `setsid COMMAND` would then return at once with exit 0. So the leader is a child that only calls `setpgrp` and
+    ends. It shares our memory, which makes it far cheaper than a fork. A leader that is killed before that call has
+    made no group, and a job that tried to join it would fail without having begun, so another takes its place.
+    """
+    while os.getpgid(leader := _start_leader()) != leader:
+        os.waitpid(leader, 0)
+    return leader
+
+
+def _start_leader() -> int:
+    return _checked(_libc.clone(_SETPGRP, _STACK_TOP, _CLONE_VM | _CLONE_VFORK | signal.SIGCHLD, None))
+
+
+def newest_pid() -> int:
+    """Returns a pid that was given out just now."""
+    return os.waitpid(new_process_group(), 0)[0]
+
+
+def _checked(answer: int) -> int:
+    if answer < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return answer

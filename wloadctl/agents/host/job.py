@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING
 
 from .family import Family, descendants, newest_children, signal_group, ticks_now
 from .memory import Meter
+from .messages import ATTENTION, FORWARDED
 from .record import read_record
-from .signals import ATTENTION, FORWARDED, Signals
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -29,6 +29,36 @@ _F_SETPIPE_SZ = 1031
 _DRAIN_SECONDS = 2.0  # how long output may go on after its command has ended, and still be the attempt's
 _SECOND_ROUND = 0.1
 _LONGEST_WAIT = 3600.0
+_SHUTDOWN = frozenset({signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT})
+
+
+class Signals:
+    """The signals that a keeper gets, as something to wait for."""
+
+    def __init__(self) -> None:
+        self.descriptor, writing = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self.is_watched = False
+        self.is_shutting_down = False
+        signal.set_wakeup_fd(writing, warn_on_full_buffer=False)
+        for number in (signal.SIGCHLD, ATTENTION, *FORWARDED, *_SHUTDOWN):
+            signal.signal(number, self._note)
+
+    def take(self) -> frozenset[int]:
+        """Returns the signals that have come since the last call."""
+        with suppress(BlockingIOError):
+            return frozenset(os.read(self.descriptor, 4096))
+        return frozenset()
+
+    def restore_shutdown(self) -> None:
+        """Lets a signal end this process, as it would any other."""
+        for number in _SHUTDOWN:
+            signal.signal(number, signal.SIG_DFL)
+
+    def _note(self, number: int, _frame: object) -> None:
+        if number == ATTENTION:
+            self.is_watched = True
+        elif number in _SHUTDOWN:
+            self.is_shutting_down = True
 
 
 class Job:

@@ -11,7 +11,7 @@ import os
 import time
 from contextlib import suppress
 
-from .linux import newest_pid
+from .family import newest_pid
 from .processes import read_bytes, stat_fields
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")

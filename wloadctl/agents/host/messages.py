@@ -1,8 +1,12 @@
-"""What travels between the daemon, a host and its keepers. All come from one release, so this is no stored format."""
+"""The messages and signals that travel between the daemon, a host and its keepers.
+
+Messages pass only within one release, so they are no stored format. The signals also go to keepers of older releases.
+"""
 
 from __future__ import annotations
 
 import json
+import signal
 from contextlib import suppress
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, cast
@@ -15,6 +19,10 @@ if TYPE_CHECKING:
 # Sets our lines apart from whatever the login's start-up files print.
 _PREFIX = b"wloadctl:"
 LONGEST_ANSWER = 4096  # a keeper's, in bytes, so that it is written and read in one piece
+# "Read your record, and end after this attempt, because a supervisor waits for that." It carries no meaning itself, so
+# it does no harm if it comes late, twice or from somebody else.
+ATTENTION = signal.SIGURG
+FORWARDED = frozenset({signal.SIGUSR1, signal.SIGUSR2})  # to the job's command
 
 
 def encode(kind: str, **fields: object) -> bytes:

@@ -8,9 +8,11 @@ in docs/agents.md: a line never changes its meaning, and a new meaning gets a ne
 
 from __future__ import annotations
 
+import glob
 import json
 import os
 import time
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from .processes import Identity, read_bytes
@@ -22,6 +24,8 @@ RECORD = ".record"
 LOG = ".log"
 OUTPUTS = ".outputs"
 TORN = "?"  # ends a line that was cut short, so that what is left of `exited 143` is never read as `exited 1`
+DAY = 24 * 3600
+_KEPT_FOR = 30 * DAY  # so long that no paused leader will wake and ask for the attempt again
 _OWN_ENDINGS = ("exited", "before_failed", "after_failed", "unstartable")
 
 
@@ -130,3 +134,19 @@ def append_lines(path: str, *lines: str) -> None:
 
 def age_of(path: str) -> float:
     return max(0.0, time.time() - os.stat(path).st_mtime)
+
+
+def remove_old_claims(jobs: str) -> None:
+    """Tidies a folder that the daemon's pruning does not reach.
+
+    An attempt that still has its log was never forgotten, and is spared however old it is.
+    """
+    for folder in glob.glob(f"{glob.escape(jobs)}/*/"):
+        with suppress(OSError):
+            idle = age_of(folder) > _KEPT_FOR
+            names = set(os.listdir(folder))
+            for name in names:
+                if os.path.splitext(name)[0] + LOG not in names and age_of(folder + name) > _KEPT_FOR:
+                    os.unlink(folder + name)
+            if idle:
+                os.rmdir(folder)

@@ -13,12 +13,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from .ageing import DAY, remove_old_claims
 from .environment import GIVEN_DESCRIPTOR_LIMIT, limit_descriptors, restore_locale
 from .folders import matching_files
 from .logfile import rest_without_room
 from .messages import decode, encode, unpack_search
-from .record import LOG, RECORD, read_record
+from .record import DAY, LOG, RECORD, read_record, remove_old_claims
 from .supervisor import Supervisor
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
-from .linux import new_process_group
+from .family import new_process_group
 from .record import write_lines
 
 

@@ -16,16 +16,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
-from .ledger import Ledger
-from .origin import Origin
-from .outputs import remove_outputs
+from .messages import ATTENTION
+from .origin import Ledger, Origin
 from .pool import KeeperPool
 from .processes import Identity, is_alive, send
 from .record import LOG, OUTPUTS, RECORD, Record, age_of, append_lines, read_record, report_line
-from .search import is_answered, search_log
-from .signals import ATTENTION
-from .sweeper import Sweep, Sweeper
-from .watcher import Watch
+from .report import is_answered, remove_outputs, search_log
+from .watching import Sweep, Sweeper, Watch
 
 if TYPE_CHECKING:
     from wloadctl.agents.interface import Search

@@ -13,11 +13,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from wloadctl.agents.host.ageing import DAY, remove_old_claims
 from wloadctl.agents.host.folders import matching_files
-from wloadctl.agents.host.ledger import Ledger
-from wloadctl.agents.host.messages import pack_for_another_host
-from wloadctl.agents.host.signals import ATTENTION
+from wloadctl.agents.host.messages import ATTENTION, pack_for_another_host
+from wloadctl.agents.host.origin import Ledger
+from wloadctl.agents.host.record import DAY, remove_old_claims
 from wloadctl.agents.interface import NO_SEARCH, Ending, Glob, Launch, Listener, Matches, Presence, Result, Search
 from wloadctl.agents.slurm import verdict
 from wloadctl.agents.slurm.commands import Commands, Job, NoAnswerError, Rejection, job_name, withheld_environment

@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 
 from wloadctl.agents.host.batch import CLAIM, LAUNCH, SUBMISSION, claim
 from wloadctl.agents.host.logfile import ALLOWANCE, has_room, rest_without_room
-from wloadctl.agents.host.outputs import remove_outputs
 from wloadctl.agents.host.record import OUTPUTS, RECORD, TORN, age_of, append_lines, report_line
-from wloadctl.agents.host.search import is_answered, search_log
+from wloadctl.agents.host.report import is_answered, remove_outputs, search_log
 from wloadctl.agents.interface import Ending, Result, Search, log_path
 from wloadctl.agents.results import result_of
 

@@ -1,9 +1,10 @@
-"""Finds all processes of attempts that no keeper looks after, signals those being stopped, and says when none is left.
+"""Follows the processes of an attempt that none of this supervisor's keepers answers for, until they are gone.
 
-Such an attempt has lost its keeper or its record, or its owner is the shell wrapper of release 1.0.0. A process is an
-attempt's if it is in the owner's session, carries the attempt's marker in its environment, has the attempt's log for
-its output, or descends from one that does. Once found it stays known, whatever it sheds later. One scan of /proc
-serves every sweep in progress.
+A `Watch` waits for an owner that another supervisor started. A `Sweep` is for an attempt that has lost its keeper or
+its record, or whose owner is the shell wrapper of release 1.0.0: it finds all the attempt's processes, and signals them
+if it is being stopped. A process is an attempt's if it is in the owner's session, carries the attempt's marker in its
+environment, has the attempt's log for its output, or descends from one that does. Once found it stays known, whatever
+it sheds later.
 """
 
 from __future__ import annotations
@@ -16,14 +17,53 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from .processes import Identity, Process, all_living, send, traces
+from .processes import Identity, Process, all_living, is_alive, send, traces
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
 _SHORTEST_PAUSE = 0.005
-_LONGEST_PAUSE = 1.0
+_LONGEST_PAUSE = 1.0  # between scans
+_LONGEST_POLL = 0.5  # between looks at one process
 _WRAPPER_GRACE = 2.0  # the wrapper outlasts the others by this much, to write down how the command ended
+
+
+class Watch:
+    """Says when a process has ended.
+
+    It waits on a pidfd. Where there is none to be had (conda's Python, Linux before 5.3, no descriptors), it polls.
+    """
+
+    def __init__(self, identity: Identity, ended: Callable[[], None]) -> None:
+        self._identity, self._ended = identity, ended
+        self._loop = asyncio.get_running_loop()
+        self._descriptor: int | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        with suppress(AttributeError, OSError):
+            self._descriptor = os.pidfd_open(identity.pid)
+            # The pidfd is known to be this process's only if the process is seen alive after the opening.
+            if is_alive(identity):
+                self._loop.add_reader(self._descriptor, self._check, _SHORTEST_PAUSE)
+                return
+        self._timer = self._loop.call_later(0, self._check, _SHORTEST_PAUSE)
+
+    def cancel(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if self._descriptor is not None:
+            self._loop.remove_reader(self._descriptor)
+            os.close(self._descriptor)
+            self._descriptor = None
+
+    def _check(self, pause: float) -> None:
+        self.cancel()
+        is_gone = False
+        with suppress(OSError):
+            is_gone = not is_alive(self._identity)
+        if is_gone:
+            self._ended()
+        else:
+            self._timer = self._loop.call_later(pause, self._check, min(2 * pause, _LONGEST_POLL))
 
 
 @dataclass(eq=False)
@@ -89,6 +129,8 @@ class _Scan:
 
 
 class Sweeper:
+    """Carries out sweeps. One scan of /proc serves all that are in progress."""
+
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._sweeps: set[Sweep] = set()

@@ -1,36 +1,41 @@
-"""Looks for texts and for the job's message in its output, piece by piece."""
+"""Gathers what a job hands back for its report: the texts and the message that it printed, and $WLOADCTL_OUTPUT."""
 
 from __future__ import annotations
 
-import binascii
+import base64
+import os
 import re
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from .masking import holds_any
+from .record import OUTPUTS, write_lines
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
 
     from wloadctl.agents.interface import Search
 
+    from .commands import Account
     from .record import Report
 
-MOST_DATA = 1 << 20  # bytes of a message, and of outputs
+_MOST_DATA = 1 << 20  # bytes of a message, and of outputs
 _MESSAGE = re.compile(rb"\n(?:TASKCTL|WLOADCTL)_JOB_RETMSG=")
 _LONGEST_PREFIX = len("\nWLOADCTL_JOB_RETMSG=")
 
 
-def report_data(name: str, data: bytes | bytearray | None, secrets: Sequence[bytes]) -> Report:
+def _report_data(name: str, data: bytes | bytearray | None, secrets: Sequence[bytes]) -> Report:
     """Puts a message or outputs in a report, whole or not at all. `secrets` are the forms that it must not hold."""
-    if data is not None and len(data) > MOST_DATA:
+    if data is not None and len(data) > _MOST_DATA:
         return {name: None, f"{name}_too_large": True}
     if data and holds_any(bytes(data), secrets):
         return {name: None, f"{name}_has_secret": True}
-    return {name: None if data is None else binascii.b2a_base64(data, newline=False).decode()}
+    return {name: None if data is None else base64.b64encode(data).decode()}
 
 
 class Finder:
+    """Looks for texts and for the job's message in its output, piece by piece."""
+
     def __init__(
         self, texts: Iterable[str], encodings: Sequence[str], wants_message: bool, secrets: Sequence[bytes] = ()
     ) -> None:
@@ -70,12 +75,12 @@ class Finder:
         self._message += line
         if newline and self._message.endswith(b"\r"):
             del self._message[-1]
-        self._lacks_message = not newline and len(self._message) <= MOST_DATA + len(b"\r")
+        self._lacks_message = not newline and len(self._message) <= _MOST_DATA + len(b"\r")
 
     def report(self) -> Report:
         found: Report = {"texts": self.printed} if self.printed else {}
         if self._wants_message:
-            found.update(report_data("message", self._message, self._secrets))
+            found.update(_report_data("message", self._message, self._secrets))
         return found
 
 
@@ -106,3 +111,37 @@ def search_log(search: Search, report: Report, log: str) -> tuple[str, Report]:
     except FileNotFoundError:
         return "lost", {**report, "detail": "its log was deleted before it could be searched"}
     return "exited", {**finder.report(), **report, "texts": {**finder.printed, **report.get("texts", {})}}
+
+
+def prepare_outputs(stem: str, record: int, account: Account) -> str:
+    """Returns the path for $WLOADCTL_OUTPUT. For the keeper's own user, the job creates the file by appending."""
+    if not account.is_other:
+        return stem + OUTPUTS
+    path = f"/tmp/wloadctl-{os.urandom(12).hex()}{OUTPUTS}"  # no other user may enter the jobs folder
+    write_lines(record, f"outputs {path}")
+    with account.acting():
+        os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+    return path
+
+
+def take_outputs(path: str, account: Account, secrets: Sequence[bytes]) -> Report:
+    """Reads $WLOADCTL_OUTPUT, with no more rights than the job had, and deletes it."""
+    try:
+        with account.acting():
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    except FileNotFoundError:
+        return {}
+    except OSError:
+        remove_outputs(path)
+        raise
+    remove_outputs(path)
+    try:
+        content = os.pread(descriptor, _MOST_DATA + 1, 0)
+    finally:
+        os.close(descriptor)
+    return _report_data("outputs", content, secrets) if content else {}
+
+
+def remove_outputs(path: str) -> None:
+    with suppress(OSError):
+        os.unlink(path)
