@@ -95,9 +95,11 @@ class Fleet:
         peers = [member for members in pools if name in members for member in members if member in self._answers]
         if first and not all(self._answers[peer].is_set() for peer in peers):
             asyncio.get_running_loop().call_later(POOL_PATIENCE, self._owner.health_changed, name)
-        else:
-            for each in dict.fromkeys([name, *peers] if first else [name]):
+        elif first:
+            for each in dict.fromkeys([name, *peers]):
                 self._owner.health_changed(each)
+        else:
+            self._owner.health_changed(name)
 
     async def use(self, tables: Mapping[str, AgentTable]) -> None:
         """After a reload. An agent whose table has not changed keeps its link."""

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import binascii
 import json
 import os
 import re
+from base64 import b64encode
 from bisect import bisect_right
 from contextlib import suppress
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -31,7 +30,6 @@ def forms_of_all(secrets: Iterable[bytes], encoding: str = "utf-8") -> list[byte
     return sorted({form for secret in secrets for form in _forms_of(secret, encoding)})
 
 
-@lru_cache(maxsize=256)
 def _forms_of(secret: bytes, encoding: str) -> set[bytes]:
     if not (bare := secret.strip()):
         return set()
@@ -66,14 +64,10 @@ def _in_shells(secret: bytes) -> Iterator[bytes]:
 
 def _in_base64(bare: bytes, secret: bytes) -> Iterator[bytes]:
     """By itself, with the newline that `echo` adds, and at each of the three offsets within a longer text."""
-    wholes = [_base64(each) for each in {bare, secret, secret + b"\n"}]
-    parts = (_base64(bytes(shift) + bare)[-(-shift * 4 // 3) : (shift + len(bare)) * 4 // 3] for shift in range(3))
+    wholes = [b64encode(each) for each in {bare, secret, secret + b"\n"}]
+    parts = (b64encode(bytes(shift) + bare)[-(-shift * 4 // 3) : (shift + len(bare)) * 4 // 3] for shift in range(3))
     for form in (*wholes, *(each for each in parts if len(each) >= _SHORTEST_BASE64)):
         yield from (form, form.translate(_URL_SAFE_BASE64))
-
-
-def _base64(data: bytes) -> bytes:
-    return binascii.b2a_base64(data, newline=False)
 
 
 class _Reading:
