@@ -63,6 +63,12 @@ def mount():
         subprocess.run(["umount", "--lazy", folder], check=True)
 
 
+@pytest.fixture(params=["local", "ssh", "slurm"])
+def rig(request):
+    """Each kind of agent in turn. A file that is about one kind overrides this."""
+    return request.getfixturevalue(f"{request.param}_rig")
+
+
 @pytest.fixture
 def local_rig(tmp_path):
     return Rig(tmp_path, lambda jobs, listener: LocalAgent("here", jobs, listener))
@@ -75,6 +81,8 @@ def ssh_rig(tmp_path, host):
 
 @pytest.fixture
 def slurm_rig(tmp_path, cluster, monkeypatch):
-    for name, value in {**cluster.environment, "HOME": str(tmp_path)}.items():
+    # The system's python3 comes first: one behind a version manager's script makes every batch job slow to start.
+    clients, _, rest = cluster.environment["PATH"].partition(":")
+    for name, value in {**cluster.environment, "PATH": f"{clients}:/usr/bin:{rest}", "HOME": str(tmp_path)}.items():
         monkeypatch.setenv(name, value)
     return Rig(tmp_path, lambda jobs, listener: SlurmAgent("cluster", jobs, listener, cluster.partition, [], None, 1))

@@ -7,11 +7,16 @@ import uuid
 from collections import defaultdict
 from pathlib import Path
 
-from tests.servers.processes import end_family, inherited, living
+import pytest
+
+from tests.servers.processes import end_family, inherited
+from wloadctl.agents.host.processes import living
 from wloadctl.agents.interface import Launch, Presence, log_path
 
 # Says that it has begun, then runs until the file `go` exists.
 BLOCK = "echo began >> trace; until [ -e go ]; do sleep 0.05; done"
+# For what a keeper settles alone. A Slurm node gets the same code and launch as an SSH host, at far greater cost.
+without_slurm = pytest.mark.parametrize("rig", ["local", "ssh"], indirect=True)
 
 
 async def until(condition, seconds=60):
@@ -23,11 +28,11 @@ async def until(condition, seconds=60):
 
 
 def alive(pid):
-    return int(pid) in living()
+    return living(int(pid)) is not None
 
 
 def parent(pid):
-    return living()[int(pid)]
+    return living(int(pid)).parent
 
 
 class Rig:

@@ -5,16 +5,9 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 
-import pytest
-
-from tests.agents.rig import BLOCK, alive, parent, until
+from tests.agents.rig import BLOCK, alive, parent, until, without_slurm
 from tests.servers.processes import living
 from wloadctl.agents.interface import Ending, Glob, PostCommand, Presence, Search
-
-
-@pytest.fixture(params=["local", "ssh", "slurm"])
-def rig(request):
-    return request.getfixturevalue(f"{request.param}_rig")
 
 
 async def run_all(rig, cases):
@@ -53,6 +46,7 @@ async def test_a_secret_reaches_the_job_and_no_argument_or_file(rig):
             assert secret[-16:].encode() not in path.read_bytes()
 
 
+@without_slurm
 async def test_a_script_with_no_run_bit_gets_its_interpreter(rig):
     rig.write("bash.sh", "#!/usr/bin/env bash\r\n[[ $1 == x ]] && exit 11\n")
     rig.write("bare.sh", "exit 12\n")
@@ -66,6 +60,7 @@ async def test_a_missing_folder_is_unstartable_and_the_log_names_it(rig):
     assert b"/no such folder" in rig.log() and b"~" not in rig.log()
 
 
+@without_slurm
 async def test_an_environment_that_no_process_can_have_is_unstartable(rig):
     ends = await run_all(
         rig, {"nul": ("true", {"env": {"A": "a\0b"}}), "long": ("true", {"env": {"A": "a" * 200_000}})}

@@ -9,17 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.agents.rig import BLOCK, alive, parent, until
+from tests.agents.rig import BLOCK, alive, parent, until, without_slurm
 from tests.servers.processes import family, inherited
 from wloadctl.agents.host.environment import GIVEN_DESCRIPTOR_LIMIT
 from wloadctl.agents.interface import Ending, PostCommand, Presence, Search
 
 MIB = 1 << 20
-
-
-@pytest.fixture(params=["local", "ssh", "slurm"])
-def rig(request):
-    return request.getfixturevalue(f"{request.param}_rig")
 
 
 def ends(results):
@@ -98,6 +93,7 @@ async def test_memory_and_processor_time_are_those_of_all_its_processes(rig):
     assert 60 * MIB > results["busy"].peak_memory > 40 * MIB > results["small"].peak_memory
 
 
+@without_slurm
 async def test_a_jobs_own_process_group_is_its_own_affair(rig):
     rig.write("tidy.sh", "#!/bin/bash\ntrap exit TERM; trap 'kill 0' EXIT\nsleep 99 &\n", 0o755)
     results = await rig.run_all(
@@ -120,6 +116,7 @@ async def test_a_script_that_keeps_respawning_does_not_survive_its_stop(rig):
         rig.go()
 
 
+@without_slurm
 async def test_crlf_fails_a_shell_script_by_name_and_a_run_bit_breaks_nothing(rig):
     crlf = "#!/bin/bash\r\nset -e\r\nfalse\r\necho went on >> trace\r\n"
     rig.write("plain.sh", crlf), rig.write("runnable.sh", crlf, 0o755)
@@ -132,6 +129,7 @@ async def test_crlf_fails_a_shell_script_by_name_and_a_run_bit_breaks_nothing(ri
     assert ([results[name].exit_code for name in working], rig.trace()) == ([3, 4, 4], [])
 
 
+@without_slurm
 async def test_the_shell_and_the_envfile_serve_all_three_commands(rig):
     rig.write("it's.env", "REGION='north east'\n"), rig.write("exits.env", "exit 0\n")
     command = "[[ -n $BASH ]] && printenv REGION"

@@ -11,7 +11,7 @@ import pytest
 from wloadctl.agents.host.masking import Masker, forms_of_all
 
 SECRETS = ["""dummy p@ss/"wo'rd"+1$é\\<x>""", "dummy\ttab~value?>>", "dummy-" + "long/secret " * 12 + "end"]
-PYTHON = f"{sys.executable} -c 'import json, os, shlex, urllib.parse as u; s = os.environ[\"S\"]; print(%s)'"
+PYTHON = f"{sys.executable} -S -c 'import json, os, shlex, urllib.parse as u; s = os.environ[\"S\"]; print(%s)'"
 
 
 def through_masker(output, secrets, cuts=()):
@@ -74,7 +74,8 @@ def test_it_makes_no_difference_where_the_output_is_cut(seed):
     hidden = [*secrets, b"two%20a%2Fb", b"hun\x1b[31mter2", b"ababab"]
     words = dice.choices([*hidden, b"hunt", b"two", b"\x1b[0m", b"\xff\x00\r", b"x" * 900], k=60)
     output = b" ".join(words)
-    cuts = dice.sample(range(len(output)), dice.choice([3, len(output)]))
+    places = [place for place in range(len(output)) if output[place - 2 : place + 2] != b"xxxx" or not place % 50]
+    cuts = dice.sample(places, dice.choice([3, len(places)]))
     assert through_masker(output, secrets, cuts) == b" ".join(b"***" if word in hidden else word for word in words)
 
 

@@ -1,7 +1,9 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -207,14 +209,18 @@ async def test_a_job_on_a_failed_node_is_lost_also_for_the_next_daemon(rig, clus
     assert (await rig.end(), rig.trace()) == ((Ending.LOST, None), ["began"])
 
 
-async def test_a_silent_controller_is_not_the_jobs_death(rig, cluster):
+async def test_a_silent_controller_is_not_the_jobs_death(rig, cluster, monkeypatch):
+    settings = Path(cluster.environment["SLURM_CONF"]).read_text()
+    rig.write("impatient.conf", re.sub(r"MessageTimeout=\d+", "MessageTimeout=2", settings))
     (pid,) = await rig.begin("echo $$ >> trace; until [ -e go ]; do sleep 0.05; done")
     cluster.stop_controller()
     try:
+        monkeypatch.setenv("SLURM_CONF", str(rig.work / "impatient.conf"))
         assert "Unable to contact" in await rig.seen(Presence.UNREACHABLE)
         rig.start("echo ran >> late", key=(late := f"{rig.folder}/late"))
         assert rig.trouble and alive(pid)
     finally:
+        monkeypatch.setenv("SLURM_CONF", cluster.environment["SLURM_CONF"])
         cluster.start_controller()
     await rig.seen(Presence.RUNNING)
     rig.go()

@@ -10,7 +10,7 @@ import pytest
 
 from tests.agents.rig import BLOCK, alive, parent, until
 from tests.servers.sshd import sshd
-from wloadctl.agents import link
+from wloadctl.agents import link, ssh
 from wloadctl.agents.interface import Ending, Glob, Presence
 from wloadctl.agents.ssh import SshAgent
 
@@ -23,7 +23,8 @@ def host(request):
 
 
 @pytest.fixture
-def rig(ssh_rig):
+def rig(ssh_rig, monkeypatch):
+    monkeypatch.setattr(ssh, "_REFETCH_PAUSE", 0.1)
     return ssh_rig
 
 
@@ -62,6 +63,8 @@ async def test_a_host_name_is_never_taken_for_an_option(rig, host):
 
 @pytest.mark.parametrize("host", [True], indirect=True, ids=["isolated"])
 async def test_a_cut_link_makes_a_job_unreachable_and_its_result_arrives_later(rig, host):
+    host.options += ["-oServerAliveInterval=1", "-oServerAliveCountMax=3"]
+    await rig.connect()
     await rig.begin(f"echo early; {BLOCK}; seq 100000; echo ended >> trace; exit 4")
     await until(rig.log)
     host.cut()
@@ -77,10 +80,13 @@ async def test_a_cut_link_makes_a_job_unreachable_and_its_result_arrives_later(r
 
 
 async def test_a_stuck_server_is_replaced(rig, monkeypatch):
-    (keeper,) = await rig.begin("echo $PPID >> trace; until [ -e go ]; do sleep 0.05; done")
-    os.kill(parent(parent(keeper)), signal.SIGSTOP)
-    # Any sooner, and a server that was only slow could be gone, and the nursery's parent a stranger.
     monkeypatch.setattr(link, "_PING_PAUSE", 0.3)
+    with monkeypatch.context() as patient:
+        # Or a server that was only slow could be gone, and the nursery's parent a stranger.
+        patient.setattr(link, "_UNANSWERED_PINGS", 1000)
+        await rig.connect()
+        (keeper,) = await rig.begin("echo $PPID >> trace; until [ -e go ]; do sleep 0.05; done")
+        os.kill(parent(parent(keeper)), signal.SIGSTOP)
     assert await rig.seen(Presence.UNREACHABLE) == "the host does not answer"
     await rig.seen(Presence.RUNNING)
 
@@ -132,10 +138,18 @@ async def test_a_new_leader_with_an_empty_jobs_folder_gets_the_whole_log(rig):
     assert (await rig.end(), rig.log()) == ((Ending.EXITED, 0), b"early\nlate\n")
 
 
-async def test_a_log_that_cannot_be_written_here_holds_back_the_end(rig):
+async def test_a_log_that_cannot_be_written_here_holds_back_the_end(rig, monkeypatch):
+    heard, decode = [], link.decode
+
+    def overhear(line):
+        heard.append((message := decode(line)) and message["kind"])
+        return message
+
+    monkeypatch.setattr(link, "decode", overhear)
     rig.jobs.write_text("not a folder")
     await rig.begin("echo output; echo ended >> trace")
-    await rig.agent.list_files([Glob("*", "/", "/")])
+    await until(lambda: "ended" in heard)
+    await rig.agent.list_files([Glob("nothing", "/")])
     assert not rig.results
     rig.jobs.unlink()
     assert (await rig.end(), rig.log()) == ((Ending.EXITED, 0), b"output\n")
