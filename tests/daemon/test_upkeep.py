@@ -1,10 +1,14 @@
-"""What `doctor` names, and what `prune` tells of itself."""
+"""What `doctor` names, and what `prune` leaves and tells of itself."""
 
 import os
+import signal
 import sqlite3
 import time
 from contextlib import closing
 
+import pytest
+
+from tests.daemon.rig import signal_once_at
 from tests.markup import job, plan, tag
 
 DAY = 86400
@@ -44,3 +48,49 @@ def test_a_prune_of_no_runs_leaves_a_line_that_counts_all_else_that_went(wl):
         "0 runs that ended more than 0 days ago, 1 alerts that were never delivered, 1 audit lines older than 30 days"
         in wl.out("audit")
     )
+
+
+def folders(wl):
+    return sorted(each.name for each in wl.home.glob("jobs/*") if not each.name.startswith("."))
+
+
+STEPS = [
+    "wloadctl.store.upkeep:delete_runs",
+    "wloadctl.store.upkeep:record_prune",  # before the commit
+    "shutil:rmtree",
+    "os:rmdir",  # its logs are gone
+    "wloadctl.store.upkeep:delete_sources",
+]
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_a_prune_that_is_killed_is_completed_by_the_next(wl, step):
+    signal_once_at(wl, step, signal.SIGKILL)
+    signalled = wl.write("signalled", "")  # which holds the signal back
+    wl.start()
+    for number in range(3):
+        wl.run(job("a", f"echo {number}"))
+    last = folders(wl)[-1]
+    signalled.unlink()
+    assert wl.call("prune", "--days", 0, code=None).returncode
+    assert wl.daemon.wait() == -signal.SIGKILL
+    assert len(folders(wl)) >= len(in_store(wl, "SELECT * FROM runs"))
+    wl.call("prune", "--days", 0)
+    assert (folders(wl), in_store(wl, "SELECT number FROM runs")) == ([last], [(3,)])
+    assert len(in_store(wl, "SELECT * FROM sources")) <= 1
+
+
+def test_a_prune_removes_the_folders_of_runs_that_are_gone_and_no_other(live):
+    for _ in range(3):
+        live.run(job("a"))
+    in_store(live, "DELETE FROM runs WHERE number < 3")
+    # Of a run that a restored backup knows by its number only, of one that is being made, and of no run.
+    for name in ("3-5ab", "4-5ab", "1-notes"):
+        (live.home / "jobs" / name).mkdir()
+    stuck = live.home / "jobs" / "2-0"
+    stuck.symlink_to(live.folder)
+    before = folders(live)
+    assert live.json("prune") == {"runs": 0, "days": 90}
+    assert [name[0] for name in sorted({*before} - {*folders(live)})] == ["1", "2"]
+    assert "2 folders of runs that were gone" in live.out("audit")
+    assert f"cannot prune {stuck}" in (live.home / "daemon.log").read_text()

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from sqlalchemy import event
 
+from tests.store.samples import prune
 from tests.stores import empty_store, share_compiled_sql
 from wloadctl.agents.interface import Ending, Launch, Presence, Result
 from wloadctl.config.model import Config
@@ -38,7 +39,7 @@ from wloadctl.engine import (
 from wloadctl.home import Home
 from wloadctl.operations.admission import Caller, answer_query
 from wloadctl.operations.context import AppContext
-from wloadctl.store import recording, upkeep
+from wloadctl.store import recording
 from wloadctl.store.writer import Writer
 
 
@@ -290,9 +291,7 @@ class Stage:
     def prune(self):
         """Removes all the history that `prune --days 0` would."""
         with self.writer.transaction() as connection:
-            while expired := upkeep.expired_runs(connection, self.now + 1, 100):
-                upkeep.delete_runs(connection, expired)
-            upkeep.delete_the_rest(connection, self.now + 1)
+            prune(connection, self.now + 1)
         return self
 
     def why(self, number, node=None):

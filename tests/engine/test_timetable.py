@@ -17,7 +17,6 @@ from wloadctl.engine import (
     backfill_times,
 )
 from wloadctl.engine.records import WHOLE_PLAN
-from wloadctl.store import upkeep
 
 DAY = 86400
 NIGHTLY = "30 2 * * *"
@@ -100,9 +99,7 @@ def test_a_clock_set_back_repeats_no_due_time(stage):
 def test_pruning_makes_no_old_due_time_due_again(stage):
     stage.load(job("a"), schedule=[NIGHTLY])
     stage.play(3 * DAY)
-    with stage.writer.transaction() as connection:
-        upkeep.delete_the_rest(connection, stage.now)
-    stage.crash()
+    stage.prune().crash()
     assert (results(stage.play(60)), len(stage.started)) == ("", 3)
 
 

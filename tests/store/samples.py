@@ -6,7 +6,7 @@ from tests.markup import job, serial
 from wloadctl.contract.states import Awaiting, FireResult, Halt, Outcome, RunState, State, Trigger
 from wloadctl.engine import Attempt, Changes, Fire, LoadedPlan, NodeRecord, Partition, RunRecord
 from wloadctl.plan.reader import read_plan
-from wloadctl.store import recording, schema
+from wloadctl.store import recording, schema, upkeep
 
 NOW = 1_800_000_000.123456
 AWKWARD = "订单 100% :name 'a' \"b\" \\ \U0001f319"
@@ -59,3 +59,17 @@ def contents(store):
             name: sorted(map(repr, connection.execute(select(table, *(column.is_(None) for column in table.c)))))
             for name, table in schema.metadata.tables.items()
         }
+
+
+def prune_rows(connection, rows):
+    keys = rows.find(connection, 10**6)
+    return rows.delete(connection, keys) if keys else 0
+
+
+def prune(connection, before):
+    """Takes the steps of a prune in one transaction, but for the guards and the audit trail."""
+    for batch in list(upkeep.old_runs(connection, before)):
+        upkeep.delete_runs(connection, upkeep.expired_among(connection, batch, before))
+    for rows in (upkeep.old_due_times(before), upkeep.old_events(before)):
+        prune_rows(connection, rows)
+    upkeep.delete_sources(connection, upkeep.unused_sources(connection))

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from sqlalchemy import select
 
-from tests.store.samples import NOW, a_plan, a_run, save
+from tests.store.samples import NOW, a_plan, a_run, prune, save
 from wloadctl.contract.states import RunState, State, Trigger
 from wloadctl.engine import LoadedPlan, NodeRecord
-from wloadctl.store import attention, history, upkeep
+from wloadctl.store import attention, history
 from wloadctl.store.schema import runs
 
 FAILED, PASSED = {"state": RunState.FAILED}, {"state": RunState.SUCCEEDED}
@@ -52,9 +52,11 @@ def places(numbers, names):
 
 def test_a_failure_needs_a_person_until_it_is_replaced_or_acknowledged_and_is_not_pruned(store, writer, tmp_path):
     store_plans(writer, a_plan(tmp_path), {name: fields for name, (fields, _) in CASES.items()})
-    with store.reading() as connection:
+    with writer.transaction() as connection:
         needing = set(connection.scalars(select(runs.c.number).where(attention.needs_a_person())))
-        expired = {record.number for record in upkeep.expired_runs(connection, NOW + 99, 1000)}
+        stored = set(connection.scalars(select(runs.c.number)))
+        prune(connection, NOW + 99)
+        expired = stored.difference(connection.scalars(select(runs.c.number)))
     assert places(needing, CASES) == {name: expected for name, (_, expected) in CASES.items()}
     assert expired and not expired & needing
 

@@ -2,10 +2,10 @@ import sqlite3
 
 import pytest
 
-from tests.store.samples import AWKWARD, NOW, a_night, a_plan, a_run, contents, save
+from tests.store.samples import AWKWARD, NOW, a_night, a_plan, a_run, contents, prune, save
 from wloadctl.contract.states import FireResult, Outcome, RunState
 from wloadctl.engine import Attempt, Fire, LoadedPlan, NodeRecord, Period, Span
-from wloadctl.store import history, jobs, outbox, recording, schema, upkeep
+from wloadctl.store import history, jobs, outbox, recording, schema
 from wloadctl.store.database import StoreError
 from wloadctl.store.recording import AuditEntry, OutboxEntry
 
@@ -113,9 +113,7 @@ def test_pruning_spares_what_is_active_recent_watched_last_or_a_kept_runs_child(
     ]
     save(writer, plan, runs=runs, fires=[Fire("plan", 1), Fire("plan", 2, FireResult.MISSED)])
     with writer.transaction() as connection:
-        while expired := upkeep.expired_runs(connection, NOW + 1, 20):
-            upkeep.delete_runs(connection, expired)
-        upkeep.delete_the_rest(connection, NOW + 1)
+        prune(connection, NOW + 1)
         assert [run.number for run in history.find_runs(connection, 9)] == [8, 7, 5, 4, 3, 2]
     left = {name: len(rows) for name, rows in contents(store).items() if rows}
     assert left == {"runs": 6, "pruned_runs": 2, "partitions": 2, "fires": 1, "sources": 2, "source_files": 2}

@@ -112,7 +112,7 @@ class Service:
                 if self.driver.engine and config.retention_days:
                     await Pruning(self, "daemon").history(config.retention_days)
                 elif self.driver.engine and "audit_days" in config.model_fields_set:
-                    Pruning(self, "daemon").audit_trail()
+                    await Pruning(self, "daemon").audit_trail()
             except Refusal as problem:
                 log.warning("cannot prune: %s", problem)
             await asyncio.sleep(BETWEEN_PRUNINGS)

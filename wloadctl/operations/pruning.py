@@ -1,10 +1,19 @@
-"""Removes old history in small transactions. It needs no engine, so that it works on a full disk."""
+"""Removes old history in small transactions. It needs no engine, so that it works on a full disk.
+
+A run's rows go before its folder, and each prune begins with the folders whose runs are gone. So it completes any
+prune that was cut short.
+"""
 
 import asyncio
 import logging
+import re
 import shutil
 import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from sqlalchemy import Connection
 
@@ -17,8 +26,11 @@ from wloadctl.times import DAY
 log = logging.getLogger(__name__)
 
 ROOM_TO_PRUNE = 64 << 20  # with less, the logs go first, to make room for the transaction
-BATCH = 20  # runs in one transaction
+ROWS_FOUND, ROWS_DELETED = 50_000, 500  # by one search, and by one transaction
 LEAST_GUARD_DAYS = 7  # so that `prune --days 0` repeats no request that is retried, nor a file whose mount is away
+
+_FOLDER = re.compile(r"([0-9]+)-[0-9a-f]+")  # as `folder_of` names it
+_Found = TypeVar("_Found")
 
 
 class Pruning:
@@ -32,36 +44,69 @@ class Pruning:
 
     async def history(self, days: int) -> int:
         """Removes what is older than that, and the audit lines that are due to go. Returns the number of runs."""
-        context, before = self._context, self._now - days * DAY
-        runs = f"runs that ended more than {days} days ago"
-        while True:
-            with context.store.reading() as connection:
-                expired = upkeep.expired_runs(connection, before, BATCH)
-            if not expired:
-                break
-            folders = [context.home.jobs / folder_of(record.number, record.created_at) for record in expired]
-            if context.home.shortage(ROOM_TO_PRUNE, 0):
-                _remove(folders)  # not on a thread, so that none of these runs is resumed meanwhile
-            with self._daemon.transaction() as connection:
-                upkeep.delete_runs(connection, expired)
-                self._record(connection, runs, len(expired))
-            await asyncio.to_thread(_remove, folders)
+        before, runs = self._now - days * DAY, f"runs that ended more than {days} days ago"
+        self._removed[runs] = 0
+        if strays := await self._remove_stray_folders():
+            self._removed["folders of runs that were gone"] = strays
+        for batch in await self._search(lambda connection: list(upkeep.old_runs(connection, before))):
+            await self._remove_runs(batch, before, runs)
         with self._daemon.transaction() as connection:
             self._record(connection, runs, 0)
-            upkeep.delete_the_rest(connection, before)
-            upkeep.delete_guards(connection, min(before, self._now - LEAST_GUARD_DAYS * DAY))
-            if alerts := outbox.delete_hopeless(connection, before, list(context.config.notify)):
+            if alerts := outbox.delete_hopeless(connection, before, list(self._context.config.notify)):
                 self._record(connection, "alerts that were never delivered", alerts)
                 log.warning("pruned %d alerts that were never delivered", alerts)
-        self.audit_trail()
+        guards = upkeep.old_guards(min(before, self._now - LEAST_GUARD_DAYS * DAY))
+        for rows in (upkeep.old_due_times(before), upkeep.old_events(before), *guards):
+            await self._remove_rows(rows)
+        if unused := await self._search(upkeep.unused_sources):
+            with self._daemon.transaction() as connection:
+                upkeep.delete_sources(connection, unused)
+        await self.audit_trail()
         return self._removed[runs]
 
-    def audit_trail(self) -> None:
-        if not (days := self._context.config.audit_days):
-            return
-        with self._daemon.transaction() as connection:
-            if lines := upkeep.delete_audit_lines(connection, self._now - days * DAY):
-                self._record(connection, f"audit lines older than {days} days", lines)
+    async def audit_trail(self) -> None:
+        if days := self._context.config.audit_days:
+            lines = upkeep.old_audit_lines(self._now - days * DAY)
+            await self._remove_rows(lines, f"audit lines older than {days} days")
+
+    async def _search(self, find: Callable[[Connection], _Found]) -> _Found:
+        """Reads the store on a thread."""
+
+        def read() -> _Found:
+            with self._context.store.reading() as connection:
+                return find(connection)
+
+        return await asyncio.to_thread(read)
+
+    async def _remove_stray_folders(self) -> int:
+        """Removes the folders whose runs are gone, and returns their number."""
+        numbers = await asyncio.to_thread(_run_numbers, self._context.home.jobs)
+        gone = await self._search(partial(upkeep.pruned_among, numbers=numbers.values()))
+        return await asyncio.to_thread(_remove, [folder for folder, number in numbers.items() if number in gone])
+
+    async def _remove_runs(self, batch: list[int], before: float, things: str) -> None:
+        """It waits for nothing between judging the runs and deleting them, so that none is resumed meanwhile."""
+        home = self._context.home
+        with self._context.store.reading() as connection:
+            expired = upkeep.expired_among(connection, batch, before)
+        folders = [home.jobs / folder_of(record.number, record.created_at) for record in expired]
+        if expired:
+            if home.shortage(ROOM_TO_PRUNE, 0):
+                _remove(folders)
+            with self._daemon.transaction() as connection:
+                upkeep.delete_runs(connection, expired)
+                self._record(connection, things, len(expired))
+        await asyncio.to_thread(_remove, folders)
+
+    async def _remove_rows(self, rows: upkeep.OldRows, things: str | None = None) -> None:
+        """With words for them, the audit line counts them."""
+        while keys := await self._search(partial(rows.find, limit=ROWS_FOUND)):
+            for start in range(0, len(keys), ROWS_DELETED):
+                with self._daemon.transaction() as connection:
+                    count = rows.delete(connection, keys[start : start + ROWS_DELETED])
+                    if things:
+                        self._record(connection, things, count)
+                await asyncio.sleep(0)
 
     def _record(self, connection: Connection, things: str, count: int) -> None:
         self._removed[things] = self._removed.get(things, 0) + count
@@ -70,6 +115,19 @@ class Pruning:
         self._line = upkeep.record_prune(connection, self._line, entry)
 
 
-def _remove(folders: list[Path]) -> None:
+def _run_numbers(jobs: Path) -> dict[Path, int]:
+    """Lists the folders of runs, each with its run's number."""
+    return {folder: int(name[1]) for folder in jobs.glob("*-*") if (name := _FOLDER.fullmatch(folder.name))}
+
+
+def _remove(folders: list[Path]) -> int:
+    """Returns how many are gone. One that cannot be removed is logged, and left to the next prune."""
+    gone = 0
     for folder in folders:
-        shutil.rmtree(folder, ignore_errors=True)
+        try:
+            with suppress(FileNotFoundError):  # it ran no job, or another prune is at work
+                shutil.rmtree(folder)
+            gone += 1
+        except OSError as error:
+            log.warning("cannot prune %s: %s", folder, error)
+    return gone

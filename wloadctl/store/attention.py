@@ -27,21 +27,21 @@ def needs_a_person() -> ColumnElement[bool]:
 
     A flow's child is judged by its parent: it needs somebody while the parent is active or needs somebody itself.
     """
-    failed, parent, top = runs.alias(), runs.alias(), runs.alias()
+    failed, parent = runs.alias(), runs.alias()
     # Each open failure is paired with itself, and with each run that is reached by going up through open failures.
-    start = select(failed.c.number, failed.c.number.label("above"), failed.c.parent).where(_is_open(failed))
+    start = select(failed.c.number, failed.c.parent, failed.c.replaced_by).where(is_open_failure(failed))
     chain = start.cte(recursive=True, nesting=True)
     chain = chain.union_all(
-        select(chain.c.number, parent.c.number, parent.c.parent).where(
-            parent.c.number == chain.c.parent, _is_open(parent)
+        select(chain.c.number, parent.c.parent, parent.c.replaced_by).where(
+            parent.c.number == chain.c.parent, is_open_failure(parent)
         )
     )
     parent_is_active = select(1).where(parent.c.number == chain.c.parent, parent.c.state.in_(RUN_ACTIVE)).exists()
-    is_wanted = case((chain.c.parent.is_(None), top.c.replaced_by.is_(None)), else_=parent_is_active)
-    return runs.c.number.in_(select(chain.c.number).where(top.c.number == chain.c.above, is_wanted))
+    is_wanted = case((chain.c.parent.is_(None), chain.c.replaced_by.is_(None)), else_=parent_is_active)
+    return runs.c.number.in_(select(chain.c.number).where(is_wanted))
 
 
-def _is_open(run: FromClause) -> ColumnElement[bool]:
+def is_open_failure(run: FromClause) -> ColumnElement[bool]:
     return and_(run.c.state == RunState.FAILED, run.c.acknowledged_at.is_(None))
 
 
