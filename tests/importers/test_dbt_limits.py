@@ -34,6 +34,10 @@ def through_an_ephemeral_model(count, name="m"):
     return manifest(*map(node, parents), node("model.shop.hub", *parents, config=EPHEMERAL), *children)
 
 
+def spaced(count, name):
+    return manifest(*(node(f"model.shop.m{number}", fqn=["shop", name(number)]) for number in range(count)))
+
+
 SHAPES = {
     "empty objects": (lambda: repeated("{},"), "1,500,000 JSON objects"),
     "nested objects": (lambda: repeated('{"":' * 100 + "0" + "}" * 100 + ","), "1,500,000 JSON objects"),
@@ -45,6 +49,7 @@ SHAPES = {
     "many resources": (lambda: manifest(dict.fromkeys(range(50_001), 0)), "50,000 resources"),
     "many parents": (lambda: manifest(node("model.a.b", *["c"] * 1_000_001)), "1,000,000 dependencies"),
     "many leans": (lambda: through_an_ephemeral_model(10_000), "1,000,000 dependencies"),
+    "names that match one another": (lambda: spaced(4000, lambda n: f"{n:012b}".replace("0", " ") * 9), "comparisons"),
     "long leans": (lambda: through_an_ephemeral_model(900, "m" * 150), "larger than 64 MiB"),
 }
 
@@ -61,6 +66,10 @@ def test_a_file_within_the_limits_is_refused_where_memory_is_short(wl):
     code, errors = import_within_memory(wl, f"[{'[[[[]]]],' * 990_000}0]", memory=300_000_000)
     assert (code, errors.count("\n")) == (2, 1)
     assert "too little memory" in errors
+
+
+def test_the_blanks_in_a_name_are_not_compared_one_by_one(wl):
+    assert import_within_memory(wl, spaced(4000, lambda number: f"{' ' * 1000}m{number}")) == (0, "")
 
 
 def test_a_manifest_of_the_largest_size_is_imported_within_the_memory(wl):

@@ -3,9 +3,9 @@
 import os
 from graphlib import CycleError
 
-from wloadctl.importers.dbt.manifest import TOO_MANY_DEPENDENCIES, Manifest, read_manifest
-from wloadctl.importers.dbt.order import TooManyDependencies
+from wloadctl.importers.dbt.manifest import Manifest, read_manifest
 from wloadctl.importers.dbt.selection import ANY_TYPE, Selection, select_steps
+from wloadctl.importers.dbt.tally import TooMany
 from wloadctl.importers.draft import Conversion, Draft, Table
 from wloadctl.importers.reading import refuse
 from wloadctl.importers.text import Names, folder_path, node_name, plan_name
@@ -33,8 +33,8 @@ def convert(path: str, project_dir: str | None) -> Conversion:
         selections = select_steps(manifest.resources)
     except CycleError as error:
         refuse(path, 1, f"these depend on one another: {', '.join(error.args[1])}; mend the project and parse it again")
-    except TooManyDependencies:
-        refuse(path, 1, TOO_MANY_DEPENDENCIES)
+    except TooMany as error:
+        refuse(path, 1, str(error))
     if not selections:
         refuse(path, 1, "the manifest has no seed, model, snapshot or test; run `dbt parse` in your project")
     if sum(map(_size, selections)) > limits.MAX_BYTES:

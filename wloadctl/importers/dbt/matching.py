@@ -7,12 +7,16 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
+from functools import cache, partial
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from wloadctl.importers.dbt.manifest import Resource
+from wloadctl.importers.dbt.tally import Tally
 
 _ORDINARY = re.compile(r"[\w.-]+")
+_UNUSUAL = re.compile(r"[^\w.-]+")
 _ANY = "?"
 
 
@@ -24,16 +28,17 @@ class Criterion(NamedTuple):
 class Criteria:
     """Writes criteria that match a resource, and says what else each of them matches."""
 
-    def __init__(self, resources: Mapping[str, Resource]) -> None:
-        self._resources = resources
+    def __init__(self, resources: Mapping[str, Resource], comparisons: Tally) -> None:
+        self._resources, self._comparisons = resources, comparisons
+        index = partial(_Index, comparisons)
         built = [each for each in resources.values() if each.type != "source"]
         sources = [each for each in resources.values() if each.type == "source"]
-        self._names = _Index((name, each.id) for each in built for name in _names(each))
-        self._versions = _Index(("_".join(each.fqn[-2:]), each.id) for each in built if each.is_versioned)
-        self._files = _Index((name, each.id) for each in built for name in (each.file, each.file.rpartition(".")[0]))
-        self._types = _Index((each.type, each.id) for each in built)
-        self._sources = _Index((_source_name(each), each.id) for each in sources)
-        self._children = _Index((parent, each.id) for each in built for parent in each.parents)
+        self._names = index((name, each.id) for each in built for name in _names(each))
+        self._versions = index(("_".join(each.fqn[-2:]), each.id) for each in built if each.is_versioned)
+        self._files = index((name, each.id) for each in built for name in (each.file, each.file.rpartition(".")[0]))
+        self._types = index((each.type, each.id) for each in built)
+        self._sources = index((_source_name(each), each.id) for each in sources)
+        self._children = index((parent, each.id) for each in built for parent in each.parents)
         self._by_name = cache(self._match_name)
         self._by_exact_name = cache(self._match_exact_name)
         self._by_parent = cache(self._match_parent)
@@ -68,7 +73,9 @@ class Criteria:
             text, matches = f"source:{_pattern(name)}", self._sources.like(name)
         else:
             text, matches = self._by_exact_name(parent.name)
-        return Criterion(f"{text}+1", matches.union(*map(self._children.equal_to, matches)))
+        children = list(map(self._children.equal_to, matches))
+        self._comparisons.add(len(matches) + sum(map(len, children)))
+        return Criterion(f"{text}+1", matches.union(*children))
 
     def _spelt(self, text: str) -> frozenset[str]:
         """Returns what has this very text as a name. For a versioned model, the last two parts are enough."""
@@ -87,18 +94,25 @@ def _source_name(source: Resource) -> str:
 
 
 def _pattern(text: str) -> str:
-    return "".join(character if _ORDINARY.match(character) else _wildcard(character) for character in text)
+    return _UNUSUAL.sub(lambda run: "".join(map(_wildcard, run[0])), text)
 
 
+@cache
 def _wildcard(character: str) -> str:
     """Returns a wildcard for this character alone, if there is one. dbt splits a selector at spaces and commas."""
     return f"[{character}]" if character.isprintable() and character not in " ,!" else _ANY
 
 
+@cache
+def _is_any(character: str) -> bool:
+    return _wildcard(character) == _ANY
+
+
 class _Index:
     """Finds the unique ids that are filed under a text."""
 
-    def __init__(self, entries: Iterable[tuple[str, str]]) -> None:
+    def __init__(self, comparisons: Tally, entries: Iterable[tuple[str, str]]) -> None:
+        self._comparisons = comparisons
         ids: dict[str, list[str]] = defaultdict(list)
         for text, key in entries:
             ids[text].append(key)
@@ -108,30 +122,43 @@ class _Index:
     def equal_to(self, text: str) -> frozenset[str]:
         return self._ids.get(text, frozenset())
 
-    def starting_with(self, start: str) -> Iterator[str]:
-        for position in self._range(start):
-            yield from self._ids[self._texts[position]]
+    def starting_with(self, start: str) -> frozenset[str]:
+        return self._ids_at(self._having(start, 0, range(len(self._texts))))
 
     def like(self, text: str) -> frozenset[str]:
         """Returns what the text's pattern matches."""
-        starts = [""]
-        for character in text:
-            if _wildcard(character) == _ANY:
-                starts = [longer for start in starts for longer in self._one_longer(start)]
+        spans, at = [range(len(self._texts))], 0  # the texts of a span are alike up to `at`, and match so far
+        for is_any, characters in groupby(text, _is_any):
+            if len(spans) == 1 and len(spans[0]) == 1 and self._texts[spans[0].start] == text:
+                return self._ids[text]
+            part = "".join(characters)
+            if is_any:
+                spans = [each for span in spans for each in self._split(span, slice(at, at + len(part)))]
             else:
-                starts = [start + character for start in starts]
-        found = [self._ids[start] for start in starts if start in self._ids]
-        return found[0] if len(found) == 1 else frozenset().union(*found)  # a lone set may be large, so it is shared
+                spans = [found for span in spans if (found := self._having(part, at, span))]
+            at += len(part)
+        return self._ids_at([span.start for span in spans if span and len(self._texts[span.start]) == at])
 
-    def _range(self, start: str) -> range:
-        """Returns the positions of the texts that begin so."""
-        end = bisect_right(self._texts, start, key=lambda text: text[: len(start)])
-        return range(bisect_left(self._texts, start), end)
+    def _ids_at(self, positions: Iterable[int]) -> frozenset[str]:
+        found = [self._ids[self._texts[position]] for position in positions]
+        if len(found) == 1:
+            return found[0]  # a lone set may be large, so it is shared
+        self._comparisons.add(sum(map(len, found)))
+        return frozenset().union(*found)
 
-    def _one_longer(self, start: str) -> Iterator[str]:
-        """Yields each way in which a text goes on from this start, by one character."""
-        position, end = bisect_right(self._texts, start), self._range(start).stop
-        while position < end:
-            longer = self._texts[position][: len(start) + 1]
-            yield longer
-            position = self._range(longer).stop
+    def _having(self, part: str, at: int, span: range) -> range:
+        """Returns the positions in a span of the texts that have that part there."""
+        self._comparisons.add(1)
+        there = itemgetter(slice(at, at + len(part)))
+        first = bisect_left(self._texts, part, span.start, span.stop, key=there)
+        return range(first, bisect_right(self._texts, part, first, span.stop, key=there))
+
+    def _split(self, span: range, place: slice) -> Iterator[range]:
+        """Yields the spans of the texts that are alike in that place, and long enough to fill it."""
+        while span:
+            text = self._texts[span.start]
+            self._comparisons.add(1)
+            end = bisect_right(self._texts, text[place], span.start, span.stop, key=itemgetter(place))
+            if len(text) >= place.stop:
+                yield range(span.start, end)
+            span = range(end, span.stop)

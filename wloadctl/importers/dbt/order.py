@@ -9,11 +9,8 @@ from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
-from wloadctl.importers.dbt.manifest import MAX_DEPENDENCIES, Resource
-
-
-class TooManyDependencies(Exception):
-    """The steps have more than MAX_DEPENDENCIES needs. These multiply through tests and ephemeral models."""
+from wloadctl.importers.dbt.manifest import MAX_DEPENDENCIES, TOO_MANY_DEPENDENCIES, Resource
+from wloadctl.importers.dbt.tally import Tally
 
 
 @dataclass(frozen=True)
@@ -28,9 +25,14 @@ class Step:
 
 
 def build_order(resources: Mapping[str, Resource]) -> list[Step]:
-    """Returns the steps. It raises CycleError if resources depend on one another, or TooManyDependencies."""
+    """Returns the steps. It raises CycleError if resources depend on one another, or TooMany."""
     graph = _Graph({key: each for key, each in resources.items() if not each.is_test})
-    tally = _Tally()
+    dependencies = Tally(MAX_DEPENDENCIES, TOO_MANY_DEPENDENCIES)  # they multiply through tests and ephemeral models
+
+    def counted(found: set[str]) -> set[str]:
+        dependencies.add(len(found))
+        return found
+
     tests: dict[tuple[str, tuple[str, ...]], list[Resource]] = defaultdict(list)
     for each in resources.values():
         if each.is_test and each.is_run:
@@ -39,13 +41,13 @@ def build_order(resources: Mapping[str, Resource]) -> list[Step]:
     guards: dict[str, set[str]] = defaultdict(set)
     for read, group in data_tests.items():
         name = _name(read, group)
-        for key in tally.add(set(graph.first_built_on_all(read))):
+        for key in counted(set(graph.first_built_on_all(read))):
             guards[key].add(name)
     steps = []
     done_by: dict[str, set[str]] = {}  # the steps after which a resource can be read
     for key in graph.order:
         resource = resources[key]
-        needs = guards[key] | tally.add(set().union(*(done_by[parent] for parent in graph.parents[key])))
+        needs = guards[key] | counted(set().union(*(done_by[parent] for parent in graph.parents[key])))
         if group := tests.get(("unit_test", (key,)), []):
             steps.append(Step(_name((key,), group), group, resource, -1, needs))
             needs = needs | {steps[-1].name}
@@ -54,26 +56,13 @@ def build_order(resources: Mapping[str, Resource]) -> list[Step]:
         done_by[key] = {key} if resource.is_run else needs
     for read, group in data_tests.items():
         subject = resources[max(read, key=graph.position.__getitem__)] if read else group[0]
-        needs = tally.add(set().union(*(done_by[key] for key in read)))
+        needs = counted(set().union(*(done_by[key] for key in read)))
         steps.append(Step(_name(read, group), group, subject, 1, needs))
     return steps
 
 
 def _name(read: tuple[str, ...], group: list[Resource]) -> str:
     return f"{group[0].type}s.{'+'.join(read) or 'project'}"
-
-
-class _Tally:
-    """Counts dependencies as they are found, and stops at the limit."""
-
-    def __init__(self) -> None:
-        self._count = 0
-
-    def add(self, found: set[str]) -> set[str]:
-        self._count += len(found)
-        if self._count > MAX_DEPENDENCIES:
-            raise TooManyDependencies
-        return found
 
 
 class _Graph:

@@ -1,7 +1,7 @@
 """Writes the selector of each step, so that dbt runs the step's own resources and no others."""
 
 import shlex
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import replace
 from functools import cache, reduce
 from typing import NamedTuple
@@ -9,9 +9,15 @@ from typing import NamedTuple
 from wloadctl.importers.dbt.manifest import Resource
 from wloadctl.importers.dbt.matching import Criteria, Criterion
 from wloadctl.importers.dbt.order import Step, build_order
+from wloadctl.importers.dbt.tally import Tally
 
 _OWN_COMMAND = {"seed": "seed", "model": "run", "snapshot": "snapshot"}  # each runs resources of its type only
 ANY_TYPE = "build"
+MAX_COMPARISONS = 3_000_000  # a project needs a few for each resource, unless names match one another by the thousand
+_AGAIN = 10  # what it counts for to select a resource once more
+_TOO_ALIKE = (
+    f"telling the resources apart takes more than {MAX_COMPARISONS:,} comparisons; give them names that differ more"
+)
 
 
 class Clash(NamedTuple):
@@ -33,12 +39,14 @@ class Selection(NamedTuple):
 
 def select_steps(resources: Mapping[str, Resource]) -> list[Selection]:
     """Returns a selection for each step. Tests that clash are put in one step, after all that any of them reads."""
-    selector, ordered = _Selector(resources), dict(resources)
+    comparisons = Tally(MAX_COMPARISONS, _TOO_ALIKE)
+    selector, ordered = _Selector(resources, comparisons), dict(resources)
     while True:
         selections = [selector.select(step) for step in build_order(ordered)]
         clashes = [each.clash for each in selections if each.clash and each.clash.own.is_test]
         if not clashes:
             return selections
+        comparisons.add(sum(_AGAIN + len(each.parents) for each in ordered.values()))
         for clash in clashes:
             parents = ordered[clash.own.id].parents | ordered[clash.stranger.id].parents
             ordered |= {test.id: replace(test, parents=parents) for test in clash}
@@ -47,9 +55,9 @@ def select_steps(resources: Mapping[str, Resource]) -> list[Selection]:
 class _Selector:
     """Selects by plain names where they are enough. Otherwise it intersects criteria, and excludes what is left."""
 
-    def __init__(self, resources: Mapping[str, Resource]) -> None:
-        self._resources = resources
-        self._criteria = Criteria(resources)
+    def __init__(self, resources: Mapping[str, Resource], comparisons: Tally) -> None:
+        self._resources, self._comparisons = resources, comparisons
+        self._criteria = Criteria(resources, comparisons)
         # Thousands of tests may share a name, and so a large set of matches.
         self._narrowest = cache(self._narrow)
         self._intersection = cache(_intersect)
@@ -75,8 +83,14 @@ class _Selector:
 
     def _has_strangers(self, criterion: Criterion, own: Set[str], subject: Resource) -> bool:
         """Says whether the criterion matches something else that the subject's command would run, or test."""
-        strangers = (self._resources[key] for key in criterion.matches if key not in own)
+        strangers = self._strangers(criterion.matches, own)
         return any(subject.type not in _OWN_COMMAND or each.type == subject.type for each in strangers)
+
+    def _strangers(self, matches: Iterable[str], own: Set[str]) -> Iterator[Resource]:
+        for key in matches:
+            self._comparisons.add(1)
+            if key not in own:
+                yield self._resources[key]
 
     def _narrow(self, key: str) -> Criterion:
         return reduce(self._intersection, self._criteria.narrowing(self._resources[key]))
@@ -85,7 +99,7 @@ class _Selector:
         """Returns what excludes the strangers among the criteria's matches. It stops at one that nothing excludes."""
         excluded: set[str] = set()
         matches = (key for each in sorted(criteria) for key in self._sorted(each.matches))
-        for stranger in (self._resources[key] for key in matches if key not in own):
+        for stranger in self._strangers(matches, own):
             exclusion = self._narrowest(stranger.id)
             if not (lost := exclusion.matches & own):
                 excluded.add(exclusion.text)
