@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from tests.markup import job, serial, tag
+from wloadctl.plan import limits, reader
 
 READER = """
 import resource, sys
@@ -53,6 +54,10 @@ PLANS = {
     "one node more": (lambda: serial(None, "<end/>" * 200_000), "more than 200,000 nodes"),
     "many more nodes": (lambda: serial(None, "<end/>" * 1_900_000), "more than 200,000 nodes"),
     "shards": (lambda: serial(None, *(job(name, splitcount=150_000) for name in "ab")), "more than 200,000 nodes"),
+    "leans of copies": (
+        lambda: serial("g", job("a", lean=",".join(f"j{n}" for n in range(10_000))), splitcount=50_000),
+        "more than 10,000,000 names in <lean>",
+    ),
     "100 levels": (lambda: nested(100), "100 nodes"),
     "one level more": (lambda: nested(101), "more than 100 levels"),
     "many more levels": (lambda: nested(1_000_000), "more than 100 levels"),
@@ -90,11 +95,34 @@ def test_includes_count_towards_the_size(write):
     assert refusal.count("larger than 64 MiB") == 1
 
 
-def test_includes_count_towards_the_nodes(write):
-    write("0.xml", serial(None, "<end/>" * 1000))
-    for level in range(1, 10):
-        top = write(f"{level}.xml", serial(None, tag("include", progname=f"{level - 1}.xml") * 10))
-    assert capped(top).count("more than 200,000 nodes") == 1
+@pytest.mark.parametrize(
+    ("levels", "told"),
+    [
+        (17, "16.xml:4: with this include written out, the plan has more than 200,000 nodes"),
+        (90, "16.xml:4: with this include written out, the plan has more than 200,000 nodes"),
+        (2000, "1901.xml:2: nodes are nested more than 100 levels deep"),
+    ],
+)
+def test_files_that_each_include_the_next_twice_are_refused_unexpanded(write, problems, monkeypatch, levels, told):
+    write("0.xml", "<end/>")
+    for level in range(1, levels):
+        write(f"{level}.xml", twice(level - 1))
+    monkeypatch.setattr(reader, "Node", None)  # so that making one fails
+    (problem,) = problems(twice(levels - 1))
+    assert problem.startswith(told)
+
+
+def twice(level):
+    return serial(None, *[tag("include", progname=f"{level}.xml")] * 2)
+
+
+def test_includes_that_come_to_the_limit_are_read(write, read, problems, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_NODES", 13)
+    write("0.xml", "<end/>")
+    write("1.xml", twice(0))
+    assert len(read(twice(1)).tree) == 13
+    monkeypatch.setattr(limits, "MAX_NODES", 12)
+    assert "with this include written out" in problems(twice(1))[0]
 
 
 def test_includes_count_towards_the_depth(write):

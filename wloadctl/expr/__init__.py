@@ -7,7 +7,7 @@ from wloadctl.expr.command import Command, parse_command
 from wloadctl.expr.expression import Action, Condition, Expression, parse_condition, parse_expression
 from wloadctl.expr.functions import FUNCTIONS, JOB_FUNCTIONS, Function
 from wloadctl.expr.outside import OutsideScope
-from wloadctl.expr.scope import NO_USES, JobFacts, Scope, Uses
+from wloadctl.expr.scope import NO_USES, JobFacts, Scope, Uses, uses_of
 from wloadctl.expr.template import Template, parse_template
 from wloadctl.expr.tokens import is_variable_name
 from wloadctl.expr.values import YES_NO, ExprError, Value, as_text, as_truth
@@ -36,4 +36,5 @@ __all__ = [
     "parse_condition",
     "parse_expression",
     "parse_template",
+    "uses_of",
 ]

@@ -5,9 +5,9 @@ import shlex
 from dataclasses import dataclass
 
 from wloadctl.expr.parser import parse_pieces, refuse_nul
-from wloadctl.expr.scope import NO_USES, Scope, Uses
+from wloadctl.expr.scope import NO_USES, Scope, Uses, uses_of
 from wloadctl.expr.shell import HOLE, Quoting, QuotingContext, find_places
-from wloadctl.expr.tree import Call, Term, evaluate, is_secret, uses_of
+from wloadctl.expr.tree import Call, Term, evaluate, is_secret
 from wloadctl.expr.values import MASK, BadValue, Value, as_text
 
 # The quotes that go before and after `${NAME}` to put it between double quotes, and then back as things were.

@@ -5,8 +5,8 @@ from enum import StrEnum
 from functools import lru_cache
 
 from wloadctl.expr.parser import parse_term, parse_tests
-from wloadctl.expr.scope import Scope, Uses
-from wloadctl.expr.tree import Term, evaluate, inputs, is_secret, uses_of
+from wloadctl.expr.scope import Scope, Uses, uses_of
+from wloadctl.expr.tree import Term, evaluate, inputs, is_secret
 from wloadctl.expr.values import MASK, ExprError, SecretText, Value, as_text, as_truth, quoted
 from wloadctl.wording import clipped
 

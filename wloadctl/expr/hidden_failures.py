@@ -8,7 +8,7 @@ from typing import NamedTuple
 from wloadctl.wording import clipped
 
 _MOST_NESTED = 20
-_QUOTED = r"""(?P<open>\$\((?!\())|`(?P<ticked>[^`]*)`?|(?P<quote>")|\\.|\$\(\(.*?\)\)|\$\{[^}]*\}"""
+_QUOTED = r"""(?P<open>\$\((?!\())|`(?P<ticked>[^`]*)`?|(?P<quote>")|\\.|\$\(\(.*?(?:\)\)|\Z)|\$\{[^}]*\}?"""
 _IN_QUOTES = re.compile(_QUOTED + r"""|[^"\\$`]+|.""", re.DOTALL)
 _OUTSIDE_QUOTES = re.compile(
     r"""(?P<blank>[ \t]+|\\\n|(?<![^\s;&|(])\#[^\n]*)|<<<|[<>][&|]|&>"""
@@ -21,7 +21,8 @@ _OUTSIDE_QUOTES = re.compile(
 _SHELL = re.compile(r"(?:\S*env +)?(?:\S*/)?(?:ba|da|k|z|a)?sh\b(?P<options>.*)|")
 _ERREXIT = re.compile(r"(?<!\S)([-+])(?:[A-Za-z]*e|[A-Za-z]*o +errexit)")
 _PIPEFAIL = re.compile(r"-\w*o +pipefail|PIPESTATUS")
-_UNJUDGED_ORDER = re.compile(r"\btrap [^\n]*\bERR\b|\w *\(\) *[{(\n]")  # the lines do not simply run one after another
+# With a trap or a function, the lines do not simply run one after another.
+_UNJUDGED_ORDER = re.compile(r"^(?>.*?\btrap ).*\bERR\b|\w *\(\) *[{(\n]", re.MULTILINE)
 _SUM = re.compile(r"\w+[-+]\d+")  # is no program, and has a note of its own
 _NO_PROGRAM = re.compile(r"\w+=|[\d&]*[<>]|(?:env|exec)\Z")
 _BEFORE_A_FILE = re.compile(r"[\d&]*[<>]+")
@@ -71,33 +72,41 @@ def hidden_failures(line: str, shell: str) -> list[str]:
 def _judge(tokens: list[_Token], errexit: bool, pipefail: bool) -> Iterator[tuple[str, str]]:
     statements, before = list(_statements(tokens)), None
     has_bare_wait = any(each.words == ["wait"] for each in statements)
-    for index, statement in enumerate(statements):
+    for statement, is_followed in zip(statements, _followed(statements), strict=True):
         words, program = statement.words, _fallible(statement)
         if words[0] == "set" and (signs := _ERREXIT.findall(" ".join(words))):
             errexit = signs[-1] == "-"
         if program and statement.is_in_background and has_bare_wait:
             yield f"wait returns 0 even when {program} fails", "make them jobs of a <parallel>, or wait for each pid"
-        elif program and not statement.is_in_background and not errexit and _is_followed(statements, index):
+        elif program and not statement.is_in_background and not errexit and is_followed:
             yield (
                 f"the shell goes on when {program} fails, and the job gets the exit code of its last command",
                 "begin the command with set -e, or join its parts with &&",
             )
         is_excused = statement.keyword in _TESTS or (statement.is_handled and words[-1] in ("true", ":"))
-        for stages in statement.pipelines if not is_excused else ():
-            is_group = len(stages) > 1 and words[0] in {*_CLOSERS, "done"}
-            if not pipefail and (hidden := _first_fallible(stages[:-1]) or (is_group and before)):
-                yield (
-                    f"a pipe has the exit code of its last command, so the job passes when {hidden} fails",
-                    "add <shell>bash -o pipefail</shell>",
-                )
-            for stage in stages:
-                yield from _judge_substitutions(stage, errexit, pipefail)
+        if not is_excused:
+            group_ends_with = before if words[0] in {*_CLOSERS, "done"} else None
+            for stages in statement.pipelines:
+                yield from _judge_pipeline(stages, group_ends_with, errexit, pipefail)
         before = program
 
 
+def _judge_pipeline(
+    stages: list[list[_Token]], group_ends_with: str | None, errexit: bool, pipefail: bool
+) -> Iterator[tuple[str, str]]:
+    if len(stages) > 1 and not pipefail and (hidden := _first_fallible(stages[:-1]) or group_ends_with):
+        yield (
+            f"a pipe has the exit code of its last command, so the job passes when {hidden} fails",
+            "add <shell>bash -o pipefail</shell>",
+        )
+    for stage in stages:
+        yield from _judge_substitutions(stage, errexit, pipefail)
+
+
 def _judge_substitutions(words: list[_Token], errexit: bool, pipefail: bool) -> Iterator[tuple[str, str]]:
+    has_program = _program(words)
     for inner in (each for word in words for each in word.substitutions):
-        if _program(words) and (program := _fallible_within(inner)) and not _SUM.fullmatch(program):
+        if has_program and (program := _fallible_within(inner)) and not _SUM.fullmatch(program):
             yield (
                 f"a $(…) in an argument loses its exit code, so the job passes when {program} fails",
                 'assign it first, as in: rows=$(./load.sh) && echo "rows=$rows"',
@@ -105,20 +114,26 @@ def _judge_substitutions(words: list[_Token], errexit: bool, pipefail: bool) -> 
         yield from _judge(inner, errexit, pipefail)
 
 
-def _is_followed(statements: Sequence[_Statement], index: int) -> bool:
-    """Whether another command may run after this one and pass, without a test of its exit code."""
-    skipped = 0  # how deep in branches of an `if` that are not taken
-    for statement in map(statements.__getitem__, range(index + 1, len(statements))):
+def _followed(statements: Sequence[_Statement]) -> list[bool]:
+    """Says of each statement whether another command may run after it and pass, without a test of its exit code."""
+    answers, is_followed = [], False
+    after_ifs: list[bool] = []  # the answer for the `fi` of each `if` around the statement
+    for statement in reversed(statements):
+        answers.append(is_followed)
         keyword, words = statement.keyword, statement.words
-        if skipped or keyword in ("else", "elif"):
-            skipped = (skipped or 1) + (keyword == "if") - (keyword == "fi")
+        if keyword == "fi":
+            after_ifs.append(is_followed)
+        elif keyword == "if" and after_ifs:
+            after_ifs.pop()
+        if keyword in ("else", "elif"):  # the branch before it goes on after the `fi`
+            is_followed = bool(after_ifs) and after_ifs[-1]
         elif keyword not in _CLOSERS:
             is_tested = words[0] not in ("echo", "printf") and any("$?" in word for word in words)
             cannot_pass = words[0] == "false" or (words[0] == "exit" and words[1:] != ["0"])
-            return keyword not in ("do", "then") and not is_tested and not cannot_pass
+            is_followed = keyword not in ("do", "then") and not is_tested and not cannot_pass
         elif statement.is_handled or len(statement.pipelines) > 1:
-            return False
-    return False
+            is_followed = False
+    return answers[::-1]
 
 
 def _program(words: Sequence[_Token]) -> str | None:
@@ -130,7 +145,9 @@ def _program(words: Sequence[_Token]) -> str | None:
 
 def _fallible(statement: _Statement) -> str | None:
     """Names a command of the statement that may fail. A test before `&&` is meant to."""
-    for stages in statement.pipelines if not statement.is_handled else ():
+    if statement.is_handled:
+        return None
+    for stages in statement.pipelines:
         program = _first_fallible(stages)
         if program and not (re.match(r"\[|\(\(|test\Z", program) and len(statement.pipelines) > 1):
             return program

@@ -7,9 +7,9 @@ from wloadctl.errors import suggest
 from wloadctl.expr import dates
 from wloadctl.expr.functions import FUNCTIONS, STATES
 from wloadctl.expr.limits import MAX_EXPRESSION_LENGTH, MAX_TEXT_LENGTH
-from wloadctl.expr.scope import Uses
+from wloadctl.expr.scope import Uses, uses_of
 from wloadctl.expr.tokens import check_depth, is_variable_name, split_references
-from wloadctl.expr.tree import Arithmetic, Call, Comparison, Constant, Joined, Logic, Term, Variable, is_secret, uses_of
+from wloadctl.expr.tree import Arithmetic, Call, Comparison, Constant, Joined, Logic, Term, Variable, is_secret
 from wloadctl.expr.values import YES_NO, ExprError, as_number, as_text
 from wloadctl.wording import clipped
 

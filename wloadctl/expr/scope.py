@@ -1,8 +1,9 @@
 """What an expression may ask of the world, and a record of what it will ask."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
+from itertools import zip_longest
 from typing import Protocol
 
 
@@ -82,3 +83,17 @@ def _union(first: frozenset[str], second: frozenset[str]) -> frozenset[str]:
 
 
 NO_USES = Uses()
+
+
+class _Reader(Protocol):
+    @property
+    def uses(self) -> Uses: ...
+
+
+def uses_of(parts: Iterable[_Reader]) -> Uses:
+    """What several parts read together."""
+    # In pairs, because adding thousands of variables one at a time would copy the growing set for each.
+    uses = [part.uses for part in parts] or [NO_USES]
+    while len(uses) > 1:
+        uses = [first | second for first, second in zip_longest(uses[::2], uses[1::2], fillvalue=NO_USES)]
+    return uses[0]

@@ -4,7 +4,6 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import zip_longest
 from typing import TypeVar
 
 from wloadctl.errors import Refusal
@@ -137,14 +136,6 @@ class Logic:
 
 
 Term = Constant | Variable | Call | Joined | Arithmetic | Comparison | Logic
-
-
-def uses_of(terms: Iterable[Term]) -> Uses:
-    # In pairs, because adding thousands of variables one at a time would copy the growing set for each.
-    uses = [term.uses for term in terms] or [NO_USES]
-    while len(uses) > 1:
-        uses = [first | second for first, second in zip_longest(uses[::2], uses[1::2], fillvalue=NO_USES)]
-    return uses[0]
 
 
 def is_secret(term: Term) -> bool:

@@ -22,7 +22,6 @@ class Context:
     """What a node takes from its parent."""
 
     fields: Fields
-    including: tuple[str, ...]
     inherited: Settings
     parent: Node | None = None
     depth: int = 0
@@ -60,6 +59,7 @@ class Declarations:
         source = node if kind in GROUPS or "foreach" in places or "splitcount" in places else ITSELF
         fixed = self.shape.get(node, ())
         settings: dict[str, Setting[Any]] = {}
+        entries: list[Setting[Any]] = []  # of its `env`
         for name, child in written:
             attribute = ATTRIBUTES[name]
             if kind not in attribute.on:
@@ -79,7 +79,11 @@ class Declarations:
                 fields.complain(child, f"{name}: {problem}")
                 continue
             self.note(setting.parsed.uses, child, context)
-            settings[name] = merge_env(settings[name], setting) if name in settings else setting
+            settings[name] = setting
+            if name == "env":
+                entries.append(setting)
+        if len(entries) > 1:
+            settings["env"] = merge_env(*entries)
         own, overrides, clashes = _sorted(*settings.values())
         for name, message in (
             *_gaps(element.tag, kind, context.parent and context.parent.kind, frozenset(places), command),

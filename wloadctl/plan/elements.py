@@ -8,6 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from io import BytesIO
+from operator import add
+from typing import NamedTuple
 
 from lxml import etree
 
@@ -28,22 +30,53 @@ class Element:
     tail: str = ""  # the text between this element and the next
 
 
+class Size(NamedTuple):
+    bytes: int = 0
+    elements: int = 0
+    nodes: int = 0
+
+    def plus(self, other: "Size") -> "Size":
+        return Size(*map(add, self, other))
+
+    @property
+    def excess(self) -> str | None:
+        """Says which limit it passes."""
+        if self.bytes > limits.MAX_BYTES:
+            return limits.TOO_LARGE
+        if self.elements > limits.MAX_ELEMENTS:
+            return limits.TOO_MANY_ELEMENTS
+        return limits.TOO_MANY_NODES if self.nodes > limits.MAX_NODES else None
+
+
+class Document(NamedTuple):
+    root: Element
+    size: Size
+    includes: list[tuple[int, str]]  # the line and the `progname` of each
+
+
 class XmlReader:
     """Reads the files of one plan, and holds them together to the limits."""
 
     def __init__(self, encoding: str | None, node_tags: Collection[str], problems: Problems) -> None:
         self.encoding, self.node_tags, self.problems = encoding, node_tags, problems
-        self.bytes = self.elements = self.nodes = 0
         self.found_encoding = "utf-8"  # of the last file that was in another one which a program might print
         self.file_encodings: dict[str, str] = {}
+        self._total = Size()  # of the files before this one
+        self._nodes = 0
+        self._includes: list[Element] = []
 
-    def root(self, path: str, content: bytes) -> Element:
-        self.bytes += len(content)
-        if self.bytes > limits.MAX_BYTES:
-            self.problems.abort(Place(path, 1), limits.TOO_LARGE)
-        self.elements += content.count(b"<") - content.count(b"</")
-        if self.elements > limits.MAX_ELEMENTS:
-            self.problems.abort(Place(path, 1), limits.TOO_MANY_ELEMENTS)
+    def read(self, path: str, content: bytes) -> Document:
+        size = Size(len(content), content.count(b"<") - content.count(b"</"))
+        if excess := self._total.plus(size).excess:
+            self.problems.abort(Place(path, 1), excess)
+        self._nodes, self._includes = 0, []
+        root = self._root(path, content)
+        size = Size(size.bytes, size.elements, self._nodes)
+        self._total = self._total.plus(size)
+        named = [(each.line, it.text) for each in self._includes for it in each.children if it.tag == "progname"]
+        return Document(root, size, [(line, text) for line, text in named if text])
+
+    def _root(self, path: str, content: bytes) -> Element:
         try:
             # With comments or entities left in, lxml cuts a value short at the first one.
             events = etree.iterparse(
@@ -95,9 +128,11 @@ class XmlReader:
 
     def _start(self, path: str, parsed: etree._Element) -> Element:
         element = Element(_plain(str(parsed.tag)), parsed.sourceline or 1)
-        self.nodes += element.tag in self.node_tags
-        if self.nodes > limits.MAX_NODES:
+        self._nodes += element.tag in self.node_tags
+        if self._total.nodes + self._nodes > limits.MAX_NODES:
             self.problems.abort(Place(path, element.line), limits.TOO_MANY_NODES)
+        if element.tag == "include":
+            self._includes.append(element)
         for key in parsed.keys():  # noqa: SIM118, as an element iterates over its children
             if not key.startswith(_SCHEMA_INSTANCE):
                 tag = _plain(key)

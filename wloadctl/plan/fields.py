@@ -135,8 +135,9 @@ class Fields:
             self.complain(element, f"{name}: {problem}")
             return
         if name == "schedule":
-            value = (*self.options.get(name, ()), value)
-        elif name in self.options:
+            self.options.setdefault(name, []).append(value)
+            return
+        if name in self.options:
             self.complain(element, f"<{name}> is set twice; keep one")
         self.options[name] = value
 

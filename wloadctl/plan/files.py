@@ -49,11 +49,7 @@ class Files:
     def includes_of(self, path: str, encoding: str | None) -> Iterator[str]:
         """Yields what a file's includes name, and nothing if it is bad, which reading it as a plan will report."""
         with suppress(Refusal):
-            elements = [XmlReader(encoding, (), Problems()).root(path, self.read(path))]
-            for element in elements:
-                elements += element.children
-                if element.tag == "include":
-                    yield from (child.text for child in element.children if child.tag == "progname" and child.text)
+            yield from (text for _, text in XmlReader(encoding, (), Problems()).read(path, self.read(path)).includes)
 
 
 DISK = Files()

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
-from wloadctl.expr import Command, Template, Uses
+from wloadctl.expr import Command, Template, Uses, uses_of
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.attributes import ATTRIBUTES, Attribute
 from wloadctl.plan.problems import Place
@@ -141,10 +141,10 @@ class Node:
 
     def through_parameters(self, uses: Uses) -> Uses:
         """What a text of this node comes to read, once each parameter in it stands for its value."""
-        for name in uses.variables:
-            if found := self.parameter(name):
-                instance, template = found
-                uses = replace(uses, variables=uses.variables - {name}) | instance.through_parameters(template.uses)
+        for instance in self.instances():
+            given = instance.constant(attr.PARA) or {}
+            if names := {name for name in uses.variables if name in given}:
+                uses = replace(uses, variables=uses.variables - names) | uses_of(given[name] for name in names)
         return uses
 
     def contains(self, other: "Node") -> bool:
@@ -184,8 +184,9 @@ class Node:
         """What each of the node's attributes reads, its command as `progname`. What it only hands down is left out."""
         for setting in self.own.values():
             yield setting.attribute, setting.parsed.uses
-        for setting in () if self.is_group else self.inherited.values():
-            if self.kind in setting.attribute.on:
-                yield from ((each.attribute, each.parsed.uses) for each in setting.choices())
+        if not self.is_group:
+            for setting in self.inherited.values():
+                if self.kind in setting.attribute.on:
+                    yield from ((each.attribute, each.parsed.uses) for each in setting.choices())
         for command in self.commands:
             yield attr.PROGNAME, command.uses

@@ -1,6 +1,6 @@
 """The settings of a whole plan: the children of <plan>."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
@@ -49,7 +49,7 @@ OPTIONS = {
 @dataclass(frozen=True)
 class Options:
     name: str
-    schedule: tuple[Schedule, ...] = ()
+    schedule: Sequence[Schedule] = ()
     timezone: ZoneInfo | None = None
     calendar: str | None = None
     onholiday: str = "skip"

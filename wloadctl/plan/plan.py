@@ -110,11 +110,12 @@ class Plan:
     def channels(self) -> Mapping[str, str]:
         """Each alert channel that is named, and a place that names it."""
         found = dict.fromkeys(self.options.notify or (), f"{self.source.path}:1")
+        seen = set()  # settings, of which many nodes inherit one
         for node in self.written:
-            names = node.constant(attr.NOTIFY)
-            for name in names or ():
-                if name not in found:
-                    found[name] = node.place
+            if (setting := node.setting(attr.NOTIFY)) and setting not in seen:
+                seen.add(setting)
+                for name in setting.parsed.value or ():
+                    found.setdefault(name, node.place)
         return found
 
     @cached_property

@@ -1,10 +1,27 @@
 """Collects what is wrong with a plan, so that all of it is told at once."""
 
+from collections.abc import Iterable
+from difflib import SequenceMatcher
+from heapq import nlargest
+from itertools import islice
 from typing import NamedTuple, NoReturn
 
-from wloadctl.errors import Refusal
+from wloadctl.errors import Refusal, suggest
 
 MAX_PROBLEMS = 500
+MOST_HINTS = 10  # for the mistyped names of one kind, as each is a search
+_MOST_SEARCHED, _MOST_COMPARED = 5000, 30
+
+
+def suggest_name(name: str, names: Iterable[str]) -> str:
+    """Like `suggest`, for many names. Only the few that have most letters in common with it are compared in full."""
+    matcher = SequenceMatcher(b=name[:100])
+
+    def likeness(other: str) -> float:
+        matcher.set_seq1(other)
+        return matcher.quick_ratio()
+
+    return suggest(name, nlargest(_MOST_COMPARED, islice(names, _MOST_SEARCHED), key=likeness))
 
 
 class PlanError(Refusal):

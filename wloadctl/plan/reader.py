@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import PurePath
@@ -15,6 +15,7 @@ from wloadctl.plan.declarations import Context, Declarations
 from wloadctl.plan.elements import Element, XmlReader
 from wloadctl.plan.fields import Fields
 from wloadctl.plan.files import DISK, Files, included_path
+from wloadctl.plan.includes import Includes
 from wloadctl.plan.jobtypes import with_site_types
 from wloadctl.plan.language import LANGUAGE
 from wloadctl.plan.node import Node
@@ -53,6 +54,7 @@ class _Reader:
         self.tags = {*TAGS, *self.types}
         self.problems = Problems()
         self.xml = XmlReader(source.encoding, self.tags, self.problems)
+        self.cycles: Container[tuple[str, str]] = ()
         self.declarations = Declarations(shape)
         self.files: dict[str, bytes] = {}
         self.expansion = 0
@@ -64,13 +66,16 @@ class _Reader:
     def plan(self) -> Plan:
         path = self.source.path
         fields = Fields(path, self.problems, self.tags)
-        root = self.xml.root(path, self._content(path))
+        root = (document := self.xml.read(path, self._content(path))).root
         if root.tag == "plan":
             root = fields.of_plan(root)
         elif root.tag not in self.tags:
             fields.unknown(root, ["plan", *self.tags])
             self.problems.raise_any()
-        top = self._node(root, Context(fields, (path,), {}))
+        includes = Includes(XmlReader(self.source.encoding, self.tags, self.problems), self._content)
+        includes.count(path, document)
+        self.cycles = includes.cycles
+        top = self._node(root, Context(fields, {}))
         if "name" not in fields.options:
             try:
                 fields.options["name"] = values.name(PurePath(path).stem)
@@ -168,10 +173,8 @@ class _Reader:
         if kind in GROUPS:
             named = name[: values.MAX_NAME] if written else context.named
             given = node.constant(attr.PARA) if node.is_instance else None
-            parameters = context.parameters.union(given or ())
-            inner = Context(
-                fields, context.including, inherited, node, context.depth + 1, named, node.prefix, parameters
-            )
+            parameters = context.parameters.union(given) if given else context.parameters
+            inner = Context(fields, inherited, node, context.depth + 1, named, node.prefix, parameters)
             children = self._include(node, inner) if kind is Kind.INCLUDE else [self._node(e, inner) for e in elements]
             self.children[node] = children
         return fan_out or node
@@ -218,13 +221,13 @@ class _Reader:
             if (target := node.constant(attr.PROGNAME)) is None:
                 raise Refusal("an include is read with the plan, before variables have values; write the path itself")
             path = included_path(node.file, target)
-            if path in context.including:
+            if (node.file, path) in self.cycles:
                 raise Refusal(f"{path} would include itself; remove this <include>")
             content = self._content(path)
         except Refusal as problem:
             self.problems.add(node.location, f"include: {problem}")
             return []
-        root = self.xml.root(path, content)
+        root = self.xml.read(path, content).root
         if root.tag not in self.tags:
             advice = f"the root of {path} is <{root.tag}>, not a node; a whole <plan> is run by <flow>"
             self.problems.add(node.location, f"include: {advice}")
@@ -235,7 +238,7 @@ class _Reader:
             self.tags,
             f"{node.name} at {node.place}" if node.is_instance else context.fields.within,
         )
-        return [self._node(root, replace(context, fields=fields, including=(*context.including, path)))]
+        return [self._node(root, replace(context, fields=fields))]
 
     def _first_places(self, what: str) -> dict[str, str]:
         places: dict[str, str] = {}

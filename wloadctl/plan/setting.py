@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from wloadctl.errors import Refusal
-from wloadctl.expr import NO_USES, Scope, Template, Uses, parse_template
+from wloadctl.expr import NO_USES, Scope, Template, Uses, parse_template, uses_of
 from wloadctl.plan import values
 from wloadctl.plan.attributes import ATTRIBUTES, PARA, SECRETS_ALLOWED, Attribute, Form
 from wloadctl.plan.tags import Kind
@@ -112,10 +112,7 @@ def _parse(attribute: Attribute[Any], kind: Kind, text: str) -> Parsed[Any]:
             return Parsed(None, template, template.uses)
         return Parsed(attribute.parse(template.constant))
     code = values.variable_change(text) if attribute is PARA and kind is Kind.MODIVARV else attribute.parse(text)
-    uses = NO_USES
-    for part in code.values() if isinstance(code, dict) else [code]:
-        uses |= part.uses
-    return Parsed(code, None, uses)
+    return Parsed(code, None, uses_of(code.values()) if isinstance(code, dict) else code.uses)
 
 
 DEFAULTS: Settings = {
@@ -125,11 +122,12 @@ DEFAULTS: Settings = {
 }
 
 
-def merge_env(far: Setting[Any], near: Setting[Any]) -> Setting[Any]:
-    """Joins two settings of `env`. Where both set a variable, the nearer wins."""
-    entries = {**(far.parsed.value or {}), **(near.parsed.value or {})}
-    lines = {line.partition("=")[0].strip(): line for line in f"{far.text}\n{near.text}".splitlines()}
-    parsed = Parsed(entries, None, far.parsed.uses | near.parsed.uses)
+def merge_env(*settings: Setting[Any]) -> Setting[Any]:
+    """Joins settings of `env`, the farthest first. Where several set a variable, the nearest wins."""
+    entries = {name: value for each in settings for name, value in (each.parsed.value or {}).items()}
+    texts = "\n".join(each.text for each in settings)
+    lines = {line.partition("=")[0].strip(): line for line in texts.splitlines()}
+    parsed, near = Parsed(entries, None, uses_of(each.parsed for each in settings)), settings[-1]
     return Setting(near.attribute, "\n".join(lines.values()), parsed, near.source, near.depth)
 
 

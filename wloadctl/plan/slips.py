@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
+from itertools import chain
 
+from wloadctl.expr import Command
 from wloadctl.expr.hidden_failures import hidden_failures
 from wloadctl.expr.pitfalls import bash_forms, wrapped_arguments
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.jobtypes import with_site_types
 from wloadctl.plan.node import Node
 from wloadctl.plan.plan import Plan
+from wloadctl.plan.setting import Setting
 from wloadctl.plan.tags import Kind
 from wloadctl.schedule import is_intraday
 
@@ -30,15 +33,13 @@ def slips(plan: Plan) -> Iterator[str]:
 
 def _found(plan: Plan) -> Iterator[tuple[Node, str]]:
     types = with_site_types(plan.source.job_types)
+    of_hook = cache(_of_hook)
     for node in plan.of_kind(Kind.JOB):
-        line = types[node.tag].command_line({**node.inherited, **node.own})
-        texts = [(line, node.text(attr.PARA), node.commands[0])]
-        texts += [
-            (node.text(each), "", hook) for each in (attr.PREVSHELL, attr.NEXTSHELL) if (hook := node.constant(each))
-        ]
+        line, shell = types[node.tag].command_line({**node.inherited, **node.own}), node.text(attr.SHELL)
         notes = list(_of_environment(node.text(attr.ENV)))
-        for text, arguments, command in texts:
-            notes += _of_command(text, arguments, command.outline, node.text(attr.SHELL))
+        notes += _of_command(line, node.text(attr.PARA), node.commands[0].outline, shell)
+        for hook in filter(None, map(node.setting, (attr.PREVSHELL, attr.NEXTSHELL))):
+            notes += of_hook(hook, shell)
         if node.constant(attr.MAXNUM) == 0 and node.constant(attr.ERRDELAY) == 0:
             notes.append(
                 "with maxnum 0 and errdelay 0, a job that fails is started for ever with no pause; set a delay"
@@ -49,26 +50,38 @@ def _found(plan: Plan) -> Iterator[tuple[Node, str]]:
             yield node, "a flow does not take its group's ostr; give that lock to the jobs of the plan that it calls"
     yield from _lists_from_loops(plan)
     receivers = plan.of_kind(Kind.RECVEVENT)
-    for node in receivers if receivers and is_intraday(plan.options.schedule) else ():
-        if "$(" not in node.text(attr.PROGNAME):  # else its name may well differ from run to run
-            yield (
-                node,
-                "this plan is due more than once a day, and an event holds for its whole run date, so only the day's "
-                "first run waits for it; put the due time in its name, or call this plan with a flow",
-            )
+    if receivers and is_intraday(plan.options.schedule):
+        for node in receivers:
+            if "$(" not in node.text(attr.PROGNAME):  # else its name may well differ from run to run
+                yield (
+                    node,
+                    "this plan is due more than once a day, and an event holds for its whole run date, so only the "
+                    "day's first run waits for it; put the due time in its name, or call this plan with a flow",
+                )
 
 
 def _lists_from_loops(plan: Plan) -> Iterator[tuple[Node, str]]:
     """Finds each `outputs` that looks as if it gathered from all the iterations of a loop."""
     tree = plan.tree
-    loops = list(tree.having(attr.CYCLECOUNT)) if "outputs" in plan.functions else []
-    for reader in tree if loops else ():
+    if "outputs" not in plan.functions or not tree.having(attr.CYCLECOUNT):
+        return
+    loops_in: dict[Node, list[Node]] = {}
+    for each in tree.having(attr.CYCLECOUNT):
+        for around in each.lineage():
+            loops_in.setdefault(around, []).append(each)
+    for reader in tree:
         for name in sorted({name for _, uses in reader.uses() if "outputs" in uses.functions for name in uses.outputs}):
-            source = tree.resolve(name, reader)
-            related = (loop for loop in loops if source and (loop.contains(source) or source.contains(loop)))
+            if not (source := tree.resolve(name, reader)):
+                continue
+            loops_around = [each for each in source.lineage() if each.has(attr.CYCLECOUNT)]
+            related = chain(reversed(loops_around), loops_in.get(source, ()))
             if loop := next((each for each in related if not each.contains(reader)), None):
                 note = f"the outputs of {name} hold only the last iteration of the loop {loop.name}"
                 yield reader, f"{note}; to use those of each, move this node into the loop"
+
+
+def _of_hook(hook: Setting[Command | None], shell: str) -> tuple[str, ...]:
+    return _of_command(hook.text, "", hook.parsed.value.outline, shell) if hook.parsed.value else ()
 
 
 @lru_cache(maxsize=64)
@@ -76,10 +89,10 @@ def _of_command(line: str, arguments: str, outline: str, shell: str) -> tuple[st
     if len(line.encode()) >= MOST_ARGUMENT:
         return (f"the command is too long to start, since a shell takes {MOST_ARGUMENT >> 10} KiB; put it in a script",)
     is_plain_sh = shell.partition(" ")[0].rpartition("/")[2] in ("", "sh", "dash")
-    notes = [
-        f"{form} is bash's, and this command is for /bin/sh: {remedy}, or add <shell>bash</shell>"
-        for form, remedy in (bash_forms(line) if is_plain_sh else ())
-    ]
+    notes = []
+    if is_plain_sh:
+        for form, remedy in bash_forms(line):
+            notes.append(f"{form} is bash's, and this command is for /bin/sh: {remedy}, or add <shell>bash</shell>")
     if "\n" in line and (word := wrapped_arguments(line, arguments)):
         notes.append(
             f"a line break ends the command, so {word[:40]} is run as another; "

@@ -10,15 +10,15 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
-from wloadctl.errors import NotFound, Refusal, suggest
+from wloadctl.errors import NotFound, Refusal
 from wloadctl.plan import attributes as attr
 from wloadctl.plan import limits, values
 from wloadctl.plan.attributes import Attribute
 from wloadctl.plan.node import Copy, Node
 from wloadctl.plan.order import needs_by_place
+from wloadctl.plan.problems import suggest_name
 from wloadctl.plan.tags import Kind
 
-MOST_SUGGESTED = 5000  # names among which to look for one that was mistyped
 _ANY_ITEM = "*"  # stands for the items that only a run will know
 _NOT_INDEXED = ("progname", "para")  # nearly every node has these
 
@@ -35,6 +35,7 @@ class Tree:
         self._dependents: dict[Node, list[Node]] = {}
         self._having: dict[str, dict[Node, None]] = {}
         self._changers: dict[tuple[str, Node | None], dict[Node, None]] = {}
+        self._lean_count = 0
         for node in self.subtree(root):
             self._index(node)
 
@@ -50,14 +51,14 @@ class Tree:
     def node(self, name: str, plan: str) -> Node:
         """The node of that name. `plan` is the plan's name, for the refusal if there is none."""
         if name not in self.by_name:
-            hint = suggest(name, list(self.by_name)[:MOST_SUGGESTED]) or "; `wloadctl show` lists them"
+            hint = suggest_name(name, self.by_name) or "; `wloadctl show` lists them"
             raise NotFound(f"plan {plan} has no node {name!r}{hint}")
         return self.by_name[name]
 
     def resolve(self, name: str, asker: Node) -> Node | None:
         """The node that a name means where the asker stands. One in the same copy or instance comes first."""
-        for around in asker.parent.lineage() if asker.parent and (asker.copy or asker.prefix) else ():
-            if around.is_copy or around.is_instance:
+        if asker.parent and (asker.copy or asker.prefix):
+            for around in asker.parent.owners():
                 found = self.by_name.get(around.prefix + name + (around.copy.suffix if around.copy else ""))
                 if found and around.contains(found):
                     return found
@@ -196,6 +197,7 @@ class Tree:
             ]
         for each in gone:
             del self.by_name[each.name]
+            self._lean_count -= _lean_count(each)
             for index in (self._children, self._templates, self._needs, self._dependents):
                 index.pop(each, None)
             for members in self._having.values():
@@ -211,8 +213,10 @@ class Tree:
         Fan-outs in the copies are expanded too, where the plan itself gives their items.
         """
         template = self._templates[node]
-        if len(self) + len(items) * self._size(template) > limits.MAX_NODES:
+        if len(self) + len(items) * self._total(template, lambda _: 1) > limits.MAX_NODES:
             raise Refusal(limits.TOO_MANY_NODES)
+        if self._lean_count + len(items) * self._total(template, _lean_count) > limits.MAX_LEANS:
+            raise Refusal(limits.TOO_MANY_LEANS)
         suffix = node.copy.suffix if node.copy else ""
         children: dict[Node, list[Node]] = {}
         templates: dict[Node, Node] = {}
@@ -266,19 +270,25 @@ class Tree:
         around = (group for each in named for group in each.lineage() if group is not each)
         return [*named, *(group for group in around if group.repeats and not group.contains(node))]
 
-    def _size(self, template: Node) -> int:
-        """How many nodes one copy of a template has."""
+    def _total(self, template: Node, count: Callable[[Node], int]) -> int:
+        """Sums a count over the nodes of one copy of a template."""
         if template.fans_out:
-            return 1 + len(constant_items(template) or ()) * self._size(self._templates[template])
-        return 1 + sum(map(self._size, self.children(template)))
+            return count(template) + _copy_count(template) * self._total(self._templates[template], count)
+        return count(template) + sum(self._total(child, count) for child in self.children(template))
 
     def _index(self, node: Node) -> None:
         self.by_name.setdefault(node.name, node)
+        self._lean_count += _lean_count(node)
         for name in node.own:
             if name not in _NOT_INDEXED:
                 self._having.setdefault(name, {})[node] = None
         for variable in variables_set_by(node):
             self._changers.setdefault((variable, node.owner), {})[node] = None
+
+
+def _lean_count(node: Node) -> int:
+    lean = node.own.get("lean")
+    return len(lean.parsed.value or ()) if lean else 0
 
 
 def variables_set_by(node: Node) -> Iterable[str]:
@@ -294,3 +304,10 @@ def constant_items(node: Node) -> Sequence[str] | None:
         return node.constant(attr.FOREACH)
     count = node.constant(attr.SPLITCOUNT)
     return None if count is None else values.numbered_items(count)
+
+
+def _copy_count(node: Node) -> int:
+    """The number of its `constant_items`, without making them."""
+    if not node.constant(attr.ISSPLIT):
+        return 0
+    return len(node.constant(attr.FOREACH) or ()) if node.has(attr.FOREACH) else node.constant(attr.SPLITCOUNT) or 0

@@ -83,7 +83,9 @@ def _drafts(node: Node, variables: Variables, labels_above: str) -> list[Draft]:
 def _hand_down(folder: Node) -> None:
     """Moves an attribute that all of a folder's members share onto the folder, from which they inherit it."""
     members = [each.draft for each in folder.children if each.is_process or not each.is_job]
-    for name in _SHARED_FIELDS if len(members) > 1 else ():
+    if len(members) < 2:
+        return
+    for name in _SHARED_FIELDS:
         if len({each.fields.get(name) for each in members}) == 1 and (value := members[0].fields.get(name)):
             folder.draft.fields[name] = value
             for each in members:
