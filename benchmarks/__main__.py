@@ -6,7 +6,18 @@ import platform
 import sys
 
 import wloadctl
-from benchmarks import browsers, daemon, estate, fairness, importing, looking_ahead, midnight, remote, throughput
+from benchmarks import (
+    browsers,
+    daemon,
+    estate,
+    fairness,
+    growth,
+    importing,
+    looking_ahead,
+    midnight,
+    remote,
+    throughput,
+)
 
 MEASURES = {
     "jobs": throughput.beside_others,
@@ -22,6 +33,9 @@ MEASURES = {
     "large": fairness.large,
     "files": fairness.files,
     "linked": estate.linked,
+    "prune": growth.prune,
+    "prune-bystander": growth.prune_beside_a_bystander,
+    "includes": growth.includes,
     "browsers": browsers.browsers,
     "idle": daemon.idle,
     "simulate": looking_ahead.simulate,

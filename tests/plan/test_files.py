@@ -125,8 +125,10 @@ def test_a_missing_file_or_a_folder_is_refused(tmp_path):
 
 
 def test_lines_are_right_in_a_long_file(read):
-    tree = read("<serial>\n" + "".join(f"<end><name>{n}</name></end>\n" for n in range(2, 70_000)) + "</serial>")
-    assert all(node.line == int(node.name) for node in list(tree.tree)[1:])
+    """libxml2 keeps a line's number in 16 bits, so these lie on both sides of 65,535."""
+    nodes = "".join(f"<end><name>{n}</name></end>\n" for n in range(65_001, 67_000))
+    _, *found = read("<serial>" + "\n" * 65_000 + nodes + "</serial>").tree
+    assert [node.line for node in found] == list(range(65_001, 67_000))
 
 
 def test_generated_names_survive_an_edit_elsewhere(read):
