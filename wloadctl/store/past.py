@@ -232,8 +232,9 @@ class Past:
         return next((Event(*row) for row in self._ask(_EVENT, name=name, rundate=rundate)), None)
 
     def durations(self, plan: str) -> Mapping[str, float]:
-        rows = self._ask(_DURATIONS, plan=plan)
-        return {node: median(row[1] for row in group) for node, group in groupby(rows, lambda row: row[0])}
+        with self.reading() as connection:
+            rows = connection.execute(_DURATIONS, {"plan": plan})  # one by one, as there are ten for each job
+            return {node: median(row[1] for row in group) for node, group in groupby(rows, lambda row: row[0])}
 
 
 def _partition(row: AnyRow, due: float | None, run: int, caveats: Any) -> Partition:
