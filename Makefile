@@ -8,7 +8,7 @@ demo: .venv/.product
 
 # More workers than cores, because many tests wait for a lease or a timeout.
 test: compiled .venv/dbt/.installed
-	$(BIN)/pytest -n 5 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n 5 --dist loadgroup --no-loadscope-reorder
 
 test-fast: compiled
 	SEEDS=3 $(BIN)/pytest -n 2 --dist loadfile $(addprefix tests/,config engine expr plan schedule test_docs.py) \

@@ -19,17 +19,22 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 gc.set_threshold(20_000)  # at Python's 700, a tenth of the engine's tests' time goes on collecting
 
-SLOW_FIRST = ("engine/test_simul", "web", "test_examples", "daemon", "agents", "api", "test_manual", "importers", "cli")
+SLOW_FIRST = ("engine/test_simulation", "web", "test_examples", "daemon", "agents", "api", "test_manual", "importers")
+SHARED_OUT = "test_simulated_estates.py"  # too long for one worker, and its tests have no fixture in common
 
 
-def pytest_collection_modifyitems(config, items):
-    """Begins with the slow files, so that no worker is left alone with one at the end."""
+@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
+def pytest_collection_modifyitems(items):
+    """Gives each file to one worker, the slow ones first. Single tests come last, so that all workers end together."""
 
     def rank(item):
         places = (place for place, start in enumerate(SLOW_FIRST) if item.nodeid.startswith(f"tests/{start}"))
-        return next(places, len(SLOW_FIRST))
+        return item.path.name == SHARED_OUT, next(places, len(SLOW_FIRST))
 
     items.sort(key=rank)
+    for item in items:
+        if item.path.name != SHARED_OUT:
+            item.add_marker(pytest.mark.xdist_group(item.nodeid.partition("::")[0]))
 
 
 def pytest_collection_finish():
