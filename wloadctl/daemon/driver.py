@@ -60,6 +60,7 @@ log = logging.getLogger(__name__)
 RETRY = 1.0
 LEAST_BYTES, LEAST_INODES = 512 << 10, 16  # with less, a job could not even leave its log and result
 CLOCK_JUMP = 0.5
+BREATHER = 0.001  # between turns that stop at their bound: a request takes many rounds of the event loop
 LONGEST_SLEEP = 30.0  # a due time is by the wall clock, which may be set meanwhile
 
 _Answer = TypeVar("_Answer")
@@ -326,13 +327,15 @@ class Driver:
         if changes.renames:
             self.rebuild()
             return True
-        wake_at = engine.next_time()
-        if wake_at is None or wake_at > time.time():
+        if engine.is_behind:
+            self._next_turn = self._loop.call_later(BREATHER, self._turn)
+        else:
             self._read_ahead = []  # the engine has come to each by now
-        if wake_at is not None:
-            self._alarm = self._loop.call_later(min(wake_at - time.time(), LONGEST_SLEEP), self._poke)
-        for observer in self.observers if changes.to_store or record else ():
-            observer(changes)
+            if (wake_at := engine.next_time()) is not None:
+                self._alarm = self._loop.call_later(min(wake_at - time.time(), LONGEST_SLEEP), self._poke)
+        if changes.to_store or record:
+            for observer in self.observers:
+                observer(changes)
         return True
 
     def _drop_engine(self, problem: Exception) -> None:

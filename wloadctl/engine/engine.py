@@ -54,6 +54,11 @@ class Engine:
         return self._world.next_time()
 
     @property
+    def is_behind(self) -> bool:
+        """Whether the last `Step` stopped at its bound, or a command has left work for the next."""
+        return self._world.is_behind
+
+    @property
     def runs(self) -> Mapping[int, Run]:
         """The runs that are active or under watch, to be read only."""
         return self._world.runs

@@ -141,8 +141,12 @@ class World:
 
     # Looking things up.
 
+    @property
+    def is_behind(self) -> bool:
+        return bool(self.agenda) or self.has_more_to_decide
+
     def next_time(self) -> float | None:
-        return self.now if self.agenda or self.has_more_to_decide else self.agenda.next_time()
+        return self.now if self.is_behind else self.agenda.next_time()
 
     def _plan_of(self, number: int) -> str:
         return self.runs[number].record.plan if number in self.runs else ""

@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from functools import partial
 from hashlib import sha256
 from typing import Any, cast
 from weakref import WeakValueDictionary
@@ -15,6 +16,7 @@ from wloadctl.operations.calls import Call, Daemon
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import handler_of
 from wloadctl.operations.limits import limited, limiting_refusals
+from wloadctl.operations.readers import Readers
 from wloadctl.store.receipts import find_receipt
 
 
@@ -23,6 +25,7 @@ class Dispatcher:
 
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
+        self._readers = Readers()
         self._keys_in_use: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def call(self, caller: Caller, request: Request[Result]) -> Result:
@@ -39,7 +42,7 @@ class Dispatcher:
         if isinstance(request, Query):
             if request.shows_expected_ends:
                 await self._daemon.refresh_prediction()
-            return cast(Result, await asyncio.to_thread(handler, context, request))
+            return cast(Result, await self._readers.answer(partial(handler, context, request)))
         if isinstance(request, Command):
             await self._daemon.wait_for_recovery()
             if key := request.receipt_key():

@@ -1,11 +1,27 @@
 """Questions about the past. Each is answered from an index, and each list that grows with time is paged."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence, Set
 from datetime import timedelta, timezone
+from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, Text, and_, cast, false, func, or_, select, true, tuple_
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    Select,
+    Text,
+    and_,
+    bindparam,
+    cast,
+    false,
+    func,
+    or_,
+    select,
+    true,
+    tuple_,
+)
 
 from wloadctl.contract.states import RUN_ACTIVE, RUN_PASSED, FireResult, RunState, State
 from wloadctl.engine import Attempt, Event, Fire, LoadedPlan, Maintenance, NodeRecord, RunRecord
@@ -16,6 +32,7 @@ from wloadctl.store.schema import attempts, audit, fires, nodes, partitions, pla
 from wloadctl.times import rundate_at
 
 AnyRow = Row[*tuple[Any, ...]]
+AnySelect = Select[*tuple[Any, ...]]
 
 _EARLIEST_ZONE = timezone(timedelta(hours=14))  # no plan is at a later date than this zone is
 
@@ -144,16 +161,25 @@ def notable_nodes(
 
     Those in trouble come first, and then those that work. A group that only follows its children is left out.
     """
+    for count, first_few in _notable_queries(frozenset(states), with_trouble, limit):
+        if total := connection.scalar(count, {"run": run}):
+            return list(NODES.read(connection, first_few, {"run": run})), total
+    return [], 0
+
+
+@cache
+def _notable_queries(states: Set[State], with_trouble: bool, limit: int) -> list[tuple[AnySelect, AnySelect]]:
+    """The queries to try in turn. To build them for each run would be most of the cost of `status`."""
     trouble = node_is_in_trouble() if with_trouble else false()
-    found = and_(nodes.c.run == run, or_(nodes.c.state.in_(states), trouble))
+    found = and_(nodes.c.run == bindparam("run"), or_(nodes.c.state.in_(states), trouble))
     by_itself = or_(nodes.c.attempts > 0, nodes.c.held, nodes.c.awaiting.is_not(None), nodes.c.override.is_not(None))
     order = [~trouble] if with_trouble else []
     order += [nodes.c.state != State.RUNNING, nodes.c.state == State.WAITING, nodes.c.ended_at, nodes.c.node]
     failed_alone = and_(nodes.c.state == State.FAILED, nodes.c.cycle == 0)
-    for condition in (and_(found, or_(by_itself, failed_alone)), found):
-        if total := connection.scalar(select(func.count()).where(condition)):
-            return list(NODES.read(connection, select(nodes).where(condition).order_by(*order).limit(limit))), total
-    return [], 0
+    return [
+        (select(func.count()).where(condition), select(nodes).where(condition).order_by(*order).limit(limit))
+        for condition in (and_(found, or_(by_itself, failed_alone)), found)
+    ]
 
 
 class Line(NamedTuple):

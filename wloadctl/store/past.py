@@ -6,7 +6,7 @@ from itertools import groupby
 from statistics import median
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Engine, Executable, Select, and_, bindparam, func, select, tuple_, union_all
+from sqlalchemy import Connection, Engine, Executable, and_, bindparam, func, or_, select, tuple_, union_all
 
 from wloadctl.contract.states import PASSED, RUN_ACTIVE, RUN_PASSED, Outcome, RunClass, RunState, State, Trigger
 from wloadctl.engine import (
@@ -26,7 +26,7 @@ from wloadctl.engine import (
 )
 from wloadctl.store import database, history, schema
 from wloadctl.store.attention import CURRENT_CLASSES, intraday_due, may_be_current
-from wloadctl.store.history import AnyRow
+from wloadctl.store.history import AnyRow, AnySelect
 from wloadctl.store.rows import ARRIVALS, FIRES, NODES, RUNS, Rows
 from wloadctl.store.schema import attempts, events, fires, links, nodes, partitions, pruned_runs, runs
 
@@ -67,7 +67,7 @@ _CHILDREN = select(runs).where(
 )
 _SIDE_FAILURES = select(runs).where(
     runs.c.plan == bindparam("plan"),
-    runs.c.run_class.in_(sorted(set(RunClass) - CURRENT_CLASSES)),
+    or_(*(runs.c.run_class == each for each in sorted(set(RunClass) - CURRENT_CLASSES))),  # IN is compiled each time
     runs.c.rundate == bindparam("rundate"),
     runs.c.state.concat("") == RunState.FAILED,  # an expression, so that the index on states is not chosen
     runs.c.replaced_by.is_(None),
@@ -119,7 +119,7 @@ class Past:
         with database.translated(), self.engine.connect() as connection:
             return connection.execute(query, arguments).all()
 
-    def _records(self, rows: Rows[_Record], query: Select[*tuple[Any, ...]], **arguments: object) -> list[_Record]:
+    def _records(self, rows: Rows[_Record], query: AnySelect, **arguments: object) -> list[_Record]:
         with database.translated(), self.engine.connect() as connection:
             return list(rows.read(connection, query, arguments))
 
