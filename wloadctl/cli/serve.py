@@ -1,6 +1,7 @@
 """Makes this process the daemon."""
 
 import asyncio
+import ctypes
 import logging
 import os
 import signal
@@ -23,6 +24,7 @@ from wloadctl.operations.context import AppContext
 log = logging.getLogger("wloadctl")
 
 LOG_BYTES, OLD_LOGS = 10 << 20, 5
+_M_ARENA_MAX = -8
 
 
 def serve(client: Client, quiet: bool) -> None:
@@ -35,6 +37,7 @@ def serve(client: Client, quiet: bool) -> None:
         logging.raiseExceptions = False  # a full disk is told of elsewhere
         log.setLevel(logging.INFO)
         _migrate_apart(context)
+        _share_one_heap()
         asyncio.run(_serve(context))
 
 
@@ -46,6 +49,12 @@ def _migrate_apart(context: AppContext) -> None:
         finally:
             os._exit(0)
     os.waitpid(child, 0)
+
+
+def _share_one_heap() -> None:
+    """Has glibc give all threads one heap. Python runs one thread at a time, so more heaps only hold more memory."""
+    with suppress(AttributeError):  # another C library
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _take_lock(client: Client) -> IO[bytes]:

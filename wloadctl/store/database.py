@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 BUSY_SECONDS = 2
 CACHE_KIB = 256  # for each connection. The kernel caches the file too, and every commit empties the readers' caches
+CACHED_STATEMENTS = 24  # for each connection. One with a list in it is seldom asked again, and takes up to 50 KiB
 OLDEST_SQLITE = (3, 27)  # for VACUUM INTO
 LEADER_LOCK, MIGRATION_LOCK = 0x776C6F64, 0x776C6D67  # PostgreSQL's advisory locks
 # A link that has gone silent must fail in seconds, not after the kernel's quarter of an hour. The URL may set others.
@@ -107,8 +108,8 @@ def _connect_sqlite(url: URL) -> Engine:
             f"this Python has SQLite {sqlite3.sqlite_version}, and wloadctl needs "
             f"{OLDEST_SQLITE[0]}.{OLDEST_SQLITE[1]} or later; install it with a Python that has a newer one"
         )
-    options = {"timeout": BUSY_SECONDS, "check_same_thread": False}
-    engine = create_engine(url, connect_args=options, poolclass=QueuePool, max_overflow=-1)
+    options = {"timeout": BUSY_SECONDS, "check_same_thread": False, "cached_statements": CACHED_STATEMENTS}
+    engine = create_engine(url, connect_args=options, poolclass=QueuePool, max_overflow=-1, pool_use_lifo=True)
     engine.dialect.statement_compiler = _ListsInPlace
 
     @event.listens_for(engine, "connect")
