@@ -73,9 +73,11 @@ class KeeperPool:
         except OSError:  # the keeper is gone, as `_receive` will find
             order = b""
         if order:
-            self._loop.add_writer(link.fileno(), self._send, link, order)
-        else:
-            self._loop.remove_writer(link.fileno())
+            self._loop.add_writer(link.fileno(), self._send_rest, link, order)
+
+    def _send_rest(self, link: socket.socket, order: bytes) -> None:
+        self._loop.remove_writer(link.fileno())
+        self._send(link, order)
 
     def _receive(self, link: socket.socket) -> None:
         try:
