@@ -5,9 +5,8 @@ which this supervisor or any later one learns the result.
 
 - `server` drives a supervisor over SSH, and `batch` one on a Slurm node.
 - The `supervisor` has a `pool` of its own keepers, and is `watching` the attempts that those do not answer for.
-- A `keeper` takes one `attempt` at a time, with the `spares` that it has made ready. It starts the `commands` and
-  follows the `job`: its `family` of processes and their `memory`. The output is searched for the `report`, and goes
-  through `masking` to the `logfile`.
+- A `keeper` takes one `attempt` at a time. It starts the `commands` and follows the `job`: its `family` of processes
+  and their `memory`. The output is searched for the `report`, and goes through `masking` to the `logfile`.
 - Both sides know the `messages` between them, an attempt's `record` and `origin`, and the host's `processes`, `folders`
   and `environment`.
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Protocol
 
 from .commands import Account, UnstartableError, spawn
+from .family import new_process_group
 from .folders import home_of, working_folder
 from .job import Job, Signals
 from .logfile import LogWriter
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from .origin import Ledger
     from .processes import Identity
     from .record import Report
-    from .spares import Spares
 
 # A host that shuts down signals its processes one by one, so a command may end on its SIGTERM before ours arrives,
 # and with exit 0 if it leaves tidily. Its result waits a moment for that, though for no large part of a short job.
@@ -40,7 +40,6 @@ class Owner(Protocol):
     identity: Identity
     signals: Signals
     ledger: Ledger
-    spares: Spares
 
     def fork_reader(self) -> bool: ...
 
@@ -85,7 +84,6 @@ class Attempt:
                 remove_outputs(self._outputs)
                 self._note("again")
             raise
-        self._keeper.spares.reap_group()  # if no command has taken it
         lag = min((time.monotonic() - began) / 10, _LONGEST_LAG)
         self._job.pause(_LAG_AFTER_SIGTERM if exit_code == 128 + signal.SIGTERM else lag if lag > _SHORTEST_LAG else 0)
         self._finish(ending, exit_code)
@@ -106,9 +104,6 @@ class Attempt:
 
     def _claim(self) -> bool:
         """Opens the record, and says whether this keeper is to run the attempt."""
-        if (fresh := self._keeper.spares.take_record(self._path)) is not None:
-            self._record = fresh
-            return True
         self._record = open_for_appending(self._path)
         if read_record(self._path).ending:  # a claim would change the time at which it seems to have ended
             return False
@@ -188,7 +183,7 @@ class Attempt:
         reading, writing = os.pipe()
         group = None
         try:
-            group = self._keeper.spares.take_group()
+            group = new_process_group()
             if self._account.is_other:
                 os.fchmod(writing, 0o666)  # or it could not open /dev/stderr
             with self._account.acting():

@@ -26,7 +26,6 @@ from .job import Signals
 from .messages import LONGEST_ANSWER, decode, encode, unpack_launch
 from .origin import Ledger, Origin
 from .processes import living
-from .spares import Spares
 
 
 class Keeper:
@@ -40,7 +39,6 @@ class Keeper:
         self.identity = process.identity
         self.claim = f"start {self.identity.pid} {self.identity.started} {origin.boot} keeper"
         self.ledger = Ledger(jobs, origin.host)
-        self.spares = Spares(jobs, self.claim)
         self._link = link
         self._poll = select.poll()
         for descriptor in (link, self.signals.descriptor):
@@ -63,8 +61,6 @@ class Keeper:
             answer = encode("free", result=attempt.result)
             self._answer(answer if len(answer) <= LONGEST_ANSWER else encode("free"))
             attempt.close()
-            self.spares.fill()
-        self.spares.reap_group()
 
     def fork_reader(self) -> bool:
         """Forks, and returns True in the process that is to read on. The keeper can then be seen to end."""
