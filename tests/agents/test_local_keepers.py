@@ -48,10 +48,23 @@ async def test_a_keeper_is_used_again_unless_it_has_descendants_and_goes_when_id
     await until(lambda: not any(map(alive, (other, keeper, nursery))))
 
 
-async def test_a_launch_arrives_whole_though_it_is_more_than_a_keepers_link_takes_at_once(rig):
-    large = {f"V{number}": "x" * 100_000 for number in range(5)}
-    assert await rig.run('printf %s "$V0$V1$V2$V3$V4" | wc -c', env=large) == (Ending.EXITED, 0)
-    assert rig.log() == b"500000\n"
+async def test_a_launch_that_is_only_foretold_leaves_no_trace_and_hinders_no_other(rig):
+    await rig.run("echo $PPID >> trace", key=f"{rig.folder}/first")  # which leaves its keeper idle
+    (keeper,) = rig.trace()
+    large = {f"V{number}": "x" * 100_000 for number in range(5)}  # more than its link takes at once
+    rig.agent.foretell(rig.launch("echo never >> trace", key=f"{rig.folder}/never", env=large))
+    assert await rig.run("echo other >> trace", key=f"{rig.folder}/other") == (Ending.EXITED, 0)
+    rig.agent.foretell(rig.launch("echo outdated >> trace"))
+    assert await rig.run("echo changed >> trace") == (Ending.EXITED, 0)
+    launch = rig.launch("echo foretold >> trace", key=f"{rig.folder}/foretold", env=large)
+    rig.agent.foretell(launch)
+    rig.agent.start(launch)
+    await rig.end(launch.key)
+    rig.agent.foretell(rig.launch("echo abandoned >> trace", key=f"{rig.folder}/never"))
+    await rig.disconnect()
+    await until(lambda: not alive(keeper))
+    assert rig.trace() == [keeper, "other", "changed", "foretold"]
+    assert not list((rig.jobs / rig.folder).glob("never*"))
 
 
 async def test_a_repeated_start_of_a_finished_attempt_says_when_it_ended(rig):

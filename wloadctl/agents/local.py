@@ -22,6 +22,10 @@ class LocalAgent:
     def connect(self) -> None:
         asyncio.get_running_loop().call_soon(self.origin_changed)
 
+    def foretell(self, launch: Launch) -> None:
+        """Lets a keeper make ready while the attempt is being stored. Only `start` runs it."""
+        self._supervisor.foretell(pack_launch(launch))
+
     def start(self, launch: Launch) -> None:
         self._supervisor.start(pack_launch(launch))
 

@@ -316,7 +316,8 @@ class Driver:
             return False
         try:
             changes = engine.apply(Step())
-            if any(isinstance(each, Start) for each in changes.decisions):
+            if starts := [each for each in changes.decisions if isinstance(each, Start)]:
+                self._foretell(engine, starts)
                 self._check_room()
             self._record(changes, record)
             for decision in changes.decisions:
@@ -344,6 +345,11 @@ class Driver:
         else:
             log.error("dropping the engine", exc_info=problem)
             self.rebuild(f"a fault in wloadctl ({problem!r}); see {self.context.home.log}")
+
+    def _foretell(self, engine: Engine, starts: list[Start]) -> None:
+        """A job in a chain has the host to itself, so its keeper can make ready while the turn is being stored."""
+        if len(engine.live_jobs) == 1:
+            self.fleet.foretell(starts[0].attempt.agent, self._launch(engine, starts[0]))
 
     def _record(self, changes: Changes, record: Callable[[Connection], None] | None) -> None:
         assert self.writer

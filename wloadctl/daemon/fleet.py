@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Protocol
 
-from wloadctl.agents.interface import Agent, Presence, Result
+from wloadctl.agents.interface import Agent, Launch, Presence, Result
 from wloadctl.agents.local import LocalAgent
 from wloadctl.config.model import AgentTable, LocalTable, PoolTable, SshTable
 from wloadctl.plan.values import duration, host_user
@@ -43,6 +43,10 @@ class Fleet:
             self._agents[name], self._answers[name] = agent, asyncio.Event()
             agent.connect()
         return self._agents.get(name)
+
+    def foretell(self, name: str | None, launch: Launch) -> None:
+        if isinstance(agent := self._agents.get(name or ""), LocalAgent):  # on other hosts it would gain nothing
+            agent.foretell(launch)
 
     def _make(self, name: str) -> Agent | None:
         table = self._tables.get(name)

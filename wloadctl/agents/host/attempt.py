@@ -46,6 +46,7 @@ class Owner(Protocol):
 
 class Attempt:
     def __init__(self, keeper: Owner, launch: Launch, user: str) -> None:
+        """Makes ready, but changes nothing: the attempt may not have been stored yet."""
         self._keeper, self._launch = keeper, launch
         self._stem = f"{keeper.jobs}/{launch.key}"
         self._path = self._stem + RECORD

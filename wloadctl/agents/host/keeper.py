@@ -1,8 +1,9 @@
 """A keeper: a detached process that owns one attempt at a time, and needs no daemon to see it through.
 
-For each attempt its supervisor sends a `launch` message. It answers `free` when it can take another, with the record's
-result if that is short, or `put_off` if it could not begin. If it has neither to say it ends, and the supervisor reads
-in the record why. It also ends when the supervisor hangs up, though never in the middle of an attempt.
+For each attempt its supervisor sends a `launch` message, on which it makes ready but changes nothing, and then `GO`.
+It answers `free` when it can take another, with the record's result if that is short, or `put_off` if it could not
+begin. If it has neither to say it ends, and the supervisor reads in the record why. It also ends when the supervisor
+hangs up, though never in the middle of an attempt.
 
 Keepers are forked by the nursery, and share most of its memory. The supervisor sends it one end of a new link for each
 keeper that it wants, and it too ends when the supervisor hangs up.
@@ -23,7 +24,7 @@ from .attempt import Attempt
 from .environment import limit_descriptors, restore_locale
 from .family import become_subreaper
 from .job import Signals
-from .messages import LONGEST_ANSWER, decode, encode, unpack_launch
+from .messages import GO, LONGEST_ANSWER, decode, encode, unpack_launch
 from .origin import Ledger, Origin
 from .processes import living
 
@@ -39,7 +40,7 @@ class Keeper:
         self.identity = process.identity
         self.claim = f"start {self.identity.pid} {self.identity.started} {origin.boot} keeper"
         self.ledger = Ledger(jobs, origin.host)
-        self._link = link
+        self._link, self._unread = link, b""
         self._poll = select.poll()
         for descriptor in (link, self.signals.descriptor):
             self._poll.register(descriptor, select.POLLIN)
@@ -74,21 +75,29 @@ class Keeper:
         return self.signals.is_watched or self.signals.is_shutting_down
 
     def _next_attempt(self) -> Attempt | None:
-        """Waits for a launch. Returns None if there will be none."""
-        line = b""
-        while not line.endswith(b"\n"):
+        """Makes ready for each attempt that it is told of, until it is told to run the last. None means to end."""
+        attempt = None
+        while line := self._next_line():
+            if line == GO:
+                return attempt
+            message = decode(line)
+            attempt = Attempt(self, unpack_launch(message["launch"]), message["user"]) if message else None
+        return None
+
+    def _next_line(self) -> bytes:
+        """Waits for a message. Returns nothing if there will be none."""
+        while b"\n" not in self._unread:
             ready = dict(self._poll.poll())
             if self.signals.descriptor in ready:
                 self.signals.take()
             if self._must_end():
-                return None
+                return b""
             if self._link in ready:
                 if not (piece := os.read(self._link, 65536)):
-                    return None
-                line += piece
-        message = decode(line)
-        assert message
-        return Attempt(self, unpack_launch(message["launch"]), message["user"])
+                    return b""
+                self._unread += piece
+        line, newline, self._unread = self._unread.partition(b"\n")
+        return line + newline
 
     def _answer(self, answer: bytes) -> None:
         with suppress(OSError):  # the supervisor is gone

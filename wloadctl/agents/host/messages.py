@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # Sets our lines apart from whatever the login's start-up files print.
 _PREFIX = b"wloadctl:"
+GO = b"go\n"  # has a keeper run the last launch that it was sent
 LONGEST_ANSWER = 4096  # a keeper's, in bytes, so that it is written and read in one piece
 # "Read your record, and end after this attempt, because a supervisor waits for that." It carries no meaning itself, so
 # it does no harm if it comes late, twice or from somebody else.

@@ -15,7 +15,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from .environment import GIVEN_DESCRIPTOR_LIMIT
-from .messages import LONGEST_ANSWER, decode, encode
+from .messages import GO, LONGEST_ANSWER, decode, encode
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -34,7 +34,16 @@ class KeeperPool:
         self._nursery: _Nursery | None = None
         self._busy: dict[socket.socket, Answered] = {}
         self._idle: dict[socket.socket, float] = {}  # since when, oldest first
+        self._unsent: dict[socket.socket, bytes] = {}
+        self._foretold: tuple[socket.socket, Message] | None = None
         self._timer: asyncio.TimerHandle | None = None
+
+    def foretell(self, order: Message) -> None:
+        """Has the idle keeper that is next in turn make ready for an order. Nothing comes of that by itself."""
+        if self._idle:
+            link = next(reversed(self._idle))
+            self._foretold = link, order
+            self._send(link, encode("launch", **order))
 
     def hand_over(self, order: Message, answered: Answered) -> None:
         """Has a keeper carry out the order, and calls `answered` with its answer when it is done or gone.
@@ -42,9 +51,10 @@ class KeeperPool:
         A `reason` there says why the attempt was not begun. Raises OSError if no keeper can be had.
         """
         self._timer = self._timer or self._loop.call_later(_IDLE_SECONDS, self._retire_idle)
+        foretold, self._foretold = self._foretold, None
         link = self._idle.popitem()[0] if self._idle else self._new_keeper()
         self._busy[link] = answered
-        self._send(link, encode("launch", **order))
+        self._send(link, GO if foretold == (link, order) else encode("launch", **order) + GO)
 
     def close(self) -> None:
         """Hangs up. Each keeper finishes its attempt, and then ends."""
@@ -64,20 +74,21 @@ class KeeperPool:
         self._loop.add_reader(link.fileno(), self._receive, link)
         return link
 
-    def _send(self, link: socket.socket, order: bytes) -> None:
-        """Sends what the link will take, and the rest when it has room."""
+    def _send(self, link: socket.socket, data: bytes = b"") -> None:
+        """Sends what the link will take, after anything that it has not taken yet, and the rest when it has room."""
+        waiting = self._unsent.pop(link, b"")
+        unsent = waiting + data
         try:
-            order = order[link.send(order) :]
+            unsent = unsent[link.send(unsent) :]
         except BlockingIOError:
             pass
         except OSError:  # the keeper is gone, as `_receive` will find
-            order = b""
-        if order:
-            self._loop.add_writer(link.fileno(), self._send_rest, link, order)
-
-    def _send_rest(self, link: socket.socket, order: bytes) -> None:
-        self._loop.remove_writer(link.fileno())
-        self._send(link, order)
+            unsent = b""
+        if unsent:
+            self._unsent[link] = unsent
+            self._loop.add_writer(link.fileno(), self._send, link)
+        elif waiting:
+            self._loop.remove_writer(link.fileno())
 
     def _receive(self, link: socket.socket) -> None:
         try:
@@ -107,6 +118,7 @@ class KeeperPool:
     def _hang_up(self, link: socket.socket) -> None:
         self._busy.pop(link, None)
         self._idle.pop(link, None)
+        self._unsent.pop(link, None)
         self._loop.remove_reader(link.fileno())
         self._loop.remove_writer(link.fileno())
         link.close()

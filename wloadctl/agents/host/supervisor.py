@@ -83,6 +83,10 @@ class Supervisor:
         """Whether a stop is under way that no keeper would finish."""
         return any(attempt.sweep and attempt.sweep.kill_at for attempt in self._attempts.values())
 
+    def foretell(self, launch: Message) -> None:
+        """Lets a keeper make ready for a start that is likely to follow."""
+        self._keepers.foretell({"launch": launch, "user": self._user})
+
     def start(self, launch: Message) -> None:
         is_new = launch["key"] not in self._attempts
         attempt = self._attempt(launch["key"])
