@@ -9,7 +9,17 @@ from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
-from benchmarks.measuring import COMMAND, Figure, installation, medians, memory, ratio_figure, timed, true_jobs
+from benchmarks.measuring import (
+    COMMAND,
+    Figure,
+    installation,
+    median_pair,
+    medians,
+    memory,
+    ratio_figure,
+    timed,
+    true_jobs,
+)
 from tests.installation import eventually
 from tests.markup import job, serial
 
@@ -65,17 +75,17 @@ def beside_others():
                 each.start().load(true_jobs(JOBS, wide))
             served.write("Makefile", makefile(wide))
             served.write("flow.py", LUIGI)
-            make, ours, ours_released, ours_alone = medians(
-                9,
+            make, ours, ours_alone = medians(
+                5,
                 (served, "make", "-j8"),
                 (served, COMMAND, "run", "plan"),
-                (released, COMMAND, "run", "plan"),
                 (alone, COMMAND, "run", served.folder / "plan.xml"),
             )
+            pair = median_pair(15, (served, COMMAND, "run", "plan"), (released, COMMAND, "run", "plan"))
             luigi, _ = timed(served, sys.executable, "flow.py", "wide" if wide else "chain", JOBS)
         result = f"{ours:.2f} s, {ours / make:.1f} times make's {make:.2f} s (Luigi: {luigi / make:.0f} times)"
         yield Figure(f"1,000 jobs {shape}", result)
-        yield ratio_figure("The same beside the last release", ours, ours_released, "its", 1.15)
+        yield ratio_figure("The same beside the last release", *pair, "its", 1.15)
         yield Figure("The same with no daemon", f"{ours_alone:.2f} s, {ours_alone / make:.1f} times")
 
 
