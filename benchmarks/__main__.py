@@ -33,6 +33,7 @@ MEASURES = {
     "large": fairness.large,
     "files": fairness.files,
     "linked": estate.linked,
+    "questions": growth.questions,
     "prune": growth.prune,
     "prune-bystander": growth.prune_beside_a_bystander,
     "includes": growth.includes,

@@ -1,4 +1,4 @@
-"""Whether work grows in proportion to its size: of a prune, and of reading a plan."""
+"""Whether work grows in proportion to its size: of questions, of a prune, and of reading a plan."""
 
 from datetime import date
 
@@ -8,6 +8,23 @@ from tests.markup import job, plan, serial, tag
 from wloadctl.engine import folder_of
 
 DAY = date(2020, 1, 1)
+
+
+def _cpu_to_ask(count):
+    gate = "if($(split) > 0 and getjstate('first') != 0) CTL_DOIT else CTL_IGN"
+    fan_outs = tag("nulljob", "first", splitcount=count), tag("nulljob", "second", splitcount=count, condition=gate)
+    with installation() as wl:
+        wl.start().load(serial("root", *fan_outs))
+        wl.call("run", "plan")
+        before = cpu_seconds(wl.daemon.pid)
+        for _ in range(5):
+            wl.call("run", "plan")
+        return (cpu_seconds(wl.daemon.pid) - before) / 5
+
+
+def questions():
+    measure = "CPU for 5,000 copies that each ask `getjstate` of 5,000 others"
+    yield ratio_figure(measure, _cpu_to_ask(5000), _cpu_to_ask(500), "500 copies'", 13)
 
 
 def _give_history(wl, count, sets):

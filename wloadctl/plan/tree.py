@@ -310,4 +310,5 @@ def _copy_count(node: Node) -> int:
     """The number of its `constant_items`, without making them."""
     if not node.constant(attr.ISSPLIT):
         return 0
-    return len(node.constant(attr.FOREACH) or ()) if node.has(attr.FOREACH) else node.constant(attr.SPLITCOUNT) or 0
+    items, count = node.constant(attr.FOREACH), node.constant(attr.SPLITCOUNT)
+    return len(items or ()) if node.has(attr.FOREACH) else count or 0
