@@ -12,7 +12,8 @@ DAY = date(2020, 1, 1)
 
 def _cpu_to_ask(count):
     gate = "if($(split) > 0 and getjstate('first') != 0) CTL_DOIT else CTL_IGN"
-    fan_outs = tag("nulljob", "first", splitcount=count), tag("nulljob", "second", splitcount=count, condition=gate)
+    first, second = (tag("nulljob", name, **more) for name, more in (("a", {}), ("b", {"condition": gate})))
+    fan_outs = serial("first", first, splitcount=count), serial("second", second, splitcount=count)
     with installation() as wl:
         wl.start().load(serial("root", *fan_outs))
         wl.call("run", "plan")

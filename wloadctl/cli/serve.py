@@ -24,7 +24,7 @@ from wloadctl.operations.context import AppContext
 log = logging.getLogger("wloadctl")
 
 LOG_BYTES, OLD_LOGS = 10 << 20, 5
-_M_ARENA_MAX = -8
+_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 
 
 def serve(client: Client, quiet: bool) -> None:
@@ -37,7 +37,7 @@ def serve(client: Client, quiet: bool) -> None:
         logging.raiseExceptions = False  # a full disk is told of elsewhere
         log.setLevel(logging.INFO)
         _migrate_apart(context)
-        _share_one_heap()
+        _keep_heap_small()
         asyncio.run(_serve(context))
 
 
@@ -51,10 +51,15 @@ def _migrate_apart(context: AppContext) -> None:
     os.waitpid(child, 0)
 
 
-def _share_one_heap() -> None:
-    """Has glibc give all threads one heap. Python runs one thread at a time, so more heaps only hold more memory."""
+def _keep_heap_small() -> None:
+    """Has glibc give all threads one heap, and hand each large block back when it is freed.
+
+    Left alone, it would keep what the largest run once needed, and do so for each thread.
+    """
     with suppress(AttributeError):  # another C library
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_MMAP_THRESHOLD, 512 << 10)  # above the 256 KiB that asyncio takes for each read
 
 
 def _take_lock(client: Client) -> IO[bytes]:

@@ -25,7 +25,7 @@ def find_zone(name: str | None) -> ZoneInfo:
     return zone
 
 
-@lru_cache(256)
+@lru_cache(16)
 def wall_time(instant: float, zone: ZoneInfo) -> datetime:
     return datetime.fromtimestamp(instant, zone).replace(tzinfo=None, fold=0)
 
@@ -50,7 +50,7 @@ def clock_change(early: int, late: int, zone: ZoneInfo) -> int:
     return late
 
 
-@lru_cache(256)  # plans that fall due together ask about the same few
+@lru_cache(16)  # plans that fall due together ask about the same few
 def first_reached(wall: datetime, zone: ZoneInfo) -> int:
     """When the clock first shows that second, or jumps over it."""
     first, second = readings(wall, zone)
