@@ -6,29 +6,20 @@ import threading
 from wloadctl.operations import readers
 
 
+async def sees_a_turn(pool, seconds):
+    """Whether the loop does anything while a query runs for up to that long."""
+    turned = threading.Event()
+    asyncio.get_running_loop().call_soon(turned.set)
+    return await pool.answer(lambda: turned.wait(seconds))
+
+
 def test_a_quick_query_is_answered_before_the_loop_does_anything_else(monkeypatch):
     monkeypatch.setattr(readers, "LONGEST_PAUSE", 60)
-
-    async def ask():
-        done = []
-        asyncio.get_running_loop().call_soon(done.append, "a turn")
-        await readers.Readers().answer(lambda: done.append("the query"))
-        return list(done)
-
-    assert asyncio.run(ask()) == ["the query"]
+    assert not asyncio.run(sees_a_turn(readers.Readers(), 0.1))
 
 
 def test_the_loop_goes_on_beside_a_slow_query_and_then_waits_for_no_other(monkeypatch):
     monkeypatch.setattr(readers, "REST", 1000)
-
-    async def sees_a_turn(pool):
-        turned = threading.Event()
-        asyncio.get_running_loop().call_soon(turned.set)
-        return await pool.answer(lambda: turned.wait(20))
-
-    async def ask():
-        first = await sees_a_turn(pool := readers.Readers())
-        monkeypatch.setattr(readers, "LONGEST_PAUSE", 60)
-        return first, await sees_a_turn(pool)
-
-    assert asyncio.run(ask()) == (True, True)
+    assert asyncio.run(sees_a_turn(pool := readers.Readers(), 20))
+    monkeypatch.setattr(readers, "LONGEST_PAUSE", 60)
+    assert asyncio.run(sees_a_turn(pool, 20))
