@@ -8,6 +8,7 @@ from wloadctl.engine import (
     Backfill,
     BeginMaintenance,
     DueTime,
+    Load,
     Maintenance,
     Part,
     Period,
@@ -329,6 +330,21 @@ def test_the_due_time_waits_again_if_that_run_is_cancelled_and_not_if_it_is_resu
     overdue.ask("cancel", overdue.trigger("up"))
     assert fires(overdue) == [("waiting", None)]
     assert (len(overdue.ask("resume", 2).play(5 * HOUR).started), fires(overdue)) == (2, [("started", 2)])
+
+
+def test_a_resumed_run_that_took_the_due_time_keeps_its_date_from_getting_a_second(overdue):
+    overdue.ask("cancel", overdue.trigger("up"))
+    overdue.do(Load({"up": overdue.store.plan(overdue.store.entry("up").source)}, schedule=["0 9 * * *"]))
+    overdue.ask("resume", 2).play(8 * HOUR)
+    assert fires(overdue) == [("started", 2), ("duplicate", None)]
+
+
+def test_a_run_from_before_the_due_time_is_stored_with_it_when_a_resume_takes_it(stage):
+    stage.load(plan("up", job("load"), schedule="0 2 * * *"), "up")
+    stage.script["load"] = [Does(seconds=4 * HOUR), 0]
+    stage.trigger("up", "20270101")
+    stage.ask("cancel", stage.trigger("up")).play(3 * HOUR).ask("resume", 2).crash()
+    assert stage.store.run(2).record.duetime == MONDAY + 2 * HOUR
 
 
 def test_it_takes_a_due_time_that_came_while_no_daemon_ran_and_only_its_own_hour(stage):

@@ -101,6 +101,9 @@ class PlanRuns:
     line: list[int] = field(default_factory=list)  # a heap of the queued runs that wait only for room
     newcomers: list[Run] = field(default_factory=list)  # in the line, and not yet told why
 
+    def note_scheduled(self, record: RunRecord) -> None:
+        self.scheduled, self.unscheduled = (record.rundate, record.number), None
+
     @property
     def holders(self) -> list[Run]:
         """The runs that have a place under `maxruns`."""

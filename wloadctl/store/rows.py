@@ -1,7 +1,7 @@
 """The engine's records to rows, and back."""
 
 import sqlite3
-from collections.abc import Collection, Container, Iterator
+from collections.abc import Collection, Iterator
 from enum import StrEnum
 from importlib import import_module
 from inspect import signature
@@ -18,17 +18,15 @@ from wloadctl.store import schema
 _Record = TypeVar("_Record")
 
 
-def upsert(table: Table, dialect: Dialect, fixed: Container[str] = ()) -> Insert:
-    """Inserts a row, or changes all its columns but the `fixed` ones."""
+def upsert(table: Table, dialect: Dialect) -> Insert:
     insert = import_module(f"sqlalchemy.dialects.{dialect.name}").insert(table)  # the unused one would cost 2 MiB
-    changed = {it.key: insert.excluded[it.key] for it in table.c if not it.primary_key and it.key not in fixed}
+    changed = {column.key: insert.excluded[column.key] for column in table.c if not column.primary_key}
     return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed)  # type: ignore[no-any-return]
 
 
 class Rows(Generic[_Record]):
-    def __init__(self, record: type[_Record], table: Table, fixed: Container[str] = ()) -> None:
-        """The `fixed` columns never change, so that an update need not write their indexes again."""
-        self._record, self.table, self._fixed = record, table, fixed
+    def __init__(self, record: type[_Record], table: Table) -> None:
+        self._record, self.table = record, table
         self._names = [column.key for column in table.c]
         self._values = attrgetter(*self._names)
         hints = get_type_hints(record)  # a column that has none is a property, which is only written
@@ -66,8 +64,7 @@ class Rows(Generic[_Record]):
                 for index, (column, kind) in enumerate(zip(self.table.c, kinds, strict=True))
                 if column.type is schema.Document and (encode := kind.bind_processor(dialect))
             ]
-            compiled = upsert(self.table, dialect, self._fixed).compile(dialect=dialect)
-            self._prebuilt[dialect.name] = str(compiled), encoders
+            self._prebuilt[dialect.name] = str(upsert(self.table, dialect).compile(dialect=dialect)), encoders
         statement, encoders = self._prebuilt[dialect.name]
         rows: list[Any] = []
         for record in records:
@@ -83,7 +80,7 @@ class Rows(Generic[_Record]):
 
 
 PLANS = Rows(LoadedPlan, schema.plans)
-RUNS = Rows(RunRecord, schema.runs, fixed=("plan", "rundate", "duetime", "request_key"))
+RUNS = Rows(RunRecord, schema.runs)
 NODES = Rows(NodeRecord, schema.nodes)
 ATTEMPTS = Rows(Attempt, schema.attempts)
 FIRES = Rows(Fire, schema.fires)

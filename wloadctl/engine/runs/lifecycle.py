@@ -61,8 +61,7 @@ def create(world: World, record: RunRecord, plan: Plan, replacing: Run | None = 
     if record.trigger is Trigger.AD_HOC:
         world.changes.sources[record.source] = plan.source
     if record.run_class is RunClass.SCHEDULED:
-        runs = world.runs_of[record.plan]
-        runs.scheduled, runs.unscheduled = (record.rundate, record.number), None
+        world.runs_of[record.plan].note_scheduled(record)
     storing.take_over(world, record, replacing)
     partitions.take_place(world, run, replacing)
     _queue(world, run)

@@ -207,6 +207,7 @@ def _hand_over(world: World, fire: Fire, record: RunRecord) -> None:
     world.agenda.announce(DueTimesOf(fire.plan))
     if not fire.file:
         record.duetime, record.took_due_time, record.persists_variables = fire.due_at, True, True
+        world.runs_of[record.plan].note_scheduled(record)
 
 
 def is_deferring(world: World, entry: LoadedPlan, at: float) -> bool:
