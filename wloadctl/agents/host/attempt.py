@@ -106,9 +106,11 @@ class Attempt:
     def _claim(self) -> bool:
         """Opens the record, and says whether this keeper is to run the attempt."""
         self._record = open_for_appending(self._path)
-        if read_record(self._path).ending:  # a claim would change the time at which it seems to have ended
-            return False
+        if os.fstat(self._record).st_size and read_record(self._path).ending:
+            return False  # a claim would change the time at which it seems to have ended
         self._note(self._keeper.claim)
+        if holds_only(self._record, self._keeper.claim):
+            return True
         record = read_record(self._path)
         if record.owner != self._keeper.identity or record.ending:
             return False

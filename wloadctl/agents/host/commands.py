@@ -39,7 +39,8 @@ _SOURCING = (
     """trap 'echo "wloadctl: sourcing the envfile $WLOADCTL_ENVFILE failed" >&2; exit 1' EXIT; """
     """set -a; . "$WLOADCTL_ENVFILE" || exit; set +a; trap - EXIT; """
 )
-_IGNORED = (signal.SIGPIPE, signal.SIGXFSZ)  # by Python, which a job must not inherit
+# Python ignores some. The C library asks the kernel about each that is not named, which takes longer than resetting it.
+_SIGNALS = tuple(map(int, signal.valid_signals()))
 _SHORTAGES = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
 
 
@@ -131,7 +132,7 @@ def spawn(launch: Launch, line: str, script: str, env: dict[str, str], output: i
 def _execute(path: str, arguments: list[str], env: dict[str, str], output: int, group: int) -> int:
     actions = [(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2)]
     try:
-        return os.posix_spawn(path, arguments, env, file_actions=actions, setpgroup=group, setsigdef=_IGNORED)
+        return os.posix_spawn(path, arguments, env, file_actions=actions, setpgroup=group, setsigdef=_SIGNALS)
     except OSError as error:
         if error.errno in _SHORTAGES:
             raise

@@ -2,7 +2,7 @@
 
 The record on disk is the truth, and other supervisors may be at work on the same one. So every call and every event
 leads to the same step: read the record, and do what is still missing. A step that fails is taken again later. The
-usual attempt is spared the last reading, because its keeper's answer brings the result.
+usual attempt is spared the reading: a new one goes straight to a keeper, whose answer brings the result.
 """
 
 from __future__ import annotations
@@ -88,9 +88,13 @@ class Supervisor:
         self._keepers.foretell({"launch": launch, "user": self._user})
 
     def start(self, launch: Message) -> None:
+        is_new = launch["key"] not in self._attempts
         attempt = self._attempt(launch["key"])
         attempt.launch = launch
-        self._step(attempt)
+        if is_new:  # if it has a record after all, the keeper's claim settles who runs it
+            self._hand_over(attempt, launch)
+        else:
+            self._step(attempt)
 
     def adopt(self, key: str, origin: str, search: Search, launch: Message | None = None) -> None:
         """Takes up an attempt. With `launch`, also starts it if it is known never to have started."""
