@@ -21,6 +21,7 @@ from benchmarks import (
 
 MEASURES = {
     "jobs": throughput.beside_others,
+    "release": throughput.beside_release,
     "scale": throughput.scale,
     "fan-out": throughput.fan_out,
     "sleeping": throughput.sleeping,

@@ -85,15 +85,6 @@ def medians(rounds, *commands):
     return [median(column) for column in zip(*times, strict=True)]
 
 
-def median_pair(rounds, one, other):
-    """The times of two commands in the round whose ratio is the median. They take turns at going first."""
-    pairs = []
-    for number in range(rounds):
-        order = -1 if number % 2 else 1
-        pairs.append([timed(*command)[0] for command in (one, other)[::order]][::order])
-    return sorted(pairs, key=lambda pair: pair[0] / pair[1])[rounds // 2]
-
-
 def memory(pid, field="VmRSS"):
     """In MiB."""
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()

@@ -9,22 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
-from benchmarks.measuring import (
-    COMMAND,
-    Figure,
-    installation,
-    median_pair,
-    medians,
-    memory,
-    ratio_figure,
-    timed,
-    true_jobs,
-)
+from benchmarks.measuring import COMMAND, Figure, installation, medians, memory, ratio_figure, timed, true_jobs
 from tests.installation import eventually
 from tests.markup import job, serial
 
 RELEASE = "c9989bb"  # 1.1.0, beside which a job may cost little more
 JOBS = 1000
+SHAPES = (False, "in a chain"), (True, "8 wide")
 SLEEPERS = 2000
 LUIGI = """
 import subprocess, sys, tempfile
@@ -67,12 +58,29 @@ def _source_of_release(folder):
     return folder
 
 
+def _rounds_beside_release(wide):
+    """Our time and the release's in each of a few rounds, in which they take turns at going first."""
+    with installation() as ours, installation() as released:
+        released.environment["PYTHONPATH"] = str(_source_of_release(released.folder / "release"))
+        for each in (ours, released):
+            each.start().load(true_jobs(JOBS, wide))
+        for order in ((ours, released), (released, ours)) * 2:
+            times = {each: timed(each, COMMAND, "run", "plan")[0] for each in order}
+            yield times[ours], times[released]
+
+
+def beside_release():
+    """Takes the median round of several pairs of daemons, since one home can be a tenth slower than the next."""
+    for wide, shape in SHAPES:
+        rounds = [each for _ in range(5) for each in _rounds_beside_release(wide)]
+        middle = sorted(rounds, key=lambda times: times[0] / times[1])[len(rounds) // 2]
+        yield ratio_figure(f"1,000 jobs {shape}, beside the last release", *middle, "its", 1.15)
+
+
 def beside_others():
-    for wide, shape in ((False, "in a chain"), (True, "8 wide")):
-        with installation() as served, installation() as alone, installation() as released:
-            released.environment["PYTHONPATH"] = str(_source_of_release(released.folder / "release"))
-            for each in (served, released):
-                each.start().load(true_jobs(JOBS, wide))
+    for wide, shape in SHAPES:
+        with installation() as served, installation() as alone:
+            served.start().load(true_jobs(JOBS, wide))
             served.write("Makefile", makefile(wide))
             served.write("flow.py", LUIGI)
             make, ours, ours_alone = medians(
@@ -81,16 +89,14 @@ def beside_others():
                 (served, COMMAND, "run", "plan"),
                 (alone, COMMAND, "run", served.folder / "plan.xml"),
             )
-            pair = median_pair(15, (served, COMMAND, "run", "plan"), (released, COMMAND, "run", "plan"))
             luigi, _ = timed(served, sys.executable, "flow.py", "wide" if wide else "chain", JOBS)
         result = f"{ours:.2f} s, {ours / make:.1f} times make's {make:.2f} s (Luigi: {luigi / make:.0f} times)"
         yield Figure(f"1,000 jobs {shape}", result)
-        yield ratio_figure("The same beside the last release", *pair, "its", 1.15)
         yield Figure("The same with no daemon", f"{ours_alone:.2f} s, {ours_alone / make:.1f} times")
 
 
 def scale():
-    for wide, shape in ((False, "in a chain"), (True, "8 wide")):
+    for wide, shape in SHAPES:
         costs = {}
         for count in (JOBS, 10_000, 100_000):
             with installation() as wl:
