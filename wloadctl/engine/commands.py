@@ -42,7 +42,7 @@ class Step(Command[Changes]):
     The caller must store the changes, or else drop the engine: it now forgets what the history can tell it.
     """
 
-    most: int = 150  # subjects looked at, and tickets decided
+    most: int = 250  # subjects looked at, and tickets decided
 
     def act_on(self, world: World) -> Changes:
         if not world.changes.renames:  # else it knows a plan by a name that is about to go
