@@ -1,4 +1,4 @@
-"""The fourth format: partitions with their current runs, run classes, caveats, and where values came from."""
+"""The fourth format: partitions with their current runs, run classes, caveats, origins, backfills and deadlines."""
 
 import hashlib
 import json
@@ -28,7 +28,8 @@ def upgrade() -> None:
     connection = op.get_bind()
     tables = sa.MetaData()
     tables.reflect(
-        connection, only=["runs", "pruned_runs", "partitions", "nodes", "attempts", "audit", "plans", "outbox"]
+        connection,
+        only=["runs", "pruned_runs", "partitions", "nodes", "attempts", "audit", "plans", "outbox", "backfills"],
     )
     for column in (column for table in tables.tables.values() for column in table.c):
         if isinstance(column.type, sa.JSON):
@@ -37,6 +38,7 @@ def upgrade() -> None:
     for plan in connection.scalars(sa.select(runs.c.plan).union(sa.select(pruned.c.plan))).all():
         _convert_plan(connection, tables.tables, plan)
     _acknowledge_settled_children(connection, runs)
+    _gather_backfills(connection, runs, tables.tables["backfills"])
     _name_incidents(connection, runs, tables.tables["outbox"])
     for name, gaps in connection.execute(sa.select(plans.c.name, plans.c.gaps)).all():
         for gap in gaps:
@@ -66,6 +68,26 @@ def _acknowledge_settled_children(connection: sa.Connection, runs: sa.Table) -> 
         pass
 
 
+def _gather_backfills(connection: sa.Connection, runs: sa.Table, backfills: sa.Table) -> None:
+    """Makes a backfill of the runs that one command has queued, which were all created at the same moment."""
+    columns = (runs.c[name] for name in ("number", "plan", "created_at", "rundate", "state", "ended_at"))
+    groups = defaultdict(list)
+    for run in connection.execute(sa.select(*columns).where(runs.c.trigger == "backfill").order_by(runs.c.number)):
+        groups[run.plan, run.created_at].append(run)
+    for number, ((plan, created_at), group) in enumerate(groups.items(), 1):
+        states = {"running" if run.state == "queued" else run.state for run in group}
+        state = next(each for each in ("running", "cancelled", "failed", "warning", "succeeded") if each in states)
+        ended_at = None if state == "running" else max(run.ended_at for run in group)
+        unclean = {str(run.number): run.state for run in group if run.state in ("cancelled", "failed", "warning")}
+        span = {"plan": plan, "first": group[0].rundate, "last": group[-1].rundate, "size": len(group)}
+        result = {"state": state, "ended_at": ended_at, "unclean": unclean, "end_alerted": ended_at and state}
+        blank = {"reason": "", "paused": False, "cancelling": False, "failures": 0, "failure_alerted": False}
+        row = {"number": number, "created_at": created_at, "incidents": []} | span | result | blank
+        connection.execute(backfills.insert(), row)
+        members = [{"number": run.number, "backfill": number, "backfilling": run.ended_at is None} for run in group]
+        _update(connection, runs, members, ["number"], ["backfill", "backfilling"])
+
+
 def _name_incidents(connection: sa.Connection, runs: sa.Table, outbox: sa.Table) -> None:
     """Gives each run that has told of a failure an incident, and the alerts that wait theirs and a severity."""
     numbers = connection.scalars(sa.select(runs.c.number).where(runs.c.troubled))
@@ -86,7 +108,7 @@ def _flag(name: str) -> sa.Column:
 
 def _add() -> None:
     added = {
-        "plans": [sa.Column("restored_at", sa.Double), sa.Column("calendars", DOCUMENT)],
+        "plans": [sa.Column("restored_at", sa.Double), sa.Column("calendars", DOCUMENT), _flag("held_up")],
         "attempts": [sa.Column("encoding", sa.Text)],
         "fires": [sa.Column("rundate", sa.Text)],
         "outbox": [
@@ -102,7 +124,9 @@ def _add() -> None:
             sa.Column("run_class", sa.Text, nullable=False, server_default="by hand"),
             sa.Column("replaced_by", sa.Integer),
             *(sa.Column(name, DOCUMENT) for name in ("replaces", "caveats", "recalled", "moved_on_from")),
-            *(sa.Column(name, DOCUMENT) for name in ("origins", "repeated", "incidents")),
+            *(sa.Column(name, DOCUMENT) for name in ("origins", "repeated", "incidents", "follows", "judged")),
+            sa.Column("backfill", sa.Integer),
+            _flag("backfilling"),
             *map(_flag, ("has_begun", "took_due_time", "has_open_caveat", "stranded", "stores_in_place")),
         ],
         "pruned_runs": [_flag("intraday"), sa.Column("acknowledged_at", sa.Double)],
@@ -129,6 +153,35 @@ def _add() -> None:
         sqlite_with_rowid=False,
     )
     op.create_index("partitions_by_run", "partitions", ["run"], unique=True)
+    op.create_table(
+        "backfills",
+        sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+        *(sa.Column(name, sa.Text, nullable=False) for name in ("plan", "first", "last", "state", "reason")),
+        *(sa.Column(name, sa.Integer, nullable=False) for name in ("size", "failures")),
+        *(sa.Column(name, sa.Integer) for name in ("parallel", "max_failures")),
+        *(sa.Column(name, sa.Boolean, nullable=False) for name in ("paused", "cancelling", "failure_alerted")),
+        *(sa.Column(name, DOCUMENT, nullable=False) for name in ("unclean", "incidents")),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.Column("ended_at", sa.Double),
+        sa.Column("channels", DOCUMENT),
+        sa.Column("end_alerted", sa.Text),
+        sa.CheckConstraint("(state = 'running') = (ended_at IS NULL)", name="backfills_end"),
+    )
+    op.create_table(
+        "deadlines",
+        sa.Column("plan", sa.Text, primary_key=True),
+        sa.Column("rundate", sa.Text, primary_key=True),
+        sa.Column("intraday_due", sa.Double, primary_key=True),
+        sa.Column("node", sa.Text, primary_key=True),
+        sa.Column("ordinal", sa.Integer, primary_key=True, autoincrement=False),
+        *(sa.Column(name, sa.Double, nullable=False) for name in ("due", "deadline")),
+        *(sa.Column(name, sa.Integer) for name in ("first_run", "run")),
+        sa.Column("passed_at", sa.Double),
+        sa.Column("parameters", DOCUMENT),
+        sa.Column("cause", sa.Text),
+        sa.CheckConstraint("run IS NOT NULL OR passed_at IS NULL", name="deadlines_pass_is_in_a_run"),
+    )
+    op.create_index("deadlines_by_time", "deadlines", ["deadline"])
 
 
 def _remove_and_constrain() -> None:
@@ -143,6 +196,8 @@ def _remove_and_constrain() -> None:
         batch.create_check_constraint("runs_replaced_by_another", "replaced_by <> number")
         batch.create_check_constraint("runs_place_is_kept_once_begun", "replaces IS NULL OR NOT has_begun")
         batch.create_check_constraint("runs_open_caveat", "caveats IS NOT NULL OR NOT has_open_caveat")
+        batch.create_check_constraint("runs_backfilling", "backfill IS NOT NULL OR NOT backfilling")
+    op.create_index("runs_by_backfill", "runs", ["backfill", "state"])
     op.create_index("runs_by_class", "runs", ["plan", "run_class", "rundate"])
     op.create_index("runs_by_caveat", "runs", ["has_open_caveat"])
     for table, column in (("nodes", "stale_at"), ("pruned_runs", "slot")):

@@ -119,11 +119,14 @@ def a_busy_night(site, ask):
     ask("wait", run, query={"job": ["bad", "odd"]})
     eventually(lambda: ask("list_fires", "often"))
     ask("disable", "often", until="20990101")
-    ask("wait", "often")
+    often = ask("wait", "often")["run"]
     for dry_run in (True, False):
         ask("backfill", "night", first="20260101", last="20260101", dry_run=dry_run)
+    for name in ("pause_backfill", "read_backfill", "why_backfill", "resume_backfill"):
+        ask(name, 1)
+    ask("wait_for_backfill", 1, query={"timeout": 0})
     ask("hold", run, node="next")
-    lists = ("list_runs", "list_plans", "list_agents", "queues", "audit")
+    lists = ("list_runs", "list_plans", "list_agents", "queues", "audit", "list_backfills", "list_deadlines")
     for name in (*lists, "overview", "forecast", "daemon_status", "doctor", "health"):
         ask(name)
     for name in ("read_run", "read_summary", "why", "read_run_variables"):
@@ -149,7 +152,12 @@ def a_busy_night(site, ask):
     ask("resume", run)
     ask("kill", run, node="slow")
     ask("cancel", "night@20260101")
-    ask("ack", "often", reason="known")
+    ask("backfill", "night", first="20260102", last="20260102")
+    ask("cancel_backfill", 2)
+    ask("backfill", "often", first="20260101", last="20260101")
+    ask("wait_for_backfill", 3)
+    ask("ack_backfill", 3, reason="known")
+    ask("ack", often, reason="known")
     ask("run_file", target=files[1])
     ask("send_event", name="go")
     ask("list_events")

@@ -29,6 +29,7 @@ EXAMPLES = {
     **dict.fromkeys(("first", "last"), "20260101"),
     **dict.fromkeys(("job", "node"), "work"),
     "targets": ["3"],
+    "backfill": 1,
     "action": "hold",
     "disabled": True,
     "expression": "1",
@@ -37,6 +38,7 @@ EXAMPLES = {
     "schedule": "@daily",
     "environment": {},
 }
+ACTS = {"steer_backfill": {"action": "cancel"}}
 SUBJECTS = ("plan", "target", "run")
 
 
@@ -66,6 +68,9 @@ def site(tmp_path_factory):
         )
         site.begin("fin_close", plan("fin_close", own, schedule="0 0 * * *"))
         site.call("wait", 3, "work")
+        for name in ("fin_close", "hr_quiet"):
+            site.call("backfill", name, "--from", "20250101", "--to", "20250101")
+        site.call("cancel", "backfill:1")
         yield site
 
 
@@ -124,6 +129,14 @@ def test_no_answer_tells_more_of_another_plan_than_the_name_of_one_that_is_in_th
         assert "hr_pay" not in json.dumps(answer)
 
 
+@pytest.mark.parametrize(
+    "name", [name for name, kind in REQUESTS.items() if "backfill" in kind.fields and name != "runs"]
+)
+def test_another_plans_backfill_answers_as_one_that_does_not_exist(site, name):
+    theirs, none = (ask(site, name, **arguments_for(name, backfill=each, **ACTS.get(name, {}))) for each in (2, 9))
+    assert (theirs["code"], theirs["error"].replace(":2", ":9")) == ("not_found", none["error"])
+
+
 def test_a_wait_for_another_plan_names_it(site):
     laptop = site.laptop(site.token_of_fin)
     assert "the lock db is held by plan hr_pay" in laptop.out("why", 3, "locked")
@@ -173,3 +186,8 @@ def test_a_repair_does_not_reach_across_into_another_plan(site):
     asked = {"node": "work", "downstream": True, "across_plans": True}
     assert "hr_fed was built on this" in body(site.fin.post(f"/api/v1/runs/{first}/rerun", json=asked), 403)["error"]
     assert body(site.fin.get(f"/api/v1/runs/{first}"))["nodes"][0]["attempt_count"] == 1
+    today = site.json("status", first)["rundate"]
+    asked = {"first": today, "last": today, "across_plans": True}
+    assert (
+        "hr_fed was built on this" in body(site.fin.post("/api/v1/plans/fin_feed/backfill", json=asked), 403)["error"]
+    )

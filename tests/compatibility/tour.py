@@ -9,6 +9,7 @@ from tests.installation import eventually, gated
 from tests.markup import job, parallel, plan, serial, tag
 
 DATE = "2027-01-04"
+PAST = "2026-01-04"  # for a backfill, which no longer takes a date ahead, as the changelog says
 
 
 class Tour:
@@ -27,7 +28,8 @@ class Tour:
         return self.facts
 
     def command(self, line, *more):
-        code, result = command_json("--home", self.site.home, *line.split(), *more)
+        words = (line.replace(DATE, PAST) if line.startswith("backfill") else line).split()
+        code, result = command_json("--home", self.site.home, *words, *more)
         self.facts["json"] |= keys_of(result, f"{line} ") | {f"{line} exits {code}"}
         return result
 

@@ -85,6 +85,9 @@ class RunFacts:
 class Oracle:
     def __init__(self):
         self.runs = {}
+        self.backfills = {}  # the numbers of each one's runs
+        self.first_passes = {}  # by partition, of the node that has a deadline
+        self._passed = set()  # the runs that ever have
         self._claims = {}  # by partition: each time that a run was created or reopened, and whether it then began
 
     def claim(self, number):
@@ -107,8 +110,19 @@ class Oracle:
         run.state = state
         if state in PASSED:
             self.began(number)
+            self._passed.add(number)
         if state == "cancelled" and (claims := self._claims.get(run.partition)):
             claims[1:] = [claim for claim in claims[1:] if claim != [number, False]]
+
+    def passed_deadline(self, number, moment):
+        if self.runs[number].counts:
+            self.first_passes.setdefault(self.runs[number].partition, moment)
+
+    def has_done(self, backfill):
+        """Whether each run of a backfill has passed, or else a later one for the same partition has."""
+        passed = [self.runs[number] for number in self._passed if self.runs[number].counts]
+        runs = (self.runs[number] for number in self.backfills[backfill])
+        return all(any(it.partition == run.partition and it.number >= run.number for it in passed) for run in runs)
 
     def current(self, partition):
         claims = self._claims.get(partition)

@@ -23,18 +23,23 @@ from wloadctl.engine import (
     Attempt,
     AttemptEnded,
     AttemptSeen,
+    Backfill,
+    Choices,
     Connect,
     Engine,
     FilesSeen,
     Load,
+    Options,
     Repair,
     Restored,
     SetTime,
     Start,
     StartRun,
+    SteerBackfill,
     Step,
     Stop,
     Watch,
+    backfill_range,
 )
 from wloadctl.home import Home
 from wloadctl.operations.admission import Caller, answer_query
@@ -263,6 +268,15 @@ class Stage:
 
     def trigger(self, name="plan", date=None, **given):
         return self.do(StartRun(name, rundate=date, variables=given)).answer.number
+
+    def backfill(self, first, last=None, name="plan", **choices):
+        span = backfill_range(
+            self.context.site, self.world.entry(name), self.world.plan(name), first, last or first, self.now
+        )
+        return self.do(Backfill(name, span, Choices(**choices)))
+
+    def steer(self, verb, number=1, **options):
+        return self.do(SteerBackfill(Verb(verb), number, Options(**options)))
 
     def begin(self, xml, name="plan", **script):
         self.script |= script

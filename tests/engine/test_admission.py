@@ -2,7 +2,7 @@
 
 from tests.engine.stage import Does
 from tests.markup import job, parallel, plan, serial, tag
-from wloadctl.engine import Backfill, DueTime, StartRun, WorkOn
+from wloadctl.engine import StartRun, WorkOn
 
 HOUR = 3600
 MAXRUNS = "maxruns", "maxruns is 1, and an earlier run is still going"
@@ -83,11 +83,9 @@ def test_a_run_that_comes_between_two_is_waited_for_in_place_of_the_earlier(stag
 def test_hours_follow_each_other_whatever_order_they_are_asked_for_in(stage):
     stage.now += 60
     stage.load(plan("plan", job("a"), afterprevious="Y", schedule="0 22,23 * * *", maxruns=9))
-    times = [
-        DueTime(day, stage.now - 60 - back * HOUR, True)
-        for day, back in (("20270103", 1), ("20270102", 25), ("20270103", 2))
-    ]
-    stage.do(Backfill("plan", times)).play(100)
+    for back in (1, 25, 2):
+        stage.engine.apply(StartRun("plan", duetime=stage.now - 60 - back * HOUR))
+    stage.play(100)
     assert [process.attempt.run for process in stage.processes.values()] == [2, 3, 1]
 
 

@@ -1,19 +1,15 @@
 """The due time that a run stands for, its window, working days, and maintenance."""
 
-from datetime import date
-
 import pytest
 
 from tests.engine.stage import MONDAY, Does, at
 from tests.markup import job, parallel, plan
 from wloadctl.engine import (
-    Backfill,
     BeginMaintenance,
     EndMaintenance,
     Maintenance,
     ReviewCalendars,
     StartRun,
-    backfill_times,
 )
 from wloadctl.errors import Refusal
 
@@ -33,8 +29,7 @@ def windows(stage):
 
 
 def backfill(stage, first, last):
-    times = backfill_times(stage.context.site, stage.world.entry("plan"), stage.world.plan("plan"), first, last)
-    return stage.do(Backfill("plan", times)).play(600)
+    return stage.backfill(first, last).play(600)
 
 
 def fires(stage):
@@ -91,13 +86,13 @@ def test_a_run_by_hand_stands_for_a_due_time(stage, schedule, asked, duetime):
     assert stage.play(299).do(StartRun("plan", **asked)).answer.record.duetime == at(duetime)
 
 
-def test_a_backfill_by_times_runs_each_due_time_and_by_dates_one_a_day(stage):
+def test_a_backfill_runs_each_due_time_of_its_times_or_dates(stage):
     stage.load(plan("plan", WINDOW, schedule="0 6,18 * * *", afterprevious="Y", maxruns=5))
-    backfill(stage, at("2027-01-01T18:00"), at("2027-01-02T18:00"))
+    backfill(stage, "2027-01-01T18:00", "2027-01-02T18:00")
     assert windows(stage) == ["010600-011800", "011800-020600", "020600-021800"]
     assert stage.starts("work") == [1, 11, 21]
-    backfill(stage, date(2027, 1, 2), date(2027, 1, 3))
-    assert windows(stage)[3:] == ["011800-020600", "021800-030600"]
+    backfill(stage, "2027-01-02", "2027-01-03")
+    assert windows(stage)[3:] == ["011800-020600", "020600-021800", "021800-030600", "030600-031800"]
 
 
 def test_a_run_does_not_wait_for_the_failed_one_that_it_replaces(stage):

@@ -5,9 +5,7 @@ import pytest
 from tests.engine.stage import MONDAY, Does
 from tests.markup import job, parallel, plan, serial, tag
 from wloadctl.engine import (
-    Backfill,
     BeginMaintenance,
-    DueTime,
     Load,
     Maintenance,
     Part,
@@ -310,11 +308,12 @@ def fires(stage):
 
 
 @pytest.mark.parametrize(
-    "command",
-    [StartRun("up"), StartRun("up", rundate=TODAY), Backfill("up", [DueTime(TODAY, MONDAY + 2 * HOUR, False)])],
+    "ask",
+    [lambda it: it.trigger("up"), lambda it: it.trigger("up", TODAY), lambda it: it.backfill(TODAY, name="up")],
 )
-def test_a_run_that_is_asked_for_takes_the_place_of_a_due_time_that_waits(overdue, command):
-    overdue.do(command).crash()
+def test_a_run_that_is_asked_for_takes_the_place_of_a_due_time_that_waits(overdue, ask):
+    ask(overdue)
+    overdue.crash()
     assert (len(overdue.play(5 * HOUR).started), fires(overdue)) == (2, [("started", 2)])
     assert (overdue.result(2)["run_class"], overdue.report("variables", plan="up")) == ("scheduled", {"N": "0402"})
 

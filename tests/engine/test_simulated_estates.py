@@ -21,6 +21,7 @@ from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 from wloadctl.store import schema
 
+PARALLEL = 2
 ZONES = ["UTC", "Europe/Berlin", "America/New_York", "Asia/Kolkata"]
 CHANGES = [date(2026, 3, 8), date(2026, 3, 29), date(2026, 10, 25), date(2026, 11, 1)]  # of two of those zones' clocks
 
@@ -79,6 +80,7 @@ class Shape(NamedTuple):
 class Estate(Shaky):
     def __init__(self, folder, seed):
         self.oracle, self.shapes, self.nodes, self.forgiven = Oracle(), {}, {}, set()
+        self.own_places = {}  # by run, the backfill whose places it has until it ends
         super().__init__(folder, seed, now=MONDAY + 60)
         random = self.random
         self.days = [random.choice(CHANGES) + timedelta(-1)]
@@ -137,7 +139,7 @@ class Estate(Shaky):
         self.load(
             plan(
                 name,
-                serial("root", *nodes, job("second")),
+                serial("root", *nodes, job("second", deadline="60s")),
                 {"part": ""},
                 maxruns=self.random.choice([1, 2]),
                 **settings,
@@ -186,20 +188,29 @@ class Estate(Shaky):
         if state == "running" and shape.afterprevious and not run.jobs and (before := oracle.period_before(run)):
             assert oracle.has_passed(run.plan, *before), f"run {run.number} started before the one before it had passed"
         oracle.moved(record.number, state)
+        if state == "queued":
+            own = record.backfilling and not record.parent and self.world.backfill(record.backfill)
+            self.own_places[record.number] = own and own.parallel and own.plan == record.plan and own.number
+        if record.trigger == "backfill":
+            oracle.backfills.setdefault(record.backfill, set()).add(record.number)
 
     def note_node(self, number, name, state):
         self.nodes[number, name] = state
         run = self.oracle.runs[number]
         if name in ("first", "second") and state == "running":
             self.oracle.began(number)
+        if name == "second" and state == "succeeded":
+            self.oracle.passed_deadline(number, run.jobs["second"].ends)
         if name.startswith("gate") and state in PASSED:
             assert not self.lacking(run, int(name[-1])), f"{name} of run {number} passed on work that had not"
 
     def start(self, attempt, launch):
         super().start(attempt, launch)
         self.oracle.runs[attempt.run].jobs[attempt.node] = self.processes[attempt.key]
-        working = Counter(self.oracle.runs[number].plan for number in {each.attempt.run for each in self.alive})
-        assert all(count <= self.world.plan(name).options.maxruns for name, count in working.items())
+        at_work = {each.attempt.run for each in self.alive}
+        working = Counter(self.own_places.get(number) or self.oracle.runs[number].plan for number in at_work)
+        for places, count in working.items():
+            assert count <= (self.world.plan(places).options.maxruns if isinstance(places, str) else PARALLEL)
 
     def periods(self, run, index):
         shape = self.shapes[run.plan]
@@ -239,6 +250,12 @@ class Estate(Shaky):
         failed = {run["run"] for run in report["failed"] if not run["parent"] and run["run_class"] == "by hand"}
         if not report["more"].get("failed"):
             assert failed == {run.number for run in oracle.all_current() if run.verdict == "failed" and not run.parent}
+        for backfill in self.report("backfills"):
+            assert backfill["state"] not in PASSED or oracle.has_done(backfill["backfill"]), "it is green, and not done"
+        for entry in self.report("deadlines", first="20260101"):
+            if entry["passed_at"]:
+                first = oracle.first_passes[oracle.runs[entry["run"]].partition]
+                assert abs(at(entry["passed_at"]) - first) < 0.01, "a deadline was not judged by the first pass"
         for (number, name), state in self.nodes.items():
             if (
                 name.startswith("gate")
@@ -285,7 +302,7 @@ class Estate(Shaky):
         region = dict(run.parameters).get("REGION", "")
         assert self.report("why", run=str(run.number))["causes"]
         with suppress(Refusal):
-            match random.randrange(11):
+            match random.randrange(14):
                 case 0 | 1 if not run.parent:
                     how = random.choice([{}, {}, {"local": True}, {"part": Part([node])}])
                     number = self.begin_run(run.plan, run.day, run.hour, region, **how).answer.number
@@ -302,6 +319,13 @@ class Estate(Shaky):
                     self.ask("cancel", run.number)
                 case 8 if flag:
                     self.prune().crash()
+                case 9 | 10 if not run.parent:
+                    choices = {name: random.random() < 0.4 for name in ("missing", "across_plans", "newest_first")}
+                    choices |= {"parallel": random.choice([None, PARALLEL]), "max_failures": random.choice([None, 1])}
+                    self.backfill(*map(str, self.days), run.plan, variables=dict(run.parameters), **choices)
+                case 11 if self.oracle.backfills:
+                    self.steer(random.choice(["pause", "resume", "cancel"]), random.choice(list(self.oracle.backfills)))
+                    assert self.report("why_backfill", backfill=self.answer.backfill.number)["causes"]
                 case _:
                     self.ask("resume", run.number, force=flag and run.verdict != "running")
 
@@ -309,6 +333,9 @@ class Estate(Shaky):
         """Does what it takes until every partition has passed."""
         self.failures, oracle = 0.0, self.oracle
         for _ in range(100):
+            for backfill in self.report("backfills"):
+                if backfill["state"] == "paused":
+                    self.steer("resume", backfill["backfill"])
             self.play(600).compare()
             unpassed = [run for run in oracle.all_current() if run.verdict != "passed"]
             if not unpassed and not (unpassed := [run for run in oracle.runs.values() if run.verdict == "running"]):
@@ -369,6 +396,7 @@ def test_every_reader_agrees_with_the_oracle_and_a_repair_leaves_nothing_stale(t
             estate.follow_the_advice(min(stale, key=lambda it: list(estate.shapes).index(estate.oracle.runs[it].plan)))
             estate.mend()
         assert not estate.outdated() | estate.caveats().keys()
+        assert all(each["ended_at"] for each in estate.report("backfills"))
 
         before = len(estate.processes)
         kept = [run for run in estate.oracle.all_current() if estate.store.run(run.number) and not run.parent]

@@ -8,13 +8,11 @@ import pytest
 from tests.engine.stage import MONDAY, Does, at
 from tests.markup import job, plan
 from wloadctl.engine import (
-    Backfill,
     Disable,
     Enable,
     Load,
     SetRunVariable,
     SetTime,
-    backfill_times,
 )
 from wloadctl.engine.records import WHOLE_PLAN
 
@@ -170,14 +168,7 @@ def test_a_due_time_that_never_started_is_late_too(stage):
 
 def test_a_backfill_takes_the_days_of_the_schedule_and_calendar_oldest_first(stage):
     stage.load(plan("plan", job("a", "a $(rundate)"), schedule="0 1 * * 2-6", dateoffset=-1, calendar="DE"))
-    dates = backfill_times(
-        stage.context.site,
-        stage.context.entry("plan"),
-        stage.world.plan("plan"),
-        date(2026, 12, 23),
-        date(2026, 12, 28),
-    )
-    stage.do(Backfill("plan", dates))
+    stage.backfill("2026-12-23", "2026-12-28")
     assert stage.play(60).commands() == ["a 20261223", "a 20261224", "a 20261228"]
 
 

@@ -6,7 +6,7 @@ from sqlalchemy import func, select
 from tests.engine.stage import MONDAY, gives
 from tests.engine.test_copies import instance, setting
 from tests.markup import job, plan, serial, tag
-from wloadctl.engine import Backfill, Disable, Load, SetPlanVariable, StartRun, backfill_times
+from wloadctl.engine import Disable, Load, SetPlanVariable, StartRun
 from wloadctl.errors import Refusal
 from wloadctl.store import schema
 
@@ -78,8 +78,7 @@ def test_a_failure_of_an_earlier_iteration_is_not_forgotten(stage):
 
 
 def backfill(stage):
-    entry, day = stage.world.entry("plan"), MONDAY + 7200
-    stage.do(Backfill("plan", backfill_times(stage.context.site, entry, stage.world.plan("plan"), day, day)))
+    stage.backfill(TODAY)
 
 
 @pytest.fixture

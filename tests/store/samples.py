@@ -18,7 +18,7 @@ def a_plan(folder, command="true"):
 
 
 def a_run(plan, number, state=RunState.SUCCEEDED, name="plan", rundate="20270104", **fields):
-    fields = ({} if state in (RunState.QUEUED, RunState.RUNNING) else {"ended_at": NOW}) | fields
+    fields = ({} if state in (RunState.QUEUED, RunState.RUNNING) else {"started_at": 1, "ended_at": NOW}) | fields
     return RunRecord(number, name, plan.source.digest, rundate, Trigger.MANUAL, NOW, NOW, state, **fields)
 
 

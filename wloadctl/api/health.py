@@ -12,7 +12,7 @@ from starlette.responses import PlainTextResponse
 
 from wloadctl.api.answers import PROBLEMS, Answer
 from wloadctl.api.callers import Context, Viewer
-from wloadctl.contract.metrics import MetricsJson, PlanMetricsJson, ReadMetrics
+from wloadctl.contract.metrics import DeadlineMetricsJson, MetricsJson, PlanMetricsJson, ReadMetrics
 from wloadctl.contract.states import RunState
 from wloadctl.contract.waits import QueueJson
 from wloadctl.daemon.driver import LONGEST_SLEEP, Driver
@@ -61,6 +61,8 @@ class _Figures(Collector):
         yield _gauge("undelivered_alerts", "Alerts in the outbox.", ["channel"], found["undelivered"].items())
         yield from _of_plans(found["plans"])
         yield from _of_queues(found["queues"])
+        yield _gauge("active_backfills", "Backfills that have not ended.", ["state"], found["backfills"].items())
+        yield from _of_deadlines(found["deadlines"])
 
 
 def _of_plans(plans: list[PlanMetricsJson]) -> Iterator[Metric]:
@@ -75,6 +77,13 @@ def _of_plans(plans: list[PlanMetricsJson]) -> Iterator[Metric]:
     yield gauge("last_pass_duration_seconds", "How long that run took.", lambda plan: plan["duration"])
     yield gauge("next_due_timestamp_seconds", "When the plan is next due.", lambda plan: plan["next_at"])
     yield gauge("late_nodes", "Nodes of its latest run that have missed their deadline.", lambda plan: plan["late"])
+
+
+def _of_deadlines(nodes: list[DeadlineMetricsJson]) -> Iterator[Metric]:
+    results = [(each["plan"], each["node"], *result) for each in nodes for result in each["results"].items()]
+    yield _gauge("deadlines", "Deadlines of the last 30 days.", ["plan", "node", "result"], results)
+    margins = [(each["plan"], each["node"], each["mean_margin"]) for each in nodes]
+    yield _gauge("deadline_mean_margin_seconds", "How early their nodes passed.", ["plan", "node"], margins)
 
 
 def _of_queues(queues: list[QueueJson]) -> Iterator[Metric]:

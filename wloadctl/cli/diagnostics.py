@@ -12,6 +12,8 @@ from wloadctl.cli.paths import shortened
 from wloadctl.cli.root import command
 from wloadctl.client import Client
 from wloadctl.contract.audit import AuditEntryJson, ListAudit
+from wloadctl.contract.backfill_names import backfill_number
+from wloadctl.contract.backfills import BackfillCausesJson, WhyBackfill
 from wloadctl.contract.daemon import ListAgents
 from wloadctl.contract.past import WhySlow
 from wloadctl.contract.waits import ExplanationJson, ListQueues, LockJson, QueuesJson, Why
@@ -32,7 +34,7 @@ def why(client: Client, run: str, node: str | None, slow: bool) -> None:
         emit(client.query(WhySlow(run=run)), slowness_lines)
         return
 
-    def lines(answer: ExplanationJson) -> Iterator[str]:
+    def lines(answer: ExplanationJson | BackfillCausesJson) -> Iterator[str]:
         for number, cause in enumerate(answer["causes"]):
             if number:
                 yield ""
@@ -41,7 +43,10 @@ def why(client: Client, run: str, node: str | None, slow: bool) -> None:
             for index, line in enumerate(cause["commands"]):
                 yield f"  {' ' * 14 if index else 'what may help:'} {line}"
 
-    emit(client.query(Why(run=run, node=node)), lines)
+    if (backfill := backfill_number(run)) and not node:
+        emit(client.query(WhyBackfill(backfill=backfill)), lines)
+    else:
+        emit(client.query(Why(run=run, node=node)), lines)
 
 
 @command("queues", "queues")

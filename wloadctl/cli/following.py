@@ -11,6 +11,7 @@ from datetime import datetime
 from wloadctl.cli import text
 from wloadctl.cli.output import Unprinted, emit, note, print_notes, wants_json
 from wloadctl.cli.run_text import changed_file_notes, headline, run_report
+from wloadctl.cli.waiting import INTERRUPTED, RECONNECT
 from wloadctl.client import Client
 from wloadctl.contract.actions import Verb
 from wloadctl.contract.following import Follow, HasPassed, UpdateJson
@@ -21,9 +22,6 @@ from wloadctl.contract.starting import PreviewJson, TakeOver, TriggeredJson
 from wloadctl.contract.states import Awaiting, State
 from wloadctl.errors import Disconnected, Refusal
 from wloadctl.times import epoch, took
-
-RECONNECT = 0.2
-INTERRUPTED = 130
 
 Display = Callable[[UpdateJson], None]
 

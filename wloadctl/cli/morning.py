@@ -6,7 +6,7 @@ import click
 
 from wloadctl.cli import text
 from wloadctl.cli.maintenance import maintenance_line
-from wloadctl.cli.run_text import headline, lateness, stands_for
+from wloadctl.cli.run_text import backfill_headline, headline, lateness, stands_for
 from wloadctl.contract.actions import command_line
 from wloadctl.contract.overview import ListedRunJson, OverdueJson, OverviewJson, group_repeats, scratch_kind
 from wloadctl.wording import counted, some_of
@@ -31,12 +31,16 @@ def morning_report(report: OverviewJson) -> Iterator[str]:
             *_left_out(more.get("stale", {})),
         ],
         "Not ended, and in need of a person": [*_runs([run for run in [*running, *queued] if run["needs_person"]])],
+        "Backfills in need of a person (`wloadctl why backfill:N` says what to do)": [
+            f"  {backfill_headline(each)}" for each in report["backfills"] if each["needs_person"]
+        ],
         "Held since a restore (`wloadctl fires PLAN` lists them, and `wloadctl held` runs or drops them)": [
             *_due_times(report["held"])
         ],
         "Passed with warnings, or by force": [*_grouped(report["warning"], more.get("warning", {}))],
         "Missed (`wloadctl fires PLAN` says why)": [*_due_times(report["missed"])],
         "Running": [*_runs([run for run in running if not run["needs_person"]]), *_left_out(more.get("running", {}))],
+        "Backfills": [f"  {backfill_headline(each)}" for each in report["backfills"] if not each["needs_person"]],
         "Waiting to start": [
             *_grouped([run for run in queued if not run["needs_person"]], more.get("queued", {})),
             *_due_times(report["waiting"]),

@@ -9,9 +9,9 @@ from wloadctl.cli.options import dates_options, limit_option, plan_option
 from wloadctl.cli.output import emit, note_if_cut, print_notes
 from wloadctl.cli.root import command
 from wloadctl.client import Client
-from wloadctl.contract.past import RECENT_RUNS, CostJson, Grep, JobJson, ListJobs, SlownessJson, StepJson
+from wloadctl.contract.past import RECENT_RUNS, CostJson, Grep, JobJson, ListJobs, SlownessJson, StepJson, by_excess
 from wloadctl.times import format_duration
-from wloadctl.wording import counted, format_memory
+from wloadctl.wording import counted, format_memory, some_of
 
 _MOST_STEPS = 10
 _NOTABLE = 0.02  # of a run's length
@@ -79,14 +79,26 @@ def slowness_lines(found: SlownessJson) -> Iterator[str]:
     least, delay = found["seconds"] * _NOTABLE, found["start_delay"]
     if delay["seconds"] - (found["usual_start_delay"] or 0) > least:
         yield f"It waited {format_duration(delay['seconds'])} to start, for {delay['cause']}."
-    steps = sorted((step for step in found["path"] if step["excess"] > least), key=lambda step: -step["excess"])
-    for step in steps[:_MOST_STEPS]:
+    steps = by_excess(found)
+    shown = [step for step in steps[:_MOST_STEPS] if step["excess"] > least]
+    for step in shown:
         yield f"  +{format_duration(step['excess'])}  {step['node']}"
         yield from (f"      {text.plain(line)}" for line in _step_lines(step))
-    if others := len(found["path"]) - len(steps[:_MOST_STEPS]):
-        rest = sum(step["excess"] for step in found["path"]) - sum(step["excess"] for step in steps[:_MOST_STEPS])
+        if step in found["beside_path"]:
+            yield "      it is not on the critical path, and kept that waiting for a slot"
+        elif step["usual"] and not step["usually_critical"]:
+            yield "      it is not usually on the critical path, so only what it took beyond its spare time counts"
+    if others := len(steps) - len(shown):
+        rest = sum(step["excess"] for step in steps[len(shown) :])
         change = f"{'added' if rest >= 0 else 'saved'} {format_duration(abs(rest))}"
         yield f"  {counted(others, 'other node')} on its critical path {change} in all; --json has each"
+    path, usual = [step["node"] for step in found["path"]], found["usual_path"]
+    if found["longer_path"] > least:
+        added = format_duration(found["longer_path"])
+        yield f"  +{added}  its path of {counted(len(path), 'step')} is longer than the usual one"
+    if usual and (found["longer_path"] > least or not all(step["usually_critical"] for step in shown)):
+        yield f"The critical path is {text.plain(some_of(path, _MOST_STEPS))}."
+        yield f"It is usually {text.plain(some_of(usual, _MOST_STEPS))}."
 
 
 def _step_lines(step: StepJson) -> Iterator[str]:
@@ -101,6 +113,7 @@ def _step_lines(step: StepJson) -> Iterator[str]:
     if step["waits"] and step["usual_wait"] is not None:
         yield f"usually waits {format_duration(step['usual_wait'])}"
     yield f"waited {words(step['cost'])} for {step['awaited']}" if step["awaited"] else f"took {words(step['cost'])}"
-    yield f"usually {words(step['usual'])}" if step["usual"] else "it has not run before"
+    usually = "copies like it usually take" if step["usual_is_of_siblings"] else "usually"
+    yield f"{usually} {words(step['usual'])}" if step["usual"] else "it has not run before"
     if step["child_run"]:
         yield f"`wloadctl why {step['child_run']} --slow` looks into its run"

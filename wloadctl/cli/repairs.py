@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from wloadctl.cli import text
+from wloadctl.cli import backfills, text
 from wloadctl.cli.following import work_and_wait
 from wloadctl.cli.options import dry_run_option, key_option, node_argument, reason_option, run_argument, strict_option
 from wloadctl.cli.output import emit, print_notes
@@ -14,6 +14,8 @@ from wloadctl.cli.root import Decorator, Function, command
 from wloadctl.cli.run_text import changed_file_notes, headline, preview
 from wloadctl.client import Client
 from wloadctl.contract.actions import OPTIONS, REPAIRS, RepairKind, Verb, flag_of, repairs_taking
+from wloadctl.contract.backfill_names import backfill_number
+from wloadctl.contract.backfills import STEERING, SteerBackfill
 from wloadctl.contract.repairs import Repair, RepairedJson, RepairedManyJson, RepairMany, describe_target
 from wloadctl.contract.states import State
 from wloadctl.errors import NoDaemon
@@ -67,8 +69,13 @@ def _add_command(verb: Verb, kind: RepairKind) -> None:
     """Adds the command of one repair. A resume waits for its run, and so does a cancel that finds no daemon."""
 
     def send(client: Client, key: str | None, detach: bool = False, strict: bool = False, **fields: Any) -> int | None:
+        waits = verb is Verb.RESUME and not (detach or fields["dry_run"])
+        if verb in STEERING and (number := backfill_number(fields["run"])):
+            del fields["run"]
+            steering = SteerBackfill(action=verb, backfill=number, request_key=key, **fields)
+            return backfills.steer(client, steering, waits, strict)
         request = Repair(action=verb, request_key=key, **fields)
-        if verb is Verb.RESUME and not (detach or request.dry_run):
+        if waits:
             return _repair_and_wait(client, request, strict)
         try:
             _repair(client, request)

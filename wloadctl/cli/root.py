@@ -23,7 +23,8 @@ SECTIONS = {
     "Write plans": {"language": "check show eval next", "simulations": "simulate", "importing": "import"},
     "Deploy them": {"deploying": "load versions diff rollback", "plans": "unload"},
     "Run them": {
-        "runs": "run trigger wait backfill",
+        "runs": "run trigger wait",
+        "backfills": "backfill",
         "daemon": "daemon",
         "plans": "disable enable",
         "variables": "var",
@@ -35,10 +36,11 @@ SECTIONS = {
         "logs": "logs",
         "plans": "plans fires",
         "partitions": "partitions",
+        "backfills": "backfills",
         "graph": "graph",
         "simulations": "forecast",
     },
-    "Ask about the past": {"runs": "runs", "past": "jobs grep", "diagnostics": "audit"},
+    "Ask about the past": {"runs": "runs", "past": "jobs grep", "deadlines": "deadlines", "diagnostics": "audit"},
     "Mend a run": {"repairs": " ".join([*REPAIRS, "repair"])},
     "Look after it": {
         "maintenance": "maintenance",
@@ -114,8 +116,9 @@ def cli() -> None:
       wloadctl load plan.xml --schedule '30 2 * * *'
       wloadctl status                              the morning report
 
-    RUN is a run's number, PLAN@DATE, PLAN@TIME, or a plan's name for its latest run. Exit codes: 0 done, 1 the
-    run did not pass, 2 bad input or request, 3 no daemon (or one already), 4 `wait` timed out.
+    RUN is a run's number, PLAN@DATE, PLAN@TIME, or a plan's name for its latest run. `status`, `why`, `wait`,
+    `pause`, `resume`, `cancel` and `ack` also take backfill:N. Exit codes: 0 done, 1 the run did not pass, 2 bad input
+    or request, 3 no daemon (or one already), 4 `wait` timed out.
     """
 
 

@@ -7,8 +7,10 @@ import click
 
 from wloadctl.cli.paths import shortened
 from wloadctl.cli.text import depths, label, plain, reason, state, state_counts, table, when
+from wloadctl.contract.backfill_names import backfill_name
+from wloadctl.contract.backfills import BackfillJson, PlannedRunJson
 from wloadctl.contract.runs import AttemptJson, FailureJson, NodeJson, RunJson, SummaryJson, WholeRunJson
-from wloadctl.contract.starting import PlannedRunJson, PreviewJson
+from wloadctl.contract.starting import PreviewJson
 from wloadctl.contract.states import RunState, State
 from wloadctl.times import format_duration, took
 from wloadctl.wording import counted, format_memory, some_of
@@ -22,7 +24,7 @@ def stands_for(run: RunJson | PlannedRunJson) -> str:
     return f"{run['rundate']} {run['duetime'][11:19].removesuffix(':00')}" if run["intraday"] else run["rundate"]
 
 
-def particulars(run: RunJson) -> str:
+def particulars(run: RunJson | PlannedRunJson) -> str:
     """Says what tells a run apart from its plan's others for the date."""
     return ", ".join(plain(f"{name}={value}") for name, value in run["parameters"].items())
 
@@ -42,6 +44,15 @@ def headline(run: RunJson) -> str:
     if run["reason"] and (not run["started_at"] or run["state"] == RunState.QUEUED):
         line += f" ({shortened(run['reason'])})"
     return line
+
+
+def backfill_headline(found: BackfillJson) -> str:
+    line = f"{backfill_name(found['backfill'])} of {found['plan']}, from {found['first']} to {found['last']}: "
+    line += state(found["state"]) + (
+        f" ({plain(found['reason'])})" if found["reason"] and not found["ended_at"] else ""
+    )
+    line += f"; of {counted(found['runs'], 'run')}, {state_counts(found['counts'])}"
+    return line + (f"; expected to end at {when(found['expected_end'])}" if found["expected_end"] else "")
 
 
 def lateness(run: RunJson) -> str:

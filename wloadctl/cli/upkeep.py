@@ -11,6 +11,7 @@ from wloadctl.cli.partitions import held_lines
 from wloadctl.cli.paths import absolute
 from wloadctl.cli.root import cli, command
 from wloadctl.client import Client
+from wloadctl.contract.backfill_names import backfill_name
 from wloadctl.contract.daemon import ListAgents, Ping, TryChannels
 from wloadctl.contract.plans import ListPlans
 from wloadctl.contract.upkeep import Backup, Doctor, FindingJson, Prune, RestoredJson
@@ -94,6 +95,8 @@ def restore(client: Client, file: str) -> None:
             yield "They may have run since the backup. Choose `wloadctl held run` or `wloadctl held drop`."
         for number in restored["paused"]:
             yield f"Run {number} was under way, and is paused: `wloadctl resume {number}` or `wloadctl cancel {number}`"
+        for name in map(backfill_name, restored["paused_backfills"]):
+            yield f"{name} was under way, and is paused: `wloadctl resume {name}` or `wloadctl cancel {name}`"
 
     emit(client.restore(absolute(file)), lines)
 

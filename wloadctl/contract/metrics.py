@@ -4,7 +4,7 @@ from typing import TypedDict
 
 from wloadctl.contract.request import Query
 from wloadctl.contract.roles import Role
-from wloadctl.contract.states import RunState
+from wloadctl.contract.states import DeadlineResult, RunState
 from wloadctl.contract.waits import QueueJson
 
 
@@ -17,9 +17,20 @@ class PlanMetricsJson(TypedDict):
     duration: float | None
 
 
+class DeadlineMetricsJson(TypedDict):
+    """One node's deadlines of the last 30 days."""
+
+    plan: str
+    node: str
+    results: dict[DeadlineResult, int]
+    mean_margin: float | None
+
+
 class MetricsJson(TypedDict):
     runs: dict[RunState, int]
     plans: list[PlanMetricsJson]
+    backfills: dict[RunState, int]
+    deadlines: list[DeadlineMetricsJson]
     undelivered: dict[str, int]
     queues: list[QueueJson]
     silent_agents: int

@@ -57,9 +57,11 @@ class WaitJson(TypedDict):
 
 class StepJson(TypedDict):
     node: str
-    excess: Annotated[float, About("How many seconds more than usual its work and its waits took.")]
+    excess: Annotated[float, About("How many seconds its work and its waits have added to the run, beyond the usual.")]
     cost: CostJson
     usual: CostJson | None
+    usual_is_of_siblings: Annotated[bool, About("It is a copy, and is compared with other copies in earlier runs.")]
+    usually_critical: Annotated[bool, About("It is on the critical path of most earlier runs.")]
     waits: list[WaitJson]
     usual_wait: float | None
     awaited: Annotated[str, About("What it waited for, if it is a node that waits.")] | None
@@ -74,6 +76,14 @@ class SlownessJson(TypedDict):
     start_delay: WaitJson
     usual_start_delay: float | None
     path: Annotated[list[StepJson], About("Its critical path, in order.")]
+    beside_path: Annotated[list[StepJson], About("Jobs that overran, and so kept the path waiting for a slot.")]
+    usual_path: Annotated[list[str], About("The critical path of the earlier run of median length.")]
+    longer_path: Annotated[float, About("The seconds that no step accounts for, as when there are more than usual.")]
+
+
+def by_excess(found: SlownessJson) -> list[StepJson]:
+    """Lists the steps, those that added most to the run first."""
+    return sorted([*found["path"], *found["beside_path"]], key=lambda step: -step["excess"])
 
 
 class ListJobs(Query[list[JobJson]], name="jobs", role=Role.VIEWER, by_plan=True):

@@ -2,7 +2,7 @@
 
 from typing import Annotated, NotRequired, TypedDict
 
-from wloadctl.contract.fields import About, Before, Date, Limit, RunName, Time
+from wloadctl.contract.fields import LARGEST, About, Before, Date, Limit, RunName, Time
 from wloadctl.contract.request import Query
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import DATES, PagedBackwards, Route
@@ -28,6 +28,7 @@ class RunJson(TypedDict):
     current: Annotated[bool, About("It is the run that counts for its partition.")]
     replaced_by: Annotated[int, About("The run that took its place.")] | None
     parent: int | None
+    backfill: Annotated[int, About("The number of the backfill that made it, or the run that called it.")] | None
     due_at: Time
     duetime: Annotated[str, About("The due time that it stands for.", format="date-time")]
     previous_duetime: (
@@ -119,6 +120,7 @@ class ListRuns(Query[list[RunJson]], name="runs", role=Role.VIEWER, by_plan=True
 
     plan: str | None = None
     state: RunState | None = None
+    backfill: Annotated[int, About("Only the runs of this backfill.", least=1, most=LARGEST)] | None = None
     first: Date | None = None
     last: Date | None = None
     limit: Limit = 50
@@ -129,7 +131,7 @@ class ListRuns(Query[list[RunJson]], name="runs", role=Role.VIEWER, by_plan=True
             "GET",
             "/runs",
             "list_runs",
-            ("plan", "state", *DATES, "before"),
+            ("plan", "state", "backfill", *DATES, "before"),
             aliases=DATES,
             paging=PagedBackwards("run"),
         ),

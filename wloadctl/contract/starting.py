@@ -50,14 +50,6 @@ class TriggeredJson(RunJson):
     notes: list[str]
 
 
-@final
-class PlannedRunJson(TypedDict):
-    plan: str
-    rundate: str
-    duetime: Time
-    intraday: bool
-
-
 _OF_ANY_RUN = ("reason", "dry_run", "variables", "date", "only", "downstream", "replaces")
 
 
@@ -105,30 +97,6 @@ class Trigger(Command[TriggeredJson | PreviewJson], name="trigger", role=Role.OP
 
     def receipt_key(self) -> None:
         """Returns no key, because the run itself keeps it, and a repeat is answered with that run as it then is."""
-
-
-class Backfill(Command[list[RunJson | PlannedRunJson]], name="backfill", role=Role.OPERATOR, by_plan=True):
-    """Queue a run for each date from `first` to `last` on which the plan is due, or between times for each due time."""
-
-    plan: str
-    first: When
-    last: When
-    variables: Mapping[str, str] = NOTHING
-    only: Only = ()
-    downstream: Downstream = False
-    reason: Reason = ""
-    dry_run: DryRun = False
-
-    routes = (
-        Route(
-            "POST",
-            "/plans/{name}/backfill",
-            "backfill",
-            ("reason", "dry_run", "first", "last", "variables", "only", "downstream"),
-            "Backfill",
-            aliases={"name": "plan"},
-        ),
-    )
 
 
 class TakeOver(Request[None], name="take_up", role=Role.ADMIN):

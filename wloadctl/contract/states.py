@@ -47,6 +47,7 @@ class Awaiting(StrEnum):
     MAXRUNS = "maxruns"
     PREVIOUS_RUN = "previous run"
     QUEUE_LIMIT = "queue limit"
+    BACKFILL = "backfill"  # its turn in it
 
 
 class Halt(StrEnum):
@@ -103,6 +104,7 @@ class Alert(StrEnum):
     MISSED = "missed"
     DAEMON = "daemon"
     SUCCEEDED = "succeeded"
+    BACKFILL = "backfill"  # one has ended, or has paused itself
 
 
 class Severity(StrEnum):
@@ -145,6 +147,13 @@ class CaveatKind(StrEnum):
     DOUBT = "doubt"  # its file was overwritten while it worked
     OUTDATED = "outdated"  # a node of it went by outputs that a rerun has changed since
     RECALLED = "recalled"  # a repair is about to have a flow do its work again
+
+
+class DeadlineResult(StrEnum):
+    MET = "met"
+    LATE = "late"  # its node has passed since
+    UNMET = "unmet"
+    OPEN = "open"  # it has not come, and its node has not passed
 
 
 class PartitionState(StrEnum):

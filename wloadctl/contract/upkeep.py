@@ -22,6 +22,7 @@ class BackupJson(TypedDict):
 class RestoredJson(TypedDict):
     file: str
     held: list[HeldJson]
+    paused_backfills: list[int]
     paused: list[int]
 
 

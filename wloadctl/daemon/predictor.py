@@ -81,7 +81,7 @@ class Predictor:
             self._cost = time.thread_time() - began
 
     def _warn(self, prediction: Prediction) -> None:
-        for number, (node, at, expected) in prediction.overruns:
+        for number, (_, node, at, expected) in prediction.overruns:
             when, deadline = self._context.iso(round(expected or 0)), self._context.iso(round(at))
             self._driver.apply(
                 ExpectLate(number, node.name, f"it is expected to pass at {when}, after its deadline of {deadline}")

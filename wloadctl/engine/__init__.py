@@ -2,8 +2,8 @@
 
 `Engine.apply(command)` is the only way in, and this module is the only one that code outside may import. Most commands
 only note what happened, and put the subjects concerned on an agenda. `Step` then looks at each subject, which is a
-node, a run or a plan, and does whatever its state now allows. That puts further subjects on the agenda. What changed
-and what is to be done come out together as `Changes`, to be stored first and acted on second.
+node, a run, a backfill or a plan, and does whatever its state now allows. That puts further subjects on the agenda.
+What changed and what is to be done come out together as `Changes`, to be stored first and acted on second.
 
 Looking at a subject is always harmless, because it depends on the subject's state and never on why it was woken. So a
 step may stop anywhere, and to recover from a crash is to load the stored records and look at everything once.
@@ -19,6 +19,7 @@ step may stop anywhere, and to recover from a crash is to load the stored record
     kinds/              what each kind of node does
     triggers/           how runs come about: schedules, arrivals and requests
     runs/               a run's life: admission, its start and its end
+    backfills/          many runs as one thing: which they are, how they are steered, and how they end
     results/            which run counts for a partition, what a waitfor requires, and what is stale
     repairs/            what an operator may do to a run
     resources/          who gets slots, locks and agents
@@ -27,11 +28,14 @@ step may stop anywhere, and to recover from a crash is to load the stored record
 What is imported here is public. That is every command and every record, so a new one needs no line in this file.
 """
 
-from wloadctl.engine.analysis.critical import critical_path
-from wloadctl.engine.analysis.inspector import Deadline, Inspector
+from wloadctl.engine.analysis.critical import Trail, critical_path
+from wloadctl.engine.analysis.inspector import Inspector
 from wloadctl.engine.analysis.pretences import LetStart
 from wloadctl.engine.analysis.preview import Preview, Rehearsal
 from wloadctl.engine.analysis.simulation import MAX_RUNS, Scenario, Simulation
+from wloadctl.engine.backfills.creating import Choices, Made
+from wloadctl.engine.backfills.ranges import backfill_range
+from wloadctl.engine.backfills.steering import Options, Steered
 from wloadctl.engine.changes import Adopt, Changes, Connect, Decision, Forget, NodeRef, Start, Stop, Watch, Watcher
 from wloadctl.engine.commands import *
 from wloadctl.engine.engine import Engine, Snapshot
@@ -44,10 +48,11 @@ from wloadctl.engine.repairs.rules import allowed_repairs, repair_actions
 from wloadctl.engine.results.listing import list_partitions
 from wloadctl.engine.run import EndedRun, Run, folder_of
 from wloadctl.engine.run_classes import RIGHTS
+from wloadctl.engine.runs.deadlines import Deadline
 from wloadctl.engine.site import History, Holder, Host, LastOutputs, Order, Queue, Site
 from wloadctl.engine.triggers.arrivals import count_new, watch_of
 from wloadctl.engine.triggers.calendars import calendar_advice, year_lacking
 from wloadctl.engine.triggers.due_times import DueTimes
 from wloadctl.engine.triggers.loading import Loaded
-from wloadctl.engine.triggers.requests import DueTime, Part, backfill_times
-from wloadctl.engine.world import not_loaded
+from wloadctl.engine.triggers.requests import Part
+from wloadctl.engine.world import no_backfill, not_loaded

@@ -31,7 +31,12 @@ class MoreChildren(NamedTuple):
     start: int
 
 
-Subject = NodeRef | Stopwatch | MoreChildren | int | str  # or a run's number, or a plan's name
+class BackfillRef(NamedTuple):
+    plan: str
+    number: int
+
+
+Subject = NodeRef | Stopwatch | MoreChildren | BackfillRef | int | str  # or a run's number, or a plan's name
 _DUE = None  # the lane of the plans whose time has come
 
 
@@ -48,6 +53,8 @@ class Agenda:
     def add(self, subject: Subject) -> None:
         if isinstance(subject, str):
             plan = subject
+        elif isinstance(subject, BackfillRef):
+            plan = subject.plan
         else:
             plan = self._plan_of(subject if isinstance(subject, int) else subject.run)
         self._join(plan, subject)

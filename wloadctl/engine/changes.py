@@ -8,6 +8,8 @@ from wloadctl.engine.partition import PartitionChanges
 from wloadctl.engine.records import (
     Arrival,
     Attempt,
+    BackfillRecord,
+    DeadlineRecord,
     Event,
     Fire,
     Link,
@@ -15,6 +17,7 @@ from wloadctl.engine.records import (
     Maintenance,
     NodeRecord,
     Notice,
+    Period,
     RunRecord,
     StoredVariable,
 )
@@ -71,12 +74,14 @@ class Changes:
     sources: dict[str, Source] = field(default_factory=dict)
     plans: dict[LoadedPlan, None] = field(default_factory=dict)
     runs: dict[RunRecord, None] = field(default_factory=dict)
+    backfills: dict[BackfillRecord, None] = field(default_factory=dict)
     partitions: PartitionChanges = field(default_factory=PartitionChanges)
     nodes: dict[NodeRecord, None] = field(default_factory=dict)
     attempts: dict[Attempt, None] = field(default_factory=dict)
     fires: dict[Fire, None] = field(default_factory=dict)
     events: dict[tuple[str, str], Event | None] = field(default_factory=dict)  # by name and run date; None removes
     links: dict[tuple[str, str], list[Link]] = field(default_factory=dict)  # by the plan and date that they lead from
+    deadlines: dict[tuple[str, Period], dict[tuple[str, int], DeadlineRecord]] = field(default_factory=dict)  # by plan
     arrivals: dict[Arrival, None] = field(default_factory=dict)
     maintenance: dict[str, Maintenance | None] = field(default_factory=dict)  # by queue; None ends it
     stored_variables: list[StoredVariable] = field(default_factory=list)
@@ -88,4 +93,4 @@ class Changes:
     @property
     def to_store(self) -> bool:
         records = self.plans, self.runs, self.nodes, self.attempts, self.fires, self.events, self.arrivals
-        return any((*records, self.maintenance, self.notices))
+        return any((*records, self.backfills, self.deadlines, self.maintenance, self.notices))

@@ -9,6 +9,7 @@ from wloadctl.agents.interface import Matches, Presence, Result
 from wloadctl.contract.actions import Verb
 from wloadctl.contract.states import Alert, Severity, Trigger
 from wloadctl.engine import stepping
+from wloadctl.engine.backfills import creating, ranges, steering
 from wloadctl.engine.changes import Changes, Watcher
 from wloadctl.engine.kinds import filewatch, job, launching, outputs
 from wloadctl.engine.nodes.scope import NodeScope
@@ -328,14 +329,27 @@ class StartRun(Command[Run]):
 
 
 @dataclass(frozen=True)
-class Backfill(Command[list[Run]]):
-    plan: str
-    times: Sequence[requests.DueTime]  # from `backfill_times`
-    variables: Mapping[str, str] = field(default_factory=dict)
-    part: requests.Part | None = None
+class Backfill(Command[list[creating.Made]]):
+    """Makes a backfill with all its runs, or nothing if none is needed."""
 
-    def act_on(self, world: World) -> list[Run]:
-        return requests.backfill(world, self.plan, self.times, self.variables, self.part)
+    plan: str
+    span: ranges.Range  # from `backfill_range`
+    choices: creating.Choices = field(default_factory=creating.Choices)
+
+    def act_on(self, world: World) -> list[creating.Made]:
+        return creating.create(world, self.plan, self.span, self.choices)
+
+
+@dataclass(frozen=True)
+class SteerBackfill(Command[steering.Steered]):
+    """Pauses, resumes, cancels or acknowledges a backfill."""
+
+    verb: Verb
+    backfill: int
+    options: steering.Options = field(default_factory=steering.Options)
+
+    def act_on(self, world: World) -> steering.Steered:
+        return steering.steer(world, world.backfill(self.backfill), self.verb, self.options)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from wloadctl.engine.commands import Answer, Command
 from wloadctl.engine.hooks import Hooks
 from wloadctl.engine.nodes.kind import kind_of, outputs_by_kind
 from wloadctl.engine.nodes.scope import NodeScope
-from wloadctl.engine.records import LoadedPlan, Maintenance
+from wloadctl.engine.records import BackfillRecord, LoadedPlan, Maintenance
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs.preflight import default_variables
 from wloadctl.engine.site import History, Site
@@ -27,6 +27,8 @@ class Snapshot:
     plans: list[LoadedPlan] = field(default_factory=list)
     runs: list[Run] = field(default_factory=list)
     maintenance: Sequence[Maintenance] = ()
+    last_backfill: int = 0
+    backfills: Sequence[BackfillRecord] = ()
 
 
 class Engine:
@@ -38,6 +40,8 @@ class Engine:
         world.last_number = snapshot.last_number
         world.loaded = {entry.name: entry for entry in snapshot.plans}
         world.maintenance = {each.queue: each for each in snapshot.maintenance}
+        world.last_backfill = snapshot.last_backfill
+        world.backfills = {each.number: each for each in snapshot.backfills}
         for run in snapshot.runs:
             world.keep(run)
             for node in run.touched():

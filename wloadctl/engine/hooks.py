@@ -11,6 +11,8 @@ from wloadctl.plan.node import Node
 class Hooks:
     """As they are in a daemon. None of them changes anything in the engine."""
 
+    keeps_deadline_record = True  # or else each run's deadlines count from its own trigger
+
     def __init__(self, history: History) -> None:
         self._history = history
 

@@ -17,6 +17,8 @@ def violations(world: World) -> Iterator[str]:
         records = [run.record for run in world.runs.values() if run.record.plan == name]
         if runs.active.keys() != {record.number for record in records if record.active}:
             yield f"the active runs of {name} are miscounted"
+        if runs.regular.keys() != {record.number for record in records if record.active and not record.backfilling}:
+            yield f"the regular runs of {name} are miscounted"
         if runs.running.keys() != {record.number for record in records if record.state is RunState.RUNNING}:
             yield f"the running runs of {name} are miscounted"
 

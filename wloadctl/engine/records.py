@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypedDict
 
+from wloadctl.contract.backfill_names import backfill_name
 from wloadctl.contract.states import (
     ENDED,
     RUN_ACTIVE,
     Alert,
     Awaiting,
     CaveatKind,
+    DeadlineResult,
     FireResult,
     Halt,
     Outcome,
@@ -19,7 +21,7 @@ from wloadctl.contract.states import (
     State,
     Trigger,
 )
-from wloadctl.engine.run_classes import RIGHTS, Rights
+from wloadctl.engine.run_classes import IN_A_BACKFILL, RIGHTS, Rights
 
 _CLASSES = {
     Trigger.SCHEDULE: RunClass.SCHEDULED,
@@ -142,6 +144,7 @@ class NodeRecord:
     # Derived.
     unmet: int = 0  # needs that have not ended
     unfinished: int = 0  # children likewise
+    exited_at: float | None = None  # the end of its last attempt, which the engine may hear of much later
 
     @property
     def ended(self) -> bool:
@@ -217,6 +220,10 @@ class RunRecord:
     repeated: dict[str, list[str]] | None = None  # the digests of what nodes gave before a repair ran them again
     stores_in_place: bool = False  # it persists variables only because it replaces a run that failed
     incidents: list[str] | None = None  # opened by its failures or by runs that it replaced; a pass closes them
+    backfill: int | None = None  # that made it, or made the run that called it
+    backfilling: bool = False  # it yields, and its backfill speaks for it; not once it is repaired by itself
+    follows: list[int] | None = None  # the runs of its backfill that it is built on
+    judged: list[str] | None = None  # nodes whose deadline has been judged, by a pass in this run or another
 
     @property
     def active(self) -> bool:
@@ -240,7 +247,13 @@ class RunRecord:
 
     @property
     def may(self) -> Rights:
-        return RIGHTS[self.run_class]
+        rights = RIGHTS[self.run_class]
+        return rights._replace(alerts=IN_A_BACKFILL) if self.backfilling else rights
+
+    @property
+    def counts_in_backfill(self) -> int | None:
+        """The backfill that made it. A child counts only through its parent."""
+        return self.backfill if self.trigger is Trigger.BACKFILL else None
 
     @property
     def is_current(self) -> bool:
@@ -267,6 +280,51 @@ class RunRecord:
 
 
 @dataclass(slots=True, eq=False)
+class BackfillRecord:
+    number: int
+    plan: str
+    first: str  # the two ends of its range, as they were given
+    last: str
+    created_at: float
+    size: int  # how many runs it made
+    parallel: int | None = None  # how many places it has of its own
+    max_failures: int | None = None
+    channels: list[str] | None = None  # its plan's `notify`
+    state: RunState = RunState.RUNNING
+    reason: str = ""
+    paused: bool = False
+    cancelling: bool = False
+    ended_at: float | None = None
+    unclean: dict[str, str] = field(default_factory=dict)  # by number, how each run ended that did not succeed
+    failures: int = 0  # since it was last resumed
+    failure_alerted: bool = False  # likewise
+    end_alerted: RunState | None = None  # likewise
+    incidents: list[str] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return backfill_name(self.number)
+
+    @property
+    def shown(self) -> RunState:
+        return RunState.PAUSED if self.paused and self.state is RunState.RUNNING else self.state
+
+    @property
+    def has_failed_too_often(self) -> bool:
+        return self.max_failures is not None and self.failures >= self.max_failures
+
+    def incident(self) -> str:
+        """The incident of its failures since it was last resumed, which the first of them opens."""
+        if not self.failure_alerted:
+            self.incidents.append(f"{self.name} of {self.created_at}, failure {len(self.incidents) + 1}")
+            self.failure_alerted = True
+        return self.incidents[-1]
+
+
+BACKFILL_WATCHED = (RunState.RUNNING, RunState.FAILED)  # the engine keeps these, since a failure may yet be mended
+
+
+@dataclass(slots=True, eq=False)
 class Fire:
     """One due time of one plan."""
 
@@ -277,8 +335,40 @@ class Fire:
     reason: str = ""
     late: bool = False
     file: str | None = None  # for an arrival, the file that came
-    deferred: bool = False  # it came during maintenance, so `catchup` does not pass over it
+    deferred: bool = False  # maintenance or a backfill has held it up, so `catchup` does not pass over it
     rundate: str | None = None  # from its file's name
+
+
+@dataclass(frozen=True, slots=True)
+class DeadlineRecord:
+    """The deadline of one node in one partition. The copies of a node have one between them."""
+
+    plan: str
+    rundate: str
+    intraday_due: float | None
+    node: str
+    ordinal: int  # among the partitions of its period
+    due: float  # from which it counts
+    deadline: float
+    passed_at: float | None = None  # the first time
+    parameters: dict[str, str] | None = None
+    first_run: int | None = None
+    run: int | None = None  # in which it passed, or else the latest
+    cause: str | None = None  # of a miss; it is worked out before a prune, and never by the engine
+
+    @property
+    def period(self) -> Period:
+        return Period(self.rundate, self.intraday_due)
+
+    @property
+    def key(self) -> tuple[str, int]:
+        """Tells it from the others of its period."""
+        return self.node, self.ordinal
+
+    def result(self, now: float) -> DeadlineResult:
+        if self.passed_at is None:
+            return DeadlineResult.OPEN if now < self.deadline else DeadlineResult.UNMET
+        return DeadlineResult.MET if self.passed_at <= self.deadline else DeadlineResult.LATE
 
 
 WHOLE_PLAN = ""  # as a key of LoadedPlan.disabled
@@ -304,6 +394,7 @@ class LoadedPlan:
     gaps: list[dict[str, Any]] = field(default_factory=list)  # spans of missed due times that have no records yet
     restored_at: float | None = None  # whatever was due up to then may have run since the backup
     calendars: dict[str, int | None] | None = None  # those that it names, each with any year that it was found to lack
+    held_up: bool = False  # a backfill has kept one of its runs waiting since its last due time
     # Derived.
     waiting: list[Fire] = field(default_factory=list)
     held: list[Fire] = field(default_factory=list)

@@ -12,6 +12,8 @@ from wloadctl.engine.partition import Partition, Span
 from wloadctl.engine.records import (
     Arrival,
     Attempt,
+    BackfillRecord,
+    DeadlineRecord,
     Event,
     Fire,
     Link,
@@ -122,6 +124,11 @@ class History(Protocol):
 
     def entry(self, name: str) -> LoadedPlan | None: ...
 
+    def backfill(self, number: int) -> BackfillRecord | None: ...
+
+    def active_in_backfill(self, number: int) -> Sequence[RunRecord]:
+        """The runs that a backfill has made and that have not ended, in its order."""
+
     def partitions(self, plan: str, span: Span) -> Sequence[Partition]: ...
 
     def period_beside(self, plan: str, period: Period, step: int) -> Period | None:
@@ -146,6 +153,8 @@ class History(Protocol):
         """The latest earlier due time of a run that may be current."""
 
     def fire(self, plan: str, due_at: float) -> Fire | None: ...
+
+    def deadlines(self, plan: str, period: Period) -> Sequence[DeadlineRecord]: ...
 
     def links_from(self, plan: str, rundate: str) -> Sequence[Link]: ...
 

@@ -5,7 +5,8 @@ from functools import partial
 from itertools import islice
 
 from wloadctl.contract.states import RunState
-from wloadctl.engine.agenda import MoreChildren, Stopwatch, Subject
+from wloadctl.engine.agenda import BackfillRef, MoreChildren, Stopwatch, Subject
+from wloadctl.engine.backfills import ending, hold_ups, steering
 from wloadctl.engine.changes import Changes, NodeRef
 from wloadctl.engine.nodes import attempts, turns
 from wloadctl.engine.nodes.scope import NodeScope
@@ -57,6 +58,10 @@ def _look_at(world: World, subject: Subject) -> None:
     elif isinstance(subject, int):
         if run := world.runs.get(subject):
             _review_run(world, run)
+    elif isinstance(subject, BackfillRef):
+        backfill = world.backfill(subject.number)
+        steering.go_on_cancelling(world, backfill)
+        world.agenda.wait(subject, topics=ending.review(world, backfill))
     elif subject == gaps.SUBJECT:
         world.agenda.wait(subject, gaps.fill(world) if world.owned_runs is None else None)
     elif subject == maintenance.SUBJECT:
@@ -77,12 +82,16 @@ def _review_run(world: World, run: Run) -> None:
 
 
 def _review_plan(world: World, name: str) -> None:
-    yielding.hand_back(world, name)
+    yielding.hand_back(world, name, to_backfills=False)
     admission.admit(world, name)
     entry, times = world.loaded.get(name), []
     follows_schedule = world.owned_runs is None and world.hooks.follows_schedule(name)
     if follows_schedule and entry and entry.loaded and loading.is_readable(world, entry):
+        hold_ups.review(world, entry)
         times = fires.review(world, entry)
+    if world.backfills:
+        yielding.hand_back(world, name, to_backfills=True)
+        admission.admit_backfills(world, name)
     world.agenda.wait(name, *times, topics=yielding.make_way(world, name))
 
 
@@ -95,6 +104,8 @@ def _dispatch(world: World, most: int) -> int:
             return False
         if not unsettled:
             return True
+        if ticket.yields:
+            return False
         run = world.runs[ticket.node.run]  # which a caller may have frozen that has not come to it yet
         return run.record.plan not in unsettled and not world.is_frozen(run, ticket.node.node)
 
@@ -116,6 +127,8 @@ def look_at_everything(world: World) -> None:
         for node, attempt in run.live.items():
             if attempt.warn_at:
                 world.agenda.add(Stopwatch(run.number, NodeRef(run.number, node)))
+    for backfill in world.backfills.values():
+        world.agenda.add(BackfillRef(backfill.plan, backfill.number))
     busy = dict.fromkeys(run.record.plan for run in world.runs.values())
     for name in busy:  # in its own lane, so that none of its jobs starts before this look
         world.agenda.add(name)

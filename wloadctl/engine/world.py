@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from wloadctl.agents.interface import Matches, Signature
+from wloadctl.contract.backfill_names import backfill_name
 from wloadctl.contract.states import (
     ENDED,
     PASSED,
@@ -20,11 +21,13 @@ from wloadctl.contract.states import (
     State,
     Trigger,
 )
-from wloadctl.engine.agenda import Agenda, MoreChildren
+from wloadctl.engine.agenda import Agenda, BackfillRef, MoreChildren
 from wloadctl.engine.changes import Changes, Connect, NodeRef, Watch
 from wloadctl.engine.hooks import Hooks
 from wloadctl.engine.records import (
+    BACKFILL_WATCHED,
     Arrival,
+    BackfillRecord,
     Event,
     Fire,
     LoadedPlan,
@@ -46,6 +49,8 @@ from wloadctl.plan.node import Node
 from wloadctl.plan.plan import Plan
 
 CHILDREN_AT_ONCE = 500
+
+_BEHIND_OTHERS = (Awaiting.SLOT, Awaiting.PLAN, Awaiting.EVENT)  # the waits that another run's work can lengthen
 
 _Answer = TypeVar("_Answer")
 
@@ -69,6 +74,10 @@ def not_loaded(name: str, entry: LoadedPlan | None, others: Iterable[str]) -> No
     if entry:
         return NotFound(f"no plan named {name} is loaded, since it was unloaded; `wloadctl load` its file again")
     return NotFound(f"no plan named {name} is loaded{suggest(name, others) or '; load it with `wloadctl load FILE`'}")
+
+
+def no_backfill(number: int) -> NotFound:
+    return NotFound(f"there is no {backfill_name(number)}; `wloadctl backfills` lists them")
 
 
 class Look(NamedTuple):
@@ -95,19 +104,23 @@ class PlanRuns:
     """The runs of one plan that are in memory, arranged so that no question about them walks through all."""
 
     active: dict[int, Run] = field(default_factory=dict)
+    regular: dict[int, Run] = field(default_factory=dict)  # those that are active, and not backfilling
     running: dict[int, Run] = field(default_factory=dict)
     scheduled: tuple[str, int] | None = None  # the date and number of the schedule's last run, which may not be stored
     unscheduled: str | None = None  # a date that the history has been asked about, and that has no such run
     line: list[int] = field(default_factory=list)  # a heap of the queued runs that wait only for room
+    backfill_lines: dict[int, list[int]] = field(default_factory=dict)  # by backfill, the same for its runs
     newcomers: list[Run] = field(default_factory=list)  # in the line, and not yet told why
 
     def note_scheduled(self, record: RunRecord) -> None:
         self.scheduled, self.unscheduled = (record.rundate, record.number), None
 
-    @property
-    def holders(self) -> list[Run]:
-        """The runs that have a place under `maxruns`."""
-        return [run for run in self.running.values() if not run.record.yielded]
+
+class Places(NamedTuple):
+    """The places for which some runs of a plan compete: those under its `maxruns`, or a backfill's own."""
+
+    plan: str
+    backfill: int | None = None
 
 
 class World:
@@ -121,9 +134,12 @@ class World:
     ) -> None:
         self.site, self.history, self._outputs, self.hooks = site, history, outputs, hooks or Hooks(history)
         self.now = self.up_since = now
-        self.last_number = 0
+        self.last_number = self.last_backfill = 0
         self.runs: dict[int, Run] = {}  # those that are active, under watch, or changed and not yet stored
         self.runs_of: defaultdict[str, PlanRuns] = defaultdict(PlanRuns)
+        self.backfills: dict[int, BackfillRecord] = {}  # those that are watched, or have been asked for in this turn
+        self.active_in: defaultdict[int, dict[int, Run]] = defaultdict(dict)  # by backfill, the runs that it made
+        self.backfill_moved_at = 0.0  # when a node of a backfilling run last did
         self.loaded: dict[str, LoadedPlan] = {}
         self.plans: dict[str, Plan] = {}  # of those, by name, read when first needed
         self.shaped: dict[tuple[Plan, str], Plan] = {}  # plans that were given a shape in this turn
@@ -181,6 +197,34 @@ class World:
                 self.changes.forgotten[number] = self.runs.pop(number)
                 self._answers.pop(run, None)
         self.maybe_done.clear()
+        for number in [number for number, each in self.backfills.items() if each.state not in BACKFILL_WATCHED]:
+            del self.backfills[number]
+            self.active_in.pop(number, None)
+
+    def backfill(self, number: int) -> BackfillRecord:
+        if not (found := self.backfills.get(number) or self.history.backfill(number)):
+            raise no_backfill(number)
+        return self.backfills.setdefault(number, found)
+
+    def backfill_of(self, run: Run) -> BackfillRecord | None:
+        """The backfill by whose rules the run goes."""
+        return self.backfill(run.record.backfill) if run.record.backfilling and run.record.backfill else None
+
+    def places_of(self, run: Run) -> Places:
+        backfill, record = self.backfill_of(run), run.record
+        has_own = backfill and backfill.parallel and backfill.plan == record.plan and record.counts_in_backfill
+        return Places(record.plan, record.backfill if has_own else None)
+
+    def holders(self, places: Places) -> list[Run]:
+        """The runs that have one of these places."""
+        running = self.runs_of[places.plan].running.values()
+        return [run for run in running if not run.record.yielded and self.places_of(run) == places]
+
+    def has_room(self, run: Run) -> bool:
+        """Whether one of the run's places is free."""
+        places = self.places_of(run)
+        own = places.backfill and self.backfill(places.backfill).parallel
+        return len(self.holders(places)) < (own or run.plan.options.maxruns)
 
     def entry(self, name: str) -> LoadedPlan:
         if not (entry := self.loaded.get(name) or self.history.entry(name)) or not entry.loaded:
@@ -268,6 +312,27 @@ class World:
         self.changes.plans[entry] = None
         return entry
 
+    def edit_backfill(self, backfill: BackfillRecord) -> BackfillRecord:
+        self.changes.backfills[backfill] = None
+        self.agenda.add(BackfillRef(backfill.plan, backfill.number))
+        return backfill
+
+    def set_backfilling(self, run: Run, is_backfilling: bool) -> None:
+        self.edit_run(run).backfilling = is_backfilling
+        self._file_by_state(run)
+
+    def note_held_up(self, plan: str) -> None:
+        """Notes that a backfill has kept the plan's work waiting, so that its next due time is not passed over."""
+        if (entry := self.loaded.get(plan)) and entry.anchors and not entry.held_up:
+            self.edit_plan(entry).held_up = True
+
+    def note_wait(self, run: Run, since: float) -> None:
+        """Notes the end of a wait behind other runs. If a backfill has moved meanwhile, it is taken for the cause."""
+        if since < self.backfill_moved_at:
+            self.note_held_up(run.record.plan)
+            if caller := self.caller(run):
+                self.note_wait(caller[0], since)
+
     def move(
         self,
         run: Run,
@@ -281,6 +346,10 @@ class World:
         record, subject = self.edit(run, node), ref(run, node)
         check_node_move(node.name, record.state, state)
         had_ended, ends = record.ended, state in ENDED
+        if run.record.backfilling:
+            self.backfill_moved_at = self.now
+        elif self.backfill_moved_at and record.awaiting in _BEHIND_OTHERS:
+            self.note_wait(run, record.waiting_since or self.now)
         if awaiting is not record.awaiting:
             record.waiting_since = self.now if awaiting else None
         record.state, record.awaiting, record.wake_at = state, awaiting, wake_at
@@ -316,6 +385,8 @@ class World:
             self._answers.clear()
         record.state, record.reason, record.awaiting, record.stranded = state, reason, awaiting, False
         self._file_by_state(run)
+        if number := record.counts_in_backfill:
+            self.agenda.add(BackfillRef(self.backfill(number).plan, number))
 
     def line_up(self, entry: LoadedPlan, fire: Fire, is_held: bool = False) -> None:
         """Has a due time wait for its run, or for a person to say whether it is to have one."""
@@ -332,8 +403,15 @@ class World:
         self.agenda.announce(ResultOf(plan, period.rundate))
 
     def _file_by_state(self, run: Run) -> None:
-        runs = self.runs_of[run.record.plan]
-        for index, belongs in ((runs.active, run.record.active), (runs.running, run.record.state is RunState.RUNNING)):
+        runs, record = self.runs_of[run.record.plan], run.record
+        indexes = [
+            (runs.active, record.active),
+            (runs.regular, record.active and not record.backfilling),
+            (runs.running, record.state is RunState.RUNNING),
+        ]
+        if number := record.counts_in_backfill:
+            indexes.append((self.active_in[number], record.active))
+        for index, belongs in indexes:
             if belongs:
                 index[run.number] = run
             else:
@@ -415,12 +493,18 @@ class World:
             self.changes.decisions.append(Connect(agent))
 
     def alert(self, event: Alert, run: Run, node: Node | None, text: str) -> None:
-        if event not in run.record.may.alerts:
+        backfill = self.backfill_of(run)
+        if event is Alert.FAILED and backfill and not backfill.failure_alerted:
+            text += f"; this is the first failure in {backfill.name}, and its end will tell of any others"
+            incidents: tuple[str, ...] = (self.edit_backfill(backfill).incident(),)
+        elif event in run.record.may.alerts:
+            incidents = self._incidents_for(event, run)
+        else:
             return
         channels = (node or run.root).constant(attr.NOTIFY) or run.plan.options.notify
         if event is Alert.RECOVERED and channels:
             channels = tuple(run.plan.channels)  # any of them may have heard of the failure
-        name, incidents = node.name if node else None, self._incidents_for(event, run)
+        name = node.name if node else None
         self.changes.notices.append(
             Notice(event, text, run.record.plan, run.number, name, channels, _SEVERITIES[event], incidents)
         )

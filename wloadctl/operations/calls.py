@@ -104,10 +104,16 @@ class Call:
 
     async def apply(self, command: engine.Command[_Answer], conclude: Callable[[_Answer], Done[Result]]) -> Result:
         """Has the engine carry out a command. `conclude` runs inside the transaction, so it must not refuse."""
+        return await self.apply_and_read(command, lambda answer, _: conclude(answer))
+
+    async def apply_and_read(
+        self, command: engine.Command[_Answer], conclude: Callable[[_Answer, Connection], Done[Result]]
+    ) -> Result:
+        """Does the same, for an answer that needs to read what the command has stored."""
         answers: list[Result] = []
         await self.daemon.wait_for_recovery()
         self.daemon.apply(
-            command, lambda connection, answer: answers.append(self._record(connection, conclude(answer)))
+            command, lambda connection, answer: answers.append(self._record(connection, conclude(answer, connection)))
         )
         return answers[0]
 

@@ -12,8 +12,8 @@ GATHER = 0.1
 
 
 class Follower:
-    def __init__(self, number: int, names: set[str] | None) -> None:
-        self.number, self.names = number, names  # None: every node
+    def __init__(self, number: int | str, names: set[str] | None) -> None:
+        self.number, self.names = number, names  # of a run, or a backfill's name; None: every node
         self.nodes: list[TreeNodeJson | ProgressJson] = []
         self.run_changed = asyncio.Event()  # or may have
         self.woken = asyncio.Event()
@@ -42,6 +42,8 @@ class Feed:
             if any(record.number == follower.number for record in changes.runs):
                 follower.run_changed.set()
                 follower.woken.set()
+            if any(record.name == follower.number for record in changes.backfills):
+                follower.woken.set()
             for progress in changes.nodes:
                 if progress.run == follower.number and (follower.names is None or progress.node in follower.names):
                     if follower.names is None and len(follower.nodes) <= BACKLOG:
@@ -49,7 +51,7 @@ class Feed:
                     follower.woken.set()
 
     @contextmanager
-    def following(self, number: int, names: set[str] | None) -> Iterator[Follower]:
+    def following(self, number: int | str, names: set[str] | None) -> Iterator[Follower]:
         self._followers.add(follower := Follower(number, names))
         try:
             yield follower

@@ -11,12 +11,13 @@ from wloadctl.contract.overview import CalendarJson, ListedRunJson, OverdueJson,
 from wloadctl.contract.runs import ProgressJson
 from wloadctl.contract.states import ENDED, FireResult, RunState, State
 from wloadctl.engine import WHOLE_PLAN, LoadedPlan, NodeRecord, RunRecord, calendar_advice, year_lacking
+from wloadctl.operations.backfills import backfill_json
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers
 from wloadctl.operations.maintenance import maintenance_json
 from wloadctl.operations.runs import progress_json, run_json
 from wloadctl.plan.source import changed_files
-from wloadctl.store import attention, history
+from wloadctl.store import attention, backfills, history
 from wloadctl.store.history import RunEntry
 from wloadctl.store.schema import runs
 
@@ -46,7 +47,9 @@ def overview(context: AppContext, request: Overview) -> OverviewJson:
         listed: dict[str, list[ListedRunJson]] = {}
         more: dict[str, dict[str, int]] = {}
         for name, (condition, urgent) in lists.items():
-            chosen, left_out = _choose(history.run_entries(connection, and_(condition, is_visible), urgent))
+            speaks_for_itself = true() if name == "stale" else ~backfills.is_spoken_for(context.visible)
+            found = history.run_entries(connection, and_(condition, is_visible, speaks_for_itself), urgent)
+            chosen, left_out = _choose(found)
             listed[name] = _listed(context, connection, chosen)
             more[name] = Counter(entry.plan for entry in left_out)
         plans = context.entries(connection)
@@ -66,6 +69,10 @@ def overview(context: AppContext, request: Overview) -> OverviewJson:
             "calendars": _calendars(context, plans),
             "failed": listed["failed"],
             "stale": listed["stale"],
+            "backfills": [
+                backfill_json(context, connection, each)
+                for each in backfills.of_note(connection, since, context.visible)
+            ],
             "warning": listed["warning"],
             "missed": _overdue(context, connection, FireResult.MISSED, since),
             "waiting": _overdue(context, connection, FireResult.WAITING, 0),

@@ -14,7 +14,7 @@ from wloadctl.logs import Log
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers
 from wloadctl.operations.runs import chosen_runs, load_run, plan_of
-from wloadctl.operations.slowness import slowness
+from wloadctl.operations.slowness import Slowness
 from wloadctl.secrets import all_secrets
 from wloadctl.store import history, jobs
 from wloadctl.store.history import AnyRow
@@ -134,4 +134,5 @@ def _runs_from(context: AppContext, request: Grep, newest: int | None) -> Iterat
 
 @answers(WhySlow)
 def why_slow(context: AppContext, request: WhySlow) -> SlownessJson:
-    return slowness(context, load_run(context, request.run))
+    run = load_run(context, request.run)
+    return Slowness(context).of(run, run.root)

@@ -9,7 +9,7 @@ from typing import TypeVar
 from wloadctl import engine
 from wloadctl.contract.starting import PreviewJson
 from wloadctl.contract.visibility import joined
-from wloadctl.engine import Rehearsal, Run
+from wloadctl.engine import Rehearsal, Run, Simulation
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.simulations import from_now
 
@@ -18,17 +18,22 @@ _Result = TypeVar("_Result")
 _ONE_AT_A_TIME = ThreadPoolExecutor(1, "rehearsal")  # or several would crowd out the engine's own thread
 
 
+async def on_a_copy(context: AppContext, act: Callable[[Simulation], _Result]) -> _Result:
+    """Calls `act` with a copy of the engine, on a thread."""
+    loop = asyncio.get_running_loop()
+    return await loop.run_in_executor(_ONE_AT_A_TIME, lambda: act(from_now(context, time.time())))
+
+
 async def rehearse(
     context: AppContext, act: Callable[[Rehearsal], _Result], owned_runs: frozenset[int] | None = None
 ) -> _Result:
-    """Calls `act` with a copy of the engine. `owned_runs` decides whether an active run can be resumed."""
+    """Calls `act` with a rehearsal. `owned_runs` decides whether an active run can be resumed."""
 
-    def work() -> _Result:
-        simulation = from_now(context, time.time())
+    def work(simulation: Simulation) -> _Result:
         simulation.apply(engine.WorkOn(owned_runs))
         return act(Rehearsal(simulation))
 
-    return await asyncio.get_running_loop().run_in_executor(_ONE_AT_A_TIME, work)
+    return await on_a_copy(context, work)
 
 
 async def preview(

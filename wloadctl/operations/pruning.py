@@ -19,7 +19,8 @@ from sqlalchemy import Connection
 
 from wloadctl.engine import folder_of
 from wloadctl.operations.calls import Daemon
-from wloadctl.store import outbox, upkeep
+from wloadctl.operations.misses import lasting_causes
+from wloadctl.store import deadlines, outbox, upkeep
 from wloadctl.store.recording import AuditEntry
 from wloadctl.times import DAY
 
@@ -48,6 +49,8 @@ class Pruning:
         self._removed[runs] = 0
         if strays := await self._remove_stray_folders():
             self._removed["folders of runs that were gone"] = strays
+        if not self._context.home.shortage(ROOM_TO_PRUNE, 0):
+            await self._explain_misses()
         for batch in await self._search(lambda connection: list(upkeep.old_runs(connection, before))):
             await self._remove_runs(batch, before, runs)
         with self._daemon.transaction() as connection:
@@ -68,6 +71,15 @@ class Pruning:
         if days := self._context.config.audit_days:
             lines = upkeep.old_audit_lines(self._now - days * DAY)
             await self._remove_rows(lines, f"audit lines older than {days} days")
+            await self._remove_rows(upkeep.old_deadlines(self._now - days * DAY), f"deadlines older than {days} days")
+
+    async def _explain_misses(self) -> None:
+        """Stores why each deadline was missed, while its runs and those before them are still there to tell."""
+        found = await self._search(partial(deadlines.unexplained_misses, now=self._now))
+        for start in range(0, len(found), ROWS_DELETED):
+            causes = await asyncio.to_thread(lasting_causes, self._context, found[start : start + ROWS_DELETED])
+            with self._daemon.transaction() as connection:
+                deadlines.note_causes(connection, causes)
 
     async def _search(self, find: Callable[[Connection], _Found]) -> _Found:
         """Reads the store on a thread."""

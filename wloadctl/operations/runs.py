@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement
 from wloadctl import times
 from wloadctl.agents.interface import log_path
 from wloadctl.contract.actions import Action, command_line
+from wloadctl.contract.backfill_names import backfill_number
 from wloadctl.contract.runs import (
     AttemptJson,
     FailureJson,
@@ -62,6 +63,7 @@ LAST_LINES = 10
 def list_runs(context: AppContext, request: ListRuns) -> list[RunJson]:
     where = chosen_runs(context, request.plan, request.first, request.last)
     where += [history.shown_as(RunState(request.state))] if request.state else []
+    where += [runs.c.backfill == request.backfill] if request.backfill else []
     with context.store.reading() as connection:
         found = history.find_runs(connection, request.limit, request.before, where=where)
     return [run_json(context, record) for record in found]
@@ -140,6 +142,10 @@ def find_run(context: AppContext, text: str, *, to_change: bool = False) -> RunR
         if found:
             return found[0]
         names = [entry.name for entry in context.entries(connection)]
+    if backfill := backfill_number(text):
+        raise NotFound(
+            f"{text} is a backfill, and this takes a run; `wloadctl runs --backfill {backfill}` lists its runs"
+        )
     if text in names and is_number:
         raise NotFound(f"there is no run {text}; for a run of the plan of that name, write {text}@DATE")
     if text in names:
@@ -198,6 +204,7 @@ def run_json(context: AppContext, record: RunRecord) -> RunJson:
         "current": record.is_current,
         "replaced_by": record.replaced_by,
         "parent": record.parent,
+        "backfill": record.backfill,
         "due_at": context.iso(record.due_at),
         "duetime": context.iso(record.duetime),
         "previous_duetime": context.iso(record.previous_duetime),

@@ -7,8 +7,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from wloadctl import engine, times
+from wloadctl.contract.backfills import Backfill
 from wloadctl.contract.simulations import Forecast, ForecastJson, PredictedRunJson, Simulate, SimulatedJson
-from wloadctl.contract.starting import Backfill, Trigger
+from wloadctl.contract.starting import Trigger
 from wloadctl.contract.states import FireResult
 from wloadctl.engine import MAX_RUNS, Attempt, Deadline, Fire, Run, Scenario, Simulation, Site, Snapshot, critical_path
 from wloadctl.errors import InvalidRequest, Refusal
@@ -183,7 +184,7 @@ def predict(context: AppContext) -> Prediction:
         active = {record.plan for record in history.find_runs(connection, MAX_RUNS, active=True)}
     if not (known := {name for name in active if context.store.durations(name)}):
         return Prediction({}, [])
-    simulation = from_now(context, time.time())
+    simulation = from_now(context, now := time.time())
     wanted = [run for run in simulation.runs.values() if run.record.active and run.record.plan in known]
     if waiting := {run.record.plan for run in wanted if run.plan.of_kind(Kind.WAITFOR)}:
         simulation.scheduled_plans = set(graph_of(context).producers_of(waiting))
@@ -198,6 +199,6 @@ def predict(context: AppContext) -> Prediction:
             (run.number, each)
             for run in wanted
             for each in inspector.deadlines(run)
-            if each.passed_at and each.is_missed
+            if each.passed_at and each.is_missed and each.at > now
         ],
     )

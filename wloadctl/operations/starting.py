@@ -4,9 +4,8 @@ import asyncio
 import shlex
 from collections.abc import Iterator, Mapping
 
-from wloadctl import engine, times
-from wloadctl.contract.runs import RunJson
-from wloadctl.contract.starting import Backfill, PlannedRunJson, PreviewJson, TakeOver, Trigger, TriggeredJson
+from wloadctl import engine
+from wloadctl.contract.starting import PreviewJson, TakeOver, Trigger, TriggeredJson
 from wloadctl.errors import InvalidRequest, KeyReused, NoDaemon
 from wloadctl.operations.calls import Call, Done
 from wloadctl.operations.context import AppContext
@@ -22,11 +21,11 @@ from wloadctl.store import history
 _MOST_NAMED = 3
 
 
-def _checked(variables: Mapping[str, str]) -> dict[str, str]:
+def checked_variables(variables: Mapping[str, str]) -> dict[str, str]:
     return {values.variable_name(name): value for name, value in variables.items()}
 
 
-def _with(variables: Mapping[str, str], part: engine.Part | None) -> str:
+def given_in_words(variables: Mapping[str, str], part: engine.Part | None) -> str:
     """Words what a run was given, for a line of the audit trail."""
     words = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
     if part:
@@ -48,7 +47,7 @@ def _notes_on_place(context: AppContext, number: int) -> Iterator[str]:
     if record.took_due_time:
         yield f"this run takes the place of the due time {context.iso(record.duetime)}, which was waiting"
     for failed in failures[:_MOST_NAMED]:
-        values = _with(failed.parameters or {}, None) or ", with no --var"
+        values = given_in_words(failed.parameters or {}, None) or ", with no --var"
         yield (
             f"run {failed.number} failed for the same date{values}, and this run does not replace it; "
             f"a run with `--replaces {failed.number}` would"
@@ -69,7 +68,7 @@ async def trigger(call: Call, request: Trigger) -> TriggeredJson | PreviewJson:
         file=context.store.remember(plan) if request.target.startswith("/") else None,
         rundate=rundate,
         duetime=duetime,
-        variables=_checked(request.variables),
+        variables=checked_variables(request.variables),
         local=request.local,
         ignore_errors=request.ignore_errors,
         request_key=key,
@@ -94,7 +93,9 @@ async def trigger(call: Call, request: Trigger) -> TriggeredJson | PreviewJson:
         if duetime and run.record.intraday and not engine.DueTimes(context.site, plan, entry).is_due_at(duetime):
             notes.append(f"{request.date} is no due time of {name}, so this run stands in for none")
         answer: TriggeredJson = {**run_json(context, run.record), "repeated": False, "notes": notes}
-        detail = f"for {request.date if duetime else run.record.rundate}{_with(command.variables, command.part)}"
+        detail = (
+            f"for {request.date if duetime else run.record.rundate}{given_in_words(command.variables, command.part)}"
+        )
         detail += f", in place of run {command.replaces}" if command.replaces else ""
         return Done(
             answer, [call.audit_entry("trigger", reason=request.reason, detail=detail, plan=name, run=run.number)]
@@ -104,36 +105,6 @@ async def trigger(call: Call, request: Trigger) -> TriggeredJson | PreviewJson:
     started["notes"] += _notes_on_place(context, started["run"])
     call.daemon.work_on(started["run"], request.environment)
     return started
-
-
-@handles(Backfill)
-async def backfill(call: Call, request: Backfill) -> list[RunJson | PlannedRunJson]:
-    context, name, variables = call.context, request.plan, _checked(request.variables)
-    part = part_of(request)
-    if call.daemon.is_embedded and not request.dry_run:
-        raise NoDaemon
-
-    def find_times() -> list[engine.DueTime]:
-        entry = context.entry(name)
-        plan = context.store.plan(entry.source)
-        first, last = (times.parse_when(each, context.site.zone_of(plan)) for each in (request.first, request.last))
-        return engine.backfill_times(context.site, entry, plan, first, last)
-
-    due_times = await asyncio.to_thread(find_times)
-    if request.dry_run:
-        return [
-            PlannedRunJson(
-                plan=name, rundate=each.rundate, duetime=context.iso(each.duetime), intraday=each.is_intraday
-            )
-            for each in due_times
-        ]
-
-    def conclude(runs: list[engine.Run]) -> Done[list[RunJson | PlannedRunJson]]:
-        detail = f"from {request.first} to {request.last}{_with(variables, part)}"
-        audit = [call.audit_entry("backfill", reason=request.reason, detail=detail, plan=name)]
-        return Done([run_json(context, run.record) for run in runs], audit)
-
-    return await call.apply(engine.Backfill(name, due_times, variables, part), conclude)
 
 
 @handles(TakeOver)

@@ -39,7 +39,12 @@ def restore_locally(context: AppContext, file: str, actor: str) -> RestoredJson:
     validate(Backup(file=file))  # the name goes into the audit trail
     changes = restore_store(context.home, context.config.database, Path(file), actor, context.site)
     held = [held_json(context, fire) for fire in changes.fires if fire.result is FireResult.HELD]
-    return {"file": file, "held": held, "paused": [record.number for record in changes.runs if record.paused]}
+    return {
+        "file": file,
+        "held": held,
+        "paused": [record.number for record in changes.runs if record.paused],
+        "paused_backfills": [record.number for record in changes.backfills if record.paused],
+    }
 
 
 @handles(Prune)

@@ -42,11 +42,11 @@ def why(context: AppContext, request: Why) -> ExplanationJson:
 def causes_json(context: AppContext, run: Run, node: Node) -> list[CauseJson]:
     causes = inspector(context).explain(run, node, context.daemon.silent, context.visible)
     if run.record.active and not run[node].ended:
-        causes = [*_of_the_daemon(context), *causes]
-    return [_cause_json(cause) for cause in causes]
+        causes = [*causes_in_the_daemon(context), *causes]
+    return [cause_json(cause) for cause in causes]
 
 
-def _of_the_daemon(context: AppContext) -> list[Cause]:
+def causes_in_the_daemon(context: AppContext) -> list[Cause]:
     if context.daemon.trouble:
         return [Cause((f"the daemon starts nothing: {context.daemon.trouble}",), (Action(Verb.DOCTOR),))]
     if context.daemon.role is None:
@@ -54,7 +54,7 @@ def _of_the_daemon(context: AppContext) -> list[Cause]:
     return []
 
 
-def _cause_json(cause: Cause) -> CauseJson:
+def cause_json(cause: Cause) -> CauseJson:
     return {
         "chain": list(cause.chain),
         "commands": [action.command for action in cause.actions],

@@ -2,7 +2,7 @@
 
 from sqlalchemy import ColumnElement, FromClause, Text, and_, case, cast, or_, select, true
 
-from wloadctl.contract.states import ENDED, RUN_ACTIVE, RunState, State
+from wloadctl.contract.states import ENDED, RUN_ACTIVE, RunState, State, Trigger
 from wloadctl.engine import RIGHTS
 from wloadctl.store.schema import nodes, partitions, runs
 
@@ -15,6 +15,10 @@ def may_be_current(run: FromClause) -> ColumnElement[bool]:
 
 def is_current(run: FromClause) -> ColumnElement[bool]:
     return select(1).where(partitions.c.run == run.c.number).exists()
+
+
+def counts_in_backfill() -> ColumnElement[bool]:
+    return runs.c.trigger == Trigger.BACKFILL
 
 
 def intraday_due(run: FromClause) -> ColumnElement[float]:

@@ -11,6 +11,8 @@ from sqlalchemy import Connection, Engine, Executable, and_, bindparam, func, or
 from wloadctl.contract.states import PASSED, RUN_ACTIVE, RUN_PASSED, Outcome, RunClass, RunState, State, Trigger
 from wloadctl.engine import (
     Arrival,
+    BackfillRecord,
+    DeadlineRecord,
     Event,
     Fire,
     Holder,
@@ -25,10 +27,21 @@ from wloadctl.engine import (
     Span,
 )
 from wloadctl.store import database, history, schema
-from wloadctl.store.attention import CURRENT_CLASSES, intraday_due, may_be_current
+from wloadctl.store.attention import CURRENT_CLASSES, counts_in_backfill, intraday_due, may_be_current
 from wloadctl.store.history import AnyRow, AnySelect
-from wloadctl.store.rows import ARRIVALS, FIRES, NODES, RUNS, Rows
-from wloadctl.store.schema import attempts, events, fires, links, nodes, partitions, pruned_runs, runs
+from wloadctl.store.rows import ARRIVALS, BACKFILLS, DEADLINES, FIRES, NODES, RUNS, Rows
+from wloadctl.store.schema import (
+    attempts,
+    backfills,
+    deadlines,
+    events,
+    fires,
+    links,
+    nodes,
+    partitions,
+    pruned_runs,
+    runs,
+)
 
 RUNS_FOR_ESTIMATES = 10  # whose successes give a job's usual duration
 
@@ -75,6 +88,7 @@ _SIDE_FAILURES = select(runs).where(
 _PRUNED = select(pruned_runs).where(*(column == bindparam(column.key) for column in pruned_runs.primary_key))
 _FIRE = select(fires).where(*(column == bindparam(column.key) for column in fires.primary_key))
 _EVENT = select(events).where(*(column == bindparam(column.key) for column in events.primary_key))
+_DEADLINES = select(deadlines).where(*(column == bindparam(column.key) for column in list(deadlines.primary_key)[:3]))
 _LINKS = select(links).where(links.c.source_plan == bindparam("plan"), links.c.source_date == bindparam("rundate"))
 _SCHEDULED = union_all(
     *(
@@ -94,7 +108,8 @@ _LAST_DUETIMES = select(
     .where(pruned_runs.c.plan == bindparam("plan"), pruned_runs.c.duetime < bindparam("before"))
     .scalar_subquery(),
 )
-_RECENT = select(runs.c.number).where(runs.c.plan == bindparam("plan"), runs.c.ended_at > 0)
+_HAS_RUN = and_(runs.c.ended_at > 0, runs.c.started_at > 0)  # which a cancelled backfill's many others have not
+_RECENT = select(runs.c.number).where(runs.c.plan == bindparam("plan"), _HAS_RUN)
 _DURATIONS = (
     select(attempts.c.node, attempts.c.ended_at - attempts.c.started_at)
     .where(attempts.c.run.in_(_RECENT.order_by(runs.c.number.desc()).limit(RUNS_FOR_ESTIMATES)))
@@ -126,6 +141,13 @@ class Past:
     def entry(self, name: str) -> LoadedPlan | None:
         with self.reading() as connection:
             return history.plan_entry(connection, name)
+
+    def backfill(self, number: int) -> BackfillRecord | None:
+        return next(iter(self._records(BACKFILLS, select(backfills).where(backfills.c.number == number))), None)
+
+    def active_in_backfill(self, number: int) -> list[RunRecord]:
+        query = select(runs).where(runs.c.backfill == number, runs.c.state.in_(RUN_ACTIVE), counts_in_backfill())
+        return self._records(RUNS, query.order_by(runs.c.number))
 
     def partitions(self, plan: str, span: Span) -> list[Partition]:
         rows = self._ask(_IN_SPAN, plan=plan, **span._asdict())
@@ -174,6 +196,9 @@ class Past:
     def fire(self, plan: str, due_at: float) -> Fire | None:
         return next(iter(self._records(FIRES, _FIRE, plan=plan, due_at=due_at)), None)
 
+    def deadlines(self, plan: str, period: Period) -> list[DeadlineRecord]:
+        return self._records(DEADLINES, _DEADLINES, plan=plan, **period._asdict())
+
     def links_from(self, plan: str, rundate: str) -> list[Link]:
         return [Link(*row) for row in self._ask(_LINKS, plan=plan, rundate=rundate)]
 
@@ -204,9 +229,7 @@ class Past:
         return next((row.number for row in self._ask(query.limit(1))), None)
 
     def last_outputs(self, plan: str) -> LastOutputs | None:
-        ended = select(runs.c.number, runs.c.state).where(
-            runs.c.plan == plan, runs.c.ended_at > 0, runs.c.only.is_(None)
-        )
+        ended = select(runs.c.number, runs.c.state).where(runs.c.plan == plan, _HAS_RUN, runs.c.only.is_(None))
         with self.reading() as connection:
             if not (recent := connection.execute(ended.order_by(runs.c.number.desc()).limit(RUNS_FOR_ESTIMATES)).all()):
                 return None

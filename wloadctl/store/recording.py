@@ -1,7 +1,7 @@
 """What is written: the engine's changes, the audit trail and the outbox."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from sqlalchemy import Connection, Table, bindparam, func, select, tuple_
@@ -10,7 +10,7 @@ from wloadctl.contract.states import Severity
 from wloadctl.engine import Changes, Event, Maintenance
 from wloadctl.plan.source import Source
 from wloadctl.store import schema
-from wloadctl.store.rows import ARRIVALS, ATTEMPTS, FIRES, NODES, PLANS, RUNS, upsert
+from wloadctl.store.rows import ARRIVALS, ATTEMPTS, BACKFILLS, FIRES, NODES, PLANS, RUNS, upsert
 
 _PLAN_NAMES = [
     schema.plans.c.name,
@@ -55,6 +55,7 @@ def record_changes(connection: Connection, changes: Changes) -> None:
         _record_sources(connection, changes.sources.values())
     PLANS.write(connection, changes.plans)
     RUNS.write(connection, changes.runs)
+    BACKFILLS.write(connection, changes.backfills)
     _record_partitions(connection, changes)
     NODES.write(connection, changes.nodes)
     ATTEMPTS.write(connection, changes.attempts)
@@ -64,6 +65,8 @@ def record_changes(connection: Connection, changes: Changes) -> None:
     _put_or_remove(connection, schema.maintenance, {(queue,): each for queue, each in changes.maintenance.items()})
     if links := [link._asdict() for links in changes.links.values() for link in links]:
         connection.execute(upsert(schema.links, dialect), links)
+    if deadlines := [asdict(each) for entries in changes.deadlines.values() for each in entries.values()]:
+        connection.execute(upsert(schema.deadlines, dialect), deadlines)
     record_audit_entries(
         connection,
         [

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar, get_args, get_type_hints
 from sqlalchemy import Connection, Insert, Select, Table
 from sqlalchemy.engine import Dialect
 
-from wloadctl.engine import Arrival, Attempt, Fire, LoadedPlan, NodeRecord, RunRecord
+from wloadctl.engine import Arrival, Attempt, BackfillRecord, DeadlineRecord, Fire, LoadedPlan, NodeRecord, RunRecord
 from wloadctl.store import schema
 
 _Record = TypeVar("_Record")
@@ -81,6 +81,8 @@ class Rows(Generic[_Record]):
 
 PLANS = Rows(LoadedPlan, schema.plans)
 RUNS = Rows(RunRecord, schema.runs)
+BACKFILLS = Rows(BackfillRecord, schema.backfills)
+DEADLINES = Rows(DeadlineRecord, schema.deadlines)
 NODES = Rows(NodeRecord, schema.nodes)
 ATTEMPTS = Rows(Attempt, schema.attempts)
 FIRES = Rows(Fire, schema.fires)

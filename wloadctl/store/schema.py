@@ -84,6 +84,7 @@ plans = Table(
     Column("gaps", Document, nullable=False, server_default="[]"),
     Column("restored_at", Double),
     Column("calendars", Document),
+    Column("held_up", Boolean, nullable=False, server_default=false()),
 )
 
 runs = Table(
@@ -140,6 +141,10 @@ runs = Table(
     Column("repeated", Document),
     Column("stores_in_place", Boolean, nullable=False, server_default=false()),
     Column("incidents", Document),
+    Column("backfill", Integer),
+    Column("backfilling", Boolean, nullable=False, server_default=false()),
+    Column("follows", Document),
+    Column("judged", Document),
     # These two follow from the others. They are written, so that queries need not work them out again, and never read.
     Column("run_class", Text, nullable=False, server_default=RunClass.BY_HAND),
     Column("has_open_caveat", Boolean, nullable=False, server_default=false()),
@@ -148,6 +153,8 @@ runs = Table(
     CheckConstraint("replaced_by <> number", name="runs_replaced_by_another"),
     CheckConstraint("replaces IS NULL OR NOT has_begun", name="runs_place_is_kept_once_begun"),
     CheckConstraint("caveats IS NOT NULL OR NOT has_open_caveat", name="runs_open_caveat"),
+    CheckConstraint("backfill IS NOT NULL OR NOT backfilling", name="runs_backfilling"),
+    Index("runs_by_backfill", "backfill", "state"),
     Index("runs_by_rundate", "rundate", "number"),
     Index("runs_in_state", "state", "number"),
     Index("runs_by_plan", "plan", "number"),
@@ -158,6 +165,52 @@ runs = Table(
     Index("runs_by_state", "state", "ended_at"),
     Index("runs_by_deadline", "next_deadline"),
     Index("runs_by_request", "plan", "request_key", unique=True),
+)
+
+# No backfill is ever pruned, so none of their numbers is used again.
+backfills = Table(
+    "backfills",
+    metadata,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("plan", Text, nullable=False),
+    Column("first", Text, nullable=False),
+    Column("last", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("size", Integer, nullable=False),
+    Column("parallel", Integer),
+    Column("max_failures", Integer),
+    Column("channels", Document),
+    Column("state", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("paused", Boolean, nullable=False),
+    Column("cancelling", Boolean, nullable=False),
+    Column("ended_at", Double),
+    Column("unclean", Document, nullable=False),
+    Column("failures", Integer, nullable=False),
+    Column("failure_alerted", Boolean, nullable=False),
+    Column("end_alerted", Text),
+    Column("incidents", Document, nullable=False),
+    CheckConstraint("(state = 'running') = (ended_at IS NULL)", name="backfills_end"),
+)
+
+# The record of deadlines. It is kept as long as the audit trail is.
+deadlines = Table(
+    "deadlines",
+    metadata,
+    Column("plan", Text, primary_key=True),
+    Column("rundate", Text, primary_key=True),
+    Column("intraday_due", OptionalTime, primary_key=True),
+    Column("node", Text, primary_key=True),
+    Column("ordinal", Integer, primary_key=True, autoincrement=False),
+    Column("due", Double, nullable=False),
+    Column("deadline", Double, nullable=False),
+    Column("passed_at", Double),
+    Column("parameters", Document),
+    Column("first_run", Integer),
+    Column("run", Integer),
+    Column("cause", Text),
+    CheckConstraint("run IS NOT NULL OR passed_at IS NULL", name="deadlines_pass_is_in_a_run"),
+    Index("deadlines_by_time", "deadline"),
 )
 
 # Each piece of work that has had a run, with its one current run. That is in `runs` or in `pruned_runs`.

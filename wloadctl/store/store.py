@@ -13,7 +13,7 @@ from sqlalchemy import CompoundSelect, Connection, bindparam, func, select, unio
 from sqlalchemy.engine import URL
 
 from wloadctl.contract.states import RUN_ACTIVE, FireResult
-from wloadctl.engine import Attempt, NodeRecord, Run, RunRecord, Snapshot
+from wloadctl.engine import BACKFILL_WATCHED, Attempt, NodeRecord, Run, RunRecord, Snapshot
 from wloadctl.errors import Refusal
 from wloadctl.plan.placeholder import placeholder
 from wloadctl.plan.plan import Plan, Shape
@@ -22,8 +22,8 @@ from wloadctl.plan.reader import reread_plan
 from wloadctl.plan.source import JobTypes, Source
 from wloadctl.store import database, history, schema
 from wloadctl.store.past import Past
-from wloadctl.store.rows import ATTEMPTS, FIRES, NODES, PLANS, RUNS
-from wloadctl.store.schema import attempts, fires, nodes, runs
+from wloadctl.store.rows import ATTEMPTS, BACKFILLS, FIRES, NODES, PLANS, RUNS
+from wloadctl.store.schema import attempts, backfills, fires, nodes, runs
 
 Numbers = list[int] | CompoundSelect[int]
 
@@ -146,6 +146,8 @@ class Store(Past):
             last = connection.scalar(select(func.max(runs.c.number))) or 0
             if not with_runs:
                 return Snapshot(last, list(plans.values()))
+            last_backfill = connection.scalar(select(func.max(backfills.c.number))) or 0
+            watched = list(BACKFILLS.read(connection, select(backfills).where(backfills.c.state.in_(BACKFILL_WATCHED))))
             undecided = select(fires).where(fires.c.result.in_((FireResult.WAITING, FireResult.HELD)))
             for fire in FIRES.read(connection, undecided.order_by(func.coalesce(fires.c.rundate, ""), fires.c.due_at)):
                 entry = plans[fire.plan]
@@ -155,4 +157,6 @@ class Store(Past):
                 select(runs.c.number).where(runs.c.next_deadline > 0),
             )
             assembled = self._assemble(connection, wanted, self._plan_to_go_on_with)
-            return Snapshot(last, list(plans.values()), assembled, history.maintenance(connection))
+            return Snapshot(
+                last, list(plans.values()), assembled, history.maintenance(connection), last_backfill, watched
+            )

@@ -144,6 +144,10 @@ def old_audit_lines(before: float) -> OldRows:
     return OldRows(audit.c.at, before, and_(audit.c.id < newest, ~is_of_kept_run))
 
 
+def old_deadlines(before: float) -> OldRows:
+    return OldRows(schema.deadlines.c.deadline, before)
+
+
 def unused_sources(connection: Connection) -> set[str]:
     """Finds the texts of plans that belong to no run and no version."""
     digests = set(connection.scalars(select(schema.sources.c.digest)))

@@ -42,7 +42,7 @@ def _repair_address(action: ActionJson) -> str:
 
 def _offer(action: ActionJson) -> Offer | None:
     verb, run, node, name = action["verb"], action["run"], action["node"], action["name"]
-    if verb in REPAIRS:
+    if verb in REPAIRS and run:
         return Offer(f"{label_of(verb)} {node or f'run {run}'}", _repair_address(action))
     match verb:
         case Verb.LOGS:

@@ -1,15 +1,18 @@
 """The forms that start, turn off and replace plans."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, cast
 
 from wloadctl.contract.audit import AuditEntryJson, ListAudit
+from wloadctl.contract.backfill_names import backfill_name
+from wloadctl.contract.backfills import Backfill, QueuedRunJson
 from wloadctl.contract.grid import ReadGrid
 from wloadctl.contract.loading import Load, LoadedJson
 from wloadctl.contract.plans import SetDisabled
 from wloadctl.contract.roles import Role
 from wloadctl.contract.stamps import ReadStamp
-from wloadctl.contract.starting import Backfill, Trigger, TriggeredJson
+from wloadctl.contract.starting import Trigger, TriggeredJson
 from wloadctl.contract.variables import ReadVariables
 from wloadctl.contract.versions import Rollback
 from wloadctl.errors import Refusal
@@ -19,6 +22,11 @@ from wloadctl.web.rendering import day, url
 from wloadctl.wording import counted
 
 _DATE = "YYYY-MM-DD"
+_BACKFILL_FLAGS = {
+    "missing": "Only what has not passed, or is stale.",
+    "across_plans": "And all that other plans built on it.",
+    "newest_first": "The newest first.",
+}
 
 
 class _PlanForm(Form):
@@ -99,14 +107,27 @@ class BackfillForm(_StartForm):
     async def open(self) -> None:
         await super().open()
         self.title = f"Backfill {self.plan}"
-        self.purpose = "Queue a run for each date on which the plan is due, or between two times for each due time."
+        self.purpose = "Run every due time of a range, as one backfill that yields to all other runs."
         ends = [Field("first", "text", "From", example=_DATE), Field("last", "text", "To", "inclusive", _DATE)]
-        self.fields = [*ends, *self.start_fields()]
+        self.fields = [
+            *ends,
+            *(Field(name, "flag", words) for name, words in _BACKFILL_FLAGS.items()),
+            Field("parallel", "text", "Places of its own", "beside maxruns; none, if left empty"),
+            Field("max_failures", "text", "Pause after this many failures", "never, if left empty"),
+            *self.start_fields(),
+        ]
+
+    def _number(self, name: str) -> int | None:
+        if (text := self.choices[name].strip()) and not (text.isascii() and text.isdigit() and len(text) < 10):
+            raise Refusal(f"{text!r} is no whole number; write one, or leave the field empty")
+        return int(text) if text else None
 
     def _request(self, **more: Any) -> Backfill:
         first, last = self.choices["first"].strip(), self.choices["last"].strip()
         if not (first and last):
             raise Refusal("Give the first and the last date, and choose Preview.")
+        more |= {name: bool(self.choices[name]) for name in _BACKFILL_FLAGS}
+        more |= {name: self._number(name) for name in ("parallel", "max_failures")}
         return Backfill(plan=self.plan, first=first, last=last, **self.start_choices(), **more)
 
     async def preview(self) -> Mapping[str, object]:
@@ -115,9 +136,15 @@ class BackfillForm(_StartForm):
 
     async def act(self, sent: Sent) -> Outcome:
         request = self._request(reason=sent.reason, request_key=sent.key)
-        runs = counted(len(await self.caller.call(request)), "run")
+        made = cast(list[QueuedRunJson], await self.caller.call(request))
         onward = Link(f"the runs of {self.plan}", url("runs", plan=self.plan))
-        return Outcome(f"Queued {runs} of {self.plan}, from {request.first} to {request.last}.", onward)
+        if not made:
+            return Outcome(
+                "Each of those partitions has passed, or has a run under way, so nothing was queued.", onward
+            )
+        runs = " and ".join(f"{counted(n, 'run')} of {name}" for name, n in Counter(it["plan"] for it in made).items())
+        name = backfill_name(made[0]["backfill"] or 0)
+        return Outcome(f"Queued {runs}, from {request.first} to {request.last}, as {name}.", onward)
 
 
 class DisableForm(_PlanForm):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from wloadctl.contract.backfills import BackfillJson
 from wloadctl.contract.overview import ListedRunJson, OverdueJson, OverviewJson
 from wloadctl.contract.plans import DisabledJson, ListedPlanJson
 from wloadctl.contract.states import State
@@ -18,6 +19,7 @@ class PlanTonight:
     runs: dict[int, ListedRunJson] = field(default_factory=dict)
     more: Counter[str] = field(default_factory=Counter)  # by list, the runs that are left out
     overdue: list[OverdueJson] = field(default_factory=list)
+    backfills: list[BackfillJson] = field(default_factory=list)
     disabled: list[DisabledJson] = field(default_factory=list)
     sections: set[str] = field(default_factory=set)  # all that apply
 
@@ -42,6 +44,10 @@ class Tonight:
         for overdue in (*report["missed"], *report["held"], *report["waiting"]):
             self._of(overdue["plan"]).overdue.append(overdue)
             self._of(overdue["plan"]).sections.add("waiting" if overdue["result"] == "waiting" else "attention")
+        for backfill in report["backfills"]:
+            if backfill["needs_person"] or not backfill["ended_at"]:
+                self._of(backfill["plan"]).backfills.append(backfill)
+                self._of(backfill["plan"]).sections.add("attention" if backfill["needs_person"] else "working")
         for aside in report["set_aside"]:
             self._of(aside["plan"]).sections.add("attention")
         for off in disabled:

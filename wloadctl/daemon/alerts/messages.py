@@ -24,7 +24,10 @@ from wloadctl.wording import one_line
 
 log = logging.getLogger(__name__)
 
-_WORST_FIRST = [Alert.DAEMON, Alert.FAILED, Alert.LATE, Alert.MISSED, Alert.WARNING, Alert.RECOVERED, Alert.SUCCEEDED]
+_WORST_FIRST = [
+    *(Alert.DAEMON, Alert.FAILED, Alert.LATE, Alert.MISSED),
+    *(Alert.WARNING, Alert.BACKFILL, Alert.RECOVERED, Alert.SUCCEEDED),
+]
 
 
 class _Length(NamedTuple):

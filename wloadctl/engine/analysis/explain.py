@@ -19,11 +19,12 @@ from wloadctl.contract.states import (
     State,
     in_words,
 )
+from wloadctl.engine.analysis import backfill_causes
 from wloadctl.engine.kinds.watch import go_without
 from wloadctl.engine.nodes import needs
 from wloadctl.engine.nodes.kind import Cause, Lead, kind_of
 from wloadctl.engine.nodes.scope import NodeScope
-from wloadctl.engine.records import Maintenance
+from wloadctl.engine.records import BackfillRecord, Maintenance
 from wloadctl.engine.repairs.rules import is_allowed, refresh_actions, repair_actions, replacement_of
 from wloadctl.engine.resources import placement
 from wloadctl.engine.resources.dispatch import AGENT, LOCK, Limit
@@ -63,9 +64,12 @@ class Explainer:
             causes.insert(
                 0, Cause((f"run {later} has replaced run {run.number}, so a repair would do that work twice",))
             )
-        if len(causes) > MOST_CAUSES:
-            causes[MOST_CAUSES:] = [Cause(("there are more causes; ask about one node, or mend these first",))]
-        return causes
+        return _cut(causes, "node")
+
+    def explain_backfill(self, backfill: BackfillRecord) -> list[Cause]:
+        leads = backfill_causes.of_backfill(self._world, backfill)
+        causes = (cause for lead in leads for cause in ([lead] if isinstance(lead, Cause) else self._follow(lead)))
+        return _cut(list(islice(causes, MOST_CAUSES + 1)), "run")
 
     def _follow(self, start: Lead) -> Iterator[Cause]:
         """Goes depth first from run to run, without recursion, since a chain of waits can be as long as the estate."""
@@ -146,10 +150,14 @@ class Explainer:
         if run[run.root].held:
             yield Cause((*chain, f"{run.root.name} is held"), (Action(Verb.RELEASE, run.number, run.root.name),))
             return
+        if admission.is_kept_back(world, run) and (backfill := world.backfill_of(run)):
+            yield _at_end_of([Lead(tuple(chain), run, run.root)], backfill_causes.of_stop(backfill))
+            return
         if previous := admission.blocking_partition(world, run):
             other, lift = previous.run, (Action(Verb.RELEASE, run.number),)
-            first = world.history.first_active(record.plan, RunState.QUEUED)
-            if previous.run_state is RunState.QUEUED and first not in (None, other, run.number):
+            first = world.history.first_active(record.plan, RunState.QUEUED) if run.plan.options.afterprevious else None
+            is_in_line = previous.run_state is RunState.QUEUED and previous.plan == record.plan
+            if is_in_line and first not in (None, other, run.number):
                 chain.append(f"run {other} is queued too, like each run back to run {first}")
                 other = first
         elif other := world.history.first_active(record.plan, RunState.RUNNING):
@@ -157,7 +165,8 @@ class Explainer:
         if ahead := world.find_if_kept(other) if other else None:
             yield Lead(tuple(chain), ahead, ahead.root, lift)
         elif previous:
-            again = Action(Verb.TRIGGER, name=record.plan, date=when_of(*previous.period, world.site.zone_of(run.plan)))
+            when = when_of(*previous.period, world.site.zone_of(run.plan))
+            again = Action(Verb.TRIGGER, name=previous.plan, date=when)
             yield Cause((*chain, f"run {other} ended {previous.run_state}, and has been pruned"), (again, *lift))
         else:
             yield Cause(tuple(chain), lift)
@@ -309,6 +318,12 @@ class Explainer:
             for each in holders[:_MOST_NAMED]
         ]
         return some_of(names, _MOST_NAMED, len(holders))
+
+
+def _cut(causes: list[Cause], part: str) -> list[Cause]:
+    if len(causes) > MOST_CAUSES:
+        causes[MOST_CAUSES:] = [Cause((f"there are more causes; ask about one {part}, or mend these first",))]
+    return causes
 
 
 def _at_end_of(way: Sequence[Lead], cause: Cause) -> Cause:

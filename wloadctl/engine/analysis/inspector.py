@@ -1,34 +1,26 @@
 """Answers questions about stored runs. It never steps, so it decides nothing."""
 
-from collections.abc import Container, Mapping
-from typing import NamedTuple
+from collections.abc import Container, Iterator, Mapping
 
-from wloadctl.contract.states import PASSED
 from wloadctl.engine.analysis.explain import Explainer
+from wloadctl.engine.hooks import Hooks
 from wloadctl.engine.nodes.kind import Cause, outputs_by_kind
 from wloadctl.engine.nodes.scope import NodeScope
+from wloadctl.engine.records import BackfillRecord, DeadlineRecord, LoadedPlan
 from wloadctl.engine.run import Run
-from wloadctl.engine.runs.deadlines import all_deadlines
+from wloadctl.engine.runs.deadlines import Deadline, all_deadlines
 from wloadctl.engine.site import History, Site
+from wloadctl.engine.triggers import due_deadlines
+from wloadctl.engine.triggers.timetable import TICK, Timetable
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 from wloadctl.plan.attributes import Attribute
 from wloadctl.plan.node import Node
 
 
-class Deadline(NamedTuple):
-    node: Node
-    at: float
-    passed_at: float | None  # when the node passed, if it has
-
-    @property
-    def is_missed(self) -> bool:
-        return self.passed_at is None or self.passed_at > self.at
-
-
 class Inspector:
-    def __init__(self, site: Site, history: History, now: float) -> None:
-        self._world = World(site, history, outputs_by_kind, now)
+    def __init__(self, site: Site, history: History, now: float, hooks: Hooks | None = None) -> None:
+        self._world = World(site, history, outputs_by_kind, now, hooks)
 
     def explain(
         self, run: Run, node: Node, silent: Mapping[str, str], visible: Container[str] | None = None
@@ -40,11 +32,26 @@ class Inspector:
         """
         return Explainer(self._world, silent, visible).explain(run, node)
 
+    def explain_backfill(
+        self, backfill: BackfillRecord, silent: Mapping[str, str], visible: Container[str] | None
+    ) -> list[Cause]:
+        return Explainer(self._world, silent, visible).explain_backfill(backfill)
+
     def deadlines(self, run: Run) -> list[Deadline]:
-        return [
-            Deadline(node, at, run[node].ended_at if run[node].shown in PASSED else None)
-            for _, node, at in all_deadlines(self._world, run)
-        ]
+        return list(all_deadlines(self._world, run))
+
+    def deadlines_to_record(self, entry: LoadedPlan, first: str, last: str) -> Iterator[DeadlineRecord]:
+        """Yields the entries on those run dates for due times that have come, and that no daemon has seen yet."""
+        world = self._world
+        world.loaded[entry.name] = entry
+        if not due_deadlines.has_deadlines(world, entry):
+            return
+        spans = [(Timetable.from_json(world.site, gap["timetable"]), gap["after"], gap["until"]) for gap in entry.gaps]
+        spans.append((Timetable.of(world.site, world.plan(entry.name), entry), entry.cursor, world.now))
+        for timetable, after, until in spans:
+            after, until = max(after, timetable.start_of(first) - TICK), min(until, timetable.start_of(last, 1) - TICK)
+            while (due := timetable.next_after(after)) and due <= until:
+                yield from due_deadlines.lacking(world, entry, timetable, after := due)
 
     def label(self, run: Run, node: Node, attribute: Attribute[str | None]) -> str | None:
         """A node's title or description. One that cannot be resolved yet stands as it was written."""

@@ -8,7 +8,17 @@ from typing import Any
 from wloadctl.contract.states import RunState
 from wloadctl.engine.changes import Changes
 from wloadctl.engine.partition import Partition, PartitionChanges, Span
-from wloadctl.engine.records import Event, Fire, Link, Maintenance, NodeRecord, Period
+from wloadctl.engine.records import (
+    BackfillRecord,
+    DeadlineRecord,
+    Event,
+    Fire,
+    Link,
+    Maintenance,
+    NodeRecord,
+    Period,
+    RunRecord,
+)
 from wloadctl.engine.run import Run
 from wloadctl.engine.site import History, Holder
 
@@ -17,9 +27,11 @@ class Memory:
     def __init__(self, past: History, maintenance: Sequence[Maintenance]) -> None:
         self._past = past
         self.runs: dict[int, Run] = {}
+        self._backfills: dict[int, BackfillRecord] = {}
         self._partitions = PartitionChanges()
         self._events: dict[tuple[str, str], Event | None] = {}
         self._fires: dict[tuple[str, float], Fire] = {}
+        self._deadlines: defaultdict[tuple[str, Period], dict[tuple[str, int], DeadlineRecord]] = defaultdict(dict)
         self._links: defaultdict[tuple[str, str], list[Link]] = defaultdict(list)
         self._maintenance: dict[str, Maintenance | None] = {each.queue: each for each in maintenance}
         self.last_outputs, self.durations = cache(past.last_outputs), cache(past.durations)
@@ -35,9 +47,12 @@ class Memory:
     def record(self, changes: Changes) -> None:
         for change in changes.partitions:
             self._partitions.put(*change)
+        self._backfills.update((each.number, each) for each in changes.backfills)
         self._events.update(changes.events)
         self._fires.update(((fire.plan, fire.due_at), fire) for fire in changes.fires)
         self._maintenance.update(changes.maintenance)
+        for period, entries in changes.deadlines.items():
+            self._deadlines[period] |= entries
         for key, links in changes.links.items():
             self._links[key] += links
 
@@ -45,6 +60,13 @@ class Memory:
         """An active run that the simulation was not given takes no part in it."""
         run = self.runs.get(number) or self._past.run(number)
         return run if run and (number in self.runs or not run.record.active) else None
+
+    def backfill(self, number: int) -> BackfillRecord | None:
+        return self._backfills.get(number) or self._past.backfill(number)
+
+    def active_in_backfill(self, number: int) -> Sequence[RunRecord]:
+        records = (run.record for run in self.runs.values())
+        return [each for each in records if each.counts_in_backfill == number and each.active]
 
     def partitions(self, plan: str, span: Span) -> Sequence[Partition]:
         found = self._partitions.applied_to(self._past_partitions(plan, span), plan, span)
@@ -59,6 +81,10 @@ class Memory:
 
     def fire(self, plan: str, due_at: float) -> Fire | None:
         return self._fires.get((plan, due_at)) or self._past.fire(plan, due_at)
+
+    def deadlines(self, plan: str, period: Period) -> Sequence[DeadlineRecord]:
+        stored = {each.key: each for each in self._past.deadlines(plan, period)}
+        return list((stored | self._deadlines.get((plan, period), {})).values())
 
     def links_from(self, plan: str, rundate: str) -> Sequence[Link]:
         return [*self._past.links_from(plan, rundate), *self._links.get((plan, rundate), ())]

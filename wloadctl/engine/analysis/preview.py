@@ -246,7 +246,8 @@ def _within(run: Run, proviso: str) -> str:
 
 
 def _lacks_room(run: Run) -> bool:
-    return run.record.awaiting in (Awaiting.MAXRUNS, Awaiting.QUEUE_LIMIT) and "maxruns" not in run.record.waived
+    for_room = Awaiting.MAXRUNS, Awaiting.QUEUE_LIMIT, Awaiting.BACKFILL
+    return run.record.awaiting in for_room and "maxruns" not in run.record.waived
 
 
 def _first_few(texts: Iterable[str], rest: str = "{:,} more obstacles are lifted") -> list[str]:

@@ -50,7 +50,7 @@ class Simulation(Hooks):
         self.engine = Engine(self._site, self._memory, snapshot, now, hooks=self)
         self.scheduled_plans: Container[str] | None = None  # if only these are to follow their schedules
         self.watch_starts: Callable[[Run, Node], None] = lambda run, node: None
-        self.is_alone = scenario.is_alone
+        self.is_alone, self.keeps_deadline_record = scenario.is_alone, not scenario.is_alone
         self.expects_events = True
         self.runs = self._memory.runs
         self.cut_short = False
@@ -76,7 +76,7 @@ class Simulation(Hooks):
 
     def inspector(self) -> Inspector:
         """Answers questions about the simulated runs as they now stand."""
-        return Inspector(self._site, self._memory, self.now)
+        return Inspector(self._site, self._memory, self.now, self)
 
     def guesses_behind(self, run: Run) -> list[str]:
         """A sentence for each guess at an output on which the run's result rests, in the runs of its flows too."""

@@ -179,5 +179,6 @@ def _call(scope: NodeScope, name: str) -> Run:
     record.parent, record.parent_node = parent.number, scope.node.name
     record.persists_variables = parent.persists_variables and not parent.stores_in_place  # else it is judged by itself
     record.local, record.ignore_errors = parent.local, parent.ignore_errors
+    record.backfill, record.backfilling = parent.backfill, parent.backfilling
     preflight.prepare(world, record, plan)
     return lifecycle.create(world, record, plan)

@@ -67,7 +67,7 @@ def close(scope: NodeScope, outcome: Outcome, exit_code: int | None = None, age:
     """Records the end of the node's attempt, which was `age` seconds ago, and frees what it held."""
     world, run = scope.world, scope.run
     attempt, record = run.live.pop(scope.node), scope.edit()
-    attempt.ended_at = max(world.now - age, attempt.started_at)
+    attempt.ended_at = record.exited_at = max(world.now - age, attempt.started_at)
     attempt.outcome = record.outcome = outcome
     attempt.exit_code = record.exit_code = exit_code
     world.changes.attempts[attempt] = None

@@ -10,6 +10,7 @@ from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import NodeRecord
 from wloadctl.engine.results import dependencies, outdated
 from wloadctl.engine.run import Run
+from wloadctl.engine.runs import deadlines
 from wloadctl.engine.world import World
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
@@ -103,6 +104,7 @@ def repeat(world: World, run: Run, afresh: list[Node], continued: list[Node], me
 
     The `mended` are nodes that an operator has just passed.
     """
+    deadlines.watch(world, run)  # while the nodes still say when they passed
     following = handlers_of(run, afresh + continued) + followers_of(run, [*afresh, *continued, *mended])
     afresh = list(dict.fromkeys(afresh + [below for node in following for below in run.tree.subtree(node)]))
     if (afresh or continued or mended) and run.record.has_begun and not run.record.replaced_by:  # else once it begins

@@ -56,7 +56,8 @@ def cancel(world: World, run: Run, force: bool, stop_cleanup: bool | None) -> No
 
 def release_run(world: World, run: Run, force: bool) -> None:
     record = run.record
-    if not force and (not run.plan.options.afterprevious or "afterprevious" in record.waived):
+    is_ordered = run.plan.options.afterprevious or record.follows
+    if not force and (not is_ordered or "afterprevious" in record.waived):
         raise Refusal(f"run {run.number} does not wait for afterprevious ({record.reason}); --force lifts maxruns too")
     world.edit_run(run).waived = ["afterprevious", "maxruns"] if force else ["afterprevious"]
     world.agenda.add(run.number)

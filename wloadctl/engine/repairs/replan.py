@@ -1,4 +1,4 @@
-"""Moves a run that has ended onto a newer plan, matching nodes by name."""
+"""Moves a run that has ended, or has yet to start, onto a newer plan, matching nodes by name."""
 
 from wloadctl.contract.states import PASSED, State
 from wloadctl.engine.nodes.reset import reopen_around, reset
@@ -19,7 +19,7 @@ _MOST_NAMED = 5
 
 def change_plan(world: World, run: Run, latest: Plan, force: bool, must_have: str | None = None) -> None:
     """Refuses if work would be repeated, unless forced, and if the new plan lacks the node that it `must_have`."""
-    if run.record.active:
+    if run.record.active and run.record.started_at:
         raise Refusal(f"run {run.number} is {run.record.shown}, and only a run that has ended can change its plan")
     if not force:
         carryover.refuse_outdated_default(run, latest)

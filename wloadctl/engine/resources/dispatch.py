@@ -6,7 +6,8 @@ back when the limit has room. No ticket holds anything while it waits, so nothin
 event does not grow with the number that wait.
 
 Nothing starves: when 100 later arrivals have taken the same queue, lock or agent ahead of the oldest ticket, that
-ticket goes to the front. And a ticket that finds its locks taken by turns reserves them.
+ticket goes to the front. And a ticket that finds its locks taken by turns reserves them. The exception is a ticket
+that yields, as a backfill's do: it goes behind all others, however long that takes, and counts towards no `limit`.
 """
 
 import heapq
@@ -43,6 +44,7 @@ class Ticket:
     demand: Demand
     rank: tuple[float, ...]  # the lowest goes first
     since: float
+    yields: bool = False
     place: int = -1  # its present entry in the heaps; entries with another number are stale
     parked: bool = False
     refusals: int = 0
@@ -66,7 +68,7 @@ class _Line:
     overtaken: int = 0
 
 
-_Heap = list[tuple[bool, tuple[float, ...], int, Ticket]]
+_Heap = list[tuple[int, tuple[float, ...], int, Ticket]]
 
 
 def _best(heap: _Heap) -> Ticket | None:
@@ -92,7 +94,7 @@ class Dispatcher:
 
     def enter(self, ticket: Ticket) -> None:
         self.tickets[ticket.node] = ticket
-        self.depth[ticket.demand.queue] += 1
+        self.depth[ticket.demand.queue] += not ticket.yields
         for wanted in _wanted(ticket):
             if wanted not in self._lines:
                 self._lines[wanted] = _Line()
@@ -102,7 +104,7 @@ class Dispatcher:
     def withdraw(self, node: NodeRef) -> None:
         if ticket := self.tickets.pop(node, None):
             ticket.place = -1
-            self.depth[ticket.demand.queue] -= 1
+            self.depth[ticket.demand.queue] -= not ticket.yields
             self._leave_lines(ticket)
             self._unreserve(ticket)
             self._wake_for(ticket.demand)
@@ -174,14 +176,14 @@ class Dispatcher:
     def _push(self, ticket: Ticket, heaps: list[_Heap]) -> None:
         ticket.place = next(self._places)
         for heap in heaps:
-            heapq.heappush(heap, (not ticket.promoted, ticket.rank, ticket.place, ticket))
+            heapq.heappush(heap, (ticket.yields - ticket.promoted, ticket.rank, ticket.place, ticket))
 
     def _park(self, ticket: Ticket, limits: tuple[Limit, ...]) -> None:
         ticket.parked = True
         queue = ticket.demand.queue
         self._push(ticket, [self._parked.setdefault(limit, {}).setdefault(queue, []) for limit in limits])
         locks = [limit for limit in ticket.demand.limits if limit.kind == LOCK]
-        if limits[0].kind == LOCK:
+        if limits[0].kind == LOCK and not ticket.yields:
             ticket.refusals += 1
             insists = ticket.promoted or (ticket.refusals > 2 and len(locks) > 1)
             if insists and not any(lock in self._reserved for lock in locks):
@@ -242,4 +244,6 @@ class Dispatcher:
 
 def _wanted(ticket: Ticket) -> list[Limit | str]:
     demand = ticket.demand
+    if ticket.yields:
+        return []
     return [demand.queue, *demand.limits, *(host for host in demand.hosts if host.capacity < float("inf"))]

@@ -85,7 +85,7 @@ def line_up(scope: NodeScope, demand: Demand) -> None:
     record = run[node]
     record.queue, record.locks = demand.queue or None, lock_names(demand) or None
     since = record.waiting_since or world.now
-    world.dispatcher.enter(Ticket(scope.ref, demand, _rank(scope, demand.queue, since), since))
+    world.dispatcher.enter(Ticket(scope.ref, demand, _rank(scope, demand.queue, since), since, run.record.backfilling))
     for host in demand.hosts:
         world.connect(host.name)
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import NamedTuple
 
 from wloadctl.contract.states import PASSED, RUN_PASSED, CaveatKind, Outcome, RunClass, RunState, Trigger
+from wloadctl.engine.partition import Partition
 from wloadctl.engine.records import Link, Period, RunRecord
 from wloadctl.engine.results import caveats, partitions
 from wloadctl.engine.run import Run
@@ -71,7 +72,7 @@ def built_on(world: World, origins: Sequence[Work], *, past_stale: bool) -> Cons
     found: dict[Dependency | Pruned, None] = {}
     todo = list(origins)
     for work in todo:
-        for each in _built_directly_on(world, work):
+        for each in built_directly_on(world, work):
             if each in found or each.run is origins[0].run:
                 continue
             if isinstance(each, Pruned):
@@ -84,7 +85,7 @@ def built_on(world: World, origins: Sequence[Work], *, past_stale: bool) -> Cons
     return Consumers([it for it in found if isinstance(it, Dependency)], [it for it in found if isinstance(it, Pruned)])
 
 
-def _built_directly_on(world: World, work: Work) -> Iterator[Dependency | Pruned]:
+def built_directly_on(world: World, work: Work) -> Iterator[Dependency | Pruned]:
     if isinstance(run := work.run, Pruned):
         number, plan, period = run
         entry = world.loaded.get(plan)
@@ -117,12 +118,18 @@ def _callers_of_partition(world: World, record: RunRecord) -> Iterator[Dependenc
 def _at_end_of(world: World, link: Link, only_on: int | None) -> Iterator[Dependency | Pruned]:
     if not (consumer := world.find_if_kept(link.run)):
         period = Period(link.rundate, link.intraday_due)
-        if not only_on and any(each.run == link.run for each in partitions.current(world, link.plan, period)):
+        if not only_on and any(_may_count(world, link.run, it) for it in partitions.current(world, link.plan, period)):
             yield Pruned(link.run, link.plan, period)
     elif node := consumer.tree.by_name.get(link.node):
         has_taken_it = not only_on or str(only_on) in (consumer[node].outputs or {}).get("run", ())
         if has_taken_it and (consumer[node].state in PASSED or Dependency(consumer, node).work):
             yield Dependency(consumer, node)
+
+
+def _may_count(world: World, number: int, partition: Partition) -> bool:
+    """Whether that run is the partition's current one, or may get its place back."""
+    later = world.runs.get(partition.run)
+    return partition.run == number or bool(later and number in (later.record.replaces or ()))
 
 
 def _next_in_order(world: World, plan: str, period: Period) -> Iterator[Dependency | Pruned]:

@@ -1,6 +1,7 @@
 """A run from its creation to its end."""
 
 from wloadctl.contract.states import RUN_PASSED, Alert, CaveatKind, Halt, RunClass, RunState, State, Trigger
+from wloadctl.engine.backfills import tally
 from wloadctl.engine.nodes.endings import end
 from wloadctl.engine.nodes.handlers import unfinished_cleanups
 from wloadctl.engine.nodes.kind import kind_of
@@ -70,6 +71,7 @@ def create(world: World, record: RunRecord, plan: Plan, replacing: Run | None = 
 
 def _queue(world: World, run: Run) -> None:
     world.move_run(run, RunState.QUEUED)
+    tally.note_queued(world, run)
     run.record.ended_at = run.record.acknowledged_at = None
     world.agenda.add(run.number)
     world.agenda.add(run.record.plan)
@@ -88,6 +90,10 @@ def reopen(world: World, run: Run, in_order: bool = False) -> None:
         record.has_begun, record.waived = False, []
     if not record.active and record.replaced_by:
         partitions.take_place(world, run)
+    if not record.active:
+        parent = world.runs.get(record.parent or 0)
+        record.backfilling = bool(parent and parent.record.active and parent.record.backfilling)
+        record.backfill = parent.record.backfill if parent and record.backfilling else record.backfill
     if in_order or not record.active:
         record.waived = [each for each in record.waived if each != "maxruns"]
         _queue(world, run)
@@ -133,6 +139,9 @@ def abandon(world: World, run: Run, top: Node) -> None:
 def start(world: World, run: Run) -> None:
     """Starts a queued run. One that has never started is first checked, and given its variables and its shape."""
     record = world.edit_run(run)
+    if record.backfilling:  # its `until` counts from here
+        caller = world.caller(run)
+        record.due_at = caller[0].record.due_at if caller else world.now
     if record.started_at is None:
         try:
             record.previous_duetime = previous_duetime(world, run)
@@ -192,6 +201,7 @@ def finish(world: World, run: Run, reason: str | None = None) -> None:
     if world.site.tells_of_success and state in RUN_PASSED:
         world.alert(Alert.SUCCEEDED, run, None, f"it has ended {state}")
     _count_interval_from(world, run)
+    tally.note_end(world, run)
     world.agenda.announce(EndOf(run.number))
     world.announce_result(record.plan, record.period)
     world.agenda.add(run.number)

@@ -32,7 +32,7 @@ def prepare(world: World, record: RunRecord, plan: Plan) -> Run:
     """Returns a copy of the run as it would start now. It changes nothing, and refuses with every problem at once."""
     if plan.problem:
         raise Refusal(plan.problem)
-    draft = _with_variables(world, record, plan)
+    draft = with_variables(world, record, plan)
     problems = list(_missing_variables(draft))
     problems += _flaws(draft)
     if not problems:
@@ -56,12 +56,13 @@ def prepare(world: World, record: RunRecord, plan: Plan) -> Run:
 
 def shape_of(world: World, record: RunRecord, plan: Plan) -> Shape:
     """The shape that the run would be given now, as far as it can be worked out."""
-    draft = _with_variables(world, record, plan)
+    draft = with_variables(world, record, plan)
     _give_shape(world, draft)
     return draft.record.shape
 
 
-def _with_variables(world: World, record: RunRecord, plan: Plan) -> Run:
+def with_variables(world: World, record: RunRecord, plan: Plan) -> Run:
+    """A copy of the run with the variables that it would start with."""
     stored = stored_variables(world, record.plan)
     variables = {**default_variables(world, record.plan, plan), **record.given, **record.variables}
     baseline = {name: stored.get(name) for name in (*plan.options.variables, *stored) if name not in record.given}
@@ -140,7 +141,7 @@ def crowded_queue(world: World, record: RunRecord, plan: Plan) -> str | None:
     """A queue that the run would use and that has reached its `limit` of waiting jobs."""
     if not (crowded := [name for name in world.site.queues if is_crowded(world, name)]):
         return None
-    draft = _with_variables(world, record, plan)
+    draft = with_variables(world, record, plan)
     for node in plan.placements:
         with suppress(Refusal):  # its queue is not known yet, or the run fails at its start and says why
             if node.is_job and (name := NodeScope(world, draft, node)[attr.QUEUE]) in crowded:

@@ -2,6 +2,7 @@
 
 A run that needs another run of its own plan, by whatever way through other plans, yields its place to that run. It does
 so only while it has no job running, and starts none until it has a place again, so `maxruns` still bounds the work.
+A backfill's run that has begun no work yields in the same way to any other run that wants its place.
 """
 
 from collections.abc import Iterator
@@ -13,14 +14,14 @@ from wloadctl.engine.run import Run
 from wloadctl.engine.runs import admission
 from wloadctl.engine.topics import AttemptsOf, PlacesOf, Topic
 from wloadctl.engine.triggers import fires
-from wloadctl.engine.world import World
+from wloadctl.engine.world import Places, World
 
 
 class _Search:
     """Finds the active runs that one run needs, directly or not."""
 
     def __init__(self, world: World, asker: Run) -> None:
-        self._world, self._plan = world, asker.record.plan
+        self._world, self._places = world, world.places_of(asker)
         self.topics: dict[Topic, None] = {}  # after which the answer may be another
         self.needs_due_time = False  # of its own plan, that waits to become a run
         self.found: dict[Run, None] = {}
@@ -35,7 +36,8 @@ class _Search:
         world = self._world
         self.topics[AttemptsOf(run.number)] = self.topics[PlacesOf(run.record.plan)] = None
         if not _has_place(run):
-            yield from self._holders(run.record.plan)
+            yield from self._holders(world.places_of(run))
+            yield from filter(None, [admission.twin_of(world, run)])
         if (previous := admission.blocking_partition(world, run)) and previous.run in world.runs:
             yield world.runs[previous.run]
         if yielder := world.yielder_of(run):
@@ -45,11 +47,16 @@ class _Search:
             self.topics[PlacesOf(plan)] = None
             yield from filter(None, map(world.runs_of[plan].active.get, numbers))
             if has_due_time:
-                self.needs_due_time |= plan == self._plan
-                yield from self._holders(plan)
+                self.needs_due_time |= Places(plan) == self._places
+                yield from self._holders(Places(plan))
 
-    def _holders(self, plan: str) -> list[Run]:
-        return [] if plan == self._plan else self._world.runs_of[plan].holders
+    def _holders(self, places: Places) -> list[Run]:
+        return [] if places == self._places else self._world.holders(places)
+
+
+def needed_by(world: World, run: Run) -> list[Run]:
+    """The active runs that a run waits for, directly or not, but for those that only have its own places."""
+    return list(_Search(world, run).found)
 
 
 def _has_place(run: Run) -> bool:
@@ -63,11 +70,12 @@ def _has_jobs(world: World, run: Run) -> bool:
 
 def _wanted(world: World, asker: Run, search: _Search) -> Run | None:
     """The earliest run of the asker's plan that it needs, and that lacks only a place."""
-    own = (run for run in search.found if run.record.plan == asker.record.plan and run.record.active)
+    own = (run for run in search.found if run.record.active and world.places_of(run) == world.places_of(asker))
     for run in sorted(
         (run for run in own if not _has_place(run)), key=lambda run: (run.record.period.order, run.number)
     ):
-        is_held_up = world.is_frozen(run, run.root) or admission.blocking_partition(world, run)
+        is_stopped = world.is_frozen(run, run.root) or admission.is_kept_back(world, run)
+        is_held_up = is_stopped or admission.blocking_partition(world, run)
         if not is_held_up and not (run.record.yielded and asker in _Search(world, run).found):
             return run
     return None
@@ -81,21 +89,30 @@ def _give_place(world: World, run: Run) -> None:
         admission.start(world, run)
 
 
-def hand_back(world: World, name: str) -> None:
+def hand_back(world: World, name: str, *, to_backfills: bool) -> None:
     """Gives each free place to a run that has yielded its own, or to another run that this one needs."""
-    runs = world.runs_of[name]
-    for run in list(runs.running.values()):
-        while run.record.yielded and len(runs.holders) < run.plan.options.maxruns:
+    for run in [run for run in world.runs_of[name].running.values() if run.record.backfilling is to_backfills]:
+        while run.record.yielded and world.has_room(run) and not admission.is_place_wanted(world, run):
             _give_place(world, _wanted(world, run, _Search(world, run)) or run)
+
+
+def _yield(world: World, run: Run, reason: str) -> None:
+    world.edit_run(run).yielded, run.record.reason = True, reason
+    world.visit_all(run, run.root)
+    world.agenda.announce(PlacesOf(run.record.plan))
+    world.agenda.add(run.record.plan)
 
 
 def make_way(world: World, name: str) -> list[Topic]:
     """Has the runs of a plan yield to those that they need. Returns the topics after which to look again."""
     runs, entry = world.runs_of[name], world.loaded.get(name)
-    holders, topics = runs.holders, list[Topic]()
+    holders, topics = [run for run in runs.running.values() if _has_place(run)], list[Topic]()
     if len(runs.active) == len(holders) and not (entry and entry.waiting):
         return topics
     for run in holders:
+        if not run.record.has_begun and not world.has_room(run) and admission.is_place_wanted(world, run):
+            _yield(world, run, "it has begun no job, and has yielded its place to a run that is not of a backfill")
+            continue
         if not (run.plan.waits_for_runs or world.yielder_of(run) or run.record.parent):
             continue
         search = _Search(world, run)
@@ -103,12 +120,8 @@ def make_way(world: World, name: str) -> list[Topic]:
         if _has_jobs(world, run):
             continue
         if wanted := _wanted(world, run, search):
-            world.edit_run(run).yielded = True
-            run.record.reason = f"it has yielded its place under maxruns to run {wanted.number}, which it needs"
-            world.visit_all(run, run.root)
+            _yield(world, run, f"it has yielded its place under maxruns to run {wanted.number}, which it needs")
             _give_place(world, wanted)
-            world.agenda.announce(PlacesOf(name))
-            world.agenda.add(name)
         elif search.needs_due_time and entry and entry.waiting and world.owned_runs is None:
             fires.start_first(world, entry)
     return list(dict.fromkeys(topics))

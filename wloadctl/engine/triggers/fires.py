@@ -11,7 +11,7 @@ from wloadctl.engine.results import partitions
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import deadlines, lifecycle, preflight
 from wloadctl.engine.topics import DueTimesOf
-from wloadctl.engine.triggers import arrivals, gaps
+from wloadctl.engine.triggers import arrivals, due_deadlines, gaps
 from wloadctl.engine.triggers.timetable import TICK, Timetable
 from wloadctl.engine.world import World
 from wloadctl.plan import attributes as attr
@@ -94,6 +94,10 @@ def catch_up(world: World, entry: LoadedPlan) -> None:
 
 def record_due_times(world: World, entry: LoadedPlan, timetable: Timetable) -> bool:
     """Records a batch of due times. Returns whether it has reached the present."""
+    is_held_up = entry.held_up
+    if is_held_up and entry.waiting and not entry.waiting[-1].deferred:
+        entry.waiting[-1].deferred = True
+        world.changes.fires[entry.waiting[-1]] = None
     catchup = _catchup(world, entry, timetable)
     for _ in range(BATCH):
         due = next_due(entry, timetable)
@@ -102,13 +106,15 @@ def record_due_times(world: World, entry: LoadedPlan, timetable: Timetable) -> b
         fire = _judge(world, entry, timetable, due)
         world.edit_plan(entry).cursor = max(entry.cursor, due)
         world.changes.fires[fire] = None
+        due_deadlines.note(world, entry, timetable, fire)
         if entry.interval_due_at is not None and entry.interval_due_at <= due:
             tomorrow = timetable.start_of(timetable.rundate(due), 1)
             entry.interval_due_at = None if fire.result is FireResult.WAITING else timetable.after_end(due, tomorrow)
         if fire.result is FireResult.WAITING:
             if catchup != "all":
                 resolve_waiting(world, entry, FireResult.MISSED, gaps.overtaken(catchup))
-            fire.deferred = is_deferring(world, entry, due)
+            fire.deferred = is_deferring(world, entry, due) or (is_held_up and due >= world.up_since)
+            entry.held_up = False
             world.line_up(entry, fire, is_held=due <= (entry.restored_at or 0))
         world.agenda.announce(DueTimesOf(entry.name))
     if catchup != "all" and entry.cursor >= (entry.restored_at or 0):
@@ -207,6 +213,7 @@ def _hand_over(world: World, fire: Fire, record: RunRecord) -> None:
     world.agenda.announce(DueTimesOf(fire.plan))
     if not fire.file:
         record.duetime, record.took_due_time, record.persists_variables = fire.due_at, True, True
+        record.backfilling = False
         world.runs_of[record.plan].note_scheduled(record)
 
 
@@ -255,9 +262,12 @@ def _start_waiting(world: World, entry: LoadedPlan, timetable: Timetable) -> Non
 
 
 def _has_room(world: World, entry: LoadedPlan) -> bool:
-    """Whether `maxruns` lets the first waiting due time have its run. A run that waits for it takes no room."""
+    """Whether `maxruns` lets the first waiting due time have its run.
+
+    A run that waits for it takes no room. Nor does a backfill's: the new run is then first in line for that place.
+    """
     first, most = _period_of(world, entry, entry.waiting[0]).order, world.plan(entry.name).options.maxruns
-    records = (run.record for run in world.runs_of[entry.name].active.values())
+    records = (run.record for run in world.runs_of[entry.name].regular.values())
     ahead = (each for each in records if each.awaiting is not Awaiting.PREVIOUS_RUN or each.period.order <= first)
     return len(list(islice(ahead, most))) < most
 
@@ -276,6 +286,8 @@ def start_first(world: World, entry: LoadedPlan) -> None:
     """Gives the oldest due time that waits its run."""
     run = lifecycle.create(world, _draft(world, entry), world.plan(entry.name))
     fire = entry.waiting.pop(0)
+    if fire.deferred and fire.reason and all(each.deferred for each in entry.waiting[-1:]):
+        world.note_held_up(entry.name)  # it is still catching up, and has not fallen behind by itself
     if fire.late:  # it has had its alert
         run.record.late = [each.setter.name for each in deadlines.all_deadlines(world, run) if each.at <= world.now]
     fire.result, fire.reason, fire.run = FireResult.STARTED, "", run.number
@@ -284,17 +296,20 @@ def start_first(world: World, entry: LoadedPlan) -> None:
 
 
 def resolve_waiting(world: World, entry: LoadedPlan, result: FireResult, reason: str) -> None:
-    """Records that none of the due times which wait will get a run."""
+    """Records that none of the due times which wait will get a run. One that is deferred is never missed."""
+    kept = [fire for fire in entry.waiting if fire.deferred and result is FireResult.MISSED]
     for fire in entry.waiting:
+        if fire.deferred and result is FireResult.MISSED:
+            continue
         if fire.file:
             arrivals.put_back(world, entry.name, fire.file)
         fire.result, fire.reason = result, reason
         world.changes.fires[fire] = None
         if result is FireResult.MISSED:
             alert(world, entry, fire, Alert.MISSED, f"was missed: {reason}")
-    if entry.waiting:
+    if len(kept) < len(entry.waiting):
         world.agenda.announce(DueTimesOf(entry.name))
-    entry.waiting.clear()
+    entry.waiting = kept
 
 
 def _forget_expired_disables(world: World, entry: LoadedPlan, timetable: Timetable) -> None:

@@ -10,6 +10,7 @@ from datetime import datetime
 
 from wloadctl.contract.states import Alert, FireResult
 from wloadctl.engine.records import WHOLE_PLAN, Fire, LoadedPlan, is_disabled
+from wloadctl.engine.triggers import due_deadlines
 from wloadctl.engine.triggers.timetable import Timetable
 from wloadctl.engine.world import World
 
@@ -81,5 +82,6 @@ def fill(world: World) -> float | None:
         if fire.result is FireResult.WAITING:
             fire.result, fire.reason = FireResult.MISSED, gap["reason"]
         world.changes.fires[fire] = None
+        due_deadlines.note(world, entry, timetable, fire)
         gap["after"] = due
     return world.now + PAUSE

@@ -11,7 +11,7 @@ from wloadctl.contract.states import Alert, FireResult
 from wloadctl.engine.records import WHOLE_PLAN, Fire, LoadedPlan, Notice
 from wloadctl.engine.runs import preflight
 from wloadctl.engine.topics import VersionOf
-from wloadctl.engine.triggers import arrivals, calendars, fires, gaps
+from wloadctl.engine.triggers import arrivals, calendars, due_deadlines, fires, gaps
 from wloadctl.engine.triggers.timetable import TICK, Timetable
 from wloadctl.engine.world import World
 from wloadctl.errors import NotFound, Refusal
@@ -154,6 +154,7 @@ def _account_for_move(
             reason = f"the schedule was moved to a time that had passed for {rundate}"
             at = due if due > recorded_until else entry.cursor - count * TICK  # an earlier time may have its record
             world.changes.fires[Fire(entry.name, at, FireResult.MISSED, reason=reason)] = None
+            due_deadlines.note(world, entry, after, Fire(entry.name, due, FireResult.MISSED))
             command = Action(Verb.TRIGGER, name=entry.name, date=rundate).command
             text = f"{rundate} is missed: the new schedule's time for it has passed; `{command}` runs it"
             world.alert_plan(Alert.MISSED, entry.name, text)

@@ -3,7 +3,7 @@
 So those due times are held, and those runs are paused unless the jobs' records show that nothing has started since.
 """
 
-from wloadctl.contract.states import FireResult
+from wloadctl.contract.states import FireResult, RunState
 from wloadctl.engine.records import Fire, LoadedPlan
 from wloadctl.engine.topics import DueTimesOf
 from wloadctl.engine.triggers import fires, gaps, loading
@@ -15,7 +15,13 @@ MOST_HELD = 10_000  # of one plan; later due times up to the restore are recorde
 
 def hold_all(world: World, knows_every_job: bool) -> None:
     for run in world.runs.values():
-        if run.record.active and not (knows_every_job or run.record.parent or run.is_being_cancelled):
+        if not run.record.active or knows_every_job or run.record.parent or run.is_being_cancelled:
+            continue
+        if backfill := world.backfill_of(run):
+            world.edit_backfill(backfill).paused = not backfill.cancelling
+            if backfill.shown is RunState.PAUSED:
+                backfill.reason = "it may have gone on after the backup was made"
+        if not backfill or run.record.state is RunState.RUNNING:
             world.edit_run(run).paused = True
     for entry in world.loaded.values():
         world.edit_plan(entry).restored_at = world.now

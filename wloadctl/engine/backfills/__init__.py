@@ -1,0 +1,1 @@
+"""A backfill: many runs that are steered, and told of, as one thing."""
