@@ -217,6 +217,44 @@ def test_one_command_mends_the_month_after_an_hour_is_corrected(live):
     assert live.json("status")["stale"] == []
 
 
+def test_a_month_is_reloaded_across_plans_through_a_crash_while_the_schedule_keeps_every_due_time(live):
+    estate = Path(shutil.copytree(PLANS / "estate", live.folder / "estate"))
+    hours, scheduled = ("--from", "2026-02-01", "--to", "2026-03-01T00:00"), ("sales_daily", "sales_monthly")
+    live.write(estate / "landed/north.csv", "202602010000,1\n202602151230,20\n202602282359,300\n")
+    live.call("load", *estate.glob("*.xml"))
+    for name in scheduled:
+        live.call("disable", name)  # today's due times would wait for hours that this test has not run
+    live.call("backfill", "sales_hourly", *hours, "--parallel", 4)
+    for name in scheduled:
+        live.call("backfill", name, "--from", "2026-02-01", "--to", "2026-02-28")
+    eventually(lambda: live.json("status", "backfill:1")["counts"].get("succeeded", 0) > 300)
+    live.call("wait", "backfill:3")
+    assert (estate / "months/202602").read_text() == "321\n"
+
+    live.call("load", estate / "sales_hourly.xml", "--schedule", "* s 2")  # February stays hourly
+    live.write(estate / "landed/north.csv", "202602010000,2\n202602151230,40\n202602282359,600\n")
+    made = live.json("backfill", "sales_hourly", *hours, "--across-plans")
+    assert Counter(run["plan"] for run in made) == {"sales_hourly": 673, "sales_daily": 28, "sales_monthly": 1}
+    eventually(lambda: live.json("status", "backfill:4")["counts"].get("succeeded", 0) > 200)
+    first_due = eventually(
+        lambda: next(
+            (it for it in live.json("runs", "sales_hourly") if not it["backfill"] and it["run"] > made[-1]["run"]), None
+        )
+    )
+    live.crash()
+    live.start()
+    eventually(lambda: live.json("status", "backfill:4")["counts"].get("succeeded", 0) > 450)
+    assert live.json("wait", "backfill:4")["counts"] == {"succeeded": 702}
+    assert ((estate / "months/202602").read_text(), live.json("status")["stale"]) == ("642\n", [])
+    with closing(sqlite3.connect(live.home / "wloadctl.db")) as store:
+        query = "SELECT count(*) FROM attempts JOIN runs ON run = runs.number WHERE backfill = 4 AND node = 'add_up'"
+        assert store.execute(query).fetchone() == (702,)
+    fires = live.json("fires", "sales_hourly", "--limit", 1000)
+    assert {each["result"] for each in fires} - {"waiting"} == {"started"}
+    last_hour = live.json("status", made[672]["run"])
+    assert live.json("status", first_due["run"])["ended_at"] < last_hour["started_at"]
+
+
 def test_the_demo_shows_the_report_and_leaves_nothing_running(wl):
     environment = wl.environment | {"TMPDIR": str(wl.folder)}
     for _ in range(2):

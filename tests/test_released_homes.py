@@ -114,6 +114,23 @@ def test_its_partitions_are_worked_out_and_no_mended_failure_is_open_again(old):
 
 
 @since_format_3
+def test_the_runs_that_one_command_queued_are_one_backfill(old):
+    (backfill,) = old.json("backfills")
+    assert (backfill["plan"], backfill["state"], backfill["counts"]) == ("y_hourly", "succeeded", {"succeeded": 2})
+    assert [run["run"] for run in old.json("runs", "--backfill", 1)] == [42, 41]
+
+
+@since_format_3
+def test_a_backfill_that_was_under_way_goes_on_as_one(old):
+    with closing(sqlite3.connect(old.home / "wloadctl.db")) as store, store:
+        store.execute("UPDATE runs SET state = 'queued', started_at = NULL, ended_at = NULL WHERE number = 42")
+        for table_name in ("nodes", "attempts"):
+            store.execute(f"DELETE FROM {table_name} WHERE run = 42")
+    assert old.json("pause", "backfill:1")["concerned"] == [42]
+    assert old.start().json("resume", "backfill:1")["state"] == "succeeded"
+
+
+@since_format_3
 def test_a_correction_reaches_what_was_built_on_its_runs(old):
     old.start()
     for number, node in ((14, "dims"), (15, "balance"), (42, "pull")):

@@ -114,7 +114,7 @@ def test_the_output_of_a_failure_is_masked_and_readable_wherever_it_is_shown(sit
 
 
 def test_metrics_tell_of_plans_and_queues(site):
-    site.finish(site.begin("sick", serial("root", job("a", "false"))))
+    site.finish(site.begin("sick", serial("root", job("a", "false", deadline="1h"))))
     busy = site.begin("busy", parallel("root", *(gated(f"busy{n}") for n in range(10))))
     eventually(lambda: site.read("queues")["queues"][0]["used"] == 8)
     families = text_string_to_metric_families(site.viewer.get("/metrics").text)
@@ -122,6 +122,7 @@ def test_metrics_tell_of_plans_and_queues(site):
     assert all(name.startswith("wloadctl_") for name, *_ in samples)
     assert samples["wloadctl_engine_up",] == 1
     assert samples["wloadctl_plan_last_run_state", "sick", "failed"] == 1
+    assert [samples["wloadctl_deadlines", "a", "sick", result] for result in ("met", "open")] == [0, 1]
     assert samples["wloadctl_queue_slots_used", "default"] == 8
     assert samples["wloadctl_queue_waiting_jobs", "default"] == 2
     body(site.operator.post(f"/api/v1/runs/{busy}/cancel"))

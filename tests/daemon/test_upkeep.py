@@ -50,6 +50,17 @@ def test_a_prune_of_no_runs_leaves_a_line_that_counts_all_else_that_went(wl):
     )
 
 
+def test_the_record_of_deadlines_is_kept_as_long_as_the_audit_trail(wl):
+    wl.configure("audit_days = 30")
+    wl.load(job("a", deadline="1h"))
+    for age in (31, 29):
+        wl.call("run", "plan", "--date", f"202601{age}")
+        in_store(wl, "UPDATE deadlines SET deadline = deadline - ? WHERE rundate = ?", age * DAY, f"202601{age}")
+    wl.call("prune", "--days", 0)
+    assert [each["rundate"] for each in wl.json("deadlines", "--from", "20260101")] == ["20260129"]
+    assert "1 deadlines older than 30 days" in wl.out("audit")
+
+
 def folders(wl):
     return sorted(each.name for each in wl.home.glob("jobs/*") if not each.name.startswith("."))
 

@@ -239,7 +239,7 @@ class Stage:
         end = None if seconds is None else self.now + seconds
         for _ in range(200_000):
             if (time := self.next_time()) is None or (end is not None and time > end):
-                self.now = end or self.now
+                self.now = max(end or 0, self.now)  # the downtime of a crash may have gone past the end
                 return self
             self.now = time
             self.tick()

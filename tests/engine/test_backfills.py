@@ -132,6 +132,13 @@ def test_no_due_time_is_missed_because_of_it(stage_with, catchup, holds):
     assert (seen(stage.play(0))["state"], set(fires(stage)), len(fires(stage))) == ("succeeded", {"started"}, 83)
 
 
+def test_nor_is_one_missed_while_the_engine_is_busy_making_it(stage):
+    stage.load(DATED, "past")
+    stage.play(1).load(plan("plan", job("a"), schedule="* * * * *"))
+    stage.backfill(*FIVE_DAYS, name="past").now += 200
+    assert fires(stage.play(90)) == ["started"] * 4
+
+
 def test_a_plan_that_overruns_by_itself_still_goes_by_its_catchup(stage):
     stage.script = {"heavy": Does(seconds=250), "slow": Does(seconds=150)}
     stage.load(job("heavy"), "past")
@@ -226,6 +233,13 @@ def test_a_cancel_reaches_all_its_runs_through_a_crash_and_gives_their_places_ba
     assert stage.store.durations("plan") == {"load": 10}
     with pytest.raises(Refusal, match="already ended cancelled"):
         stage.steer("cancel")
+
+
+def test_a_prune_spares_a_failure_that_may_get_its_place_back(stage):
+    stage.script["load"] = [1, 0]
+    stage.load(DATED), stage.trigger(date="20261205")
+    stage.play().backfill(*FIVE_DAYS).steer("pause").play().prune().steer("cancel").play()
+    assert [run["run"] for run in stage.report("overview")["failed"]] == [1]
 
 
 def test_a_cancelled_backfill_is_resumed_but_for_what_has_been_done_since(stage):

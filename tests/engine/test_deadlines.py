@@ -40,9 +40,17 @@ def test_a_deadline_is_open_and_then_met_for_good(stage):
     stage.trigger(date=TODAY)
     assert stage.play(HOUR).report("deadlines") == [
         {
-            **{"plan": "plan", "node": "publish", "rundate": TODAY, "duetime": None, "parameters": {}},
-            **{"deadline": "2027-01-04T03:00:00+00:00", "passed_at": "2027-01-04T02:00:10+00:00"},
-            **{"result": "met", "margin": HOUR - 10, "run": 1, "cause": None},
+            "plan": "plan",
+            "node": "publish",
+            "rundate": TODAY,
+            "duetime": None,
+            "parameters": {},
+            "deadline": "2027-01-04T03:00:00+00:00",
+            "passed_at": "2027-01-04T02:00:10+00:00",
+            "result": "met",
+            "margin": HOUR - 10,
+            "run": 1,
+            "cause": None,
         }
     ]
     assert ([run["late"] for run in stage.report("runs")], late_alerts(stage)) == ([[], []], [])

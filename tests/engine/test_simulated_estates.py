@@ -80,6 +80,7 @@ class Shape(NamedTuple):
 class Estate(Shaky):
     def __init__(self, folder, seed):
         self.oracle, self.shapes, self.nodes, self.forgiven = Oracle(), {}, {}, set()
+        self.outside_record = set()  # partitions that may have passed before any deadline was in force for them
         self.own_places = {}  # by run, the backfill whose places it has until it ends
         super().__init__(folder, seed, now=MONDAY + 60)
         random = self.random
@@ -191,6 +192,10 @@ class Estate(Shaky):
         if state == "queued":
             own = record.backfilling and not record.parent and self.world.backfill(record.backfill)
             self.own_places[record.number] = own and own.parallel and own.plan == record.plan and own.number
+        if record.parent or (record.backfill and run.partition not in oracle.asked_for):
+            self.outside_record.add(run.partition)
+        elif run.counts:
+            oracle.asked_for.add(run.partition)
         if record.trigger == "backfill":
             oracle.backfills.setdefault(record.backfill, set()).add(record.number)
 
@@ -200,7 +205,7 @@ class Estate(Shaky):
         if name in ("first", "second") and state == "running":
             self.oracle.began(number)
         if name == "second" and state == "succeeded":
-            self.oracle.passed_deadline(number, run.jobs["second"].ends)
+            self.oracle.passed_deadline(number, (run.jobs["second"].ends, self.now))
         if name.startswith("gate") and state in PASSED:
             assert not self.lacking(run, int(name[-1])), f"{name} of run {number} passed on work that had not"
 
@@ -247,15 +252,19 @@ class Estate(Shaky):
         expected = {run.number: "running" if run.number in recalled else run.verdict for run in oracle.all_current()}
         assert {run: state.replace("stale", "passed") for run, state in listed.items() if run} == expected
         report = self.report("overview")
-        failed = {run["run"] for run in report["failed"] if not run["parent"] and run["run_class"] == "by hand"}
+        failed = {run["run"] for run in report["failed"] if not run["parent"] and run["current"]}
+        for backfill in (each["backfill"] for each in report["backfills"] if each["needs_person"]):
+            notable = self.report("read_backfill", backfill=backfill)["notable"]
+            failed |= {run["run"] for run in notable if run["state"] == "failed"}
         if not report["more"].get("failed"):
             assert failed == {run.number for run in oracle.all_current() if run.verdict == "failed" and not run.parent}
         for backfill in self.report("backfills"):
             assert backfill["state"] not in PASSED or oracle.has_done(backfill["backfill"]), "it is green, and not done"
         for entry in self.report("deadlines", first="20260101"):
-            if entry["passed_at"]:
-                first = oracle.first_passes[oracle.runs[entry["run"]].partition]
-                assert abs(at(entry["passed_at"]) - first) < 0.01, "a deadline was not judged by the first pass"
+            run = oracle.runs.get(entry["run"])
+            if entry["passed_at"] and run.partition not in self.outside_record:
+                exited, heard = oracle.first_passes[run.partition]
+                assert exited - 0.01 < at(entry["passed_at"]) < heard + 0.01, "it was not judged by the first pass"
         for (number, name), state in self.nodes.items():
             if (
                 name.startswith("gate")

@@ -296,7 +296,7 @@ DEADLINE: Attribute[TimeLimit | None] = _own(
     "deadline",
     time_limit,
     ANY,
-    "`HH:MM`, or a duration since the run was due. Alerts if the node has not passed by then.",
+    "`HH:MM`, or a duration since the run was due. Alerts if the node has not passed by then, and is put on record.",
 )
 UNTIL: Attribute[TimeLimit | None] = _own(
     "until",

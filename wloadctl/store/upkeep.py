@@ -24,7 +24,12 @@ BATCH_ROWS = 5000  # of their nodes and attempts. A run that has more is a batch
 
 def _is_settled(before: float) -> ColumnElement[bool]:
     """Is true of a run that ended before then and needs nobody, but for a child, which its parent answers for."""
+    later = runs.alias()
+    may_count_again = select(1).where(
+        later.c.number == runs.c.replaced_by, later.c.replaces.is_not(None), later.c.ended_at.is_(None)
+    )
     return and_(
+        ~may_count_again.exists(),
         runs.c.state.not_in(RUN_ACTIVE),
         runs.c.ended_at < before,
         runs.c.next_deadline.is_(None),

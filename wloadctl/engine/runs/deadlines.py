@@ -91,10 +91,9 @@ def _groups(world: World, run: Run, by_name: dict[str, list[tuple[Node, Node]]])
         elif record.backfill is None or record.took_due_time:
             due = _scheduled_due(world, run) if is_recorded else record.due_at
             found = counted_from(world, run, setters, due)
+            ordinal = max((each.ordinal + 1 for each in others), default=0)
             if is_recorded and found and (others or max(each.at for each in found) >= record.due_at):
-                yield _Group(
-                    name, found, DeadlineRecord(record.plan, *record.period, name, len(others), due, found[0].at)
-                )
+                yield _Group(name, found, DeadlineRecord(record.plan, *record.period, name, ordinal, due, found[0].at))
             else:
                 yield _Group(name, counted_from(world, run, setters, record.due_at), None)
 

@@ -1,5 +1,6 @@
 """Due times to runs. Each due time gets exactly one record, because a plan's cursor moves in the same transaction."""
 
+import math
 from bisect import bisect_left
 from datetime import datetime
 from itertools import islice
@@ -103,6 +104,8 @@ def record_due_times(world: World, entry: LoadedPlan, timetable: Timetable) -> b
         due = next_due(entry, timetable)
         if due is None or due > world.now:
             return True
+        if world.backfills and world.up_since <= due and (timetable.next_after(due) or math.inf) <= world.now:
+            is_held_up = True  # to make or resume a large backfill keeps the engine itself busy
         fire = _judge(world, entry, timetable, due)
         world.edit_plan(entry).cursor = max(entry.cursor, due)
         world.changes.fires[fire] = None
