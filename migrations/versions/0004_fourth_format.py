@@ -117,6 +117,7 @@ def _add() -> None:
         ],
         "nodes": [
             sa.Column("stranded", sa.Boolean),
+            sa.Column("exited_at", sa.Double),
             *(sa.Column(name, DOCUMENT) for name in ("earlier_children", "read")),
             *(sa.Column(name, DOCUMENT) for name in ("variables", "origins", "replaced_origins")),
         ],

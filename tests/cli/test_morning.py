@@ -57,7 +57,8 @@ def test_a_noisy_plan_pushes_no_other_out_and_what_is_left_out_is_counted(site):
     site.call("load", *files)
     for name in quiet:
         site.begin(name)
-    site.call("backfill", "noisy", "--from", "20260101", "--to", "20260125")
+    for day in range(1, 26):
+        site.call("trigger", "noisy", "--date", f"202601{day:02}")
     eventually(lambda: site.read("overview")["counts"]["failed"] == 47)
     report, text, page = site.json("status"), site.out("status"), site.viewer.get("/").text
     assert sorted(run["plan"] for run in report["failed"]) == ["noisy", *quiet]

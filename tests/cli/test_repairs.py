@@ -103,7 +103,9 @@ def test_why_and_queues_name_the_holder_and_an_event_opens_its_gate(live):
 def test_backfill_has_a_dry_run_and_disable_shows_in_plans(live):
     live.load(plan("plan", job("a", "echo $(rundate) >> journal"), schedule="0 3 29 2 *"))
     dates = "backfill", "plan", "--from", "2020-01-01", "--to", "2024-12-31"
-    assert (live.out(*dates, "--dry-run"), live.json("runs")) == ("would run for 20200229\nwould run for 20240229", [])
+    *runs, total = live.out(*dates, "--dry-run").splitlines()
+    assert (runs, live.json("runs")) == (["would run for 20200229", "would run for 20240229"], [])
+    assert total.startswith("2 runs of plan; there is no telling how long")
     live.wait(live.json(*dates)[-1]["run"])
     assert live.journal == ["20200229", "20240229"]
     live.out("disable", "plan")

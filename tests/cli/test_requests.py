@@ -87,7 +87,7 @@ def test_the_audit_trail_has_every_reload_and_the_variables_of_a_run(live):
     refused, reloaded, backfill, trigger, _ = live.json("audit")
     assert refused["actor"] == "SIGHUP" and refused["detail"].startswith("refused: ")
     assert reloaded["detail"].endswith("wloadctl.toml")
-    assert backfill["detail"] == "from 20260102 to 20260102, with A=1"
+    assert backfill["detail"] == "from 20260102 to 20260102, with A=1, as backfill:1"
     assert trigger["detail"] == "for 20260101, with A='x y'"
 
 

@@ -86,7 +86,7 @@ class Oracle:
     def __init__(self):
         self.runs = {}
         self.backfills = {}  # the numbers of each one's runs
-        self.first_passes = {}  # by partition, when the job with a deadline exited, and when that was heard
+        self.first_passes = {}  # by partition, when the job with a deadline first did
         self.asked_for = set()  # the partitions that have had a run by hand
         self._passed = set()  # the runs that ever have
         self._claims = {}  # by partition: each time that a run was created or reopened, and whether it then began
@@ -115,9 +115,9 @@ class Oracle:
         if state == "cancelled" and (claims := self._claims.get(run.partition)):
             claims[1:] = [claim for claim in claims[1:] if claim != [number, False]]
 
-    def passed_deadline(self, number, times):
+    def passed_deadline(self, number, moment):
         if self.runs[number].counts:
-            self.first_passes.setdefault(self.runs[number].partition, times)
+            self.first_passes.setdefault(self.runs[number].partition, moment)
 
     def has_done(self, backfill):
         """Whether each run of a backfill has passed, or else a later one for the same partition has."""

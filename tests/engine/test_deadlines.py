@@ -56,6 +56,13 @@ def test_a_deadline_is_open_and_then_met_for_good(stage):
     assert ([run["late"] for run in stage.report("runs")], late_alerts(stage)) == ([[], []], [])
 
 
+def test_a_second_trigger_of_a_plan_with_no_schedule_is_watched_and_changes_no_record(stage):
+    stage.script["publish"] = [0, Does(seconds=2 * HOUR)]
+    stage.begin(job("publish", deadline="1h"))
+    stage.play(HOUR).trigger()
+    assert (late_alerts(stage.play()), record(stage)) == ([2], ["met"])
+
+
 def test_a_rerun_of_a_plans_file_is_not_late_either(stage):
     stage.do(StartRun("plan", stage.read(job("publish", deadline="1m")))).play(HOUR).ask("rerun", 1, "publish").play()
     assert (stage.result(1)["late"], record(stage)) == ([], [])

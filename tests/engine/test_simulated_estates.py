@@ -205,7 +205,7 @@ class Estate(Shaky):
         if name in ("first", "second") and state == "running":
             self.oracle.began(number)
         if name == "second" and state == "succeeded":
-            self.oracle.passed_deadline(number, (run.jobs["second"].ends, self.now))
+            self.oracle.passed_deadline(number, run.jobs["second"].ends)
         if name.startswith("gate") and state in PASSED:
             assert not self.lacking(run, int(name[-1])), f"{name} of run {number} passed on work that had not"
 
@@ -263,8 +263,8 @@ class Estate(Shaky):
         for entry in self.report("deadlines", first="20260101"):
             run = oracle.runs.get(entry["run"])
             if entry["passed_at"] and run.partition not in self.outside_record:
-                exited, heard = oracle.first_passes[run.partition]
-                assert exited - 0.01 < at(entry["passed_at"]) < heard + 0.01, "it was not judged by the first pass"
+                first = oracle.first_passes[run.partition]
+                assert abs(at(entry["passed_at"]) - first) < 0.01, "a deadline was not judged by the first pass"
         for (number, name), state in self.nodes.items():
             if (
                 name.startswith("gate")

@@ -12,7 +12,7 @@ NOISE = 0.08  # by which any job's duration varies, either way
 
 
 class Nights(Stage):
-    """Branches, conditions and fan-outs in a queue of few slots. The copies' names hold the date, or are new each night."""
+    """Branches, conditions and fan-outs in a small queue. A copy's name holds the date, or is new each night."""
 
     def __init__(self, folder, seed):
         self.random = random = Random(seed)

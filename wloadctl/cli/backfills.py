@@ -27,8 +27,8 @@ from wloadctl.contract.actions import REPAIRS, Verb
 from wloadctl.contract.backfill_names import backfill_name
 from wloadctl.contract.backfills import (
     Backfill,
-    BackfillJson,
     ListBackfills,
+    ListedBackfillJson,
     PlannedRunJson,
     QueuedRunJson,
     ReadBackfill,
@@ -113,7 +113,7 @@ def _expected_time(ends: Sequence[str | None]) -> str:
 def backfills(client: Client, plan: str | None, limit: int, before: int | None) -> None:
     """List backfills, newest first."""
 
-    def row(each: BackfillJson) -> list[object]:
+    def row(each: ListedBackfillJson) -> list[object]:
         span = backfill_name(each["backfill"]), each["plan"], each["first"], each["last"]
         end = text.when(each["ended_at"]) or (each["expected_end"] and f"{text.when(each['expected_end'])} (expected)")
         return [*span, each["state"], click.unstyle(text.state_counts(each["counts"])), end]

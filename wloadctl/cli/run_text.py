@@ -8,7 +8,7 @@ import click
 from wloadctl.cli.paths import shortened
 from wloadctl.cli.text import depths, label, plain, reason, state, state_counts, table, when
 from wloadctl.contract.backfill_names import backfill_name
-from wloadctl.contract.backfills import BackfillJson, PlannedRunJson
+from wloadctl.contract.backfills import ListedBackfillJson, PlannedRunJson
 from wloadctl.contract.runs import AttemptJson, FailureJson, NodeJson, RunJson, SummaryJson, WholeRunJson
 from wloadctl.contract.starting import PreviewJson
 from wloadctl.contract.states import RunState, State
@@ -46,7 +46,7 @@ def headline(run: RunJson) -> str:
     return line
 
 
-def backfill_headline(found: BackfillJson) -> str:
+def backfill_headline(found: ListedBackfillJson) -> str:
     line = f"{backfill_name(found['backfill'])} of {found['plan']}, from {found['first']} to {found['last']}: "
     line += state(found["state"]) + (
         f" ({plain(found['reason'])})" if found["reason"] and not found["ended_at"] else ""

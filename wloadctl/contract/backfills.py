@@ -46,7 +46,7 @@ class PlannedRunJson(TypedDict):
     )
 
 
-class BackfillJson(TypedDict):
+class ListedBackfillJson(TypedDict):
     backfill: int
     plan: str
     first: str
@@ -63,12 +63,12 @@ class BackfillJson(TypedDict):
     expected_end: Time | None
 
 
-class WholeBackfillJson(BackfillJson):
+class WholeBackfillJson(ListedBackfillJson):
     notable: Annotated[list[RunJson], About("The first few of its runs that are running or need a person.")]
     more_notable: Annotated[int, About("How many more of those there are.")]
 
 
-class SteeredJson(BackfillJson):
+class SteeredJson(ListedBackfillJson):
     concerned: Annotated[list[int], About("The runs that were held back, resumed, cancelled or acknowledged.")]
     notes: list[str]
 
@@ -111,7 +111,7 @@ class Backfill(Command[list[QueuedRunJson | PlannedRunJson]], name="backfill", r
     )
 
 
-class ListBackfills(Query[list[BackfillJson]], name="backfills", role=Role.VIEWER, by_plan=True):
+class ListBackfills(Query[list[ListedBackfillJson]], name="backfills", role=Role.VIEWER, by_plan=True):
     """List backfills, newest first."""
 
     plan: str | None = None
@@ -139,7 +139,7 @@ class WhyBackfill(Query[BackfillCausesJson], name="why_backfill", role=Role.VIEW
     routes = (Route("GET", "/backfills/{backfill}/why", "why_backfill"),)
 
 
-class WaitForBackfill(Request[BackfillJson], name="wait_for_backfill", role=Role.VIEWER, by_plan=True):
+class WaitForBackfill(Request[WholeBackfillJson], name="wait_for_backfill", role=Role.VIEWER, by_plan=True):
     """Answer when the backfill has ended, or after `timeout` seconds."""
 
     backfill: Ordinal

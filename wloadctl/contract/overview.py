@@ -2,7 +2,7 @@
 
 from typing import Annotated, NamedTuple, TypedDict
 
-from wloadctl.contract.backfills import BackfillJson
+from wloadctl.contract.backfills import ListedBackfillJson
 from wloadctl.contract.fields import About, Time
 from wloadctl.contract.maintenance import MaintenanceJson
 from wloadctl.contract.request import Query
@@ -55,7 +55,7 @@ class OverviewJson(TypedDict):
     failed: Annotated[list[ListedRunJson], About("Failures of any age that still need a person.")]
     stale: Annotated[list[ListedRunJson], About("Runs with a caveat: stale or outdated ones, and those in doubt.")]
     backfills: Annotated[
-        list[BackfillJson],
+        list[ListedBackfillJson],
         About("Those that go on, need a person, or have just ended. Their runs are in no list but `stale`."),
     ]
     warning: list[ListedRunJson]

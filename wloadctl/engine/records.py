@@ -141,10 +141,10 @@ class NodeRecord:
     variables: dict[str, str] | None = None  # of a copy or an instance: its own
     origins: dict[str, Origin] | None = None  # of those that were made from outputs, or of a fan-out's items
     replaced_origins: list[Origin | None] | None = None  # of the values in `replaced`
+    exited_at: float | None = None  # the end of its last attempt, which the engine may hear of much later
     # Derived.
     unmet: int = 0  # needs that have not ended
     unfinished: int = 0  # children likewise
-    exited_at: float | None = None  # the end of its last attempt, which the engine may hear of much later
 
     @property
     def ended(self) -> bool:

@@ -13,8 +13,8 @@ from wloadctl.contract.backfills import (
     STEERING,
     Backfill,
     BackfillCausesJson,
-    BackfillJson,
     ListBackfills,
+    ListedBackfillJson,
     PlannedRunJson,
     QueuedRunJson,
     ReadBackfill,
@@ -104,7 +104,7 @@ def find_backfill(context: AppContext, number: int) -> BackfillRecord:
     return record
 
 
-def backfill_json(context: AppContext, connection: Connection, record: BackfillRecord) -> BackfillJson:
+def backfill_json(context: AppContext, connection: Connection, record: BackfillRecord) -> ListedBackfillJson:
     active = {} if record.state in RUN_PASSED else backfills.active_runs(connection, record.number)
     counts = Counter(
         [*active.values(), *(RunState(each) for run, each in record.unclean.items() if int(run) not in active)]
@@ -131,7 +131,7 @@ def backfill_json(context: AppContext, connection: Connection, record: BackfillR
 
 
 @answers(ListBackfills)
-def list_backfills(context: AppContext, request: ListBackfills) -> list[BackfillJson]:
+def list_backfills(context: AppContext, request: ListBackfills) -> list[ListedBackfillJson]:
     with context.store.reading() as connection:
         found = backfills.find(connection, request.limit, request.before, request.plan, context.visible)
         listed = [backfill_json(context, connection, each) for each in found]
@@ -163,7 +163,7 @@ def why_backfill(context: AppContext, request: WhyBackfill) -> BackfillCausesJso
 
 
 @handles(WaitForBackfill)
-async def wait_for_backfill(call: Call, request: WaitForBackfill) -> BackfillJson:
+async def wait_for_backfill(call: Call, request: WaitForBackfill) -> WholeBackfillJson:
     record = await asyncio.to_thread(find_backfill, call.context, request.backfill)
     with call.daemon.feed.following(record.name, set()) as follower, suppress(TimeoutError):
         async with asyncio.timeout(request.timeout):
@@ -188,7 +188,7 @@ async def steer_backfill(call: Call, request: SteerBackfill) -> SteeredJson:
     how = engine.Options(words, request.force, request.latest_plan, request.stop_cleanup, context.visible)
     command = engine.SteerBackfill(verb, request.backfill, how)
 
-    def answer(steered: engine.Steered, state: BackfillJson) -> SteeredJson:
+    def answer(steered: engine.Steered, state: ListedBackfillJson) -> SteeredJson:
         notes = steered.refusals[:_MOST_NOTES]
         if more := len(steered.refusals) - len(notes):
             notes.append(f"{counted(more, 'more run')} could not go on either")

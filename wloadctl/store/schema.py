@@ -294,6 +294,7 @@ nodes = Table(
     Column("variables", Document),
     Column("origins", Document),
     Column("replaced_origins", Document),
+    Column("exited_at", Double),
     sqlite_with_rowid=False,  # this and `attempts` are written for every job
 )
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from wloadctl.contract.backfills import BackfillJson
+from wloadctl.contract.backfills import ListedBackfillJson
 from wloadctl.contract.overview import ListedRunJson, OverdueJson, OverviewJson
 from wloadctl.contract.plans import DisabledJson, ListedPlanJson
 from wloadctl.contract.states import State
@@ -19,7 +19,7 @@ class PlanTonight:
     runs: dict[int, ListedRunJson] = field(default_factory=dict)
     more: Counter[str] = field(default_factory=Counter)  # by list, the runs that are left out
     overdue: list[OverdueJson] = field(default_factory=list)
-    backfills: list[BackfillJson] = field(default_factory=list)
+    backfills: list[ListedBackfillJson] = field(default_factory=list)
     disabled: list[DisabledJson] = field(default_factory=list)
     sections: set[str] = field(default_factory=set)  # all that apply
 

@@ -3,8 +3,8 @@
 A deadline belongs to the partition. It counts from the scheduled due time, and is judged once, by the first pass of its
 node in any run that may be current. The copies of a node are judged together, by the one with the least margin.
 
-Some runs are outside the record, and count from their own trigger: those that are never current, and those that are
-asked for after a deadline that was never in force, as for a date before the plan was loaded.
+Some runs are outside the record, and count from their own trigger: those that are never current, those that are asked
+for after a deadline that was never in force, as for a date before the plan was loaded, and those that are due afresh.
 """
 
 import math
@@ -83,7 +83,10 @@ def _groups(world: World, run: Run, by_name: dict[str, list[tuple[Node, Node]]])
     entries = deadline_record.of_period(world, record.plan, record.period) if is_recorded else {}
     for name, setters in by_name.items():
         others = entries.get(name, [])
-        if entry := deadline_record.of_run(others, record):
+        entry = deadline_record.of_run(others, record)
+        if entry and _is_due_afresh(world, run, entry):
+            yield _Group(name, counted_from(world, run, setters, record.due_at), None)
+        elif entry:
             found = counted_from(world, run, setters, entry.due)
             if entry.deadline <= world.now and all(each.at != entry.deadline for each in found):
                 found = [each._replace(at=entry.deadline) for each in found]  # no edit moves one that has come
@@ -96,6 +99,13 @@ def _groups(world: World, run: Run, by_name: dict[str, list[tuple[Node, Node]]])
                 yield _Group(name, found, DeadlineRecord(record.plan, *record.period, name, ordinal, due, found[0].at))
             else:
                 yield _Group(name, counted_from(world, run, setters, record.due_at), None)
+
+
+def _is_due_afresh(world: World, run: Run, entry: DeadlineRecord) -> bool:
+    """Whether the run has a due time of its own that came after its partition passed, as a second trigger may."""
+    record = run.record
+    is_later = entry.passed_at is not None and entry.passed_at < record.due_at and record.backfill is None
+    return is_later and _scheduled_due(world, run) == record.due_at
 
 
 def _scheduled_due(world: World, run: Run) -> float:
