@@ -134,3 +134,23 @@ def test_a_sqlite_home_moves_into_postgresql_with_its_history_and_its_running_jo
     assert (live.wait(run)["state"], live.journal) == ("succeeded", ["a", "b"])
     for words in (["status"], ["why", 1], ["queues"], ["audit"], ["fires", "plan"], ["forecast"], ["prune"]):
         live.call(*words)
+
+
+def test_a_standby_goes_on_with_a_backfill_and_keeps_the_record_of_deadlines(wl, standby):
+    days, far = ("--from", "2026-03-02", "--to", "2026-03-04"), {"agentid": "far", "workdir": wl.folder}
+    wl.start().load(gated("a", "test -e mended", deadline="0.001s", **far))
+    wl.open("a")
+    wl.call("run", "plan", "--date", "2026-03-02", code=1)
+    wl.call("backfill", "plan", *days, "--max-failures", 1)
+    eventually(lambda: wl.json("status", "backfill:1")["state"] == "paused")
+    assert stands_by(standby.start())
+    wl.crash()
+    wl.write("mended", "")
+    assert "Backfills in need of a person" in standby.out("status")
+    eventually(lambda: standby.call("resume", "backfill:1", "--detach", code=None).returncode == 0)
+    assert standby.json("wait", "backfill:1")["counts"] == {"succeeded": 3}
+    assert standby.json("prune", "--days", 0)["runs"] == 3
+    assert [(each["result"], each["cause"]) for each in standby.json("deadlines", *days)] == [
+        ("late", "a failed in run 1")
+    ]
+    assert (len(standby.json("backfills")), len(wl.journal)) == (1, 5)

@@ -6,6 +6,8 @@ from tests.engine.stage import MONDAY, Does
 from tests.markup import job, parallel, plan, serial, tag
 from wloadctl.engine import Disable, Part, StartRun
 from wloadctl.errors import Refusal
+from wloadctl.operations.extrapolation import REHEARSED
+from wloadctl.operations.prediction import predict
 
 HOUR = 3600
 FIVE_DAYS = "20261201", "20261205"
@@ -351,6 +353,16 @@ def test_one_that_has_passed_stays_so_when_a_run_of_it_is_rerun(stage):
     stage.load(DATED)
     stage.backfill("20261201").play().ask("rerun", 1, "load").play()
     assert (seen(stage)["state"], [run["run"] for run in stage.report("overview")["failed"]]) == ("succeeded", [1])
+
+
+@pytest.mark.parametrize(("first", "seconds"), [("20261201", 155), ("20250101", 3645)])
+def test_its_expected_end_is_rehearsed_or_of_a_large_one_extrapolated(stage, monkeypatch, first, seconds):
+    monkeypatch.setattr("time.time", lambda: stage.now)
+    stage.run(DATED)
+    stage.backfill(first, "20261231", parallel=2).play(5)
+    prediction = predict(stage.context)
+    assert prediction.backfill_ends[1] - stage.now == pytest.approx(seconds, rel=0.01)
+    assert len(prediction.ends) <= REHEARSED + 2
 
 
 def test_a_forecast_has_its_runs_behind_the_schedules(stage, monkeypatch):

@@ -1,14 +1,12 @@
 """Plans that wait for plans, and repair across them."""
 
-from types import SimpleNamespace
-
 import pytest
 
 from tests.engine.stage import MONDAY, Does, at
 from tests.markup import job, plan, serial, tag
 from wloadctl.engine import Disable, Part, SendEvent, StartRun, Unload, UnsendEvent
 from wloadctl.errors import Refusal
-from wloadctl.operations import simulations
+from wloadctl.operations.prediction import predict
 from wloadctl.store import upkeep
 
 HOUR, DAY = 3600, 86400
@@ -169,14 +167,14 @@ def test_an_event_can_be_taken_back(stage):
 
 
 def test_a_forecast_and_the_early_alert_see_through_it(stage, monkeypatch):
-    monkeypatch.setattr(simulations, "time", SimpleNamespace(time=lambda: stage.now))
+    monkeypatch.setattr("time.time", lambda: stage.now)
     stage.script["source1"] = Does(seconds=2 * HOUR)
     producer(stage, schedule="0 1 * * *"), consumer(stage, settings={"schedule": "30 0 * * *"}, deadline="02:00")
     stage.play(DAY)
     runs = {run["plan"]: run for run in stage.report("forecast")["runs"]}
     assert at(runs["plan"]["ended_at"]) == MONDAY + DAY + 3 * HOUR + 20
     stage.play(HOUR / 2 + 1)
-    assert [(number, each.node.name) for number, each in simulations.predict(stage.context).overruns] == [(3, "gate")]
+    assert [(number, each.node.name) for number, each in predict(stage.context).overruns] == [(3, "gate")]
 
 
 @pytest.fixture

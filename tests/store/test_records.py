@@ -3,11 +3,11 @@ import sqlite3
 import pytest
 
 from tests.store.samples import AWKWARD, NOW, a_night, a_plan, a_run, contents, prune, save
-from wloadctl.contract.states import FireResult, Outcome, RunState
-from wloadctl.engine import Attempt, Fire, LoadedPlan, NodeRecord, Period, Span
-from wloadctl.store import history, jobs, outbox, recording, schema
+from wloadctl.contract.states import FireResult, Outcome, RunState, Trigger
+from wloadctl.engine import Attempt, BackfillRecord, Changes, DeadlineRecord, Fire, LoadedPlan, NodeRecord, Period, Span
+from wloadctl.store import backfills, deadlines, history, jobs, outbox, recording, schema
 from wloadctl.store.database import StoreError
-from wloadctl.store.recording import AuditEntry, OutboxEntry
+from wloadctl.store.recording import AuditEntry, OutboxEntry, record_changes
 
 
 @pytest.fixture
@@ -146,3 +146,21 @@ def test_a_list_of_any_length_and_any_text_is_asked_for_within_the_999_variables
             connection.connection.driver_connection.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 999)
         for asked in (names, names[:1], []):
             assert {node.node for node, _ in jobs.with_last_attempts(connection, [1], asked)} == set(asked)
+
+
+def test_the_questions_about_backfills_and_deadlines(store, writer, plan):
+    queued = [a_run(plan, n, RunState.QUEUED, rundate=f"2027010{n}", backfill=1, backfilling=True) for n in (1, 2, 3)]
+    for record in queued:
+        record.trigger = Trigger.BACKFILL
+    save(writer, plan, runs=queued, backfills=[BackfillRecord(1, "plan", "20270101", "20270103", 0, 3)])
+    entries = [DeadlineRecord("plan", "20270101", None, "a", n, 0, 10, at, run=1) for n, at in enumerate([4, 12, None])]
+    with writer.transaction() as connection:
+        record_changes(connection, Changes(deadlines={("plan", Period("20270101")): {it.key: it for it in entries}}))
+    assert [run.number for run in store.snapshot(most_queued=2).runs] == [1, 2]
+    assert sorted(store.deadlines("plan", Period("20270101")), key=lambda it: it.key) == entries
+    with store.reading() as connection:
+        assert (backfills.sizes_of_the_rest(connection), history.active_plans(connection)) == (
+            {1: {"plan": 3}},
+            {"plan"},
+        )
+        assert [tuple(row) for row in deadlines.tallies(connection, 0, 20, None)] == [("plan", "a", 1, 1, 1, 0, 2)]

@@ -8,7 +8,8 @@ from contextlib import suppress
 from wloadctl.daemon.driver import Driver
 from wloadctl.engine import Changes, Engine, ExpectLate
 from wloadctl.errors import Refusal
-from wloadctl.operations.simulations import Prediction, predict
+from wloadctl.operations.extrapolation import REHEARSED
+from wloadctl.operations.prediction import Prediction, predict
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +52,11 @@ class Predictor:
 
     def _is_too_early(self, engine: Engine) -> bool:
         """Says whether a prediction would take a notable share of the time that the active nodes have had so far."""
-        sizes = [(len(run.tree), run.record.created_at) for run in engine.runs.values() if run.record.active]
+        runs = [run for run in engine.runs.values() if run.record.active]
+        runs = [run for run in runs if not run.record.backfilling] + [it for it in runs if it.record.backfilling][
+            :REHEARSED
+        ]
+        sizes = [(len(run.tree), run.record.created_at) for run in runs]
         nodes = sum(size for size, _ in sizes)
         cost = (nodes + engine.plan_count) * COST_OF_A_NODE
         mean_age = sum(size * (engine.now - created_at) for size, created_at in sizes) / max(nodes, 1)
@@ -65,6 +70,7 @@ class Predictor:
             try:
                 prediction = await asyncio.to_thread(self._predict)
                 self._context.daemon.expected_ends = prediction.ends
+                self._context.daemon.backfill_ends = prediction.backfill_ends
                 self._warn(prediction)
             except Refusal as problem:
                 log.info("no prediction: %s", problem)

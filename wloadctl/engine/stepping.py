@@ -36,6 +36,7 @@ def step(world: World, most: int) -> None:
 def take_changes(world: World) -> Changes:
     world.forget_finished_runs()
     changes, world.changes = world.changes, Changes()
+    world.stored_partitions.clear()
     if not world.agenda:
         world.shaped.clear()
     return changes

@@ -24,6 +24,7 @@ from wloadctl.contract.states import (
 from wloadctl.engine.agenda import Agenda, BackfillRef, MoreChildren
 from wloadctl.engine.changes import Changes, Connect, NodeRef, Watch
 from wloadctl.engine.hooks import Hooks
+from wloadctl.engine.partition import Partition, Span
 from wloadctl.engine.records import (
     BACKFILL_WATCHED,
     Arrival,
@@ -143,6 +144,7 @@ class World:
         self.loaded: dict[str, LoadedPlan] = {}
         self.plans: dict[str, Plan] = {}  # of those, by name, read when first needed
         self.shaped: dict[tuple[Plan, str], Plan] = {}  # plans that were given a shape in this turn
+        self.stored_partitions: dict[tuple[str, Span], Sequence[Partition]] = {}  # that were read in this turn
         self._answers: dict[Run, dict[Node, dict[Hashable, Any]]] = {}  # see `remembered`
         self.by_key: dict[str, NodeRef] = {}  # live attempts that have a process
         self.files: dict[NodeRef, Look | None] = {}  # nodes that watch files; None until the first look

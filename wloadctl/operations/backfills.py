@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 
 from sqlalchemy import Connection
@@ -25,10 +26,11 @@ from wloadctl.contract.backfills import (
     WhyBackfill,
 )
 from wloadctl.contract.states import RUN_PASSED, RunState
-from wloadctl.engine import BackfillRecord, Simulation
+from wloadctl.engine import BackfillRecord, RunRecord, Simulation
 from wloadctl.errors import InvalidRequest, NoDaemon
 from wloadctl.operations.calls import Call, Done
 from wloadctl.operations.context import AppContext
+from wloadctl.operations.extrapolation import REHEARSED, expected_ends
 from wloadctl.operations.following import RECHECK
 from wloadctl.operations.handlers import answers, handles
 from wloadctl.operations.previews import on_a_copy
@@ -79,11 +81,9 @@ async def backfill(call: Call, request: Backfill) -> list[QueuedRunJson | Planne
 def _planned(
     context: AppContext, simulation: Simulation, command: engine.Backfill
 ) -> list[QueuedRunJson | PlannedRunJson]:
-    """Rehearses the backfill beside the runs that are active now, if there is any history to go by."""
     made = simulation.apply(command)
     records = [each.run.record for each in made]
-    if any(map(context.store.durations, {each.plan for each in records})):
-        simulation.play(is_done=lambda: not any(each.active for each in reversed(records)))
+    ends = _rehearsed_ends(context, simulation, records)
     return [
         PlannedRunJson(
             plan=record.plan,
@@ -92,10 +92,30 @@ def _planned(
             intraday=record.intraday,
             parameters=record.parameters or {},
             repeats=each.repeats,
-            expected_end=context.iso(record.ended_at),
+            expected_end=context.iso(ends.get(record.number)),
         )
         for each, record in zip(made, records, strict=True)
     ]
+
+
+def _rehearsed_ends(context: AppContext, simulation: Simulation, records: Sequence[RunRecord]) -> dict[int, float]:
+    """Rehearses new runs beside those that are active now, if there is any history to go by."""
+    now, sizes = simulation.now, Counter(each.plan for each in records)
+    if not any(map(context.store.durations, sizes)):
+        return {}
+    own, ended = {each.number for each in records}, dict[int, float]()
+
+    def note_ends(changes: engine.Changes) -> None:
+        ended.update((each.number, each.ended_at) for each in changes.runs if each.ended_at and each.number in own)
+
+    simulation.play(observe=note_ends, is_done=lambda: len(ended) >= min(len(own), REHEARSED))
+    if len(ended) < REHEARSED:
+        return ended
+    rehearsed: dict[str, list[float]] = {}
+    for record in (each for each in records if each.number in ended):
+        rehearsed.setdefault(record.plan, []).append(ended[record.number])
+    by_plan = {plan: iter(ends) for plan, ends in expected_ends(context, now, rehearsed, sizes).items()}
+    return {record.number: next(by_plan[record.plan]) for record in records}
 
 
 def find_backfill(context: AppContext, number: int) -> BackfillRecord:
@@ -110,8 +130,7 @@ def backfill_json(context: AppContext, connection: Connection, record: BackfillR
         [*active.values(), *(RunState(each) for run, each in record.unclean.items() if int(run) not in active)]
     )
     counts[RunState.SUCCEEDED] = record.size - counts.total()
-    ends = [end for number in active if (end := context.daemon.expected_ends.get(number))]
-    is_foreseen = record.shown is RunState.RUNNING and len(ends) == len(active)
+    is_foreseen = record.shown is RunState.RUNNING and not record.cancelling
     return {
         "backfill": record.number,
         "plan": record.plan,
@@ -126,7 +145,7 @@ def backfill_json(context: AppContext, connection: Connection, record: BackfillR
         "max_failures": record.max_failures,
         "created_at": context.iso(record.created_at),
         "ended_at": context.iso(record.ended_at),
-        "expected_end": context.iso(max(ends, default=None) if is_foreseen else None),
+        "expected_end": context.iso(context.daemon.backfill_ends.get(record.number) if is_foreseen else None),
     }
 
 

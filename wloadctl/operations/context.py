@@ -33,6 +33,7 @@ class DaemonStatus:
     heartbeat_problem: str | None = None
     silent: Mapping[str, str] = field(default_factory=dict)  # agents, with the reason
     expected_ends: Mapping[int, float] = field(default_factory=dict)  # by run
+    backfill_ends: Mapping[int, float] = field(default_factory=dict)  # likewise, by backfill
 
 
 class AppContext:

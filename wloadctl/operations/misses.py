@@ -39,7 +39,7 @@ class Misses:
         if not first or first.record.created_at > entry.deadline:
             if fire and fire.result is not FireResult.STARTED:
                 return f"it had no run in time: its due time is {fire.result}" + f" ({fire.reason})" * bool(fire.reason)
-            return "it had no run in time: the daemon was down, or an earlier run had its place"
+            return "it had no run in time: the daemon was down or busy, or an earlier run had its place"
         if entry.passed_at is None or entry.run != first.number:
             if failed := failed_nodes(first):
                 return f"{some_of([node.name for node in failed], _MOST_NAMED)} failed in run {first.number}"

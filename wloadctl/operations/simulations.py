@@ -1,36 +1,32 @@
-"""Looking ahead with the real engine: `simulate`, `forecast`, expected ends, and dry runs."""
+"""Looking ahead with the real engine: `simulate`, `forecast`, and the copy that dry runs and predictions work on."""
 
 import re
 import time
 from collections import Counter
 from dataclasses import replace
-from typing import NamedTuple
 
 from wloadctl import engine, times
 from wloadctl.contract.backfills import Backfill
 from wloadctl.contract.simulations import Forecast, ForecastJson, PredictedRunJson, Simulate, SimulatedJson
 from wloadctl.contract.starting import Trigger
 from wloadctl.contract.states import FireResult
-from wloadctl.engine import MAX_RUNS, Attempt, Deadline, Fire, Run, Scenario, Simulation, Site, Snapshot, critical_path
+from wloadctl.engine import Attempt, Fire, Run, Scenario, Simulation, Site, Snapshot, critical_path
 from wloadctl.errors import InvalidRequest, Refusal
 from wloadctl.operations.context import AppContext
-from wloadctl.operations.graph import graph_of
 from wloadctl.operations.handlers import answers
 from wloadctl.operations.runs import RECENT_ATTEMPTS, all_nodes_json, run_json
 from wloadctl.plan import values
 from wloadctl.plan.plan import Plan
 from wloadctl.plan.tags import TAGS, Kind
-from wloadctl.store import history
 from wloadctl.times import DAY
 
 MAX_FORECAST_DAYS = 366
-LOOK_AHEAD = 2 * DAY  # for due times of other plans, in a prediction
 _OUTPUT = re.compile(r"(?P<node>[^=\[]+(?:\[.*?\])*)\.(?P<name>[\w-]+)=(?P<value>.*)", re.DOTALL)
 
 
-def from_now(context: AppContext, now: float) -> Simulation:
-    """Makes a copy of the engine from what is stored."""
-    return Simulation(context.site, context.store, context.store.snapshot(), now, Scenario())
+def from_now(context: AppContext, now: float, most_queued: int | None = None) -> Simulation:
+    """Makes a copy of the engine from what is stored, with no more than that many queued runs of each backfill."""
+    return Simulation(context.site, context.store, context.store.snapshot(most_queued=most_queued), now, Scenario())
 
 
 def date_or_time(site: Site, plan: Plan, text: str | None) -> tuple[str | None, float | None]:
@@ -168,37 +164,3 @@ def _span(context: AppContext, request: Forecast, now: float) -> tuple[float, fl
             f"a forecast ends after it starts, and within {MAX_FORECAST_DAYS} days from now; check --from and --to"
         )
     return start, end
-
-
-class Prediction(NamedTuple):
-    ends: dict[int, float]  # by run
-    overruns: list[tuple[int, Deadline]]
-
-
-def predict(context: AppContext) -> Prediction:
-    """Predicts the active runs of plans that have a history.
-
-    Runs that are not due yet are left out of account, but for those of the plans that a waitfor leads to.
-    """
-    with context.store.reading() as connection:
-        active = {record.plan for record in history.find_runs(connection, MAX_RUNS, active=True)}
-    if not (known := {name for name in active if context.store.durations(name)}):
-        return Prediction({}, [])
-    simulation = from_now(context, now := time.time())
-    wanted = [run for run in simulation.runs.values() if run.record.active and run.record.plan in known]
-    if waiting := {run.record.plan for run in wanted if run.plan.of_kind(Kind.WAITFOR)}:
-        simulation.scheduled_plans = set(graph_of(context).producers_of(waiting))
-    simulation.play(
-        simulation.now + LOOK_AHEAD if waiting else None,
-        is_done=lambda: not any(run.record.active for run in reversed(wanted)),
-    )
-    inspector = simulation.inspector()
-    return Prediction(
-        {run.number: run.record.ended_at for run in wanted if run.record.ended_at},
-        [
-            (run.number, each)
-            for run in wanted
-            for each in inspector.deadlines(run)
-            if each.passed_at and each.is_missed and each.at > now
-        ],
-    )

@@ -58,6 +58,17 @@ def active_runs(connection: Connection, number: int) -> dict[int, RunState]:
     return {run: RunState(state) for run, state in connection.execute(query.where(attention.counts_in_backfill()))}
 
 
+def sizes_of_the_rest(connection: Connection) -> dict[int, dict[str, int]]:
+    """Counts, by backfill and plan, the runs that have not ended."""
+    query = select(runs.c.backfill, runs.c.plan, func.count()).where(runs.c.state.in_(RUN_ACTIVE))
+    found: dict[int, dict[str, int]] = {}
+    for number, plan, count in connection.execute(
+        query.where(attention.counts_in_backfill()).group_by(runs.c.backfill, runs.c.plan)
+    ):
+        found.setdefault(number, {})[plan] = count
+    return found
+
+
 def notable_runs(
     connection: Connection, number: int, limit: int, of_plans: Collection[str] | None
 ) -> tuple[list[RunRecord], int]:

@@ -93,6 +93,10 @@ def find_runs(
     return list(RUNS.read(connection, query.order_by(runs.c.number.desc()).limit(limit)))
 
 
+def active_plans(connection: Connection) -> set[str]:
+    return set(connection.scalars(select(runs.c.plan + "").where(runs.c.state.in_(RUN_ACTIVE)).distinct()))
+
+
 def numbered_runs(connection: Connection, numbers: Collection[int]) -> list[RunRecord]:
     """Reads those runs, newest first."""
     return list(RUNS.read(connection, select(runs).where(runs.c.number.in_(numbers)).order_by(runs.c.number.desc())))

@@ -9,10 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from sqlalchemy import CompoundSelect, Connection, bindparam, func, select, union_all
+from sqlalchemy import ColumnElement, CompoundSelect, Connection, bindparam, func, select, union_all
 from sqlalchemy.engine import URL
 
-from wloadctl.contract.states import RUN_ACTIVE, FireResult
+from wloadctl.contract.states import RUN_ACTIVE, FireResult, RunState
 from wloadctl.engine import BACKFILL_WATCHED, Attempt, NodeRecord, Run, RunRecord, Snapshot
 from wloadctl.errors import Refusal
 from wloadctl.plan.placeholder import placeholder
@@ -28,6 +28,16 @@ from wloadctl.store.schema import attempts, backfills, fires, nodes, runs
 Numbers = list[int] | CompoundSelect[int]
 
 _ENDED_RUN = select(runs).where(runs.c.number == bindparam("number"), runs.c.ended_at.is_not(None))
+
+
+def _first_in_backfills(most: int | None) -> list[ColumnElement[bool]]:
+    if most is None:
+        return []
+    queued = runs.alias()
+    place = func.row_number().over(partition_by=(queued.c.backfill, queued.c.plan), order_by=queued.c.number)
+    line = select(queued.c.number, place.label("place")).where(queued.c.state == RunState.QUEUED, queued.c.backfilling)
+    places = line.subquery()
+    return [runs.c.number.not_in(select(places.c.number).where(places.c.place > most))]
 
 
 class Store(Past):
@@ -139,8 +149,11 @@ class Store(Past):
             assembled.append(Run(record, plan, stored[record.number], live[record.number]))
         return assembled
 
-    def snapshot(self, *, with_runs: bool = True) -> Snapshot:
-        """All that an engine needs, or with no runs all that it needs to start one by itself."""
+    def snapshot(self, *, with_runs: bool = True, most_queued: int | None = None) -> Snapshot:
+        """All that an engine needs, or with no runs all that it needs to start one by itself.
+
+        With `most_queued`, it has only that many of the queued runs that each backfill has in one plan.
+        """
         with self.reading() as connection:
             plans = {entry.name: entry for entry in PLANS.read(connection, select(schema.plans))}
             last = connection.scalar(select(func.max(runs.c.number))) or 0
@@ -153,7 +166,7 @@ class Store(Past):
                 entry = plans[fire.plan]
                 (entry.held if fire.result is FireResult.HELD else entry.waiting).append(fire)
             wanted = union_all(
-                select(runs.c.number).where(runs.c.state.in_(RUN_ACTIVE)),
+                select(runs.c.number).where(runs.c.state.in_(RUN_ACTIVE), *_first_in_backfills(most_queued)),
                 select(runs.c.number).where(runs.c.next_deadline > 0),
             )
             assembled = self._assemble(connection, wanted, self._plan_to_go_on_with)

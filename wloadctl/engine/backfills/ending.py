@@ -35,8 +35,9 @@ def review(world: World, backfill: BackfillRecord) -> list[Topic]:
 
 def _are_stranded(world: World, active: Mapping[int, Run]) -> bool:
     """Whether all these runs wait, directly or not, for one that has ended without passing."""
-    records = [run.record for run in active.values()]
-    if not (all(each.awaiting is Awaiting.PREVIOUS_RUN for each in records) and any(each.stranded for each in records)):
+    if not all(run.record.awaiting is Awaiting.PREVIOUS_RUN for run in active.values()):
+        return False
+    if not any(run.record.stranded for run in active.values()):
         return False
     blockers = (admission.blocking_partition(world, run) for run in active.values())
     return all(each and (each.has_ended or each.run in active) for each in blockers)

@@ -12,6 +12,8 @@ from wloadctl.engine.records import LoadedPlan
 from wloadctl.engine.runs import yielding
 from wloadctl.engine.world import World
 
+_CROWDED_LANE = 100  # subjects; the engine is then busy with the backfill itself, and each turn is slow
+
 
 def review(world: World, entry: LoadedPlan) -> None:
     if not world.backfills or entry.held_up:
@@ -22,6 +24,8 @@ def review(world: World, entry: LoadedPlan) -> None:
 
 
 def _is_held_up(world: World, name: str) -> bool:
+    if any(len(world.agenda.lanes.get(each.plan, ())) > _CROWDED_LANE for each in world.backfills.values()):
+        return True
     in_the_way = list(islice(world.runs_of[name].regular.values(), world.plan(name).options.maxruns))
     needed = {each for run in in_the_way for each in (run, *yielding.needed_by(world, run))}
     for run in in_the_way:

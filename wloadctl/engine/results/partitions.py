@@ -16,7 +16,9 @@ from wloadctl.engine.world import World
 def current(world: World, plan: str, when: Period | str) -> list[Partition]:
     """The partitions of one period, or of all those of a run date, each with its current run."""
     span = Span.of(when)
-    found = world.changes.partitions.applied_to(world.history.partitions(plan, span), plan, span)
+    if (plan, span) not in world.stored_partitions:
+        world.stored_partitions[plan, span] = world.history.partitions(plan, span)
+    found = world.changes.partitions.applied_to(world.stored_partitions[plan, span], plan, span)
     return [up_to_date(world, each) for each in found]
 
 
