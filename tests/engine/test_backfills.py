@@ -103,6 +103,12 @@ def test_a_run_by_hand_and_a_due_time_take_the_next_free_place(stage):
     assert stage.result(7)["run_class"] == "scheduled"
 
 
+def test_a_due_time_that_waits_behind_a_run_by_hand_leaves_it_no_gap_to_start_in(stage):
+    stage.load(plan("plan", DATED, schedule="**.00.00.05"))
+    stage.trigger(date="20261120")
+    assert stage.backfill("20261201").play(15).result(2)["started_at"] is None
+
+
 def test_its_jobs_go_behind_all_others_however_long_they_have_waited(stage_with):
     stage = stage_with("[queue.default]\nslots = 1\nlimit = 200")
     stage.load(job("old", splitcount=300, priority=99), "past")
@@ -339,6 +345,14 @@ def test_it_ends_failed_when_the_rest_wait_for_a_failure_and_goes_on_when_that_i
     stage.crash()
     stage.trigger(date="20261202")
     assert (days(stage.play()), seen(stage)["state"]) == ([1, 2, 2, 3, 4, 5], "succeeded")
+
+
+def test_one_that_cannot_begin_for_an_earlier_failure_is_not_green(stage):
+    stage.script["load"] = [1, 0]
+    stage.load(plan("plan", DATED, afterprevious="Y")), stage.trigger(date="20261130")
+    assert result(stage.play().backfill(*FIVE_DAYS).play()) == ("failed", {"queued": 5})
+    assert "load in run 1 has failed" in why(stage)
+    assert result(stage.steer("cancel").play()) == ("cancelled", {"cancelled": 5})
 
 
 def test_a_partial_backfill_is_mended_by_a_whole_run(stage):

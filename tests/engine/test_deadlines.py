@@ -7,7 +7,7 @@ from tests.markup import job, plan, serial, tag
 from wloadctl.cli.deadlines import report_lines
 from wloadctl.engine import Disable, Part, StartRun
 from wloadctl.operations.misses import lasting_causes
-from wloadctl.store import deadlines
+from wloadctl.store import deadlines, schema
 
 HOUR, DAY = 3600, 86400
 TODAY = "20270104"
@@ -54,6 +54,15 @@ def test_a_deadline_is_open_and_then_met_for_good(stage):
         }
     ]
     assert ([run["late"] for run in stage.report("runs")], late_alerts(stage)) == ([[], []], [])
+
+
+def test_a_rerun_of_a_night_from_before_the_record_began_goes_by_its_first_pass(stage):
+    nightly(stage).play(12 * HOUR)
+    with stage.writer.transaction() as connection:
+        connection.execute(schema.deadlines.delete())
+        connection.execute(schema.runs.update().values(judged=None))
+    stage.ask("rerun", 1, "publish").play(HOUR)
+    assert (record(stage), stage.result(1)["late"]) == (["met"], [])
 
 
 def test_a_second_trigger_of_a_plan_with_no_schedule_is_watched_and_changes_no_record(stage):

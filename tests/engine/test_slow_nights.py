@@ -91,3 +91,16 @@ def test_more_copies_than_usual_are_no_single_copys_fault(stage):
     stage.load(serial("root", job("list"), job("load", foreach="$(outputs('list', 'x'))", maxparallel=1)))
     said = lines(stage, {"list": gives("x=a", "x=b")}, {"list": gives(*(f"x={each}" for each in "cdefgh"))})
     assert [line for line in said if "  +" in line] == ["  +40s  its path of 7 steps is longer than the usual one"]
+
+
+def test_a_job_that_keeps_a_slot_from_the_path_is_named_though_it_is_not_on_it(stage_with):
+    stage = stage_with("[queue.default]\nslots = 2")
+    stage.load(parallel("root", job("hog"), job("load", splitcount=10)))
+    said = lines(stage, {"hog": 10}, {"hog": 85})
+    assert said[1].split() == ["+40s", "hog"]
+    assert "kept that waiting for a slot" in said[4]
+
+
+def test_the_path_leads_through_a_node_that_was_skipped(stage):
+    stage.load(serial("root", job("slow"), job("monthly", condition="1 == 2"), job("last")))
+    assert lines(stage, {"slow": 10}, {"slow": 50})[1].split() == ["+40s", "slow"]
