@@ -96,8 +96,8 @@ def test_more_copies_than_usual_are_no_single_copys_fault(stage):
 def test_a_job_that_keeps_a_slot_from_the_path_is_named_though_it_is_not_on_it(stage_with):
     stage = stage_with("[queue.default]\nslots = 2")
     stage.load(parallel("root", job("hog"), job("load", splitcount=10)))
-    said = lines(stage, {"hog": 10}, {"hog": 85})
-    assert said[1].split() == ["+40s", "hog"]
+    said = lines(stage, {"hog": 10}, {"hog": 75})
+    assert said[1].split() == ["+30s", "hog"]
     assert "kept that waiting for a slot" in said[4]
 
 
