@@ -147,6 +147,17 @@ def test_nor_is_one_missed_while_the_engine_is_busy_making_it(stage):
     assert fires(stage.play(90)) == ["started"] * 4
 
 
+def test_nor_while_each_turn_is_slow_with_the_many_runs_of_it(stage):
+    stage.load(DATED, "past")
+    stage.play(1).load(plan("plan", job("a"), schedule="* * * * *", catchup="none"))
+    stage.step_size = 10
+    stage.backfill("20260401", "20261231", name="past")
+    for _ in range(12):
+        stage.now += 45
+        stage.tick()
+    assert fires(stage.play(110)) == ["started"] * 10
+
+
 def test_a_plan_that_overruns_by_itself_still_goes_by_its_catchup(stage):
     stage.script = {"heavy": Does(seconds=250), "slow": Does(seconds=150)}
     stage.load(job("heavy"), "past")

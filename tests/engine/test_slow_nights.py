@@ -6,6 +6,7 @@ from random import Random
 from tests.engine.stage import Does, Stage, gives
 from tests.markup import job, parallel, serial
 from wloadctl.cli.past import slowness_lines
+from wloadctl.engine.analysis.critical import critical_path
 
 USUAL_NIGHTS = 4
 NOISE = 0.08  # by which any job's duration varies, either way
@@ -102,5 +103,9 @@ def test_a_job_that_keeps_a_slot_from_the_path_is_named_though_it_is_not_on_it(s
 
 
 def test_the_path_leads_through_a_node_that_was_skipped(stage):
-    stage.load(serial("root", job("slow"), job("monthly", condition="1 == 2"), job("last")))
-    assert lines(stage, {"slow": 10}, {"slow": 50})[1].split() == ["+40s", "slow"]
+    stage.load(serial("root", job("slow"), job("monthly"), job("last")))
+    number = stage.trigger()
+    stage.ask("skip", number, "monthly").ask("hold", number, "last").play(600)  # so no handover of a slot links the two
+    stage.ask("release", number, "last").play()
+    run = stage.world.find(number)
+    assert [node.name for node in critical_path(run)] == ["slow", "last"]
