@@ -3,6 +3,7 @@
 import cProfile
 import itertools
 from contextlib import closing
+from datetime import date, timedelta
 
 import pytest
 
@@ -53,6 +54,18 @@ def test_copies_that_each_ask_about_another_fan_out_cost_the_same_however_many_t
         assert len(stage.started) == 2 * count
 
     assert growth(scene) < 1.1
+
+
+@pytest.mark.parametrize("order", ["Y", "N"])
+def test_the_runs_of_a_backfill_cost_the_same_however_many_they_are(growth, order):
+    def scene(stage, count):
+        stage.load(plan("plan", job("a"), afterprevious=order))
+        yield
+        stage.backfill("20260101", f"{date(2026, 1, 1) + timedelta(count - 1):%Y%m%d}").play()
+        yield
+        assert len(stage.started) == count
+
+    assert growth(scene) < 1.05
 
 
 def test_what_a_group_answers_follows_a_rerun_in_it_and_in_a_run_that_it_called(stage):

@@ -35,12 +35,18 @@ def review(world: World, backfill: BackfillRecord) -> list[Topic]:
 
 def _are_stranded(world: World, active: Mapping[int, Run]) -> bool:
     """Whether all these runs wait, directly or not, for one that has ended without passing."""
-    if not all(run.record.awaiting is Awaiting.PREVIOUS_RUN for run in active.values()):
-        return False
-    if not any(run.record.stranded for run in active.values()):
-        return False
-    blockers = (admission.blocking_partition(world, run) for run in active.values())
-    return all(each and (each.has_ended or each.run in active) for each in blockers)
+
+    def is_blocked(run: Run) -> bool:
+        blocker = admission.blocking_partition(world, run)
+        return blocker is not None and (blocker.has_ended or blocker.run in active)
+
+    runs = active.values()
+    return (
+        is_blocked(next(iter(runs)))  # the first is as a rule the next to go, which spares a look at the others
+        and all(run.record.awaiting is Awaiting.PREVIOUS_RUN for run in runs)
+        and any(run.record.stranded for run in runs)
+        and all(map(is_blocked, runs))
+    )
 
 
 def stand_in(world: World, record: RunRecord) -> Partition | None:
