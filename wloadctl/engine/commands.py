@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 from wloadctl.agents.interface import Matches, Presence, Result
 from wloadctl.contract.actions import Verb
 from wloadctl.contract.states import Alert, Severity, Trigger
-from wloadctl.engine import stepping
+from wloadctl.engine import alerts, stepping
 from wloadctl.engine.backfills import creating, ranges, steering
 from wloadctl.engine.changes import Changes, Watcher
 from wloadctl.engine.kinds import filewatch, job, launching, outputs
@@ -111,7 +111,7 @@ class ExpectLate(Command[None]):
         run = world.runs.get(self.run)
         if run and self.node in run.tree.by_name and self.node not in run.record.at_risk + run.record.late:
             world.edit_run(run).at_risk.append(self.node)
-            world.alert(Alert.LATE, run, run.node(self.node), self.text)
+            alerts.about_run(world, Alert.LATE, run, run.node(self.node), self.text)
 
 
 # From the agents. Each may come twice, or after its attempt has been given up.

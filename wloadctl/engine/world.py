@@ -2,7 +2,7 @@
 
 from bisect import insort
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,13 +11,10 @@ from wloadctl.contract.backfill_names import backfill_name
 from wloadctl.contract.states import (
     ENDED,
     PASSED,
-    RUN_PASSED,
-    Alert,
     Awaiting,
     FireResult,
     Halt,
     RunState,
-    Severity,
     State,
     Trigger,
 )
@@ -34,7 +31,6 @@ from wloadctl.engine.records import (
     LoadedPlan,
     Maintenance,
     NodeRecord,
-    Notice,
     Period,
     RunRecord,
 )
@@ -54,16 +50,6 @@ CHILDREN_AT_ONCE = 500
 _BEHIND_OTHERS = (Awaiting.SLOT, Awaiting.PLAN, Awaiting.EVENT)  # the waits that another run's work can lengthen
 
 _Answer = TypeVar("_Answer")
-
-_SEVERITIES = {
-    Alert.FAILED: Severity.FAILURE,
-    Alert.MISSED: Severity.FAILURE,
-    Alert.WARNING: Severity.WARNING,
-    Alert.LATE: Severity.WARNING,
-    Alert.DAEMON: Severity.WARNING,  # unless work has stopped, which the one who raises it says
-    Alert.RECOVERED: Severity.SUCCESS,
-    Alert.SUCCEEDED: Severity.SUCCESS,
-}
 
 
 def ref(run: Run, node: Node) -> NodeRef:
@@ -493,48 +479,3 @@ class World:
         if agent not in self.asked:
             self.asked.add(agent)
             self.changes.decisions.append(Connect(agent))
-
-    def alert(self, event: Alert, run: Run, node: Node | None, text: str) -> None:
-        backfill = self.backfill_of(run)
-        if event is Alert.FAILED and backfill and not backfill.failure_alerted:
-            text += f"; this is the first failure in {backfill.name}, and its end will tell of any others"
-            incidents: tuple[str, ...] = (self.edit_backfill(backfill).incident(),)
-        elif event in run.record.may.alerts:
-            incidents = self._incidents_for(event, run)
-        else:
-            return
-        channels = (node or run.root).constant(attr.NOTIFY) or run.plan.options.notify
-        if event is Alert.RECOVERED and channels:
-            channels = tuple(run.plan.channels)  # any of them may have heard of the failure
-        name = node.name if node else None
-        self.changes.notices.append(
-            Notice(event, text, run.record.plan, run.number, name, channels, _SEVERITIES[event], incidents)
-        )
-
-    def _incidents_for(self, event: Alert, run: Run) -> tuple[str, ...]:
-        """Returns the incident that a failure belongs to, or all those that a recovery closes.
-
-        A failure after a repair opens a new one, since whoever acknowledged the last may have gone back to sleep.
-        """
-        record = run.record
-        if event is Alert.FAILED and not record.failure_alerted:
-            earlier = self.edit_run(run).incidents or []
-            record.incidents = [*earlier, f"run {run.number}, failure {len(earlier) + 1}, at {self.now}"]
-            record.failure_alerted = True
-            for later in self._successors(run):
-                if later.record.state not in RUN_PASSED:
-                    self.edit_run(later).inherit_incidents(record)
-        opened = tuple(record.incidents or ())
-        return opened[-1:] if event is Alert.FAILED else opened if event is Alert.RECOVERED else ()
-
-    def _successors(self, run: Run) -> Iterator[Run]:
-        """Yields the run that has replaced this one, the run that has replaced that, and so on."""
-        seen = {run.number}
-        while (number := run.record.replaced_by) and number not in seen and (later := self.find_if_kept(number)):
-            seen.add(number)
-            yield (run := later)
-
-    def alert_plan(self, event: Alert, name: str, text: str) -> None:
-        """Raises an alert about a loaded plan that concerns none of its runs."""
-        channels = self.plan(name).options.notify
-        self.changes.notices.append(Notice(event, text, name, channels=channels, severity=_SEVERITIES[event]))

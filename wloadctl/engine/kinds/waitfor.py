@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from wloadctl.contract.actions import Action, Verb, command_line
 from wloadctl.contract.states import PASSED, Alert, Awaiting, CaveatKind, FireResult, Outcome, RunState, State
+from wloadctl.engine import alerts
 from wloadctl.engine.kinds.watch import begin_waiting, end_if_too_late, go_without
 from wloadctl.engine.nodes.attempts import close, conclude, target_of
 from wloadctl.engine.nodes.endings import end_iteration
@@ -227,7 +228,7 @@ def _pass(scope: NodeScope, producer: _Producer, needs: list[_Need]) -> None:
         conclude(scope, Outcome.SUCCESS, f"{producer.node} in {facts}" if numbers and producer.node else facts)
         return
     close(scope, Outcome.WARNING)
-    world.alert(Alert.WARNING, run, node, facts)
+    alerts.about_run(world, Alert.WARNING, run, node, facts)
     end_iteration(scope, State.WARNING, facts)
 
 

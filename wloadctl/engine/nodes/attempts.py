@@ -1,6 +1,7 @@
 """What all attempts have in common: they are opened, may be asked to stop, and are closed with an outcome."""
 
 from wloadctl.contract.states import Alert, Halt, Outcome, State
+from wloadctl.engine import alerts
 from wloadctl.engine.agenda import Stopwatch
 from wloadctl.engine.changes import Forget
 from wloadctl.engine.nodes.endings import delay, end_halted, end_iteration, fail, fail_unless_ignored
@@ -51,8 +52,12 @@ def warn_if_long(scope: NodeScope) -> None:
         attempt.warn_at = None
         world.changes.attempts[attempt] = None
         took, limit = format_duration(world.now - attempt.started_at), scope.node.text(attr.WARNAFTER)
-        world.alert(
-            Alert.LATE, scope.run, scope.node, f"attempt {attempt.number} has lasted {took}; warnafter is {limit}"
+        alerts.about_run(
+            world,
+            Alert.LATE,
+            scope.run,
+            scope.node,
+            f"attempt {attempt.number} has lasted {took}; warnafter is {limit}",
         )
 
 
@@ -121,7 +126,7 @@ def conclude(scope: NodeScope, outcome: Outcome, facts: str, exit_code: int | No
         case NextAction.SUCCEED:
             end_iteration(scope, State.SUCCEEDED, reason)
         case NextAction.WARN:
-            world.alert(Alert.WARNING, run, node, reason)
+            alerts.about_run(world, Alert.WARNING, run, node, reason)
             end_iteration(scope, State.WARNING, reason)
         case NextAction.RETRY:
             record.errors += 1

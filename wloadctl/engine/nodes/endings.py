@@ -1,6 +1,7 @@
 """How a node, or one iteration of it, comes to an end."""
 
 from wloadctl.contract.states import PASSED, Alert, Awaiting, Halt, State
+from wloadctl.engine import alerts
 from wloadctl.engine.nodes.handlers import has_catch
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.errors import Refusal
@@ -58,7 +59,7 @@ def delay(scope: NodeScope, state: State, reason: str, seconds: float, awaiting:
 def fail(scope: NodeScope, reason: str) -> None:
     end(scope, State.FAILED, reason)
     event = Alert.WARNING if has_catch(scope.run, scope.node) else Alert.FAILED
-    scope.world.alert(event, scope.run, scope.node, reason)
+    alerts.about_run(scope.world, event, scope.run, scope.node, reason)
 
 
 def fail_unless_ignored(scope: NodeScope, reason: str, *, whole: bool = False) -> None:
@@ -79,7 +80,7 @@ def fail_unless_ignored(scope: NodeScope, reason: str, *, whole: bool = False) -
         return
     why = f"ignoreerr is {text}" if text.lower() in YES_NO else text
     reason = f"{reason}; ignored: {'--ignore-errors' if run.record.ignore_errors else why}"
-    scope.world.alert(Alert.WARNING, run, node, reason)
+    alerts.about_run(scope.world, Alert.WARNING, run, node, reason)
     (end if whole else end_iteration)(scope, State.WARNING, reason)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from wloadctl.contract.states import Alert, State
+from wloadctl.engine import alerts
 from wloadctl.engine.nodes.endings import end_iteration
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import Origin
@@ -46,5 +47,5 @@ def end_empty(scope: NodeScope) -> None:
     reason = (
         f"its list, {scope.node.text(attr.FOREACH)}, is empty, so nothing ran; if that is fine, set allowempty to Y"
     )
-    scope.world.alert(Alert.WARNING, scope.run, scope.node, reason)
+    alerts.about_run(scope.world, Alert.WARNING, scope.run, scope.node, reason)
     end_iteration(scope, State.WARNING, reason)

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from wloadctl.contract.states import PASSED, Alert, Outcome, RunState, State, Trigger
+from wloadctl.engine import alerts
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import DeadlineRecord
 from wloadctl.engine.results import deadline_record
@@ -173,4 +174,6 @@ def _mark_late(world: World, run: Run, missed: Deadline) -> None:
     if at >= record.due_at:
         state = run[node].shown if record.started_at else "not started"
         whose = "its deadline" if setter.name == node.name else f"the deadline of {setter.name} in it"
-        world.alert(Alert.LATE, run, node, f"{whose}, {setter.text(attr.DEADLINE)}, has passed; it is {state}")
+        alerts.about_run(
+            world, Alert.LATE, run, node, f"{whose}, {setter.text(attr.DEADLINE)}, has passed; it is {state}"
+        )

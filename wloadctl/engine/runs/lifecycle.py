@@ -1,6 +1,7 @@
 """A run from its creation to its end."""
 
 from wloadctl.contract.states import RUN_PASSED, Alert, CaveatKind, Halt, RunClass, RunState, State, Trigger
+from wloadctl.engine import alerts
 from wloadctl.engine.backfills import tally
 from wloadctl.engine.nodes.endings import end
 from wloadctl.engine.nodes.handlers import unfinished_cleanups
@@ -148,7 +149,7 @@ def start(world: World, run: Run) -> None:
             adopt_draft(world, run, preflight.prepare(world, record, run.plan))
         except Refusal as problem:
             end(NodeScope(world, run, run.root), State.BLOCKED, "the run could not start")
-            world.alert(Alert.FAILED, run, None, f"it could not start: {problem}".replace("\n", "; and "))
+            alerts.about_run(world, Alert.FAILED, run, None, f"it could not start: {problem}".replace("\n", "; and "))
             finish(world, run, f"it could not start: {problem}")
             return
         record.started_at = world.now
@@ -196,10 +197,10 @@ def finish(world: World, run: Run, reason: str | None = None) -> None:
         record.reason = run.plan.problem
     _settle_result(world, run)
     if record.incidents and state in RUN_PASSED:
-        world.alert(Alert.RECOVERED, run, None, f"it has now ended {state}")
+        alerts.about_run(world, Alert.RECOVERED, run, None, f"it has now ended {state}")
         record.incidents, record.failure_alerted = None, False
     if world.site.tells_of_success and state in RUN_PASSED:
-        world.alert(Alert.SUCCEEDED, run, None, f"it has ended {state}")
+        alerts.about_run(world, Alert.SUCCEEDED, run, None, f"it has ended {state}")
     _count_interval_from(world, run)
     tally.note_end(world, run)
     world.agenda.announce(EndOf(run.number))

@@ -11,6 +11,7 @@ from itertools import islice
 
 from wloadctl.agents.interface import Glob, Matches, Signature
 from wloadctl.contract.states import Alert, FireResult
+from wloadctl.engine import alerts
 from wloadctl.engine.changes import Watch
 from wloadctl.engine.records import Arrival, Fire, LoadedPlan, Notice
 from wloadctl.engine.site import History, Site
@@ -176,7 +177,7 @@ def _take(world: World, entry: LoadedPlan, inbox: Inbox, path: str, signature: S
         fire.rundate = rundate_in_name(path, pattern) if pattern else None
     except Refusal as problem:
         fire.result, fire.reason = FireResult.MISSED, str(problem)
-        world.alert_plan(Alert.MISSED, entry.name, f"the file {fire.file} has no run: {fire.reason}")
+        alerts.about_plan(world, Alert.MISSED, entry.name, f"the file {fire.file} has no run: {fire.reason}")
     else:
         world.line_up(entry, fire, is_held=signature[2] / 1e9 < (entry.restored_at or 0))
 

@@ -4,6 +4,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from wloadctl.contract.states import Alert
+from wloadctl.engine import alerts
 from wloadctl.engine.records import LoadedPlan
 from wloadctl.engine.site import Site
 from wloadctl.engine.world import World
@@ -30,6 +31,6 @@ def review(world: World, entry: LoadedPlan) -> None:
     lacking = {name: year_lacking(world.site, name, world.now) for name in world.plan(entry.name).all_calendars}
     for name, year in lacking.items():
         if year and year != told.get(name):
-            world.alert_plan(Alert.DAEMON, entry.name, calendar_advice(name, year))
+            alerts.about_plan(world, Alert.DAEMON, entry.name, calendar_advice(name, year))
     if lacking != told:
         world.edit_plan(entry).calendars = lacking or None

@@ -7,6 +7,7 @@ from itertools import islice
 
 from wloadctl.contract.actions import Action, Verb
 from wloadctl.contract.states import Alert, Awaiting, FireResult, RunClass, Trigger
+from wloadctl.engine import alerts
 from wloadctl.engine.records import WHOLE_PLAN, Fire, LoadedPlan, Period, RunRecord
 from wloadctl.engine.results import partitions
 from wloadctl.engine.run import Run
@@ -352,4 +353,4 @@ def alert(world: World, entry: LoadedPlan, fire: Fire, event: Alert, what: str) 
     if event is Alert.MISSED and not fire.file:
         when = when_of(timetable.rundate(fire.due_at), fire.due_at if timetable.is_intraday else None, timetable.zone)
         text += f"; `{Action(Verb.TRIGGER, name=entry.name, date=when).command}` runs it"
-    world.alert_plan(event, entry.name, text)
+    alerts.about_plan(world, event, entry.name, text)

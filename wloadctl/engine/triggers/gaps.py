@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from wloadctl.contract.states import Alert, FireResult
+from wloadctl.engine import alerts
 from wloadctl.engine.records import WHOLE_PLAN, Fire, LoadedPlan, is_disabled
 from wloadctl.engine.triggers import due_deadlines
 from wloadctl.engine.triggers.timetable import Timetable
@@ -55,7 +56,7 @@ def skip_ahead(world: World, entry: LoadedPlan, timetable: Timetable, catchup: s
     if not is_off_for_good:
         since, until = (datetime.fromtimestamp(each, timetable.zone).isoformat(" ", "seconds") for each in (first, end))
         text = f"the runs due from {since} to {until} were missed: catchup is {catchup}"
-        world.alert_plan(Alert.MISSED, entry.name, text)
+        alerts.about_plan(world, Alert.MISSED, entry.name, text)
 
 
 def leave(world: World, entry: LoadedPlan, timetable: Timetable, end: float, reason: str) -> None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from wloadctl.contract.actions import Action, Verb, command_line
 from wloadctl.contract.states import Alert, FireResult
+from wloadctl.engine import alerts
 from wloadctl.engine.records import WHOLE_PLAN, Fire, LoadedPlan, Notice
 from wloadctl.engine.runs import preflight
 from wloadctl.engine.topics import VersionOf
@@ -157,7 +158,7 @@ def _account_for_move(
             due_deadlines.note(world, entry, after, Fire(entry.name, due, FireResult.MISSED))
             command = Action(Verb.TRIGGER, name=entry.name, date=rundate).command
             text = f"{rundate} is missed: the new schedule's time for it has passed; `{command}` runs it"
-            world.alert_plan(Alert.MISSED, entry.name, text)
+            alerts.about_plan(world, Alert.MISSED, entry.name, text)
             yield text
 
 

@@ -8,6 +8,7 @@ from collections.abc import Container, Mapping
 
 from wloadctl.agents.interface import Matches
 from wloadctl.contract.states import Alert, CaveatKind, FireResult, RunState, Trigger
+from wloadctl.engine import alerts
 from wloadctl.engine.records import Arrival, Fire, LoadedPlan
 from wloadctl.engine.results import caveats
 from wloadctl.engine.runs import lifecycle
@@ -46,11 +47,11 @@ def doubt_readers(world: World, name: str, earlier: Mapping[str, Arrival], match
             caveats.add(world, run, CaveatKind.DOUBT, _DOUBT)
             if run.record.state is RunState.SUCCEEDED:
                 world.move_run(run, RunState.WARNING, _DOUBT)
-            world.alert(Alert.MISSED, run, None, _DOUBT)
+            alerts.about_run(world, Alert.MISSED, run, None, _DOUBT)
 
 
 def _miss(world: World, fire: Fire) -> None:
     fire.result, fire.reason = FireResult.MISSED, _REASON
     world.changes.fires[fire] = None
     text = f"a delivery of {fire.file} was missed: {_REASON}"
-    world.alert_plan(Alert.MISSED, fire.plan, text)
+    alerts.about_plan(world, Alert.MISSED, fire.plan, text)
