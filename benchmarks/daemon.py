@@ -90,7 +90,7 @@ def idle():
             sizes.append(memory(pid))
         time.sleep(5)
         share = cpu_share(pid, 30)
-        result = f"{sizes[0]:.0f} MiB, and {sizes[1]:.0f} MiB after 100,000 more jobs; {share:.3f}% of a core"
+        result = f"{sizes[0]:.1f} MiB, and {sizes[1]:.1f} MiB after 100,000 more jobs; {share:.3f}% of a core"
         met = max(sizes) <= 90 and sizes[1] - sizes[0] < 2 and share < 0.05
         yield Figure("Idle daemon, web listener included", result, "90 MiB, no growth, no steady CPU", met)
         waits = [
