@@ -52,13 +52,8 @@ def warn_if_long(scope: NodeScope) -> None:
         attempt.warn_at = None
         world.changes.attempts[attempt] = None
         took, limit = format_duration(world.now - attempt.started_at), scope.node.text(attr.WARNAFTER)
-        alerts.about_run(
-            world,
-            Alert.LATE,
-            scope.run,
-            scope.node,
-            f"attempt {attempt.number} has lasted {took}; warnafter is {limit}",
-        )
+        text = f"attempt {attempt.number} has lasted {took}; warnafter is {limit}"
+        alerts.about_run(world, Alert.LATE, scope.run, scope.node, text)
 
 
 def target_of(scope: NodeScope) -> str:
