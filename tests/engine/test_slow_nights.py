@@ -102,6 +102,11 @@ def test_a_job_that_keeps_a_slot_from_the_path_is_named_though_it_is_not_on_it(s
     assert "kept that waiting for a slot" in said[4]
 
 
+def test_a_job_is_named_though_a_condition_skips_the_next(stage):
+    stage.load(serial("root", job("slow"), job("monthly", condition="1 == 2"), job("last")))
+    assert lines(stage, {"slow": 10}, {"slow": 50})[1].split() == ["+40s", "slow"]
+
+
 def test_the_path_leads_through_a_node_that_was_skipped(stage):
     stage.load(serial("root", job("slow"), job("monthly"), job("last")))
     number = stage.trigger()
