@@ -1,5 +1,6 @@
 """Reloading, draining, the daemon's log, backups, retention and the systemd unit."""
 
+import re
 import shutil
 import signal
 import sqlite3
@@ -154,7 +155,7 @@ def test_the_daemon_prunes_by_itself_after_retention_days(wl):
         wl.run(job("a"))
     with closing(sqlite3.connect(wl.home / "wloadctl.db", timeout=60)) as store, store:
         store.execute("UPDATE runs SET ended_at = ended_at - 86400 * (10 - 2 * number)")
-    eventually(lambda: "prune" in wl.out("audit"))
+    eventually(lambda: re.search("prune .* 1 runs that ended", wl.out("audit")))  # earlier prunes found none
     assert [run["run"] for run in wl.json("runs")] == [3, 2]
 
 
