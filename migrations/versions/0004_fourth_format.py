@@ -1,4 +1,4 @@
-"""The fourth format: partitions with their current runs, run classes, caveats, origins, backfills and deadlines."""
+"""The fourth format: partitions with their current runs, run classes, caveats, backfills, deadlines and code."""
 
 import hashlib
 import json
@@ -109,7 +109,8 @@ def _flag(name: str) -> sa.Column:
 def _add() -> None:
     added = {
         "plans": [sa.Column("restored_at", sa.Double), sa.Column("calendars", DOCUMENT), _flag("held_up")],
-        "attempts": [sa.Column("encoding", sa.Text)],
+        "attempts": [sa.Column(name, sa.Text) for name in ("encoding", "code", "folder", "image", "image_digest")],
+        "sources": [sa.Column("code", sa.Text)],
         "fires": [sa.Column("rundate", sa.Text)],
         "outbox": [
             sa.Column("severity", sa.Text, nullable=False, server_default="failure"),
@@ -127,6 +128,7 @@ def _add() -> None:
             *(sa.Column(name, DOCUMENT) for name in ("replaces", "caveats", "recalled", "moved_on_from")),
             *(sa.Column(name, DOCUMENT) for name in ("origins", "repeated", "incidents", "follows", "judged")),
             sa.Column("backfill", sa.Integer),
+            sa.Column("real_folder", DOCUMENT),
             _flag("backfilling"),
             *map(_flag, ("has_begun", "took_due_time", "has_open_caveat", "stranded", "stores_in_place")),
         ],
@@ -183,6 +185,12 @@ def _add() -> None:
         sa.CheckConstraint("run IS NOT NULL OR passed_at IS NULL", name="deadlines_pass_is_in_a_run"),
     )
     op.create_index("deadlines_by_time", "deadlines", ["deadline"])
+    op.create_table("codes", sa.Column("digest", sa.Text, primary_key=True))
+    op.create_table(
+        "code_objects",
+        sa.Column("digest", sa.Text, primary_key=True),
+        sa.Column("content", sa.LargeBinary, nullable=False),
+    )
 
 
 def _remove_and_constrain() -> None:

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.agents.rig import Rig
+from tests.agents.rig import Rig, write_code
 from tests.servers import require
 from tests.servers.slurm import slurm
 from tests.servers.sshd import sshd
@@ -71,12 +71,12 @@ def rig(request):
 
 @pytest.fixture
 def local_rig(tmp_path):
-    return Rig(tmp_path, lambda jobs, listener: LocalAgent("here", jobs, listener))
+    return Rig(tmp_path, lambda jobs, listener: LocalAgent("here", jobs, listener, write_code))
 
 
 @pytest.fixture
 def ssh_rig(tmp_path, host):
-    return Rig(tmp_path, lambda jobs, listener: SshAgent("far", jobs, listener, host.host, host.options))
+    return Rig(tmp_path, lambda jobs, listener: SshAgent("far", jobs, listener, write_code, host.host, host.options))
 
 
 @pytest.fixture
@@ -85,4 +85,7 @@ def slurm_rig(tmp_path, cluster, monkeypatch):
     clients, _, rest = cluster.environment["PATH"].partition(":")
     for name, value in {**cluster.environment, "PATH": f"{clients}:/usr/bin:{rest}", "HOME": str(tmp_path)}.items():
         monkeypatch.setenv(name, value)
-    return Rig(tmp_path, lambda jobs, listener: SlurmAgent("cluster", jobs, listener, cluster.partition, [], None, 1))
+    return Rig(
+        tmp_path,
+        lambda jobs, listener: SlurmAgent("cluster", jobs, listener, write_code, cluster.partition, [], None, 1),
+    )

@@ -27,7 +27,7 @@ class Driver:
         self.keys = (f"run/{number}" for number in range(options.count))
         self.fillers = []
         self.done = asyncio.Event()
-        self.agent = LocalAgent("here", self.folder / "jobs", self, options.user)
+        self.agent = LocalAgent("here", self.folder / "jobs", self, None, options.user)
 
     def agent_up(self, name, origin):
         self.origin = origin

@@ -10,13 +10,25 @@ from pathlib import Path
 import pytest
 
 from tests.servers.processes import end_family, inherited
+from wloadctl.agents.host.folders import code_path
 from wloadctl.agents.host.processes import living
 from wloadctl.agents.interface import Launch, Presence, log_path
+from wloadctl.code.archives import write_archive
+from wloadctl.code.gathering import DiskFolder, gather
 
 # Says that it has begun, then runs until the file `go` exists.
 BLOCK = "echo began >> trace; until [ -e go ]; do sleep 0.05; done"
 # For what a keeper settles alone. A Slurm node gets the same code and launch as an SSH host, at far greater cost.
 without_slurm = pytest.mark.parametrize("rig", ["local", "ssh"], indirect=True)
+
+
+CODES = {}  # stands for the store: by digest, a code or what to raise for it
+
+
+def write_code(digest, output):
+    if isinstance(code := CODES[digest], Exception):
+        raise code
+    write_archive(code.read, digest, output)
 
 
 async def until(condition, seconds=60):
@@ -119,6 +131,16 @@ class Rig:
     def write(self, name, text, mode=0o644):
         (self.work / name).write_text(text)
         os.chmod(self.work / name, mode)
+
+    def code(self, **scripts):
+        """Makes a code of these files, unlike any other test's. Returns the fields for a launch that has it."""
+        folder = self.work.parent / uuid.uuid4().hex
+        folder.mkdir()
+        for name, text in {"mark": self.folder, **scripts}.items():
+            (folder / name).write_text(text)
+        code = gather(DiskFolder(folder))
+        CODES[code.digest] = code
+        return {"code": code.digest, "env": {"CODE": code_path(code.digest)}}
 
     def trace(self):
         path = self.work / "trace"

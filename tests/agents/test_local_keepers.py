@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.agents.rig import BLOCK, alive, parent, until
+from tests.agents.rig import BLOCK, alive, parent, until, write_code
 from tests.servers import require
 from wloadctl.agents.host import pool
 from wloadctl.agents.host.origin import Origin
@@ -95,7 +95,7 @@ async def test_the_death_of_the_nursery_or_an_idle_keeper_costs_no_job(rig):
 
 
 async def test_an_attempt_runs_as_the_agents_user_with_its_outputs(rig, root):
-    rig.make = lambda jobs, listener: LocalAgent("guest", jobs, listener, "nobody")
+    rig.make = lambda jobs, listener: LocalAgent("guest", jobs, listener, write_code, "nobody")
     await rig.connect()
     command = "grep -E '^([UG]id|Groups|CapPrm)' /proc/self/status > /dev/stderr; echo $HOME $WLOADCTL_OUTPUT"
     await rig.run(f'{command}; echo a=1 >> "$WLOADCTL_OUTPUT"', before="id -un", workdir="/", outputs=True)
@@ -108,7 +108,7 @@ async def test_an_attempt_runs_as_the_agents_user_with_its_outputs(rig, root):
 
 
 async def test_an_unknown_user_is_refused(rig):
-    rig.make = lambda jobs, listener: LocalAgent("guest", jobs, listener, "no-such-user")
+    rig.make = lambda jobs, listener: LocalAgent("guest", jobs, listener, write_code, "no-such-user")
     await rig.connect()
     assert await rig.run("echo ran >> trace") == (Ending.UNSTARTABLE, None)
     assert "no user no-such-user" in rig.results[rig.key].detail and not rig.trace()

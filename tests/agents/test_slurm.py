@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.agents.rig import BLOCK, alive, until
+from tests.agents.rig import BLOCK, alive, until, write_code
 from tests.servers.slurm import NODES
 from wloadctl.agents.interface import Ending, Presence, Search
 from wloadctl.agents.slurm import SlurmAgent, commands
@@ -18,7 +18,7 @@ from wloadctl.agents.interface import Launch
 from wloadctl.agents.slurm import SlurmAgent
 from unittest.mock import Mock
 async def main(jobs, key, work):
-    agent = SlurmAgent("cluster", pathlib.Path(jobs), Mock(), None, [], None, 1)
+    agent = SlurmAgent("cluster", pathlib.Path(jobs), Mock(), None, None, [], None, 1)
     agent.start(Launch(key, "echo ran >> trace", {}, work, work))
     await asyncio.sleep(600)
 asyncio.run(main(*sys.argv[1:]))
@@ -31,7 +31,7 @@ def rig(slurm_rig):
 
 
 async def reconfigure(rig, partition=None, options=(), shared=None):
-    rig.make = lambda jobs, listener: SlurmAgent("cluster", jobs, listener, partition, options, shared, 1)
+    rig.make = lambda jobs, listener: SlurmAgent("cluster", jobs, listener, write_code, partition, options, shared, 1)
     await rig.connect()
 
 

@@ -8,7 +8,7 @@ from importlib.resources import files
 
 import pytest
 
-from tests.agents.rig import BLOCK, alive, parent, until
+from tests.agents.rig import BLOCK, alive, parent, until, write_code
 from tests.servers.sshd import sshd
 from wloadctl.agents import link, ssh
 from wloadctl.agents.interface import Ending, Glob, Presence
@@ -56,7 +56,9 @@ async def test_a_host_without_python_says_so(rig, host):
 
 
 async def test_a_host_name_is_never_taken_for_an_option(rig, host):
-    rig.make = lambda jobs, listener: SshAgent("far", jobs, listener, "-V", [*host.options, "-oProxyCommand=false"])
+    rig.make = lambda jobs, listener: SshAgent(
+        "far", jobs, listener, write_code, "-V", [*host.options, "-oProxyCommand=false"]
+    )
     await rig.connect()
     assert "OpenSSH" not in rig.trouble
 

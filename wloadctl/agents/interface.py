@@ -7,13 +7,18 @@ An attempt is known by its key, `FOLDER/NAME`, made of letters, digits, dots and
 `<jobs folder>/<key>.log` on the daemon's host, and is whole there before its end is reported.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import IO, NamedTuple, Protocol
 
 Signature = tuple[int, int, int, int]  # a file's size, mtime and ctime in nanoseconds, and inode
 Matches = dict[str, Signature]  # by path
+
+
+# Writes the archive of a code, given its digest. It blocks. It raises Unavailable if a later try may work, and
+# any other Refusal if none will.
+WriteCode = Callable[[str, IO[bytes]], None]
 
 
 def log_path(jobs: Path, key: str) -> Path:
@@ -40,6 +45,25 @@ class Search(NamedTuple):
 NO_SEARCH = Search()
 
 
+class Runtime(NamedTuple):
+    command: tuple[str, ...] = ()  # by default podman, or else docker
+    options: tuple[str, ...] = ()  # for its `create`
+
+
+class Mount(NamedTuple):
+    host: str  # relative to the launch's folder; may start with ~ or $HOME
+    inside: str
+    is_read_only: bool = False
+
+
+class ContainerSpec(NamedTuple):
+    """Where the commands run. `workdir`, `envfile` and `shell` are then the container's, which gets only `env`."""
+
+    image: str
+    mounts: tuple[Mount, ...]
+    runtime: Runtime
+
+
 class Launch(NamedTuple):
     key: str
     command: str  # one line for the shell
@@ -61,6 +85,9 @@ class Launch(NamedTuple):
     secrets: tuple[str, ...] = ()  # masked before the log is written, and refused in the message and the outputs
     encoding: str = "utf-8"  # in which the job prints
     verbatim: bool = False  # the shell gets each command as it is, with no help for a script
+    code: str | None = None  # a digest; its `code_path` stands for its copy in the other fields
+    container: ContainerSpec | None = None
+    refusal: str = ""  # if an agent finds that it can never start, why
 
 
 class Ending(StrEnum):
@@ -89,6 +116,9 @@ class Result(NamedTuple):
     outputs_has_secret: bool = False
     cpu_seconds: float | None = None
     peak_memory: int | None = None  # bytes
+    folder: str | None = None  # the real path of its working directory on its host
+    image_digest: str | None = None
+    code_damage: str = ""  # a clause on how its copy of the code was altered while it ran
 
 
 class Presence(StrEnum):
@@ -138,6 +168,12 @@ class Agent(Protocol):
 
     async def list_files(self, globs: Sequence[Glob]) -> list[Matches] | None:
         """Lists the files that match each glob. Returns None if nobody answers."""
+
+    def keep_code(self, digests: Collection[str]) -> None:
+        """Says which codes this daemon needs from now on. The host removes those that no daemon or attempt needs."""
+
+    async def check_runtime(self, runtime: Runtime) -> str | None:
+        """Tries a container runtime on the host, and returns the problem if there is one."""
 
     async def close(self) -> None:
         """Lets go of links, tasks and descriptors. Jobs go on."""

@@ -58,6 +58,12 @@ class Link:
         if self._input and not self._input.is_closing():
             self._input.write(encode(kind, **fields))
 
+    async def drain(self) -> None:
+        """Waits until the stream has room for more."""
+        if self._input:
+            with suppress(ConnectionError):  # `broken` will tell
+                await self._input.drain()
+
     async def close(self) -> None:
         self._closed = True
         if self._task:

@@ -8,7 +8,8 @@ import asyncio
 import base64
 import itertools
 import os
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,13 +23,18 @@ from wloadctl.agents.interface import (
     Listener,
     Matches,
     Presence,
+    Runtime,
     Search,
+    WriteCode,
     log_path,
 )
 from wloadctl.agents.link import Link
 from wloadctl.agents.results import result_of
+from wloadctl.agents.supplier import Undelivered, name_of_daemon
+from wloadctl.errors import Refusal
 
-_LOOK_TIMEOUT = 20.0
+_LOOK_TIMEOUT, _RUNTIME_TIMEOUT = 20.0, 70.0
+_CHUNK = 48 << 10  # of an archive
 _REFETCH_PAUSE = 2.0
 
 
@@ -44,15 +50,19 @@ class _Wanted:
 
 
 class SshAgent:
-    def __init__(self, name: str, jobs: Path, listener: Listener, host: str, options: Sequence[str]) -> None:
+    def __init__(
+        self, name: str, jobs: Path, listener: Listener, write_code: WriteCode, host: str, options: Sequence[str]
+    ) -> None:
         self._name, self._jobs, self._listener = name, jobs, listener
         self._loop = asyncio.get_running_loop()
         self._link = Link(host, options, self._received, self._broken)
         self._origin: str | None = None  # set while the link is up
         self._trouble: str | None = None  # set while it is known to be down
         self._wanted: dict[str, _Wanted] = {}
-        self._looks: dict[int, asyncio.Future[list[Matches] | None]] = {}
-        self._look_numbers = itertools.count()
+        self._questions: dict[int, asyncio.Future[Any]] = {}
+        self._question_numbers = itertools.count()
+        self._write_code = write_code
+        self._deliveries: set[asyncio.Task[None]] = set()  # of code, on the present stream
 
     def connect(self) -> None:
         self._link.open()
@@ -82,25 +92,51 @@ class SshAgent:
         self._ask(key, wanted)
 
     async def list_files(self, globs: Sequence[Glob]) -> list[Matches] | None:
-        if self._origin is None:
-            return None
-        number = next(self._look_numbers)
-        self._looks[number] = self._loop.create_future()
-        self._link.send(
-            "look", number=number, globs=[(glob.pattern, glob.workdir, glob.with_folders) for glob in globs]
-        )
-        try:
-            return await asyncio.wait_for(self._looks[number], _LOOK_TIMEOUT)
-        except TimeoutError:
-            return None
-        finally:
-            del self._looks[number]
+        asked = [(glob.pattern, glob.workdir, glob.with_folders) for glob in globs]
+        found = await self._question("look", _LOOK_TIMEOUT, globs=asked)
+        return None if found is None else [{path: tuple(each[path]) for path in each} for each in found]
+
+    def keep_code(self, digests: Collection[str]) -> None:
+        self._link.send("keep_code", daemon=name_of_daemon(self._jobs), digests=sorted(digests))
+
+    async def check_runtime(self, runtime: Runtime) -> str | None:
+        problem = await self._question("check_runtime", _RUNTIME_TIMEOUT, command=runtime.command)
+        return "the host does not answer" if problem is None else problem or None
 
     async def close(self) -> None:
         self._wanted.clear()
         self._origin = None
-        self._abandon_looks()
+        self._abandon_stream()
         await self._link.close()
+
+    async def _question(self, kind: str, patience: float, **fields: object) -> Any:
+        """Returns the host's answer, or None if it gives none."""
+        if self._origin is None:
+            return None
+        number = next(self._question_numbers)
+        self._questions[number] = self._loop.create_future()
+        self._link.send(kind, number=number, **fields)
+        try:
+            return await asyncio.wait_for(self._questions[number], patience)
+        except TimeoutError:
+            return None
+        finally:
+            del self._questions[number]
+
+    async def _deliver(self, digest: str) -> None:
+        """Sends a code's archive piece by piece, so that other messages pass meanwhile."""
+        try:
+            self._jobs.mkdir(0o700, exist_ok=True)
+            with tempfile.TemporaryFile(dir=self._jobs) as archive:
+                await asyncio.to_thread(self._write_code, digest, archive)
+                archive.seek(0)
+                while piece := archive.read(_CHUNK):
+                    self._link.send("code", digest=digest, data=base64.b64encode(piece).decode())
+                    await self._link.drain()
+                    await asyncio.sleep(0)
+            self._link.send("code", digest=digest, data="")
+        except (OSError, Refusal) as error:
+            self._link.send("no_code", digest=digest, **Undelivered.after(error)._asdict())
 
     def _want(self, key: str) -> _Wanted:
         return self._wanted.setdefault(key, _Wanted())
@@ -134,24 +170,29 @@ class SshAgent:
     def _broken(self, reason: str) -> None:
         first, changed = self._trouble is None, self._trouble != reason
         self._origin, self._trouble = None, reason
-        self._abandon_looks()
+        self._abandon_stream()
         if changed:
             self._loop.call_soon(self._listener.agent_down, self._name, reason)
         if first:
             for key, wanted in self._wanted.items():
                 self._ask(key, wanted)
 
-    def _abandon_looks(self) -> None:
-        for look in self._looks.values():
-            if not look.done():
-                look.set_result(None)
+    def _abandon_stream(self) -> None:
+        for delivery in self._deliveries:
+            delivery.cancel()
+        for question in self._questions.values():
+            if not question.done():
+                question.set_result(None)
 
     def _received(self, message: dict[str, Any]) -> None:
         if message["kind"] == "hello":
             self._greet(message["origin"])
-        elif message["kind"] == "looked":
-            if (look := self._looks.get(message["number"])) and not look.done():
-                look.set_result([{path: tuple(each[path]) for path in each} for each in message["files"]])
+        elif message["kind"] == "answer":
+            if (question := self._questions.get(message["number"])) and not question.done():
+                question.set_result(message["answer"])
+        elif message["kind"] == "code_wanted":
+            self._deliveries.add(task := asyncio.create_task(self._deliver(message["digest"])))
+            task.add_done_callback(self._deliveries.discard)
         elif wanted := self._wanted.get(message.get("key", "")):
             if not wanted.forgotten:
                 self._take_news(message["key"], wanted, message)

@@ -20,7 +20,7 @@ from wloadctl.errors import Unavailable
 log = logging.getLogger(__name__)
 
 MAX_BODY = 1 << 20
-MAX_BODY_WITH_PLANS = 128 << 20  # from an admin, to the addresses that take the texts of plans
+MAX_BODY_WITH_PLANS = 384 << 20  # from an admin, to the addresses that take plans: the largest code fits, in base64
 MAX_OPEN_BODY = 4096  # from somebody who has not signed in
 OPEN_PATHS = ("/healthz", "/signin", "/static/monitor.css", "/static/icon.svg")  # the last two dress the sign-in form
 SAFE_METHODS = ("GET", "HEAD")

@@ -23,11 +23,12 @@ from wloadctl.cli.root import command
 from wloadctl.cli.sending import files_for
 from wloadctl.client import Client
 from wloadctl.contract.loading import DifferenceJson, Load, LoadedJson
-from wloadctl.contract.versions import ComparisonJson, Diff, ListVersions, Rollback
+from wloadctl.contract.versions import ComparisonJson, Diff, ListVersions, PlanVersionJson, Rollback
 from wloadctl.home import Home
 from wloadctl.wording import some_of
 
 _MOST_NAMED = 10
+_SHORT_DIGEST = 12
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 _preview_option = click.option("--dry-run", is_flag=True, help="Print what would change, and change nothing.")
@@ -39,6 +40,9 @@ def _difference_lines(difference: DifferenceJson) -> Iterator[str]:
     for words, names in (("added", difference["added"]), ("removed", difference["removed"])):
         if names:
             yield f"  {words}: {some_of(names, _MOST_NAMED)}"
+    for change in ("added", "removed", "changed"):
+        if paths := [each["path"] for each in difference["code"] if each["change"] == change]:
+            yield f"  {change} in the code: {some_of(paths, _MOST_NAMED)}"
     for each in difference["changed"]:
         old, new = ("none" if value is None else text.plain(value) for value in (each["old"], each["new"]))
         inherited = f" (inherited from {each['set_on']})" if each["set_on"] else ""
@@ -144,8 +148,14 @@ def _preview(client: Client, request: Load) -> list[LoadedJson]:
 def versions(client: Client, plan: str, limit: int, before: int | None) -> None:
     """List a plan's versions, newest first."""
     found = client.query(ListVersions(plan=plan, limit=limit, before=before))
-    rows = ((each["version"], text.when(each["loaded_at"]), each["reason"]) for each in found)
-    emit(found, lambda _: text.table(("VERSION", "LOADED", "REASON"), rows, "It has no earlier version."))
+    has_code = any(each["code"] for each in found)
+
+    def row(version: PlanVersionJson) -> list[object]:
+        code = "pruned" if version["code_pruned"] else (version["code"] or "")[:_SHORT_DIGEST]
+        return [version["version"], text.when(version["loaded_at"]), *[code] * has_code, version["reason"]]
+
+    header = ("VERSION", "LOADED", *["CODE"] * has_code, "REASON")
+    emit(found, lambda _: text.table(header, map(row, found), "It has no earlier version."))
     note_if_cut(found, limit, "earlier versions", lambda: f"--before {found[-1]['version']}")
 
 
@@ -170,7 +180,7 @@ def diff(client: Client, plan: str, old: int | None, new: int | None) -> None:
 @_preview_option
 @key_option
 def rollback(client: Client, plan: str, to: int | None, reason: str, dry_run: bool, key: str | None) -> None:
-    """Load the text of an earlier version again. Its files, and the scripts that it runs, stay as they are."""
+    """Load the text and the code of an earlier version again. The files on disk stay as they are."""
     client.require_home()
     result = client.command(Rollback(plan=plan, to=to, reason=reason, dry_run=dry_run, request_key=key))
     print_notes(result["notes"])

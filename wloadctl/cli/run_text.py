@@ -104,6 +104,7 @@ def _facts(attempt: AttemptJson) -> str:
         attempt["outcome"],
         None if code is None else f"exit {code}",
         attempt["agent"],
+        attempt["image"] and f"in {attempt['image']}",
         None if cpu is None else f"CPU {format_duration(cpu)}",
         None if peak is None else f"peak memory {format_memory(peak)}",
     ]

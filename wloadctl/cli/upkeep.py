@@ -12,6 +12,7 @@ from wloadctl.cli.paths import absolute
 from wloadctl.cli.root import cli, command
 from wloadctl.client import Client
 from wloadctl.contract.backfill_names import backfill_name
+from wloadctl.contract.containers import CheckRuntimes
 from wloadctl.contract.daemon import ListAgents, Ping, TryChannels
 from wloadctl.contract.plans import ListPlans
 from wloadctl.contract.upkeep import Backup, Doctor, FindingJson, Prune, RestoredJson
@@ -23,7 +24,8 @@ from wloadctl.wording import counted
 def doctor(client: Client) -> int:
     """Look for trouble ahead.
 
-    It checks the configuration, store, disk, agents, alerts, calendars and plans, and exits 1 if something is wrong.
+    It checks the configuration, store, disk, agents, container runtimes, alerts, calendars and plans, and exits 1 if
+    something is wrong.
     """
 
     def lines(findings: list[FindingJson]) -> Iterator[str]:
@@ -53,12 +55,16 @@ def _examine(client: Client) -> list[FindingJson]:
         return [of_daemon, {"check": "configuration", "problems": [str(problem)]}]
     try:
         agents = client.inspect(ListAgents())
-        silent = [f"{agent['name']} does not answer: {agent['reason']}" for agent in agents if agent["reason"]]
+        of_agents = [f"{agent['name']} does not answer: {agent['reason']}" for agent in agents if agent["reason"]]
+        runtimes = client.inspect(CheckRuntimes())
+        of_agents += [
+            f"{each['agent']} cannot run containers: {each['problem']}" for each in runtimes if each["problem"]
+        ]
         if not daemon and any(plan["schedule"] or plan["onfile"] for plan in client.query(ListPlans())):
             of_daemon["problems"].append("it is not running, and plans have schedules; `wloadctl daemon start`")
     except Refusal as problem:
-        silent = [str(problem)]
-    return [of_daemon, {"check": "configuration", "problems": []}, *others, {"check": "agents", "problems": silent}]
+        of_agents = [str(problem)]
+    return [of_daemon, {"check": "configuration", "problems": []}, *others, {"check": "agents", "problems": of_agents}]
 
 
 @command("prune", "prune", "prune --days 7")

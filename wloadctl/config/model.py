@@ -1,12 +1,14 @@
 """What the configuration may say."""
 
 import math
+import shlex
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from wloadctl.agents.interface import Runtime
 from wloadctl.config.table import Count, Date, Listed, Name, Table, Text, checked_by, matching
 from wloadctl.config.web import Web
 from wloadctl.contract.states import Alert
@@ -14,7 +16,9 @@ from wloadctl.engine import Host, Order, Queue, Site
 from wloadctl.errors import Refusal, suggest
 from wloadctl.home import Home
 from wloadctl.plan import values
+from wloadctl.plan.attributes import ENTRY_KEYS
 from wloadctl.plan.jobtypes import site_job_type
+from wloadctl.real_paths import real_path
 from wloadctl.schedule import Calendars, SiteCalendar, find_zone
 from wloadctl.secrets import read_secret
 
@@ -24,6 +28,22 @@ _DATABASE = 'write "postgresql://user@host/name", or remove the key to use SQLit
 def _poll_interval(text: str) -> None:
     if not 1 <= values.duration(text) <= 3600:
         raise Refusal("give a time from 1 second to 1 hour")
+
+
+def _command_line(text: str) -> None:
+    try:
+        words = shlex.split(text)
+    except ValueError:
+        raise Refusal("it has a quote that is not closed; close it") from None
+    if not words:
+        raise Refusal('it is empty; write a command such as "podman", or remove the key')
+
+
+class ContainerTable(Table):
+    """In an agent's own table, a key that is left out is the site's."""
+
+    command: Annotated[Text, checked_by(_command_line)] | None = None
+    options: tuple[Text, ...] | None = None
 
 
 class QueueTable(Table):
@@ -36,6 +56,7 @@ class LocalTable(Table):
     kind: Literal["local"]
     user: Annotated[Text, matching(r"[^\s:/-][^\s:/]*\Z", "write a user's login name")] | None = None
     slots: Count | None = None
+    container: ContainerTable | None = None
 
 
 class SshTable(Table):
@@ -43,6 +64,7 @@ class SshTable(Table):
     host: Annotated[Text, matching(r"[^\s-]\S*\Z", 'write "user@host" alone, and put arguments for ssh in `options`')]
     options: tuple[Text, ...] = ()
     slots: Count | None = None
+    container: ContainerTable | None = None
 
 
 class SlurmTable(Table):
@@ -78,11 +100,12 @@ class HeartbeatTable(Table):
     every: Annotated[Text, checked_by(values.duration)] = "60"
 
 
-def _env_as_lines(table: object) -> object:
-    """A job type's `env` may be a list, and its values may hold commas."""
-    if isinstance(table, dict) and isinstance(env := table.get("env"), list) and all(isinstance(e, str) for e in env):
-        return table | {"env": "\n".join(env)}
-    return table
+def _entries_as_lines(table: object) -> object:
+    """A job type's `env` and `mount` may be lists, whose values may hold commas."""
+    if not isinstance(table, dict):
+        return table
+    lists = {key: table[key] for key in ENTRY_KEYS if isinstance(table.get(key), list)}
+    return table | {key: "\n".join(each) for key, each in lists.items() if all(isinstance(it, str) for it in each)}
 
 
 class Config(Table):
@@ -93,9 +116,10 @@ class Config(Table):
     vars: dict[Annotated[str, checked_by(values.variable_name)], Listed] = Field(default_factory=dict)
     queue: dict[Name, QueueTable] = Field(default_factory=dict)
     agent: dict[Name, Annotated[AgentTable, Field(discriminator="kind")]] = Field(default_factory=dict)
-    jobtype: dict[str, Annotated[dict[str, Listed], BeforeValidator(_env_as_lines)]] = Field(default_factory=dict)
+    jobtype: dict[str, Annotated[dict[str, Listed], BeforeValidator(_entries_as_lines)]] = Field(default_factory=dict)
     calendar: dict[Name, CalendarTable] = Field(default_factory=dict)
     notify: dict[Name, NotifyTable] = Field(default_factory=dict)
+    container: ContainerTable | None = None
     heartbeat: HeartbeatTable | None = None
     web: Web | None = None
 
@@ -136,6 +160,11 @@ class Config(Table):
     def _calendars(self) -> Calendars:
         return Calendars({name: SiteCalendar(c.base, c.holidays, c.workdays) for name, c in self.calendar.items()})
 
+    def _runtime(self, own: ContainerTable | None) -> Runtime:
+        tables = [each for each in (own, self.container) if each]
+        command = next((each.command for each in tables if each.command), "")
+        return Runtime(tuple(shlex.split(command)), next((it.options for it in tables if it.options is not None), ()))
+
     def site(self, home: Home) -> Site:
         agents = self.agents
         hosts = {name: Host(name, a.slots or math.inf) for name, a in agents.items() if not isinstance(a, PoolTable)}
@@ -151,4 +180,10 @@ class Config(Table):
             channels=frozenset(self.notify),
             secret=partial(read_secret, home.secrets),
             tells_of_success=any(Alert.SUCCEEDED in channel.on for channel in self.notify.values()),
+            real_path=real_path,
+            default_runtime=self._runtime(None),
+            runtimes={
+                name: self._runtime(each.container) if isinstance(each, LocalTable | SshTable) else None
+                for name, each in agents.items()
+            },
         )

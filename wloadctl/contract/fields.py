@@ -45,7 +45,12 @@ File = Annotated[
     str, About("An absolute path on the daemon's host.", most=4096, pattern="^/", unlike="is not an absolute path")
 ]
 Texts = Annotated[
-    Mapping[str, str], About("Files to read in place of the host's, in base64, by absolute path.", most=100_000)
+    Mapping[str, str],
+    About(
+        "Files to read in place of the host's, in base64, by absolute path. "
+        "A folder of code has a slash at the end of its path, and a tar archive in gzip for its text.",
+        most=100_000,
+    ),
 ]
 RunName = Annotated[str, About("A run's number, PLAN@DATE, PLAN@TIME, or a plan's name for its latest run.")]
 Target = Annotated[str, About("A loaded plan's name or, for an admin, a file's absolute path on the daemon's host.")]

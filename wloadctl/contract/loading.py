@@ -1,7 +1,7 @@
 """Loading plans, and what a load changes."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, TypedDict
+from typing import Annotated, Literal, TypedDict
 
 from wloadctl.contract.fields import NOTHING, About, Reason, Texts
 from wloadctl.contract.language import Files
@@ -21,10 +21,16 @@ class ChangedValueJson(TypedDict):
     nodes: list[str]
 
 
+class ChangedFileJson(TypedDict):
+    path: Annotated[str, About("Within the code.")]
+    change: Literal["added", "removed", "changed"]
+
+
 class DifferenceJson(TypedDict):
     """How one text of a plan differs from another, and what that means."""
 
-    lines: Annotated[list[str], About("A unified diff of its files.")]
+    lines: Annotated[list[str], About("A unified diff of its files, and of its code.")]
+    code: Annotated[list[ChangedFileJson], About("Each file of its code that differs.")]
     added: list[str]
     removed: list[str]
     changed: list[ChangedValueJson]

@@ -56,6 +56,10 @@ class AttemptJson(TypedDict):
     ended_at: Time | None
     cpu_seconds: float | None
     peak_memory: Annotated[int, About("In bytes.")] | None
+    folder: Annotated[str, About("The real path of its working directory on its host, once it has ended.")] | None
+    code: Annotated[str, About("The digest of the code that it was given.")] | None
+    image: str | None
+    image_digest: Annotated[str, About("As the container runtime gave it, once the attempt has ended.")] | None
 
 
 class ProgressJson(TypedDict):

@@ -17,6 +17,8 @@ class PlanVersionJson(TypedDict):
     digest: str
     loaded_at: Time
     reason: str
+    code: Annotated[str, About("The digest of its code.")] | None
+    code_pruned: Annotated[bool, About("Its code is no longer stored, so it cannot be rolled back to.")]
 
 
 class ComparisonJson(DifferenceJson):
@@ -55,7 +57,7 @@ class Diff(Query[ComparisonJson], name="diff", role=Role.VIEWER, by_plan=True):
 
 
 class Rollback(Command[LoadedJson], name="rollback", role=Role.ADMIN, by_plan=True):
-    """Load the text of an earlier version again, as a new version."""
+    """Load the text and the code of an earlier version again, as a new version."""
 
     plan: str
     to: _Earlier | None = None

@@ -24,7 +24,7 @@ from wloadctl.operations.admission import Caller
 
 log = logging.getLogger(__name__)
 
-MAX_REQUEST = 128 << 20  # plans may come with it
+MAX_REQUEST = 384 << 20  # plans and their code may come with it
 LAST_REQUESTS = 5.0
 PIECE = 2000  # nodes in one line: the whole of a huge run is never one string
 

@@ -18,6 +18,7 @@ from sqlalchemy import Connection
 
 from wloadctl.agents.interface import Launch, Matches, Presence, Result
 from wloadctl.contract.states import Severity, State
+from wloadctl.daemon.code import CodeInUse, write_code
 from wloadctl.daemon.files import FileWatcher
 from wloadctl.daemon.fleet import Fleet
 from wloadctl.daemon.history import ReadFailed, StoreHistory
@@ -72,10 +73,11 @@ class Driver:
         self.owned_runs = owned_runs
         self.engine: Engine | None = None
         self.writer: Writer | None = None
-        self.fleet = Fleet(context.home.jobs, context.config.agents, self)
-        self.observers: list[Callable[[Changes], None]] = []  # told of each turn that was stored
+        self.fleet = Fleet(context.home.jobs, context.config.agents, self, partial(write_code, context))
+        self.code_in_use = CodeInUse(context, self.fleet, lambda: self.engine is not None)
+        self.observers: list[Callable[[Changes], None]] = [self.code_in_use.observe]  # told of each stored turn
         self.environments: dict[int, Mapping[str, str]] = {}  # of runs that were handed to an embedded daemon
-        self.recovered: list[Callable[[], None]] = []  # told of each new engine
+        self.recovered: list[Callable[[], None]] = [self.code_in_use.look_again]  # told of each new engine
         self.troubled = asyncio.Event()
         self._role = context.daemon.role
         self._loop = asyncio.get_running_loop()
@@ -392,7 +394,7 @@ class Driver:
             raise StoreError("the lead may have passed to another daemon")
         match decision:
             case Start():
-                agent.start(self._launch(engine, decision))
+                self.fleet.start(attempt.agent, self._launch(engine, decision))
             case Adopt(_, search):
                 agent.adopt(attempt.key, attempt.origin, search)
             case Stop():
@@ -427,6 +429,7 @@ class Driver:
 
     def health_changed(self, name: str) -> None:
         self.context.daemon.silent = dict(self.fleet.silent)
+        self.code_in_use.look_again()
         self._event(AgentUp(name, self.fleet.origins[name]) if name in self.fleet.origins else AgentDown(name))
         if self.engine:
             self._report_silence(self.engine)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Protocol
 
-from wloadctl.agents.interface import Agent, Launch, Presence, Result
+from wloadctl.agents.interface import Agent, Launch, Presence, Result, WriteCode
 from wloadctl.agents.local import LocalAgent
 from wloadctl.config.model import AgentTable, LocalTable, PoolTable, SshTable
 from wloadctl.plan.values import duration, host_user
@@ -25,11 +25,13 @@ class Owner(Protocol):
 class Fleet:
     """It is the listener of every agent."""
 
-    def __init__(self, jobs: Path, tables: Mapping[str, AgentTable], owner: Owner) -> None:
+    def __init__(self, jobs: Path, tables: Mapping[str, AgentTable], owner: Owner, write_code: WriteCode) -> None:
         self._jobs, self._tables, self._owner = jobs, tables, owner
         self.attempt_seen, self.attempt_ended = owner.attempt_seen, owner.attempt_ended
         self._agents: dict[str, Agent] = {}
         self._answers: dict[str, asyncio.Event] = {}  # set once the agent has been found up or down
+        self._write_code = write_code
+        self._keeping: dict[str, frozenset[str]] = {}  # the code that each agent was told to keep, if it has no more
         self.origins: dict[str, str] = {}
         self.silent: dict[str, str] = {}
 
@@ -43,6 +45,18 @@ class Fleet:
             self._agents[name], self._answers[name] = agent, asyncio.Event()
             agent.connect()
         return self._agents.get(name)
+
+    def start(self, name: str, launch: Launch) -> None:
+        self._agents[name].start(launch)
+        if launch.code and launch.code not in self._keeping.get(name, ()):
+            self._keeping.pop(name, None)
+
+    def keep_code(self, digests: frozenset[str], is_reminder: bool) -> None:
+        """Tells the agents that answer which code to keep: all if it is a reminder, else those to which it is news."""
+        for name in self.origins:
+            if is_reminder or self._keeping.get(name) != digests:
+                self._keeping[name] = digests
+                self._agents[name].keep_code(digests)
 
     def foretell(self, name: str | None, launch: Launch) -> None:
         if isinstance(agent := self._agents.get(name or ""), LocalAgent):  # on other hosts it would gain nothing
@@ -58,15 +72,16 @@ class Fleet:
         if table is None or isinstance(table, PoolTable):
             return None
         if isinstance(table, LocalTable):
-            return LocalAgent(name, self._jobs, self, table.user or "")
+            return LocalAgent(name, self._jobs, self, self._write_code, table.user or "")
         if isinstance(table, SshTable):
             from wloadctl.agents.ssh import SshAgent
 
-            return SshAgent(name, self._jobs, self, table.host, table.options)
+            return SshAgent(name, self._jobs, self, self._write_code, table.host, table.options)
         from wloadctl.agents.slurm import SlurmAgent
 
         shared = Path(table.shared) if table.shared else None
-        return SlurmAgent(name, self._jobs, self, table.partition, table.options, shared, duration(table.poll))
+        poll = duration(table.poll)
+        return SlurmAgent(name, self._jobs, self, self._write_code, table.partition, table.options, shared, poll)
 
     async def probe(self, names: list[str]) -> None:
         """Returns when each has been found up or down."""
@@ -82,6 +97,8 @@ class Fleet:
 
     def agent_up(self, name: str, origin: str) -> None:
         if name in self._agents:  # else these are the last words of one that was dropped
+            if name not in self.origins:
+                self._keeping.pop(name, None)
             self.origins[name] = origin
             self.silent.pop(name, None)
             self._answered(name)

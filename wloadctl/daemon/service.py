@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 
-from wloadctl.agents.interface import Glob, Matches
+from wloadctl.agents.interface import Glob, Matches, Runtime
 from wloadctl.config.model import PoolTable
 from wloadctl.config.reader import read_config
 from wloadctl.contract.daemon import EMBEDDED, AgentJson, DaemonJson
@@ -56,6 +56,7 @@ class Service:
         self.alerts = AlertSender(self.driver)
         self.dispatcher = Dispatcher(self)
         self.stopping = asyncio.Event()
+        self.code_lock = asyncio.Lock()
         self._started_at = time.time()
         self._tasks: dict[str, asyncio.Task[None]] = {}
 
@@ -65,6 +66,7 @@ class Service:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, MOST_DESCRIPTORS)), hard))
         self.context.store  # noqa: B018  (a store that cannot be opened is refused here, not retried for ever)
         self._keep("predictor", self.predictor.keep_fresh)
+        self._keep("code", self.driver.code_in_use.keep_telling)
         if not self.is_embedded:
             self.driver.recovered.append(self.alerts.try_afresh)
             self._keep("trouble", self.alerts.watch_trouble)
@@ -79,6 +81,8 @@ class Service:
             for task in self._tasks.values():
                 task.cancel()
             await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+            if self.is_embedded:  # no later look may come
+                await self.driver.code_in_use.tell()
             await self.alerts.close(LAST_ALERTS if self.driver.environments else 0)
             await self.driver.close()
             self.context.close()
@@ -237,6 +241,10 @@ class Service:
         reached = await self.driver.fleet.reach(agent)
         listed = await reached.list_files([glob]) if reached else None
         return listed[0] if listed else None
+
+    async def check_runtime(self, agent: str, runtime: Runtime) -> str | None:
+        reached = await self.driver.fleet.reach(agent)
+        return await reached.check_runtime(runtime) if reached else "it is no longer in wloadctl.toml"
 
     async def send_test(self, channel: str, text: str) -> str | None:
         delivery = await deliver(self.context.config.notify[channel].url, test_message(text))

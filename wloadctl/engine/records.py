@@ -95,6 +95,10 @@ class Attempt:
     cpu_seconds: float | None = None
     peak_memory: int | None = None  # in bytes
     encoding: str | None = None  # of its log
+    code: str | None = None  # the digest of the code that it was given
+    folder: str | None = None  # its real working directory, as its host has reported it
+    image: str | None = None
+    image_digest: str | None = None
     # Derived: after a recovery, whether its agent has spoken of it yet, and whether it said that it never started.
     heard: bool = True
     unstarted: bool = False
@@ -224,6 +228,7 @@ class RunRecord:
     backfilling: bool = False  # it yields, and its backfill speaks for it; not once it is repaired by itself
     follows: list[int] | None = None  # the runs of its backfill that it is built on
     judged: list[str] | None = None  # nodes whose deadline has been judged, by a pass in this run or another
+    real_folder: str | None = None  # where its plan's folder led when it started; None for a plan that has code
 
     @property
     def active(self) -> bool:

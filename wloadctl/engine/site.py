@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 from zoneinfo import ZoneInfo
 
+from wloadctl.agents.interface import Runtime
 from wloadctl.contract.states import RunState, State
 from wloadctl.engine.partition import Partition, Span
 from wloadctl.engine.records import (
@@ -60,6 +61,9 @@ class Site:
     channels: frozenset[str]
     secret: Callable[[str], str]
     tells_of_success: bool = False  # whether any channel takes the `succeeded` alert
+    real_path: Callable[[str], str | None] = str  # on the daemon's host; None if its file system does not answer
+    runtimes: Mapping[str, Runtime | None] = field(default_factory=dict)  # by agent; None if it can have none
+    default_runtime: Runtime = field(default_factory=Runtime)  # of a `hostuser`
 
     def queue(self, name: str, slots: int = 0) -> Queue:
         """One that has room for a job of that many slots."""
@@ -75,6 +79,15 @@ class Site:
         if agent not in self.agents:
             raise _undefined("agent", agent, self.agents, 'kind = "local"    # or kind = "ssh" and host = "user@host"')
         return self.agents[agent]
+
+    def runtime(self, agent: str) -> Runtime:
+        """The container runtime of an agent that is not a pool."""
+        if (runtime := self.runtimes.get(agent, self.default_runtime)) is None:
+            raise Refusal(
+                f"an <image> works on local and SSH agents, and {agent} is Slurm; choose another agent, "
+                "or give the job <image>none</image>"
+            )
+        return runtime
 
     def check_channel(self, name: str) -> None:
         if name not in self.channels:

@@ -1,5 +1,6 @@
 """What a handler that needs the daemon is given, and how its change is stored."""
 
+import asyncio
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -9,7 +10,7 @@ from typing import Generic, Protocol, TypeVar
 from sqlalchemy import Connection
 
 from wloadctl import engine
-from wloadctl.agents.interface import Glob, Matches
+from wloadctl.agents.interface import Glob, Matches, Runtime
 from wloadctl.contract.daemon import AgentJson, DaemonJson
 from wloadctl.contract.request import Result
 from wloadctl.operations.context import AppContext
@@ -28,6 +29,7 @@ class Daemon(Protocol):
     context: AppContext
     feed: Feed
     is_embedded: bool
+    code_lock: asyncio.Lock  # held while code is pruned, and from storing or finding code until something refers to it
 
     @property
     def owned_runs(self) -> frozenset[int] | None:
@@ -67,6 +69,9 @@ class Daemon(Protocol):
 
     async def list_files(self, agent: str, glob: Glob) -> Matches | None:
         """Lists the files that match on an agent's host. Returns None if it does not answer."""
+
+    async def check_runtime(self, agent: str, runtime: Runtime) -> str | None:
+        """Tries a container runtime on an agent's host, and returns the problem if there is one."""
 
     async def send_test(self, channel: str, text: str) -> str | None:
         """Sends a message to an alert channel, and returns the problem if there is one."""

@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, overload
 
 from wloadctl import times
 from wloadctl.config.model import Config
-from wloadctl.contract.fields import NOTHING
 from wloadctl.engine import LoadedPlan, Site, not_loaded
 from wloadctl.home import Home
-from wloadctl.plan.files import files_in
+from wloadctl.plan.files import Files
 from wloadctl.plan.plan import Plan
 from wloadctl.plan.problems import UnreadablePlan
 from wloadctl.plan.reader import read_plan
@@ -107,9 +106,9 @@ class AppContext:
                 plans[entry.name] = self.store.plan(entry.source)
         return plans
 
-    def plan(self, target: str, encoding: str | None = None, texts: Mapping[str, str] = NOTHING) -> tuple[str, Plan]:
+    def plan(self, target: str, encoding: str | None = None, files: Files | None = None) -> tuple[str, Plan]:
         """Returns the name and the plan of a file, given by its absolute path, or of a loaded plan."""
         if target.startswith("/"):
-            plan = read_plan(target, self.config.jobtype, encoding, files_in(texts))
+            plan = read_plan(target, self.config.jobtype, encoding, files)
             return plan.name, plan
         return target, self.store.plan(self.entry(target).source)

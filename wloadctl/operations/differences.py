@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from wloadctl.contract.loading import ChangedValueJson, DifferenceJson
+from wloadctl.operations.code_differences import CodeComparer
 from wloadctl.operations.graph import PlanLink
 from wloadctl.operations.language import texts_of
 from wloadctl.plan import attributes as attr
@@ -15,13 +16,17 @@ from wloadctl.plan.plan import Plan
 _Values = dict[str, tuple[str, str | None]]  # by attribute: its text, and the group that it is inherited from
 
 
-def difference(old: Plan | None, new: Plan | None, consumers: Iterable[PlanLink]) -> DifferenceJson:
+def difference(
+    old: Plan | None, new: Plan | None, consumers: Iterable[PlanLink], codes: CodeComparer
+) -> DifferenceJson:
     """Compares two texts. There is no `old` for a plan that is new, and no `new` for one that goes."""
     if old and new and old.source.digest == new.source.digest:
-        return {"lines": [], "added": [], "removed": [], "changed": [], "affected": []}
+        return {"lines": [], "code": [], "added": [], "removed": [], "changed": [], "affected": []}
     before, after = ({node.name: node for node in plan.outline()} if plan else {} for plan in (old, new))
+    code = codes.compare(old.source.code if old else None, new.source.code if new else None)
     return {
-        "lines": list(_lines(old, new)),
+        "lines": [*_lines(old, new), *code.lines],
+        "code": code.files,
         "added": [name for name, node in after.items() if name not in before and not node.is_group],
         "removed": [name for name, node in before.items() if name not in after and not node.is_group],
         "changed": _changed((before[name], node) for name, node in after.items() if name in before),

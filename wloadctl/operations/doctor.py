@@ -8,9 +8,11 @@ from wloadctl.contract.upkeep import FindingJson
 from wloadctl.engine import calendar_advice, year_lacking
 from wloadctl.errors import Refusal
 from wloadctl.logs import largest_logs
+from wloadctl.operations.code import changed_code
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.graph import graph_of
 from wloadctl.operations.notes import notes
+from wloadctl.plan.files import Files
 from wloadctl.plan.problems import UnreadablePlan
 from wloadctl.plan.source import changed_files
 from wloadctl.store import history, outbox
@@ -97,7 +99,7 @@ def _calendars(context: AppContext) -> Iterator[str]:
 def _plans(context: AppContext) -> Iterator[str]:
     with context.store.reading() as connection:
         entries = history.loaded_plans(connection)
-    graph = graph_of(context)
+    graph, disk = graph_of(context), Files()
     yield from graph.problems(graph.plans)
     for entry in entries:
         for path in changed_files(entry.files):
@@ -107,6 +109,8 @@ def _plans(context: AppContext) -> Iterator[str]:
         except UnreadablePlan as problem:
             yield f"plan {entry.name} is set aside, and starts nothing: {problem}; mend it and `wloadctl load` it"
             continue
+        for path in changed_code(plan, disk):
+            yield f"the code in {path} has changed since {entry.name} was loaded; `wloadctl load` it again"
         if (
             entry.anchors or plan.options.onfile
         ):  # a run by hand can be given what is missing, and a scheduled one cannot

@@ -1,7 +1,7 @@
 """Trying out plans, expressions and schedules. Nothing is run or stored."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from wloadctl import times
@@ -24,7 +24,7 @@ from wloadctl.operations.context import AppContext
 from wloadctl.operations.graph import Graph
 from wloadctl.operations.handlers import answers
 from wloadctl.operations.notes import notes
-from wloadctl.plan.files import files_in
+from wloadctl.plan.files import Files, files_in
 from wloadctl.plan.node import Node
 from wloadctl.plan.plan import Plan
 from wloadctl.schedule import Continuous, Timed, find_zone, parse_schedule
@@ -42,26 +42,27 @@ def check(context: AppContext, request: Check) -> list[CheckedJson | BadFileJson
         }
 
     read = _read_each if request.keep_going else read_all
-    found = list(read(context, request.files, request.encoding, request.texts))
+    files = files_in(request.texts)
+    found = list(read(context, request.files, request.encoding, files))
     plans = [each for each in found if isinstance(each, Plan)]
     graph = Graph(context.site, {plan.name: plan for plan in plans}, "is not among the plans checked; add its folder")
-    has_folder = len(plans) == len(found) and any(map(files_in(request.texts).is_folder, request.files))
+    has_folder = len(plans) == len(found) and any(map(files.is_folder, request.files))
     return [checked(each) if isinstance(each, Plan) else each for each in found]
 
 
 def _read_each(
-    context: AppContext, paths: Sequence[str], encoding: str | None, texts: Mapping[str, str]
+    context: AppContext, paths: Sequence[str], encoding: str | None, files: Files
 ) -> Iterator[Plan | BadFileJson]:
-    for file in files_in(texts).plans_at(paths, encoding):
+    for file in files.plans_at(paths, encoding):
         try:
-            yield context.plan(file, encoding, texts)[1]
+            yield context.plan(file, encoding, files)[1]
         except Refusal as problem:
             yield {"file": file, "problem": str(problem)}
 
 
-def read_all(context: AppContext, paths: Sequence[str], encoding: str | None, texts: Mapping[str, str]) -> list[Plan]:
+def read_all(context: AppContext, paths: Sequence[str], encoding: str | None, files: Files) -> list[Plan]:
     """Reads the plans in those files and folders, and refuses with the problems of every one at once."""
-    found = list(_read_each(context, paths, encoding, texts))
+    found = list(_read_each(context, paths, encoding, files))
     if problems := [each["problem"] for each in found if not isinstance(each, Plan)]:
         raise Refusal("\n".join(problems))
     return [each for each in found if isinstance(each, Plan)]
@@ -85,7 +86,7 @@ def show(context: AppContext, request: Show) -> TreeJson:
     if request.target.startswith("/"):
         if request.version:
             raise InvalidRequest("a file has no versions; give the name of a loaded plan", "version")
-        version, (name, plan) = None, context.plan(request.target, request.encoding, request.texts)
+        version, (name, plan) = None, context.plan(request.target, request.encoding, files_in(request.texts))
     else:
         entry = context.entry(request.target)
         name, version = entry.name, request.version or len(entry.versions)

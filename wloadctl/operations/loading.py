@@ -3,16 +3,19 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from wloadctl import engine
+from wloadctl.code.objects import Code
 from wloadctl.contract.loading import DifferenceJson, Load, LoadedJson
 from wloadctl.contract.request import Result
 from wloadctl.contract.visibility import joined, of_plan
 from wloadctl.engine import LoadedPlan
 from wloadctl.errors import Forbidden, InvalidRequest, Refusal
 from wloadctl.operations.calls import Call, Done
+from wloadctl.operations.code import storing
+from wloadctl.operations.code_differences import CodeComparer
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.differences import difference
 from wloadctl.operations.graph import Graph
@@ -22,7 +25,7 @@ from wloadctl.operations.notes import notes
 from wloadctl.operations.plans import plan_json
 from wloadctl.plan import attributes as attr
 from wloadctl.plan import values
-from wloadctl.plan.files import files_in, is_below
+from wloadctl.plan.files import Files, files_in, is_below
 from wloadctl.plan.plan import Plan
 from wloadctl.plan.problems import UnreadablePlan
 from wloadctl.schedule import parse_schedule
@@ -32,26 +35,27 @@ from wloadctl.store import history
 @handles(Load)
 async def load(call: Call, request: Load) -> list[LoadedJson]:
     schedule = None if request.schedule is None else [parse_schedule(text).text for text in request.schedule if text]
-    plans = await asyncio.to_thread(_read_by_name, call.context, request)
+    files = files_in(request.texts)
+    plans = await asyncio.to_thread(_read_by_name, call.context, request, files)
     gone = await asyncio.to_thread(_gone, call.context, request, plans) if request.prune else []
     for old in request.renames:
         if not call.context.sees(old):
             raise engine.not_loaded(old, None, ())
     gone = [name for name in gone if name not in request.renames]
     command = engine.Load(plans, schedule, request.reason, request.disabled, gone, request.renames, request.force)
-    return await carry_out(call, command, "load", request.dry_run, lambda loaded: loaded, request.strict)
+    return await carry_out(call, command, "load", request.dry_run, lambda loaded: loaded, request.strict, files.codes)
 
 
-def _read_by_name(context: AppContext, request: Load) -> dict[str, Plan]:
-    found = read_all(context, request.files, request.encoding, request.texts)
+def _read_by_name(context: AppContext, request: Load, files: Files) -> dict[str, Plan]:
+    found = read_all(context, request.files, request.encoding, files)
     if request.name is not None and len(found) > 1:
         raise Refusal("--name names one plan; load the files one at a time")
     plans: dict[str, Plan] = {}
     for plan in found:
         name = plan.name if request.name is None else values.name(request.name)
         if name in plans:
-            files = f"{plans[name].source.path} and {plan.source.path}"
-            raise Refusal(f"{files} hold plans of the same name, {name}; give each its own <plan><name>")
+            both = f"{plans[name].source.path} and {plan.source.path}"
+            raise Refusal(f"{both} hold plans of the same name, {name}; give each its own <plan><name>")
         if not context.may_load(name):
             raise Forbidden(f"{plan.source.path} holds the plan {name}, which is not one of this token's")
         plans[name] = context.store.remember(plan)
@@ -84,8 +88,12 @@ async def carry_out(
     dry_run: bool,
     answer: Callable[[list[LoadedJson]], Result],
     strict: bool = False,
+    codes: Sequence[Code] = (),
 ) -> Result:
-    """Loads the plans, or with `dry_run` loads them into a copy of the engine. `action` is for the audit trail."""
+    """Loads the plans, or with `dry_run` loads them into a copy of the engine.
+
+    `action` is for the audit trail, and `codes` are those of the plans that have just been read from their files.
+    """
     context = call.context
     change = await asyncio.to_thread(_Change, context, command)
     if strict and change.objections:
@@ -93,7 +101,7 @@ async def carry_out(
     for name, plan in command.plans.items():
         change.notes[name] += await _note_on_files(call, name, command.stored_as[name], plan)
     if dry_run:
-        return answer(await asyncio.to_thread(change.rehearse))
+        return answer(await asyncio.to_thread(change.rehearse, CodeComparer(context, codes)))
 
     def conclude(loaded: list[engine.Loaded]) -> Done[Result]:
         audit = [
@@ -111,7 +119,8 @@ async def carry_out(
         ]
         return Done(answer([change.json(each, None) for each in loaded]), audit)
 
-    result = await call.apply(command, conclude)
+    async with storing(call.daemon, codes):
+        result = await call.apply(command, conclude)
     await call.daemon.wait_for_recovery()  # which follows a rename
     return result
 
@@ -153,15 +162,15 @@ class _Change:
             if plan.source.is_sent and not os.path.isdir(folder) and _uses_its_folder(plan):
                 yield f"the jobs of {name} start in {folder}, which the daemon's host lacks; make it, or give --folder"
 
-    def rehearse(self) -> list[LoadedJson]:
+    def rehearse(self, codes: CodeComparer) -> list[LoadedJson]:
         context = self._context
         snapshot = context.store.snapshot(with_runs=False)
         copy = engine.Simulation(context.site, context.store, snapshot, time.time(), engine.Scenario())
-        return [self.json(each, self._difference(each.entry.name)) for each in copy.apply(self._command)]
+        return [self.json(each, self._difference(each.entry.name, codes)) for each in copy.apply(self._command)]
 
-    def _difference(self, name: str) -> DifferenceJson:
+    def _difference(self, name: str, codes: CodeComparer) -> DifferenceJson:
         before = self._before.get(self._command.stored_as.get(name, name))
-        return difference(before, self._command.plans.get(name), self._graph.consumers_of(name))
+        return difference(before, self._command.plans.get(name), self._graph.consumers_of(name), codes)
 
     def json(self, loaded: engine.Loaded, meaning: DifferenceJson | None) -> LoadedJson:
         before = self._entries[loaded.entry.name]
@@ -189,5 +198,6 @@ async def _note_on_files(call: Call, name: str, stored_as: str, plan: Plan) -> l
 
 def _uses_its_folder(plan: Plan) -> bool:
     """Whether a job or a watch may start in the plan's folder, because no absolute `workdir` sends it elsewhere."""
-    hosted = (node for kind in attr.HOSTED for node in plan.of_kind(kind))
-    return bool(plan.options.onfile) or any(not node.text(attr.WORKDIR).startswith(("/", "$HOME")) for node in hosted)
+    hosted = (node for kind in attr.HOSTED for node in plan.of_kind(kind) if not (node.is_job and node.has(attr.IMAGE)))
+    elsewhere = ("/", "$HOME", "$(code)")
+    return bool(plan.options.onfile) or any(not node.text(attr.WORKDIR).startswith(elsewhere) for node in hosted)

@@ -9,6 +9,8 @@ from typing import Any
 from wloadctl.engine import Site
 from wloadctl.errors import Refusal, suggest
 from wloadctl.plan import attributes as attr
+from wloadctl.plan import values
+from wloadctl.plan.host_paths import CODE
 from wloadctl.plan.node import Node
 from wloadctl.plan.plan import BUILT_IN, Plan
 from wloadctl.plan.slips import slips
@@ -22,6 +24,7 @@ def notes(site: Site, plan: Plan, stored: Mapping[str, str]) -> Iterator[str]:
     for name, place in plan.open_variables.items():
         if name not in site.variables and name not in stored and not (name == "file" and plan.options.onfile):
             fix = f"; a run needs --var {name}=VALUE or `wloadctl var set`, unless you mean the shell's $$({name})"
+            fix += ", or the plan lacks its <code>" if name == CODE else ""
             yield f"{place}: nothing gives {name} a value yet{suggest(name.lower(), BUILT_IN) or fix}"
     for name, node in plan.shaping_variables.items():
         if name in plan.changed_variables:
@@ -52,6 +55,8 @@ def notes(site: Site, plan: Plan, stored: Mapping[str, str]) -> Iterator[str]:
         fixed: dict[str, Any] = {name: each.parsed.value for name, each in node.effective().items()}  # None: a variable
         if fixed.get("agentid"):
             checks.append((node.place, partial(site.hosts, fixed["agentid"])))
+        if fixed.get("agentid") and fixed.get("image") not in (None, values.NO_IMAGE):
+            checks += [(node.place, partial(site.runtime, each.name)) for each in site.agents.get(fixed["agentid"], ())]
         if fixed.get("queue"):
             checks.append((node.place, partial(site.queue, fixed["queue"], fixed["virresource"] or 0)))
     first_places: dict[str, str] = {}
@@ -89,7 +94,7 @@ def _sums(plan: Plan) -> dict[str, str]:
 
 
 def _own_variables(plan: Plan) -> set[str]:
-    return {*BUILT_IN, *_set_by(plan)}
+    return {*BUILT_IN, *_set_by(plan), *([CODE] if plan.options.code else ())}
 
 
 def _set_by(plan: Plan) -> set[str]:

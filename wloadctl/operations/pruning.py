@@ -20,7 +20,7 @@ from sqlalchemy import Connection
 from wloadctl.engine import folder_of
 from wloadctl.operations.calls import Daemon
 from wloadctl.operations.misses import lasting_causes
-from wloadctl.store import deadlines, outbox, upkeep
+from wloadctl.store import code, deadlines, outbox, upkeep
 from wloadctl.store.recording import AuditEntry
 from wloadctl.times import DAY
 
@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 ROOM_TO_PRUNE = 64 << 20  # with less, the logs go first, to make room for the transaction
 ROWS_FOUND, ROWS_DELETED = 50_000, 500  # by one search, and by one transaction
+OBJECTS_DELETED = 50  # of code, each of which may have a mebibyte
 LEAST_GUARD_DAYS = 7  # so that `prune --days 0` repeats no request that is retried, nor a file whose mount is away
 
 _FOLDER = re.compile(r"([0-9]+)-[0-9a-f]+")  # as `folder_of` names it
@@ -64,6 +65,7 @@ class Pruning:
         if unused := await self._search(upkeep.unused_sources):
             with self._daemon.transaction() as connection:
                 upkeep.delete_sources(connection, unused)
+        await self._remove_code()
         await self.audit_trail()
         return self._removed[runs]
 
@@ -72,6 +74,18 @@ class Pruning:
             lines = upkeep.old_audit_lines(self._now - days * DAY)
             await self._remove_rows(lines, f"audit lines older than {days} days")
             await self._remove_rows(upkeep.old_deadlines(self._now - days * DAY), f"deadlines older than {days} days")
+
+    async def _remove_code(self) -> None:
+        async with self._daemon.code_lock:
+            codes, objects = await self._search(code.unused)
+            for start in range(0, len(codes), ROWS_DELETED):
+                with self._daemon.transaction() as connection:
+                    code.delete_codes(connection, batch := codes[start : start + ROWS_DELETED])
+                    self._record(connection, "old versions of code", len(batch))
+            for start in range(0, len(objects), OBJECTS_DELETED):
+                with self._daemon.transaction() as connection:
+                    code.delete_objects(connection, objects[start : start + OBJECTS_DELETED])
+                await asyncio.sleep(0)
 
     async def _explain_misses(self) -> None:
         """Stores why each deadline was missed, while its runs and those before them are still there to tell."""

@@ -1,10 +1,12 @@
 """Mending a run, or several at once."""
 
 import asyncio
+import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from wloadctl import engine
+from wloadctl.code.objects import Code
 from wloadctl.contract.actions import OPTIONS, REPAIRS, Verb, flag_of, repairs_taking
 from wloadctl.contract.repairs import (
     Repair,
@@ -19,14 +21,17 @@ from wloadctl.contract.states import Trigger
 from wloadctl.engine import RunRecord
 from wloadctl.errors import InvalidRequest, NoDaemon, Refusal, Unavailable
 from wloadctl.operations.calls import Call, Done
+from wloadctl.operations.code import changed_code, storing
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import handles
 from wloadctl.operations.previews import preview, preview_json, rehearse
 from wloadctl.operations.runs import find_run, plan_of, progress_json, run_json
+from wloadctl.plan.files import Files
 from wloadctl.plan.plan import Plan
 from wloadctl.plan.source import changed_files
 from wloadctl.store import history
 from wloadctl.store.recording import AuditEntry
+from wloadctl.wording import one_line
 
 
 class _Prepared(NamedTuple):
@@ -36,6 +41,11 @@ class _Prepared(NamedTuple):
     record: RunRecord
     changed_files: list[str]
     notes: list[str]
+
+    def codes_to_store(self, disk: Files) -> list[Code]:
+        """The code of the file that its run moves onto. That of a loaded plan is stored already."""
+        latest = self.command.latest if self.record.trigger is Trigger.AD_HOC else None
+        return [disk.code_in(latest.code_folder)] if latest and latest.code_folder else []
 
 
 def _check(request: Repair | RepairMany) -> None:
@@ -54,15 +64,15 @@ def _options(request: Repair | RepairMany) -> list[str]:
     return [option for option in OPTIONS if getattr(request, option)]
 
 
-def _prepare(call: Call, request: Repair | RepairMany, run: str, node: str | None) -> _Prepared:
+def _prepare(call: Call, request: Repair | RepairMany, disk: Files, run: str, node: str | None) -> _Prepared:
     context, verb = call.context, Verb(request.action)
     record = find_run(context, run, to_change=True)
     latest: Plan | None = None
     changed: list[str] = []
     notes: list[str] = []
     if verb in repairs_taking("latest_plan"):
-        latest, changed = _plan_to_use(context, record, request.latest_plan)
-        notes += [] if latest else _note_on_newer_plan(context, record)
+        latest, changed = _plan_to_use(context, record, request.latest_plan, disk)
+        notes += [] if latest else [*_note_on_newer_plan(context, record), *_note_on_moved_folder(context, record)]
     words = f"{'skipped' if verb is Verb.SKIP else 'passed'} by {call.actor}"
     words += f": {request.reason}" if request.reason else ""
     options = request.force, request.downstream, latest, request.across_plans, context.visible, request.stop_cleanup
@@ -85,7 +95,8 @@ def _audit_entry(call: Call, request: Repair | RepairMany, prepared: _Prepared) 
 async def repair(call: Call, request: Repair) -> RepairedJson | PreviewJson:
     context, daemon, verb = call.context, call.daemon, Verb(request.action)
     _check(request)
-    prepared = await asyncio.to_thread(_prepare, call, request, request.run, request.node)
+    disk = Files()
+    prepared = await asyncio.to_thread(_prepare, call, request, disk, request.run, request.node)
     command, record, changed, notes = prepared
     if request.dry_run:
         previewed = await preview(context, command, notes, daemon.owned_runs)
@@ -103,7 +114,8 @@ async def repair(call: Call, request: Repair) -> RepairedJson | PreviewJson:
         answer: RepairedJson = {**run_json(context, run.record), "node": node, "changed_files": changed, "notes": notes}
         return Done(answer, [_audit_entry(call, request, prepared)])
 
-    repaired = await call.apply(command, conclude)
+    async with storing(daemon, prepared.codes_to_store(disk)):
+        repaired = await call.apply(command, conclude)
     daemon.work_on(record.number, request.environment)
     return repaired
 
@@ -113,8 +125,8 @@ async def repair_many(call: Call, request: RepairMany) -> RepairedManyJson:
     if call.daemon.is_embedded:
         raise NoDaemon
     _check(request)
-    targets = dict.fromkeys(map(split_target, request.targets))
-    prepared = await asyncio.to_thread(lambda: [_prepare(call, request, *each) for each in targets])
+    targets, disk = dict.fromkeys(map(split_target, request.targets)), Files()
+    prepared = await asyncio.to_thread(lambda: [_prepare(call, request, disk, *each) for each in targets])
     command = engine.Repairs([each.command for each in prepared])
 
     def results(outcomes: Sequence[engine.Run | Refusal]) -> list[TargetResultJson]:
@@ -142,7 +154,8 @@ async def repair_many(call: Call, request: RepairMany) -> RepairedManyJson:
         return await rehearse(call.context, rehearsed)
     await call.daemon.wait_for_recovery()
     _stop_if_nothing_can_be_stored(call, command.each)
-    return await call.apply(command, conclude)
+    async with storing(call.daemon, [code for each in prepared for code in each.codes_to_store(disk)]):
+        return await call.apply(command, conclude)
 
 
 def _stop_if_nothing_can_be_stored(call: Call, repairs: Sequence[engine.Repair]) -> None:
@@ -163,15 +176,29 @@ def _note_on_newer_plan(context: AppContext, record: RunRecord) -> list[str]:
     return [f"plan {record.plan} has changed, and run {record.number} keeps its own copy without --latest-plan"]
 
 
-def _plan_to_use(context: AppContext, record: RunRecord, wants_latest: bool) -> tuple[Plan | None, list[str]]:
+def _note_on_moved_folder(context: AppContext, record: RunRecord) -> list[str]:
+    folder = os.path.dirname(plan_of(context, record).source.path)
+    if not record.real_folder or (now := context.site.real_path(folder)) in (None, record.real_folder):
+        return []
+    stays = f"run {record.number} stays in {record.real_folder} without --latest-plan"
+    return [one_line(f"{folder} now leads to {now}, and {stays}")]
+
+
+def _changed_on_disk(plan: Plan, disk: Files) -> list[str]:
+    return [*changed_files(plan.source.expected_on_disk), *changed_code(plan, disk)]
+
+
+def _plan_to_use(
+    context: AppContext, record: RunRecord, wants_latest: bool, disk: Files
+) -> tuple[Plan | None, list[str]]:
     """Returns the latest plan if that is wanted, and the files that have changed since the plan to be used was read."""
-    source = plan_of(context, record).source
+    source = (plan := plan_of(context, record)).source
     if not wants_latest:
-        return None, changed_files(source.expected_on_disk)
+        return None, _changed_on_disk(plan, disk)
     if record.trigger is Trigger.AD_HOC and source.is_sent:
         raise Refusal(f"run {record.number} is of a file that was sent, so no later plan is here; run the file again")
-    _, latest = context.plan(source.path if record.trigger == Trigger.AD_HOC else record.plan, source.encoding)
-    changed = changed_files(latest.source.expected_on_disk)
+    _, latest = context.plan(source.path if record.trigger == Trigger.AD_HOC else record.plan, source.encoding, disk)
+    changed = _changed_on_disk(latest, disk)
     if changed and latest.source.digest == source.digest:
         raise Refusal(f"{changed[0]} has changed, but the run has the latest version loaded; `load` it first")
     return latest, changed

@@ -255,6 +255,10 @@ def attempt_json(context: AppContext, attempt: Attempt) -> AttemptJson:
         "ended_at": context.iso(attempt.ended_at),
         "cpu_seconds": attempt.cpu_seconds,
         "peak_memory": attempt.peak_memory,
+        "folder": attempt.folder,
+        "code": attempt.code,
+        "image": attempt.image,
+        "image_digest": attempt.image_digest,
     }
 
 

@@ -16,6 +16,7 @@ from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers
 from wloadctl.operations.runs import RECENT_ATTEMPTS, all_nodes_json, run_json
 from wloadctl.plan import values
+from wloadctl.plan.files import files_in
 from wloadctl.plan.plan import Plan
 from wloadctl.plan.tags import TAGS, Kind
 from wloadctl.times import DAY
@@ -63,7 +64,7 @@ def _predicted_json(context: AppContext, simulation: Simulation, run: Run) -> Pr
 
 @answers(Simulate)
 def simulate(context: AppContext, request: Simulate) -> SimulatedJson:
-    name, plan = context.plan(request.target, request.encoding, request.texts)
+    name, plan = context.plan(request.target, request.encoding, files_in(request.texts))
     site, scenario = _site_for(context.site, request), _scenario_for(request)
     start = times.parse_time(request.at, site.zone_of(plan)) if request.at else float(int(time.time()))
     stored = context.store.snapshot()

@@ -8,6 +8,7 @@ from wloadctl import engine
 from wloadctl.contract.starting import PreviewJson, TakeOver, Trigger, TriggeredJson
 from wloadctl.errors import InvalidRequest, KeyReused, NoDaemon
 from wloadctl.operations.calls import Call, Done
+from wloadctl.operations.code import storing
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import handles
 from wloadctl.operations.maintenance import maintenance_notes
@@ -16,6 +17,8 @@ from wloadctl.operations.previews import preview
 from wloadctl.operations.runs import find_run, run_json
 from wloadctl.operations.simulations import date_or_time, part_of
 from wloadctl.plan import values
+from wloadctl.plan.files import files_in
+from wloadctl.plan.plan import Plan
 from wloadctl.store import history
 
 _MOST_NAMED = 3
@@ -58,10 +61,10 @@ def _notes_on_place(context: AppContext, number: int) -> Iterator[str]:
 
 @handles(Trigger)
 async def trigger(call: Call, request: Trigger) -> TriggeredJson | PreviewJson:
-    context, key = call.context, request.request_key
+    context, files = call.context, files_in(request.texts)
     if call.daemon.is_embedded and request.environment is None:
         raise NoDaemon
-    name, plan = await asyncio.to_thread(context.plan, request.target, request.encoding, request.texts)
+    name, plan = await asyncio.to_thread(context.plan, request.target, request.encoding, files)
     rundate, duetime = date_or_time(context.site, plan, request.date)
     command = engine.StartRun(
         name,
@@ -71,13 +74,19 @@ async def trigger(call: Call, request: Trigger) -> TriggeredJson | PreviewJson:
         variables=checked_variables(request.variables),
         local=request.local,
         ignore_errors=request.ignore_errors,
-        request_key=key,
+        request_key=request.request_key,
         part=part_of(request),
         replaces=await asyncio.to_thread(_replaced_run, context, request),
     )
     notes = [*given_notes(plan, command.variables), *maintenance_notes(context)]
     if request.dry_run:
         return await preview(context, command, notes)
+    async with storing(call.daemon, files.codes):
+        return await _start(call, request, command, plan, notes)
+
+
+async def _start(call: Call, request: Trigger, command: engine.StartRun, plan: Plan, notes: list[str]) -> TriggeredJson:
+    context, key, name, duetime = call.context, request.request_key, command.plan, command.duetime
     await call.daemon.wait_for_recovery()  # now, so that nothing comes between the look for the key and the start
     if key is not None:
         with context.store.reading() as connection:

@@ -8,6 +8,7 @@ from wloadctl.contract.loading import LoadedJson
 from wloadctl.contract.versions import ComparisonJson, Diff, ListVersions, PlanVersionJson, Rollback
 from wloadctl.errors import Refusal
 from wloadctl.operations.calls import Call
+from wloadctl.operations.code_differences import CodeComparer
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.differences import difference
 from wloadctl.operations.graph import graph_of
@@ -15,6 +16,7 @@ from wloadctl.operations.handlers import answers, handles
 from wloadctl.operations.language import version_of
 from wloadctl.operations.loading import carry_out
 from wloadctl.store import history
+from wloadctl.store.code import VERSIONS_WITH_CODE, kept_codes
 
 
 @answers(ListVersions)
@@ -23,12 +25,15 @@ def list_versions(context: AppContext, request: ListVersions) -> list[PlanVersio
     versions = context.entry(request.plan).versions[: request.before - 1 if request.before else None]
     with context.store.reading() as connection:
         kept = history.kept_sources(connection, {str(each["source"]) for each in versions})
+        with_code = {None, *kept_codes(connection, set(filter(None, kept.values())))}
     found: list[PlanVersionJson] = [
         {
             "version": number,
             "digest": str(each["source"]),
             "loaded_at": context.iso(float(each["loaded_at"])),
             "reason": str(each.get("reason", "")),
+            "code": kept[str(each["source"])],
+            "code_pruned": kept[str(each["source"])] not in with_code,
         }
         for number, each in enumerate(versions, 1)
         if each["source"] in kept
@@ -49,7 +54,9 @@ def diff(context: AppContext, request: Diff) -> ComparisonJson:
     new = request.new or len(entry.versions)
     old = request.old or _one_before(entry.name, new)
     consumers = graph_of(context).consumers_of(entry.name)
-    found = difference(version_of(context, entry, old), version_of(context, entry, new), consumers)
+    found = difference(
+        version_of(context, entry, old), version_of(context, entry, new), consumers, CodeComparer(context)
+    )
     return {"plan": entry.name, "old": old, "new": new, **found}
 
 
@@ -60,4 +67,12 @@ async def rollback(call: Call, request: Rollback) -> LoadedJson:
     plan = await asyncio.to_thread(version_of, call.context, entry, number)
     reason = f"back to version {number}" + (f": {request.reason}" if request.reason else "")
     command = engine.Load({entry.name: plan}, reason=reason)
-    return await carry_out(call, command, "rollback", request.dry_run, lambda loaded: loaded[0])
+    async with call.daemon.code_lock:
+        with call.context.store.reading() as connection:
+            if plan.source.code and not kept_codes(connection, [plan.source.code]):
+                raise Refusal(
+                    f"the code of version {number} of {entry.name} has been pruned, since no kept run and none of the "
+                    f"last {VERSIONS_WITH_CODE} versions needed it; `load` that release from its files, or choose a "
+                    f"version that `{command_line('versions', entry.name)}` shows with its code"
+                )
+        return await carry_out(call, command, "rollback", request.dry_run, lambda loaded: loaded[0])

@@ -167,6 +167,16 @@ VERBATIM = _inherited(
 ENVFILE: Attribute[str | None] = _inherited(
     "envfile", str, JOB, "A file on the job's host that its shell sources first, with its variables exported."
 )
+IMAGE: Attribute[str | None] = _inherited(
+    "image", values.image, JOB, "A container image, in which the job's commands run. `none` is the host itself."
+)
+MOUNT: Attribute[Assignments | None] = _inherited(
+    "mount",
+    values.mount_entry,
+    JOB,
+    "`HOST:INSIDE` or `HOST:INSIDE:ro`: a folder for the container. Repeatable, and merged down the tree.",
+    form=CODE,
+)
 MAXLOG: Attribute[int | None] = _inherited(
     "maxlog", values.size, JOB, "A size such as `100M`. A longer log keeps its start and its end."
 )
@@ -306,6 +316,11 @@ UNTIL: Attribute[TimeLimit | None] = _own(
 )
 
 
+# The attributes that are repeatable and merged down the tree, each with what tells one entry from another.
+ENTRY_KEYS: dict[str, Callable[[str], str]] = {
+    "env": lambda entry: entry.partition("=")[0].strip(),
+    "mount": values.mount_key,
+}
 ALIASES = {"warningv": "warnningv", "cycle": "cyclecount"}
 OUTCOME_LISTS = (SUCCESSV, WARNNINGV, RESCHEDULEV, ERRORV, FAILEDV)  # from best to worst
 READ_AFTERWARDS = (IGNOREERR, ERRDELAY, CYCLEBREAK, CYCLEINTERVAL)  # when an attempt or an iteration has ended

@@ -7,13 +7,13 @@ from typing import Any
 from wloadctl.errors import Refusal
 from wloadctl.expr import NO_USES, Uses
 from wloadctl.plan import limits, rules, values
-from wloadctl.plan.attributes import ATTRIBUTES
+from wloadctl.plan.attributes import ATTRIBUTES, ENTRY_KEYS
 from wloadctl.plan.elements import Element
 from wloadctl.plan.fields import Fields
 from wloadctl.plan.node import Node
 from wloadctl.plan.plan import Shape
 from wloadctl.plan.problems import Place
-from wloadctl.plan.setting import ITSELF, Parsed, Setting, Settings, merge_env, read_setting
+from wloadctl.plan.setting import ITSELF, Parsed, Setting, Settings, merge_entries, read_setting
 from wloadctl.plan.tags import GROUPS, Kind
 
 
@@ -59,7 +59,7 @@ class Declarations:
         source = node if kind in GROUPS or "foreach" in places or "splitcount" in places else ITSELF
         fixed = self.shape.get(node, ())
         settings: dict[str, Setting[Any]] = {}
-        entries: list[Setting[Any]] = []  # of its `env`
+        entries: dict[str, list[Setting[Any]]] = {}  # of the attributes that are repeatable
         for name, child in written:
             attribute = ATTRIBUTES[name]
             if kind not in attribute.on:
@@ -80,10 +80,11 @@ class Declarations:
                 continue
             self.note(setting.parsed.uses, child, context)
             settings[name] = setting
-            if name == "env":
-                entries.append(setting)
-        if len(entries) > 1:
-            settings["env"] = merge_env(*entries)
+            if name in ENTRY_KEYS:
+                entries.setdefault(name, []).append(setting)
+        for name, several in entries.items():
+            if len(several) > 1:
+                settings[name] = merge_entries(*several)
         own, overrides, clashes = _sorted(*settings.values())
         for name, message in (
             *_gaps(element.tag, kind, context.parent and context.parent.kind, frozenset(places), command),

@@ -6,7 +6,7 @@ from typing import Any
 
 from wloadctl.errors import Refusal, suggest
 from wloadctl.plan import values
-from wloadctl.plan.attributes import ALIASES, ATTRIBUTES, REFUSED
+from wloadctl.plan.attributes import ALIASES, ATTRIBUTES, ENTRY_KEYS, REFUSED
 from wloadctl.plan.elements import Element
 from wloadctl.plan.options import OPTIONS, clashes
 from wloadctl.plan.problems import Place, Problems
@@ -80,7 +80,7 @@ class Fields:
             elif name in ATTRIBUTES:
                 if not self.text(child):
                     continue
-                key = f"env {child.text.partition('=')[0].strip()}" if name == "env" else name
+                key = f"{name} {ENTRY_KEYS[name](child.text)}" if name in ENTRY_KEYS else name
                 if seen.setdefault(key, child) is child:
                     attributes.append((name, child))
                 else:

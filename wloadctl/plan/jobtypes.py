@@ -9,9 +9,9 @@ from typing import Any
 from wloadctl.errors import Refusal, suggest
 from wloadctl.expr import parse_command
 from wloadctl.plan import rules
-from wloadctl.plan.attributes import ALIASES, ATTRIBUTES
+from wloadctl.plan.attributes import ALIASES, ATTRIBUTES, ENTRY_KEYS
 from wloadctl.plan.language import RESERVED
-from wloadctl.plan.setting import JOB_TYPE_DEPTH, Setting, Settings, merge_env, read_setting
+from wloadctl.plan.setting import JOB_TYPE_DEPTH, Setting, Settings, merge_entries, read_setting
 from wloadctl.plan.tags import TAGS, Kind
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(progname|para|exppara)\}")
@@ -64,13 +64,13 @@ def site_job_type(name: str, definition: Mapping[str, str]) -> JobType:
             raise Refusal(f"{key} is not an inherited attribute{suggest(key, inheritable) or '; remove it'}")
         if key == "exppara" and "{exppara}" not in definition["command"]:
             raise Refusal("its command has no place for exppara; add {exppara} to it")
-        entries = text.splitlines() if key == "env" else [text]
+        entries = text.splitlines() if key in ENTRY_KEYS else [text]
         for entry in entries:
             try:
                 setting = read_setting(key, Kind.JOB, entry, f"jobtype {name}", JOB_TYPE_DEPTH)
             except Refusal as problem:
                 raise Refusal(f"{key}: {problem}") from None
-            defaults[key] = merge_env(defaults[key], setting) if key == "env" and key in defaults else setting
+            defaults[key] = merge_entries(defaults[key], setting) if key in ENTRY_KEYS and key in defaults else setting
     for _, clash in rules.clashes(defaults):
         raise Refusal(clash)
     return JobType(definition["command"], defaults)

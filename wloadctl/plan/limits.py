@@ -9,7 +9,7 @@ MAX_KEY_BYTES = 2000  # in a file's path or a node's whole name, each of which i
 MAX_EVENT_NAME = 500  # characters, which even at four bytes each fit a key on PostgreSQL
 MAX_DEPTH = 100
 MAX_ELEMENTS = 2_000_000  # a short element needs some 20 times its bytes in memory, so size alone bounds too little
-MAX_VARIABLES = 1000  # in one node's own `env`
+MAX_VARIABLES = 1000  # in one node's own `env` and `mount`
 MAX_EXPANSION = 256 * 2**20  # bytes of commands and environments, with what they inherit written out
 
 _SPLIT = "split it into plans joined by <flow>"
@@ -22,7 +22,9 @@ TOO_MANY_LEANS = (
 TOO_DEEP = f"nodes are nested more than {MAX_DEPTH} levels deep; flatten the plan"
 TOO_LONG_EVENT = f"an event's name has at most {MAX_EVENT_NAME} characters, and this has more; shorten it"
 TOO_MANY_ELEMENTS = f"the plan has more than {MAX_ELEMENTS:,} elements; {_SPLIT}"
-TOO_MANY_VARIABLES = f"one node has more than {MAX_VARIABLES:,} <env>; move them into a file that the job reads"
+TOO_MANY_VARIABLES = (
+    f"one node has more than {MAX_VARIABLES:,} <env> or <mount>; move them into a file that the job reads"
+)
 TOO_EXPANDED = (
     f"with inherited env and exppara written out, the plan is larger than {MAX_EXPANSION >> 20} MiB; "
     "move that text into a file that the jobs read"

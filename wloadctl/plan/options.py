@@ -43,6 +43,11 @@ OPTIONS = {
     "afterprevious": Option(values.yes_no, "N", "Yes: a run waits until the one before it has passed."),
     "dateoffset": Option(values.whole_number(-3660, 3660), "0", "Days added to the due date to make `rundate`."),
     "notify": Option(values.names, "every channel", "Comma-separated alert channels."),
+    "code": Option(
+        str,
+        "none",
+        "A folder, relative to the plan's file. Each version holds its content, which jobs find in `$(code)`.",
+    ),
 }
 
 
@@ -63,6 +68,7 @@ class Options:
     afterprevious: bool = False
     dateoffset: int = 0
     notify: tuple[str, ...] | None = None
+    code: str | None = None
     variables: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -80,6 +86,10 @@ def clashes(given: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "dateoffset", "<dateoffset> has no meaning beside <filedate>, which gives the run date itself; keep one"
     if "$(" in given.get("onfile", ""):
         yield "onfile", "<onfile> is read before there is a run, so it cannot hold a $(…); write the glob itself"
+    if "$(" in given.get("code", ""):
+        yield "code", "<code> is read with the plan, so it cannot hold a $(…); write the path itself"
+    if "code" in given and "code" in given.get("variables", ()):
+        yield "code", "$(code) is the copy of <code>, so no <var> can have that name; rename the variable"
     if given.get("onholiday", "skip") != "skip":
         if "calendar" not in given:
             yield "onholiday", "<onholiday> has no meaning without a <calendar>; add one"

@@ -9,6 +9,8 @@ from wloadctl.expr import JOB_FUNCTIONS, Uses
 from wloadctl.plan import attributes as attr
 from wloadctl.plan import limits
 from wloadctl.plan.attributes import Form
+from wloadctl.plan.files import included_path
+from wloadctl.plan.host_paths import CODE, idle_mounts, misuses_of_code
 from wloadctl.plan.node import Node
 from wloadctl.plan.options import Options
 from wloadctl.plan.setting import Setting
@@ -48,6 +50,11 @@ class Plan:
     @property
     def name(self) -> str:
         return self.options.name
+
+    @property
+    def code_folder(self) -> str | None:
+        """Where its code is read from."""
+        return included_path(self.source.path, self.options.code) if self.options.code else None
 
     @property
     def nodes(self) -> list[Node]:
@@ -120,11 +127,11 @@ class Plan:
 
     @cached_property
     def placements(self) -> list[Node]:
-        """One node for each different choice of agent, queue and slots: all that a site must be checked for."""
+        """One node for each different choice of agent, queue, slots and image: all that a site must be checked for."""
         found: dict[tuple[object, ...], Node] = {}
         for kind in attr.HOSTED:
             for node in self.of_kind(kind):
-                settings = (node.inherited.get(each.name) for each in attr.PLACEMENT)
+                settings = (node.inherited.get(each.name) for each in (*attr.PLACEMENT, attr.IMAGE))
                 choice = (
                     setting and ((setting, node.prefix) if setting.blank else setting.text) for setting in settings
                 )
@@ -152,6 +159,7 @@ class Plan:
                     "give it a constant or a variable",
                 )
         yield from self._slips_of_copies
+        yield from self._unusable_on_hosts
         for node in (*self.of_kind(Kind.SENDEVENT), *self.of_kind(Kind.RECVEVENT)):
             event = node.own[attr.PROGNAME.name].parsed
             if (event.template.least_length if event.template else len(event.value or "")) > limits.MAX_EVENT_NAME:
@@ -168,6 +176,11 @@ class Plan:
     @cached_property
     def _slips_of_copies(self) -> list[tuple[Node, str]]:
         return [*unread_parameters(self.written), *mixed_copy_values(self.written)]
+
+    @cached_property
+    def _unusable_on_hosts(self) -> list[tuple[Node, str]]:
+        of_code = misuses_of_code(self.written) if self.options.code else ()
+        return [*of_code, *idle_mounts(self.written)]
 
     @cached_property
     def _unfit_to_store(self) -> Mapping[str, tuple[Node, str]]:
@@ -201,7 +214,7 @@ class Plan:
         """The variables that something outside the plan has to give, with a place that reads each."""
         unseen = {name for name, change in self.unseen_changes.items() if not change.for_the_run}
         set_in_time = self.changed_variables - self.shaping_variables.keys() - unseen
-        given = {*BUILT_IN, *self.options.variables, *set_in_time}
+        given = {*BUILT_IN, *self.options.variables, *set_in_time, *([CODE] if self.options.code else ())}
         return {name: place for name, place in self.variables.items() if name not in given}
 
 

@@ -14,14 +14,14 @@ from wloadctl.plan import checks, limits, values
 from wloadctl.plan.declarations import Context, Declarations
 from wloadctl.plan.elements import Element, XmlReader
 from wloadctl.plan.fields import Fields
-from wloadctl.plan.files import DISK, Files, included_path
+from wloadctl.plan.files import Files, included_path
 from wloadctl.plan.includes import Includes
 from wloadctl.plan.jobtypes import with_site_types
 from wloadctl.plan.language import LANGUAGE
 from wloadctl.plan.node import Node
 from wloadctl.plan.options import Options
 from wloadctl.plan.plan import Plan, Shape
-from wloadctl.plan.problems import Place, Problems
+from wloadctl.plan.problems import Place, PlanError, Problems
 from wloadctl.plan.setting import Settings, override
 from wloadctl.plan.source import JobTypes, Source
 from wloadctl.plan.tags import GROUPS, TAGS, Kind
@@ -37,9 +37,16 @@ _OF_EACH_COPY_THAT_IS_READ = (  # each set goes to the copies instead, if one of
 _parse_command = lru_cache(maxsize=1024)(parse_command)
 
 
-def read_plan(path: str, job_types: JobTypes, encoding: str | None = None, files: Files = DISK) -> Plan:
-    source = Source(os.path.abspath(path), encoding, job_types=job_types, is_sent=files is not DISK)
-    return _Reader(source, files.read, {}).plan()
+def read_plan(path: str, job_types: JobTypes, encoding: str | None = None, files: Files | None = None) -> Plan:
+    files = files or Files()
+    source = Source(os.path.abspath(path), encoding, job_types=job_types, is_sent=files.is_sent)
+    plan = _Reader(source, files.read, {}).plan()
+    if not plan.code_folder:
+        return plan
+    try:
+        return replace(plan, source=replace(plan.source, code=files.code_in(plan.code_folder).digest))
+    except Refusal as problem:
+        raise PlanError(f"{source.path}:1: {problem}") from None
 
 
 def reread_plan(source: Source, shape: Shape) -> Plan:
@@ -193,8 +200,10 @@ class _Reader:
                 inherited = override(defaults, inherited)
             for name in sorted(defaults.keys() & inherited.keys()):
                 self.declarations.note(inherited[name].parsed.uses, element, context)
-            if (env := inherited.get("env")) is not context.inherited.get("env") and env:
-                self._expand(len(env.text) + _ENTRY_BYTES * len(env.parsed.value or ()), context.fields.place(element))
+            for name in attr.ENTRY_KEYS:
+                if (merged := inherited.get(name)) is not context.inherited.get(name) and merged:
+                    size = len(merged.text) + _ENTRY_BYTES * len(merged.parsed.value or ())
+                    self._expand(size, context.fields.place(element))
             context.overridden[key] = inherited
         return context.overridden[key]
 

@@ -10,7 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar, cast
 from wloadctl.errors import Refusal
 from wloadctl.expr import NO_USES, Scope, Template, Uses, parse_template, uses_of
 from wloadctl.plan import values
-from wloadctl.plan.attributes import ATTRIBUTES, PARA, SECRETS_ALLOWED, Attribute, Form
+from wloadctl.plan.attributes import ATTRIBUTES, ENTRY_KEYS, PARA, SECRETS_ALLOWED, Attribute, Form
 from wloadctl.plan.tags import Kind
 
 DEFAULT_DEPTH, JOB_TYPE_DEPTH = -2, -1
@@ -85,7 +85,12 @@ Settings = Mapping[str, Setting[Any]]
 def read_setting(name: str, kind: Kind, text: str, source: str | None, depth: int) -> Setting[Any]:
     attribute, parsed = ATTRIBUTES[name], _parse_checked(name, kind, text)
     blank = parsed.template
-    if attribute.inherited and attribute.form is Form.CODE and _ONLY_VARIABLES.fullmatch(text):
+    if (
+        attribute.inherited
+        and attribute.form is Form.CODE
+        and name not in ENTRY_KEYS
+        and _ONLY_VARIABLES.fullmatch(text)
+    ):
         blank = parse_template(text)
     return Setting(attribute, text, parsed, source, depth, blank)
 
@@ -122,12 +127,15 @@ DEFAULTS: Settings = {
 }
 
 
-def merge_env(*settings: Setting[Any]) -> Setting[Any]:
-    """Joins settings of `env`, the farthest first. Where several set a variable, the nearest wins."""
-    entries = {name: value for each in settings for name, value in (each.parsed.value or {}).items()}
+def merge_entries(*settings: Setting[Any]) -> Setting[Any]:
+    """Joins settings of a repeatable attribute, the farthest first. Of those with one key, the nearest wins."""
+    near, entries = settings[-1], dict[str, Template]()
+    for key, value in (entry for each in settings for entry in (each.parsed.value or {}).items()):
+        entries.pop(key, None)  # so that they stay in order of nearness
+        entries[key] = value
     texts = "\n".join(each.text for each in settings)
-    lines = {line.partition("=")[0].strip(): line for line in texts.splitlines()}
-    parsed, near = Parsed(entries, None, uses_of(each.parsed for each in settings)), settings[-1]
+    lines = {ENTRY_KEYS[near.attribute.name](line): line for line in texts.splitlines()}
+    parsed = Parsed(entries, None, uses_of(each.parsed for each in settings))
     return Setting(near.attribute, "\n".join(lines.values()), parsed, near.source, near.depth)
 
 
@@ -137,7 +145,7 @@ def override(far: Settings, near: Settings) -> Settings:
         return far
     merged = {**far, **near}
     for name in far.keys() & near.keys():
-        merged[name] = merge_env(far[name], near[name]) if name == "env" else _on_top_of(far[name], near[name])
+        merged[name] = (merge_entries if name in ENTRY_KEYS else _on_top_of)(far[name], near[name])
     for chosen, other in (("agentid", "hostuser"), ("hostuser", "agentid")):
         if chosen in near and other not in near and not near[chosen].blank:
             merged.pop(other, None)

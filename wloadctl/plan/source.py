@@ -23,6 +23,7 @@ class Source:
     job_types: JobTypes = field(default_factory=dict)
     language: int = LANGUAGE
     is_sent: bool = False  # its files came with a request, so those on this host say nothing about it
+    code: str | None = None  # the digest of what was in its <code> folder
 
     @cached_property
     def hashes(self) -> dict[str, str]:
@@ -35,7 +36,7 @@ class Source:
 
     @cached_property
     def digest(self) -> str:
-        parts = [self.path, self.encoding, self.hashes, *["sent"] * self.is_sent]
+        parts = [self.path, self.encoding, self.hashes, *["sent"] * self.is_sent, *filter(None, [self.code])]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 

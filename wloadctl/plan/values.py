@@ -2,6 +2,7 @@
 
 import codecs
 import hashlib
+import posixpath
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -11,6 +12,8 @@ from enum import StrEnum
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from wloadctl.agents.host.folders import OWN_MOUNTS
+from wloadctl.agents.interface import Mount
 from wloadctl.errors import Refusal
 from wloadctl.expr import (
     JOB_FUNCTIONS,
@@ -282,3 +285,36 @@ def arguments(text: str) -> Assignments:
             raise Refusal(f"{variable} is given twice; keep one")
         given[variable] = parse_template(value.strip())
     return given
+
+
+NO_IMAGE = "none"
+
+
+def image(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][\w.:/@+-]*", text, re.ASCII):
+        raise Refusal(f"{quoted(text)} is not the name of an image; write one such as registry.example.org/etl:1.4")
+    return text
+
+
+def mount(text: str) -> Mount:
+    match = re.fullmatch(r"([^:\n\0]+):(/[^:\n\0]*)(:ro)?", text)
+    if not match or not (inside := posixpath.normpath(match[2]).lstrip("/")):
+        raise Refusal(
+            f"{quoted(text)} is not a mount; write HOST:INSIDE or HOST:INSIDE:ro, where INSIDE is an absolute path "
+            "other than /, and neither has a colon"
+        )
+    if f"/{inside}/".startswith(f"{OWN_MOUNTS}/"):
+        raise Refusal(f"{OWN_MOUNTS} is where a container gets its code and gives its outputs; choose another INSIDE")
+    return Mount(match[1], f"/{inside}", bool(match[3]))
+
+
+def mount_key(text: str) -> str:
+    """The INSIDE of a mount, or all its text if that does not show."""
+    match = re.search(r":(/[^:$()]*)(?::ro)?\Z", text)
+    return posixpath.normpath(match[1]) if match else text
+
+
+def mount_entry(text: str) -> Assignments:
+    if (template := parse_template(text)).constant is not None:
+        mount(template.constant)
+    return {mount_key(text): template}

@@ -271,5 +271,6 @@ def copy_rows(source: Connection, target: Connection) -> None:
             column.type.none_as_null = True  # as in the schema; a JSON null would not be found by IS NULL
     for name, table in from_tables.tables.items():
         if name in to_tables.tables and name != "alembic_version":  # a shared database has others' tables too
-            for rows in source.execute(table.select().execution_options(yield_per=5000)).mappings().partitions():
+            at_once = 50 if "content" in table.c else 5000  # those rows hold files
+            for rows in source.execute(table.select().execution_options(yield_per=at_once)).mappings().partitions():
                 target.execute(to_tables.tables[name].insert(), [dict(row) for row in rows])

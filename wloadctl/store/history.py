@@ -70,9 +70,11 @@ def known_plans(connection: Connection) -> Sequence[str]:
     return connection.scalars(select(plans.c.name)).all()
 
 
-def kept_sources(connection: Connection, digests: Collection[str]) -> set[str]:
+def kept_sources(connection: Connection, digests: Collection[str]) -> dict[str, str | None]:
+    """Finds which of these texts of plans are stored, and gives the digest of each one's code."""
     sources = schema.sources
-    return set(connection.scalars(select(sources.c.digest).where(sources.c.digest.in_(digests))))
+    found = connection.execute(select(sources.c.digest, sources.c.code).where(sources.c.digest.in_(digests)))
+    return {row.digest: row.code for row in found}
 
 
 def find_runs(

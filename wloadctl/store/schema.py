@@ -53,6 +53,17 @@ sources = Table(
     Column("encoding", Text),
     Column("language", Integer, nullable=False, server_default="1"),
     Column("is_sent", Boolean, nullable=False, server_default=false()),
+    Column("code", Text),  # it stays when the code itself is pruned
+)
+
+# Each code that is stored whole, by the digest of its top listing. `wloadctl.code.objects` has the format.
+codes = Table("codes", metadata, Column("digest", Text, primary_key=True))
+
+code_objects = Table(
+    "code_objects",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("content", LargeBinary, nullable=False),
 )
 
 source_files = Table(
@@ -145,6 +156,7 @@ runs = Table(
     Column("backfilling", Boolean, nullable=False, server_default=false()),
     Column("follows", Document),
     Column("judged", Document),
+    Column("real_folder", Document),  # a path need not be UTF-8
     # These two follow from the others. They are written, so that queries need not work them out again, and never read.
     Column("run_class", Text, nullable=False, server_default=RunClass.BY_HAND),
     Column("has_open_caveat", Boolean, nullable=False, server_default=false()),
@@ -325,6 +337,10 @@ attempts = Table(
     Column("cpu_seconds", Double),
     Column("peak_memory", BigInteger),
     Column("encoding", Text),
+    Column("code", Text),
+    Column("folder", Text),
+    Column("image", Text),
+    Column("image_digest", Text),
     sqlite_with_rowid=False,
 )
 

@@ -107,7 +107,7 @@ class Store(Past):
             contents = {file.path: file.content for file in files}
         if not row:
             return Source("the plan")
-        return Source(row.path, row.encoding, contents, row.job_types, row.language, row.is_sent)
+        return Source(row.path, row.encoding, contents, row.job_types, row.language, row.is_sent, row.code)
 
     def run(self, number: int) -> Run | None:
         """Reads a run that may go on, and so has today's job types."""

@@ -7,6 +7,9 @@ which this supervisor or any later one learns the result.
 - The `supervisor` has a `pool` of its own keepers, and is `watching` the attempts that those do not answer for.
 - A `keeper` takes one `attempt` at a time. It starts the `commands` and follows the `job`: its `family` of processes
   and their `memory`. The output is searched for the `report`, and goes through `masking` to the `logfile`.
+- A plan's code arrives in the `cache`, and attempts get `copies` of it.
+- A `contained` job runs each command inside a `wrapper`, by way of the container `runtime`. If its keeper is lost, the
+  supervisor waits for the `orphan`.
 - Both sides know the `messages` between them, an attempt's `record` and `origin`, and the host's `processes`, `folders`
   and `environment`.
 

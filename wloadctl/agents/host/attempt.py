@@ -8,12 +8,14 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Protocol
 
+from .cache import CodeCache
 from .commands import Account, UnstartableError, spawn
 from .family import new_process_group
-from .folders import home_of, working_folder
-from .job import Job, Signals
+from .folders import code_path, home_of, working_folder
+from .job import Job, LostError, Signals
 from .logfile import LogWriter
-from .masking import Masker, forms_of_all
+from .masking import Masker, forms_of_all, masked
+from .messages import with_code_at
 from .processes import MARKER
 from .record import LOG, RECORD, holds_only, open_for_appending, read_record, report_line, write_lines
 from .report import Finder, prepare_outputs, remove_outputs, take_outputs
@@ -21,6 +23,8 @@ from .report import Finder, prepare_outputs, remove_outputs, take_outputs
 if TYPE_CHECKING:
     from wloadctl.agents.interface import Launch
 
+    from .contained import ContainedJob
+    from .copies import CodeCopy
     from .origin import Ledger
     from .processes import Identity
     from .record import Report
@@ -57,13 +61,13 @@ class Attempt:
         self._finder = Finder(texts, launch.search.encodings, launch.search.message, self._secrets)
         self._masker = Masker(self._secrets)
         self._log = LogWriter(_LOG_DESCRIPTORS[0], launch.maxlog)
-        self._job = Job(launch, self._path, keeper.signals, self._printed, self._note)
+        self._contained = self._contained_job() if launch.container else None
+        self._job = self._contained or Job(launch, self._path, keeper.signals, self._printed, self._note)
         self._account = Account(user)
-        self._env = {**(keeper.env if launch.base_env is None else launch.base_env), **self._account.env}
-        self._folder = os.path.normpath(working_folder(launch.folder, launch.workdir, home_of(self._env)))
-        self._env.update(launch.env, PWD=self._folder)
-        self._env[MARKER] = self._path
-        self._outputs = self._detail = ""
+        self._host_env = {**(keeper.env if launch.base_env is None else launch.base_env), **self._account.env}
+        self._work_out_environment()
+        self._copy: CodeCopy | None = None
+        self._outputs = self._detail = self._real_folder = ""
         self.has_begun = self._has_log = False
         self.leaves_keeper_free = True
         self.result: tuple[str, int | None, float, Report] | None = None  # as recorded, with its monotonic time
@@ -79,10 +83,13 @@ class Attempt:
         except UnstartableError as refusal:
             ending, exit_code, self._detail = "unstartable", None, str(refusal)
             self._open_log()
-            self._log.write(self._masker.feed(os.fsencode(f"wloadctl: cannot start the job: {refusal}\n")))
+            self._logged(os.fsencode(f"wloadctl: cannot start the job: {refusal}\n"))
+        except LostError as loss:
+            ending, exit_code, self._detail = "lost", None, str(loss)
         except OSError:
             if not self.has_begun:
                 remove_outputs(self._outputs)
+                self._job.tidy()
                 self._note("again")
             raise
         lag = min((time.monotonic() - began) / 10, _LONGEST_LAG)
@@ -102,6 +109,28 @@ class Attempt:
         self._job.close()
         for descriptor in _LOG_DESCRIPTORS:
             os.dup2(0, descriptor)
+
+    def _contained_job(self) -> ContainedJob:
+        from .contained import ContainedJob  # only here, like `copies`, so that other keepers stay small
+
+        return ContainedJob(self._launch, self._path, self._keeper.signals, self._printed, self._note, self._logged)
+
+    def _work_out_environment(self) -> None:
+        launch = self._launch
+        self._folder = os.path.normpath(working_folder(launch.folder, launch.workdir, home_of(self._host_env)))
+        self._env = {**self._host_env, **launch.env, "PWD": self._folder, MARKER: self._path}
+
+    def _take_code(self, digest: str) -> tuple[str, str]:
+        """Gets a copy of the code. Returns its path, and the one that stands for it in the launch."""
+        from .copies import CodeCopy
+
+        self._copy = CodeCopy(CodeCache(self._keeper.jobs), digest, self._account)
+        path, stand_in = self._copy.path, code_path(digest)
+        if not self._contained:
+            self._launch = with_code_at(self._launch, stand_in, path)
+            self._work_out_environment()
+        self._job.pause(0)  # a stop may have come meanwhile
+        return path, stand_in
 
     def _claim(self) -> bool:
         """Opens the record, and says whether this keeper is to run the attempt."""
@@ -136,6 +165,9 @@ class Attempt:
 
     def _printed(self, output: bytes) -> None:
         self._finder.feed(output)
+        self._logged(output)
+
+    def _logged(self, output: bytes) -> None:
         self._log.write(self._masker.feed(output))
 
     def _finish_log(self) -> None:
@@ -144,9 +176,14 @@ class Attempt:
         self._log.finish()
 
     def _run_commands(self) -> tuple[str, int | None]:
-        launch = self._launch
+        if self._launch.refusal:
+            raise UnstartableError(self._launch.refusal)
         self._account.check()
-        if launch.outputs:
+        code_paths = self._take_code(self._launch.code) if self._launch.code else None
+        launch = self._launch
+        if self._contained:
+            self._outputs = self._contained.prepare(self._stem, self._account, self._host_env, code_paths)
+        elif launch.outputs:
             self._outputs = self._env["WLOADCTL_OUTPUT"] = prepare_outputs(self._stem, self._record, self._account)
         if launch.before and (code := self._run_command(launch.before, "")) != 0:
             return "before_failed", code
@@ -165,10 +202,15 @@ class Attempt:
             and (not tests.required or printed[tests.required])
             and not any(printed.get(text) for text in tests.forbidden)
             and not self._finder.report().keys() & {"message_too_large", "message_has_secret"}
+            and not (self._copy and self._copy.damage())
         )
 
     def _run_command(self, line: str, script: str) -> int | None:
         """Returns the command's exit code, or None if the attempt was cut short before it."""
+        if self._contained and not self._is_cut_short():
+            self.has_begun = True
+            self._open_log()
+            return self._contained.run(line, script, self._launch.env)
         while not self._is_cut_short():
             try:
                 pid, pipe = self._spawn(line, script)
@@ -192,6 +234,7 @@ class Attempt:
             with self._account.acting():
                 try:
                     os.chdir(self._folder)
+                    self._real_folder = os.getcwd()
                 except (OSError, ValueError) as error:
                     why = getattr(error, "strerror", error)
                     raise UnstartableError(f"its workdir {self._folder} cannot be entered: {why}") from None
@@ -217,7 +260,7 @@ class Attempt:
             report, is_whole = self._report()
             lines = [report_line(report), result if is_whole else "lost"]
             self._write_result(*lines)
-            self.leaves_keeper_free = not job.family.is_alive and not job.is_printing
+            self.leaves_keeper_free = not (job.family.is_alive or job.is_printing or self._contained)
             if is_whole and holds_only(self._record, self._keeper.claim, *lines):
                 self.result = ending, exit_code, time.monotonic(), report
                 return
@@ -234,17 +277,20 @@ class Attempt:
         else:
             lines = [job.stop_line(), result, "stopped"] if job.limit_passed else [result, "stopped"]
             if job.limit_passed == "out_of_memory":
-                used, limit = job.meter.peak / 2**20, (self._launch.maxmemory or 0) / 2**20
-                self._detail = f"it used {used:,.0f} MiB of memory, and maxmemory is {limit:,.0f} MiB"
+                self._detail = job.excess()
         self._write_result(report_line(self._report()[0]), *lines)
 
     def _report(self) -> tuple[Report, bool]:
         """Finishes the log and gathers the report. Also says whether that holds all that the job has left."""
         self._finish_log()
-        report, details, is_whole = self._finder.report(), [self._detail], True
+        report, details, is_whole = self._finder.report(), [self._detail, *self._job.remarks], True
         if self.has_begun:
-            report["cpu_seconds"] = round(self._job.family.cpu_seconds, 3)
-            report["peak_memory"] = max(self._job.family.largest, self._job.meter.peak)
+            report.update(self._job.usage(), folder=self._real_folder)
+        if copy := self._copy:
+            if damage := copy.damage():
+                report["code_damage"] = f"its read-only copy of the code was altered while it ran: {damage}"
+            copy.close()
+            self._copy = None
         if self._log.unwritten:
             details.append(f"{self._log.unwritten:,} bytes of its output could not be written to its log")
         try:
@@ -252,8 +298,9 @@ class Attempt:
         except OSError as error:
             details.append(f"its $WLOADCTL_OUTPUT cannot be read: {error.strerror}")
             is_whole = False
-        if any(details):
-            report["detail"] = "; ".join(filter(None, details))
+        self._job.tidy()
+        if detail := os.fsencode("; ".join(filter(None, details))):
+            report["detail"] = os.fsdecode(masked(detail, self._secrets, 0, len(detail)))
         return report, is_whole
 
     def _write_result(self, *lines: str) -> None:

@@ -16,7 +16,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from .environment import restore_locale
-from .family import become_subreaper
+from .family import set_subreaper
 from .messages import ATTENTION, FORWARDED
 from .processes import read_bytes
 from .record import append_lines, report_line
@@ -93,6 +93,9 @@ class _Batch:
     def origin_changed(self) -> None:
         """Does nothing: no attempt is ever adopted on a node."""
 
+    def code_wanted(self, digest: str) -> None:
+        self._supervisor.code_delivered(digest, "its code was deleted from the shared folder", is_final=True)
+
     def _start(self) -> None:
         try:
             launch = json.loads(read_bytes(self._stem + LAUNCH))
@@ -137,7 +140,7 @@ async def _run(nursery_program: bytes) -> int:
     with open(ORDER_DESCRIPTOR) as file:
         order = json.load(file)
     restore_locale()
-    become_subreaper()  # Slurm may know a job's processes only by their parents
+    set_subreaper(True)  # Slurm may know a job's processes only by their parents
     return await _Batch(order, nursery_program).run()
 
 

@@ -10,7 +10,7 @@ import shlex
 import shutil
 import signal
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .folders import expand_home, home_of
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from wloadctl.agents.interface import Launch
 
-_SH = "/bin/sh"
+SH = "/bin/sh"
 _SHELLS = ("sh", "bash", "dash", "ash", "ksh", "mksh", "zsh")
 # Words that mean something to the shell, even where a program has the same name.
 BUILT_IN = re.compile(
@@ -35,7 +35,7 @@ _VARIABLE = r"\$\w|\$\{\w+\}"
 _SIMPLE = re.compile(rf"""(?:'[^']*'|"(?:\\.|{_VARIABLE}|[^"\\`$])*"|\\.|{_VARIABLE}|[<>]&|[^'"\\`$;&|()#\n])*""")
 _CRLF_COMMAND = re.compile(rb"^(?![ \t]*#).*\r$", re.MULTILINE)
 # The trap fails the job if the file exits, which would otherwise pass for the command's success.
-_SOURCING = (
+SOURCING = (
     """trap 'echo "wloadctl: sourcing the envfile $WLOADCTL_ENVFILE failed" >&2; exit 1' EXIT; """
     """set -a; . "$WLOADCTL_ENVFILE" || exit; set +a; trap - EXIT; """
 )
@@ -54,7 +54,7 @@ class Account:
     def __init__(self, name: str) -> None:
         self.env: dict[str, str] = {}
         self.is_other = False
-        self._name = name
+        self.name, self.id = name, os.geteuid()
         self._groups: list[int] = []
         if not name:
             return
@@ -64,16 +64,16 @@ class Account:
             return  # `check` refuses
         self.env = {"HOME": entry.pw_dir, "USER": name, "LOGNAME": name}
         self.is_other = entry.pw_uid != os.geteuid()
-        self._user, self._group = entry.pw_uid, entry.pw_gid
+        self.id, self._group = entry.pw_uid, entry.pw_gid
 
     def check(self) -> None:
         """Refuses if no job can run as this user. It must be called before `acting`."""
-        if self._name and not self.env:
-            raise UnstartableError(f"this host has no user {self._name}; correct the agent's `user`")
+        if self.name and not self.env:
+            raise UnstartableError(f"this host has no user {self.name}; correct the agent's `user`")
         if self.is_other and os.geteuid():
             raise self._refusal()
         if self.is_other:
-            self._groups = os.getgrouplist(self._name, self._group)
+            self._groups = os.getgrouplist(self.name, self._group)
 
     @contextmanager
     def acting(self) -> Iterator[None]:
@@ -89,7 +89,7 @@ class Account:
         try:
             try:
                 os.setresgid(self._group, self._group, -1)
-                os.setresuid(self._user, self._user, 0)
+                os.setresuid(self.id, self.id, 0)
             except OSError:
                 raise self._refusal() from None
             yield
@@ -98,9 +98,13 @@ class Account:
             os.setresgid(*groups)
             os.setgroups(more_groups)
 
+    def popen_options(self) -> dict[str, Any]:
+        """Makes a subprocess run as this user. Only an agent in the daemon has another, and so a Python that can."""
+        return {"user": self.id, "group": self._group, "extra_groups": self._groups} if self.is_other else {}
+
     def _refusal(self) -> UnstartableError:
         return UnstartableError(
-            f"the daemon may not switch to the user {self._name}; run it as root, or remove the agent's `user`"
+            f"the daemon may not switch to the user {self.name}; run it as root, or remove the agent's `user`"
         )
 
 
@@ -109,7 +113,7 @@ def spawn(launch: Launch, line: str, script: str, env: dict[str, str], output: i
     try:
         line, program, is_python = line.strip(" \t\n"), "", False
         if not launch.verbatim:
-            line, program, is_python = _resolve(line, script, launch.shell or _SH, env)
+            line, program, is_python = _resolve(line, script, launch.shell or SH, env)
         if is_python:  # or what it has printed is lost when it is stopped
             env = {"PYTHONUNBUFFERED": "1", **env}
         is_bare = not launch.shell and not launch.envfile
@@ -120,7 +124,7 @@ def spawn(launch: Launch, line: str, script: str, env: dict[str, str], output: i
         if program and (is_bare or "/" in line.split()[0]) and _SIMPLE.fullmatch(line):
             line = f"exec {line}"
         if launch.envfile:
-            line, env = _SOURCING + line, {**env, "WLOADCTL_ENVFILE": _envfile(launch.envfile, env)}
+            line, env = SOURCING + line, {**env, "WLOADCTL_ENVFILE": _envfile(launch.envfile, env)}
         shell = shlex.split(launch.shell) if launch.shell else _default_shell(env)
         if not (path := _which(shell[0], env)):
             raise UnstartableError(f"its shell {shell[0]} is not on this host; install it, or correct `shell`")
@@ -143,10 +147,10 @@ def _execute(path: str, arguments: list[str], env: dict[str, str], output: int, 
 
 def _default_shell(env: dict[str, str]) -> list[str]:
     """Chooses /bin/sh, unless that would drop variables with odd names, such as bash's exported functions."""
-    if all(map(str.isidentifier, env)) or os.path.basename(os.path.realpath(_SH)) == "bash":
-        return [_SH]
+    if all(map(str.isidentifier, env)) or os.path.basename(os.path.realpath(SH)) == "bash":
+        return [SH]
     bash = _which("bash", env)
-    return [bash, "--posix", "-O", "xpg_echo"] if bash else [_SH]
+    return [bash, "--posix", "-O", "xpg_echo"] if bash else [SH]
 
 
 def _which(name: str, env: dict[str, str]) -> str:
@@ -158,33 +162,45 @@ def _resolve(line: str, script: str, shell: str, env: dict[str, str]) -> tuple[s
 
     Returns the new line, the program that it starts if that is sure, and whether that is Python.
     """
-    if not script and (word := _FIRST_WORD.match(line)):
-        script = word[0]
-    if not script or BUILT_IN.fullmatch(script) or f"BASH_FUNC_{script}%%" in env:
+    if not (script := program_word(line, script, env)):
         return line, "", False
     script = expand_home(script, home_of(env))
     on_path = "" if "/" in script else _which(script, env)
     path = on_path or script
     if not os.path.isfile(path):
         return line, "", False
+    if os.path.basename(script) in _SHELLS:
+        _refuse_crlf_argument(line, env)
+    line, interpreter, is_python = help_script(line, path, path, shell, is_on_path=bool(on_path))
+    return line, _which(interpreter, env) if interpreter else os.path.join(".", path), is_python
+
+
+def program_word(line: str, script: str, env: dict[str, str]) -> str:
+    """The word that names the line's program: `script` if that is given. It is empty if the shell must decide."""
+    if not script and (word := _FIRST_WORD.match(line)):
+        script = word[0]
+    return "" if BUILT_IN.fullmatch(script) or f"BASH_FUNC_{script}%%" in env else script
+
+
+def help_script(line: str, script: str, path: str, shell: str, is_on_path: bool = False) -> tuple[str, str, bool]:
+    """Makes the line run its `script`, which is the file at `path`, and refuses one that a shell would misread.
+
+    Returns the new line, the interpreter that it has put in front if any, and whether the script is Python.
+    """
     head = _head(path)
     first_line = os.fsdecode(head.partition(b"\n")[0])
     interpreter = first_line[2:].strip().split(None, 1) if first_line.startswith("#!") else []
     names = [os.path.basename(word) for word in " ".join(interpreter).split()]
     is_python = any(name.startswith("python") for name in (*names, os.path.basename(script)))
     has_bad_first_line = bool(interpreter) and first_line.endswith("\r")
-    if has_bad_first_line and on_path:
+    if has_bad_first_line and is_on_path:
         raise _crlf_refusal(path)
     if head and (not interpreter or any(name in _SHELLS for name in names)):
         _refuse_crlf(path, head)
-    elif os.path.basename(script) in _SHELLS:
-        _refuse_crlf_argument(line, env)
     if head and (has_bad_first_line or not os.access(path, os.X_OK)):
         interpreter = interpreter or shlex.split(shell)
-        return f"{shlex.join(interpreter)} {line}", _which(interpreter[0], env), is_python
-    if "/" not in path:
-        line, path = f"./{line}", f"./{path}"
-    return line, path, is_python
+        return f"{shlex.join(interpreter)} {line}", interpreter[0], is_python
+    return line if "/" in script else f"./{line}", "", is_python
 
 
 def _head(path: str) -> bytes:
@@ -206,9 +222,13 @@ def _refuse_crlf_argument(line: str, env: dict[str, str]) -> None:
     for word in line.split()[1:]:
         if not word.startswith("-"):
             path = re.sub(r"\$\{(\w+)\}", lambda name: env.get(name[1], ""), word.replace('"', "").replace("'", ""))
-            if os.path.isfile(path):
-                _refuse_crlf(path, _head(path))
+            refuse_crlf_file(path)
             return
+
+
+def refuse_crlf_file(path: str) -> None:
+    if os.path.isfile(path):
+        _refuse_crlf(path, _head(path))
 
 
 def _crlf_refusal(path: str) -> UnstartableError:
@@ -219,5 +239,5 @@ def _envfile(written: str, env: dict[str, str]) -> str:
     path = os.path.abspath(expand_home(written, home_of(env)))
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
         raise UnstartableError(f"its envfile {path} is missing or cannot be read")
-    _refuse_crlf(path, _head(path))
+    refuse_crlf_file(path)
     return path

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
 _RECENT = 256  # how many pids are tried, from the newest back
-_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _CLONE_VM, _CLONE_VFORK = 0x100, 0x4000
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -121,9 +121,13 @@ def _is_child(pid: int) -> bool:
     return True
 
 
-def become_subreaper() -> None:
-    """Makes this process the parent of every descendant whose own parent ends."""
-    _checked(_libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+def set_subreaper(is_on: bool) -> None:
+    """Makes this process the parent of every descendant whose own parent ends, or no longer so."""
+    _checked(_libc.prctl(_PR_SET_CHILD_SUBREAPER, int(is_on), 0, 0, 0))
+
+
+def end_with_parent() -> None:
+    _checked(_libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0))
 
 
 def new_process_group() -> int:

@@ -15,6 +15,13 @@ if TYPE_CHECKING:
 
     from wloadctl.agents.interface import Matches, Signature
 
+OWN_MOUNTS = "/wloadctl"  # in a container
+
+
+def code_path(digest: str) -> str:
+    """Stands for a code's folder in a launch. The host puts the path of its copy in its place, or mounts that there."""
+    return f"{OWN_MOUNTS}/code/{digest}"
+
 
 def home_of(env: dict[str, str]) -> str:
     return env.get("HOME") or os.path.expanduser("~")

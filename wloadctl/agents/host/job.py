@@ -24,12 +24,18 @@ if TYPE_CHECKING:
 
     from wloadctl.agents.interface import Launch
 
+    from .record import Report
+
 _USUAL_PIPE, _PIPE_FOR_A_FLOOD = 64 << 10, 1 << 20
 _F_SETPIPE_SZ = 1031
 _DRAIN_SECONDS = 2.0  # how long output may go on after its command has ended, and still be the attempt's
 _SECOND_ROUND = 0.1
 _LONGEST_WAIT = 3600.0
 _SHUTDOWN = frozenset({signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT})
+
+
+class LostError(Exception):
+    """A command has begun, and what became of it is not known."""
 
 
 class Signals:
@@ -74,6 +80,7 @@ class Job:
         self.family, self.meter = Family(), Meter(launch.maxmemory)
         self.is_stopping = False
         self.limit_passed = ""  # the ending, if it is being stopped for a limit of its own
+        self.remarks: list[str] = []  # for the attempt's reason
         self._launch, self._record_path = launch, record_path
         self._signals, self._printed, self._note = signals, printed, note
         self._poll = select.poll()
@@ -88,10 +95,12 @@ class Job:
     def is_printing(self) -> bool:
         return bool(self._pipes)
 
-    def follow(self, pid: int, pipe: int) -> int:
+    def follow(self, pid: int, pipe: int | None) -> int:
         """Waits for a command to end and for its output to drain, and returns its exit code."""
-        self._command, self._pipes[pipe] = pid, _USUAL_PIPE
-        self._poll.register(pipe, select.POLLIN)
+        self._command = pid
+        if pipe is not None:
+            self._pipes[pipe] = _USUAL_PIPE
+            self._poll.register(pipe, select.POLLIN)
         self.meter.add(pid)
         if self._launch.timeout:  # which counts from the first command
             self._deadline = min(self._deadline, time.monotonic() + self._launch.timeout)
@@ -137,7 +146,24 @@ class Job:
         self._next_round = min(self._next_round, now + _SECOND_ROUND)
         if not self.is_stopping:
             self.is_stopping, self._stopped_at = True, ticks_now()
-            self.family.signal_once([self._command] if self._command else [], signal.SIGTERM, signal.SIGCONT)
+            self._begin_stop()
+
+    def usage(self) -> Report:
+        return {
+            "cpu_seconds": round(self.family.cpu_seconds, 3),
+            "peak_memory": max(self.family.largest, self.meter.peak),
+        }
+
+    def excess(self) -> str:
+        """Says by how much it has passed `maxmemory`."""
+        used, limit = self.meter.peak / 2**20, (self._launch.maxmemory or 0) / 2**20
+        return f"it used {used:,.0f} MiB of memory, and maxmemory is {limit:,.0f} MiB"
+
+    def tidy(self) -> None:
+        """Removes what it has made on the host, once its report has been gathered."""
+
+    def _begin_stop(self) -> None:
+        self.family.signal_once([self._command] if self._command else [], signal.SIGTERM, signal.SIGCONT)
 
     def _wait(self, until: float) -> None:
         due = self._next_round if self.is_stopping else min(self._deadline, self.meter.due) if self._command else until

@@ -22,7 +22,7 @@ from contextlib import suppress
 
 from .attempt import Attempt
 from .environment import limit_descriptors, restore_locale
-from .family import become_subreaper
+from .family import set_subreaper
 from .job import Signals
 from .messages import GO, LONGEST_ANSWER, decode, encode, unpack_launch
 from .origin import Ledger, Origin
@@ -34,7 +34,7 @@ class Keeper:
         self.jobs, self.env = jobs, env
         self.signals = Signals()
         os.setsid()
-        become_subreaper()
+        set_subreaper(True)
         process = living(os.getpid())
         assert process
         self.identity = process.identity

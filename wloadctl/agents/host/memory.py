@@ -10,9 +10,13 @@ import math
 import os
 import time
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from .family import newest_pid
 from .processes import read_bytes, stat_fields
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _FIRST_PAUSE, _PAUSE_WITH_LIMIT, _PAUSE_WHILE_BUSY, _PAUSE_WHILE_IDLE = 0.05, 0.2, 1.0, 10.0
@@ -25,7 +29,7 @@ class Meter:
     def __init__(self, limit: int | None) -> None:
         self.peak = 0
         self.due = math.inf
-        self._limit = limit
+        self._limit, self._top = limit, os.getpid()
         self._pause = _FIRST_PAUSE
         self._members: dict[int, list[bytes]] = {}  # with the fields last read
         self._tried_up_to = self._newest = 0
@@ -55,7 +59,7 @@ class Meter:
 
     def _update_members(self) -> bool:
         """Reads the members again and adds new ones. Returns whether any has run since the last sample."""
-        before, keeper = self._members, os.getpid()
+        before = self._members
         found = {pid: fields for pid in before if (fields := stat_fields(pid))}
         has_run = bool(self._limit) or _activity(found) != _activity(before)
         newest = 0  # with no room for another process, all are looked at
@@ -70,18 +74,47 @@ class Meter:
             pid: fields
             for pid, fields in found.items()
             if pid not in members
-            and (int(fields[_PARENT]) in members or keeper in (int(fields[_PARENT]), int(fields[_SESSION])))
-            and pid != keeper
+            and (int(fields[_PARENT]) in members or self._is_top(pid, fields))
             and fields[_EXIT_SIGNAL] != b"-1"  # a thread
         }:
             members.update(joining)
         self._members = members
         return has_run
 
+    def _is_top(self, pid: int, fields: list[bytes]) -> bool:
+        """Whether the process counts, whoever its parent is."""
+        return pid != self._top and self._top in (int(fields[_PARENT]), int(fields[_SESSION]))
+
     def _new_pids(self, newest: int) -> list[int] | range:
         if newest and 0 <= newest - self._tried_up_to <= _MOST_PIDS_TO_TRY:
             return range(self._tried_up_to + 1, newest)
         return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
+class ContainerMeter(Meter):
+    """Samples a container's first process and its descendants, which need not be the keeper's."""
+
+    def __init__(self, limit: int | None, find_first: Callable[[], int]) -> None:
+        """`find_first` gives that process's pid, or 0 if there is none yet."""
+        super().__init__(limit)
+        self._find_first, self._top = find_first, 0
+
+    def add(self, pid: int) -> None:
+        """Takes note that the runtime's client has started. That does not count itself."""
+        self._members, self._top, self._pause = {}, 0, _FIRST_PAUSE
+        self.due = time.monotonic() + _FIRST_PAUSE
+
+    def sample(self) -> None:
+        if not self._top and (first := self._find_first()):
+            self._top = first
+            super().add(first)
+        if self._top:
+            super().sample()
+        else:
+            self.due = time.monotonic() + _PAUSE_WITH_LIMIT
+
+    def _is_top(self, pid: int, fields: list[bytes]) -> bool:
+        return pid == self._top
 
 
 def _activity(members: dict[int, list[bytes]]) -> dict[int, list[bytes]]:

@@ -6,6 +6,7 @@ Messages pass only within one release, so they are no stored format. The signals
 from __future__ import annotations
 
 import json
+import shlex
 import signal
 from contextlib import suppress
 from types import SimpleNamespace
@@ -51,6 +52,9 @@ def pack_launch(launch: Launch) -> Message:
     packed["env"] = dict(launch.env)
     packed["base_env"] = None if launch.base_env is None else dict(launch.base_env)
     packed["after"] = launch.after and {**launch.after._asdict(), "codes": sorted(launch.after.codes)}
+    if container := launch.container:
+        mounts = [each._asdict() for each in container.mounts]
+        packed["container"] = {"image": container.image, "mounts": mounts, "runtime": container.runtime._asdict()}
     packed["search"] = pack_search(launch.search)
     return packed
 
@@ -62,4 +66,21 @@ def pack_for_another_host(launch: Launch) -> Message:
 
 def unpack_launch(packed: Message) -> Launch:
     after = packed["after"] and SimpleNamespace(**packed["after"])
-    return cast("Launch", SimpleNamespace(**{**packed, "after": after, "search": unpack_search(packed["search"])}))
+    container = packed["container"] and SimpleNamespace(
+        image=packed["container"]["image"],
+        mounts=[SimpleNamespace(**each) for each in packed["container"]["mounts"]],
+        runtime=SimpleNamespace(**packed["container"]["runtime"]),
+    )
+    unpacked = {"after": after, "container": container, "search": unpack_search(packed["search"])}
+    return cast("Launch", SimpleNamespace(**{**packed, **unpacked}))
+
+
+def with_code_at(launch: Launch, stand_in: str, path: str) -> Launch:
+    """Puts the path of a code's copy in place of the one that stands for it. A command has its values in `env`."""
+    fields = {name: getattr(launch, name).replace(stand_in, path) for name in ("workdir", "script", "envfile")}
+    env = {name: value.replace(stand_in, path) for name, value in launch.env.items()}
+    shell = launch.shell
+    if stand_in in shell:
+        with suppress(ValueError):  # the start refuses such a shell
+            shell = shlex.join(word.replace(stand_in, path) for word in shlex.split(shell))
+    return cast("Launch", SimpleNamespace(**{**vars(launch), **fields, "env": env, "shell": shell}))

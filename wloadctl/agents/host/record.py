@@ -42,6 +42,7 @@ class Record:
         self.exit_code: int | None = None
         self.report: Report = {}
         self.outputs_path = ""  # set if the job's outputs are not beside the record
+        self.container: dict[str, Any] | None = None  # how to reach it, if its owner may have made one
         self.damaged = False  # something is unreadable, as after a power cut, or was deleted
         self._has_result = False
         self._ending_of_stop = "stopped"
@@ -58,6 +59,9 @@ class Record:
         if word == "report":
             self.report = json.loads(rest)
             return
+        if word == "container":
+            self.container = json.loads(rest)
+            return
         if rest.endswith(TORN):
             raise ValueError(rest)
         values = rest.split()
@@ -73,6 +77,7 @@ class Record:
                     self.ending = self.ending or word
         elif word == "again":
             self.owner, self.boot, self.is_given_back = None, "", True
+            self.container = None
         elif word == "outputs":
             self.outputs_path = rest
         elif word == "stop":

@@ -9,18 +9,24 @@ from __future__ import annotations
 import asyncio
 import base64
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
+from .cache import Delivery
 from .environment import GIVEN_DESCRIPTOR_LIMIT, limit_descriptors, restore_locale
 from .folders import matching_files
 from .logfile import rest_without_room
 from .messages import decode, encode, unpack_search
 from .record import DAY, LOG, RECORD, read_record, remove_old_claims
+from .runtime import problem_of_runtime
 from .supervisor import Supervisor
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from .messages import Message
     from .record import Report
 
@@ -48,6 +54,8 @@ class _Server:
         self._log_timer: asyncio.TimerHandle | None = None
         self._received, self._unsent = bytearray(), bytearray()
         self._hung_up = asyncio.Event()
+        self._deliveries: dict[str, Delivery | str] = {}  # by digest; a text says why the rest of one is dropped
+        self._tidier = ThreadPoolExecutor(1)  # one, so that the newest list of codes is written last
 
     async def serve(self) -> None:
         os.set_blocking(1, False)
@@ -58,6 +66,10 @@ class _Server:
         while self._supervisor.stopping:
             await asyncio.sleep(_LOG_PAUSE)
         self._supervisor.close()
+        for delivery in self._deliveries.values():
+            if isinstance(delivery, Delivery):
+                delivery.close()
+        self._tidier.shutdown()
 
     def _age(self) -> None:
         self._loop.run_in_executor(None, remove_old_claims, self._jobs)
@@ -89,10 +101,38 @@ class _Server:
         elif message["kind"] == "forget":
             self._forget(message["key"])
         elif message["kind"] == "look":
-            found = self._loop.run_in_executor(None, self._look, message["globs"])
-            found.add_done_callback(lambda _: self._send("looked", number=message["number"], files=found.result()))
+            self._answer(message, partial(self._look, message["globs"]))
+        elif message["kind"] == "check_runtime":
+            self._answer(message, partial(problem_of_runtime, message["command"], ""))
+        elif message["kind"] == "keep_code":
+            self._tidier.submit(self._supervisor.cache.keep_only, message["daemon"], message["digests"])
+        elif message["kind"] == "code":
+            self._receive_code(message["digest"], base64.b64decode(message["data"]))
+            self._send("pong")  # since a ping would wait behind the rest
+        elif message["kind"] == "no_code":
+            self._supervisor.code_delivered(message["digest"], message["problem"], message["is_final"])
         elif message["kind"] == "ping":
             self._send("pong")
+
+    def _answer(self, question: Message, work: Callable[[], object]) -> None:
+        found = self._loop.run_in_executor(None, work)
+        found.add_done_callback(lambda _: self._send("answer", number=question["number"], answer=found.result()))
+
+    def _receive_code(self, digest: str, piece: bytes) -> None:
+        """Takes the next piece of an archive. An empty one is its end."""
+        delivery = self._deliveries.pop(digest, None)
+        try:
+            delivery = delivery or Delivery(self._supervisor.cache, digest)
+            if isinstance(delivery, Delivery):
+                delivery.file.write(piece) if piece else delivery.complete()
+        except OSError as error:
+            if isinstance(delivery, Delivery):
+                delivery.close()
+            delivery = f"this host cannot store it: {error.strerror}"
+        if piece:
+            self._deliveries[digest] = delivery
+        else:
+            self._supervisor.code_delivered(digest, delivery if isinstance(delivery, str) else "")
 
     def _follow(self, message: Message) -> None:
         key = message["key"]
@@ -124,6 +164,9 @@ class _Server:
 
     def origin_changed(self) -> None:
         self._send("hello", origin=str(self._supervisor.origin))
+
+    def code_wanted(self, digest: str) -> None:
+        self._send("code_wanted", digest=digest)
 
     def seen(self, key: str, presence: str, detail: str) -> None:
         self._send("seen", key=key, presence=presence, detail=detail)

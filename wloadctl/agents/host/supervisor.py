@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
+from .cache import CodeCache
 from .messages import ATTENTION
 from .origin import Ledger, Origin
 from .pool import KeeperPool
@@ -43,6 +44,9 @@ class Observer(Protocol):
 
     def origin_changed(self) -> None: ...
 
+    def code_wanted(self, digest: str) -> None:
+        """Asks for a code's archive to be put in the cache, and then for a call of `code_delivered`."""
+
 
 @dataclass(eq=False)
 class _Attempt:
@@ -59,6 +63,7 @@ class _Attempt:
     was_observed: bool = False  # the owner was watched until it went
     sweep: Sweep | None = None
     is_swept: bool = False
+    orphan: asyncio.Task[None] | None = None  # which outlasts a container that has no keeper
     log_search: asyncio.Future[tuple[str, Report]] | None = None
     timer: asyncio.TimerHandle | None = None
     pause: float = _SHORTEST_PAUSE
@@ -66,6 +71,11 @@ class _Attempt:
     @property
     def record(self) -> str:
         return self.stem + RECORD
+
+    @property
+    def is_being_stopped_here(self) -> bool:
+        """Whether a stop is under way that no keeper would finish."""
+        return bool(self.sweep and self.sweep.kill_at) or (self.orphan is not None and self.grace is not None)
 
 
 class Supervisor:
@@ -77,11 +87,14 @@ class Supervisor:
         self._loop = asyncio.get_running_loop()
         self._attempts: dict[str, _Attempt] = {}
         self._keepers, self._sweeper = KeeperPool(self._jobs, nursery_program), Sweeper()
+        self.cache = CodeCache(self._jobs)
+        self._awaited_codes: set[str] = set()
+        self._code_problems: dict[str, str] = {}  # why the last delivery of each failed
 
     @property
     def stopping(self) -> bool:
         """Whether a stop is under way that no keeper would finish."""
-        return any(attempt.sweep and attempt.sweep.kill_at for attempt in self._attempts.values())
+        return any(attempt.is_being_stopped_here for attempt in self._attempts.values())
 
     def foretell(self, launch: Message) -> None:
         """Lets a keeper make ready for a start that is likely to follow."""
@@ -109,6 +122,20 @@ class Supervisor:
         attempt.grace = grace
         self._step(attempt)
 
+    def code_delivered(self, digest: str, problem: str = "", is_final: bool = False) -> None:
+        """Takes the answer to `code_wanted`. After a problem it asks again, or if that is final fails the attempts."""
+        self._awaited_codes.discard(digest)
+        self._code_problems.pop(digest, None)
+        if problem and not is_final:
+            self._code_problems[digest] = problem
+            return
+        for attempt in list(self._attempts.values()):
+            if attempt.launch and attempt.launch["code"] == digest:
+                if problem:
+                    attempt.launch = {**attempt.launch, "code": None, "refusal": problem}
+                attempt.pause = _SHORTEST_PAUSE
+                self._step(attempt)
+
     def forward(self, key: str, number: int) -> None:
         """Passes a signal on to the attempt's keeper, and so to its command."""
         with suppress(OSError):
@@ -119,7 +146,7 @@ class Supervisor:
     def forget(self, key: str) -> None:
         """Stops watching. A stop that is under way is carried through."""
         attempt = self._attempts.get(key)
-        if attempt and not (attempt.sweep and attempt.sweep.kill_at):
+        if attempt and not attempt.is_being_stopped_here:
             self._drop(attempt)
 
     def close(self) -> None:
@@ -135,7 +162,7 @@ class Supervisor:
 
     def _drop(self, attempt: _Attempt) -> None:
         del self._attempts[attempt.key]
-        for pending in (attempt.timer, attempt.watch, attempt.log_search):
+        for pending in (attempt.timer, attempt.watch, attempt.log_search, attempt.orphan):
             if pending:
                 pending.cancel()
         if attempt.sweep:
@@ -207,6 +234,9 @@ class Supervisor:
         return attempt.was_claimed or (origin is not None and not self._ledger.rules_out(attempt.key, origin.ledger))
 
     def _hand_over(self, attempt: _Attempt, launch: Message) -> None:
+        if launch["code"] and not self.cache.has(launch["code"]):
+            self._await_code(attempt, launch["code"])
+            return
         try:
             self._keepers.hand_over({"launch": launch, "user": self._user}, partial(self._answered, attempt))
         except OSError as error:
@@ -220,6 +250,16 @@ class Supervisor:
             self._step_later(attempt)  # it counts as running once this keeper has lasted a while
         else:
             self._tell(attempt, "running")
+
+    def _await_code(self, attempt: _Attempt, digest: str) -> None:
+        if digest not in self._awaited_codes:
+            self._awaited_codes.add(digest)
+            self._loop.call_soon(self._observer.code_wanted, digest)
+        problem = self._code_problems.get(digest)
+        self._tell(
+            attempt, "queued", f"its code cannot be delivered yet: {problem}" if problem else "its code is on its way"
+        )
+        self._step_later(attempt)
 
     def _answered(self, attempt: _Attempt, answer: Message) -> None:
         attempt.is_handed_over = False
@@ -290,12 +330,29 @@ class Supervisor:
 
     def _conclude(self, attempt: _Attempt, record: Record, ending: str) -> None:
         """Ends an attempt that has no process left, and no owner that could have said so."""
+        if record.container:
+            attempt.orphan = attempt.orphan or self._outlast_container(attempt, record)
+            if not attempt.orphan.done():
+                return
+            attempt.orphan.result()
+            ending = ending if attempt.grace is None else "stopped"
         remove_outputs(record.outputs_path or attempt.stem + OUTPUTS)
         lines = [ending]
         if ending == "lost" and not record.owner:
             lines.insert(0, report_line({"detail": "its record was deleted, or did not reach the disk"}))
         append_lines(attempt.record, *lines)
         self._end(attempt, read_record(attempt.record))
+
+    def _outlast_container(self, attempt: _Attempt, record: Record) -> asyncio.Task[None]:
+        from .orphan import outlast
+
+        def grace() -> float | None:
+            return record.grace if attempt.grace is None else attempt.grace
+
+        assert record.container
+        task = self._loop.create_task(outlast(record.container, grace, partial(self._tell, attempt)))
+        task.add_done_callback(lambda _: self._step(attempt))
+        return task
 
     def _end(self, attempt: _Attempt, record: Record) -> None:
         ending, report = record.ending, record.report

@@ -8,19 +8,33 @@ import asyncio
 import json
 import os
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from wloadctl.agents.host.cache import CodeCache
 from wloadctl.agents.host.folders import matching_files
 from wloadctl.agents.host.messages import ATTENTION, pack_for_another_host
 from wloadctl.agents.host.origin import Ledger
 from wloadctl.agents.host.record import DAY, remove_old_claims
-from wloadctl.agents.interface import NO_SEARCH, Ending, Glob, Launch, Listener, Matches, Presence, Result, Search
+from wloadctl.agents.interface import (
+    NO_SEARCH,
+    Ending,
+    Glob,
+    Launch,
+    Listener,
+    Matches,
+    Presence,
+    Result,
+    Runtime,
+    Search,
+    WriteCode,
+)
 from wloadctl.agents.slurm import verdict
 from wloadctl.agents.slurm.commands import Commands, Job, NoAnswerError, Rejection, job_name, withheld_environment
 from wloadctl.agents.slurm.files import AttemptFiles, Claim, End, Submission
+from wloadctl.agents.supplier import CodeSupplier
 
 _POLLS_AFTER_A_CHANGE = 20  # times as frequent as in quiet times
 _SUBMISSIONS_AT_ONCE = 4
@@ -63,6 +77,7 @@ class SlurmAgent:
         name: str,
         jobs: Path,
         listener: Listener,
+        write_code: WriteCode,
         partition: str | None,
         options: Sequence[str],
         shared: Path | None,
@@ -73,6 +88,7 @@ class SlurmAgent:
         # A folder of our own, because old files in it are deleted.
         self._shared = shared.absolute() / "wloadctl" if shared else self._jobs
         self._ledger = Ledger(str(self._shared), "slurm")
+        self._supplier = CodeSupplier(CodeCache(str(self._shared)), jobs, write_code)
         self._origin = self._origin_told = ""
         self._commands = Commands([*options, *([f"--partition={partition}"] if partition else [])])
         self._shortest_pause, self._longest_pause = poll / _POLLS_AFTER_A_CHANGE, poll
@@ -113,10 +129,19 @@ class SlurmAgent:
             lambda: [matching_files(g.pattern, home, g.workdir, home, g.with_folders) for g in globs]
         )
 
+    def keep_code(self, digests: Collection[str]) -> None:
+        """A job that is pending cannot have its code delivered again, so the newest attempts count too."""
+        launched = (each.launch.code for each in self._attempts.values() if each.launch)
+        self._supplier.keep_only({*digests, *filter(None, launched)})
+
+    async def check_runtime(self, runtime: Runtime) -> str | None:
+        return "a Slurm agent runs no containers"
+
     async def close(self) -> None:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._supplier.close()
 
     def _want(self, key: str) -> _Attempt:
         self._called.set()
@@ -188,6 +213,13 @@ class SlurmAgent:
 
     async def _submit(self, attempt: _Attempt, tries: int) -> None:
         try:
+            code = attempt.launch and attempt.launch.code
+            if code and (undelivered := await self._supplier.deliver(code)):
+                attempt.rejection = Rejection(
+                    f"its code cannot be delivered: {undelivered.problem}", undelivered.is_final
+                )
+                tries += 1  # so that the next is not made at once
+                return
             async with self._turns:
                 if not attempt.launch:  # it has been forgotten meanwhile
                     return

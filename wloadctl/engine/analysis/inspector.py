@@ -1,21 +1,26 @@
 """Answers questions about stored runs. It never steps, so it decides nothing."""
 
 from collections.abc import Container, Iterator, Mapping
+from contextlib import suppress
 
+from wloadctl.contract.states import Trigger
 from wloadctl.engine.analysis.explain import Explainer
 from wloadctl.engine.hooks import Hooks
 from wloadctl.engine.nodes.kind import Cause, outputs_by_kind
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import BackfillRecord, DeadlineRecord, LoadedPlan
+from wloadctl.engine.resources import placement
 from wloadctl.engine.run import Run
+from wloadctl.engine.runs import lifecycle, preflight
 from wloadctl.engine.runs.deadlines import Deadline, all_deadlines
 from wloadctl.engine.site import History, Site
 from wloadctl.engine.triggers import due_deadlines
 from wloadctl.engine.triggers.timetable import TICK, Timetable
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
-from wloadctl.plan.attributes import Attribute
+from wloadctl.plan.attributes import IMAGE, Attribute
 from wloadctl.plan.node import Node
+from wloadctl.plan.values import NO_IMAGE
 
 
 class Inspector:
@@ -52,6 +57,19 @@ class Inspector:
             after, until = max(after, timetable.start_of(first) - TICK), min(until, timetable.start_of(last, 1) - TICK)
             while (due := timetable.next_after(after)) and due <= until:
                 yield from due_deadlines.lacking(world, entry, timetable, after := due)
+
+    def agents_for_images(self, entry: LoadedPlan) -> Iterator[str]:
+        """Yields the agents on which the plan's next run would start containers, as far as that is known by now."""
+        world = self._world
+        world.loaded[entry.name] = entry
+        plan = world.plan(entry.name)
+        nodes = [node for node in plan.placements if node.is_job and node.text(IMAGE) not in ("", NO_IMAGE)]
+        if nodes:
+            record = lifecycle.draft(world, entry.name, plan, Trigger.MANUAL, world.now)
+            run = preflight.with_variables(world, record, plan)
+            for node in nodes:
+                with suppress(Refusal):
+                    yield from (host.name for host in placement.hosts(NodeScope(world, run, node)))
 
     def label(self, run: Run, node: Node, attribute: Attribute[str | None]) -> str | None:
         """A node's title or description. One that cannot be resolved yet stands as it was written."""

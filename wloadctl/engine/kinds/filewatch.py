@@ -5,7 +5,6 @@ What the times are does not matter, since a delivery may keep old ones or come f
 """
 
 import hashlib
-import os
 from collections.abc import Iterator
 from functools import partial
 
@@ -17,6 +16,7 @@ from wloadctl.engine.kinds.watch import begin_waiting, end_if_too_late, go_witho
 from wloadctl.engine.nodes.attempts import conclude, target_of
 from wloadctl.engine.nodes.kind import Cause, Explaining, NodeKind, Simulating, refusal_of
 from wloadctl.engine.nodes.scope import NodeScope
+from wloadctl.engine.plan_folder import fix_folder
 from wloadctl.engine.resources import placement
 from wloadctl.engine.world import Look
 from wloadctl.plan import attributes as attr
@@ -80,7 +80,7 @@ class FileWatch(NodeKind):
 def _ask_to_look(scope: NodeScope) -> None:
     world, attempt = scope.world, scope.run.live[scope.node]
     assert attempt.agent
-    glob = Glob(attempt.command, os.path.dirname(scope.run.plan.source.path), scope[attr.WORKDIR] or "")
+    glob = Glob(attempt.command, fix_folder(world, scope.run), scope[attr.WORKDIR] or "")
     world.connect(attempt.agent)
     world.changes.decisions.append(Watch(scope.ref, attempt.agent, glob))
 

@@ -38,6 +38,8 @@ class Job(NodeKind):
         if scope.is_known_at_start(*attr.PLACEMENT):
             yield from refusal_of(placement.hosts, scope)
             yield from refusal_of(placement.queue_and_slots, scope)
+        if scope.node.has(attr.IMAGE) and scope.is_known_at_start(attr.IMAGE, *attr.PLACEMENT):
+            yield from refusal_of(_require_runtimes, scope)
 
     def demand(self, scope: NodeScope) -> Demand:
         return placement.job_demand(scope)
@@ -47,8 +49,9 @@ class Job(NodeKind):
         attempt = open_attempt(scope, "")
         attempt.agent, attempt.queued_at = granted.hosts[0].name, scope.record.waiting_since
         attempt.queue, attempt.slots, attempt.locks = granted.queue, granted.slots, placement.lock_names(granted)
-        attempt.command, attempt.grace = launching.command_of(scope).describe(scope), scope[attr.KILLGRACE]
-        attempt.encoding = scope[attr.LOGENCODING]
+        attempt.command, attempt.grace = launching.described(scope), scope[attr.KILLGRACE]
+        attempt.encoding, attempt.code = scope[attr.LOGENCODING], scope.run.plan.source.code
+        attempt.image = launching.image_of(scope)
         attempt.key = launching.key_of(scope, attempt.number)
         world.by_key[attempt.key] = scope.ref
         _launch(scope, attempt)
@@ -104,6 +107,7 @@ class Job(NodeKind):
         """Takes an agent's word that the attempt's processes have ended."""
         attempt, record = scope.run.live[scope.node], scope.edit()
         attempt.cpu_seconds, attempt.peak_memory = result.cpu_seconds, result.peak_memory
+        attempt.folder, attempt.image_digest = result.folder, result.image_digest
         record.message, record.outputs = given.message, given.outputs
         try:
             conclude(scope, *_outcome(scope, attempt, result, given.problem), result.exit_code, result.age)
@@ -139,6 +143,12 @@ class Job(NodeKind):
         ends = attempt.started_at + (simulation.duration(scope) or 0)
         outputs, message = simulation.outputs(scope)
         simulation.at(ends, scope, partial(self.ended, result=result, given=Given(message, outputs)))
+
+
+def _require_runtimes(scope: NodeScope) -> None:
+    if launching.image_of(scope):
+        for host in placement.hosts(scope):
+            scope.world.site.runtime(host.name)
 
 
 def _launch(scope: NodeScope, attempt: Attempt) -> None:
@@ -184,7 +194,7 @@ def _outcome(scope: NodeScope, attempt: Attempt, result: Result, problem: str | 
     if result.ending is not Ending.EXITED:
         outcome, facts = _ENDINGS[result.ending]
         facts = facts.format(result.exit_code)
-    elif problem:
+    elif problem := result.code_damage or problem:
         outcome, facts = Outcome.FATAL, f"exit {result.exit_code}, but {problem}"
     else:
         assert result.exit_code is not None

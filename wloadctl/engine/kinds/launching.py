@@ -2,20 +2,22 @@
 
 import codecs
 import hashlib
-import os
 from datetime import datetime
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
-from wloadctl.agents.interface import Launch, PostCommand, Search
+from wloadctl.agents.host.folders import code_path
+from wloadctl.agents.interface import ContainerSpec, Launch, PostCommand, Search
 from wloadctl.contract.states import Outcome
 from wloadctl.engine.nodes.outcomes import OUTCOME_OF_LIST, Lists, classify
 from wloadctl.engine.nodes.scope import NodeScope
+from wloadctl.engine.plan_folder import fix_folder
 from wloadctl.engine.records import Attempt
 from wloadctl.engine.triggers.due_times import previous_duetime
 from wloadctl.expr import Command
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.plan import Plan
+from wloadctl.plan.values import NO_IMAGE, mount
 
 
 def key_of(scope: NodeScope, number: int) -> str:
@@ -29,6 +31,16 @@ def command_of(scope: NodeScope) -> Command:
     if len(commands) > 1 and (setting := scope.node.setting(attr.EXPPARA)) and (chosen := setting.choose(scope)):
         return commands[list(setting.choices()).index(chosen.setting)]
     return commands[-1]
+
+
+def described(scope: NodeScope) -> str:
+    """The job's command for people to read. Only its host knows where the code is, so that goes by its variable."""
+    line, code = command_of(scope).describe(scope), scope.run.plan.source.code
+    return line.replace(code_path(code), "$WLOADCTL_CODE") if code else line
+
+
+def image_of(scope: NodeScope) -> str | None:
+    return None if (image := scope[attr.IMAGE]) == NO_IMAGE else image
 
 
 def outcome_lists(scope: NodeScope) -> Lists:
@@ -62,13 +74,15 @@ def launch(scope: NodeScope, attempt: Attempt) -> Launch:
     zone = scope.world.site.zone_of(scope.run.plan)
     env["WLOADCTL_DUETIME"] = _iso(scope.run.record.duetime, zone)
     env["WLOADCTL_PREVDUETIME"] = _iso(previous_duetime(scope.world, scope.run), zone)
+    if code := scope.run.plan.source.code:
+        env["WLOADCTL_CODE"] = code_path(code)
     for name, template in (scope[attr.ENV] or {}).items():
         env[name] = template.render(scope)
     return Launch(
         attempt.key,
         line,
         env | values,
-        folder=os.path.dirname(scope.run.plan.source.path),
+        folder=fix_folder(scope.world, scope.run),
         workdir=scope[attr.WORKDIR] or "",
         script=command.first_word(scope),
         before=before,
@@ -84,7 +98,15 @@ def launch(scope: NodeScope, attempt: Attempt) -> Launch:
         secrets=scope.secrets,
         encoding=log_encoding(scope.run.plan, attempt.encoding),
         verbatim=scope[attr.VERBATIM],
+        code=code,
+        container=_container(scope, attempt.image, attempt.agent) if attempt.image else None,
     )
+
+
+def _container(scope: NodeScope, image: str, agent: str) -> ContainerSpec:
+    mounts = (mount(template.render(scope)) for template in (scope[attr.MOUNT] or {}).values())
+    nearest = {each.inside: each for each in mounts}
+    return ContainerSpec(image, tuple(nearest.values()), scope.world.site.runtime(agent))
 
 
 @lru_cache(maxsize=64)  # all jobs of a run have the same

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import date, datetime
 from typing import Any, TypeVar, cast
 
+from wloadctl.agents.host.folders import code_path
 from wloadctl.contract.states import BROKEN, Outcome, State
 from wloadctl.engine.changes import NodeRef
 from wloadctl.engine.nodes import origins, variables
@@ -19,6 +20,7 @@ from wloadctl.engine.world import World
 from wloadctl.expr import ExprError, JobFacts, Template
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.attributes import Attribute
+from wloadctl.plan.host_paths import CODE
 from wloadctl.plan.node import Node
 from wloadctl.plan.plan import BUILT_IN
 from wloadctl.plan.setting import DEFAULT_DEPTH, DEFAULTS, Chosen
@@ -143,6 +145,8 @@ class NodeScope:
             instance, template = parameter
             _refuse_hidden_item(self.node, name, instance)
             return self._render_for(instance, template)
+        if name == CODE and (code := self.run.plan.source.code):
+            return code_path(code)
         for owner in variables.holders(self.node):
             self.topics[ValueOf(self.run.number, name, owner)] = None
             text, origin = variables.seen_by(self.run, self.node, name, owner)

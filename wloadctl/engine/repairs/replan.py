@@ -38,7 +38,7 @@ def change_plan(world: World, run: Run, latest: Plan, force: bool, must_have: st
     if not force:
         _refuse_repeated_work(run, new, changed)
     outdated.note_repeat(world, run, [old.by_name[node.name] for node in changed])
-    world.edit_run(run).source = latest.source.digest
+    world.edit_run(run).source, run.record.real_folder = latest.source.digest, None
     if run.record.version:
         run.record.version = world.loaded[run.record.plan].version_of(latest.source.digest)
     world.changes.sources[latest.source.digest] = latest.source

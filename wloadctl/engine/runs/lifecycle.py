@@ -8,6 +8,7 @@ from wloadctl.engine.nodes.handlers import unfinished_cleanups
 from wloadctl.engine.nodes.kind import kind_of
 from wloadctl.engine.nodes.reset import busy_among, repeat, to_resume, turns_again
 from wloadctl.engine.nodes.scope import NodeScope
+from wloadctl.engine.plan_folder import fix_folder
 from wloadctl.engine.records import Fire, RunRecord
 from wloadctl.engine.results import caveats, dependencies, partitions
 from wloadctl.engine.run import Run
@@ -154,6 +155,7 @@ def start(world: World, run: Run) -> None:
             return
         record.started_at = world.now
         _skip_disabled_nodes(world, run)
+    fix_folder(world, run)
     world.move_run(run, RunState.RUNNING)
     world.visit_all(run, run.root)
 

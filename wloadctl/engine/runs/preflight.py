@@ -13,6 +13,7 @@ from wloadctl.engine.triggers.timetable import Timetable
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal, suggest
 from wloadctl.plan import attributes as attr
+from wloadctl.plan.host_paths import CODE
 from wloadctl.plan.plan import BUILT_IN, Plan, Shape
 from wloadctl.plan.problems import UnreadablePlan
 from wloadctl.plan.reader import reread_plan
@@ -35,6 +36,10 @@ def prepare(world: World, record: RunRecord, plan: Plan) -> Run:
     draft = with_variables(world, record, plan)
     problems = list(_missing_variables(draft))
     problems += _flaws(draft)
+    if plan.options.code and CODE in record.given:
+        problems.append(
+            f"{plan.source.path}:1: $(code) is the copy of <code>, so the run cannot be given it; leave it out"
+        )
     if not problems:
         problems += _give_shape(world, draft) or _flaws(draft)
     if record.only and not problems:
