@@ -68,6 +68,7 @@ def test_a_printed_plan_is_valid_and_has_no_slip(tmp_path, page, xml):
     texts = [(ROOT / "etc/wloadctl.toml").read_text(), *(b.values[1] for b in blocks("toml") if b.values[0] == page)]
     job_types = {name: table for text in texts for name, table in configuration(tmp_path, text).jobtype.items()}
     (tmp_path / "plan.xml").write_text(xml)
+    (tmp_path / "scripts").mkdir()
     assert list(slips(read_plan(str(tmp_path / "plan.xml"), job_types))) == []
 
 

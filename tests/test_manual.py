@@ -49,6 +49,10 @@ def test_the_tutorial_goes_as_printed(wl):
     follow(wl, (ROOT / "docs/tutorial.md").read_text())
 
 
+def test_the_page_on_code_goes_as_printed(wl):
+    follow(wl, (ROOT / "docs/code.md").read_text())
+
+
 @pytest.mark.parametrize("title", [title for title in RECIPES if title != "dbt"])
 def test_a_recipe_goes_as_printed(live, title):
     follow(live, RECIPES[title])

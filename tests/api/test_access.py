@@ -8,7 +8,18 @@ from tests.api.listener import body
 from tests.markup import job, serial
 
 ADMIN_ONLY = {
-    *("load", "unload", "rollback", "run_file", "check", "reload", "doctor", "prune", "test_channels"),
+    *(
+        "load",
+        "unload",
+        "rollback",
+        "run_file",
+        "check",
+        "reload",
+        "doctor",
+        "check_runtimes",
+        "prune",
+        "test_channels",
+    ),
     *("list_tokens", "create_token", "revoke_token"),
 }
 ONLY_COMPUTE = {"simulate", "evaluate"}

@@ -127,7 +127,7 @@ def a_busy_night(site, ask):
     ask("wait_for_backfill", 1, query={"timeout": 0})
     ask("hold", run, node="next")
     lists = ("list_runs", "list_plans", "list_agents", "queues", "audit", "list_backfills", "list_deadlines")
-    for name in (*lists, "overview", "forecast", "daemon_status", "doctor", "health"):
+    for name in (*lists, "overview", "forecast", "daemon_status", "doctor", "check_runtimes", "health"):
         ask(name)
     for name in ("read_run", "read_summary", "why", "read_run_variables"):
         ask(name, run)

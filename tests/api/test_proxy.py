@@ -82,7 +82,7 @@ def test_a_run_that_cannot_be_followed_is_named_and_does_not_exit_as_if_nothing_
 
 
 def test_a_plan_that_is_too_large_for_the_proxy_names_its_limit(site, behind):
-    _, laptop = behind({"128m": "1m"})
+    _, laptop = behind({"384m": "1m"})
     big = laptop.write("big.xml", plan("big", job("a") + f"<!-- {'x' * 8_000_000} -->"))
     assert "client_max_body_size" in laptop.refusal("load", big, "--folder", site.folder)
 

@@ -21,7 +21,16 @@ from wloadctl.operations.admission import Caller, admit
 
 FOR_ALL_PLANS = {
     *("tokens", "token_holder", "create_token", "revoke_token", "create_link", "redeem_link", "stop", "reload"),
-    *("prune", "doctor", "backup", "test_channels", "take_up", "begin_maintenance", "end_maintenance"),
+    *(
+        "prune",
+        "doctor",
+        "check_runtimes",
+        "backup",
+        "test_channels",
+        "take_up",
+        "begin_maintenance",
+        "end_maintenance",
+    ),
     "settle_held",
 }
 EXAMPLES = {

@@ -45,6 +45,7 @@ class Generator:
 
     random: object
     timeless: bool
+    has_code: bool = False
     count: int = 0
     modules: dict = field(default_factory=dict)
     needs: dict = field(default_factory=dict)  # by name, with those of its ancestors
@@ -59,6 +60,7 @@ class Generator:
     picky: set = field(default_factory=set)  # fan-outs whose condition lets only the second copy run
     caps: dict = field(default_factory=dict)  # by name: (group, most) pairs
     repeats: set = field(default_factory=set)  # names inside a loop or a gang
+    images: dict = field(default_factory=dict)  # by name
     finished: list = field(default_factory=list)  # nodes that are wholly written, so leaning on them makes no cycle
 
     def chance(self, probability):
@@ -66,7 +68,8 @@ class Generator:
 
     def plan(self):
         root = self.node(0, set(), (), False, kind=self.random.choice(["serial", "parallel"]))[1]
-        return plan("plan", root, {"turn": "0", "go": "N", "mark": "first"}, maxruns=self.random.choice([1, 2]))
+        settings = {"maxruns": self.random.choice([1, 2]), "code": "scripts" * self.has_code}
+        return plan("plan", root, {"turn": "0", "go": "N", "mark": "first"}, **settings)
 
     def node(self, depth, needs, caps, repeats, kind=None, before=frozenset(), **attributes):
         """`needs` are those of its ancestors, and `before` the siblings that it comes after."""
@@ -134,6 +137,9 @@ class Generator:
             attributes["para"] = "own=1"
             self.modules[f"{name}.xml"] = self.modules[f"{name}.xml"].replace("</name>", "</name>" + OWN, 1)
         attributes |= self.leaf_attributes(kind)
+        if kind == "sh" and self.count % 3 == 0:
+            self.images[name] = attributes["image"] = f"image-of-{name}"
+            attributes["mount"] = "data/$(rundate):/data"
         if fan_out or is_instance:
             del self.finished[outside:]  # from outside, those nodes have other names
         self.fanned -= bool(fan_out)
@@ -176,7 +182,7 @@ class Generator:
         pick, is_inside = self.random.choice, self.fanned or self.instances
         return {
             "sh": {"progname": "work $(turn)", "env": "MINE=$(mine)"},
-            "task": {"progname": "work"},
+            "task": {"progname": "$(code)/work" if self.has_code else "work"},
             "modivarv": {"para": "varname=mine,varvalue=$(job)" if is_inside else TURN},
             "flow": {"progname": "child"},
             "filewatch": {"progname": pick(["early", "late"]), "settle": pick([0, 5, ""])},

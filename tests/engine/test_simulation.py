@@ -6,7 +6,7 @@ A seed replays exactly: `pytest tests/engine/test_simulation.py -k 'seed17-'`. S
 import os
 from collections import Counter
 from contextlib import closing, suppress
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from random import Random
 from zlib import crc32
@@ -55,21 +55,44 @@ class Trial(Stage):
         self.passed, self.ended, self.given_up = set(), set(), set()
         self.released, self.verbs = set(), set()
         self.incidents = {}  # those that are open, each with the run whose failure opened it
-        self.generator = Generator(Random(seed), timeless)
+        self.generator = Generator(Random(seed), timeless, has_code=bool(seed % 2))
+        self.release, self.codes = 0, {}  # the number of the last deploy, and each one's by the digest of its code
+        self.release_of, self.folder_of = {}, {}  # by run: what it was created or moved onto, and where its jobs ran
         super().__init__(folder, CONFIG)
+        self.context.site = replace(self.context.site, real_path=lambda path: f"{path}/release-{self.release}")
+        self.crash()
         # A queue's order would otherwise go by the history at the last crash.
         self.store.durations = lambda plan: {f"n{number}": number % 7 for number in range(20)}
         self.files = {"early": MONDAY, "late": MONDAY + 60.5}
-        self.xml = xml = self.generator.plan()
+        self.xml = self.generator.plan()
         for name, module in self.generator.modules.items():
             (folder / name).write_text(module)
         self.load(CHILD, "child")
-        self.load(xml)
+        self.deploy()
         self.trigger()
         self.trigger(date="20270105")
         only = Random(seed).choice(self.generator.finished)
         self.do(StartRun("plan", rundate="20270106", part=Part([only], with_downstream=bool(seed % 2))))
         self.crashes = crashes
+
+    def deploy(self):
+        """Loads the same text with new scripts, and moves the link to the plan's folder on."""
+        self.release += 1
+        (self.folder / "scripts").mkdir(exist_ok=True)
+        (self.folder / "scripts/work").write_text(f"echo {self.release}")
+        self.codes[self.read(self.xml).source.code] = self.release
+        self.load(self.xml)
+
+    def check_release(self, attempt, launch):
+        """A run has one release, until a repair asks for the latest."""
+        record = self.world.runs[attempt.run].record
+        if self.generator.has_code and record.plan == "plan":
+            assert self.codes[launch.code] == self.release_of[attempt.run] and launch.folder == str(self.folder)
+        else:
+            assert "release" in launch.folder and self.folder_of.setdefault(attempt.run, launch.folder) == launch.folder
+        image = self.generator.images.get(written_name(attempt.node))
+        mounts = ((f"data/{record.rundate}", "/data", False),)
+        assert (launch.container and launch.container[:2]) == (image and (image, mounts))
 
     def does(self, attempt):
         run = self.world.runs[attempt.run].record
@@ -94,13 +117,21 @@ class Trial(Stage):
 
     def do(self, command):
         crashes, self.crashes = self.crashes, 0.0  # whoever gets no answer asks again
+        before = dict(self.release_of), dict(self.folder_of)
+        if isinstance(command, Repair) and command.latest:
+            self.release_of[command.run] = self.release
+            self.folder_of.pop(command.run, None)
         try:
             return super().do(command)
+        except Refusal:
+            self.release_of, self.folder_of = before
+            raise
         finally:
             self.crashes = crashes
 
     def start(self, attempt, launch):
         super().start(attempt, launch)
+        self.check_release(attempt, launch)
         known, name = self.generator, written_name(attempt.node)
         for needs, reached in ((known.needs, self.passed), (known.awaits, self.ended)):
             for need in needs.get(name, ()):
@@ -131,6 +162,8 @@ class Trial(Stage):
         self.passed |= {(run, node) for run, node, state in self.world.moves if state in PASSED}
         self.ended |= {(run, node) for run, node, state in self.world.moves if state in ENDED} | self.passed
         self.world.moves.clear()
+        for record in changes.runs:
+            self.release_of.setdefault(record.number, self.release)
         self.given_up |= {each.key for each in changes.attempts if each.ended_at}
         for each in (each for each in changes.stored_variables if each.name == "mark"):
             assert each.value.startswith("sound") or (each.value and Verb.PASS in self.verbs), f"stored {each.value!r}"
@@ -214,6 +247,8 @@ class Trial(Stage):
         self.play(random.uniform(0, 15))
         if random.random() < 0.04:
             self.rename_and_back()
+        if self.turns % 5 == 0:
+            self.deploy()
         run, repair = self.pick_repair(random)
         self.verbs.add(repair.verb)
         is_offered = repair.verb in allowed_repairs(run, run.node(repair.node) if repair.node else None)

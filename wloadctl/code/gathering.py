@@ -22,14 +22,23 @@ _MOST_LINKS = 40  # that Linux follows in one path
 _LEAVE_OUT = f"list what the jobs do not need in {IGNORE_FILE}"
 _OF_A_HOME = {"daemon.lock", "jobs"}
 
-_Rules = Sequence[tuple[str, GitIgnoreSpec]]  # each with the folder of its file, the nearest first
-
 
 class Found(NamedTuple):
     path: str  # relative to the top
     kind: Kind | None  # None for a socket, a pipe or a device
     size: int = 0
     target: str = ""  # of a link
+
+
+class _IgnoreFile:
+    def __init__(self, folder: str, lines: Sequence[str]) -> None:
+        self._folder, self._of_files = folder, GitIgnoreSpec.from_lines(lines)
+        # The library judges files alone. So a folder is put to it as a file, with patterns that fit files too.
+        self._of_folders = GitIgnoreSpec.from_lines(re.sub(r"/ *$", "", line) for line in lines if line.strip("!/ "))
+
+    def lists(self, found: Found) -> bool:
+        patterns = self._of_folders if found.kind is Kind.FOLDER else self._of_files
+        return patterns.match_file(found.path.removeprefix(self._folder))
 
 
 class Folder(Protocol):
@@ -83,17 +92,15 @@ def _choose(folder: Folder) -> list[Found]:
     """Lists what is kept, a folder before what is in it."""
     kept: list[Found] = []
     counts, size = Counter[str](), 0
-    todo: list[tuple[str, _Rules]] = [("", ())]
+    todo: list[tuple[str, list[_IgnoreFile]]] = [("", [])]  # with the ignore files above it
     for above, outer_rules in todo:
         inside = list(folder.found_in(above))
         names = {each.path.removeprefix(above) for each in inside}
         if names >= _OF_A_HOME:
             raise Refusal(f"{one_line(above) or 'it'} is a home of wloadctl, which has secrets; {_LEAVE_OUT}")
-        rules = (
-            [(above, _read_rules(folder, above + IGNORE_FILE)), *outer_rules] if IGNORE_FILE in names else outer_rules
-        )
+        rules = [_read_rules(folder, above), *outer_rules] if IGNORE_FILE in names else outer_rules
         for each in inside:
-            if _is_left_out(each, rules):
+            if os.path.basename(each.path) == ".git" or any(rule.lists(each) for rule in rules):
                 continue
             if each.kind is None:
                 raise Refusal(f"{one_line(each.path)} is no file, folder or link; {_LEAVE_OUT}")
@@ -110,24 +117,18 @@ def _choose(folder: Folder) -> list[Found]:
     return kept
 
 
-def _read_rules(folder: Folder, path: str) -> GitIgnoreSpec:
-    content = folder.read(path, 0)
+def _read_rules(folder: Folder, above: str) -> _IgnoreFile:
+    content = folder.read(path := above + IGNORE_FILE, 0)
     if len(content) == PIECE:
         raise Refusal(f"{one_line(path)} has 1 MiB or more; list whole folders in it")
     if b"\0" in content:
         raise Refusal(f"{one_line(path)} is not in UTF-8, and may be in UTF-16; save it as UTF-8")
     try:
-        return GitIgnoreSpec.from_lines(content.decode("utf-8-sig").splitlines())
+        return _IgnoreFile(above, content.decode("utf-8-sig").splitlines())
     except UnicodeDecodeError:
         raise Refusal(f"{one_line(path)} is not in UTF-8; save it so") from None
     except (ValueError, re.error) as error:
         raise Refusal(f"{one_line(path)} has a bad pattern ({error}); write it as for .gitignore") from None
-
-
-def _is_left_out(found: Found, rules: _Rules) -> bool:
-    path = found.path + "/" * (found.kind is Kind.FOLDER)
-    verdicts = (spec.check_file(path.removeprefix(folder)).include for folder, spec in rules)
-    return os.path.basename(found.path) == ".git" or next((each for each in verdicts if each is not None), False)
 
 
 def _refuse_leaving(links: Mapping[str, str]) -> None:
