@@ -16,13 +16,13 @@ import time
 from contextlib import suppress
 from typing import IO, TYPE_CHECKING
 
-from . import wrapper
 from .commands import SH, UnstartableError
 from .family import end_with_parent, set_subreaper
 from .folders import home_of, working_folder
 from .job import Job, LostError
 from .memory import ContainerMeter
 from .runtime import Client, Container, RuntimeFailure, Status, last_words
+from .wrapper import OUTPUTS, STATUS, script_for
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
@@ -86,16 +86,16 @@ class ContainedJob(Job):
             for path in (outputs, self._container.status_path):
                 with open(path, "x") as file:
                     os.fchmod(file.fileno(), 0o666)  # for whichever user the image has
-        self._mounts += [(outputs, wrapper.OUTPUTS, ":z"), (self._container.status_path, wrapper.STATUS, ":z")]
+        self._mounts += [(outputs, OUTPUTS, ":z"), (self._container.status_path, STATUS, ":z")]
         self._mounts += [(*code, ":ro,z")] if code else []
         set_subreaper(False)  # the runtime's own processes, some of which serve other containers, are not the job's
         return outputs
 
     def run(self, line: str, script: str, env: Mapping[str, str]) -> int | None:
         """Returns the command's exit code, or None if it was stopped before it gave one."""
-        container, env = self._container, {**env, "WLOADCTL_OUTPUT": wrapper.OUTPUTS}
+        container, env = self._container, {**env, "WLOADCTL_OUTPUT": OUTPUTS}
         try:
-            text = wrapper.script_for(self._launch, line, script, env, [mount[:2] for mount in self._mounts])
+            text = script_for(self._launch, line, script, env, [mount[:2] for mount in self._mounts])
             with container.client.account.acting():
                 os.truncate(container.status_path, 0)
             given = tempfile.TemporaryFile(dir=container.folder, buffering=0)  # noqa: SIM115
