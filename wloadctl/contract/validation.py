@@ -50,8 +50,13 @@ def _check(name: str, value: Any, kind: Any) -> None:
             raise InvalidRequest(f"{name} must be one of {', '.join(map(str, kind))}", name)
     elif origin or not isinstance(value, kind) or (kind is int and isinstance(value, bool)):
         raise InvalidRequest(f"{name} must be {_IN_WORDS[origin or kind]}", name)
-    elif kind is str and name != "environment" and _UNSTORABLE.search(value):  # an environment is never stored
+    elif kind is str and name != "environment" and _is_unstorable(value):  # an environment is never stored
         raise Refusal(f"{value[:60]!a} holds a NUL or bytes that are not UTF-8; write it as plain text")
+
+
+def _is_unstorable(text: str) -> bool:
+    """Code comes as hundreds of megabytes of ASCII, which the pattern would take seconds over."""
+    return "\0" in text if text.isascii() else bool(_UNSTORABLE.search(text))
 
 
 def _check_limits(name: str, value: Any, about: About) -> None:
