@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.agents.rig import BLOCK, until, without_slurm
+from tests.agents.rig import BLOCK, until, without_slurm, write_code
 from tests.servers.podman import podman
 from wloadctl.agents.host.processes import all_living
 from wloadctl.agents.host.record import read_record
 from wloadctl.agents.interface import ContainerSpec, Ending, Mount, PostCommand, Presence, Runtime, Search
+from wloadctl.agents.local import LocalAgent
 
 DEAF = "trap '' TERM; echo began >> trace; while :; do sleep 0.05; done"
 HOG = "head -c 200000000 /dev/zero | tail -c 200000000 > /dev/null"
@@ -95,6 +96,18 @@ async def test_hooks_run_in_the_image_and_code_is_there_for_any_user(rig, inside
     assert await rig.run('"$CODE/step"', **fields | {"envfile": f"{path}/env", "workdir": ""}) == (Ending.EXITED, 0)
     assert rig.log().startswith(b"before\nstep 4321\n") and b"Read-only" in rig.log()
     assert rig.results[rig.key].outputs == b"after=yes\n"
+
+
+async def test_an_agent_s_user_runs_a_rootless_container(rig):
+    rig.make = lambda jobs, listener: LocalAgent("guest", jobs, listener, write_code, "nobody")
+    await rig.connect()
+    with podman("nobody") as rootless:
+        spec = ContainerSpec(rootless.image, (), Runtime(rootless.command, rootless.options))
+        code = rig.code(step='echo a=1 >> "$WLOADCTL_OUTPUT"; cat /proc/self/uid_map')
+        assert await rig.run('sh "$CODE/step"', container=spec, workdir="", **code) == (Ending.EXITED, 0)
+        assert rig.log().split()[-3:] == [b"0", b"65534", b"1"] and rig.results[rig.key].outputs == b"a=1\n"
+        assert not rootless.containers()
+    rig.agent.keep_code(())
 
 
 async def test_a_failure_of_the_runtime_is_never_an_exit_code(rig, inside):

@@ -1,6 +1,7 @@
 """The real podman with a storage of its own, and an image that is made from busybox."""
 
 import os
+import pwd
 import shlex
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tests.servers import require
+from tests.servers.processes import end_family, inherited
 
 
 class Podman:
@@ -17,13 +19,18 @@ class Podman:
     # With no network, and with limits that a machine in CI may grant.
     options = ("--network=none", "--pull=never", "--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024")
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, user: str) -> None:
+        self._user = user
         places = [f"--{flag}={folder}/{flag}" for flag in ("root", "runroot", "tmpdir")]
         self.command = ("podman", *places, "--storage-driver=vfs", "--runtime=runc", "--cgroup-manager=cgroupfs")
+        if user:
+            self.command = ("env", f"HOME={folder}", f"XDG_RUNTIME_DIR={folder}", *self.command)
         self.configuration = f"[container]\ncommand = {shlex.join(self.command)!r}\noptions = {list(self.options)}\n"
 
     def run(self, *words) -> str:
-        return subprocess.run([*self.command, *words], check=True, capture_output=True, text=True).stdout.strip()
+        account = {"user": self._user, "group": pwd.getpwnam(self._user).pw_gid} if self._user else {}
+        done = subprocess.run([*self.command, *words], check=True, capture_output=True, text=True, cwd="/", **account)
+        return done.stdout.strip()
 
     def containers(self) -> list[str]:
         return self.run("ps", "--all", "--external", "--quiet").split()
@@ -33,12 +40,14 @@ class Podman:
 
 
 @contextmanager
-def podman() -> Iterator[Podman]:
+def podman(user: str = "") -> Iterator[Podman]:
+    """For another user it is rootless."""
     has_all = all(map(shutil.which, ("podman", "runc", "busybox"))) and os.geteuid() == 0
     require(has_all, "needs root, and the packages podman, runc and busybox-static")
     with tempfile.TemporaryDirectory(prefix="podman-") as name:
-        runtime, programs = Podman(Path(name)), Path(name, "image/bin")
+        runtime, programs = Podman(Path(name), user), Path(name, "image/bin")
         programs.mkdir(parents=True)
+        shutil.chown(name, user or "root")
         shutil.copy(shutil.which("busybox"), programs)
         for each in set(subprocess.check_output(["busybox", "--list"], text=True).split()) - {"busybox"}:
             (programs / each).symlink_to("busybox")
@@ -47,3 +56,4 @@ def podman() -> Iterator[Podman]:
             yield runtime
         finally:
             runtime.clear()
+            end_family(lambda pid: inherited(pid, f"XDG_RUNTIME_DIR={name}"))  # which keeps a rootless namespace
