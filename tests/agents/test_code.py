@@ -110,6 +110,14 @@ class TestOnOneHost:
             assert (result.exit_code, result.code_damage) == (0, "")
         assert [Path(each).exists() for each in rig.trace()] == [False, False, True, True]
 
+    async def test_a_copy_that_has_been_replaced_stays_for_those_who_use_it(self, rig):
+        code = rig.code(step="good")
+        await rig.begin(f'{BLOCK}; cat "$CODE/step"', **code)
+        for name in "abc":
+            await rig.run_all(**{name: (f'{WRITABLE}; touch "$CODE/new"', code)})
+        rig.go()
+        assert await rig.end() == (Ending.EXITED, 0) and not rig.results[rig.key].code_damage
+
     async def test_neither_python_s_cache_nor_a_new_status_costs_a_copy(self, rig):
         code = rig.code(**{"module.py": ""})
         command = f'{WHERE}; ln -f "$CODE/module.py" link; cd "$CODE"; python3 -E -c "import module"'

@@ -178,6 +178,28 @@ async def test_the_attempt_lasts_for_as_long_as_the_runtime_cannot_end_its_conta
     assert await rig.end() == (Ending.STOPPED, None)
 
 
+async def test_a_container_that_cannot_be_removed_is_named_if_it_has_ended_and_else_waited_for(rig, inside, engine):
+    script = f"[ -e {rig.work}/$1 ] && echo >> {rig.work}/$1 && exit 125"
+    rig.write("flaky", f'#!/bin/sh\n{script}\nexec {" ".join(engine.command)} "$@"\n', 0o755), rig.write("rm", "")
+    fields = inside(command=(str(rig.work / "flaky"),))
+    ended = (await rig.run_all(ended=("true", fields)))["ended"]
+    assert ended.exit_code == 0 and engine.run("ps", "--all", "--format={{.Names}}") in ended.detail
+    engine.clear(), rig.write("rm", ""), rig.write("start", "")
+    rig.start("true", **fields)
+    await until(lambda: (rig.work / "rm").stat().st_size > 3 or rig.key in rig.results)
+    assert rig.key not in rig.results
+    (rig.work / "rm").unlink()
+    assert await rig.end() == (Ending.UNSTARTABLE, None)
+
+
+async def test_all_commands_of_an_attempt_have_one_image(rig, inside, engine):
+    engine.run("tag", engine.image, "localhost/moving")
+    await rig.begin("true", **inside(image="localhost/moving", before=BLOCK))
+    engine.run("untag", "localhost/moving", "localhost/moving")
+    rig.go()
+    assert await rig.end() == (Ending.EXITED, 0)
+
+
 async def test_maxmemory_fails_a_job_although_its_shell_goes_on(rig, inside):
     assert (await rig.run(f"{HOG}; true", **inside(maxmemory=30 << 20)))[0] is Ending.OUT_OF_MEMORY
     assert "maxmemory" in rig.results[rig.key].detail

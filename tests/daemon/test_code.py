@@ -159,6 +159,15 @@ def test_old_code_is_pruned_and_a_rollback_to_it_says_so(live):
     assert steps(live) == "v2 v2 v2 v3 v3"
 
 
+def test_a_prune_takes_nothing_from_a_load_that_is_under_way(live):
+    live.write("scripts/large", os.urandom(24 * PIECE).hex())
+    load = live.spawn("load", live.write("plan.xml", plan(None, job("a", "wc -c < $(code)/large"), code="scripts")))
+    while load.poll() is None:
+        live.call("prune")
+    live.call("run", "plan")
+    assert live.out("logs", "plan", "a") == str(48 * PIECE)
+
+
 def test_code_that_is_damaged_in_the_store_runs_nothing(wl):
     release(wl, "old")
     stored(

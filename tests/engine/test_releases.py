@@ -11,6 +11,7 @@ from tests.markup import job, plan, serial, tag
 from wloadctl import real_paths
 from wloadctl.agents.interface import Mount, Runtime
 from wloadctl.errors import Refusal
+from wloadctl.store.code import add_code, codes_in_use
 
 CONFIG = """
 [vars]
@@ -82,6 +83,25 @@ def test_what_cannot_work_is_refused(site, xml, words):
     site.context.home.try_lock().close()
     with pytest.raises(Refusal, match=words):
         site.read(xml)
+
+
+def test_hosts_keep_the_code_of_loaded_plans_and_of_active_runs(site):
+    def deploy(word):
+        (site.folder / "scripts/a").write_text(word)
+        digest = site.store.plan(site.load(plan("plan", job("a"), code="scripts")).source).source.code
+        with site.writer.transaction() as connection:
+            add_code(connection, digest)
+        return digest
+
+    def in_use():
+        with site.store.reading() as connection:
+            return codes_in_use(connection)
+
+    running, _ = deploy("running"), site.trigger()
+    _, loaded = deploy("never run"), deploy("loaded")
+    assert in_use() == {running, loaded}
+    site.play()
+    assert in_use() == {loaded}
 
 
 def test_mounts_are_merged_and_the_nearest_wins(site):

@@ -60,6 +60,7 @@ class ContainedJob(Job):
         self._image, self._digest = launch.container.image, ""
         self._mounts: list[tuple[str, str, str]] = []  # the path on the host, the one inside, and the options
         self._cpu_seconds: float | None = None
+        self._has_folder = False
         self._is_attached = False  # its container has been started, and not seen to end
         self._may_run = False  # something may be running in it
         self._was_terminated = False  # its client, that is
@@ -83,6 +84,7 @@ class ContainedJob(Job):
         outputs = f"{folder}/outputs"
         with account.acting():
             os.mkdir(folder, 0o700)
+            self._has_folder = True
             for path in (outputs, self._container.status_path):
                 with open(path, "x") as file:
                     os.fchmod(file.fileno(), 0o666)  # for whichever user the image has
@@ -120,7 +122,7 @@ class ContainedJob(Job):
         return f"its container needed more memory than maxmemory, which is {limit:,.0f} MiB"
 
     def tidy(self) -> None:
-        if hasattr(self, "_container"):
+        if self._has_folder:
             self._container.remove_folder()
 
     def _create(self) -> None:
