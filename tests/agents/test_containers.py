@@ -192,6 +192,16 @@ async def test_a_container_that_cannot_be_removed_is_named_if_it_has_ended_and_e
     assert await rig.end() == (Ending.UNSTARTABLE, None)
 
 
+async def test_a_command_that_begins_after_its_client_has_failed_is_not_taken_for_unstarted(rig, inside, engine):
+    runtime, work = " ".join(engine.command), rig.work
+    late = (
+        f'start) cat > {work}/script; exit 125;; rm) [ -e {work}/trace ] || {runtime} start -ai "$4" < {work}/script;;'
+    )
+    rig.write("late", f'#!/bin/sh\ncase $1 in {late} esac\nexec {runtime} "$@"\n', 0o755)
+    assert await rig.run("echo ran >> trace", **inside(command=(str(work / "late"),))) == (Ending.LOST, None)
+    assert rig.trace() == ["ran"]
+
+
 async def test_all_commands_of_an_attempt_have_one_image(rig, inside, engine):
     engine.run("tag", engine.image, "localhost/moving")
     await rig.begin("true", **inside(image="localhost/moving", before=BLOCK))

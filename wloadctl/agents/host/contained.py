@@ -167,6 +167,9 @@ class ContainedJob(Job):
         if self.is_stopping:
             return status.exit_code if status.has_begun else None
         if not status.has_begun:
+            self._remove()
+            if self._container.status().has_begun:  # after its client had gone
+                raise LostError(f"{self._container.client.name} lost the container as it began")
             raise self._refusal(last_words(complaint, exit_code))
         if status.was_interrupted or status.exit_code is None:
             raise LostError("its container was stopped from outside")
