@@ -1,12 +1,13 @@
 """Attempts in containers, against the real podman."""
 
 import os
+import shutil
 import signal
 from pathlib import Path
 
 import pytest
 
-from tests.agents.rig import BLOCK, until, without_slurm, write_code
+from tests.agents.rig import BLOCK, alive, until, without_slurm, write_code
 from tests.servers.podman import podman
 from wloadctl.agents.host.processes import all_living
 from wloadctl.agents.host.record import read_record
@@ -248,6 +249,18 @@ async def test_with_its_keeper_lost_an_attempt_lasts_as_long_as_its_container(ri
     rig.go() if ending is Ending.LOST else rig.agent.stop(rig.key, 0.2)
     assert await rig.end() == (ending, None) and not engine.containers()
     assert rig.trace() == ["began", "ended"][: 2 if ending is Ending.LOST else 1] and rig.results[rig.key].image_digest
+
+
+async def test_a_keeper_that_is_lost_while_its_container_starts_leaves_no_process(rig, inside, engine):
+    pause = f'case " $* " in *" create "*) cd {rig.work}; {BLOCK};; esac'
+    rig.write("slow-runc", f'#!/bin/sh\n{shutil.which("runc")} "$@" || exit\n{pause}\n', 0o755)
+    await rig.begin("true", **inside(command=(*engine.command, f"--runtime={rig.work}/slow-runc")))
+    keeper = keeper_of(rig)
+    os.kill(keeper, signal.SIGKILL)
+    await until(lambda: not alive(keeper))
+    rig.go()
+    assert await rig.end() == (Ending.LOST, None)
+    await until(lambda: not engine.processes(), seconds=20)
 
 
 async def test_with_its_client_killed_the_output_is_unknown_and_the_container_is_waited_for(rig, inside):

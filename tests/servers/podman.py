@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tests.servers import require
-from tests.servers.processes import end_family, inherited
+from tests.servers.processes import end_family, family, inherited
 
 
 class Podman:
@@ -20,7 +20,7 @@ class Podman:
     options = ("--network=none", "--pull=never", "--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024")
 
     def __init__(self, folder: Path, user: str) -> None:
-        self._user = user
+        self._folder, self._user = folder, user
         places = [f"--{flag}={folder}/{flag}" for flag in ("root", "runroot", "tmpdir")]
         self.command = ("podman", *places, "--storage-driver=vfs", "--runtime=runc", "--cgroup-manager=cgroupfs")
         if user:
@@ -34,6 +34,10 @@ class Podman:
 
     def containers(self) -> list[str]:
         return self.run("ps", "--all", "--external", "--quiet").split()
+
+    def processes(self) -> set[int]:
+        """Those of podman and its containers, also if podman has forgotten them."""
+        return family(lambda pid: bytes(self._folder) in Path(f"/proc/{pid}/cmdline").read_bytes())
 
     def clear(self) -> None:
         self.run("rm", "--all", "--force", "--time=0")
@@ -56,4 +60,5 @@ def podman(user: str = "") -> Iterator[Podman]:
             yield runtime
         finally:
             runtime.clear()
+            end_family(runtime.processes().__contains__)
             end_family(lambda pid: inherited(pid, f"XDG_RUNTIME_DIR={name}"))  # which keeps a rootless namespace

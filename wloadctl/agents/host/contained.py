@@ -209,7 +209,9 @@ class ContainedJob(Job):
                 stdout=subprocess.PIPE if script else subprocess.DEVNULL,
                 stderr=errors,
                 cwd=self._container.folder,
-                preexec_fn=end_with_parent,  # or it might start a container after its attempt was given up
+                # A `create` that outlived the keeper might make a container after the last look for one. A `start`
+                # must go on, since podman forgets the processes of a container whose start is cut short.
+                preexec_fn=None if script else end_with_parent,
             )
         except OSError as error:
             raise self._refusal(error.strerror or str(error)) from None
