@@ -37,7 +37,7 @@ async def load(call: Call, request: Load) -> list[LoadedJson]:
     schedule = None if request.schedule is None else [parse_schedule(text).text for text in request.schedule if text]
     files = files_in(request.texts)
     plans = await asyncio.to_thread(_read_by_name, call.context, request, files)
-    gone = await asyncio.to_thread(_gone, call.context, request, plans) if request.prune else []
+    gone = await asyncio.to_thread(_gone, call.context, request, files, plans) if request.prune else []
     for old in request.renames:
         if not call.context.sees(old):
             raise engine.not_loaded(old, None, ())
@@ -62,9 +62,9 @@ def _read_by_name(context: AppContext, request: Load, files: Files) -> dict[str,
     return plans
 
 
-def _gone(context: AppContext, request: Load, plans: Mapping[str, Plan]) -> list[str]:
+def _gone(context: AppContext, request: Load, files: Files, plans: Mapping[str, Plan]) -> list[str]:
     """Names the plans that came from the request's folders, and that no file there holds any more."""
-    if not (folders := list(filter(files_in(request.texts).is_folder, request.files))):
+    if not (folders := list(filter(files.is_folder, request.files))):
         raise InvalidRequest("--prune goes with a folder; give the folder in place of its files", "prune")
     present = {plan.source.path for plan in plans.values()}
 

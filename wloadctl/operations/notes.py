@@ -94,7 +94,7 @@ def _sums(plan: Plan) -> dict[str, str]:
 
 
 def _own_variables(plan: Plan) -> set[str]:
-    return {*BUILT_IN, *_set_by(plan), *([CODE] if plan.options.code else ())}
+    return {*plan.built_in_variables, *_set_by(plan)}
 
 
 def _set_by(plan: Plan) -> set[str]:

@@ -57,6 +57,10 @@ class Plan:
         return included_path(self.source.path, self.options.code) if self.options.code else None
 
     @property
+    def built_in_variables(self) -> tuple[str, ...]:
+        return (*BUILT_IN, CODE) if self.options.code else BUILT_IN
+
+    @property
     def nodes(self) -> list[Node]:
         """The nodes that a run starts with, in plan order."""
         return list(self.tree)
@@ -214,7 +218,7 @@ class Plan:
         """The variables that something outside the plan has to give, with a place that reads each."""
         unseen = {name for name, change in self.unseen_changes.items() if not change.for_the_run}
         set_in_time = self.changed_variables - self.shaping_variables.keys() - unseen
-        given = {*BUILT_IN, *self.options.variables, *set_in_time, *([CODE] if self.options.code else ())}
+        given = {*self.built_in_variables, *self.options.variables, *set_in_time}
         return {name: place for name, place in self.variables.items() if name not in given}
 
 

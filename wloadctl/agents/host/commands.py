@@ -239,5 +239,5 @@ def _envfile(written: str, env: dict[str, str]) -> str:
     path = os.path.abspath(expand_home(written, home_of(env)))
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
         raise UnstartableError(f"its envfile {path} is missing or cannot be read")
-    refuse_crlf_file(path)
+    _refuse_crlf(path, _head(path))
     return path

@@ -21,8 +21,9 @@ from .family import end_with_parent, set_subreaper
 from .folders import home_of, working_folder
 from .job import Job, LostError
 from .memory import ContainerMeter
+from .record import report_line
 from .runtime import Client, Container, RuntimeFailure, Status, last_words
-from .wrapper import OUTPUTS, STATUS, script_for
+from .wrapper import OUTPUTS, STATUS, on_host, script_for
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
@@ -73,8 +74,7 @@ class ContainedJob(Job):
         client, mark = Client(self._spec.runtime.command, account, env), os.urandom(6).hex()
         for each in self._spec.mounts:
             host = os.path.normpath(working_folder(self._launch.folder, each.host, home_of(client.env)))
-            if code and f"{host}/".startswith(f"{code[1]}/"):
-                host = code[0] + host[len(code[1]) :]
+            host = on_host(host, "", [code] if code else []) or host
             if not os.path.exists(host):  # docker would make an empty folder
                 raise UnstartableError(f"its mount {host} is not on this host; make it, or correct `mount`")
             self._mounts.append((host, each.inside, ":ro" * each.is_read_only))
@@ -151,7 +151,7 @@ class ContainedJob(Job):
         nearest = sorted(in_registries or (), key=lambda each: each.partition("@")[0] not in repository)
         self._digest = nearest[0].partition("@")[2] if nearest else f"sha256:{self._image.rpartition(':')[2]}"
         with suppress(OSError):  # it is written again with the result
-            self._note(f"report {json.dumps({'image_digest': self._digest})}")
+            self._note(report_line({"image_digest": self._digest}))
 
     def _start(self, script: IO[bytes]) -> int | None:
         self._is_attached = self._may_run = True
@@ -238,7 +238,7 @@ class ContainedJob(Job):
 
     def _first_process(self) -> int:
         with suppress(RuntimeFailure, ValueError):
-            if self._is_attached and self._container.status()[:2] == (True, None):
+            if self._is_attached and (status := self._container.status()).has_begun and status.exit_code is None:
                 return int(self._container.inspect("State.Pid"))
         return 0
 

@@ -77,6 +77,10 @@ class _Attempt:
         """Whether a stop is under way that no keeper would finish."""
         return bool(self.sweep and self.sweep.kill_at) or (self.orphan is not None and self.grace is not None)
 
+    def grace_by(self, record: Record) -> float | None:
+        """The grace of a stop that was asked for here, or else of one in the record."""
+        return record.grace if self.grace is None else self.grace
+
 
 class Supervisor:
     def __init__(self, jobs: str, observer: Observer, nursery_program: bytes, user: str = "") -> None:
@@ -313,7 +317,7 @@ class Supervisor:
 
     def _sweep(self, attempt: _Attempt, owner: Identity | None, record: Record, known: Identity | None = None) -> None:
         """Waits until none of the attempt's processes is left, and ends them if a stop was asked for."""
-        grace = record.grace if attempt.grace is None else attempt.grace
+        grace = attempt.grace_by(record)
         paths = (attempt.record, attempt.stem + LOG)
         sweep = attempt.sweep or Sweep(owner, paths, attempt.was_observed, partial(self._swept, attempt))
         if known:
@@ -346,11 +350,9 @@ class Supervisor:
     def _outlast_container(self, attempt: _Attempt, record: Record) -> asyncio.Task[None]:
         from .orphan import outlast
 
-        def grace() -> float | None:
-            return record.grace if attempt.grace is None else attempt.grace
-
         assert record.container
-        task = self._loop.create_task(outlast(record.container, grace, partial(self._tell, attempt)))
+        grace, tell = partial(attempt.grace_by, record), partial(self._tell, attempt)
+        task = self._loop.create_task(outlast(record.container, grace, tell))
         task.add_done_callback(lambda _: self._step(attempt))
         return task
 

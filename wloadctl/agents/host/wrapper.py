@@ -62,13 +62,13 @@ def script_for(
     """`mounts` are pairs of a path on the host and one inside. Raises ValueError for a text that no shell can take."""
     shell, line = shlex.split(launch.shell) or [SH], line.strip(" \t\n")
     script = "" if launch.verbatim else program_word(line, script, {})
-    if script and os.path.isfile(path := _on_host(script, launch.workdir, mounts)):
+    if script and os.path.isfile(path := on_host(script, launch.workdir, mounts)):
         line = help_script(line, script, path, launch.shell or SH)[0]
     steps = [f"export {name}={shlex.quote(value)}" for name, value in {"PYTHONUNBUFFERED": "1", **env}.items()]
     if launch.workdir:
         steps.append(_unless(f"cd {_quoted(launch.workdir)}", f"its workdir {launch.workdir} cannot be entered"))
     if launch.envfile:
-        refuse_crlf_file(_on_host(launch.envfile, launch.workdir, mounts))
+        refuse_crlf_file(on_host(launch.envfile, launch.workdir, mounts))
         steps.append(f"export WLOADCTL_ENVFILE={_quoted(launch.envfile)}")
         steps.append(_unless('[ -r "$WLOADCTL_ENVFILE" ]', f"its envfile {launch.envfile} cannot be read"))
         line = SOURCING + line
@@ -90,7 +90,7 @@ def _quoted(path: str) -> str:
     return shlex.quote(os.path.join(".", path))
 
 
-def _on_host(path: str, workdir: str, mounts: Sequence[Sequence[str]]) -> str:
+def on_host(path: str, workdir: str, mounts: Sequence[Sequence[str]]) -> str:
     """Finds where a path of the container is on the host. It is empty for one of the image's own."""
     path = os.path.normpath(os.path.join(workdir, path))
     for host, inside in sorted(mounts, key=lambda mount: -len(mount[1])):
