@@ -24,6 +24,7 @@ WRITABLE = 'chmod -R u+w "$CODE"'
 DAMAGES = {
     "rewritten": 'echo "echo bad!" > "$CODE/step"',
     "disguised": 'cp -p "$CODE/step" old; printf "echo bad!" > "$CODE/step"; touch -r old "$CODE/step"',
+    "put back": 'cp "$CODE/step" old; echo "echo bad" > "$CODE/step"; cat old > "$CODE/step"',
     "removed": 'rm "$CODE/step"',
     "all removed": 'rm -r "$CODE"',
     "a pipe": 'rm "$CODE/step"; mkfifo "$CODE/step"',
@@ -41,6 +42,11 @@ async def test_attempts_that_start_together_share_one_read_only_copy(rig):
     assert {result[:2] for result in results.values()} == {(Ending.EXITED, 0)} and len(set(rig.trace())) == 1
     assert rig.log_of("c") == b"good\n2097152\n" and results["c"].folder == str(rig.work)
     assert not any(path.stat().st_mode & 0o222 for path in (copy_of(rig), *copy_of(rig).iterdir()))
+
+
+async def test_every_agent_reports_damage(rig):
+    await rig.run(f"{WRITABLE}; {DAMAGES['rewritten']}", **rig.code(step="echo good"))
+    assert "step was changed" in rig.results[rig.key].code_damage
 
 
 async def test_a_copy_goes_when_it_is_neither_needed_nor_in_use(rig):

@@ -203,6 +203,13 @@ async def test_a_command_that_begins_after_its_client_has_failed_is_not_taken_fo
     assert rig.trace() == ["ran"]
 
 
+async def test_a_command_whose_status_file_is_deleted_is_not_taken_for_unstarted(rig, inside):
+    await rig.begin(**inside())
+    (rig.jobs / f"{rig.key}.container/status").unlink()
+    rig.go()
+    assert await rig.end() == (Ending.LOST, None) and rig.trace() == ["began"]
+
+
 async def test_all_commands_of_an_attempt_have_one_image(rig, inside, engine):
     engine.run("tag", engine.image, "localhost/moving")
     await rig.begin("true", **inside(image="localhost/moving", before=BLOCK))

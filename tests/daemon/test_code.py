@@ -142,6 +142,19 @@ def test_plans_and_deploys_share_what_they_have_in_common(live):
     assert 1_000_000 < first < 1_020_000 and stored(live, size)[0] - first < 3000
 
 
+def test_a_broken_plan_in_a_folder_of_code_is_refused_and_not_pruned(wl):
+    wl.write("estate/a.xml", plan(None, job("a"), code="scripts")), wl.write("estate/scripts/b.xml", job("b"))
+    assert len(wl.json("load", "estate")) == 2
+    wl.write("estate/scripts/b.xml", "<?xml version='1.0'?>\n<!-- <old> -->\n<sh><name>b</sh>")
+    assert "b.xml:3" in wl.refusal("load", "estate", "--prune") and len(wl.json("plans")) == 2
+
+
+def test_a_folder_that_the_daemon_lacks_matters_only_to_jobs_on_the_host(wl):
+    for image, is_noted in (("etl:1", False), ("none", True)):
+        done = wl.call("load", wl.write("p.xml", job("a", image=image)), "--folder", "/no/where", "--dry-run")
+        assert ("host lacks" in done.stderr) is is_noted
+
+
 def test_old_code_is_pruned_and_a_rollback_to_it_says_so(live):
     live.open("gate"), live.write("scripts/shared/lib.sh", "of every version")
     for version in range(1, 14):

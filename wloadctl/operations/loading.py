@@ -198,6 +198,6 @@ async def _note_on_files(call: Call, name: str, stored_as: str, plan: Plan) -> l
 
 def _uses_its_folder(plan: Plan) -> bool:
     """Whether a job or a watch may start in the plan's folder, because no absolute `workdir` sends it elsewhere."""
-    hosted = (node for kind in attr.HOSTED for node in plan.of_kind(kind) if not (node.is_job and node.has(attr.IMAGE)))
+    hosted = (node for kind in attr.HOSTED for node in plan.of_kind(kind) if not node.has_image)
     elsewhere = ("/", "$HOME", "$(code)")
     return bool(plan.options.onfile) or any(not node.text(attr.WORKDIR).startswith(elsewhere) for node in hosted)

@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
@@ -15,6 +16,8 @@ from wloadctl.plan.tags import TAGS
 
 if TYPE_CHECKING:
     from wloadctl.code.gathering import Folder
+
+_COMMENT_OR_TAG = re.compile(rb"<!--.*?(?:-->|\Z)|<(\w+)", re.DOTALL)
 
 
 class _Outline(NamedTuple):
@@ -97,11 +100,13 @@ class Files:
         ]
 
     def outline(self, path: str, encoding: str | None) -> _Outline:
-        """It is empty for a bad file, which reading it as a plan will report."""
+        """A bad file has only its first tag, since reading it as a plan will report what is wrong."""
+        content = b""
         try:
-            root, _, includes = XmlReader(encoding, (), Problems()).read(path, self.read(path))
+            root, _, includes = XmlReader(encoding, (), Problems()).read(path, content := self.read(path))
         except Refusal:
-            return _Outline()
+            tags = (found[1] for found in _COMMENT_OR_TAG.finditer(content) if found[1])
+            return _Outline(next(tags, b"").decode().lower())
         code = next((each.text for each in root.children if root.tag == "plan" and each.tag == "code"), None)
         return _Outline(root.tag, [text for _, text in includes], code)
 

@@ -10,6 +10,7 @@ from wloadctl.plan.attributes import ATTRIBUTES, Attribute
 from wloadctl.plan.problems import Place
 from wloadctl.plan.setting import DEFAULTS, ITSELF, Setting, Settings
 from wloadctl.plan.tags import GROUPS, WATCHES, Kind
+from wloadctl.plan.values import NO_IMAGE
 
 _Value = TypeVar("_Value")
 
@@ -73,6 +74,11 @@ class Node:
     def is_job(self) -> bool:
         """Whether it runs a command, and so has a log."""
         return self.kind is Kind.JOB
+
+    @property
+    def has_image(self) -> bool:
+        """Whether it is a job that the plan puts in a container."""
+        return self.is_job and self.text(attr.IMAGE) not in ("", NO_IMAGE)
 
     @property
     def is_watch(self) -> bool:

@@ -172,7 +172,7 @@ class ContainedJob(Job):
                 raise LostError(f"{self._container.client.name} lost the container as it began")
             raise self._refusal(last_words(complaint, exit_code))
         if status.was_interrupted or status.exit_code is None:
-            raise LostError("its container was stopped from outside")
+            raise LostError("its container was stopped from outside, or its status file was deleted")
         if exit_code:
             raise LostError(
                 f"{self._container.client.name} lost the container's output: {last_words(complaint, exit_code)}"

@@ -1,7 +1,7 @@
 """The read-only copy of a code that an attempt is given.
 
 Modes stop neither root nor a copy's owner. So each copy has a manifest, and is compared with it before and after every
-attempt. Only a file whose status has changed is read for that. A copy that differs is never mended, since other
+attempt. A file is read for that only if its status leaves doubt. A copy that differs is never mended, since other
 attempts may be using it: a new one is made beside it. A copy counts from the moment that its manifest is in place.
 """
 
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 _PIECE = 1 << 20
 _FOLDER = "folder"
+_WRITTEN = slice(1, 3)  # of a status: size and mtime, which show a write even if the old content has been put back
 _CACHE = "__pycache__"  # Python writes it where it may, and checks it against the sources itself
 _ELSEWHERE = "/var/tmp"  # for another user's copy, since they may not enter the jobs folder
 
@@ -120,7 +121,7 @@ class CodeCopy:
         self._name, self.path, self._manifest = name, path, manifest
 
     def _changes(self) -> Iterator[Change]:
-        for path, (content, mode, *status) in self._manifest.items():
+        for path, (content, *then) in self._manifest.items():
             if _CACHE in path.split("/"):
                 continue
             whole = os.path.join(self.path, path)
@@ -130,9 +131,9 @@ class CodeCopy:
                     for name in os.listdir(whole):
                         if os.path.normpath(f"{path}/{name}") not in self._manifest and name != _CACHE:
                             yield Change(f"{path}/{name}", "added", False)
-                elif now[1:] != status and _content(whole, now[0]) != content:
+                elif now[_WRITTEN] != then[_WRITTEN] or (now != then and _content(whole, now[0]) != content):
                     yield Change(path, "changed", True)
-                if now[0] != mode:
+                if now[0] != then[0]:
                     yield Change(path, "given another mode", False)
             except OSError as error:
                 yield Change(path, "removed" if isinstance(error, FileNotFoundError) else "made unreadable", True)
@@ -141,7 +142,7 @@ class CodeCopy:
 def _unpack(archive: gzip.GzipFile, top: str) -> Manifest:
     """Writes only new names, and only into folders that it has made itself, so never outside `top`."""
     os.mkdir(top, 0o700)
-    contents, past = {".": _FOLDER}, time.time() - 60  # so that a write shows, however soon it comes
+    contents, past = {".": _FOLDER}, int(time.time()) - 60  # so that a write shows, however soon it comes
     with tarfile.open(fileobj=archive, mode="r|") as members:
         for member in members:
             above, name = os.path.split(member.name)

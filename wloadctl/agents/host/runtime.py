@@ -112,7 +112,8 @@ class Container:
         return f"container {json.dumps({**written, 'env': env})}"
 
     def status(self) -> Status:
-        text = ""
+        """If the file cannot be read, the command may well have begun, and so counts as begun."""
+        text = "began\n"
         with suppress(OSError), open(os.open(self.status_path, _PLAINLY), "rb") as file:
             text = (file.read(_MOST_STATUS) or b"").decode("ascii", "replace")
         lines = text.split("\n")[:-1]

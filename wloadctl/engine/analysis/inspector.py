@@ -18,9 +18,8 @@ from wloadctl.engine.triggers import due_deadlines
 from wloadctl.engine.triggers.timetable import TICK, Timetable
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
-from wloadctl.plan.attributes import IMAGE, Attribute
+from wloadctl.plan.attributes import Attribute
 from wloadctl.plan.node import Node
-from wloadctl.plan.values import NO_IMAGE
 
 
 class Inspector:
@@ -63,7 +62,7 @@ class Inspector:
         world = self._world
         world.loaded[entry.name] = entry
         plan = world.plan(entry.name)
-        nodes = [node for node in plan.placements if node.is_job and node.text(IMAGE) not in ("", NO_IMAGE)]
+        nodes = [node for node in plan.placements if node.has_image]
         if nodes:
             record = lifecycle.draft(world, entry.name, plan, Trigger.MANUAL, world.now)
             run = preflight.with_variables(world, record, plan)
