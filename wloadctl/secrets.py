@@ -7,9 +7,13 @@ from pathlib import Path
 from wloadctl.errors import Refusal
 
 
-def read_secret(folder: Path, name: str) -> str:
+def check_name(name: str) -> None:
     if not re.fullmatch(r"\w[\w.-]{0,199}", name):
         raise Refusal("a secret's name is made of letters, digits, dots, dashes and _")
+
+
+def read_secret(folder: Path, name: str) -> str:
+    check_name(name)
     try:
         value = _content(folder / name)
     except OSError as error:
@@ -31,4 +35,8 @@ def all_secrets(folder: Path) -> list[bytes]:
 
 
 def _content(path: Path) -> bytes:
-    return re.sub(rb"\r?\n\Z", b"", path.read_bytes())
+    return less_final_newline(path.read_bytes())
+
+
+def less_final_newline(value: bytes) -> bytes:
+    return re.sub(rb"\r?\n\Z", b"", value)

@@ -9,10 +9,21 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, model_validator
 
 from wloadctl.agents.interface import Runtime
-from wloadctl.config.table import Count, Date, Listed, Name, Table, Text, checked_by, matching
+from wloadctl.config.table import (
+    Count,
+    Date,
+    Listed,
+    Name,
+    Patterns,
+    Table,
+    Text,
+    checked_by,
+    duration_between,
+    matching,
+)
 from wloadctl.config.web import Web
 from wloadctl.contract.states import Alert
-from wloadctl.engine import Host, Order, Queue, Site
+from wloadctl.engine import Host, Order, Queue, SecretRule, Site
 from wloadctl.errors import Refusal, suggest
 from wloadctl.home import Home
 from wloadctl.plan import values
@@ -20,14 +31,9 @@ from wloadctl.plan.attributes import ENTRY_KEYS
 from wloadctl.plan.jobtypes import site_job_type
 from wloadctl.real_paths import real_path
 from wloadctl.schedule import Calendars, SiteCalendar, find_zone
-from wloadctl.secrets import read_secret
+from wloadctl.secrets import check_name, read_secret
 
 _DATABASE = 'write "postgresql://user@host/name", or remove the key to use SQLite in the home'
-
-
-def _poll_interval(text: str) -> None:
-    if not 1 <= values.duration(text) <= 3600:
-        raise Refusal("give a time from 1 second to 1 hour")
 
 
 def _command_line(text: str) -> None:
@@ -72,7 +78,7 @@ class SlurmTable(Table):
     partition: Text | None = None
     options: tuple[Text, ...] = ()
     shared: Annotated[Text, matching("/", "give the whole path, starting with /")] | None = None
-    poll: Annotated[Text, checked_by(_poll_interval)] = "5"
+    poll: Annotated[Text, duration_between("1s", "1h")] = "5"
     slots: Count | None = None
 
 
@@ -100,6 +106,18 @@ class HeartbeatTable(Table):
     every: Annotated[Text, checked_by(values.duration)] = "60"
 
 
+class SecretTable(Table):
+    plans: Patterns | None = None
+    command: Annotated[Text, matching(r"\s*\S", "it is empty; write a command, or remove the key")] | None = None
+    timeout: Annotated[Text, duration_between("1s", "1h")] = "30"
+
+    @model_validator(mode="after")
+    def _refuse_idle_timeout(self) -> "SecretTable":
+        if "timeout" in self.model_fields_set and not self.command:
+            raise ValueError("`timeout` is that of a `command`; add one, or remove it")
+        return self
+
+
 def _entries_as_lines(table: object) -> object:
     """A job type's `env` and `mount` may be lists, whose values may hold commas."""
     if not isinstance(table, dict):
@@ -119,6 +137,7 @@ class Config(Table):
     jobtype: dict[str, Annotated[dict[str, Listed], BeforeValidator(_entries_as_lines)]] = Field(default_factory=dict)
     calendar: dict[Name, CalendarTable] = Field(default_factory=dict)
     notify: dict[Name, NotifyTable] = Field(default_factory=dict)
+    secret: dict[Annotated[str, checked_by(check_name)], SecretTable] = Field(default_factory=dict)
     container: ContainerTable | None = None
     heartbeat: HeartbeatTable | None = None
     web: Web | None = None
@@ -179,6 +198,7 @@ class Config(Table):
             calendars=self._calendars(),
             channels=frozenset(self.notify),
             secret=partial(read_secret, home.secrets),
+            secret_rules={name: SecretRule(each.plans, bool(each.command)) for name, each in self.secret.items()},
             tells_of_success=any(Alert.SUCCEEDED in channel.on for channel in self.notify.values()),
             real_path=real_path,
             default_runtime=self._runtime(None),

@@ -39,6 +39,14 @@ def matching(pattern: str, advice: str) -> AfterValidator:
     return checked_by(check)
 
 
+def duration_between(least: str, most: str) -> AfterValidator:
+    def check(text: str) -> None:
+        if not values.duration(least) <= values.duration(text) <= values.duration(most):
+            raise Refusal(f"give a time from {least} to {most}")
+
+    return checked_by(check)
+
+
 def _as_text(value: object) -> object:
     """TOML has numbers and booleans where a plan has only text."""
     if isinstance(value, bool):
@@ -64,3 +72,4 @@ Listed = Annotated[Text, BeforeValidator(_as_list_text)]  # a list is written wi
 Date = Annotated[date, BeforeValidator(_as_date)]
 Count = Annotated[int, Field(ge=1, le=values.MAX_NUMBER, strict=True)]
 Name = Annotated[str, checked_by(values.name)]
+Patterns = Annotated[tuple[Name, ...], Field(min_length=1)]  # of plans' names, as fin_*

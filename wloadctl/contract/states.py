@@ -37,6 +37,7 @@ class Awaiting(StrEnum):
     GATE = "gate"
     TIME = "time"  # its `notbefore`
     SLOT = "slot"  # or a lock, or an agent
+    SECRET = "secret"  # from its command
     CLUSTER = "cluster"
     FILE = "file"
     EVENT = "event"

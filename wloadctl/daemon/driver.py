@@ -22,6 +22,7 @@ from wloadctl.daemon.code import CodeInUse, write_code
 from wloadctl.daemon.files import FileWatcher
 from wloadctl.daemon.fleet import Fleet
 from wloadctl.daemon.history import ReadFailed, StoreHistory
+from wloadctl.daemon.secret_commands import SecretCommands
 from wloadctl.engine import (
     Adopt,
     AgentDown,
@@ -33,6 +34,7 @@ from wloadctl.engine import (
     Connect,
     Decision,
     Engine,
+    Fetch,
     FilesSeen,
     Forget,
     NodeRef,
@@ -79,6 +81,7 @@ class Driver:
         self.environments: dict[int, Mapping[str, str]] = {}  # of runs that were handed to an embedded daemon
         self.recovered: list[Callable[[], None]] = [self.code_in_use.look_again]  # told of each new engine
         self.troubled = asyncio.Event()
+        self._secrets = SecretCommands(context.home.path, self._event)
         self._role = context.daemon.role
         self._loop = asyncio.get_running_loop()
         self._recovery_tried = asyncio.Event()  # set unless a first try at recovery is under way
@@ -226,6 +229,7 @@ class Driver:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+        await self._secrets.close()
         await self.fleet.close()
         if self.writer:
             self.writer.close()
@@ -386,6 +390,9 @@ class Driver:
             return
         attempt = decision.attempt
         assert attempt.key and attempt.agent and self.writer
+        if isinstance(decision, Fetch):
+            self._secrets.fetch(attempt.key, decision.secret, self.context.config.secret[decision.secret])
+            return
         if not (agent := self.fleet.get(attempt.agent)):
             gone = "that agent is no longer in wloadctl.toml; put it back"
             self._loop.call_soon(self.attempt_seen, attempt.key, Presence.UNREACHABLE, gone)

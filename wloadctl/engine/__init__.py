@@ -36,7 +36,19 @@ from wloadctl.engine.analysis.simulation import MAX_RUNS, Scenario, Simulation
 from wloadctl.engine.backfills.creating import Choices, Made
 from wloadctl.engine.backfills.ranges import backfill_range
 from wloadctl.engine.backfills.steering import Options, Steered
-from wloadctl.engine.changes import Adopt, Changes, Connect, Decision, Forget, NodeRef, Start, Stop, Watch, Watcher
+from wloadctl.engine.changes import (
+    Adopt,
+    Changes,
+    Connect,
+    Decision,
+    Fetch,
+    Forget,
+    NodeRef,
+    Start,
+    Stop,
+    Watch,
+    Watcher,
+)
 from wloadctl.engine.commands import *
 from wloadctl.engine.engine import Engine, Snapshot
 from wloadctl.engine.kinds.launching import log_encoding
@@ -49,7 +61,7 @@ from wloadctl.engine.results.listing import list_partitions
 from wloadctl.engine.run import EndedRun, Run, folder_of
 from wloadctl.engine.run_classes import RIGHTS
 from wloadctl.engine.runs.deadlines import Deadline
-from wloadctl.engine.site import History, Holder, Host, LastOutputs, Order, Queue, Site
+from wloadctl.engine.site import History, Holder, Host, LastOutputs, Order, Queue, SecretRule, Site
 from wloadctl.engine.triggers.arrivals import count_new, watch_of
 from wloadctl.engine.triggers.calendars import calendar_advice, year_lacking
 from wloadctl.engine.triggers.due_times import DueTimes

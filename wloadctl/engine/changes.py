@@ -43,6 +43,13 @@ class Start(NamedTuple):
     launch: Launch
 
 
+class Fetch(NamedTuple):
+    """Run a secret's command, and answer with `SecretFetched`."""
+
+    attempt: Attempt
+    secret: str
+
+
 class Adopt(NamedTuple):
     attempt: Attempt
     search: Search
@@ -64,7 +71,7 @@ class Watch(NamedTuple):
     glob: Glob
 
 
-Decision = Connect | Start | Adopt | Stop | Forget | Watch
+Decision = Connect | Fetch | Start | Adopt | Stop | Forget | Watch
 
 
 @dataclass

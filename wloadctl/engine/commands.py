@@ -11,7 +11,7 @@ from wloadctl.contract.states import Alert, Severity, Trigger
 from wloadctl.engine import alerts, stepping
 from wloadctl.engine.backfills import creating, ranges, steering
 from wloadctl.engine.changes import Changes, Watcher
-from wloadctl.engine.kinds import filewatch, job, launching, outputs
+from wloadctl.engine.kinds import filewatch, job, launching, outputs, secret_waits
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import Fire, LoadedPlan, Maintenance, Notice
 from wloadctl.engine.repairs import operator, reruns, rules
@@ -114,7 +114,7 @@ class ExpectLate(Command[None]):
             alerts.about_run(world, Alert.LATE, run, run.node(self.node), self.text)
 
 
-# From the agents. Each may come twice, or after its attempt has been given up.
+# From the agents, and the commands of secrets. Each may come twice, or after its attempt has been given up.
 
 
 @dataclass(frozen=True)
@@ -158,6 +158,19 @@ class AttemptEnded(Command[None]):
     def _end(self, scope: NodeScope) -> None:
         encoding = launching.log_encoding(scope.run.plan, scope.run.live[scope.node].encoding)
         job.Job().ended(scope, self.result, outputs.given_by(self.result, encoding))
+
+
+@dataclass(frozen=True)
+class SecretFetched(Command[None]):
+    key: str
+    name: str
+    value: str | None = field(repr=False)
+    problem: str = ""  # why there is no value; it follows "the command"
+
+    def act_on(self, world: World) -> None:
+        if node := world.by_key.get(self.key):
+            take = partial(secret_waits.take_answer, name=self.name, value=self.value, problem=self.problem)
+            stepping.act_on_node(world, node, take)
 
 
 @dataclass(frozen=True)

@@ -102,6 +102,8 @@ class Attempt:
     # Derived: after a recovery, whether its agent has spoken of it yet, and whether it said that it never started.
     heard: bool = True
     unstarted: bool = False
+    # The secrets that commands have been asked for, until the launch. A value is None until its answer has come.
+    secrets: dict[str, str | None] | None = field(default=None, repr=False)
     required: tuple[object, list[Required]] | None = None  # by a waitfor, with the timetables that this follows from
 
 
@@ -241,6 +243,11 @@ class RunRecord:
     def is_trial(self) -> bool:
         """Whether it only tries the plan out, so that nothing else may rely on it."""
         return self.local or self.ignore_errors
+
+    @property
+    def loaded_plan(self) -> str | None:
+        """Its plan's name, unless it is a run of a file."""
+        return None if self.trigger is Trigger.AD_HOC else self.plan
 
     @property
     def run_class(self) -> RunClass:

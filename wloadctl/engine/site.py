@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from fnmatch import fnmatchcase
 from typing import NamedTuple, Protocol
 from zoneinfo import ZoneInfo
 
@@ -51,6 +52,14 @@ class Host(NamedTuple):
     slots: float = math.inf
 
 
+class SecretRule(NamedTuple):
+    plans: Sequence[str] | None = None  # patterns of the only plans that may have it
+    has_command: bool = False  # or else it is a file
+
+    def allows(self, plan: str) -> bool:
+        return self.plans is None or any(fnmatchcase(plan, pattern) for pattern in self.plans)
+
+
 @dataclass(frozen=True)
 class Site:
     zone: ZoneInfo
@@ -59,7 +68,8 @@ class Site:
     agents: Mapping[str, tuple[Host, ...]]  # a pool has several hosts, any other agent one
     calendars: Calendars
     channels: frozenset[str]
-    secret: Callable[[str], str]
+    secret: Callable[[str], str]  # reads one from its file
+    secret_rules: Mapping[str, SecretRule] = field(default_factory=dict)
     tells_of_success: bool = False  # whether any channel takes the `succeeded` alert
     real_path: Callable[[str], str | None] = str  # on the daemon's host; None if its file system does not answer
     runtimes: Mapping[str, Runtime | None] = field(default_factory=dict)  # by agent; None if it can have none
@@ -92,6 +102,15 @@ class Site:
     def check_channel(self, name: str) -> None:
         if name not in self.channels:
             raise _undefined("notify", name, dict.fromkeys(self.channels), 'url = "mailto://..."')
+
+    def check_secret(self, name: str, plan: str | None) -> None:
+        """Refuses a secret that is not for the loaded plan. None stands for a file, which can have any name."""
+        rule = self.secret_rules.get(name)
+        if not rule or rule.plans is None or (plan is not None and rule.allows(plan)):
+            return
+        if plan is None:
+            raise Refusal(f"the secret {name} is only for some loaded plans; `load` this file, and run it by its name")
+        raise Refusal(f"plan {plan} may not have the secret {name}; if it should, add it to `plans` in [secret.{name}]")
 
     def zone_of(self, plan: Plan) -> ZoneInfo:
         return plan.options.timezone or self.zone

@@ -3,6 +3,7 @@
 from bisect import insort
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -44,6 +45,7 @@ from wloadctl.plan import attributes as attr
 from wloadctl.plan import limits
 from wloadctl.plan.node import Node
 from wloadctl.plan.plan import Plan
+from wloadctl.plan.problems import UnreadablePlan
 
 CHILDREN_AT_ONCE = 500
 
@@ -223,6 +225,17 @@ class World:
         if name not in self.plans:
             self.plans[name] = self.history.plan(self.entry(name).source)
         return self.plans[name]
+
+    def called_plans(self, name: str) -> dict[str, Plan]:
+        """The plan of that name, and all that its flows lead to, as far as they are named outright and can be read."""
+        found: dict[str, Plan] = {}
+        names = [name]
+        for each in names:
+            if each not in found:
+                with suppress(NotFound, UnreadablePlan):
+                    found[each] = self.plan(each)
+                    names += found[each].called_plans
+        return found
 
     def remembered(self, run: Run, node: Node, question: Hashable, work_out: Callable[[], _Answer]) -> _Answer:
         """Answers a question about a node and all below it, which thousands of copies may each ask.

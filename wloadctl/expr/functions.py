@@ -247,9 +247,7 @@ def _backoff(scope: Scope, first: Value, most: Value) -> Value:
     return min(shortest * (1 << doublings), longest)
 
 
-@_function(
-    "secret(name)", "", "The file secrets/NAME in the home, less one final newline. Masked wherever it is shown."
-)
+@_function("secret(name)", "", "The secret of that name, from its file or its command. Masked wherever it is shown.")
 def _secret(scope: Scope, name: Value) -> str:
     return scope.secret(as_text(name))
 

@@ -148,7 +148,8 @@ def _call(name: str, operands: tuple[Term, ...], source: str) -> Call:
             # The scope would quote the name if it did not know it.
             raise ExprError(f"the {parameter} in {function.signature} cannot come from secret(); use a variable")
         if isinstance(operand, Constant):
-            uses |= _constant_uses(parameter, as_text(operand.value))
+            text = as_text(operand.value)
+            uses |= Uses(secrets=frozenset({text})) if name == "secret" else _constant_uses(parameter, text)
     return Call(operands, uses, function, source.removeprefix("$"))
 
 

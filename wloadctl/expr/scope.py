@@ -46,13 +46,14 @@ class Scope(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Uses:
-    """What a text reads. Jobs and calendars whose names are computed cannot be known, and are left out."""
+    """What a text reads. Jobs, calendars and secrets whose names are computed cannot be known, and are left out."""
 
     variables: frozenset[str] = frozenset()
     functions: frozenset[str] = frozenset()
     jobs: frozenset[str] = frozenset()
     calendars: frozenset[str] = frozenset()
     outputs: frozenset[str] = frozenset()  # those of the jobs whose outputs it reads
+    secrets: frozenset[str] = frozenset()
 
     def __or__(self, other: "Uses") -> "Uses":
         # Reusing an operand lets the many commands of a large plan share a few of these.
@@ -66,6 +67,7 @@ class Uses:
             _union(self.jobs, other.jobs),
             _union(self.calendars, other.calendars),
             _union(self.outputs, other.outputs),
+            _union(self.secrets, other.secrets),
         )
 
     def _covers(self, other: "Uses") -> bool:
@@ -75,6 +77,7 @@ class Uses:
             and self.jobs >= other.jobs
             and self.calendars >= other.calendars
             and self.outputs >= other.outputs
+            and self.secrets >= other.secrets
         )
 
 

@@ -31,4 +31,4 @@ def _agents_for_images(context: AppContext) -> Iterator[str]:
         entries = context.entries(connection)
     for entry in entries:
         with suppress(UnreadablePlan):  # `doctor` tells of that among the plans
-            yield from inspector(context).agents_for_images(entry)
+            yield from inspector(context).agents_for(entry, lambda node: node.has_image)

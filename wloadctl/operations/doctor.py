@@ -12,6 +12,7 @@ from wloadctl.operations.code import changed_code
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.graph import graph_of
 from wloadctl.operations.notes import notes
+from wloadctl.operations.secret_exposure import exposures
 from wloadctl.plan.files import Files
 from wloadctl.plan.problems import UnreadablePlan
 from wloadctl.plan.source import changed_files
@@ -27,6 +28,7 @@ def examine(context: AppContext) -> list[FindingJson]:
     checks = {
         "disk": _disk,
         "privacy": _privacy,
+        "secrets": exposures,
         "store": _store,
         "alerts": _alerts,
         "calendars": _calendars,
@@ -114,4 +116,4 @@ def _plans(context: AppContext) -> Iterator[str]:
         if (
             entry.anchors or plan.options.onfile
         ):  # a run by hand can be given what is missing, and a scheduled one cannot
-            yield from notes(context.site, plan, entry.variables)
+            yield from notes(context.site, plan, entry.name, entry.variables)

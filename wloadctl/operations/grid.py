@@ -38,7 +38,7 @@ def read_grid(context: AppContext, request: ReadGrid) -> GridJson:
         **plan_json(context, entry),
         "file": plan.source.path,
         "encoding": plan.source.encoding,
-        "notes": list(notes(context.site, plan, entry.variables)),
+        "notes": list(notes(context.site, plan, entry.name, entry.variables)),
         "runs": [run_json(context, record) for record in records],
         "earlier_than": earlier,
         "job_count": len(names),

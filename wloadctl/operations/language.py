@@ -38,7 +38,7 @@ def check(context: AppContext, request: Check) -> list[CheckedJson | BadFileJson
             "plan": plan.name,
             "nodes": len(plan.tree),
             "jobs": plan.job_count,
-            "notes": [*notes(context.site, plan, {}), *graph.broken_needs(plan.name, is_whole=has_folder)],
+            "notes": [*notes(context.site, plan, plan.name, {}), *graph.broken_needs(plan.name, is_whole=has_folder)],
         }
 
     read = _read_each if request.keep_going else read_all

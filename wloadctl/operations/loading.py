@@ -158,7 +158,7 @@ class _Change:
     def _notes_on(self, name: str) -> Iterator[str]:
         if plan := self._command.plans.get(name):
             entry, folder = self._entries[name], os.path.dirname(plan.source.path)
-            yield from notes(self._context.site, plan, entry.variables if entry else {})
+            yield from notes(self._context.site, plan, name, entry.variables if entry else {})
             if plan.source.is_sent and not os.path.isdir(folder) and _uses_its_folder(plan):
                 yield f"the jobs of {name} start in {folder}, which the daemon's host lacks; make it, or give --folder"
 

@@ -19,7 +19,7 @@ _SHELL_VARIABLE = re.compile(r"\$\{?(\w+)")
 _SUM = re.compile(r"(?<!\$)\$\((?:\$\((\w+)\)|(\w+)) *[-+] *[0-9]+\)")  # $(day-1) or $($(day)-1)
 
 
-def notes(site: Site, plan: Plan, stored: Mapping[str, str]) -> Iterator[str]:
+def notes(site: Site, plan: Plan, loaded_as: str, stored: Mapping[str, str]) -> Iterator[str]:
     """What is valid, and would still stop a run here, or is probably not meant."""
     for name, place in plan.open_variables.items():
         if name not in site.variables and name not in stored and not (name == "file" and plan.options.onfile):
@@ -51,6 +51,7 @@ def notes(site: Site, plan: Plan, stored: Mapping[str, str]) -> Iterator[str]:
     checks += [(place, partial(site.calendars.check, name)) for name, place in plan.all_calendars.items()]
     checks += [(f"{plan.source.path}:1", partial(site.check_channel, name)) for name in plan.options.notify or ()]
     checks += [(f"{plan.source.path}:1", partial(site.hosts, plan.options.agentid))]
+    checks += [(place, partial(site.check_secret, name, loaded_as)) for name, place in plan.secrets.items()]
     for node in plan.placements:
         fixed: dict[str, Any] = {name: each.parsed.value for name, each in node.effective().items()}  # None: a variable
         if fixed.get("agentid"):

@@ -45,6 +45,7 @@ class Plan:
     functions: Mapping[str, str]
     encoding: str = "utf-8"  # that of its text, and so perhaps of what its jobs print
     file_encodings: Mapping[str, str] = field(default_factory=dict)  # that of each of its files, by path
+    secrets: Mapping[str, str] = field(default_factory=dict)  # each that is named outright, with the first place
     problem: str | None = None  # set on a placeholder: why the stored plan cannot be read
 
     @property

@@ -97,7 +97,8 @@ class _Reader:
         variables, calendars, functions = map(self._first_places, ("variables", "calendars", "functions"))
         options = Options(**{"name": "", **fields.options})
         encodings = self.xml.found_encoding, self.xml.file_encodings
-        plan = Plan(source, options, tree, self.written, variables, calendars, functions, *encodings)
+        secrets = self._first_places("secrets")
+        plan = Plan(source, options, tree, self.written, variables, calendars, functions, *encodings, secrets)
         self.problems.raise_any()
         if source.language == LANGUAGE:
             for node, message in plan.flaws(options.variables):

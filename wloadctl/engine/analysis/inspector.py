@@ -1,6 +1,6 @@
 """Answers questions about stored runs. It never steps, so it decides nothing."""
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import suppress
 
 from wloadctl.contract.states import Trigger
@@ -57,12 +57,12 @@ class Inspector:
             while (due := timetable.next_after(after)) and due <= until:
                 yield from due_deadlines.lacking(world, entry, timetable, after := due)
 
-    def agents_for_images(self, entry: LoadedPlan) -> Iterator[str]:
-        """Yields the agents on which the plan's next run would start containers, as far as that is known by now."""
+    def agents_for(self, entry: LoadedPlan, is_meant: Callable[[Node], bool]) -> Iterator[str]:
+        """Yields the agents on which the plan's next run would start such nodes, as far as that is known by now."""
         world = self._world
         world.loaded[entry.name] = entry
         plan = world.plan(entry.name)
-        nodes = [node for node in plan.placements if node.has_image]
+        nodes = list(filter(is_meant, plan.placements))
         if nodes:
             record = lifecycle.draft(world, entry.name, plan, Trigger.MANUAL, world.now)
             run = preflight.with_variables(world, record, plan)

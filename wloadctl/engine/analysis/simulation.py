@@ -46,7 +46,8 @@ class Simulation(Hooks):
 
     def __init__(self, site: Site, past: History, snapshot: Snapshot, now: float, scenario: Scenario) -> None:
         self._memory, self._scenario = Memory(past, snapshot.maintenance), scenario
-        self._site = replace(site, secret=lambda name: "", real_path=str)
+        rules = {name: rule._replace(has_command=False) for name, rule in site.secret_rules.items()}
+        self._site = replace(site, secret=lambda name: "", secret_rules=rules, real_path=str)
         self.engine = Engine(self._site, self._memory, snapshot, now, hooks=self)
         self.scheduled_plans: Container[str] | None = None  # if only these are to follow their schedules
         self.watch_starts: Callable[[Run, Node], None] = lambda run, node: None

@@ -105,6 +105,9 @@ def _check_call(scope: NodeScope) -> None:
     world, caller, name = scope.world, scope.run.record.plan, target_of(scope)
     preflight.refuse_recursion(world, caller, {caller: scope.run.plan})
     _refuse_unread(scope, name)
+    for called, plan in world.called_plans(name).items():
+        for secret in plan.secrets:
+            world.site.check_secret(secret, called)
     given = {*(scope[attr.PARA] or ()), *world.site.variables, *preflight.stored_variables(world, name)}
     if missing := world.plan(name).open_variables.keys() - given:
         raise Refusal(f"plan {name} needs the variable {min(missing)}; add {min(missing)}=VALUE to this flow's <para>")

@@ -7,7 +7,7 @@ from wloadctl.agents.interface import Ending, Presence, Result, Search
 from wloadctl.contract.actions import Action, Verb
 from wloadctl.contract.states import Awaiting, Outcome, State
 from wloadctl.engine.changes import Adopt, Start, Stop
-from wloadctl.engine.kinds import launching
+from wloadctl.engine.kinds import launching, secret_waits
 from wloadctl.engine.kinds.outputs import Given
 from wloadctl.engine.nodes.attempts import STOPPED, ask_to_stop, close, conclude, open_attempt, time_limit, warn_if_long
 from wloadctl.engine.nodes.kind import Cause, Explaining, NodeKind, Simulating, refusal_of
@@ -58,13 +58,10 @@ class Job(NodeKind):
 
     def poll(self, scope: NodeScope) -> None:
         world, attempt, record = scope.world, scope.run.live[scope.node], scope.record
-        if attempt.stop:
+        if attempt.stop or secret_waits.lacks_answer(attempt):
             return
         if attempt.unstarted:
-            if world.is_in_maintenance(attempt.queue):
-                world.agenda.wait(scope.ref, topics=[QueuesOpen()])
-            elif not world.is_unowned(scope.run):
-                _launch(scope, attempt)
+            _launch_if_allowed(scope, attempt)
         elif attempt.heard and record.state is State.RUNNING and record.wake_at:
             if world.now >= record.wake_at:
                 self.stop(scope, Outcome.TIMEOUT)
@@ -72,7 +69,9 @@ class Job(NodeKind):
                 world.wait(scope.run, scope.node)
 
     def stop(self, scope: NodeScope, outcome: Outcome) -> None:
-        if ask_to_stop(scope, outcome):
+        if secret_waits.is_waiting(scope):
+            super().stop(scope, outcome)
+        elif ask_to_stop(scope, outcome):
             scope.world.changes.decisions.append(Stop(scope.run.live[scope.node]))
 
     def abandon(self, scope: NodeScope) -> None:
@@ -92,10 +91,13 @@ class Job(NodeKind):
     def recover(self, scope: NodeScope) -> None:
         world, attempt = scope.world, scope.run.live[scope.node]
         assert attempt.key and attempt.agent
-        attempt.heard = False
         world.by_key[attempt.key] = scope.ref
         world.dispatcher.take(scope.ref, placement.held_by(scope, attempt))
         world.connect(attempt.agent)
+        if secret_waits.is_waiting(scope):
+            attempt.unstarted = True
+            return
+        attempt.heard = False
         world.changes.decisions.append(Adopt(attempt, self.search(scope)))
         if attempt.stop:
             world.changes.decisions.append(Stop(attempt))
@@ -123,6 +125,8 @@ class Job(NodeKind):
         if scope.record.state in (State.UNREACHABLE, State.STOPPING):
             chain = (line, "it keeps its slot and locks until it is known to have ended")
             yield Cause(chain, (Action(Verb.KILL, number, name, force=True),))
+        elif secret_waits.is_waiting(scope):
+            yield Cause((line,), (Action(Verb.KILL, number, name),))
         else:
             ago = format_duration(scope.world.now - attempt.started_at)
             chain = (line, f"attempt {attempt.number} began on {attempt.agent} {ago} ago")
@@ -151,10 +155,26 @@ def _require_runtimes(scope: NodeScope) -> None:
             scope.world.site.runtime(host.name)
 
 
+def _launch_if_allowed(scope: NodeScope, attempt: Attempt) -> None:
+    """Goes on with an attempt that was opened earlier. If it has to wait, it will fetch its secrets afresh."""
+    world = scope.world
+    if world.is_in_maintenance(attempt.queue):
+        attempt.secrets, scope.edit().reason = None, "waiting for maintenance to end"
+        world.agenda.wait(scope.ref, topics=[QueuesOpen()])
+    elif world.is_unowned(scope.run):
+        attempt.secrets = None
+    else:
+        attempt.command = launching.described(scope)  # a variable may have been set meanwhile
+        _launch(scope, attempt)
+
+
 def _launch(scope: NodeScope, attempt: Attempt) -> None:
     world = scope.world
-    launch, limit = launching.launch(scope, attempt), time_limit(scope)
-    attempt.started_at, attempt.unstarted = world.now, False
+    if not (launch := launching.launch(scope, attempt)):
+        secret_waits.begin(scope, attempt)
+        return
+    limit = time_limit(scope)
+    attempt.started_at, attempt.unstarted, attempt.secrets = world.now, False, None
     attempt.origin = world.dispatcher.origins.get(attempt.agent or "", attempt.origin)
     world.changes.attempts[attempt] = None
     world.changes.decisions.append(Start(attempt, launch))

@@ -14,6 +14,7 @@ from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.plan_folder import fix_folder
 from wloadctl.engine.records import Attempt
 from wloadctl.engine.triggers.due_times import previous_duetime
+from wloadctl.errors import Refusal
 from wloadctl.expr import Command
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.plan import Plan
@@ -61,7 +62,18 @@ def search(scope: NodeScope, lists: Lists) -> Search:
     return Search(texts, (plan.encoding, log_encoding(plan, printed_in)), message="getjretmsg" in plan.functions)
 
 
-def launch(scope: NodeScope, attempt: Attempt) -> Launch:
+def launch(scope: NodeScope, attempt: Attempt) -> Launch | None:
+    """The order to start the attempt. There is none while it lacks secrets, which the scope has as `unfetched`."""
+    try:
+        order = _order(scope, attempt)
+    except Refusal:
+        if scope.unfetched:  # a stand-in may be what was refused
+            return None
+        raise
+    return None if scope.unfetched else order
+
+
+def _order(scope: NodeScope, attempt: Attempt) -> Launch:
     assert attempt.key and attempt.agent
     command, lists = command_of(scope), outcome_lists(scope)
     prevshell, nextshell = scope[attr.PREVSHELL], scope[attr.NEXTSHELL]

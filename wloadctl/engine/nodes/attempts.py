@@ -70,6 +70,7 @@ def close(scope: NodeScope, outcome: Outcome, exit_code: int | None = None, age:
     attempt.ended_at = record.exited_at = max(world.now - age, attempt.started_at)
     attempt.outcome = record.outcome = outcome
     attempt.exit_code = record.exit_code = exit_code
+    attempt.secrets = None
     world.changes.attempts[attempt] = None
     world.dispatcher.give_back(scope.ref)
     if attempt.warn_at:

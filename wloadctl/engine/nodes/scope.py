@@ -14,6 +14,7 @@ from wloadctl.engine.nodes import origins, variables
 from wloadctl.engine.nodes.variables import Value
 from wloadctl.engine.records import NodeRecord
 from wloadctl.engine.run import Run
+from wloadctl.engine.site import SecretRule
 from wloadctl.engine.topics import StateOf, Topic, ValueOf
 from wloadctl.engine.triggers.due_times import previous_duetime
 from wloadctl.engine.world import World
@@ -41,6 +42,7 @@ class NodeScope:
         self.origin = origins.nothing_read()
         self.traces_failures = node.kind in _KEEP_VALUES or node.fans_out
         self.secrets: tuple[str, ...] = ()  # the values that it has given out
+        self.unfetched: tuple[str, ...] = ()  # the names of those for which it had only a stand-in
 
     def at(self, node: Node) -> "NodeScope":
         """The scope of another node of the same run."""
@@ -234,7 +236,13 @@ class NodeScope:
         return self.world.site.calendars.is_working_day(day, calendar or self.run.plan.options.calendar)
 
     def secret(self, name: str) -> str:
-        self.secrets += (value := self.world.site.secret(name),)
+        site = self.world.site
+        site.check_secret(name, self.run.record.loaded_plan)
+        if not site.secret_rules.get(name, SecretRule()).has_command:
+            value = site.secret(name)
+        elif not (value := (self.run.live[self.node].secrets or {}).get(name) or ""):
+            self.unfetched += (name,) * (name not in self.unfetched)
+        self.secrets += (value,)
         return value
 
     def attempt(self) -> int:

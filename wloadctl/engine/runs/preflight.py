@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from wloadctl.engine.nodes.kind import kind_of
 from wloadctl.engine.nodes.scope import NodeScope
@@ -45,7 +46,7 @@ def prepare(world: World, record: RunRecord, plan: Plan) -> Run:
     if record.only and not problems:
         for name in record.only:
             draft.node(name)
-    problems += _unknown_to_site(world, plan)
+    problems += _lacking_at_site(world, record, plan)
     try:
         Timetable.of(world.site, plan, None).passes_dueif(record.rundate)
     except Refusal as problem:
@@ -117,10 +118,12 @@ def _give_shape(world: World, draft: Run) -> list[str]:
     return problems
 
 
-def _unknown_to_site(world: World, plan: Plan) -> Iterator[str]:
+def _lacking_at_site(world: World, record: RunRecord, plan: Plan) -> Iterator[str]:
     site = world.site
     look_ups = [(place, site.calendars.check, name) for name, place in plan.all_calendars.items()]
     look_ups += [(place, site.check_channel, name) for name, place in plan.channels.items()]
+    check_secret = partial(site.check_secret, plan=record.loaded_plan)
+    look_ups += [(place, check_secret, name) for name, place in plan.secrets.items()]
     for place, look_up, name in look_ups:
         try:
             look_up(name)
