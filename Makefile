@@ -7,7 +7,7 @@ demo: .venv/.product
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh plans/demo.sh
 
 # More workers than cores, because many tests wait for a lease or a timeout.
-test: compiled .venv/dbt/.installed
+test: compiled .venv/dbt/.installed .venv/vault/.installed .venv/oidc/.installed
 	$(BIN)/pytest -n 5 --dist loadgroup --no-loadscope-reorder
 
 test-fast: compiled
@@ -51,6 +51,13 @@ $(BIN)/python:
 	$(PYTHON) -m venv --clear $(@D)
 	-$(@D)/bin/pip install --quiet --disable-pip-version-check 'dbt-core~=1.9.0' 'dbt-duckdb~=1.9.0' \
 		&& $(@D)/bin/python -c 'import dbt.cli.main' && touch $@
+
+# Two servers that the tests run. Without micromamba or npm, those tests say what is missing.
+.venv/vault/.installed: | $(BIN)/python
+	-micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) --channel conda-forge vault && touch $@
+
+.venv/oidc/.installed: | $(BIN)/python
+	-npm install --silent --no-audit --no-fund --no-package-lock --prefix $(@D) oidc-provider@8 && touch $@
 
 .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'

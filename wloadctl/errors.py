@@ -38,6 +38,10 @@ class Forbidden(Refusal):
     code = "forbidden"
 
 
+class UnknownToken(Refusal):
+    """The daemon does not take the token that a command has sent."""
+
+
 class KeyReused(Refusal):
     """A once-only key has been used, and the answer of that time cannot be given again."""
 

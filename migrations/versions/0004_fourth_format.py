@@ -1,4 +1,4 @@
-"""The fourth format: partitions with their current runs, run classes, caveats, backfills, deadlines and code."""
+"""The fourth format: partitions, run classes, caveats, backfills, deadlines, code and people."""
 
 import hashlib
 import json
@@ -27,10 +27,8 @@ def upgrade() -> None:
     _add()
     connection = op.get_bind()
     tables = sa.MetaData()
-    tables.reflect(
-        connection,
-        only=["runs", "pruned_runs", "partitions", "nodes", "attempts", "audit", "plans", "outbox", "backfills"],
-    )
+    names = "runs pruned_runs partitions nodes attempts audit plans outbox backfills tokens"
+    tables.reflect(connection, only=names.split())
     for column in (column for table in tables.tables.values() for column in table.c):
         if isinstance(column.type, sa.JSON):
             column.type.none_as_null = True
@@ -40,6 +38,8 @@ def upgrade() -> None:
     _acknowledge_settled_children(connection, runs)
     _gather_backfills(connection, runs, tables.tables["backfills"])
     _name_incidents(connection, runs, tables.tables["outbox"])
+    _note_requesters(connection, runs, tables.tables["audit"])
+    _note_makers(connection, tables.tables["tokens"], tables.tables["audit"])
     for name, gaps in connection.execute(sa.select(plans.c.name, plans.c.gaps)).all():
         for gap in gaps:
             gap["reason"] = f"it could not start before the next due time, and catchup is {gap.pop('catchup')}"
@@ -102,6 +102,27 @@ def _name_incidents(connection: sa.Connection, runs: sa.Table, outbox: sa.Table)
     connection.execute(outbox.update().values(severity=severity, incident=incident))
 
 
+def _note_requesters(connection: sa.Connection, runs: sa.Table, audit: sa.Table) -> None:
+    """Keeps whoever started or repaired a run from approving it, should it move onto a plan that has approvers."""
+    acts = ("trigger", "resume", "rerun", "pass", "skip", "release", "kill", "cancel", "var set", "var unset")
+    query = sa.select(audit.c.run, audit.c.actor, audit.c.action, audit.c.node).where(audit.c.action.in_(acts))
+    found = defaultdict(list)
+    for run, actor, action, node in connection.execute(query.where(audit.c.run.is_not(None)).distinct()):
+        found[run].append({"name": actor, "makers": [], "act": action, "run": run, "node": node})
+    _update(
+        connection, runs, [{"number": n, "requesters": each} for n, each in found.items()], ["number"], ["requesters"]
+    )
+
+
+def _note_makers(connection: sa.Connection, tokens: sa.Table, audit: sa.Table) -> None:
+    """Gives each token its makers, as far as the audit trail still has them."""
+    makers: dict[str, list[str]] = {}
+    query = sa.select(audit.c.actor, audit.c.detail).where(audit.c.action == "token create").order_by(audit.c.id)
+    for actor, detail in connection.execute(query):
+        makers[detail.partition(",")[0]] = [actor, *makers.get(actor, ())]
+    _update(connection, tokens, [{"name": name, "makers": each} for name, each in makers.items()], ["name"], ["makers"])
+
+
 def _flag(name: str) -> sa.Column:
     return sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false())
 
@@ -120,7 +141,7 @@ def _add() -> None:
             sa.Column("stranded", sa.Boolean),
             sa.Column("exited_at", sa.Double),
             *(sa.Column(name, DOCUMENT) for name in ("earlier_children", "read")),
-            *(sa.Column(name, DOCUMENT) for name in ("variables", "origins", "replaced_origins")),
+            *(sa.Column(name, DOCUMENT) for name in ("variables", "origins", "replaced_origins", "approvals")),
         ],
         "runs": [
             sa.Column("run_class", sa.Text, nullable=False, server_default="by hand"),
@@ -128,9 +149,15 @@ def _add() -> None:
             *(sa.Column(name, DOCUMENT) for name in ("replaces", "caveats", "recalled", "moved_on_from")),
             *(sa.Column(name, DOCUMENT) for name in ("origins", "repeated", "incidents", "follows", "judged")),
             sa.Column("backfill", sa.Integer),
-            sa.Column("real_folder", DOCUMENT),
+            *(sa.Column(name, DOCUMENT) for name in ("real_folder", "requesters")),
             _flag("backfilling"),
             *map(_flag, ("has_begun", "took_due_time", "has_open_caveat", "stranded", "stores_in_place")),
+        ],
+        "tokens": [
+            *(sa.Column(name, DOCUMENT) for name in ("makers", "groups")),
+            sa.Column("last_used_at", sa.Double),
+            sa.Column("person", sa.Text),
+            _flag("is_sign_in"),
         ],
         "pruned_runs": [_flag("intraday"), sa.Column("acknowledged_at", sa.Double)],
     }

@@ -20,9 +20,10 @@ ADMIN_ONLY = {
         "prune",
         "test_channels",
     ),
-    *("list_tokens", "create_token", "revoke_token"),
+    *("list_tokens", "create_token", "revoke_token", "revoke_made"),
 }
 ONLY_COMPUTE = {"simulate", "evaluate"}
+OF_ONESELF = {"sign_out"}
 SAME_ORIGIN = {"sec-fetch-site": "same-origin"}
 
 
@@ -55,7 +56,7 @@ def test_only_health_and_signing_in_need_no_token(site, operations):
 
 def test_each_operation_takes_its_role(site, operations):
     for name, method, address in operations:
-        is_reading = name not in ADMIN_ONLY and (method == "get" or name in ONLY_COMPUTE)
+        is_reading = name not in ADMIN_ONLY and (method == "get" or name in ONLY_COMPUTE | OF_ONESELF)
         refused = [client.request(method, address).status_code == 403 for client in (site.viewer, site.operator)]
         assert refused == [not is_reading, name in ADMIN_ONLY], name
 

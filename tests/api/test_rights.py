@@ -12,12 +12,14 @@ import pytest
 from tests.api.listener import Listener, body, read_form
 from tests.installation import eventually, gated
 from tests.markup import job, parallel, plan, serial, tag
+from wloadctl.contract.actors import Actor
 from wloadctl.contract.catalogue import REQUESTS
 from wloadctl.contract.request import PROTOCOL, REQUIRED
-from wloadctl.contract.roles import Role
+from wloadctl.contract.roles import Grant, Role
 from wloadctl.contract.routes import OF_COMMANDS
 from wloadctl.errors import Forbidden
-from wloadctl.operations.admission import Caller, admit
+from wloadctl.operations.admission import admit
+from wloadctl.operations.caller import Caller
 
 FOR_ALL_PLANS = {
     *("tokens", "token_holder", "create_token", "revoke_token", "create_link", "redeem_link", "stop", "reload"),
@@ -31,10 +33,11 @@ FOR_ALL_PLANS = {
         "begin_maintenance",
         "end_maintenance",
     ),
-    "settle_held",
+    *("settle_held", "note_use", "admit_person", "revoke_made"),
 }
 EXAMPLES = {
-    **dict.fromkeys(("name", "digest", "link", "reason", "value", "text"), "x"),
+    **dict.fromkeys(("name", "digest", "link", "reason", "value", "text", "made_by"), "x"),
+    "groups": [],
     **dict.fromkeys(("first", "last"), "20260101"),
     **dict.fromkeys(("job", "node"), "work"),
     "targets": ["3"],
@@ -105,7 +108,7 @@ def test_it_cannot_act_on_the_whole_site(name):
     kind = REQUESTS[name]
     fields = {key: (EXAMPLES | {"run": 1})[key] for key, field in kind.fields.items() if field.default is REQUIRED}
     with pytest.raises(Forbidden, match="takes a token for all plans"):
-        admit(None, Caller("fin", Role.ADMIN, ["fin_*"]), kind(**fields))
+        admit(None, Caller(Actor("fin"), [Grant(Role.ADMIN, ["fin_*"])]), kind(**fields))
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,8 @@ from tests.markup import job, serial, tag
 from wloadctl.config.reader import read_config
 from wloadctl.contract.nodes import ReadNode
 from wloadctl.home import Home
-from wloadctl.operations.admission import Caller, answer_query
+from wloadctl.operations.admission import answer_query
+from wloadctl.operations.caller import Caller
 from wloadctl.operations.context import AppContext
 
 

@@ -42,7 +42,8 @@ from wloadctl.engine import (
     backfill_range,
 )
 from wloadctl.home import Home
-from wloadctl.operations.admission import Caller, answer_query
+from wloadctl.operations.admission import answer_query
+from wloadctl.operations.caller import Caller
 from wloadctl.operations.context import AppContext
 from wloadctl.store import recording
 from wloadctl.store.writer import Writer

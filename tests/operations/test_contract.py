@@ -8,12 +8,14 @@ from pathlib import Path
 import pytest
 
 from wloadctl.client import Client
+from wloadctl.contract.actors import Actor
 from wloadctl.contract.catalogue import REQUESTS, decode
 from wloadctl.contract.language import Show
-from wloadctl.contract.roles import Role
+from wloadctl.contract.roles import Grant, Role
 from wloadctl.errors import Forbidden, InvalidRequest, Refusal
 from wloadctl.home import Home
-from wloadctl.operations.admission import Caller, admit
+from wloadctl.operations.admission import admit
+from wloadctl.operations.caller import Caller
 from wloadctl.operations.handlers import handler_of
 
 # Each line that ends with the name of an error must get that error, and no other line any.
@@ -114,7 +116,7 @@ def test_text_that_cannot_be_stored_is_refused_wherever_it_stands(wl, text):
 
 
 def test_only_an_admin_may_name_a_file_or_an_environment():
-    operator = Caller("ops", Role.OPERATOR)
+    operator = Caller(Actor("ops"), [Grant(Role.OPERATOR)])
     admit(None, operator, Show(target="a"))
     requests = [decode(name, {"target": "/a.xml"}) for name in ("show", "simulate", "trigger")]
     requests.append(decode("trigger", {"target": "a", "environment": {}}))

@@ -11,7 +11,8 @@ from wloadctl.contract.catalogue import decode
 from wloadctl.contract.states import FireResult, Outcome, RunState, State
 from wloadctl.engine import Attempt, Fire, LoadedPlan, NodeRecord, Period, Span
 from wloadctl.home import Home
-from wloadctl.operations.admission import Caller, answer_query
+from wloadctl.operations.admission import answer_query
+from wloadctl.operations.caller import Caller
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.runs import find_run
 from wloadctl.store import recording

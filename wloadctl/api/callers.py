@@ -1,7 +1,8 @@
 """Who is asking, and the one way from an HTTP request to the dispatcher."""
 
 import asyncio
-from contextlib import nullcontext
+import time
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -9,11 +10,13 @@ from fastapi import Depends, Request, params
 
 from wloadctl.api.sessions import Sessions
 from wloadctl.contract import request as contract
-from wloadctl.contract.access import FindToken
+from wloadctl.contract.access import LAST_USE_SECONDS, FindCaller, NoteUse
+from wloadctl.contract.actors import Actor
 from wloadctl.contract.request import Query, Result
-from wloadctl.contract.roles import Role
+from wloadctl.contract.roles import Grant, Role
 from wloadctl.daemon.service import Service
-from wloadctl.operations.admission import Caller
+from wloadctl.errors import Unavailable
+from wloadctl.operations.caller import Caller
 from wloadctl.store.tokens import digest_of
 
 QUERIES_AT_ONCE = 3  # they share their threads with the engine, which must never wait behind a crowd of readers
@@ -26,11 +29,23 @@ class ApiContext:
     def __init__(self, service: Service, sessions: Sessions) -> None:
         self.service, self.sessions = service, sessions
         self.queries = asyncio.Semaphore(QUERIES_AT_ONCE)
+        self._uses: dict[str, float] = {}  # by digest, when each token's use was last stored, if that was of late
 
     async def admit(self, digest: str | None) -> "ApiCaller | None":
         """Returns the holder of the token with this digest, if it is valid."""
-        token = await self.service.dispatcher.call(LISTENER, FindToken(digest=digest)) if digest else None
-        return ApiCaller(self, Caller(token["name"], token["role"], token["plans"])) if token else None
+        if not digest or not (found := await self.service.dispatcher.call(LISTENER, FindCaller(digest=digest))):
+            return None
+        await self._note_use(digest)
+        grants = [Grant(each["role"], each["plans"]) for each in found["rights"]]
+        return ApiCaller(self, Caller(Actor(found["name"], found["groups"], found["makers"]), grants, digest))
+
+    async def _note_use(self, digest: str) -> None:
+        """Stores the use of a token now and then. A daemon that cannot store anything still lets it in."""
+        since = time.monotonic() - LAST_USE_SECONDS
+        if self._uses.get(digest, since) <= since and not self.service.context.daemon.trouble:
+            self._uses = {each: at for each, at in self._uses.items() if at > since} | {digest: time.monotonic()}
+            with suppress(Unavailable):
+                await self.service.dispatcher.call(LISTENER, NoteUse(digest=digest))
 
     async def identify(self, request: Request) -> "ApiCaller | None":
         """Returns whoever has sent the request, by its bearer token or else by its session."""

@@ -14,7 +14,7 @@ from wloadctl.api.callers import ApiContext
 from wloadctl.config.web import Web, split_authority
 from wloadctl.contract.catalogue import REQUESTS
 from wloadctl.contract.roles import Role
-from wloadctl.contract.routes import OF_COMMANDS, PREFIX
+from wloadctl.contract.routes import BACK_FROM_PROVIDER, LOGIN_ADDRESS, LOGIN_TOKEN, OF_COMMANDS, PREFIX, TO_PROVIDER
 from wloadctl.errors import Unavailable
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,10 @@ log = logging.getLogger(__name__)
 MAX_BODY = 1 << 20
 MAX_BODY_WITH_PLANS = 384 << 20  # from an admin, to the addresses that take plans: the largest code fits, in base64
 MAX_OPEN_BODY = 4096  # from somebody who has not signed in
-OPEN_PATHS = ("/healthz", "/signin", "/static/monitor.css", "/static/icon.svg")  # the last two dress the sign-in form
+OPEN_PATHS = (
+    *("/healthz", "/signin", TO_PROVIDER, BACK_FROM_PROVIDER, LOGIN_ADDRESS, LOGIN_TOKEN),
+    *("/static/monitor.css", "/static/icon.svg"),  # they dress the sign-in form
+)
 SAFE_METHODS = ("GET", "HEAD")
 HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "

@@ -5,17 +5,21 @@ sessions outlast a restart, and a copy of the database is not enough to forge on
 an empty file in the home until it would have expired.
 """
 
+import base64
 import hmac
+import json
 import os
 import secrets
 import time
 from pathlib import Path
+from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import Response
 
 from wloadctl.config.web import Web
-from wloadctl.contract.access import SESSION_SECONDS
+from wloadctl.contract.access import LINK_SECONDS, SESSION_SECONDS
+from wloadctl.contract.routes import BACK_FROM_PROVIDER
 from wloadctl.errors import Unavailable
 
 KEY_BYTES = 32
@@ -27,8 +31,15 @@ class Sessions:
         self._ended = home / "signed-out"
         self._cookie = f"wloadctl_{web.address[1]}"  # browsers share cookies between the ports of a host
 
-    def _signed(self, digest: str, ends: str) -> str:
-        return f"{digest}.{ends}.{hmac.new(self._key, f'{digest}.{ends}'.encode(), 'sha256').hexdigest()}"
+    def _signed(self, text: str, ends: str, purpose: str = "") -> str:
+        """Makes a cookie's value. One that has a purpose is good for no other, and is no session."""
+        return f"{text}.{ends}.{hmac.new(self._key, f'{purpose}{text}.{ends}'.encode(), 'sha256').hexdigest()}"
+
+    def _verified(self, value: str, purpose: str = "") -> str | None:
+        """Returns the text of a cookie's value, if it is ours and has not expired."""
+        text, ends, *_ = *value.split("."), ""
+        is_ours = hmac.compare_digest(value.encode(), self._signed(text, ends, purpose).encode())
+        return text if is_ours and int(ends.partition("-")[0]) > time.time() else None
 
     def begin(self, response: Response, digest: str) -> None:
         value = self._signed(digest, f"{int(time.time()) + SESSION_SECONDS}-{secrets.token_hex(8)}")
@@ -48,10 +59,22 @@ class Sessions:
 
     def digest_in(self, request: Request) -> str | None:
         value = request.cookies.get(self._cookie, "")
-        digest, ends, *_ = *value.split("."), ""
-        is_ours = hmac.compare_digest(value.encode(), self._signed(digest, ends).encode())
-        is_valid = is_ours and int(ends.partition("-")[0]) > time.time() and not self._mark_of(value).exists()
-        return digest if is_valid else None
+        digest = self._verified(value)
+        return digest if digest and not self._mark_of(value).exists() else None
+
+    def keep(self, response: Response, state: str, values: dict[str, Any]) -> None:
+        """Has the browser keep what a sign-in needs while it is at the provider."""
+        text = base64.urlsafe_b64encode(json.dumps(values).encode()).decode().rstrip("=")
+        value = self._signed(text, str(int(time.time()) + LINK_SECONDS), f"{state}.")
+        options: dict[str, Any] = {"path": BACK_FROM_PROVIDER, "secure": self._secure, "httponly": True}
+        response.set_cookie(f"{self._cookie}_{state}", value, LINK_SECONDS, samesite="lax", **options)
+
+    def kept(self, request: Request, state: str) -> dict[str, Any] | None:
+        text = self._verified(request.cookies.get(f"{self._cookie}_{state}", ""), f"{state}.")
+        return dict(json.loads(base64.urlsafe_b64decode(f"{text}=="))) if text else None
+
+    def forget(self, response: Response, state: str) -> None:
+        response.delete_cookie(f"{self._cookie}_{state}", BACK_FROM_PROVIDER, secure=self._secure, httponly=True)
 
     def _mark_of(self, cookie: str) -> Path:
         return self._ended / cookie.rpartition(".")[2]

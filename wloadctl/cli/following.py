@@ -57,7 +57,8 @@ class _PlainLines:
             note("\n".join(lines))
 
     def _is_news(self, node: ProgressJson) -> bool:
-        if node["name"] in self._groups and node["state"] != State.HELD and node["awaiting"] != Awaiting.GATE:
+        is_at_gate = node["state"] == State.HELD or node["awaiting"] in (Awaiting.GATE, Awaiting.APPROVAL)
+        if node["name"] in self._groups and not is_at_gate:
             return False
         if node["state"] in (State.PENDING, State.BLOCKED) or node["awaiting"] == Awaiting.SLOT:
             return False

@@ -13,7 +13,16 @@ from wloadctl.cli.output import emit, print_notes
 from wloadctl.cli.root import Decorator, Function, command
 from wloadctl.cli.run_text import changed_file_notes, headline, preview
 from wloadctl.client import Client
-from wloadctl.contract.actions import OPTIONS, REPAIRS, RepairKind, Verb, flag_of, repairs_taking
+from wloadctl.contract.actions import (
+    DECISIONS,
+    ONLY_THIS_REQUEST,
+    OPTIONS,
+    REPAIRS,
+    RepairKind,
+    Verb,
+    flag_of,
+    repairs_taking,
+)
 from wloadctl.contract.backfill_names import backfill_number
 from wloadctl.contract.backfills import STEERING, SteerBackfill
 from wloadctl.contract.repairs import Repair, RepairedJson, RepairedManyJson, RepairMany, describe_target
@@ -57,6 +66,8 @@ def _parameters(verb: Verb, kind: RepairKind) -> Iterator[Decorator]:
     if verb is Verb.RESUME:
         yield click.option("--detach", is_flag=True, help="Do not wait. Needs the daemon.")
         yield strict_option
+    if verb in DECISIONS:
+        yield click.option("--request", type=int, metavar="N", help=ONLY_THIS_REQUEST)
     if kind.needs_reason:
         words = f"Say {kind.needs_reason}, for the audit trail."
         yield click.option("--reason", required=True, metavar="TEXT", help=words)

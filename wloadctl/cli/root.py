@@ -46,8 +46,8 @@ SECTIONS = {
         "maintenance": "maintenance",
         "partitions": "held",
         "upkeep": "doctor prune backup restore notify completion",
-        "web": "web token",
     },
+    "Sign in, and let others in": {"login": "login logout whoami", "web": "web token"},
 }
 _MODULES = {name: module for each in SECTIONS.values() for module, names in each.items() for name in names.split()}
 
@@ -60,7 +60,11 @@ def _remember(context: click.Context, option: click.Parameter, value: str | None
 def _places(function: Function) -> Function:
     """Adds the options that say where the daemon is. They may stand before the command or after it."""
     for flag, metavar, words in (
-        ("--token-file", "FILE", "The token for --url. Default: $WLOADCTL_TOKEN_FILE, else $WLOADCTL_TOKEN itself."),
+        (
+            "--token-file",
+            "FILE",
+            "The token for --url. Default: $WLOADCTL_TOKEN_FILE, $WLOADCTL_TOKEN, or your `login`.",
+        ),
         ("--url", "URL", "The address of a daemon on another machine. Default: $WLOADCTL_URL."),
         ("--config", "FILE", "The configuration. Default: wloadctl.toml in the home."),
         ("--home", "DIR", "The folder with all state. Default: $WLOADCTL_HOME, else ~/.local/state/wloadctl."),

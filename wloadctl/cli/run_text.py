@@ -74,12 +74,27 @@ def run_tree(run: WholeRunJson, verbose: bool) -> Iterator[str]:
         remark = reason(node) + retry or label(node)
         tries = node["attempt_count"] or ""
         rows.append((indent + node["name"], node["state"], tries, when(node["started_at"])[11:], took(node), remark))
+        rows.extend(_decisions(node, indent))
         if verbose:
             rows.extend(_attempts_and_outputs(node, indent))
     yield from table(("NODE", "STATE", "TRIES", "STARTED", "TOOK", "REASON"), rows)
     if len(shown) < len(nodes):
         counts = state_counts(Counter(node["state"] for node in nodes))
         yield f"Of {len(nodes):,} nodes: {counts}. --verbose shows them all."
+
+
+def _decisions(node: NodeJson, indent: str) -> Iterator[Sequence[object]]:
+    for each in node.get("approvals", ()):
+        if each["decision"]:
+            since = f"; withdrawn, because {each['withdrawn']}" if each["withdrawn"] else ""
+            yield (
+                f"{indent}  {each['decision']}",
+                "",
+                "",
+                when(each["at"])[11:],
+                "",
+                f"by {each['by']}: {each['reason']}{since}",
+            )
 
 
 def _attempts_and_outputs(node: NodeJson, indent: str) -> Iterator[Sequence[object]]:

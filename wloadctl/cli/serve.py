@@ -18,7 +18,7 @@ from wloadctl.contract.daemon import Reload, Stop
 from wloadctl.daemon.control import listening
 from wloadctl.daemon.service import Service
 from wloadctl.errors import Disconnected, Refusal, Unavailable
-from wloadctl.operations.admission import Caller
+from wloadctl.operations.caller import Caller
 from wloadctl.operations.context import AppContext
 
 log = logging.getLogger("wloadctl")

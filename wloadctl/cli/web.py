@@ -7,8 +7,10 @@ from wloadctl.cli.options import key_option
 from wloadctl.cli.output import emit, note
 from wloadctl.cli.root import cli, command
 from wloadctl.client import Client
-from wloadctl.contract.access import CreateLink, CreateToken, ListTokens, RevokeToken
+from wloadctl.contract.access import CreateLink, CreateToken, ListTokens, RevokeMade, RevokeToken
+from wloadctl.contract.actions import command_line
 from wloadctl.contract.roles import Role
+from wloadctl.errors import InvalidRequest
 
 _ROLES = click.Choice([role.value for role in Role])
 _WHAT_ROLES_DO = "A viewer reads, an operator also acts on runs, an admin also loads plans and makes tokens."
@@ -30,7 +32,9 @@ def token() -> None:
 @command("create", "token create grafana --role viewer", "token create hook --role operator --days 90", group=token)
 @click.argument("name")
 @click.option("--role", type=_ROLES, required=True, help=_WHAT_ROLES_DO)
-@click.option("--days", type=int, metavar="N", help="How long it lasts. Default: until it is revoked.")
+@click.option(
+    "--days", type=int, metavar="N", help="How long it lasts. Default: as long as a token that makes it, or for ever."
+)
 @click.option("--plans", multiple=True, metavar="PATTERN", help="Limit it to these plans, as 'fin_*'. Repeatable.")
 @key_option
 def create(client: Client, name: str, role: str, days: int | None, plans: tuple[str, ...], key: str | None) -> None:
@@ -38,11 +42,13 @@ def create(client: Client, name: str, role: str, days: int | None, plans: tuple[
     made = client.command(CreateToken(name=name, role=Role(role), days=days, plans=plans or None, request_key=key))
     emit(made, lambda _: [made["token"]])
     note("keep it now: only its hash is stored")
+    if made["expires_at"] and not days:
+        note(f"it expires with the token that made it, at {text.due(made['expires_at'])}")
 
 
 @command("list", "token list", group=token)
 def list_tokens(client: Client) -> None:
-    """List the tokens that are valid."""
+    """List the tokens and sign-ins that have not expired."""
     found = client.query(ListTokens())
     rows = (
         (
@@ -51,15 +57,34 @@ def list_tokens(client: Client) -> None:
             text.when(t["created_at"]),
             text.when(t["expires_at"]) or "never",
             ", ".join(t["plans"] or ["all"]),
+            t["created_by"] or "",
+            text.when(t["last_used_at"]),
+            f"suspended: {t['suspended']}" if t["suspended"] else "",
         )
         for t in found
     )
-    emit(found, lambda _: text.table(("NAME", "ROLE", "CREATED", "EXPIRES", "PLANS"), rows, "No tokens."))
+    header = "NAME", "ROLE", "CREATED", "EXPIRES", "PLANS", "MADE BY", "LAST USED", ""
+    emit(found, lambda _: text.table(header, rows, "No tokens."))
 
 
-@command("revoke", "token revoke grafana", group=token)
-@click.argument("name")
+@command("revoke", "token revoke grafana", "token revoke --made-by ci", group=token)
+@click.argument("name", required=False)
+@click.option("--made-by", metavar="NAME", help="End all that this person or token has made, and a person's sign-ins.")
 @key_option
-def revoke(client: Client, name: str, key: str | None) -> None:
-    """End a token, and the sessions that were made from it."""
-    emit(client.command(RevokeToken(name=name, request_key=key)), lambda _: [f"revoked {text.plain(name)}"])
+def revoke(client: Client, name: str | None, made_by: str | None, key: str | None) -> None:
+    """End a token or a sign-in, and the sessions that were made from it."""
+    if made_by is not None and name is None:
+        made = client.command(RevokeMade(made_by=made_by, request_key=key))
+        emit(made, lambda _: (f"revoked {text.plain(each['name'])}" for each in made))
+        return
+    if made_by is not None or name is None:
+        raise InvalidRequest("give a token's name, or else --made-by")
+    revoked = client.command(RevokeToken(name=name, request_key=key))
+    emit(revoked, lambda _: [f"revoked {text.plain(name)}"])
+    if revoked["made"]:
+        ending = command_line("token revoke", options=["--made-by", revoked["holder"]])
+        note(
+            text.plain(
+                f"still valid, and made by {revoked['holder']}: {', '.join(revoked['made'])}; `{ending}` ends them"
+            )
+        )

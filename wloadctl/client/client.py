@@ -62,7 +62,8 @@ class Client:
 
     def query_locally(self, request: Query[Result]) -> Result:
         """Answers here, daemon or no daemon."""
-        from wloadctl.operations.admission import Caller, answer_query
+        from wloadctl.operations.admission import answer_query
+        from wloadctl.operations.caller import Caller
 
         context = self._local_context()
         try:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import pwd
 import socket
 import time
 from abc import ABC, abstractmethod
@@ -13,6 +12,7 @@ from typing import Any, cast
 from wloadctl.contract.daemon import EMBEDDED, Stop
 from wloadctl.contract.request import PROTOCOL, Request, Result, Stream
 from wloadctl.errors import Disconnected, OutdatedDaemon, Unavailable, refusal_of
+from wloadctl.home import own_user_name
 
 RETRY_FOR = 120.0  # seconds, which a restart of the daemon may take
 _RETRY_PAUSE = 0.5
@@ -20,11 +20,7 @@ _RETRY_PAUSE = 0.5
 
 def local_actor() -> str:
     """Returns the name of this process's user, as the audit trail has it."""
-    try:
-        user = pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        user = f"uid {os.getuid()}"
-    sudoer = os.environ.get("SUDO_USER")
+    user, sudoer = own_user_name(), os.environ.get("SUDO_USER")
     return f"{sudoer} (as {user})" if sudoer and sudoer != user else user
 
 

@@ -5,25 +5,28 @@ something has a once-only key, so it never acts twice. No forward proxy is used 
 token goes only where the address says.
 """
 
-import ipaddress
 import json
+import os
 import re
 import ssl
 import time
 import uuid
-from collections.abc import Generator
-from contextlib import suppress
+from collections.abc import Callable, Generator
+from contextlib import closing, suppress
 from email.utils import parsedate_to_datetime
+from functools import cache
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from pathlib import Path
 from typing import Any, NoReturn
 from urllib.parse import quote, urlsplit
 
+from wloadctl.addresses import is_loopback
 from wloadctl.client.client import Client
 from wloadctl.client.connection import RETRY_FOR, Connection, Retries
+from wloadctl.client.sign_ins import sign_in_file
 from wloadctl.contract.request import PROTOCOL, Command, Query, Request, Result
 from wloadctl.contract.routes import OF_COMMANDS
-from wloadctl.errors import Disconnected, NoDaemon, OutdatedDaemon, Refusal, Unavailable, refusal_of
+from wloadctl.errors import Disconnected, NoDaemon, OutdatedDaemon, Refusal, Unavailable, UnknownToken, refusal_of
 from wloadctl.home import Home
 
 CONNECT_TIMEOUT = 10.0
@@ -36,7 +39,23 @@ class RemoteClient(Client):
     is_remote = True
 
     def __init__(self, url: str, token: str | None, token_file: str | None) -> None:
-        self._server = _Server(url, _token_of(token, token_file))
+        """With neither a token nor a file, it goes by what `login` has kept."""
+        self.url, self.is_given_a_token = url, bool(token_file or (token or "").strip())
+        self._server = _Server(
+            url, cache(lambda: _token_of(token, token_file) if self.is_given_a_token else _kept(url))
+        )
+
+    def as_signed_in(self) -> "RemoteClient":
+        return RemoteClient(self.url, None, None)
+
+    def ask_openly(self, path: str, **fields: str) -> dict[str, str]:
+        """Asks at an address that needs no token."""
+        connection, response = self._server.send(path, fields, {})
+        try:
+            with closing(connection):
+                return dict(json.load(response))
+        except (OSError, HTTPException, ValueError, TypeError):
+            raise Refusal(f"{self.url} does not answer as wloadctl does; check the address") from None
 
     @property
     def home(self) -> Home:
@@ -52,6 +71,11 @@ class RemoteClient(Client):
         return None
 
 
+def _kept(url: str) -> str:
+    file = sign_in_file(url)
+    return _token_of(None, str(file) if os.path.exists(file) else None)
+
+
 def _token_of(token: str | None, file: str | None) -> str:
     if file:
         try:
@@ -59,14 +83,17 @@ def _token_of(token: str | None, file: str | None) -> str:
         except OSError as error:
             raise Refusal(f"cannot read the token in {file}: {error.strerror}; check the path") from None
     if not token or not token.strip():
-        raise Refusal("--url needs a token from `wloadctl token create`; set $WLOADCTL_TOKEN, or give --token-file")
+        raise Refusal(
+            "--url needs a token from `wloadctl token create`; set $WLOADCTL_TOKEN, give --token-file, "
+            "or sign in with `wloadctl login`"
+        )
     if not re.fullmatch(r"[!-~]+", token.strip()):
         raise Refusal(f"{file or '$WLOADCTL_TOKEN'} holds more than a token; give just the word that starts with wlt_")
     return token.strip()
 
 
 class _Server:
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, url: str, token: Callable[[], str]) -> None:
         try:
             parts = urlsplit(url)
             self._host, self._port = parts.hostname or "", parts.port
@@ -77,26 +104,30 @@ class _Server:
             raise Refusal("--url is not an address of a daemon; write it as https://etl.example.com:8750")
         self.url, self._token, self._path = url, token, quote(parts.path.rstrip("/"), "/%")
         self._is_encrypted = parts.scheme == "https"
-        if not self._is_encrypted and not _is_loopback(self._host):
+        if not self._is_encrypted and not is_loopback(self._host):
             raise Refusal(f"{url} would get the token in the clear; use https://, or an SSH tunnel to localhost")
         self.may_have_heard = False  # of any request of this command
         self._not_before = 0.0  # on the monotonic clock, as a proxy has asked
 
     def post(self, request: Request[Any]) -> tuple[HTTPConnection, HTTPResponse]:
         """Sends a request, and returns the answer when it begins."""
-        time.sleep(max(self._not_before - time.monotonic(), 0))
-        kind = HTTPSConnection if self._is_encrypted else HTTPConnection
-        connection = kind(self._host, self._port, timeout=CONNECT_TIMEOUT)
         # The environment is for jobs that this very command would run, and may hold its user's secrets.
         arguments = {name: value for name, value in request.arguments().items() if name != "environment"}
-        body = json.dumps({"protocol": PROTOCOL, "arguments": arguments})  # which a daemon of any other release refuses
-        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
+        message = {"protocol": PROTOCOL, "arguments": arguments}  # which a daemon of any other release refuses
+        return self.send(
+            f"{OF_COMMANDS}/{request.operation.name}", message, {"Authorization": f"Bearer {self._token()}"}
+        )
+
+    def send(self, path: str, message: object, headers: dict[str, str]) -> tuple[HTTPConnection, HTTPResponse]:
+        time.sleep(max(self._not_before - time.monotonic(), 0))
+        kind = HTTPSConnection if self._is_encrypted else HTTPConnection
+        connection, body = kind(self._host, self._port, timeout=CONNECT_TIMEOUT), json.dumps(message)
         try:
             connection.connect()
             self.may_have_heard = True
             connection.sock.settimeout(ANSWER_TIMEOUT)
             with suppress(ConnectionError):  # a refusal may have come before all was sent
-                connection.request("POST", f"{self._path}{OF_COMMANDS}/{request.operation.name}", body, headers)
+                connection.request("POST", self._path + path, body, headers | {"Content-Type": "application/json"})
             response = connection.getresponse()
             if response.status != 200:
                 self._refuse(response, len(body))
@@ -124,7 +155,10 @@ class _Server:
             cause = ", since a proxy limits the rate of requests" if response.status == 429 else ""
             raise Disconnected(f"{status}{cause}; `wloadctl audit` shows what was done")
         if response.status == 401:
-            raise Refusal(f"{self.url} does not know this token, or it has expired; `wloadctl token create` makes one")
+            raise UnknownToken(
+                f"{self.url} does not know this token, or it has expired; `wloadctl token create` makes one, "
+                "and `wloadctl login` signs you in"
+            )
         if response.status == 404:
             raise OutdatedDaemon(f"{status}; check the address. If it is right, {OutdatedDaemon()}")
         with suppress(ValueError, LookupError, TypeError):
@@ -151,13 +185,6 @@ def _retry_after(response: HTTPResponse) -> float:
         return int(text) if text.isdecimal() else parsedate_to_datetime(text).timestamp() - time.time()
     except ValueError:
         return _USUAL_RETRY_AFTER
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 class _HttpConnection(Connection):

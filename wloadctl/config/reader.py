@@ -26,7 +26,7 @@ _ADVICE = {
     "string_type": 'it must be text; put it in "quotes"',
     "int_type": "it must be a whole number; write one with no quotes",
     "bool_type": "write true or false, with no quotes",
-    "too_short": "the list is empty; name at least one",
+    "too_short": "it is empty; name at least one",
     **dict.fromkeys(("list_type", "tuple_type", "frozen_set_type"), "it must be a list; put it in [brackets]"),
     **dict.fromkeys(("union_tag_invalid", "union_tag_not_found"), 'write kind = "local", "ssh", "slurm" or "pool"'),
     **dict.fromkeys(
@@ -124,11 +124,8 @@ def _describe(error: ErrorDetails, files: list[_File]) -> str:
     elif keys[0] == "agent" and len(keys) > 3:
         del keys[2]  # pydantic puts the kind there
     if error["type"] == "extra_forbidden":
-        known = {
-            key
-            for table in _tables(Config if len(keys) == 1 else Config.model_fields[keys[0]].annotation)
-            for key in table.model_fields
-        }
+        tables = [Config] if len(keys) == 1 else _tables(Config.model_fields[keys[0]].annotation)
+        known = {key for table in tables for key in table.model_fields}
         hint = suggest(keys[-1], known - {keys[-1]}) or "; remove it"
         message = "this key belongs above the first [table]" if keys[-1] in _TOP_KEYS else f"unknown key{hint}"
     file = max(reversed(files), key=lambda each: _depth_of(keys, each.values))
@@ -138,6 +135,8 @@ def _describe(error: ErrorDetails, files: list[_File]) -> str:
 def _tables(annotation: object) -> Iterator[type[Table]]:
     if isinstance(annotation, type) and issubclass(annotation, Table):
         yield annotation
+        for field in annotation.model_fields.values():
+            yield from _tables(field.annotation)
     for argument in get_args(annotation):
         yield from _tables(argument)
 

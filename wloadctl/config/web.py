@@ -3,10 +3,13 @@
 import ipaddress
 import re
 from typing import Annotated
+from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
-from wloadctl.config.table import Table, Text, checked_by
+from wloadctl.addresses import is_loopback
+from wloadctl.config.table import Patterns, Table, Text, checked_by, duration_between, matching
+from wloadctl.contract.roles import Role
 from wloadctl.errors import Refusal
 
 _AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_][a-z0-9_.-]{0,252}))(?::([0-9]{1,5}))?")
@@ -39,12 +42,44 @@ def _check_path(text: str) -> None:
         raise Refusal(f"{text!r} is a relative path, and the daemon has no folder of its own; give the whole path")
 
 
+def _check_issuer(text: str) -> None:
+    if not re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", text) or "/.well-known/" in text:
+        raise Refusal('write the provider\'s issuer as it names itself, such as "https://login.example.org/realms/etl"')
+    if text.startswith("http:") and not is_loopback(urlsplit(text).hostname or ""):
+        raise Refusal("over http:// anybody on the way could sign in as anybody; use https://")
+
+
+def _check_scopes(scopes: tuple[str, ...]) -> None:
+    if "openid" not in scopes:
+        raise Refusal('it must have "openid"; add it, and give each scope as an item of its own')
+
+
+_Word = Annotated[Text, matching(r"\S", "it is empty, or begins with a blank; write it, or remove the key")]
+
+
+class GroupTable(Table):
+    role: Role
+    plans: Patterns | None = None
+
+
+class Oidc(Table):
+    issuer: Annotated[Text, checked_by(_check_issuer)]
+    client_id: _Word
+    client_secret: _Word | None = Field(None, repr=False)
+    scopes: Annotated[tuple[_Word, ...], checked_by(_check_scopes)] = ("openid", "email", "profile")
+    name_claim: _Word = "email"
+    groups_claim: _Word = "groups"
+    lasts: Annotated[Text, duration_between("1m", "7d")] = "10h"
+    groups: Annotated[dict[str, GroupTable], Field(min_length=1)]
+
+
 class Web(Table):
     listen: Annotated[Text, checked_by(_address)] = "127.0.0.1:8750"
     certificate: Annotated[Text, checked_by(_check_path)] | None = None
     key: Annotated[Text, checked_by(_check_path)] | None = None
     behind_proxy: Annotated[bool, Field(strict=True)] = False
     hosts: tuple[Annotated[str, checked_by(_check_host)], ...] = ()
+    oidc: Oidc | None = None
 
     @model_validator(mode="after")
     def _refuse_what_is_unsafe(self) -> "Web":

@@ -24,6 +24,8 @@ class Verb(StrEnum):
     SKIP = "skip"
     PASS = "pass"
     KILL = "kill"
+    APPROVE = "approve"
+    REJECT = "reject"
     # Those above are repairs.
     TRIGGER = "trigger"
     SEND_EVENT = "event send"
@@ -143,6 +145,22 @@ REPAIRS: Mapping[Verb, RepairKind] = {
         body="Kill",
         options={"force": _GIVE_UP},
     ),
+    Verb.APPROVE: RepairKind(
+        on=("node",),
+        done="approved",
+        help="Let a node start that waits for approval. Only one of its approvers may, who did not ask for the work.",
+        examples=("7 pay --reason 'the totals agree'",),
+        body="Ruling",
+        needs_reason="what you have checked",
+    ),
+    Verb.REJECT: RepairKind(
+        on=("node",),
+        done="rejected",
+        help="Fail a node that waits for approval. Only somebody who could approve it may.",
+        examples=("7 pay --reason 'the totals differ'",),
+        body="Ruling",
+        needs_reason="what is wrong",
+    ),
     Verb.ACK: RepairKind(
         on=("run",),
         done="acknowledged",
@@ -154,6 +172,8 @@ REPAIRS: Mapping[Verb, RepairKind] = {
         needs_worker=False,
     ),
 }
+DECISIONS = (Verb.APPROVE, Verb.REJECT)
+ONLY_THIS_REQUEST = "Only if the node is still at this request for approval, as `why` and the alert number it."
 
 
 def repairs_on(scope: Scope) -> list[Verb]:
@@ -183,15 +203,17 @@ class Action(NamedTuple):
     latest_plan: bool = False
     downstream: bool = False
     queue: str | None = None
+    request: int | None = None  # for approval
 
     def words(self) -> list[str]:
         """The arguments of `wloadctl` that do it."""
         if self.verb is Verb.SET_VARIABLE:
             return ["var", "set", "--run", str(self.run), str(self.name), "VALUE"]
         options = []
-        for option, value in (("--date", self.date), ("--queue", self.queue), ("--reason", self.reason)):
+        values = {"--date": self.date, "--queue": self.queue, "--request": self.request, "--reason": self.reason}
+        for option, value in values.items():
             if value:
-                options += [option, value]
+                options += [option, str(value)]
         flags = {
             "--force": self.force,
             "--follow": self.follow,

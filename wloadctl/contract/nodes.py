@@ -20,6 +20,17 @@ class AttemptDetailJson(AttemptJson):
     queued_at: Time | None
 
 
+class EarlierOutputJson(TypedDict):
+    node: str
+    name: str
+    values: list[str]
+
+
+class ToApproveJson(TypedDict):
+    outputs: Annotated[list[EarlierOutputJson], About("Of all that comes before the node, and of what has run in it.")]
+    variables: Annotated[dict[str, str], About("The run's.")]
+
+
 class NodeDetailJson(TreeNodeJson):
     file: str
     line: int
@@ -35,6 +46,7 @@ class NodeDetailJson(TreeNodeJson):
     actions: list[ActionJson]
     causes: list[CauseJson]
     neighbours: NeighboursJson
+    to_approve: Annotated[ToApproveJson, About("What an approval would be for, while the node waits for one.")] | None
 
 
 class LogStateJson(TypedDict):

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Annotated, TypedDict, final
 
-from wloadctl.contract.actions import OPTIONS, REPAIRS, RepairKind, Verb
-from wloadctl.contract.fields import About, DryRun, Reason, RunName
+from wloadctl.contract.actions import DECISIONS, ONLY_THIS_REQUEST, OPTIONS, REPAIRS, RepairKind, Verb
+from wloadctl.contract.fields import LARGEST, About, DryRun, Reason, RunName
 from wloadctl.contract.request import Command
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import Route
@@ -38,6 +38,8 @@ def _route(verb: Verb, kind: RepairKind) -> Route:
         requires.append("node")
     if kind.body != "OfNode":  # which several routes share, so `pass` takes `force` only at /repairs
         takes += kind.options
+    if verb in DECISIONS:
+        takes.append("request")
     path, fixed = f"/runs/{{run}}/{verb}", {"action": verb}
     return Route("POST", path, verb.value, tuple(takes), kind.body, tuple(requires), fixed=fixed, help=kind.help)
 
@@ -54,6 +56,7 @@ class Repair(Command[RepairedJson | PreviewJson], name="repair", role=Role.OPERA
     across_plans: Annotated[bool, About("And all that was built on it in other plans.")] = False
     latest_plan: bool = False
     stop_cleanup: Annotated[bool, About("Stop `finally` groups too. By default a second cancel does.")] | None = None
+    request: Annotated[int, About(ONLY_THIS_REQUEST, least=1, most=LARGEST)] | None = None
     dry_run: DryRun = False
     environment: Environment | None = None
 

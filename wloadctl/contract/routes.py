@@ -8,6 +8,8 @@ from wloadctl.contract.roles import Role
 
 PREFIX = "/api/v1"
 OF_COMMANDS = "/api/command-line"  # where the command line sends requests by their wire names; not for other programs
+TO_PROVIDER, BACK_FROM_PROVIDER = "/signin/provider", "/signin/callback"
+LOGIN_ADDRESS, LOGIN_TOKEN = f"{OF_COMMANDS}-login", f"{OF_COMMANDS}-login/token"  # for `wloadctl login` alone
 DATES = {"from": "first", "to": "last"}  # the aliases of a range of dates
 
 

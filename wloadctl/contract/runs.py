@@ -6,7 +6,7 @@ from wloadctl.contract.fields import LARGEST, About, Before, Date, Limit, RunNam
 from wloadctl.contract.request import Query
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import DATES, PagedBackwards, Route
-from wloadctl.contract.states import Awaiting, Outcome, RunClass, RunState, State
+from wloadctl.contract.states import ApprovalDecision, Awaiting, Outcome, RunClass, RunState, State
 from wloadctl.contract.waits import ActionJson
 
 
@@ -80,7 +80,26 @@ class LabelsJson(TypedDict):
     description: NotRequired[str]
 
 
-class TreeNodeJson(ProgressJson, LabelsJson):
+class ApprovalJson(TypedDict):
+    """One request for a node's approval, and what came of it."""
+
+    request: Annotated[int, About("It counts the times that the node has been asked.")]
+    asked_at: Time
+    decision: ApprovalDecision | None
+    by: str | None
+    at: Time | None
+    reason: str
+    withdrawn: Annotated[str, About("Why it does not hold for what starts from then on.")] | None
+
+
+class GuardJson(TypedDict):
+    """What a node with `approvers` has."""
+
+    approvers: NotRequired[list[str]]
+    approvals: NotRequired[Annotated[list[ApprovalJson], About("The requests that were decided, and the last.")]]
+
+
+class TreeNodeJson(ProgressJson, LabelsJson, GuardJson):
     """Where a node stands, and its place in the plan."""
 
     type: str

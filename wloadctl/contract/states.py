@@ -35,6 +35,7 @@ class Awaiting(StrEnum):
     """What a waiting node, or a queued run, waits for."""
 
     GATE = "gate"
+    APPROVAL = "approval"
     TIME = "time"  # its `notbefore`
     SLOT = "slot"  # or a lock, or an agent
     SECRET = "secret"  # from its command
@@ -49,6 +50,13 @@ class Awaiting(StrEnum):
     PREVIOUS_RUN = "previous run"
     QUEUE_LIMIT = "queue limit"
     BACKFILL = "backfill"  # its turn in it
+
+
+class ApprovalDecision(StrEnum):
+    """An approver's answer."""
+
+    APPROVED = "approved"
+    REJECTED = "rejected"
 
 
 class Halt(StrEnum):
@@ -105,6 +113,7 @@ class Alert(StrEnum):
     MISSED = "missed"
     DAEMON = "daemon"
     SUCCEEDED = "succeeded"
+    APPROVAL = "approval"  # a node waits for one
     BACKFILL = "backfill"  # one has ended, or has paused itself
 
 

@@ -20,7 +20,7 @@ from wloadctl.contract.request import PROTOCOL, Stream
 from wloadctl.contract.runs import ReadRun
 from wloadctl.daemon.service import Service
 from wloadctl.errors import OutdatedDaemon, Refusal, Unavailable
-from wloadctl.operations.admission import Caller
+from wloadctl.operations.caller import Caller
 
 log = logging.getLogger(__name__)
 

@@ -21,6 +21,7 @@ step may stop anywhere, and to recover from a crash is to load the stored record
     runs/               a run's life: admission, its start and its end
     backfills/          many runs as one thing: which they are, how they are steered, and how they end
     results/            which run counts for a partition, what a waitfor requires, and what is stale
+    approvals/          what waits for a person's approval, who may give it, and what withdraws it
     repairs/            what an operator may do to a run
     resources/          who gets slots, locks and agents
     analysis/           why, the critical path, simulation and dry runs
@@ -33,6 +34,7 @@ from wloadctl.engine.analysis.inspector import Inspector
 from wloadctl.engine.analysis.pretences import LetStart
 from wloadctl.engine.analysis.preview import Preview, Rehearsal
 from wloadctl.engine.analysis.simulation import MAX_RUNS, Scenario, Simulation
+from wloadctl.engine.approvals.evidence import decisions
 from wloadctl.engine.backfills.creating import Choices, Made
 from wloadctl.engine.backfills.ranges import backfill_range
 from wloadctl.engine.backfills.steering import Options, Steered

@@ -14,6 +14,7 @@ _SEVERITIES = {
     Alert.MISSED: Severity.FAILURE,
     Alert.WARNING: Severity.WARNING,
     Alert.LATE: Severity.WARNING,
+    Alert.APPROVAL: Severity.WARNING,
     Alert.DAEMON: Severity.WARNING,  # unless work has stopped, which the one who raises it says
     Alert.RECOVERED: Severity.SUCCESS,
     Alert.SUCCEEDED: Severity.SUCCESS,

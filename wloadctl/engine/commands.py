@@ -7,8 +7,10 @@ from typing import Generic, TypeVar
 
 from wloadctl.agents.interface import Matches, Presence, Result
 from wloadctl.contract.actions import Verb
-from wloadctl.contract.states import Alert, Severity, Trigger
+from wloadctl.contract.actors import Actor
+from wloadctl.contract.states import Alert, ApprovalDecision, Severity, Trigger
 from wloadctl.engine import alerts, stepping
+from wloadctl.engine.approvals import asking, requesters
 from wloadctl.engine.backfills import creating, ranges, steering
 from wloadctl.engine.changes import Changes, Watcher
 from wloadctl.engine.kinds import filewatch, job, launching, outputs, secret_waits
@@ -326,6 +328,7 @@ class StartRun(Command[Run]):
     part: requests.Part | None = None
     duetime: float | None = None  # in place of a run date
     replaces: int | None = None  # in place of both: the run whose partition it takes over
+    by: Actor | None = None
 
     def act_on(self, world: World) -> Run:
         plan, trigger = (self.file, Trigger.AD_HOC) if self.file else (world.plan(self.plan), Trigger.MANUAL)
@@ -338,7 +341,9 @@ class StartRun(Command[Run]):
         requests.limited_to(self.part, record)
         if old:
             requests.take_over(record, old)
-        return requests.trigger(world, record, plan, old)
+        run = requests.trigger(world, record, plan, old)
+        requesters.note(world, run, self.by, Verb.TRIGGER)
+        return run
 
 
 @dataclass(frozen=True)
@@ -348,9 +353,13 @@ class Backfill(Command[list[creating.Made]]):
     plan: str
     span: ranges.Range  # from `backfill_range`
     choices: creating.Choices = field(default_factory=creating.Choices)
+    by: Actor | None = None
 
     def act_on(self, world: World) -> list[creating.Made]:
-        return creating.create(world, self.plan, self.span, self.choices)
+        made = creating.create(world, self.plan, self.span, self.choices)
+        for each in made:
+            requesters.note(world, each.run, self.by, "backfill")
+        return made
 
 
 @dataclass(frozen=True)
@@ -370,9 +379,12 @@ class SetRunVariable(Command[None]):
     run: int
     name: str
     value: str | None  # None brings its default back
+    by: Actor | None = None
 
     def act_on(self, world: World) -> None:
-        operator.set_variable(world, world.find(self.run), self.name, self.value)
+        run = world.find(self.run)
+        operator.set_variable(world, run, self.name, self.value)
+        requesters.note(world, run, self.by, Verb.SET_VARIABLE)
 
 
 @dataclass(frozen=True)
@@ -382,13 +394,15 @@ class Repair(Command[Run]):
     verb: Verb
     run: int
     node: str | None = None
-    reason: str = ""  # what a node that is skipped or passed then says
+    reason: str = ""  # what a node that is skipped or passed then says, or an approver's own words
     force: bool = False
     downstream: bool = False
     latest: Plan | None = None  # the plan to move the run onto
     across_plans: bool = False
     within: frozenset[str] | None = None  # the only plans that it may reach
     stop_cleanup: bool | None = None  # whether a cancel reaches `finally` groups; by default only a second one does
+    by: Actor | None = None
+    request: int | None = None  # the only request for approval that a decision is for
 
     def act_on(self, world: World) -> Run:
         run = world.find(self.run)
@@ -402,10 +416,13 @@ class Repair(Command[Run]):
                 f"run {run.record.replaced_by} has replaced run {run.number}, so a repair would do that work twice; "
                 f"repair that one, or pass --force to make run {run.number} count again"
             )
+        asks_for_work = rules.asks_for_work(run, self.verb, node)
         if node is None:
             self._on_run(world, run)
         else:
             self._on_node(world, run, node)
+        if asks_for_work:
+            requesters.note(world, run, self.by, self.verb, None if self.latest else node)
         if takes_place and run.record.replaced_by:  # it had not ended, so nothing has reopened it
             partitions.take_place(world, run)
             dependencies.note_work(world, run)
@@ -424,14 +441,20 @@ class Repair(Command[Run]):
     def _on_node(self, world: World, run: Run, node: Node) -> None:
         reach = reruns.Reach(self.downstream, self.across_plans, self.within)
         acts: Mapping[Verb, Callable[[], None]] = {
-            Verb.RERUN: lambda: reruns.rerun(world, run, node, reach, self.latest, self.force),
+            Verb.RERUN: lambda: reruns.rerun(world, run, node, reach, self.latest, self.force, self.by),
             Verb.PASS: lambda: operator.force_pass(world, run, node, self.reason),
             Verb.SKIP: lambda: operator.skip(world, run, node, self.reason),
             Verb.HOLD: lambda: operator.hold(world, run, node),
             Verb.RELEASE: lambda: operator.release(world, run, node),
             Verb.KILL: lambda: operator.kill(world, run, node, self.force),
+            Verb.APPROVE: lambda: self._decide(NodeScope(world, run, node), ApprovalDecision.APPROVED),
+            Verb.REJECT: lambda: self._decide(NodeScope(world, run, node), ApprovalDecision.REJECTED),
         }
         acts[self.verb]()
+
+    def _decide(self, scope: NodeScope, decision: ApprovalDecision) -> None:
+        assert self.by, "a decision is somebody's"
+        asking.decide(scope, decision, self.by, self.reason, self.request)
 
 
 @dataclass(frozen=True)

@@ -69,6 +69,28 @@ class Origin(TypedDict):
     failed: str | None  # a job that gave one of them, and did not succeed
 
 
+class Approval(TypedDict):
+    """One request for a node's approval, and what came of it."""
+
+    request: int  # counts the times that the node has been asked
+    asked_at: float
+    decision: str | None  # a `ApprovalDecision`
+    by: str | None
+    at: float | None
+    reason: str
+    withdrawn: str | None  # why it does not hold for what starts from then on
+
+
+class Requester(TypedDict):
+    """Somebody who has started a run, set its variables or repaired it."""
+
+    name: str
+    makers: list[str]
+    act: str  # the command
+    run: int  # that it named, which may be one that this run has called
+    node: str | None  # of this run; None for the whole
+
+
 @dataclass(slots=True, eq=False)
 class Attempt:
     run: int
@@ -148,6 +170,7 @@ class NodeRecord:
     origins: dict[str, Origin] | None = None  # of those that were made from outputs, or of a fan-out's items
     replaced_origins: list[Origin | None] | None = None  # of the values in `replaced`
     exited_at: float | None = None  # the end of its last attempt, which the engine may hear of much later
+    approvals: list[Approval] | None = None  # the requests that were decided, and the last
     # Derived.
     unmet: int = 0  # needs that have not ended
     unfinished: int = 0  # children likewise
@@ -170,7 +193,9 @@ class NodeRecord:
         if self.override:
             return self.override
         at_rest = self.state in (State.PENDING, State.WAITING, State.RETRYING)
-        return State.HELD if self.held and at_rest else self.state
+        if self.held and at_rest:
+            return State.HELD
+        return State.WAITING if at_rest and self.awaiting else self.state
 
 
 @dataclass(slots=True, eq=False)
@@ -231,6 +256,7 @@ class RunRecord:
     follows: list[int] | None = None  # the runs of its backfill that it is built on
     judged: list[str] | None = None  # nodes whose deadline has been judged, by a pass in this run or another
     real_folder: str | None = None  # where its plan's folder led when it started; None for a plan that has code
+    requesters: list[Requester] | None = None
 
     @property
     def active(self) -> bool:

@@ -128,6 +128,10 @@ class Run:
         whole, around = self._part
         return node not in around and not any(each in whole for each in node.lineage())
 
+    def comes_before_the_part(self, node: Node) -> bool:
+        """Whether a node that the run does not leave out comes after this one."""
+        return not all(map(self.is_left_out, self.tree.downstream_once_grown([node])))
+
     def gates_left_out(self, top: Node) -> Sequence[tuple[Node, Node]]:
         """Each node from `top` down that may hold itself and is left out, with the node that stands for it."""
         if self._gates is None:

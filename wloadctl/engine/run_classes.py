@@ -16,7 +16,7 @@ class Rights(NamedTuple):
 
 
 _ALL = frozenset(Alert)
-IN_A_BACKFILL = frozenset({Alert.RECOVERED})  # which closes what a run that it replaced has opened
+IN_A_BACKFILL = frozenset({Alert.RECOVERED, Alert.APPROVAL})  # the first closes what a replaced run has opened
 _TROUBLE = _ALL - {Alert.SUCCEEDED}  # its success does not mean that the plan's work was done
 
 RIGHTS: Mapping[RunClass, Rights] = {

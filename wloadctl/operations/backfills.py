@@ -60,7 +60,7 @@ async def backfill(call: Call, request: Backfill) -> list[QueuedRunJson | Planne
         span = engine.backfill_range(
             context.site, entry, context.store.plan(entry.source), request.first, request.last, time.time()
         )
-        return engine.Backfill(name, span, engine.Choices(variables, part, **flags, within=context.visible))
+        return engine.Backfill(name, span, engine.Choices(variables, part, **flags, within=context.visible), call.actor)
 
     command = await asyncio.to_thread(prepare)
     if request.dry_run:
@@ -203,8 +203,8 @@ async def steer_backfill(call: Call, request: SteerBackfill) -> SteeredJson:
     if verb is Verb.ACK and not request.reason.strip() and not request.dry_run:
         raise InvalidRequest(f"{verb} needs a reason; say {REPAIRS[verb].needs_reason}", "reason")
     before = await asyncio.to_thread(read_backfill, context, ReadBackfill(backfill=request.backfill))
-    words = f"by {call.actor}" + (f": {request.reason}" if request.reason else "")
-    how = engine.Options(words, request.force, request.latest_plan, request.stop_cleanup, context.visible)
+    words = f"by {call.actor.name}" + (f": {request.reason}" if request.reason else "")
+    how = engine.Options(words, request.force, request.latest_plan, request.stop_cleanup, context.visible, call.actor)
     command = engine.SteerBackfill(verb, request.backfill, how)
 
     def answer(steered: engine.Steered, state: ListedBackfillJson) -> SteeredJson:

@@ -13,6 +13,7 @@ from wloadctl import engine
 from wloadctl.agents.interface import Glob, Matches, Runtime
 from wloadctl.contract.daemon import AgentJson, DaemonJson
 from wloadctl.contract.request import Result
+from wloadctl.operations.caller import Caller
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.feed import Feed
 from wloadctl.operations.limits import limited
@@ -90,9 +91,9 @@ class Call:
     """One request from one caller. A change that is made through it is stored with its audit lines and its receipt."""
 
     def __init__(
-        self, daemon: Daemon, context: AppContext, actor: str, key: str | None = None, fingerprint: str = ""
+        self, daemon: Daemon, context: AppContext, caller: Caller, key: str | None = None, fingerprint: str = ""
     ) -> None:
-        self.daemon, self.context, self.actor = daemon, context, actor
+        self.daemon, self.context, self.caller, self.actor = daemon, context, caller, caller.actor
         self._key, self._fingerprint = key, fingerprint
 
     def audit_entry(
@@ -105,7 +106,7 @@ class Call:
         run: int | None = None,
         node: str | None = None,
     ) -> AuditEntry:
-        return AuditEntry(time.time(), self.actor, action, reason, detail, plan, run, node)
+        return AuditEntry(time.time(), self.actor.name, action, reason, detail, plan, run, node)
 
     async def apply(self, command: engine.Command[_Answer], conclude: Callable[[_Answer], Done[Result]]) -> Result:
         """Has the engine carry out a command. `conclude` runs inside the transaction, so it must not refuse."""

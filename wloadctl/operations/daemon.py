@@ -41,7 +41,7 @@ async def reload(call: Call, request: Reload) -> ReloadedJson:
     try:
         await call.daemon.reload()
     except Refusal as problem:
-        _audit_reload(Call(call.daemon, call.context, call.actor), answer, f"refused: {problem}")  # with no receipt
+        _audit_reload(Call(call.daemon, call.context, call.caller), answer, f"refused: {problem}")  # with no receipt
         raise
     _audit_reload(call, answer, str(call.context.home.config))
     return answer
@@ -51,7 +51,7 @@ def _audit_reload(call: Call, answer: ReloadedJson, detail: str) -> None:
     try:
         call.finish(Done(answer, [call.audit_entry("reload", detail=detail)]))
     except Unavailable as problem:
-        log.warning("a reload by %s (%s) is not in the audit trail: %s", call.actor, detail, problem)
+        log.warning("a reload by %s (%s) is not in the audit trail: %s", call.actor.name, detail, problem)
 
 
 @handles(ListAgents)
@@ -66,7 +66,7 @@ async def try_channels(call: Call, request: TryChannels) -> list[DeliveryJson]:
         call.context.site.check_channel(request.channel)
     elif not names:
         raise Refusal('no channel is configured; add to wloadctl.toml:\n    [notify.ops]\n    url = "mailto://..."')
-    text = f"{call.actor} is testing this channel. Nothing is wrong."
+    text = f"{call.actor.name} is testing this channel. Nothing is wrong."
     problems = await asyncio.gather(*(call.daemon.send_test(name, text) for name in names))
     answer: list[DeliveryJson] = [
         {"channel": name, "problem": problem} for name, problem in zip(names, problems, strict=True)

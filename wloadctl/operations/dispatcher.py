@@ -11,7 +11,8 @@ from weakref import WeakValueDictionary
 
 from wloadctl.contract.request import Command, Query, Request, Result, Stream
 from wloadctl.errors import KeyReused
-from wloadctl.operations.admission import Caller, admit
+from wloadctl.operations.admission import admit
+from wloadctl.operations.caller import Caller
 from wloadctl.operations.calls import Call, Daemon
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import handler_of
@@ -35,7 +36,7 @@ class Dispatcher:
 
     def stream(self, caller: Caller, request: Stream[Result]) -> AsyncGenerator[Result, None]:
         context = admit(self._daemon.context, caller, request)
-        return _each_limited(context, handler_of(type(request))(Call(self._daemon, context, caller.name), request))
+        return _each_limited(context, handler_of(type(request))(Call(self._daemon, context, caller), request))
 
     async def _answer(self, context: AppContext, caller: Caller, request: Request[Result]) -> Result:
         handler = handler_of(type(request))
@@ -47,7 +48,7 @@ class Dispatcher:
             await self._daemon.wait_for_recovery()
             if key := request.receipt_key():
                 return cast(Result, await self._once(context, caller, request, f"{caller.name}: {key}"))
-        return cast(Result, await handler(Call(self._daemon, context, caller.name), request))
+        return cast(Result, await handler(Call(self._daemon, context, caller), request))
 
     async def _once(self, context: AppContext, caller: Caller, request: Command[Any], key: str) -> Any:
         """Carries out a command, unless its key has a receipt. Requests with the same key take turns."""
@@ -56,9 +57,7 @@ class Dispatcher:
             with context.store.reading() as connection:
                 receipt = find_receipt(connection, key)
             if not receipt:
-                return await handler_of(type(request))(
-                    Call(self._daemon, context, caller.name, key, fingerprint), request
-                )
+                return await handler_of(type(request))(Call(self._daemon, context, caller, key, fingerprint), request)
         if receipt.fingerprint != fingerprint:
             raise KeyReused(f"the key {request.request_key} has been used for another request; choose a new key")
         if receipt.result is None:

@@ -18,9 +18,10 @@ from wloadctl.contract.nodes import (
     ReadLog,
     ReadNode,
     StreamLog,
+    ToApproveJson,
 )
-from wloadctl.contract.states import State
-from wloadctl.engine import Attempt, log_encoding
+from wloadctl.contract.states import Awaiting, State
+from wloadctl.engine import Attempt, Run, log_encoding
 from wloadctl.errors import NotFound
 from wloadctl.logs import unfinished_escape
 from wloadctl.operations.calls import Call
@@ -32,6 +33,7 @@ from wloadctl.operations.runs import (
     RECENT_ATTEMPTS,
     attempt_json,
     find_run,
+    inspector,
     load_run,
     plan_of,
     repairs_json,
@@ -40,6 +42,7 @@ from wloadctl.operations.runs import (
     tree_of,
 )
 from wloadctl.operations.waits import causes_json
+from wloadctl.plan.node import Node
 from wloadctl.store import history
 from wloadctl.tailing import FOLLOW_PAUSE, log_at, pieces_of
 
@@ -75,6 +78,15 @@ def read_node(context: AppContext, request: ReadNode) -> NodeDetailJson:
         "actions": repairs_json(run, node),
         "causes": causes_json(context, run, node),
         "neighbours": neighbours_json(run.tree, node),
+        "to_approve": _to_approve(context, run, node) if run[node].awaiting is Awaiting.APPROVAL else None,
+    }
+
+
+def _to_approve(context: AppContext, run: Run, guard: Node) -> ToApproveJson:
+    outputs = inspector(context).outputs_before(run, guard)
+    return {
+        "outputs": [{"node": node, "name": name, "values": values} for node, name, values in outputs],
+        "variables": run.record.variables,
     }
 
 

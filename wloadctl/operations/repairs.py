@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from wloadctl import engine
 from wloadctl.code.objects import Code
-from wloadctl.contract.actions import OPTIONS, REPAIRS, Verb, flag_of, repairs_taking
+from wloadctl.contract.actions import DECISIONS, OPTIONS, REPAIRS, Verb, flag_of, repairs_taking
 from wloadctl.contract.repairs import (
     Repair,
     RepairedJson,
@@ -53,10 +53,16 @@ def _check(request: Repair | RepairMany) -> None:
     kind = REPAIRS.get(verb)  # the engine refuses a verb that is no repair
     if kind and kind.needs_reason and not request.reason.strip() and not request.dry_run:
         raise InvalidRequest(f"{verb} needs a reason; say {kind.needs_reason}", "reason")
+    if _request_number(request) and verb not in DECISIONS:
+        raise InvalidRequest(f"--request goes only with {' and '.join(DECISIONS)}; leave it out", "request")
     for option in _options(request):
         takers = repairs_taking(option)
         if verb not in takers and option not in ("force", "downstream"):  # any repair may be sent those two
             raise InvalidRequest(f"{flag_of(option)} goes only with {' and '.join(takers)}; leave it out", option)
+
+
+def _request_number(request: Repair | RepairMany) -> int | None:
+    return request.request if isinstance(request, Repair) else None
 
 
 def _options(request: Repair | RepairMany) -> list[str]:
@@ -73,10 +79,12 @@ def _prepare(call: Call, request: Repair | RepairMany, disk: Files, run: str, no
     if verb in repairs_taking("latest_plan"):
         latest, changed = _plan_to_use(context, record, request.latest_plan, disk)
         notes += [] if latest else [*_note_on_newer_plan(context, record), *_note_on_moved_folder(context, record)]
-    words = f"{'skipped' if verb is Verb.SKIP else 'passed'} by {call.actor}"
+    words = f"{'skipped' if verb is Verb.SKIP else 'passed'} by {call.actor.name}"
     words += f": {request.reason}" if request.reason else ""
     options = request.force, request.downstream, latest, request.across_plans, context.visible, request.stop_cleanup
-    return _Prepared(engine.Repair(verb, record.number, node, words, *options), record, changed, notes)
+    reason = request.reason if verb in DECISIONS else words
+    command = engine.Repair(verb, record.number, node, reason, *options, call.actor, _request_number(request))
+    return _Prepared(command, record, changed, notes)
 
 
 def _audit_entry(call: Call, request: Repair | RepairMany, prepared: _Prepared) -> AuditEntry:

@@ -12,8 +12,10 @@ from wloadctl.agents.interface import log_path
 from wloadctl.contract.actions import Action, command_line
 from wloadctl.contract.backfill_names import backfill_number
 from wloadctl.contract.runs import (
+    ApprovalJson,
     AttemptJson,
     FailureJson,
+    GuardJson,
     LabelsJson,
     ListRuns,
     NodeJson,
@@ -25,9 +27,10 @@ from wloadctl.contract.runs import (
     TreeNodeJson,
     WholeRunJson,
 )
-from wloadctl.contract.states import RUN_PASSED, CaveatKind, RunState, State
+from wloadctl.contract.states import RUN_PASSED, ApprovalDecision, CaveatKind, RunState, State
 from wloadctl.contract.waits import ActionJson
 from wloadctl.engine import (
+    Approval,
     Attempt,
     Inspector,
     NodeRecord,
@@ -241,7 +244,23 @@ def tree_node_json(context: AppContext, run: Run, node: Node) -> TreeNodeJson:
         labels["title"] = inspector(context).label(run, node, attr.MONITITLE) or ""
     if node.has(attr.JOBDESC):
         labels["description"] = inspector(context).label(run, node, attr.JOBDESC) or ""
-    return {**progress_json(context, run[node]), "type": node.tag, "parent": parent, **labels}
+    guard: GuardJson = {}
+    if approvers := node.constant(attr.APPROVERS):
+        approvals = [_approval_json(context, each) for each in run[node].approvals or ()]
+        guard = {"approvers": list(approvers), "approvals": approvals}
+    return {**progress_json(context, run[node]), "type": node.tag, "parent": parent, **labels, **guard}
+
+
+def _approval_json(context: AppContext, approval: Approval) -> ApprovalJson:
+    return {
+        "request": approval["request"],
+        "asked_at": context.iso(approval["asked_at"]),
+        "decision": ApprovalDecision(approval["decision"]) if approval["decision"] else None,
+        "by": approval["by"],
+        "at": context.iso(approval["at"]),
+        "reason": approval["reason"],
+        "withdrawn": approval["withdrawn"],
+    }
 
 
 def attempt_json(context: AppContext, attempt: Attempt) -> AttemptJson:

@@ -1,12 +1,13 @@
 """Which plans could get at a secret that is not theirs, because of the user that their jobs run as."""
 
 import os
-import pwd
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from wloadctl.addresses import is_loopback
 from wloadctl.config.model import Config, LocalTable, SlurmTable, SshTable
+from wloadctl.home import own_user_name
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.runs import inspector
 from wloadctl.plan.problems import UnreadablePlan
@@ -14,7 +15,6 @@ from wloadctl.plan.values import host_user
 from wloadctl.wording import some_of
 
 _MOST_NAMED = 5
-_THIS_HOST = ("localhost", "127.0.0.1", "::1", os.uname().nodename)
 
 
 class _Account(NamedTuple):
@@ -30,7 +30,7 @@ def exposures(context: AppContext) -> Iterator[str]:
     limited = {name: rule for name, rule in context.site.secret_rules.items() if rule.plans is not None}
     if not limited:
         return
-    daemon, plans = _Account(_own_user()), context.all_parsed_plans()
+    daemon, plans = _Account(own_user_name()), context.all_parsed_plans()
     accounts = dict(_accounts_by_plan(context, daemon.user))
     for name, rule in limited.items():
         users = (each for each, plan in plans.items() if name in plan.secrets and rule.allows(each))
@@ -41,13 +41,6 @@ def exposures(context: AppContext) -> Iterator[str]:
                     f"the scripts of {some_of(others, _MOST_NAMED)} can get at the secret {name}, since they run as "
                     f"{account}, {whose}; give their jobs an agent with another `user`"
                 )
-
-
-def _own_user() -> str:
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        return f"uid {os.getuid()}"
 
 
 def _accounts_by_plan(context: AppContext, own_user: str) -> Iterator[tuple[str, set[_Account]]]:
@@ -67,4 +60,4 @@ def _account_of(config: Config, agent: str, own_user: str) -> _Account:
         return _Account(own_user)
     destination = table.host if isinstance(table, SshTable) else host_user(agent.removeprefix("ssh:")).destination
     user, _, host = destination.rpartition("@")
-    return _Account(user or own_user, "" if host in _THIS_HOST else host)
+    return _Account(user or own_user, "" if is_loopback(host) or host == os.uname().nodename else host)

@@ -26,7 +26,7 @@ NOTICEABLE = 0.1  # seconds; a shorter wait is only the daemon at work
 _HANDOVER = 1.0  # a job that starts this soon after another has ended was waiting for what that one held
 _MOST_TRACED = 20  # waits for which the job ahead is looked up
 _MOST_BESIDE = 10  # jobs off the path that are charged
-_GATES = (attr.NOTBEFORE, attr.CONDITION, attr.AUTORUN)
+_GATES = (attr.NOTBEFORE, attr.CONDITION, attr.APPROVERS, attr.AUTORUN)
 
 
 class Slowness:

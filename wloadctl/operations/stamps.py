@@ -39,12 +39,14 @@ def _of_run(context: AppContext, run: str, names: list[str], with_failures: bool
     record = find_run(context, run)
     yield record.number, record.shown, record.ended_at, record.source, record.caveats, record.replaced_by, names
     wanted = [nodes.c.node.in_(names), *([nodes.c.state == State.FAILED] if with_failures else [])]
-    query = select(nodes.c.node, nodes.c.state, nodes.c.attempts, nodes.c.halt).order_by(nodes.c.node)
+    query = select(nodes.c.node, nodes.c.state, nodes.c.attempts, nodes.c.halt, nodes.c.approvals).order_by(
+        nodes.c.node
+    )
     with context.store.reading() as connection:
         yield _last_act(connection, audit.c.run == record.number)
         for row in connection.execute(query.where(nodes.c.run == record.number, or_(*wanted))):
             is_at_work = row.state in _AT_WORK and row.attempts > 0
-            yield row.node, is_at_work or (row.state, row.attempts), row.halt
+            yield row.node, is_at_work or (row.state, row.attempts), row.halt, row.approvals
         entry = history.plan_entry(connection, record.plan)
         yield entry and entry.source
 

@@ -77,6 +77,7 @@ async def trigger(call: Call, request: Trigger) -> TriggeredJson | PreviewJson:
         request_key=request.request_key,
         part=part_of(request),
         replaces=await asyncio.to_thread(_replaced_run, context, request),
+        by=call.actor,
     )
     notes = [*given_notes(plan, command.variables), *maintenance_notes(context)]
     if request.dry_run:

@@ -52,5 +52,5 @@ async def prune(call: Call, request: Prune) -> PrunedJson:
     days = request.days
     if days is None and not (days := call.context.config.retention_days):
         raise Refusal("retention_days is 0, which keeps everything; say how much to keep with --days")
-    answer: PrunedJson = {"runs": await Pruning(call.daemon, call.actor).history(days), "days": days}
+    answer: PrunedJson = {"runs": await Pruning(call.daemon, call.actor.name).history(days), "days": days}
     return call.finish(Done(answer, []))

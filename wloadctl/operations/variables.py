@@ -31,7 +31,8 @@ async def set_variable(call: Call, request: SetVariable) -> VariableJson:
     command: engine.Command[None]
     if request.run is not None:
         record = find_run(call.context, request.run, to_change=True)
-        plan, number, command = record.plan, record.number, engine.SetRunVariable(record.number, name, value)
+        plan, number = record.plan, record.number
+        command = engine.SetRunVariable(number, name, value, call.actor)
     else:
         plan, number = request.plan or "", None
         command = engine.SetPlanVariable(plan, name, value)

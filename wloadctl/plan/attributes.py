@@ -237,6 +237,13 @@ CONDITION: Attribute[Condition | None] = _own(
     form=CODE,
 )
 AUTORUN = _own("autorun", yes_no, ANY, "No: the node is `held` until an operator releases it.", "v", "Y")
+APPROVERS: Attribute[Names | None] = _own(
+    "approvers",
+    values.approvers,
+    ANY,
+    "Comma-separated names and `@groups`. Nothing starts here or below until one of them approves.",
+    form=LITERAL,
+)
 CYCLECOUNT = _own("cyclecount", whole_number(0), ANY, "Run the node that many times. 0 is no limit.", "v", "1")
 CYCLEINTERVAL = _own("cycleinterval", duration, ANY, "Duration between iterations.", "v", "0")
 CYCLEBREAK = _own("cyclebreak", parse_expression, ANY, "Stop when this is true after an iteration.", "v", "N", CODE)

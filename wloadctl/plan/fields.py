@@ -6,7 +6,7 @@ from typing import Any
 
 from wloadctl.errors import Refusal, suggest
 from wloadctl.plan import values
-from wloadctl.plan.attributes import ALIASES, ATTRIBUTES, ENTRY_KEYS, REFUSED
+from wloadctl.plan.attributes import ALIASES, APPROVERS, ATTRIBUTES, ENTRY_KEYS, REFUSED
 from wloadctl.plan.elements import Element
 from wloadctl.plan.options import OPTIONS, clashes
 from wloadctl.plan.problems import Place, Problems
@@ -78,7 +78,7 @@ class Fields:
             if tag in self.node_tags:  # first, since a site's job type wins over an attribute of a later release
                 nodes.append(child)
             elif name in ATTRIBUTES:
-                if not self.text(child):
+                if not self.text(child) and name != APPROVERS.name:  # which must not be lost with its text
                     continue
                 key = f"{name} {ENTRY_KEYS[name](child.text)}" if name in ENTRY_KEYS else name
                 if seen.setdefault(key, child) is child:

@@ -109,6 +109,11 @@ class Plan:
         return {name: node for node in self.of_kind(Kind.FLOW) if (name := node.constant(attr.PROGNAME))}
 
     @cached_property
+    def guards(self) -> Mapping[str, Node]:
+        """The nodes that have `approvers`, as written."""
+        return {node.name: node for node in self.written if node.has(attr.APPROVERS)}
+
+    @cached_property
     def events_sent(self) -> set[str]:
         return {node.text(attr.PROGNAME) for node in self.of_kind(Kind.SENDEVENT)}
 

@@ -7,6 +7,7 @@ on to its nodes. All that depends on where a node stands is answered here.
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from operator import attrgetter
 from typing import Any
 
@@ -100,6 +101,21 @@ class Tree:
                         todo.extend(below)
         return sorted(found, key=in_plan_order)
 
+    def upstream(self, node: Node) -> list[Node]:
+        """Everything that must have ended before the node's turn, however indirectly, in plan order."""
+        found: set[Node] = set()
+        turns: set[Node] = set()  # nodes whose needs have been followed
+        todo = [node]
+        while todo:
+            for each in takewhile(lambda each: each not in turns, todo.pop().lineage()):
+                turns.add(each)
+                for need in self.needs(each):
+                    if need not in found:
+                        below = self.subtree(need)
+                        found.update(below)
+                        todo.extend(below)
+        return sorted(found, key=in_plan_order)
+
     def downstream_once_grown(self, origins: Sequence[Node]) -> list[Node]:
         """What is downstream of these nodes, with each fan-out that has no items yet and whose copies will be."""
         growing = {fan_out: set(self._leans_of_copies(fan_out)) for fan_out in self.unexpanded()}
@@ -139,6 +155,13 @@ class Tree:
         yield from ((node, node) for node in self.having(attribute))
         for fan_out in self.unexpanded():
             yield from ((node, fan_out) for node in self._to_be_copied(fan_out) if node.has(attribute))
+
+    def once_grown(self, top: Node) -> Iterator[tuple[Node, Node]]:
+        """Each node from `top` down, and each that a fan-out there will copy, with the node that stands for it."""
+        for node in self.subtree(top):
+            yield node, node
+            if self.is_unexpanded(node):
+                yield from ((each, node) for each in self._to_be_copied(node))
 
     def changers(self, variable: str, owner: Node | None = None) -> Iterable[Node]:
         """The modivarv nodes that set a variable of the run, or one of that copy or instance."""

@@ -55,6 +55,17 @@ def names(text: str) -> Names:
     return tuple(map(name, items(text)))
 
 
+def approvers(text: str) -> Names:
+    found = names(text)
+    if not found or "@" in found:
+        raise Refusal("it must name somebody; write names and @groups with commas between them")
+    if "$(" in text:
+        raise Refusal("whoever sets a variable could choose the approver; write the names themselves")
+    if run_together := next((each for each in found if "\uff0c" in each or ";" in each), None):
+        raise Refusal(f"{quoted(run_together)} looks like several names; put plain commas between them")
+    return found
+
+
 def copy_label(item: str) -> str:
     """How an item stands in the name of its copy. It may be a long path, and no name has a slash."""
     label = _NOT_IN_A_LABEL.sub("_", item)

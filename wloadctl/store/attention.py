@@ -2,7 +2,7 @@
 
 from sqlalchemy import ColumnElement, FromClause, Text, and_, case, cast, or_, select, true
 
-from wloadctl.contract.states import ENDED, RUN_ACTIVE, RunState, State, Trigger
+from wloadctl.contract.states import ENDED, RUN_ACTIVE, Awaiting, RunState, State, Trigger
 from wloadctl.engine import RIGHTS
 from wloadctl.store.schema import nodes, partitions, runs
 
@@ -56,7 +56,8 @@ def has_open_caveat() -> ColumnElement[bool]:
 def node_is_in_trouble() -> ColumnElement[bool]:
     """Is true of a row of `nodes` that has failed, cannot be reached, is held, or waits for what needs a person."""
     is_held = and_(nodes.c.held, nodes.c.state.not_in(ENDED), nodes.c.override.is_(None))
-    return or_(nodes.c.state.in_([State.FAILED, State.UNREACHABLE]), is_held, nodes.c.stranded.is_not(None))
+    needs_person = or_(nodes.c.stranded.is_not(None), nodes.c.awaiting.is_not_distinct_from(Awaiting.APPROVAL))
+    return or_(nodes.c.state.in_([State.FAILED, State.UNREACHABLE]), is_held, needs_person)
 
 
 def is_stuck() -> ColumnElement[bool]:

@@ -157,6 +157,7 @@ runs = Table(
     Column("follows", Document),
     Column("judged", Document),
     Column("real_folder", Document),  # a path need not be UTF-8
+    Column("requesters", Document),
     # These two follow from the others. They are written, so that queries need not work them out again, and never read.
     Column("run_class", Text, nullable=False, server_default=RunClass.BY_HAND),
     Column("has_open_caveat", Boolean, nullable=False, server_default=false()),
@@ -307,6 +308,7 @@ nodes = Table(
     Column("origins", Document),
     Column("replaced_origins", Document),
     Column("exited_at", Double),
+    Column("approvals", Document),
     sqlite_with_rowid=False,  # this and `attempts` are written for every job
 )
 
@@ -458,5 +460,10 @@ tokens = Table(
     Column("created_at", Double, nullable=False),
     Column("expires_at", Double),
     Column("plans", Document),
+    Column("makers", Document),
+    Column("last_used_at", Double),
+    Column("is_sign_in", Boolean, nullable=False, server_default=false()),
+    Column("person", Text),
+    Column("groups", Document),
     Index("tokens_by_digest", "digest", unique=True),
 )

@@ -1,6 +1,7 @@
 """Bearer tokens. Only a digest is kept: a token is 256 random bits, so a slow hash would add nothing."""
 
 import hashlib
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import Connection, or_, select
@@ -18,6 +19,16 @@ class Token:
     created_at: float
     expires_at: float | None = None
     plans: list[str] | None = None  # patterns of the only plans that it reaches
+    makers: list[str] | None = None  # who made it, who made that one, and so on
+    last_used_at: float | None = None
+    is_sign_in: bool = False
+    person: str | None = None  # the last of its makers, if the provider vouched for them
+    groups: list[str] | None = None  # that person's, as of their latest sign-in
+
+    @property
+    def holder(self) -> str:
+        """The name under which it acts."""
+        return self.person if self.is_sign_in and self.person else self.name
 
 
 TOKENS = Rows(Token, tokens)
@@ -36,8 +47,21 @@ def valid_tokens(connection: Connection, now: float, **equal: str) -> list[Token
     return list(TOKENS.read(connection, query.order_by(tokens.c.name)))
 
 
-def delete_token(connection: Connection, name: str) -> None:
-    connection.execute(tokens.delete().where(tokens.c.name == name))
+def token_with(connection: Connection, now: float, digest: str | None) -> Token | None:
+    return next(iter(valid_tokens(connection, now, digest=digest)), None) if digest else None
+
+
+def note_use(connection: Connection, digest: str, now: float) -> None:
+    connection.execute(tokens.update().where(tokens.c.digest == digest).values(last_used_at=now))
+
+
+def note_groups(connection: Connection, person: str, groups: Sequence[str]) -> None:
+    connection.execute(tokens.update().where(tokens.c.person == person).values(groups=list(groups)))
+
+
+def delete_tokens(connection: Connection, gone: Iterable[Token]) -> None:
+    for token in gone:
+        connection.execute(tokens.delete().where(tokens.c.name == token.name))
 
 
 def delete_expired(connection: Connection, now: float) -> None:

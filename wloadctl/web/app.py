@@ -14,6 +14,7 @@ from wloadctl.web import (
     run_forms,
     run_pages,
     signin,
+    single_sign_on,
     site_forms,
     site_pages,
     static_files,
@@ -26,7 +27,7 @@ def create_monitor(service: Service, web: Web) -> ASGIApp:
     context = ApiContext(service, Sessions(service.context.home.path, web))
     shared = SharedPages(service.driver)
     forms = Forms([*run_forms.FORMS, *plan_forms.FORMS, *site_forms.FORMS], shared.expire)
-    modules = static_files, signin, site_pages, run_pages, log_pages, plan_pages
+    modules = static_files, signin, single_sign_on, site_pages, run_pages, log_pages, plan_pages
     app = create_app(context, web, [*(each.router for each in modules), forms.router], signin.refusal_page)
     app.state.shared_pages = shared
     return app

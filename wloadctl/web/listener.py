@@ -8,6 +8,7 @@ import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import uvicorn
@@ -25,6 +26,8 @@ MAX_HEAD = 64 << 10  # the request line and the headers
 def claim_port(web: Web) -> Port:
     """Done before the engine starts, so that a daemon which is refused has begun nothing."""
     host, port = web.address
+    if web.oidc and not find_spec("authlib"):
+        raise Refusal("[web.oidc] needs Authlib; install wloadctl with its extra `oidc`, as in pip install '.[oidc]'")
     if web.certificate:
         _check_certificate(web.certificate, web.key)
     try:

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, cast
 
-from wloadctl.contract.actions import REPAIRS, Verb
+from wloadctl.contract.actions import DECISIONS, REPAIRS, Verb
 from wloadctl.contract.audit import AuditEntryJson, ListAudit
+from wloadctl.contract.nodes import ReadNode
 from wloadctl.contract.repairs import Repair, RepairedJson, RepairMany, TargetResultJson, describe_target
 from wloadctl.contract.runs import ReadSummary, RunJson
 from wloadctl.contract.search import FindNodes
@@ -67,7 +68,11 @@ class RepairForm(_RunForm):
         return await self.caller.call(ReadStamp(targets=[target], with_failures=self._verb is Verb.RESUME))
 
     async def preview(self) -> Mapping[str, object]:
-        return {"rehearsal": await self.caller.call(self._request(dry_run=True))}
+        rehearsal = await self.caller.call(self._request(dry_run=True))
+        if self._verb not in DECISIONS:
+            return {"rehearsal": rehearsal}
+        node = await self.caller.call(ReadNode(run=str(self.run["run"]), node=self._node or "", limit=1))
+        return {"rehearsal": rehearsal, "guard": node}
 
     async def act(self, sent: Sent) -> Outcome:
         request = self._request(reason=sent.reason, request_key=sent.key)

@@ -85,7 +85,7 @@ class SharedPages:
     def _page_for(self, request: Request) -> _Shared:
         """Finds the page, and forgets those that nobody has asked for of late. They are kept in the order of asking."""
         caller, now = request.state.caller.identity, time.monotonic()
-        key = request.scope["path"], request.scope["query_string"], caller.role, repr(caller.plans)
+        key = request.scope["path"], request.scope["query_string"], repr(caller.grants)
         page = self._pages.pop(key, None) or _Shared()
         kept = list(self._pages.items())[-MOST_PAGES:]
         self._pages = {other: each for other, each in kept if each.asked_at > now - WATCHED_FOR} | {key: page}

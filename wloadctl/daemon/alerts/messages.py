@@ -11,11 +11,12 @@ from dataclasses import replace
 from functools import cache
 from itertools import groupby
 from typing import NamedTuple
+from urllib.parse import urlencode
 
 from wloadctl.contract.actions import Action, Verb, command_words
 from wloadctl.contract.states import Alert, CaveatKind, Severity, State
 from wloadctl.daemon.alerts.courier import Message
-from wloadctl.engine import Run, repair_actions
+from wloadctl.engine import Run, decisions, repair_actions
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.runs import failure_json
 from wloadctl.store.outbox import in_a_line
@@ -25,7 +26,7 @@ from wloadctl.wording import one_line
 log = logging.getLogger(__name__)
 
 _WORST_FIRST = [
-    *(Alert.DAEMON, Alert.FAILED, Alert.LATE, Alert.MISSED),
+    *(Alert.DAEMON, Alert.FAILED, Alert.APPROVAL, Alert.LATE, Alert.MISSED),
     *(Alert.WARNING, Alert.BACKFILL, Alert.RECOVERED, Alert.SUCCEEDED),
 ]
 
@@ -127,6 +128,8 @@ class _Body:
                     nodes.append(alert.node)
                     detailed += 1
                     lines += self._details(run, alert.node, length) if detailed <= length.failures else []
+                elif run and alert.node and alert.node in run.tree.by_name and event is Alert.APPROVAL:
+                    lines += self._ways_to_decide(run, alert.node)
             sections.append("\n".join(map(one_line, [*lines, *self._advice(event, plan, run, nodes)])))
         return "\n\n".join([*sections, *_the_rest(self._alerts, length)])
 
@@ -141,6 +144,13 @@ class _Body:
             more = facts["blocked_count"] - len(facts["blocked"])
             lines.append(f"  blocks: {', '.join(facts['blocked'])}" + (f" and {more} more" if more else ""))
         return lines
+
+    def _ways_to_decide(self, run: Run, name: str) -> list[str]:
+        """The commands name no home, since an approver is somebody else than the daemon's user."""
+        web, page = self._context.config.web, f"/runs/{run.number}/node?{urlencode({'name': name})}"
+        look = f"{web.url}{page}" if web else Action(Verb.WHY, run.number, name).command
+        answers = (f"To {each.verb} it: {each.command}" for each in decisions(run, run.node(name)))
+        return [f"To see what it is for: {look}", *answers]
 
     def _advice(self, event: Alert, plan: str | None, run: Run | None, nodes: list[str]) -> list[str]:
         """Offers only what the run allows as it stands now, which may be long after the alert."""

@@ -20,6 +20,8 @@ from wloadctl.contract.states import (
     in_words,
 )
 from wloadctl.engine.analysis import backfill_causes
+from wloadctl.engine.approvals import evidence
+from wloadctl.engine.approvals.validity import unapproved_around
 from wloadctl.engine.kinds.watch import go_without
 from wloadctl.engine.nodes import needs
 from wloadctl.engine.nodes.kind import Cause, Lead, kind_of
@@ -191,6 +193,8 @@ class Explainer:
     def _behind(self, run: Run, node: Node) -> list[Node]:
         """The nodes whose states explain this one's. There are none if it is a root cause."""
         record, children = run[node], run.tree.children(node)
+        if record.awaiting is Awaiting.APPROVAL:
+            return []
         if record.state is State.WARNING:
             return [each for each in children if run[each].state in (State.WARNING, State.FORCED) or run[each].warned]
         if record.state in (State.PENDING, State.BLOCKED) or needs.rerun_before(run, node):
@@ -211,7 +215,8 @@ class Explainer:
         if not record.unmet and (redone := needs.rerun_before(run, node)):
             return [redone]
         if not record.ended and not record.unmet and run.is_left_out(node):
-            return [gate for gate in run.holds if node.contains(gate)]
+            guards = (each for each in run.tree.having(attr.APPROVERS) if run[each].awaiting is Awaiting.APPROVAL)
+            return [gate for gate in (*run.holds, *guards) if node.contains(gate)]
         must_pass = record.ended or kind_of(node).run_if(node) is RunIf.ALL_PASSED
         awaited = (need for need in run.tree.needs(node) if must_pass or not run[need].ended)
         return [culprit for need in awaited if (culprit := needs.culprit(run, need, node))]
@@ -225,6 +230,8 @@ class Explainer:
         elif holder:
             held = () if holder is node else (f"{holder.name}, which holds it, is held",)
             yield Cause((line, *held), (Action(Verb.RELEASE, number, holder.name),))
+        elif record.awaiting is Awaiting.APPROVAL:
+            yield evidence.cause_of_wait(scope, line)
         else:
             yield from list(islice(kind_of(scope.node).explain(scope, line, self), MOST_CAUSES + 1)) or [
                 self._usual(scope, line)
@@ -241,6 +248,10 @@ class Explainer:
             return Cause((line,), (Action(Verb.RESUME, number),))
         if node.is_job and (yielder := self._yielder_of(run)):
             return Cause((line, f"run {yielder.number} starts no job: {yielder.record.reason}"))
+        if (guard := unapproved_around(run, node.parent)) and run[guard].awaiting is Awaiting.APPROVAL:
+            return evidence.cause_of_wait(
+                scope.at(guard), f"{node.name} is in {guard.name}, which is {run[guard].reason}"
+            )
         if record.awaiting is Awaiting.SLOT:
             return self._of_slot(scope, line)
         if record.awaiting is Awaiting.GATE:

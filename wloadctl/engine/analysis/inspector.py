@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from wloadctl.contract.states import Trigger
 from wloadctl.engine.analysis.explain import Explainer
+from wloadctl.engine.approvals import evidence
 from wloadctl.engine.hooks import Hooks
 from wloadctl.engine.nodes.kind import Cause, outputs_by_kind
 from wloadctl.engine.nodes.scope import NodeScope
@@ -69,6 +70,9 @@ class Inspector:
             for node in nodes:
                 with suppress(Refusal):
                     yield from (host.name for host in placement.hosts(NodeScope(world, run, node)))
+
+    def outputs_before(self, run: Run, guard: Node) -> Iterator[evidence.Output]:
+        return evidence.outputs_before(self._world, run, guard)
 
     def label(self, run: Run, node: Node, attribute: Attribute[str | None]) -> str | None:
         """A node's title or description. One that cannot be resolved yet stands as it was written."""

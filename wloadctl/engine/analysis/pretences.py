@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
-from wloadctl.contract.states import Outcome
+from wloadctl.contract.states import ApprovalDecision, Outcome
 from wloadctl.engine import stepping
+from wloadctl.engine.approvals.asking import record_decision
 from wloadctl.engine.changes import NodeRef
 from wloadctl.engine.commands import Command
 from wloadctl.engine.nodes import turns
@@ -41,6 +43,17 @@ def _go_on(scope: NodeScope) -> None:
         conclude(scope, Outcome.SUCCESS, "it is taken to have come")
     else:
         turns.pass_condition(scope)
+
+
+@dataclass(frozen=True)
+class Approve(Command[None]):
+    """Has a node that waits for an approval get it."""
+
+    node: NodeRef
+
+    def act_on(self, world: World) -> None:
+        approve = partial(record_decision, decision=ApprovalDecision.APPROVED, by="", reason="it is taken to be given")
+        stepping.act_on_node(world, self.node, approve)
 
 
 @dataclass(frozen=True)

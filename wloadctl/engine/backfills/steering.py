@@ -6,7 +6,9 @@ from itertools import islice
 from typing import NamedTuple
 
 from wloadctl.contract.actions import Verb, command_line
+from wloadctl.contract.actors import Actor
 from wloadctl.contract.states import RUN_PASSED, RunState, in_words
+from wloadctl.engine.approvals import requesters
 from wloadctl.engine.backfills import ending, tally
 from wloadctl.engine.records import BackfillRecord
 from wloadctl.engine.repairs import operator
@@ -26,6 +28,7 @@ class Options:
     latest_plan: bool = False
     stop_cleanup: bool | None = None
     within: frozenset[str] | None = None  # the only plans that may be touched
+    by: Actor | None = None
 
 
 class Steered(NamedTuple):
@@ -103,6 +106,7 @@ def _resume(world: World, backfill: BackfillRecord, options: Options) -> Steered
                 operator.resume(world, run, latest.get(run.record.plan), options.force)
                 world.set_backfilling(run, not run.record.took_due_time)
             resumed.append(run)
+            requesters.note(world, run, options.by, Verb.RESUME)
         except Refusal as problem:
             refusals.append(f"run {run.number}: {problem}")
     if refusals and not resumed:

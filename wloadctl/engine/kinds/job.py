@@ -6,10 +6,12 @@ from functools import partial
 from wloadctl.agents.interface import Ending, Presence, Result, Search
 from wloadctl.contract.actions import Action, Verb
 from wloadctl.contract.states import Awaiting, Outcome, State
+from wloadctl.engine.approvals.validity import unapproved_around
 from wloadctl.engine.changes import Adopt, Start, Stop
 from wloadctl.engine.kinds import launching, secret_waits
 from wloadctl.engine.kinds.outputs import Given
 from wloadctl.engine.nodes.attempts import STOPPED, ask_to_stop, close, conclude, open_attempt, time_limit, warn_if_long
+from wloadctl.engine.nodes.endings import delay
 from wloadctl.engine.nodes.kind import Cause, Explaining, NodeKind, Simulating, refusal_of
 from wloadctl.engine.nodes.outcomes import Lists, classify
 from wloadctl.engine.nodes.scope import NodeScope
@@ -158,7 +160,10 @@ def _require_runtimes(scope: NodeScope) -> None:
 def _launch_if_allowed(scope: NodeScope, attempt: Attempt) -> None:
     """Goes on with an attempt that was opened earlier. If it has to wait, it will fetch its secrets afresh."""
     world = scope.world
-    if world.is_in_maintenance(attempt.queue):
+    if unapproved_around(scope.run, scope.node):
+        close(scope, Outcome.PREEMPTED)
+        delay(scope, State.RETRYING, "not started: its approval was withdrawn", 0)
+    elif world.is_in_maintenance(attempt.queue):
         attempt.secrets, scope.edit().reason = None, "waiting for maintenance to end"
         world.agenda.wait(scope.ref, topics=[QueuesOpen()])
     elif world.is_unowned(scope.run):

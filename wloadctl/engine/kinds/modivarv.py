@@ -27,13 +27,13 @@ class SetVariable(NodeKind):
         first = variables.replaced_by(record, whole_loop=True) if record.replaced else before
         record.replaced = [first.text, before.text]
         record.replaced_origins = [first.origin, before.origin] if first.origin or before.origin else None
-        variables.assign(scope.world, run, name, value, owner)
+        variables.assign(scope.world, run, name, value, scope.node)
         end_iteration(scope, State.SUCCEEDED, f"{name} = {value.text}{f' ({lack})' if lack else ''}{fate}")
 
     def undo(self, scope: NodeScope, whole_loop: bool) -> None:
         record, (name, _) = scope.edit(), _assignment(scope)
         before = variables.replaced_by(record, whole_loop=whole_loop)
-        variables.assign(scope.world, scope.run, name, before, scope.node.owner)
+        variables.assign(scope.world, scope.run, name, before, scope.node)
         if before == variables.replaced_by(record, whole_loop=True):
             record.replaced = record.replaced_origins = None
 

@@ -2,6 +2,7 @@
 
 from wloadctl.contract.states import PASSED, Alert, Awaiting, Halt, State
 from wloadctl.engine import alerts
+from wloadctl.engine.approvals import outstanding
 from wloadctl.engine.nodes.handlers import has_catch
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.errors import Refusal
@@ -77,6 +78,9 @@ def fail_unless_ignored(scope: NodeScope, reason: str, *, whole: bool = False) -
         return
     if not is_ignored:
         fail(scope, reason)
+        return
+    if outstanding.is_unmet(scope):
+        fail(scope, f"{reason}; that is not ignored, since it would get round an approval")
         return
     why = f"ignoreerr is {text}" if text.lower() in YES_NO else text
     reason = f"{reason}; ignored: {'--ignore-errors' if run.record.ignore_errors else why}"

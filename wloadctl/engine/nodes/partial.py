@@ -1,9 +1,9 @@
-"""The `autorun` gates that a partial run leaves out, and has to wait at all the same."""
+"""The `autorun` gates and the approvals that a partial run leaves out, and has to wait at all the same."""
 
 from contextlib import suppress
 
+from wloadctl.engine.approvals.asking import waits_for
 from wloadctl.engine.nodes.scope import NodeScope
-from wloadctl.engine.run import Run
 from wloadctl.engine.topics import StateOf
 from wloadctl.errors import Refusal
 from wloadctl.expr import Action
@@ -15,7 +15,7 @@ def waits_at_gate(scope: NodeScope) -> bool:
     """Holds the first gate in a node that is left out, if a node of the run comes after it. Returns whether it did."""
     world, run, top = scope.world, scope.run, scope.node
     for gate, stand_in in run.gates_left_out(top):
-        if _is_shut(scope, gate, stand_in) and _comes_before_the_part(run, stand_in):
+        if _is_shut(scope, gate, stand_in) and run.comes_before_the_part(stand_in):
             if not run[stand_in].held:
                 world.edit(run, stand_in).reason = "autorun is No, so an operator must release what comes after it"
                 world.set_hold(run, stand_in, True)
@@ -25,8 +25,27 @@ def waits_at_gate(scope: NodeScope) -> bool:
     return False
 
 
-def _comes_before_the_part(run: Run, node: Node) -> bool:
-    return not all(map(run.is_left_out, run.tree.downstream_once_grown([node])))
+def waits_for_approval(scope: NodeScope) -> bool:
+    """Asks for each approval in a node that is passed over, if a node of the run comes after it.
+
+    Returns whether the node has to wait, or has failed.
+    """
+    run = scope.run
+    if run.record.only is None or not run.tree.having(attr.APPROVERS):
+        return False
+    for guard in (each for each in run.tree.subtree(scope.node) if each.has(attr.APPROVERS)):
+        around = (scope.at(each) for each in guard.lineage() if scope.node.contains(each))
+        if not any(map(_is_always_skipped, around)) and run.comes_before_the_part(guard) and waits_for(scope, guard):
+            return True
+    return False
+
+
+def _is_always_skipped(scope: NodeScope) -> bool:
+    """Whether its condition says so without reading a variable that a node, which may have been left out, sets."""
+    condition = scope[attr.CONDITION]
+    if not condition or scope.node.through_parameters(condition.uses).variables & scope.run.plan.changed_variables:
+        return False
+    return not scope.node.through_parameters(condition.uses).jobs and _is_skipped(scope)
 
 
 def _is_shut(scope: NodeScope, gate: Node, stand_in: Node) -> bool:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from wloadctl.contract.states import PASSED, State
+from wloadctl.contract.states import PASSED, Awaiting, State
+from wloadctl.engine.approvals import validity
 from wloadctl.engine.nodes.handlers import handlers_of, is_caught, is_handler
 from wloadctl.engine.nodes.kind import kind_of
 from wloadctl.engine.nodes.needs import followers_of
@@ -41,6 +42,8 @@ def reset(world: World, run: Run, nodes: Iterable[Node], *, afresh: bool) -> Non
             world.set_halt(run, node, None)
         record.behind = None
         world.move(run, node, State.PENDING)
+        if record.approvals:
+            validity.withdraw(world, run, node, "it is to run again")
     for node in reversed(grown):
         if node in run.tree:
             run.collapse(node)
@@ -94,9 +97,14 @@ def turns_again(run: Run, nodes: list[Node]) -> list[Node]:
 
 def busy_among(run: Run, nodes: list[Node]) -> str | None:
     """Names the first of the nodes that cannot be sent round again, because it is in the middle of its turn."""
-    if busy := next((each for each in nodes if not run[each].ended and run[each].state is not State.PENDING), None):
+    unended = (each for each in nodes if not run[each].ended and run[each].state is not State.PENDING)
+    if busy := next((each for each in unended if not _waits_for_approval(run[each])), None):
         return f"{busy.name} would have to run again, and is {run[busy].shown}; wait for it, or kill it first"
     return None
+
+
+def _waits_for_approval(record: NodeRecord) -> bool:
+    return record.state is State.WAITING and record.awaiting is Awaiting.APPROVAL
 
 
 def repeat(world: World, run: Run, afresh: list[Node], continued: list[Node], mended: Sequence[Node] = ()) -> None:
@@ -110,6 +118,8 @@ def repeat(world: World, run: Run, afresh: list[Node], continued: list[Node], me
     if (afresh or continued or mended) and run.record.has_begun and not run.record.replaced_by:  # else once it begins
         dependencies.mark_consumers_stale(world, run, [*afresh, *continued, *mended])
     outdated.note_repeat(world, run, afresh, [*continued, *mended])
+    changed = [*(node for node in afresh + continued if not run.tree.children(node)), *mended]
+    validity.withdraw_after(world, run, changed, "work in it or before it has been repaired")
     undo(world, run, afresh)
     reset(world, run, continued, afresh=False)
     reset(world, run, afresh, afresh=True)

@@ -11,6 +11,8 @@ from collections.abc import Callable
 from datetime import datetime
 
 from wloadctl.contract.states import Awaiting, Halt, Outcome, State
+from wloadctl.engine.approvals.asking import waits_for
+from wloadctl.engine.approvals.validity import unapproved_around
 from wloadctl.engine.nodes import needs, partial
 from wloadctl.engine.nodes.endings import delay, end, end_halted, end_loop_if_done, fail_unless_ignored
 from wloadctl.engine.nodes.kind import kind_of
@@ -48,7 +50,7 @@ def advance(scope: NodeScope) -> None:
     elif world.is_frozen(run, node):
         world.dispatcher.withdraw(scope.ref)
         world.agenda.wait(scope.ref)
-    elif run.redone and needs.waits_for_rerun(scope):
+    elif (run.redone and needs.waits_for_rerun(scope)) or waits_for(scope, unapproved_around(run, node.parent)):
         return
     elif record.cycle == 0:
         _ask_gate(scope)
@@ -65,7 +67,7 @@ def _does_not_run(scope: NodeScope) -> bool:
     elif override := scope.record.override:
         end(scope, override, "")
     elif run.is_left_out(node):
-        if partial.waits_at_gate(scope):
+        if partial.waits_for_approval(scope) or partial.waits_at_gate(scope):
             return True
         end(scope, State.SKIPPED, "this run is partial, and leaves it out")
     elif ending:
@@ -83,7 +85,7 @@ def _ask_gate(scope: NodeScope) -> None:
 def pass_condition(scope: NodeScope) -> None:
     """Goes on with a node whose condition lets it run."""
     world, run, node = scope.world, scope.run, scope.node
-    if _is_too_early(scope):
+    if _lacks_approval(scope) or _is_too_early(scope):
         return
     if not scope.record.released and not scope[attr.AUTORUN]:
         world.move(run, node, State.PENDING, "autorun is No, so an operator must release it")
@@ -93,6 +95,11 @@ def pass_condition(scope: NodeScope) -> None:
         scope.time_of(attr.DEADLINE)  # refuses a variable that holds no time
         world.agenda.add(run.number)
     _begin(scope)
+
+
+def _lacks_approval(scope: NodeScope) -> bool:
+    """Makes the node wait unless its own approval holds, and that of each group around it."""
+    return waits_for(scope, unapproved_around(scope.run, scope.node))
 
 
 def _condition_is_open(scope: NodeScope) -> bool:
@@ -106,7 +113,8 @@ def _condition_is_open(scope: NodeScope) -> bool:
         raise Refusal(f"its condition cannot be evaluated: {problem}") from None
     text = node.text(attr.CONDITION)
     if action is Action.SKIP:
-        end(scope, State.SKIPPED, f"by its condition: {text}")
+        if not partial.waits_for_approval(scope):
+            end(scope, State.SKIPPED, f"by its condition: {text}")
     elif action is Action.WAIT:
         if scope.record.awaiting is not Awaiting.GATE:
             world.move(run, node, State.WAITING, f"waiting for its condition: {text}", Awaiting.GATE)
@@ -162,6 +170,8 @@ def _go_on(scope: NodeScope) -> None:
         return
     if record.wake_at and record.wake_at > world.now:
         world.wait(run, node, scope.cutoff())
+    elif _lacks_approval(scope):
+        return
     elif scope.ref not in world.dispatcher.tickets:
         _begin(scope)
     else:
@@ -193,6 +203,10 @@ def _begin(scope: NodeScope) -> None:
 
 def start(scope: NodeScope) -> None:
     """Begins the work of a node that has all it needs."""
+    if unapproved_around(scope.run, scope.node):  # it was withdrawn in the very turn in which the node got its slot
+        scope.world.dispatcher.give_back(scope.ref)
+        scope.world.visit(scope.run, scope.node)
+        return
     record = scope.edit()
     record.started_at = record.started_at or scope.world.now
     scope.world.hooks.on_start(scope.run, scope.node)

@@ -3,6 +3,7 @@
 from itertools import takewhile
 from typing import NamedTuple
 
+from wloadctl.engine.approvals import validity
 from wloadctl.engine.records import NodeRecord, Origin, RunRecord
 from wloadctl.engine.run import Run
 from wloadctl.engine.topics import ValueOf
@@ -48,9 +49,13 @@ def replaced_by(changer: NodeRecord, *, whole_loop: bool) -> Value:
     return Value(changer.replaced[index], changer.replaced_origins[index] if changer.replaced_origins else None)
 
 
-def assign(world: World, run: Run, name: str, value: Value, owner: Node | None = None) -> None:
+def assign(world: World, run: Run, name: str, value: Value, changer: Node | None = None) -> None:
+    """Sets a variable for a modivarv, in that node's holder. With no such node it is one of the run's."""
+    owner = changer.owner if changer else None
     record: NodeRecord | RunRecord = world.edit(run, owner) if owner else world.edit_run(run)
     texts = record.variables = record.variables or {}
+    if value.text != texts.get(name):
+        validity.withdraw_for_variable(world, run, name, owner, changer)
     if value.text is None:
         texts.pop(name, None)
     else:

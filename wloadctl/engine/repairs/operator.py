@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from wloadctl.contract.states import PASSED, RUN_PASSED, Halt, Outcome, RunState, State
+from wloadctl.engine.approvals.outstanding import refuse_to_overrule
 from wloadctl.engine.nodes import variables
 from wloadctl.engine.nodes.attempts import close
 from wloadctl.engine.nodes.endings import end
@@ -93,12 +94,14 @@ def release(world: World, run: Run, node: Node) -> None:
 
 
 def skip(world: World, run: Run, node: Node, reason: str) -> None:
+    refuse_to_overrule(NodeScope(world, run, node))
     if not run[node].ended and run[node].state is not State.PENDING:
         _end_waits(world, run, node, State.SKIPPED, reason)
     lifecycle.set_override(world, run, node, State.SKIPPED, reason)
 
 
 def force_pass(world: World, run: Run, node: Node, reason: str) -> None:
+    refuse_to_overrule(NodeScope(world, run, node))
     if has_had_no_turn(run, node):
         lifecycle.set_override(world, run, node, State.FORCED, reason)
         return

@@ -1,6 +1,7 @@
 """Moves a run that has ended, or has yet to start, onto a newer plan, matching nodes by name."""
 
 from wloadctl.contract.states import PASSED, State
+from wloadctl.engine.approvals import outstanding, validity
 from wloadctl.engine.nodes.reset import reopen_around, reset
 from wloadctl.engine.repairs import carryover
 from wloadctl.engine.results import dependencies, outdated
@@ -21,6 +22,7 @@ def change_plan(world: World, run: Run, latest: Plan, force: bool, must_have: st
     """Refuses if work would be repeated, unless forced, and if the new plan lacks the node that it `must_have`."""
     if run.record.active and run.record.started_at:
         raise Refusal(f"run {run.number} is {run.record.shown}, and only a run that has ended can change its plan")
+    outstanding.refuse_to_drop(run.plan, latest)
     if not force:
         carryover.refuse_outdated_default(run, latest)
     prepared = preflight.prepare(world, carryover.record_for(world, run, latest), latest)
@@ -37,6 +39,8 @@ def change_plan(world: World, run: Run, latest: Plan, force: bool, must_have: st
     ]
     if not force:
         _refuse_repeated_work(run, new, changed)
+    if latest.source.digest != run.record.source:
+        validity.withdraw_after(world, run, [run.root], "the run has moved onto another version of its plan")
     outdated.note_repeat(world, run, [old.by_name[node.name] for node in changed])
     world.edit_run(run).source, run.record.real_folder = latest.source.digest, None
     if run.record.version:

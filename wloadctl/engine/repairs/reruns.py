@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
+from wloadctl.contract.actors import Actor
 from wloadctl.contract.states import PASSED, State
+from wloadctl.engine.approvals import requesters
 from wloadctl.engine.nodes.reset import busy_among, repeat, turns_again
 from wloadctl.engine.repairs import carryover, rebuilds
 from wloadctl.engine.repairs.replan import change_plan
@@ -24,7 +26,7 @@ class Reach(NamedTuple):
     within: frozenset[str] | None = None  # the only plans that it may reach
 
 
-def rerun(world: World, run: Run, node: Node, reach: Reach, latest: Plan | None, force: bool) -> None:
+def rerun(world: World, run: Run, node: Node, reach: Reach, latest: Plan | None, force: bool, by: Actor | None) -> None:
     added = []
     if latest:
         if reach.across_plans:
@@ -56,3 +58,5 @@ def rerun(world: World, run: Run, node: Node, reach: Reach, latest: Plan | None,
     dependencies.clear(world, run, refreshed)
     if others:
         rebuilds.carry_out(world, others)
+        for each in others.runs:
+            requesters.note(world, each, by, "rerun --across-plans")

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 
 from wloadctl.contract.actions import Action, Verb, repairs_on
 from wloadctl.contract.states import PASSED, RUN_PASSED, Awaiting, Halt, RunState, State, in_words
+from wloadctl.engine.approvals.outstanding import guards_in, unmet_guard
 from wloadctl.engine.nodes.needs import followers_of
 from wloadctl.engine.nodes.reset import busy_among, to_resume, turns_again
 from wloadctl.engine.results.dependencies import stale_dependencies
@@ -51,6 +52,13 @@ def goes_back(run: Run, verb: Verb, node: Node | None) -> bool:
     if verb is Verb.RESUME:
         return not (run.record.active and (run.record.paused or not to_resume(run)))
     return verb is Verb.RERUN or (verb is Verb.PASS and node is not None and run[node].ended)
+
+
+def asks_for_work(run: Run, verb: Verb, node: Node | None) -> bool:
+    """Whether a repair has a part in what runs next, so that whoever makes it may not approve that."""
+    if verb is Verb.RESUME:
+        return goes_back(run, verb, node)
+    return verb not in (Verb.PAUSE, Verb.HOLD, Verb.ACK, Verb.APPROVE, Verb.REJECT)
 
 
 def repair_actions(run: Run, node: Node | None, reason: str = "done by hand") -> tuple[Action, ...]:
@@ -155,12 +163,16 @@ def _release(run: Run, node: Node) -> str | None:
     will_be_held = node.has(attr.AUTORUN) and not (record.ended or record.released or record.cycle)
     if record.held or will_be_held or record.awaiting is Awaiting.TIME:
         return None
+    if guard := unmet_guard(run, node):
+        return _no_way_round(guard)
     holder = run.nearest_held(node)
     return f"{node.name} is not held" + (f"; release {holder.name}, which is" if holder else "")
 
 
 def _skip(run: Run, node: Node) -> str | None:
     record = run[node]
+    if guard := next(guards_in(run, node), None):  # even if it has passed, since a skip outlasts a rerun
+        return _no_way_round(guard)
     has_started = any(run[each].attempts and run[each].cycle and not each.is_watch for each in run.tree.subtree(node))
     if has_started or record.shown in PASSED or record.state is State.FAILED:
         return f"{node.name} {in_words(record.shown)}, and skip is for what has not started{_instead(run, node)}"
@@ -171,6 +183,8 @@ def _pass(run: Run, node: Node) -> str | None:
     record = run[node]
     if record.shown in PASSED or record.state is State.BLOCKED:
         return f"{node.name} {in_words(record.shown)}{_instead(run, node)}"
+    if guard := unmet_guard(run, node):
+        return _no_way_round(guard)
     if busy := next((each for each in run.live_below(node) if not each.is_watch), None):
         return f"{busy.name} is {run[busy].shown}; wait for it, or kill it first"
     if done := next((each for each in node.lineage() if run[each].state in PASSED), None):
@@ -196,6 +210,28 @@ def _rerun(run: Run, node: Node) -> str | None:
     return busy_among(run, again + turns_again(run, again + blocked_by(run, node)))
 
 
+def _no_way_round(guard: Node) -> str:
+    return f"{guard.name} needs an approval, which only `approve` gives; `reject` fails it"
+
+
+def _reject(run: Run, node: Node) -> str | None:
+    if not node.has(attr.APPROVERS):
+        guard = next((each for each in node.lineage() if each.has(attr.APPROVERS)), None)
+        return f"{node.name} has no approvers" + (f"; name {guard.name}, which holds it" if guard else "")
+    if run[node].awaiting is not Awaiting.APPROVAL:
+        return f"{node.name} {in_words(run[node].shown)}, and does not wait for an approval"
+    halted = run.halt_on(node)
+    return f"{node.name} is being stopped" if halted and halted[1] is not Halt.RESTART else None
+
+
+def _approve(run: Run, node: Node) -> str | None:
+    if refusal := _reject(run, node):
+        return refusal
+    if again := next((each for each in run.tree.upstream(node) if run[each].attempts and not run[each].ended), None):
+        return f"{again.name} comes before {node.name}, and {in_words(run[again].shown)}; wait for what it gives"
+    return None
+
+
 _NODE_RULES: Mapping[Verb, Callable[[Run, Node], str | None]] = {
     Verb.RERUN: _rerun,
     Verb.PASS: _pass,
@@ -203,6 +239,8 @@ _NODE_RULES: Mapping[Verb, Callable[[Run, Node], str | None]] = {
     Verb.HOLD: _hold,
     Verb.RELEASE: _release,
     Verb.KILL: _kill,
+    Verb.APPROVE: _approve,
+    Verb.REJECT: _reject,
 }
 
 

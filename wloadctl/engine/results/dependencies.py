@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import NamedTuple
 
 from wloadctl.contract.states import PASSED, RUN_PASSED, CaveatKind, Outcome, RunClass, RunState, Trigger
+from wloadctl.engine.approvals import validity
 from wloadctl.engine.partition import Partition
 from wloadctl.engine.records import Link, Period, RunRecord
 from wloadctl.engine.results import caveats, partitions
@@ -167,6 +168,10 @@ def mark_consumers_stale(world: World, run: Run, nodes: Iterable[Node] | None) -
 
 def mark_stale(world: World, dependency: Dependency, reason: str) -> None:
     caveats.add(world, dependency.run, CaveatKind.STALE, reason, dependency.name)
+    if (run := dependency.run).record.active:
+        validity.withdraw_after(
+            world, run, [dependency.node or run.root], "work of another run before it is done again"
+        )
 
 
 def note_work(world: World, run: Run) -> None:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from wloadctl.engine.approvals.outstanding import ways_round
 from wloadctl.engine.nodes.kind import kind_of
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import RunRecord
@@ -46,6 +47,7 @@ def prepare(world: World, record: RunRecord, plan: Plan) -> Run:
     if record.only and not problems:
         for name in record.only:
             draft.node(name)
+    problems += () if problems else ways_round(world, draft)
     problems += _lacking_at_site(world, record, plan)
     try:
         Timetable.of(world.site, plan, None).passes_dueif(record.rundate)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from wloadctl.contract.actions import Action, Verb, command_line
 from wloadctl.contract.states import Alert, FireResult
 from wloadctl.engine import alerts
+from wloadctl.engine.approvals.outstanding import why_not_disabled
 from wloadctl.engine.records import WHOLE_PLAN, Fire, LoadedPlan, Notice
 from wloadctl.engine.runs import preflight
 from wloadctl.engine.topics import VersionOf
@@ -198,8 +199,8 @@ def disable(world: World, name: str, node: str | None, until: str | None) -> Loa
     """Turns off a plan's schedule, or has one of its nodes skipped. `until` is the last run date to leave out."""
     entry = world.entry(name)
     timetable = fires.timetable_of(world, entry)
-    if node:
-        world.plan(name).node(node)
+    if node and (problem := why_not_disabled(world, world.plan(name), world.plan(name).node(node))):
+        raise Refusal(f"{node} cannot be disabled, since {problem}; disable the whole plan, or reject each run")
     if until and until < timetable.rundate(world.now):
         raise Refusal(f"--until {until} has passed; give the last run date to leave out")
     fires.catch_up(world, entry)  # the past is judged by what held then

@@ -1,0 +1,88 @@
+"""Asks for an approval, has nodes wait for it, and takes the decision."""
+
+from wloadctl.contract.actors import Actor
+from wloadctl.contract.states import Alert, ApprovalDecision, Awaiting, State
+from wloadctl.engine import alerts
+from wloadctl.engine.approvals import requesters, validity
+from wloadctl.engine.nodes.endings import fail
+from wloadctl.engine.nodes.scope import NodeScope
+from wloadctl.engine.records import Approval
+from wloadctl.engine.topics import StateOf
+from wloadctl.errors import Forbidden, Refusal
+from wloadctl.plan import attributes as attr
+from wloadctl.plan.node import Node
+from wloadctl.wording import one_line
+
+
+def waits_for(scope: NodeScope, guard: Node | None) -> bool:
+    """Keeps the node from going on unless the guard's approval holds. Returns whether it did.
+
+    A rejection fails the node, and so does its `until`. No `ignoreerr` applies, or what follows would start unapproved.
+    """
+    world, run = scope.world, scope.run
+    if not guard or (decision := validity.decision_on(run[guard])) is ApprovalDecision.APPROVED:
+        return False
+    cutoff = min(filter(None, (scope.cutoff(), scope.at(guard).cutoff())), default=None)
+    if decision is ApprovalDecision.REJECTED:
+        fail(scope, f"{guard.name} was rejected")
+    elif cutoff and world.now >= cutoff:
+        fail(scope, f"its until passed ({_waiting(guard)})")
+    else:
+        _ask(scope.at(guard))
+        world.dispatcher.withdraw(scope.ref)
+        world.agenda.wait(scope.ref, cutoff, topics=[*scope.topics, StateOf(run.number, guard.name)])
+    return True
+
+
+def _waiting(guard: Node) -> str:
+    approvers = guard.constant(attr.APPROVERS)
+    return f"waiting for approval by {' or '.join(approvers or ())}"
+
+
+def _ask(scope: NodeScope) -> None:
+    """Has a guard wait. A group under way goes on running, and one that a partial run leaves out stays pending."""
+    world, run, guard, record = scope.world, scope.run, scope.node, scope.record
+    earlier = record.approvals or []
+    is_new = not validity.standing(record)
+    if not is_new and record.awaiting is Awaiting.APPROVAL:
+        return
+    reason = _waiting(guard)
+    if is_new and earlier:
+        reason += f"; it is asked again, because {earlier[-1]['withdrawn']}"
+    stays = record.state is State.RUNNING or run.is_left_out(guard)
+    state, wake_at = (record.state, record.wake_at) if stays else (State.WAITING, None)
+    world.move(run, guard, state, reason, Awaiting.APPROVAL, wake_at)
+    if is_new:
+        number = earlier[-1]["request"] + 1 if earlier else 1
+        request = Approval(
+            request=number, asked_at=world.now, decision=None, by=None, at=None, reason="", withdrawn=None
+        )
+        record.approvals = [*(each for each in earlier if each["decision"]), request]
+        alerts.about_run(world, Alert.APPROVAL, run, guard, reason)
+
+
+def decide(scope: NodeScope, decision: ApprovalDecision, by: Actor, reason: str, number: int | None) -> None:
+    """Takes a person's decision on a guard that waits for one. With a `number` it is for that request alone."""
+    approvers, request = scope.node.constant(attr.APPROVERS) or (), validity.standing(scope.record)
+    assert request, "a guard that waits has one"
+    if not by.is_among(approvers):
+        raise Forbidden(f"{by.name} is not one of the approvers of {scope.node.name}; ask {' or '.join(approvers)}")
+    if conflict := requesters.conflict_of(scope.world, scope.run, scope.node, by):
+        raise Forbidden(f"{conflict}, so another of the approvers must decide: {', '.join(approvers)}")
+    if number not in (None, request["request"]):
+        raise Refusal(
+            f"{scope.node.name} is at request {request['request']}, not {number}, so things have changed; "
+            f"`wloadctl why {scope.run.number}` shows what is asked now"
+        )
+    record_decision(scope, decision, by.name, reason)
+
+
+def record_decision(scope: NodeScope, decision: ApprovalDecision, by: str, reason: str) -> None:
+    world, run, guard = scope.world, scope.run, scope.node
+    request = validity.standing(scope.record)
+    assert request
+    validity.amend(world, run, guard, {**request, "decision": decision, "by": by, "at": world.now, "reason": reason})
+    if (
+        decision is ApprovalDecision.REJECTED and scope.record.state is not State.RUNNING
+    ):  # or else what waits in it fails
+        fail(scope, one_line(f"rejected by {by}: {reason}"))
