@@ -10,9 +10,10 @@ import pytest
 
 from tests.installation import PATIENCE
 from tests.servers.dbt import dbt_environment
+from tests.servers.vault import vault
 
 ROOT = Path(__file__).parents[1]
-BLOCK = re.compile(r"(?ms)(?:`([\w.]+)`:\n\n)?^```(xml|console)\n(.*?)^```")
+BLOCK = re.compile(r"(?ms)(?:`([\w.]+)`:\n\n)?^```(xml|toml|console)\n(.*?)^```")
 RECIPES = dict(re.findall(r"(?ms)^## (.*?)\n(.*?)(?=^## |\Z)", (ROOT / "docs/recipes.md").read_text()))
 
 
@@ -27,7 +28,7 @@ def follow(wl, text):
     path = os.pathsep.join([str(Path(sys.executable).parent), wl.environment["PATH"]])
     wl.environment["PATH"], typed = path, 0
     for name, language, content in BLOCK.findall(text):
-        if language == "xml":
+        if name and language != "console":
             wl.write(name, content)
         for command, printed in re.findall(r"(?ms)^\$ (.*?)\n(.*?)(?=^\$ |\Z)", content):
             done = subprocess.run(
@@ -51,6 +52,15 @@ def test_the_tutorial_goes_as_printed(wl):
 
 def test_the_page_on_code_goes_as_printed(wl):
     follow(wl, (ROOT / "docs/code.md").read_text())
+
+
+def test_the_recipe_for_vault_goes_as_printed(wl):
+    with vault(wl.folder) as environment:
+        wl.environment |= environment
+        follow(wl, (ROOT / "docs/secrets.md").read_text())
+        assert not [path for path in wl.home.rglob("*") if path.is_file() and b"an-example" in path.read_bytes()]
+        subprocess.run(["vault", "kv", "delete", "secret/ledger"], env=environment, check=True, capture_output=True)
+        assert "not started" in wl.out("--config", "vault.toml", "run", "fin_close", code=1)
 
 
 @pytest.mark.parametrize("title", [title for title in RECIPES if title != "dbt"])

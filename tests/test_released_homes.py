@@ -15,6 +15,7 @@ import pytest
 
 from tests.daemon.rig import table, tamper
 from tests.installation import eventually, outcomes, states
+from tests.markup import job, plan
 from tests.servers.receivers import Pagers, serving
 
 HOMES = sorted((Path(__file__).parent / "released").iterdir())
@@ -95,6 +96,25 @@ def test_its_versions_arrivals_and_maintenance_are_kept(old):
 
 
 since_format_3 = pytest.mark.parametrize("old", HOMES[2:], ids=lambda home: home.name, indirect=True)
+
+
+@since_1_1
+def test_its_tokens_get_their_makers_from_the_audit_trail(old):
+    with closing(sqlite3.connect(old.home / "wloadctl.db")) as store, store:
+        for name, maker in (("boss", "etl"), ("spare", "boss"), ("ancient", None)):
+            store.execute("INSERT INTO tokens (name, digest, role, created_at) VALUES (?1, ?1, 'admin', 1)", [name])
+            line = "INSERT INTO audit (at, actor, action, reason, detail) VALUES (1, ?, 'token create', '', ?)"
+            store.executemany(line, [(maker, f"{name}, as admin of a, b")] if maker else [])
+    makers = {each["name"]: each["created_by"] for each in old.json("token", "list")}
+    assert makers == {"ancient": None, "boss": "etl", "spare": "boss"}
+    assert old.out("token", "revoke", "--made-by", "etl") == "revoked boss\nrevoked spare"
+
+
+def test_whoever_triggered_one_of_its_runs_may_not_approve_that_on_a_later_plan(old):
+    old.load(plan("nightly", job("pay", approvers="root")), name="nightly")
+    old.environment["SUDO_USER"] = "another"
+    old.start().call("resume", 3, "--latest-plan", "--force", "--detach")
+    eventually(lambda: "root ran `trigger` for run 3" in old.out("why", 3))
 
 
 def listed(old, plan, first="2026-01-05", last="2026-01-06"):

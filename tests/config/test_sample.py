@@ -17,7 +17,7 @@ from tests.servers import require
 from tests.servers.postgres import postgres
 from wloadctl.config.model import Config
 from wloadctl.config.reader import read_config
-from wloadctl.config.web import Web
+from wloadctl.config.web import Oidc, Web
 from wloadctl.home import Home
 from wloadctl.plan.reader import read_plan
 
@@ -45,6 +45,7 @@ def need(program):
 def test_the_sample_shows_every_table_and_is_valid_with_all_turned_on(everything):
     assert everything.model_fields_set == Config.model_fields.keys()
     assert everything.web.model_fields_set == Web.model_fields.keys()
+    assert everything.web.oidc.model_fields_set == Oidc.model_fields.keys()
 
 
 def test_the_jobs_in_its_comments_are_valid(wl, everything):

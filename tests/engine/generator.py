@@ -24,6 +24,9 @@ slots = 2
 [agent.pool]
 kind = "pool"
 members = ["one", "two"]
+[secret.KEY]
+command = "fetch"
+plans = ["plan"]
 [jobtype.task]
 command = "task {progname}"
 maxnum = 2
@@ -46,6 +49,7 @@ class Generator:
     random: object
     timeless: bool
     has_code: bool = False
+    has_approvals: bool = False
     count: int = 0
     modules: dict = field(default_factory=dict)
     needs: dict = field(default_factory=dict)  # by name, with those of its ancestors
@@ -55,6 +59,10 @@ class Generator:
     instances: int = 0  # and how many instances
     unsure: int = 0  # and how many nodes that may be passed over, or that run after failures
     gates: set = field(default_factory=set)  # the nodes with `autorun` N that every run has to stop at
+    guards: set = field(default_factory=set)  # the nodes with `approvers`
+    sure_guards: set = field(default_factory=set)  # those that nothing in the plan can pass over
+    around: tuple = ()  # the guards that the node which is being written is in
+    guarded_by: dict = field(default_factory=dict)  # by name
     either: dict = field(default_factory=dict)  # by name: the needs of which one must have run and passed
     lists: dict = field(default_factory=dict)  # by the name of a fan-out: the job that gives its items
     picky: set = field(default_factory=set)  # fan-outs whose condition lets only the second copy run
@@ -124,6 +132,12 @@ class Generator:
         self.unsure += is_unsure
         if "autorun" in attributes and not (self.fanned or self.instances or self.unsure):
             self.gates.add(name)
+        around = self.around
+        if self.has_approvals and self.count % 4 == len(kind) % 4:
+            attributes["approvers"], self.around = "@checkers", (*around, name)
+            self.guards.add(name)
+            self.sure_guards |= set() if self.fanned or self.instances or self.unsure else {name}
+        self.guarded_by[name] = self.around
         if (fan_out or kind in ("parallel", "serial")) and chance(0.25):
             attributes["maxparallel"] = pick([1, 2])
             caps = caps if self.fanned else (*caps, (name, attributes["maxparallel"]))
@@ -131,6 +145,7 @@ class Generator:
         self.repeats |= {name} if repeats else set()
         outside = len(self.finished)
         children = self.children(kind, depth + 1, needs, caps, repeats)
+        self.around = around
         if kind == "include":
             self.modules[f"{name}.xml"], attributes["progname"] = children.pop(), f"{name}.xml"
         if is_instance:
@@ -140,6 +155,8 @@ class Generator:
         if kind == "sh" and self.count % 3 == 0:
             self.images[name] = attributes["image"] = f"image-of-{name}"
             attributes["mount"] = "data/$(rundate):/data"
+        if kind == "task":
+            attributes["env"] = "KEY=$(secret('KEY'))"
         if fan_out or is_instance:
             del self.finished[outside:]  # from outside, those nodes have other names
         self.fanned -= bool(fan_out)

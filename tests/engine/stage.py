@@ -15,6 +15,7 @@ from tests.stores import empty_store, share_compiled_sql
 from wloadctl.agents.interface import Ending, Launch, Presence, Result
 from wloadctl.config.model import Config
 from wloadctl.contract.actions import Verb
+from wloadctl.contract.actors import Actor
 from wloadctl.contract.catalogue import decode
 from wloadctl.daemon.history import StoreHistory
 from wloadctl.engine import (
@@ -27,11 +28,13 @@ from wloadctl.engine import (
     Choices,
     Connect,
     Engine,
+    Fetch,
     FilesSeen,
     Load,
     Options,
     Repair,
     Restored,
+    SecretFetched,
     SetTime,
     Start,
     StartRun,
@@ -108,6 +111,9 @@ class Stage:
         self.script = {}  # by job: what its attempts do, as Does or an exit code; the last repeats
         self.processes = {}
         self.files = {}  # by pattern: when a file comes, or a list of the times at which it is written
+        self.secrets = {}  # by name: what its command gives each time, or None if it fails; the last repeats
+        self.fetch_takes = 0
+        self.fetches = []
         self.down = set()
         self.notices = []
         self.turns = 0
@@ -122,7 +128,7 @@ class Stage:
         self.now += downtime
         self.engine = Engine(self.context.site, StoreHistory(self.store), self.store.snapshot(), self.now)
         self.world = self.engine._world
-        self._mail, self._watches, self._told = [], {}, {}
+        self._mail, self._watches, self._told, self._answers = [], {}, {}, []
         for key in self.engine.live_jobs.keys() & self.processes.keys():
             self.processes[key].reported = False
         for name in self.context.site.agents.keys() - self.down:
@@ -163,6 +169,11 @@ class Stage:
         match decision:
             case Connect(agent) if agent not in self.down:
                 self._mail.append(lambda: self.engine.apply(AgentUp(agent, "here")))
+            case Fetch(attempt, name):
+                assert attempt.key not in self.processes, f"{attempt.node} fetches a secret after its start"
+                self.fetches.append(name)
+                answer = SecretFetched(attempt.key, name, self.fetched(attempt, name), "ended with exit 1")
+                self._answers.append((self.now + self.fetch_takes, answer))
             case Start(attempt, launch):
                 assert attempt.key not in self.processes, f"attempt {attempt.number} of {attempt.node} started twice"
                 self.start(attempt, launch)
@@ -179,6 +190,10 @@ class Stage:
                 self._watches[node] = decision
                 self._told.pop(node, None)
                 self._mail.append(lambda: self._look(decision))
+
+    def fetched(self, attempt, name):
+        values = self.secrets[name]
+        return values[min(self.fetches.count(name), len(values)) - 1]
 
     def does(self, attempt):
         self._counts[attempt.node] += 1
@@ -211,7 +226,7 @@ class Stage:
     def next_time(self):
         if self._mail:
             return self.now
-        times = [process.ends for process in self._unreported()]
+        times = [process.ends for process in self._unreported()] + [time for time, _ in self._answers]
         watches = [watch for node, watch in self._watches.items() if self.engine.is_watching(node)]
         times += [time for watch in watches for time in self._writes(watch) if time > self.now]
         soonest = min([*times, self.engine.next_time() or float("inf")])
@@ -222,6 +237,8 @@ class Stage:
         mail, self._mail = self._mail, []
         for deliver in mail:
             deliver()
+        while self._answers and self._answers[0][0] <= self.now:
+            self.engine.apply(self._answers.pop(0)[1])
         for process in self._unreported():
             if process.ends <= self.now:
                 process.reported, does = True, process.does
@@ -256,6 +273,11 @@ class Stage:
 
     def ask(self, verb, number, node=None, **options):
         return self.do(Repair(Verb(verb), number, node, **options))
+
+    def approve(self, number, node, by="checker", **options):
+        return self.ask(
+            "approve", number, node, by=Actor(by) if isinstance(by, str) else by, reason="agreed", **options
+        )
 
     def read(self, xml, name="plan"):
         (path := self.folder / f"{name}.xml").write_text(xml)

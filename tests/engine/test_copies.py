@@ -21,7 +21,7 @@ def instance(stage, name, body, para="T=1", **attributes):
 
 
 def noted(stage, xml):
-    return "\n".join(notes(stage.context.site, stage.read(xml), {}))
+    return "\n".join(notes(stage.context.site, stage.read(xml), "plan", {}))
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from tests.engine.generator import CHILD, CONFIG, SLOTS, Generator, written_name
 from tests.engine.stage import MONDAY, Crash, Does, Stage, gives
 from wloadctl.agents.interface import Ending
 from wloadctl.contract.actions import Verb
+from wloadctl.contract.actors import Actor
 from wloadctl.contract.states import ENDED, PASSED, State
 from wloadctl.engine import (
     Inspector,
@@ -35,6 +36,8 @@ from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 
 SEEDS = [pytest.param(seed, id=f"seed{seed}-") for seed in range(int(os.environ.get("SEEDS", 60)))]
+
+CHECKER = Actor("checker", ["checkers"])
 
 
 def items_of(name):
@@ -55,7 +58,8 @@ class Trial(Stage):
         self.passed, self.ended, self.given_up = set(), set(), set()
         self.released, self.verbs = set(), set()
         self.incidents = {}  # those that are open, each with the run whose failure opened it
-        self.generator = Generator(Random(seed), timeless, has_code=bool(seed % 2))
+        self.generator = Generator(Random(seed), timeless, has_code=bool(seed % 2), has_approvals=seed % 3 == 1)
+        self.approved = {}  # by run and guard: the run's `go` as it was then
         self.release, self.codes = 0, {}  # the number of the last deploy, and each one's by the digest of its code
         self.release_of, self.folder_of = {}, {}  # by run: what it was created or moved onto, and where its jobs ran
         super().__init__(folder, CONFIG)
@@ -72,7 +76,10 @@ class Trial(Stage):
         self.trigger()
         self.trigger(date="20270105")
         only = Random(seed).choice(self.generator.finished)
-        self.do(StartRun("plan", rundate="20270106", part=Part([only], with_downstream=bool(seed % 2))))
+        try:
+            self.do(StartRun("plan", rundate="20270106", part=Part([only], with_downstream=bool(seed % 2))))
+        except Refusal as problem:
+            assert "holds an approval" in str(problem)
         self.crashes = crashes
 
     def deploy(self):
@@ -105,6 +112,23 @@ class Trial(Stage):
         mark = random.choice(["", *[f"{'sound' if code in (0, 4) else 'unsound'} {attempt.node}"] * 4])
         return gives(*(f"item={each}" for each in items), f"mark={mark}", code=code, seconds=seconds)
 
+    def fetched(self, attempt, name):
+        return None if self.does(attempt).code == 9 else f"key of {attempt.key}"
+
+    def check_approvals(self, attempt):
+        """No job starts in or behind a guard that nobody has approved, nor in one with another `go` than was seen."""
+        known, name, run = self.generator, written_name(attempt.node), self.world.runs[attempt.run]
+        for guard in known.sure_guards & known.needs.get(name, set()):
+            assert (attempt.run, guard) in self.approved, f"{name} went round the approval of {guard}"
+        for guard in (each for each in run.node(attempt.node).lineage() if not each.is_copy):
+            if written_name(guard.name) in known.guarded_by.get(name, ()):
+                assert self.approved[attempt.run, guard.name] == run.record.variables["go"]
+
+    def approve_all(self, run):
+        for node in [each for each in run.touched() if run[each].awaiting == "approval"]:
+            if Verb.APPROVE in allowed_repairs(run, node):
+                self.ask("approve", run.number, node.name, by=CHECKER)
+
     def may_crash(self, where):
         if self.fate.random() < self.crashes:
             raise Crash(where)
@@ -121,6 +145,10 @@ class Trial(Stage):
         if isinstance(command, Repair) and command.latest:
             self.release_of[command.run] = self.release
             self.folder_of.pop(command.run, None)
+        if isinstance(command, Repair) and command.verb is Verb.APPROVE:
+            run = self.store.run(command.run)
+            if Verb.APPROVE in allowed_repairs(run, run.node(command.node)):
+                self.approved[command.run, command.node] = run.record.variables["go"]
         try:
             return super().do(command)
         except Refusal:
@@ -132,6 +160,8 @@ class Trial(Stage):
     def start(self, attempt, launch):
         super().start(attempt, launch)
         self.check_release(attempt, launch)
+        self.check_approvals(attempt)
+        assert launch.env.get("KEY") in (None, f"key of {attempt.key}")
         known, name = self.generator, written_name(attempt.node)
         for needs, reached in ((known.needs, self.passed), (known.awaits, self.ended)):
             for need in needs.get(name, ()):
@@ -204,6 +234,7 @@ class Trial(Stage):
                 return
             for run in active:
                 self.do(SendEvent("sent", run.record.rundate))
+                self.approve_all(run)
                 if run.record.active:
                     self.do(SetRunVariable(run.number, "go", "Y"))
                 if run.record.paused:
@@ -222,6 +253,9 @@ class Trial(Stage):
         assert causes, f"no answer to why {node.name}"
         failed = [each for each in run.tree if run[each].state is State.FAILED]
         node = random.choice(failed) if failed and random.random() < 0.3 else node
+        if (asking := [each for each in run.tree if run[each].awaiting == "approval"]) and random.random() < 0.4:
+            verb = random.choice([Verb.APPROVE, Verb.APPROVE, Verb.APPROVE, Verb.REJECT])
+            return run, Repair(verb, run.number, random.choice(asking).name, by=CHECKER)
         flag, number = random.random() < 0.5, run.number
         is_replaced = run.record.replaced_by is not None
         return run, random.choice(
@@ -430,7 +464,9 @@ def compare_a_preview(trial, random):
     stopped = [each for key, each in running.items() if trial.processes[key].does.ending is Ending.STOPPED]
     names = {each.node if each.run == run.number else f"child/{each.node}" for each in stopped}
     assert names <= set(preview.would_stop), repair
-    assert bool(preview.would_stop) <= (repair.verb not in (Verb.HOLD, Verb.PAUSE, Verb.ACK, Verb.RELEASE)), repair
+    assert bool(preview.would_stop) <= (
+        repair.verb not in (Verb.HOLD, Verb.PAUSE, Verb.ACK, Verb.RELEASE, Verb.APPROVE)
+    ), repair
     sure, possible = Counter(), Counter()
     for each in preview.would_run:
         if each.tag in ("sh", "task"):

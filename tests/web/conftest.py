@@ -36,14 +36,14 @@ def open_page(browser):
     """Opens a browser for an address. A script's error, a breach of the policy or a foreign request fails the test."""
     faults = []
 
-    def open_page(url, token=None, **options):
+    def open_page(url, token=None, others=(), **options):
         context = contexts.enter_context(closing(browser.new_context(base_url=url, **options)))
         context.set_default_timeout(PATIENCE)
         page = context.new_page()
         page.on("pageerror", faults.append)
         page.on("dialog", faults.append)
         page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
-        page.on("request", lambda request: request.url.startswith(url) or faults.append(request.url))
+        page.on("request", lambda request: request.url.startswith((url, *others)) or faults.append(request.url))
         if token:
             page.request.post("/signin", form={"token": token}, max_redirects=0)
         return page

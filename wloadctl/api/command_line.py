@@ -27,7 +27,7 @@ router = APIRouter(include_in_schema=False)
 _LINES = "application/jsonl"
 _UNBUFFERED = {"x-accel-buffering": "no"}  # or nginx holds lines back until it has some kilobytes
 _LONGEST_SILENCE = 20.0  # seconds, since a proxy cuts a connection that is quiet for long
-_RECHECK = 1.0  # seconds after which a quiet stream sees that its token is revoked, or that the daemon is stopping
+_RECHECK = 1.0  # seconds after which a quiet stream sees that its rights have changed, or that the daemon is stopping
 
 
 @router.post(OF_COMMANDS + "/{name}")
@@ -80,7 +80,7 @@ async def _stream(http: Request, caller: ApiCaller, request: contract.Stream[Any
             with suppress(TimeoutError):
                 yield await asyncio.wait_for(lines.get(), _RECHECK)
                 last_line_at = time.monotonic()
-            if not await caller.context.identify(http):
+            if await caller.context.identify(http) != caller:
                 return
     finally:
         producer.cancel()

@@ -24,8 +24,8 @@ from wloadctl.wording import counted
 def doctor(client: Client) -> int:
     """Look for trouble ahead.
 
-    It checks the configuration, store, disk, agents, container runtimes, alerts, calendars and plans, and exits 1 if
-    something is wrong.
+    It checks the configuration, store, disk, agents, container runtimes, secrets, alerts, calendars and plans, and
+    exits 1 if something is wrong.
     """
 
     def lines(findings: list[FindingJson]) -> Iterator[str]:

@@ -34,6 +34,7 @@ from wloadctl.schedule import Calendars, SiteCalendar, find_zone
 from wloadctl.secrets import check_name, read_secret
 
 _DATABASE = 'write "postgresql://user@host/name", or remove the key to use SQLite in the home'
+_ShortTime = Annotated[Text, duration_between(1, 3600, "1 second to 1 hour")]
 
 
 def _command_line(text: str) -> None:
@@ -78,7 +79,7 @@ class SlurmTable(Table):
     partition: Text | None = None
     options: tuple[Text, ...] = ()
     shared: Annotated[Text, matching("/", "give the whole path, starting with /")] | None = None
-    poll: Annotated[Text, duration_between("1s", "1h")] = "5"
+    poll: _ShortTime = "5"
     slots: Count | None = None
 
 
@@ -109,7 +110,7 @@ class HeartbeatTable(Table):
 class SecretTable(Table):
     plans: Patterns | None = None
     command: Annotated[Text, matching(r"\s*\S", "it is empty; write a command, or remove the key")] | None = None
-    timeout: Annotated[Text, duration_between("1s", "1h")] = "30"
+    timeout: _ShortTime = "30"
 
     @model_validator(mode="after")
     def _refuse_idle_timeout(self) -> "SecretTable":

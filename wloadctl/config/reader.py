@@ -26,7 +26,7 @@ _ADVICE = {
     "string_type": 'it must be text; put it in "quotes"',
     "int_type": "it must be a whole number; write one with no quotes",
     "bool_type": "write true or false, with no quotes",
-    "too_short": "it is empty; name at least one",
+    "too_short": "the list is empty; name at least one",
     **dict.fromkeys(("list_type", "tuple_type", "frozen_set_type"), "it must be a list; put it in [brackets]"),
     **dict.fromkeys(("union_tag_invalid", "union_tag_not_found"), 'write kind = "local", "ssh", "slurm" or "pool"'),
     **dict.fromkeys(

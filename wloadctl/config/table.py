@@ -39,10 +39,10 @@ def matching(pattern: str, advice: str) -> AfterValidator:
     return checked_by(check)
 
 
-def duration_between(least: str, most: str) -> AfterValidator:
+def duration_between(least: float, most: float, in_words: str) -> AfterValidator:
     def check(text: str) -> None:
-        if not values.duration(least) <= values.duration(text) <= values.duration(most):
-            raise Refusal(f"give a time from {least} to {most}")
+        if not least <= values.duration(text) <= most:
+            raise Refusal(f"give a time from {in_words}")
 
     return checked_by(check)
 

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from wloadctl.addresses import is_loopback
 from wloadctl.config.table import Patterns, Table, Text, checked_by, duration_between, matching
+from wloadctl.contract.access import SESSION_SECONDS
 from wloadctl.contract.roles import Role
 from wloadctl.errors import Refusal
 
@@ -69,7 +70,7 @@ class Oidc(Table):
     scopes: Annotated[tuple[_Word, ...], checked_by(_check_scopes)] = ("openid", "email", "profile")
     name_claim: _Word = "email"
     groups_claim: _Word = "groups"
-    lasts: Annotated[Text, duration_between("1m", "7d")] = "10h"
+    lasts: Annotated[Text, duration_between(60, SESSION_SECONDS, "1 minute to 7 days")] = "10h"
     groups: Annotated[dict[str, GroupTable], Field(min_length=1)]
 
 
