@@ -11,6 +11,7 @@ from wloadctl.engine import (
     BeginMaintenance,
     Disable,
     EndMaintenance,
+    Inspector,
     Maintenance,
     Part,
     Rehearsal,
@@ -173,6 +174,7 @@ def test_its_until_fails_it_and_its_deadline_is_told(stage, options):
     assert (run.states("pay tell"), run["late"]) == ("failed blocked", ["pay"])
     assert run.node("pay")["ended_at"] == "2027-01-04T00:05:00+00:00"
     assert run.node("pay")["reason"].startswith("its until passed (waiting for approval by maker or checker or @audit")
+    assert stage.why(1).endswith("wloadctl trigger plan --date 20270104")
 
 
 def test_a_group_that_is_cut_off_before_it_has_asked_is_not_ignored_either(stage):
@@ -342,7 +344,7 @@ def test_setting_the_same_value_withdraws_nothing(stage):
 def test_it_cannot_be_approved_while_work_before_it_runs_again(stage):
     start(stage, serial("all", job("prepare"), job("check"), job("pay", approvers=LISTED)))
     stage.ask("reject", 1, "pay", by=CHECKER).play().ask("rerun", 1, "prepare").ask("resume", 1).play(1)
-    with pytest.raises(Refusal, match="prepare comes before pay, and is running"):
+    with pytest.raises(Refusal, match="work before it in run 1 is being done again"):
         stage.approve(1, "pay")
 
 
@@ -415,6 +417,105 @@ def test_a_group_under_way_starts_nothing_more_after_a_change_until_it_is_approv
     assert ("pay 99" in stage.commands()) == (verb == "approve")
 
 
+@pytest.mark.parametrize("verb", ["skip", "pass"])
+def test_taking_a_check_out_of_an_approved_group_has_it_asked_again(stage, verb):
+    start(stage, serial("bank", job("first"), job("check"), job("pay"), approvers=LISTED)).approve(1, "bank").play(5)
+    assert is_asked(stage.ask(verb, 1, "check", by=MAKER).play(), "bank") and stage.started == ["first"]
+    assert f"maker ran `{verb}` for check in run 1" in stage.why(1)
+
+
+@pytest.mark.parametrize(("verb", "last"), [("approve", "clean"), ("reject", "first")])
+def test_a_cancelled_group_whose_approval_was_withdrawn_can_be_decided_on_for_its_clean_up(stage, verb, last):
+    start(stage, tag("try", "bank", job("first"), tag("finally", None, job("clean")), approvers=LISTED))
+    stage.approve(1, "bank").play(5).do(SetRunVariable(1, "amount", "99")).ask("cancel", 1).play()
+    assert stage.ask(verb, 1, "bank", by=CHECKER).play().result()["ended_at"] and stage.started[-1] == last
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        SetRunVariable(3, "amount", "99"),
+        Repair(Verb.RERUN, 3, "pay"),
+        Repair(Verb.RESUME, 2),
+        Repair(Verb.PASS, 3, "pay"),
+    ],
+)
+def test_a_run_that_was_called_under_an_approval_is_changed_only_through_its_caller(stage, change):
+    stage.script["pay"] = [1, 0]
+    stage.load(plan("inner", job("pay", "pay $(amount)"), {"amount": "10"}), "inner")
+    stage.load(tag("flow", "on", progname="inner"), "child")
+    start(stage, serial("bank", tag("flow", "call", progname="child"), approvers=LISTED)).approve(1, "bank").play()
+    with pytest.raises(Refusal, match="was called under an approval in run 1"):
+        stage.do(change)
+    assert is_asked(stage.ask("resume", 1).play(), "bank") and stage.started == ["pay"]
+    assert stage.approve(1, "bank").play().result()["state"] == "succeeded"
+
+
+def test_nor_does_a_repair_across_plans_send_such_a_run_back(stage):
+    stage.run(job("extract"), name="source")
+    stage.load(serial("all", tag("waitfor", "w", progname="source"), job("pay")), "child")
+    start(stage, tag("flow", "call", progname="child", approvers=LISTED)).approve(2, "call").play()
+    with pytest.raises(Refusal, match="run 3 was called under an approval in run 2"):
+        stage.ask("rerun", 1, "extract", across_plans=True)
+
+
+def test_the_work_before_a_flow_is_part_of_what_is_approved_in_its_child(stage):
+    stage.script["prepare"] = [gives("total=10"), gives("total=20")]
+    stage.load(job("pay", approvers=LISTED, notbefore=9000), "child")
+    start(stage, serial("all", job("prepare"), tag("flow", "call", progname="child")))
+    assert "prepare.total=10 (run 1)" in stage.why(2)
+    inspector = Inspector(stage.context.site, stage.store, stage.now)
+    child = stage.store.run(2)
+    assert "total" not in str(inspector.explain(child, child.root, {}, visible={"child"}))
+    stage.approve(2, "pay").ask("rerun", 1, "prepare").play(1)
+    with pytest.raises(Refusal, match="in run 1 is being done again"):
+        stage.approve(2, "pay")
+    assert is_asked(stage.play(), number=2) and "total=20" in stage.why(2) and "pay" not in stage.started
+
+
+@pytest.mark.parametrize("kind", ["flow", "waitfor"])
+def test_it_cannot_be_approved_on_another_runs_work_that_has_been_taken_back(stage, kind):
+    stage.load(job("prepare"), "source")
+    start(stage, serial("all", tag(kind, "before", progname="source"), job("pay", approvers=LISTED)))
+    if kind == "waitfor":
+        stage.trigger("source")
+    stage.play().ask("rerun", 2, "prepare")
+    for seconds in (1, 100 if kind == "waitfor" else 1):  # a flow hands on what its child has given since
+        with pytest.raises(Refusal, match="cannot be approved yet"):
+            stage.play(seconds).approve(1, "pay")
+        assert "cannot be approved yet" in stage.why(1) and "wloadctl approve" not in stage.why(1)
+    assert stage.ask("rerun", 1, "before", downstream=True).play().approve(1, "pay").play().started[-1] == "pay"
+
+
+def test_an_ack_does_not_let_it_be_approved_while_the_child_before_it_still_works(stage):
+    stage.load(job("prepare"), "source")
+    start(stage, serial("all", tag("flow", "before", progname="source"), job("pay", approvers=LISTED)))
+    with pytest.raises(Refusal, match="being done again"):
+        stage.ask("rerun", 2, "prepare").play(1).ask("ack", 1).approve(1, "pay")
+
+
+def test_a_condition_that_skips_it_once_it_has_been_asked_leaves_the_run_a_warning(stage):
+    run = start(stage, payment(condition="systime('hh') < 6")).play().result()
+    assert (run["state"], run.node("pay")["ended_at"]) == ("warning", "2027-01-04T06:00:00+00:00")
+    assert run.node("pay")["reason"].endswith("after its approval was asked for")
+
+
+def test_a_flow_that_a_variable_names_cannot_be_disabled_or_dropped_either(stage):
+    stage.load(job("sign", approvers=LISTED), "child")
+    stage.load(plan("other", tag("flow", "call", progname="$(which)"), {"which": "child"}), "other")
+    with pytest.raises(Refusal, match="get round an approval in plan child"):
+        stage.do(Disable("other", "call"))
+    start(stage, serial("all", tag("flow", "call", progname="child"), job("tell"))).ask("reject", 2, "sign", by=CHECKER)
+    stage.play().load(serial("all", job("tell")))
+    with pytest.raises(Refusal, match="its call of child"):
+        stage.ask("resume", 1, latest=stage.world.plan("plan"), force=True)
+
+
+def test_a_partial_run_does_not_ask_for_a_catch(stage):
+    careful = tag("try", "careful", job("first"), tag("catch", None, job("refund", approvers=LISTED)))
+    assert start(stage, serial("all", careful, job("tell")), part=Part(["tell"])).started == ["tell"]
+
+
 def test_the_approver_sees_the_outputs_before_it_and_the_variables(stage):
     stage.script |= {
         "prepare": gives("total=120", "payee=a", "payee=b"),
@@ -426,9 +527,9 @@ def test_the_approver_sees_the_outputs_before_it_and_the_variables(stage):
     start(stage, plan("plan", parallel("all", job("aside"), line), {"amount": "10"}))
     assert stage.report("node_detail", run="1", node="pay")["to_approve"] == {
         "outputs": [
-            {"node": "prepare", "name": "total", "values": ["120"]},
-            {"node": "prepare", "name": "payee", "values": ["a", "b"]},
-            {"node": "call", "name": "rate", "values": ["2"]},
+            {"run": 1, "node": "prepare", "name": "total", "values": ["120"]},
+            {"run": 1, "node": "prepare", "name": "payee", "values": ["a", "b"]},
+            {"run": 1, "node": "call", "name": "rate", "values": ["2"]},
         ],
         "variables": {"amount": "10"},
     }
@@ -445,9 +546,23 @@ def test_a_dry_run_and_a_simulation_say_that_it_needs_an_approval(stage):
     assert "waiting for approval by maker" in str(stage.report("simulate", target="plan"))
 
 
+def test_a_group_may_be_a_path_and_an_address_in_any_case(stage):
+    for number, person in enumerate((Actor("x", ["/bank/Sign off"]), Actor("pay@example.org")), 1):
+        start(stage, job("pay", approvers="\n  @/bank/Sign off,\n  Pay@Example.org\n")).approve(number, "pay", person)
+        assert stage.play().result(number)["state"] == "succeeded"
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
-    [("", "must name"), (" , ", "must name"), ("a,@", "must name"), ("$(who)", "variable"), ("a; b", "plain commas")],
+    [
+        ("", "must name"),
+        (" , ", "must name"),
+        ("a,@", "must name"),
+        ("$(who)", "variable"),
+        ("a; b", "plain commas"),
+        ("a\nb", "plain commas"),
+        ("a/b", "slash"),
+    ],
 )
 def test_a_list_that_names_nobody_for_sure_is_refused(stage, text, words):
     with pytest.raises(Refusal, match=f"plan.xml:1: approvers: .*{words}"):

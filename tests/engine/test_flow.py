@@ -315,3 +315,11 @@ def test_a_filewatch_lets_an_upload_settle_by_default(stage):
     stage.files["in/*"] = [MONDAY, MONDAY + 9]
     stage.run(serial("all", tag("filewatch", "feed", progname="in/*"), job("use")))
     assert stage.starts("use") == [19]
+
+
+def test_a_pause_of_the_parent_does_not_strand_a_child_that_its_flow_no_longer_waits_for(stage):
+    stage.load(serial("inner", job("first"), job("second")), "child")
+    stage.run(tag("flow", "call", progname="child"))
+    stage.ask("rerun", 2, "first", downstream=True).ask("rerun", 1, "call").play(1)
+    stage.ask("pause", 1).play(100).ask("resume", 1).play()
+    assert [stage.result(number)["state"] for number in (1, 2, 3)] == ["succeeded"] * 3

@@ -21,6 +21,7 @@ class AttemptDetailJson(AttemptJson):
 
 
 class EarlierOutputJson(TypedDict):
+    run: Annotated[int, About("The node's own, or one that has called that.")]
     node: str
     name: str
     values: list[str]

@@ -10,7 +10,7 @@ from wloadctl.contract.actions import Verb
 from wloadctl.contract.actors import Actor
 from wloadctl.contract.states import Alert, ApprovalDecision, Severity, Trigger
 from wloadctl.engine import alerts, stepping
-from wloadctl.engine.approvals import asking, requesters
+from wloadctl.engine.approvals import asking, outstanding, requesters
 from wloadctl.engine.backfills import creating, ranges, steering
 from wloadctl.engine.changes import Changes, Watcher
 from wloadctl.engine.kinds import filewatch, job, launching, outputs, secret_waits
@@ -383,6 +383,7 @@ class SetRunVariable(Command[None]):
 
     def act_on(self, world: World) -> None:
         run = world.find(self.run)
+        outstanding.refuse_apart_from_caller(world, run)
         operator.set_variable(world, run, self.name, self.value)
         requesters.note(world, run, self.by, Verb.SET_VARIABLE)
 
@@ -416,6 +417,8 @@ class Repair(Command[Run]):
                 f"run {run.record.replaced_by} has replaced run {run.number}, so a repair would do that work twice; "
                 f"repair that one, or pass --force to make run {run.number} count again"
             )
+        if rules.changes_work(run, self.verb, node):
+            outstanding.refuse_apart_from_caller(world, run)
         asks_for_work = rules.asks_for_work(run, self.verb, node)
         if node is None:
             self._on_run(world, run)

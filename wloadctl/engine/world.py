@@ -262,7 +262,7 @@ class World:
         """The flow that is waiting for this run."""
         parent = self.runs.get(run.record.parent or 0)
         node = parent.tree.by_name.get(run.record.parent_node or "") if parent else None
-        return (parent, node) if parent and node and node in parent.live else None
+        return (parent, node) if parent and node and node in parent.live and parent[node].child == run.number else None
 
     def is_unowned(self, run: Run) -> bool:
         """Whether it is for some other process to work on."""

@@ -83,9 +83,9 @@ def read_node(context: AppContext, request: ReadNode) -> NodeDetailJson:
 
 
 def _to_approve(context: AppContext, run: Run, guard: Node) -> ToApproveJson:
-    outputs = inspector(context).outputs_before(run, guard)
+    outputs = inspector(context).outputs_before(run, guard, context.sees)
     return {
-        "outputs": [{"node": node, "name": name, "values": values} for node, name, values in outputs],
+        "outputs": [{"run": each.run, "node": each.node, "name": each.name, "values": each.values} for each in outputs],
         "variables": run.record.variables,
     }
 

@@ -56,13 +56,15 @@ def names(text: str) -> Names:
 
 
 def approvers(text: str) -> Names:
-    found = names(text)
+    found = items(text)
     if not found or "@" in found:
         raise Refusal("it must name somebody; write names and @groups with commas between them")
     if "$(" in text:
         raise Refusal("whoever sets a variable could choose the approver; write the names themselves")
-    if run_together := next((each for each in found if "\uff0c" in each or ";" in each), None):
+    if run_together := next((each for each in found if re.search("[;\uff0c\n]", each)), None):
         raise Refusal(f"{quoted(run_together)} looks like several names; put plain commas between them")
+    for each in found:
+        name(each.replace("/", "_") if each.startswith("@") else each)  # a provider may name a group by its path
     return found
 
 

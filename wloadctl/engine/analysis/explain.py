@@ -3,7 +3,9 @@
 It reads only the runs that the question leads to, and the live attempts, so it costs the same however many are queued.
 """
 
+import math
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from itertools import islice
 
@@ -231,7 +233,7 @@ class Explainer:
             held = () if holder is node else (f"{holder.name}, which holds it, is held",)
             yield Cause((line, *held), (Action(Verb.RELEASE, number, holder.name),))
         elif record.awaiting is Awaiting.APPROVAL:
-            yield evidence.cause_of_wait(scope, line)
+            yield evidence.cause_of_wait(scope, line, self.sees)
         else:
             yield from list(islice(kind_of(scope.node).explain(scope, line, self), MOST_CAUSES + 1)) or [
                 self._usual(scope, line)
@@ -240,6 +242,9 @@ class Explainer:
     def _usual(self, scope: NodeScope, line: str) -> Cause:
         """The cause of a node whose kind has nothing to add."""
         run, node, record, number = scope.run, scope.node, scope.record, scope.run.number
+        if record.state is State.FAILED and self._is_too_late_to_ask(scope):
+            when = when_of(*run.record.period, self._world.site.zone_of(run.plan))
+            return Cause((line,), (Action(Verb.TRIGGER, name=run.record.plan, date=when),))
         if record.state in BROKEN:
             lost = ("check whether its work was done before you repeat it",) if record.outcome is Outcome.LOST else ()
             logs = (Action(Verb.LOGS, number, node.name),) if node.is_job and record.attempts else ()
@@ -250,7 +255,7 @@ class Explainer:
             return Cause((line, f"run {yielder.number} starts no job: {yielder.record.reason}"))
         if (guard := unapproved_around(run, node.parent)) and run[guard].awaiting is Awaiting.APPROVAL:
             return evidence.cause_of_wait(
-                scope.at(guard), f"{node.name} is in {guard.name}, which is {run[guard].reason}"
+                scope.at(guard), f"{node.name} is in {guard.name}, which is {run[guard].reason}", self.sees
             )
         if record.awaiting is Awaiting.SLOT:
             return self._of_slot(scope, line)
@@ -264,6 +269,13 @@ class Explainer:
             actions = go_without(scope), Action(Verb.KILL, number, node.name)
             return Cause((line, f"it goes on at {clock}, in {left}"), actions)
         return Cause((line, "its turn has come"))
+
+    def _is_too_late_to_ask(self, scope: NodeScope) -> bool:
+        """Whether the node needs an approval, and its `until` would fail a resume at once."""
+        with suppress(Refusal):
+            is_past = (scope.cutoff() or math.inf) <= max(self._world.now, scope.record.ended_at or 0)
+            return is_past and bool(unapproved_around(scope.run, scope.node))
+        return False
 
     def _yielder_of(self, run: Run) -> Run | None:
         """Asks the engine, once the runs that may call this one are in memory."""

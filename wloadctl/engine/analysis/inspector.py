@@ -4,6 +4,7 @@ from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import suppress
 
 from wloadctl.contract.states import Trigger
+from wloadctl.contract.visibility import Sees
 from wloadctl.engine.analysis.explain import Explainer
 from wloadctl.engine.approvals import evidence
 from wloadctl.engine.hooks import Hooks
@@ -71,8 +72,8 @@ class Inspector:
                 with suppress(Refusal):
                     yield from (host.name for host in placement.hosts(NodeScope(world, run, node)))
 
-    def outputs_before(self, run: Run, guard: Node) -> Iterator[evidence.Output]:
-        return evidence.outputs_before(self._world, run, guard)
+    def outputs_before(self, run: Run, guard: Node, sees: Sees) -> Iterator[evidence.Output]:
+        return evidence.outputs_before(self._world, run, guard, sees)
 
     def label(self, run: Run, node: Node, attribute: Attribute[str | None]) -> str | None:
         """A node's title or description. One that cannot be resolved yet stands as it was written."""

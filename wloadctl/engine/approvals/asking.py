@@ -3,7 +3,7 @@
 from wloadctl.contract.actors import Actor
 from wloadctl.contract.states import Alert, ApprovalDecision, Awaiting, State
 from wloadctl.engine import alerts
-from wloadctl.engine.approvals import requesters, validity
+from wloadctl.engine.approvals import evidence, requesters, validity
 from wloadctl.engine.nodes.endings import fail
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import Approval
@@ -26,11 +26,11 @@ def waits_for(scope: NodeScope, guard: Node | None) -> bool:
     if decision is ApprovalDecision.REJECTED:
         fail(scope, f"{guard.name} was rejected")
     elif cutoff and world.now >= cutoff:
-        fail(scope, f"its until passed ({_waiting(guard)})")
+        fail(scope, f"its until passed ({_waiting(guard)}), so only a new run can ask again")
     else:
         _ask(scope.at(guard))
         world.dispatcher.withdraw(scope.ref)
-        world.agenda.wait(scope.ref, cutoff, topics=[*scope.topics, StateOf(run.number, guard.name)])
+        world.agenda.wait(scope.ref, cutoff, scope.recheck_at, topics=[*scope.topics, StateOf(run.number, guard.name)])
     return True
 
 
@@ -68,12 +68,18 @@ def decide(scope: NodeScope, decision: ApprovalDecision, by: Actor, reason: str,
     if not by.is_among(approvers):
         raise Forbidden(f"{by.name} is not one of the approvers of {scope.node.name}; ask {' or '.join(approvers)}")
     if conflict := requesters.conflict_of(scope.world, scope.run, scope.node, by):
-        raise Forbidden(f"{conflict}, so another of the approvers must decide: {', '.join(approvers)}")
+        raise Forbidden(
+            f"{conflict}, so another approver must decide; if there is none, somebody else must start a new run"
+        )
     if number not in (None, request["request"]):
         raise Refusal(
             f"{scope.node.name} is at request {request['request']}, not {number}, so things have changed; "
             f"`wloadctl why {scope.run.number}` shows what is asked now"
         )
+    if decision is ApprovalDecision.APPROVED and (
+        problem := evidence.why_unsettled(scope.world, scope.run, scope.node)
+    ):
+        raise Refusal(f"{scope.node.name} cannot be approved yet, since {problem}")
     record_decision(scope, decision, by.name, reason)
 
 

@@ -1,10 +1,11 @@
-"""Finds the approvals that would be got round if a node counted as passed, or were left out."""
+"""Finds the approvals that would be got round if a node counted as passed, were left out, or ran again by itself."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from wloadctl.contract.actions import command_line
 from wloadctl.contract.states import PASSED, ApprovalDecision
+from wloadctl.engine.approvals.requesters import with_callers
 from wloadctl.engine.approvals.validity import decision_on
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import WHOLE_PLAN
@@ -24,7 +25,7 @@ def guards_in(run: Run, top: Node) -> Iterator[Node]:
 
 
 def unmet_guard(run: Run, top: Node) -> Node | None:
-    """A guard from `top` down that has neither passed, nor failed in work that was approved."""
+    """A guard from `top` down that has neither passed, nor begun work that was approved."""
     for guard in guards_in(run, top):
         record = run[guard]
         has_worked = record.started_at and decision_on(record) is ApprovalDecision.APPROVED
@@ -33,69 +34,73 @@ def unmet_guard(run: Run, top: Node) -> Node | None:
     return None
 
 
-def unmet_behind_flows(scope: NodeScope) -> str | None:
-    """Names a plan that a flow from the node down calls, and in which an approval has not been given."""
+def unmet_approval(scope: NodeScope) -> str | None:
+    """Names an approval that has not been given, at or below the node or in a plan that it calls."""
+    if guard := unmet_guard(scope.run, scope.node):
+        return f"the approval of {guard.name}"
+    plan = next(_plans_with_unmet_approvals(scope), None)
+    return plan and f"an approval in plan {plan}"
+
+
+def _plans_with_unmet_approvals(scope: NodeScope) -> Iterator[str]:
     world, run = scope.world, scope.run
-    if not run.plan.of_kind(Kind.FLOW):
-        return None
-    for node, stand_in in run.tree.once_grown(scope.node):
-        if node.kind is not Kind.FLOW or run[stand_in].state in PASSED:
+    for node, stand_in in run.tree.once_grown(scope.node) if run.plan.of_kind(Kind.FLOW) else ():
+        record = run[stand_in]
+        if node.kind is not Kind.FLOW or record.state in PASSED:
             continue
-        if child := world.find_if_kept(run[stand_in].child or 0) if run[stand_in].child else None:
-            if is_unmet(NodeScope(world, child, child.root)):
-                return child.record.plan
+        if record.child and (child := world.find_if_kept(record.child)):
+            if unmet_approval(NodeScope(world, child, child.root)):
+                yield child.record.plan
             continue
-        name = node.constant(attr.PROGNAME)
         with suppress(Refusal):  # the name is not known yet
-            name = name or (scope.at(node)[attr.PROGNAME] if node is stand_in else None)
-        if name and _has_guards(world, name):
-            return name
-    return None
+            name = scope.at(node)[attr.PROGNAME] if node is stand_in else node.constant(attr.PROGNAME)
+            if name and _guarded_plans(world, [name]):
+                yield name
 
 
-def is_unmet(scope: NodeScope) -> bool:
-    """Whether an approval has not been given at or below the node, or in a plan that it calls."""
-    return bool(unmet_guard(scope.run, scope.node) or unmet_behind_flows(scope))
+def _guarded_plans(world: World, names: Iterable[str]) -> set[str]:
+    """The plans that have guards, among these and all that they lead to."""
+    return {name for each in names for name, plan in world.called_plans(each).items() if plan.guards}
 
 
-def _has_guards(world: World, name: str) -> bool:
-    return any(plan.guards for plan in world.called_plans(name).values())
-
-
-def refuse_to_overrule(scope: NodeScope) -> None:
-    """Refuses to skip or pass a node that calls a plan in which an approval has not been given."""
-    if plan := unmet_behind_flows(scope):
-        raise Refusal(f"that would get round an approval in plan {plan}, which {scope.node.name} calls; let it run")
-
-
-def why_not_disabled(world: World, plan: Plan, node: Node) -> str | None:
-    """Says which approval a node holds, if it holds one."""
-    for each, _ in plan.tree.once_grown(node):
-        if each.has(attr.APPROVERS):
-            return f"that would get round the approval of {each.name}"
-        if each.kind is Kind.FLOW and _has_guards(world, called := each.constant(attr.PROGNAME) or ""):
-            return f"that would get round an approval in plan {called}"
-    return None
+def refuse_to_overrule(scope: NodeScope, advice: str) -> None:
+    """Refuses to pass over a node that holds an approval which has not been given."""
+    if approval := unmet_approval(scope):
+        raise Refusal(f"that would get round {approval}; {advice}")
 
 
 def ways_round(world: World, draft: Run) -> Iterator[str]:
     """Yields each approval that a run would get round, since it cannot be asked for where the run passes it over."""
-    record, plan, tree = draft.record, draft.plan, draft.tree
+    record, tree = draft.record, draft.tree
     entry = world.loaded.get(record.loaded_plan or "")
     if entry and record.started_at is None:
         for name in sorted(entry.disabled.keys() & tree.by_name.keys() - {WHOLE_PLAN}):
             node = tree.by_name[name]
-            if entry.is_disabled(name, record.rundate) and (problem := why_not_disabled(world, plan, node)):
-                yield f"{node.place}: {name} is disabled, and {problem}; `{command_line('enable', entry.name, name)}`"
-    if record.only is not None:
-        for node in (*tree.unexpanded(), *(each for each in tree if each.kind is Kind.FLOW)):
-            if draft.is_left_out(node) and not node.has(attr.APPROVERS) and is_unmet(NodeScope(world, draft, node)):
-                yield from [
-                    f"{node.place}: {node.name} holds an approval that only running it can ask for; add it to --only"
-                ] * draft.comes_before_the_part(node)
+            if entry.is_disabled(name, record.rundate) and (approval := unmet_approval(NodeScope(world, draft, node))):
+                enable = command_line("enable", entry.name, name)
+                yield f"{node.place}: {name} is disabled, and that would get round {approval}; `{enable}`"
+    for node in () if record.only is None else filter(draft.is_left_out, tree):
+        cannot_ask = (node.kind is Kind.FLOW or tree.is_unexpanded(node)) and not node.has(attr.APPROVERS)
+        if cannot_ask and unmet_approval(NodeScope(world, draft, node)) and draft.comes_before_the_part(node):
+            yield f"{node.place}: {node.name} holds an approval that only running it can ask for; add it to --only"
 
 
-def refuse_to_drop(old: Plan, new: Plan) -> None:
-    """Refuses to move a run onto a plan that lacks one of its guards."""
+def refuse_to_drop(world: World, old: Plan, new: Plan) -> None:
+    """Refuses to move a run onto a plan that lacks one of its guards, or no longer calls a plan that has one."""
+    advice = "and a run keeps its approvals; trigger another"
     if gone := old.guards.keys() - new.guards.keys():
-        raise Refusal(f"the new plan has no approvers on {min(gone)}, and a run keeps its approvals; trigger another")
+        raise Refusal(f"the new plan has no approvers on {min(gone)}, {advice}")
+    kept = _guarded_plans(world, new.called_plans)
+    if dropped := [name for name in old.called_plans if _guarded_plans(world, [name]) - kept]:
+        raise Refusal(f"the new plan lacks an approval that its call of {dropped[0]} led to, {advice}")
+
+
+def refuse_apart_from_caller(world: World, run: Run) -> None:
+    """Refuses to change the work of a run that was called under an approval. Only its caller can ask again."""
+    for caller, flow in with_callers(world, run, None):
+        node = caller.tree.by_name.get(flow) if flow else None
+        if node and any(each.has(attr.APPROVERS) for each in node.lineage()):
+            raise Refusal(
+                f"run {run.number} was called under an approval in run {caller.number}, so it cannot be changed by "
+                f"itself; resume or rerun run {caller.number}, which asks again"
+            )

@@ -13,7 +13,7 @@ def note(world: World, run: Run, by: Actor | None, act: str, node: Node | None =
     """Notes an act on a run or its node, there and at each flow that has called the run. `act` follows "ran"."""
     if not by:
         return
-    for each, name in _with_callers(world, run, node.name if node else None):
+    for each, name in with_callers(world, run, node.name if node else None):
         entry = Requester(name=by.name, makers=list(by.makers), act=act, run=run.number, node=name)
         if entry not in (each.record.requesters or ()):
             world.edit_run(each).requesters = [*(each.record.requesters or ()), entry]
@@ -21,7 +21,7 @@ def note(world: World, run: Run, by: Actor | None, act: str, node: Node | None =
 
 def of_guard(world: World, run: Run, guard: Node) -> Iterator[Requester]:
     """Yields the acts that led to the guard: those on a whole run, or on a node at, in, around or before it."""
-    for each, name in _with_callers(world, run, guard.name):
+    for each, name in with_callers(world, run, guard.name):
         node = each.tree.by_name.get(name or "")
         related = {*each.tree.upstream(node), *each.tree.subtree(node), *node.lineage()} if node else set(each.tree)
         for entry in each.record.requesters or ():
@@ -35,18 +35,23 @@ def conflict_of(world: World, run: Run, guard: Node, person: Actor) -> str | Non
     for entry in of_guard(world, run, guard):
         if person.is_one_with(Actor(entry["name"], makers=entry["makers"])):
             if entry["name"] == person.name:
-                return in_words(entry)
+                return in_words(run, entry)
             is_maker = person.name in entry["makers"]
             token, maker = (entry["name"], person.name) if is_maker else (person.name, entry["name"])
-            return f"{in_words(entry)}, and {token} is a token of {maker}"
+            return f"{in_words(run, entry)}, and {token} is a token of {maker}"
     return None
 
 
-def in_words(entry: Requester) -> str:
-    return f"{entry['name']} ran `{entry['act']}` for run {entry['run']}"
+def in_words(run: Run, entry: Requester) -> str:
+    node = f"{entry['node']} in " if entry["node"] and entry["run"] == run.number else ""
+    is_own = entry in (
+        run.record.requesters or ()
+    )  # else its node is one of a caller's, which may not be for this reader
+    return f"{entry['name']} ran `{entry['act']}` for {node * is_own}run {entry['run']}"
 
 
-def _with_callers(world: World, run: Run, node: str | None) -> Iterator[tuple[Run, str | None]]:
+def with_callers(world: World, run: Run, node: str | None) -> Iterator[tuple[Run, str | None]]:
+    """Yields the run with that node, and then each run that has called it, with the name of its flow."""
     yield run, node
     while run.record.parent and (parent := world.find_if_kept(run.record.parent)):
         yield parent, run.record.parent_node

@@ -56,12 +56,16 @@ def in_play(run: Run, among: Iterable[Node] | None = None) -> list[Node]:
 
 
 def withdraw_after(world: World, run: Run, changed: Sequence[Node], why: str) -> None:
-    """Withdraws the approvals of the guards that hold one of these nodes, are in one, or come after one."""
-    if guards := in_play(run):
+    """Withdraws the approvals around, in and after these nodes, in the runs that flows there wait for too."""
+    guards = in_play(run)
+    children = {node: child for node in run.live if (child := world.runs.get(run[node].child or 0))}
+    if guards or children:
         at_stake = {*run.tree.downstream(changed), *(around for node in changed for around in node.lineage())}
         at_stake.update(below for node in changed for below in run.tree.subtree(node))
         for guard in filter(at_stake.__contains__, guards):
             withdraw(world, run, guard, why)
+        for flow in filter(at_stake.__contains__, children):
+            withdraw_after(world, children[flow], [children[flow].root], why)
 
 
 def withdraw_for_variable(world: World, run: Run, name: str, owner: Node | None, changer: Node | None) -> None:

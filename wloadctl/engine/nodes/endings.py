@@ -79,8 +79,8 @@ def fail_unless_ignored(scope: NodeScope, reason: str, *, whole: bool = False) -
     if not is_ignored:
         fail(scope, reason)
         return
-    if outstanding.is_unmet(scope):
-        fail(scope, f"{reason}; that is not ignored, since it would get round an approval")
+    if approval := outstanding.unmet_approval(scope):
+        fail(scope, f"{reason}; that is not ignored, since it would get round {approval}")
         return
     why = f"ignoreerr is {text}" if text.lower() in YES_NO else text
     reason = f"{reason}; ignored: {'--ignore-errors' if run.record.ignore_errors else why}"

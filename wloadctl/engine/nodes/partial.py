@@ -9,6 +9,7 @@ from wloadctl.errors import Refusal
 from wloadctl.expr import Action
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
+from wloadctl.plan.tags import Kind
 
 
 def waits_at_gate(scope: NodeScope) -> bool:
@@ -41,7 +42,9 @@ def waits_for_approval(scope: NodeScope) -> bool:
 
 
 def _is_always_skipped(scope: NodeScope) -> bool:
-    """Whether its condition says so without reading a variable that a node, which may have been left out, sets."""
+    """Whether a run in which all passes skips it, whatever the nodes that may have been left out would have given."""
+    if scope.node.kind is Kind.CATCH:
+        return True
     condition = scope[attr.CONDITION]
     if not condition or scope.node.through_parameters(condition.uses).variables & scope.run.plan.changed_variables:
         return False

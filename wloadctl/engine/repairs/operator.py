@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from wloadctl.contract.states import PASSED, RUN_PASSED, Halt, Outcome, RunState, State
+from wloadctl.engine.approvals import validity
 from wloadctl.engine.approvals.outstanding import refuse_to_overrule
 from wloadctl.engine.nodes import variables
 from wloadctl.engine.nodes.attempts import close
@@ -94,14 +95,14 @@ def release(world: World, run: Run, node: Node) -> None:
 
 
 def skip(world: World, run: Run, node: Node, reason: str) -> None:
-    refuse_to_overrule(NodeScope(world, run, node))
+    _heed_approvals(world, run, node)
     if not run[node].ended and run[node].state is not State.PENDING:
         _end_waits(world, run, node, State.SKIPPED, reason)
     lifecycle.set_override(world, run, node, State.SKIPPED, reason)
 
 
 def force_pass(world: World, run: Run, node: Node, reason: str) -> None:
-    refuse_to_overrule(NodeScope(world, run, node))
+    _heed_approvals(world, run, node)
     if has_had_no_turn(run, node):
         lifecycle.set_override(world, run, node, State.FORCED, reason)
         return
@@ -110,6 +111,12 @@ def force_pass(world: World, run: Run, node: Node, reason: str) -> None:
     reopen_around(world, run, node)
     repeat(world, run, [], blocked, mended=[node])
     lifecycle.reopen(world, run)
+
+
+def _heed_approvals(world: World, run: Run, node: Node) -> None:
+    """Refuses to pass over a node that holds an approval, and withdraws those that were given with its work in them."""
+    refuse_to_overrule(NodeScope(world, run, node), f"let {node.name} run")
+    validity.withdraw_after(world, run, [node], "work in it or before it has been skipped or passed")
 
 
 def _end_waits(world: World, run: Run, top: Node, state: State, reason: str) -> None:

@@ -22,7 +22,7 @@ def change_plan(world: World, run: Run, latest: Plan, force: bool, must_have: st
     """Refuses if work would be repeated, unless forced, and if the new plan lacks the node that it `must_have`."""
     if run.record.active and run.record.started_at:
         raise Refusal(f"run {run.number} is {run.record.shown}, and only a run that has ended can change its plan")
-    outstanding.refuse_to_drop(run.plan, latest)
+    outstanding.refuse_to_drop(world, run.plan, latest)
     if not force:
         carryover.refuse_outdated_default(run, latest)
     prepared = preflight.prepare(world, carryover.record_for(world, run, latest), latest)

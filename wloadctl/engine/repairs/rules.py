@@ -61,6 +61,11 @@ def asks_for_work(run: Run, verb: Verb, node: Node | None) -> bool:
     return verb not in (Verb.PAUSE, Verb.HOLD, Verb.ACK, Verb.APPROVE, Verb.REJECT)
 
 
+def changes_work(run: Run, verb: Verb, node: Node | None) -> bool:
+    """Whether a repair has work done again, or has it left out."""
+    return verb in (Verb.PASS, Verb.SKIP) or goes_back(run, verb, node)
+
+
 def repair_actions(run: Run, node: Node | None, reason: str = "done by hand") -> tuple[Action, ...]:
     """What may be done about a failure: first the way to run it again, then the way to go on without it."""
     number, offers = run.number, []
@@ -214,22 +219,15 @@ def _no_way_round(guard: Node) -> str:
     return f"{guard.name} needs an approval, which only `approve` gives; `reject` fails it"
 
 
-def _reject(run: Run, node: Node) -> str | None:
+def _decide(run: Run, node: Node) -> str | None:
     if not node.has(attr.APPROVERS):
         guard = next((each for each in node.lineage() if each.has(attr.APPROVERS)), None)
         return f"{node.name} has no approvers" + (f"; name {guard.name}, which holds it" if guard else "")
     if run[node].awaiting is not Awaiting.APPROVAL:
         return f"{node.name} {in_words(run[node].shown)}, and does not wait for an approval"
     halted = run.halt_on(node)
-    return f"{node.name} is being stopped" if halted and halted[1] is not Halt.RESTART else None
-
-
-def _approve(run: Run, node: Node) -> str | None:
-    if refusal := _reject(run, node):
-        return refusal
-    if again := next((each for each in run.tree.upstream(node) if run[each].attempts and not run[each].ended), None):
-        return f"{again.name} comes before {node.name}, and {in_words(run[again].shown)}; wait for what it gives"
-    return None
+    is_asked_in_vain = halted and halted[1] is not Halt.RESTART and run[node].state is not State.RUNNING
+    return f"{node.name} is being stopped" if is_asked_in_vain else None  # a group may have yet to clean up
 
 
 _NODE_RULES: Mapping[Verb, Callable[[Run, Node], str | None]] = {
@@ -239,8 +237,8 @@ _NODE_RULES: Mapping[Verb, Callable[[Run, Node], str | None]] = {
     Verb.HOLD: _hold,
     Verb.RELEASE: _release,
     Verb.KILL: _kill,
-    Verb.APPROVE: _approve,
-    Verb.REJECT: _reject,
+    Verb.APPROVE: _decide,
+    Verb.REJECT: _decide,
 }
 
 

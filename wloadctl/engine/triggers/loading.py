@@ -7,11 +7,12 @@ from datetime import date, timedelta
 from typing import NamedTuple
 
 from wloadctl.contract.actions import Action, Verb, command_line
-from wloadctl.contract.states import Alert, FireResult
+from wloadctl.contract.states import Alert, FireResult, Trigger
 from wloadctl.engine import alerts
-from wloadctl.engine.approvals.outstanding import why_not_disabled
+from wloadctl.engine.approvals.outstanding import refuse_to_overrule
+from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import WHOLE_PLAN, Fire, LoadedPlan, Notice
-from wloadctl.engine.runs import preflight
+from wloadctl.engine.runs import lifecycle, preflight
 from wloadctl.engine.topics import VersionOf
 from wloadctl.engine.triggers import arrivals, calendars, due_deadlines, fires, gaps
 from wloadctl.engine.triggers.timetable import TICK, Timetable
@@ -199,8 +200,10 @@ def disable(world: World, name: str, node: str | None, until: str | None) -> Loa
     """Turns off a plan's schedule, or has one of its nodes skipped. `until` is the last run date to leave out."""
     entry = world.entry(name)
     timetable = fires.timetable_of(world, entry)
-    if node and (problem := why_not_disabled(world, world.plan(name), world.plan(name).node(node))):
-        raise Refusal(f"{node} cannot be disabled, since {problem}; disable the whole plan, or reject each run")
+    if node:
+        plan = world.plan(name)
+        draft = preflight.with_variables(world, lifecycle.draft(world, name, plan, Trigger.MANUAL, world.now), plan)
+        refuse_to_overrule(NodeScope(world, draft, plan.node(node)), "disable the whole plan, or reject each run")
     if until and until < timetable.rundate(world.now):
         raise Refusal(f"--until {until} has passed; give the last run date to leave out")
     fires.catch_up(world, entry)  # the past is judged by what held then
