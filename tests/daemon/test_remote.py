@@ -3,6 +3,7 @@
 import shlex
 import shutil
 from collections import Counter
+from contextlib import nullcontext
 
 import pytest
 
@@ -104,6 +105,21 @@ def test_a_cut_link_raises_an_alert_and_its_jobs_start_nowhere_else_unless_they_
         assert sorted(wl.journal) == ["dropped", "here", "kept", "rival"]
         eventually(lambda: any("stopped" in path.read_text() for path in host.records.glob("*/*.record")))
         eventually(lambda: hook.having("agent far answers again"))
+
+
+@pytest.mark.parametrize("kind", ["ssh", "slurm"])
+def test_a_secret_from_a_command_reaches_another_host_at_the_try_after_its_failure(wl, hosts, kind):
+    with slurm() if kind == "slurm" else nullcontext() as cluster:
+        wl.environment |= cluster.environment if cluster else {}
+        agent = table("agent.far", kind="slurm", partition=cluster.partition) if cluster else ssh_agent("far", hosts[0])
+        wl.configure(agent + table("secret.DB", command="mkdir tried || echo hunter$((1 + 1))"))
+        use = job(
+            "use", "echo $(secret('DB')) | tee -a journal", maxnum=2, errdelay=0, agentid="far", workdir=wl.folder
+        )
+        result = wl.start().wait(wl.launch(use))
+        assert (outcomes(result, "use"), wl.journal) == (["error", "success"], ["hunter2"])
+        assert wl.out("logs", 1, "use") == "***"
+        assert not [path for path in wl.home.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
 
 
 def test_exit_codes_logs_kills_and_adoption_work_on_slurm(wl):

@@ -336,6 +336,25 @@ def test_a_change_before_it_starts_has_it_asked_again(stage, is_approved, change
     assert stage.approve(1, "pay", request=2).play().started[-2:] == ["pay", "tell"]
 
 
+def test_a_change_cannot_skip_the_rest_of_an_approved_group_unasked(stage):
+    group = serial("bank", job("first"), job("pay", condition="$(amount) > 0"), approvers=LISTED)
+    start(stage, plan("plan", group, {"amount": "10"})).approve(1, "bank").play(5).do(SetRunVariable(1, "amount", "0"))
+    assert is_asked(stage.play(), "bank")
+
+
+def test_an_approval_that_is_withdrawn_in_the_turn_of_its_slot_starts_nothing(stage):
+    stage.run(job("extract", priority=5), name="source")
+    start(stage, serial("all", tag("waitfor", "w", progname="source"), job("pay", approvers=LISTED)))
+    stop_jobs(stage).approve(2, "pay").trigger("source")
+    assert is_asked(allow_jobs(stage.play()), number=2) and stage.started == ["extract", "extract"]
+    assert not stage.engine.violations()
+
+
+def test_a_change_after_its_work_leaves_its_approval_as_it_was(stage):
+    run = start(stage).approve(1, "pay").play(15).do(SetRunVariable(1, "amount", "99")).play().result()
+    assert (run["state"], run.node("pay")["approvals"][0]["withdrawn"]) == ("succeeded", None)
+
+
 def test_setting_the_same_value_withdraws_nothing(stage):
     allow_jobs(stop_jobs(start(stage)).approve(1, "pay").do(SetRunVariable(1, "amount", "10")))
     assert stage.result()["state"] == "succeeded"

@@ -87,6 +87,8 @@ def test_why_names_the_secret_and_a_crash_meanwhile_fetches_again_for_the_same_a
     stage.begin(LOAD, "fin_close")
     assert stage.play(5).result().node("load")["awaiting"] == "secret" and "of the secret DB" in stage.why(1)
     stage.crash()
+    stage.turn()
+    assert stage.fetches == ["DB", "DB"]  # with no word from the agent, which might take the attempt for lost
     assert (stage.play().result().outcomes("load"), given(stage)) == ("success", ["second"])
 
 

@@ -3,7 +3,7 @@
 import re
 import stat
 import subprocess
-from contextlib import closing
+from contextlib import ExitStack, closing
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -13,6 +13,7 @@ from tests.api.listener import Listener, body
 from tests.daemon.rig import table, tamper
 from tests.installation import PATIENCE, noting
 from tests.markup import job, plan, serial
+from tests.servers.postgres import postgres
 from tests.servers.provider import Provider
 from tests.web.steps import confirm, follow, sign_in
 from wloadctl.times import epoch
@@ -39,22 +40,27 @@ def site(browser, provider, tmp_path_factory):
         yield site.open_for_business()
 
 
+def through(provider, open_page, site, name, at="/"):
+    """Opens a new browser in which an account signs in, starting at an address."""
+    page = open_page(site.url, others=("http://127.0.0.1:",))
+    page.goto(at)
+    if not page.url.startswith(provider.url):
+        follow(page, "Sign in with your organisation")
+    page.locator("[name=login]").fill(name)
+    page.locator("[name=password]").fill("any")
+    page.get_by_role("button", name="Sign-in").click()
+    with page.expect_navigation(url=lambda url: url.startswith(site.url)):
+        page.get_by_role("button", name="Continue").click()
+    return page
+
+
 @pytest.fixture
 def visit(open_page, site, provider):
-    """Opens a new browser in which an account signs in, starting at an address."""
+    """Gives an account its groups, and signs it in."""
 
     def visit(name, *groups, at="/", **claims):
         provider.enrol(name, *groups, **claims)
-        page = open_page(site.url, others=("http://127.0.0.1:",))
-        page.goto(at)
-        if not page.url.startswith(provider.url):
-            follow(page, "Sign in with your organisation")
-        page.locator("[name=login]").fill(name)
-        page.locator("[name=password]").fill("any")
-        page.get_by_role("button", name="Sign-in").click()
-        with page.expect_navigation(url=lambda url: url.startswith(site.url)):
-            page.get_by_role("button", name="Continue").click()
-        return page
+        return through(provider, open_page, site, name, at)
 
     yield visit
     provider.set(spoil=None)
@@ -145,9 +151,11 @@ def test_each_group_gives_its_own_role_on_its_own_plans(site, visit):
         201,
         403,
     ]
-    for page, count in ((both, 1), (only, 0)):  # which must not be given the other's page
-        page.goto("/plans")
-        expect(page.get_by_role("link", name="hr_pay", exact=True)).to_have_count(count)
+    polled = (page.request.get("/plans", headers={"monitor-has": "none"}).text() for page in (both, only))
+    assert ["hr_pay" in each for each in polled] == [
+        True,
+        False,
+    ]  # browsers that poll share pages, if their rights agree
 
 
 def test_each_sign_in_takes_the_groups_afresh_for_all_that_goes_back_to_the_person(site, visit):
@@ -238,6 +246,23 @@ def test_tokens_work_while_the_provider_is_down_and_its_new_key_is_taken_at_once
         provider.set(only_in_userinfo=True)  # as some providers have the name and the groups
         provider.start(f"{site.url}/signin/callback")
     assert whoami(visit("reader", "staff"))["groups"] == ["staff"]
+
+
+def test_on_postgresql_a_sign_in_outlasts_a_crash_and_a_standby_takes_none(tmp_path, open_page):
+    with postgres() as server, closing(Provider(tmp_path)) as provider, ExitStack() as daemons:
+        client = table("web.oidc", issuer=provider.url, client_id="wloadctl", client_secret="client-dummy") + GROUPS
+        database = f'database = "{server.database()}"'
+        leader, standby = (daemons.enter_context(closing(Listener(tmp_path / n, database, client))) for n in "ab")
+        provider.enrol("reader", "staff")
+        pages = []
+        for site in (leader, standby):
+            provider.start(f"{site.url}/signin/callback")
+            pages.append(through(provider, open_page, site.start(), "reader"))
+        expect(pages[1].get_by_role("alert")).to_contain_text("is a standby")
+        standby.crash()
+        leader.crash()
+        leader.start()
+        assert whoami(pages[0])["groups"] == ["staff"] and sign_ins(leader, "reader")[0]["last_used_at"]
 
 
 @pytest.mark.parametrize("flags", [[], ["--no-browser"]])

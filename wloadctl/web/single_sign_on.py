@@ -83,7 +83,13 @@ async def finish(request: Request, context: Context, state: str = "", code: str 
 
 async def _admit(request: Request, context: ApiContext, code: str, kept: dict[str, Any]) -> Response:
     name, groups = await _ask_provider(context, "finish", code, kept)
-    if not (link := await context.service.dispatcher.call(LISTENER, AdmitPerson(name=name, groups=groups))):
+    try:
+        link = await context.service.dispatcher.call(LISTENER, AdmitPerson(name=name, groups=groups))
+    except Unavailable:  # its text may name the database, and this person may have no rights
+        raise Unavailable(
+            "This daemon is a standby, or can store nothing at present, so it takes only tokens."
+        ) from None
+    if not link:
         yours = f"The provider has you in {some_of(groups, _MOST_NAMED)}." if groups else "The provider named none."
         raise Forbidden(f"{name} is in no group that may use this site. {yours}")
     if kept["login"]:

@@ -107,8 +107,7 @@ def _follows(run: Run, node: Node, at_stake: set[Node]) -> bool:
 def rerun_before(run: Run, node: Node) -> Node | None:
     """A node that is being run again in the live run, and that this one comes after, if this one has not started."""
     record = run[node]
-    is_at_gate = record.state is State.WAITING and record.awaiting in (Awaiting.GATE, Awaiting.APPROVAL, Awaiting.TIME)
-    is_unstarted = record.state in (State.PENDING, State.BLOCKED) or is_at_gate
+    is_unstarted = record.state in (State.PENDING, State.BLOCKED) or record.awaiting in (Awaiting.GATE, Awaiting.TIME)
     is_in_line = record.awaiting is Awaiting.SLOT and not record.errors + record.reschedules
     if not (is_unstarted or is_in_line):
         return None
