@@ -148,7 +148,7 @@ def _add() -> None:
             sa.Column("replaced_by", sa.Integer),
             *(sa.Column(name, DOCUMENT) for name in ("replaces", "caveats", "recalled", "moved_on_from")),
             *(sa.Column(name, DOCUMENT) for name in ("origins", "repeated", "incidents", "follows", "judged")),
-            sa.Column("backfill", sa.Integer),
+            *(sa.Column(name, sa.Integer) for name in ("backfill", "guarded_by")),
             *(sa.Column(name, DOCUMENT) for name in ("real_folder", "requesters")),
             _flag("backfilling"),
             *map(_flag, ("has_begun", "took_due_time", "has_open_caveat", "stranded", "stores_in_place")),

@@ -367,6 +367,13 @@ def test_it_cannot_be_approved_while_work_before_it_runs_again(stage):
         stage.approve(1, "pay")
 
 
+def test_what_only_a_skipped_group_leans_on_does_not_keep_it_from_being_approved(stage):
+    unused = serial("unused", job("late", lean="hear"), condition="1 == 2")
+    line = serial("line", unused, job("pay", approvers=LISTED), tag("sendevent", progname="paid"))
+    start(stage, parallel("all", tag("recvevent", "hear", progname="paid"), line))
+    assert stage.approve(1, "pay").play().result()["state"] == "succeeded"
+
+
 def test_a_rerun_of_all_downstream_is_allowed_while_it_waits(stage):
     start(stage, serial("all", job("prepare"), job("pay", approvers=LISTED)))
     assert not is_asked(stage.ask("rerun", 1, "prepare", downstream=True).play(1))

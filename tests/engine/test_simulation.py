@@ -16,7 +16,7 @@ import pytest
 from tests.engine.generator import CHILD, CONFIG, SLOTS, Generator, written_name
 from tests.engine.stage import MONDAY, Crash, Does, Stage, gives
 from wloadctl.agents.interface import Ending
-from wloadctl.contract.actions import Verb
+from wloadctl.contract.actions import DECISIONS, Verb
 from wloadctl.contract.actors import Actor
 from wloadctl.contract.states import ENDED, PASSED, State
 from wloadctl.engine import (
@@ -126,8 +126,18 @@ class Trial(Stage):
 
     def approve_all(self, run):
         for node in [each for each in run.touched() if run[each].awaiting == "approval"]:
-            if Verb.APPROVE in allowed_repairs(run, node):
+            if Verb.APPROVE in self.offered_decisions(run, node):
                 self.ask("approve", run.number, node.name, by=CHECKER)
+            else:  # what is stale before it may stay so
+                for each in [each for each in self.world.runs.values() if each.record.caveats]:
+                    self.ask("ack", each.number)
+
+    def offered_decisions(self, run, node):
+        causes = Inspector(self.context.site, self.store, self.now).explain(run, node, {})
+        offers = (action for cause in causes for action in cause.actions)
+        return [
+            each.verb for each in offers if each.verb in DECISIONS and (each.run, each.node) == (run.number, node.name)
+        ]
 
     def may_crash(self, where):
         if self.fate.random() < self.crashes:
@@ -234,9 +244,11 @@ class Trial(Stage):
                 return
             for run in active:
                 self.do(SendEvent("sent", run.record.rundate))
-                self.approve_all(run)
-                if run.record.active:
+                if not self.generator.timeless:  # or what the new `go` withdraws would depend on when things happen
+                    self.approve_all(run)
+                if run.record.active and not run.record.guarded_by:
                     self.do(SetRunVariable(run.number, "go", "Y"))
+                self.approve_all(run)
                 if run.record.paused:
                     self.ask("resume", run.number)
                 for node in list(run.holds):
@@ -253,9 +265,11 @@ class Trial(Stage):
         assert causes, f"no answer to why {node.name}"
         failed = [each for each in run.tree if run[each].state is State.FAILED]
         node = random.choice(failed) if failed and random.random() < 0.3 else node
-        if (asking := [each for each in run.tree if run[each].awaiting == "approval"]) and random.random() < 0.4:
-            verb = random.choice([Verb.APPROVE, Verb.APPROVE, Verb.APPROVE, Verb.REJECT])
-            return run, Repair(verb, run.number, random.choice(asking).name, by=CHECKER)
+        asking = (each for each in run.tree if run[each].awaiting == "approval")
+        decisions = [(verb, each) for each in asking for verb in self.offered_decisions(run, each)]
+        if decisions and random.random() < 0.4:
+            verb, guard = random.choice(decisions)
+            return run, Repair(verb, run.number, guard.name, by=CHECKER)
         flag, number = random.random() < 0.5, run.number
         is_replaced = run.record.replaced_by is not None
         return run, random.choice(

@@ -14,7 +14,7 @@ import uuid
 from collections.abc import Callable, Generator
 from contextlib import closing, suppress
 from email.utils import parsedate_to_datetime
-from functools import cache
+from functools import cache, partial
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from pathlib import Path
 from typing import Any, NoReturn
@@ -41,9 +41,8 @@ class RemoteClient(Client):
     def __init__(self, url: str, token: str | None, token_file: str | None) -> None:
         """With neither a token nor a file, it goes by what `login` has kept."""
         self.url, self.is_given_a_token = url, bool(token_file or (token or "").strip())
-        self._server = _Server(
-            url, cache(lambda: _token_of(token, token_file) if self.is_given_a_token else _kept(url))
-        )
+        read_token = partial(_token_of, token, token_file) if self.is_given_a_token else partial(_kept, url)
+        self._server = _Server(url, cache(read_token))  # only when it is needed, since `login` has none yet
 
     def as_signed_in(self) -> "RemoteClient":
         return RemoteClient(self.url, None, None)
@@ -114,9 +113,8 @@ class _Server:
         # The environment is for jobs that this very command would run, and may hold its user's secrets.
         arguments = {name: value for name, value in request.arguments().items() if name != "environment"}
         message = {"protocol": PROTOCOL, "arguments": arguments}  # which a daemon of any other release refuses
-        return self.send(
-            f"{OF_COMMANDS}/{request.operation.name}", message, {"Authorization": f"Bearer {self._token()}"}
-        )
+        headers = {"Authorization": f"Bearer {self._token()}"}
+        return self.send(f"{OF_COMMANDS}/{request.operation.name}", message, headers)
 
     def send(self, path: str, message: object, headers: dict[str, str]) -> tuple[HTTPConnection, HTTPResponse]:
         time.sleep(max(self._not_before - time.monotonic(), 0))

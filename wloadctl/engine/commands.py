@@ -383,7 +383,8 @@ class SetRunVariable(Command[None]):
 
     def act_on(self, world: World) -> None:
         run = world.find(self.run)
-        outstanding.refuse_apart_from_caller(world, run)
+        if refusal := outstanding.why_not_by_itself(run):
+            raise Refusal(refusal)
         operator.set_variable(world, run, self.name, self.value)
         requesters.note(world, run, self.by, Verb.SET_VARIABLE)
 
@@ -417,8 +418,6 @@ class Repair(Command[Run]):
                 f"run {run.record.replaced_by} has replaced run {run.number}, so a repair would do that work twice; "
                 f"repair that one, or pass --force to make run {run.number} count again"
             )
-        if rules.changes_work(run, self.verb, node):
-            outstanding.refuse_apart_from_caller(world, run)
         asks_for_work = rules.asks_for_work(run, self.verb, node)
         if node is None:
             self._on_run(world, run)

@@ -257,6 +257,7 @@ class RunRecord:
     judged: list[str] | None = None  # nodes whose deadline has been judged, by a pass in this run or another
     real_folder: str | None = None  # where its plan's folder led when it started; None for a plan that has code
     requesters: list[Requester] | None = None
+    guarded_by: int | None = None  # the run that has called it, directly or not, under an approval
 
     @property
     def active(self) -> bool:

@@ -101,8 +101,8 @@ class Tree:
                         todo.extend(below)
         return sorted(found, key=in_plan_order)
 
-    def upstream(self, node: Node) -> list[Node]:
-        """Everything that must have ended before the node's turn, however indirectly, in plan order."""
+    def upstream(self, node: Node, is_followed: Callable[[Node], bool] = lambda _: True) -> list[Node]:
+        """Everything that the node needs, however indirectly, in plan order. It goes on only from what is followed."""
         found: set[Node] = set()
         turns: set[Node] = set()  # nodes whose needs have been followed
         todo = [node]
@@ -113,7 +113,7 @@ class Tree:
                     if need not in found:
                         below = self.subtree(need)
                         found.update(below)
-                        todo.extend(below)
+                        todo.extend(filter(is_followed, below))
         return sorted(found, key=in_plan_order)
 
     def downstream_once_grown(self, origins: Sequence[Node]) -> list[Node]:

@@ -158,6 +158,7 @@ runs = Table(
     Column("judged", Document),
     Column("real_folder", Document),  # a path need not be UTF-8
     Column("requesters", Document),
+    Column("guarded_by", Integer),
     # These two follow from the others. They are written, so that queries need not work them out again, and never read.
     Column("run_class", Text, nullable=False, server_default=RunClass.BY_HAND),
     Column("has_open_caveat", Boolean, nullable=False, server_default=false()),

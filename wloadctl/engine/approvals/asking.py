@@ -76,9 +76,8 @@ def decide(scope: NodeScope, decision: ApprovalDecision, by: Actor, reason: str,
             f"{scope.node.name} is at request {request['request']}, not {number}, so things have changed; "
             f"`wloadctl why {scope.run.number}` shows what is asked now"
         )
-    if decision is ApprovalDecision.APPROVED and (
-        problem := evidence.why_unsettled(scope.world, scope.run, scope.node)
-    ):
+    problem = evidence.why_unsettled(scope.world, scope.run, scope.node)
+    if problem and decision is ApprovalDecision.APPROVED:
         raise Refusal(f"{scope.node.name} cannot be approved yet, since {problem}")
     record_decision(scope, decision, by.name, reason)
 
@@ -88,7 +87,6 @@ def record_decision(scope: NodeScope, decision: ApprovalDecision, by: str, reaso
     request = validity.standing(scope.record)
     assert request
     validity.amend(world, run, guard, {**request, "decision": decision, "by": by, "at": world.now, "reason": reason})
-    if (
-        decision is ApprovalDecision.REJECTED and scope.record.state is not State.RUNNING
-    ):  # or else what waits in it fails
+    is_under_way = scope.record.state is State.RUNNING  # then it is what waits in it that fails
+    if decision is ApprovalDecision.REJECTED and not is_under_way:
         fail(scope, one_line(f"rejected by {by}: {reason}"))

@@ -1,6 +1,7 @@
 """What an approval is for: the work before its guard, in its own run and in the runs that called that."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from wloadctl.contract.actions import Action, Verb
@@ -28,7 +29,12 @@ class Output(NamedTuple):
 def _work_before(world: World, run: Run, guard: Node) -> Iterator[tuple[Run, Node]]:
     for each, name in reversed(list(requesters.with_callers(world, run, guard.name))):
         if node := each.tree.by_name.get(name or ""):
-            yield from ((each, before) for before in each.tree.upstream(node))
+            yield from ((each, before) for before in each.tree.upstream(node, partial(_has_waited, each)))
+
+
+def _has_waited(run: Run, node: Node) -> bool:
+    """Whether the node has waited for its needs, and was not swept up by the end of a group that never began."""
+    return not node.parent or run[node.parent].cycle > 0
 
 
 def why_unsettled(world: World, run: Run, guard: Node) -> str | None:

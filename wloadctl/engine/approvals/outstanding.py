@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from wloadctl.contract.actions import command_line
 from wloadctl.contract.states import PASSED, ApprovalDecision
-from wloadctl.engine.approvals.requesters import with_callers
 from wloadctl.engine.approvals.validity import decision_on
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.records import WHOLE_PLAN
@@ -95,12 +94,11 @@ def refuse_to_drop(world: World, old: Plan, new: Plan) -> None:
         raise Refusal(f"the new plan lacks an approval that its call of {dropped[0]} led to, {advice}")
 
 
-def refuse_apart_from_caller(world: World, run: Run) -> None:
-    """Refuses to change the work of a run that was called under an approval. Only its caller can ask again."""
-    for caller, flow in with_callers(world, run, None):
-        node = caller.tree.by_name.get(flow) if flow else None
-        if node and any(each.has(attr.APPROVERS) for each in node.lineage()):
-            raise Refusal(
-                f"run {run.number} was called under an approval in run {caller.number}, so it cannot be changed by "
-                f"itself; resume or rerun run {caller.number}, which asks again"
-            )
+def why_not_by_itself(run: Run) -> str | None:
+    """Says why the work of a run that was called under an approval cannot be changed. Only a caller can ask again."""
+    if caller := run.record.guarded_by:
+        return (
+            f"run {run.number} was called under an approval in run {caller}, so it cannot be changed by itself; "
+            f"resume or rerun run {caller}, which asks again"
+        )
+    return None

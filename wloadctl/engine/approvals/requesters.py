@@ -10,7 +10,7 @@ from wloadctl.plan.node import Node
 
 
 def note(world: World, run: Run, by: Actor | None, act: str, node: Node | None = None) -> None:
-    """Notes an act on a run or its node, there and at each flow that has called the run. `act` follows "ran"."""
+    """Notes an act on a run or its node, there and at each flow that has called the run. `act` is the command."""
     if not by:
         return
     for each, name in with_callers(world, run, node.name if node else None):
@@ -43,11 +43,10 @@ def conflict_of(world: World, run: Run, guard: Node, person: Actor) -> str | Non
 
 
 def in_words(run: Run, entry: Requester) -> str:
-    node = f"{entry['node']} in " if entry["node"] and entry["run"] == run.number else ""
-    is_own = entry in (
-        run.record.requesters or ()
-    )  # else its node is one of a caller's, which may not be for this reader
-    return f"{entry['name']} ran `{entry['act']}` for {node * is_own}run {entry['run']}"
+    """Names the node only if it is one of this run, since other plans may not be for the reader."""
+    is_own = entry["run"] == run.number and entry in (run.record.requesters or ())
+    node = f"{entry['node']} in " if entry["node"] and is_own else ""
+    return f"{entry['name']} ran `{entry['act']}` for {node}run {entry['run']}"
 
 
 def with_callers(world: World, run: Run, node: str | None) -> Iterator[tuple[Run, str | None]]:

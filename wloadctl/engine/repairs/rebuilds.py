@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from wloadctl.contract.actions import Action, Verb, command_line
 from wloadctl.contract.states import CaveatKind, Outcome, RunState
-from wloadctl.engine.approvals.outstanding import refuse_apart_from_caller
+from wloadctl.engine.approvals.outstanding import why_not_by_itself
 from wloadctl.engine.nodes.attempts import close
 from wloadctl.engine.nodes.reset import repeat, turns_again
 from wloadctl.engine.nodes.scope import NodeScope
@@ -150,7 +150,8 @@ def _refuse_if_need_be(
             f"and then `{again}`"
         )
     for run, rebuild in runs.items():
-        refuse_apart_from_caller(world, run)
+        if refusal := why_not_by_itself(run):
+            raise Refusal(refusal)
         which = f"run {run.number} of {run.record.plan} was built on this"
         if run.plan.problem or run.halts:
             raise Refusal(f"{which}, and {run.plan.problem or 'is being stopped'}; rerun when that is over")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 
 from wloadctl.contract.actions import Action, Verb, repairs_on
 from wloadctl.contract.states import PASSED, RUN_PASSED, Awaiting, Halt, RunState, State, in_words
-from wloadctl.engine.approvals.outstanding import guards_in, unmet_guard
+from wloadctl.engine.approvals.outstanding import guards_in, unmet_guard, why_not_by_itself
 from wloadctl.engine.nodes.needs import followers_of
 from wloadctl.engine.nodes.reset import busy_among, to_resume, turns_again
 from wloadctl.engine.results.dependencies import stale_dependencies
@@ -21,6 +21,8 @@ def refusal_of(run: Run, verb: Verb, node: Node | None) -> str | None:
     """Applies the rule of a repair to a node, or with no node to the whole run."""
     if verb not in _repairs_of(node):
         return f"{verb} is not something to do to a {'run' if node is None else 'node'}"
+    if (refusal := why_not_by_itself(run)) and (verb in (Verb.PASS, Verb.SKIP) or goes_back(run, verb, node)):
+        return refusal
     return _RUN_RULES[verb](run) if node is None else _NODE_RULES[verb](run, node)
 
 
@@ -59,11 +61,6 @@ def asks_for_work(run: Run, verb: Verb, node: Node | None) -> bool:
     if verb is Verb.RESUME:
         return goes_back(run, verb, node)
     return verb not in (Verb.PAUSE, Verb.HOLD, Verb.ACK, Verb.APPROVE, Verb.REJECT)
-
-
-def changes_work(run: Run, verb: Verb, node: Node | None) -> bool:
-    """Whether a repair has work done again, or has it left out."""
-    return verb in (Verb.PASS, Verb.SKIP) or goes_back(run, verb, node)
 
 
 def repair_actions(run: Run, node: Node | None, reason: str = "done by hand") -> tuple[Action, ...]:
