@@ -15,11 +15,14 @@ const newKey = async () => (await jose.generateKeyPair("RS256", { extractable: t
 const [key, kid] = [await newKey(), randomUUID()];
 
 const provider = new Provider(`http://127.0.0.1:${port}`, {
-  clients: [{ client_id: "wloadctl", client_secret: "client-dummy", redirect_uris: [back] }],
+  clients: [
+    { client_id: "wloadctl", client_secret: "client-dummy", redirect_uris: [back] },
+    { client_id: "public", token_endpoint_auth_method: "none", redirect_uris: [back] },
+  ],
   jwks: { keys: [{ ...(await jose.exportJWK(key)), kid }] },
   cookies: { keys: [randomUUID()] },
   pkce: { required: () => true },
-  claims: { email: ["email", "email_verified"], profile: ["groups"] },
+  claims: { email: ["email", "email_verified"], profile: ["groups"], staff: ["login", "teams"] },
   conformIdTokenClaims: settings().only_in_userinfo ?? false,
   findAccount: (_, sub) => ({ accountId: sub, claims: () => ({ sub, ...settings().accounts[sub] }) }),
 });

@@ -248,6 +248,19 @@ def test_tokens_work_while_the_provider_is_down_and_its_new_key_is_taken_at_once
     assert whoami(visit("reader", "staff"))["groups"] == ["staff"]
 
 
+def test_a_public_client_other_scopes_and_claims_and_another_lifetime(tmp_path, open_page):
+    keys = {"scopes": ["openid", "staff"], "name_claim": "login", "groups_claim": "teams", "lasts": "90m"}
+    with closing(Provider(tmp_path)) as provider:
+        client = table("web.oidc", issuer=provider.url, client_id="public", **keys)
+        with closing(Listener(tmp_path / "site", below=client + GROUPS)) as site:
+            provider.enrol("reader", "platform", login="Reader7", teams="staff")
+            provider.start(f"{site.url}/signin/callback")
+            me = whoami(through(provider, open_page, site.start(), "reader"))
+            assert (me["name"], me["rights"]) == ("Reader7", [{"role": "viewer", "plans": None}])
+            (listed,) = site.json("token", "list")
+            assert round((epoch(me["expires_at"]) - epoch(listed["created_at"])) / 60) == 90
+
+
 def test_on_postgresql_a_sign_in_outlasts_a_crash_and_a_standby_takes_none(tmp_path, open_page):
     with postgres() as server, closing(Provider(tmp_path)) as provider, ExitStack() as daemons:
         client = table("web.oidc", issuer=provider.url, client_id="wloadctl", client_secret="client-dummy") + GROUPS
