@@ -74,6 +74,24 @@ def test_the_daemon_works_on_meanwhile_and_an_upset_costs_the_job_no_try(wl, ups
     assert (outcomes(wl.wait(1), "load"), wl.journal) == (["success"], ["other", "load"])
 
 
+@pytest.mark.parametrize("is_own_home", [True, False])
+def test_a_restore_does_not_repeat_a_job_that_waited_for_its_secret_in_the_backup(wl, another, is_own_home):
+    config = table("secret.DB", command=f"until [ -e {wl.folder}/open.vault ]; do sleep 0.05; done; {GIVE}")
+    wl.configure(config)
+    wl.start().launch(serial("all", noting("first"), noting("pay", **USE)))
+    eventually(lambda: node(wl, 1, "pay")["awaiting"] == "secret")
+    wl.call("backup", backup := wl.folder / "backup.db")
+    wl.open("vault"), wl.wait(1), wl.call("daemon", "stop"), wl.daemon.wait()
+    for file in wl.home.glob("wloadctl.db*"):
+        file.unlink()
+    restored = wl if is_own_home else another("new")
+    restored.configure(config)
+    assert restored.json("restore", backup)["paused"] == [1]
+    restored.start()
+    eventually(lambda: restored.states(1)["pay"] in ("retrying", "succeeded"))
+    assert wl.journal == ["first", "pay"]
+
+
 def test_plans_limits_a_file_too_and_load_notes_a_plan_that_may_not_have_it(wl):
     wl.configure(table("secret.DB", plans=["fin_*"]))
     put_secret(wl, "DB", "kept-dummy")

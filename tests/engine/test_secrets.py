@@ -100,6 +100,18 @@ def test_a_stop_meanwhile_ends_it_at_once_and_a_late_answer_starts_nothing(stage
     assert stage.play().processes == {} and not stage.engine.violations()
 
 
+@pytest.mark.parametrize(
+    ("stop", "go"), [(("pause", 1), ("resume", 1)), (("hold", 1, "all"), ("release", 1, "all"))], ids=["pause", "hold"]
+)
+def test_a_pause_or_a_hold_meanwhile_keeps_it_back_at_the_cost_of_no_try(stage, stop, go):
+    stage.fetch_takes = 20
+    stage.begin(serial("all", LOAD), "fin_close")
+    stage.play(5).ask(*stop).play()
+    assert stage.started == [] and not stage.engine.live_jobs and f"wloadctl {go[0]} 1" in stage.why(1)
+    run = stage.ask(*go).play().result()
+    assert (run["state"], run.outcomes("load"), given(stage)) == ("succeeded", "preempted success", ["second"])
+
+
 def test_maintenance_meanwhile_keeps_it_back_and_it_fetches_afresh(stage):
     stage.fetch_takes = 20
     stage.begin(LOAD, "fin_close")

@@ -10,6 +10,7 @@ from pathlib import Path
 from sqlalchemy import Connection, select
 
 from wloadctl.agents.interface import log_path
+from wloadctl.contract.states import Awaiting
 from wloadctl.engine import Changes, Engine, Restored, Site, Snapshot
 from wloadctl.errors import Refusal, Unavailable
 from wloadctl.home import Home
@@ -50,7 +51,13 @@ def _knows_every_job(home: Home, backup: Store, snapshot: Snapshot) -> bool:
     logs = {log for run in snapshot.runs for log in (home.jobs / run.folder).glob("*.log")}
     with backup.reading() as connection:
         attempts = jobs.attempts_in(connection, [run.number for run in snapshot.runs])
-    known = {log_path(home.jobs, each.key) for each in attempts if each.key}
+    unstarted = {
+        attempt.key
+        for run in snapshot.runs
+        for node, attempt in run.live.items()
+        if run[node].awaiting is Awaiting.SECRET
+    }
+    known = {log_path(home.jobs, each.key) for each in attempts if each.key and each.key not in unstarted}
     return bool(numbers) and max(numbers) <= snapshot.last_number and logs <= known
 
 

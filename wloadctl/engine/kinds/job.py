@@ -161,16 +161,23 @@ def _launch_if_allowed(scope: NodeScope, attempt: Attempt) -> None:
     """Goes on with an attempt that was opened earlier. If it has to wait, it will fetch its secrets afresh."""
     world = scope.world
     if unapproved_around(scope.run, scope.node):
-        close(scope, Outcome.PREEMPTED)
-        delay(scope, State.RETRYING, "not started: its approval was withdrawn", 0)
+        _put_back(scope, "its approval was withdrawn")
     elif world.is_in_maintenance(attempt.queue):
         attempt.secrets, scope.edit().reason = None, "waiting for maintenance to end"
         world.agenda.wait(scope.ref, topics=[QueuesOpen()])
     elif world.is_unowned(scope.run):
         attempt.secrets = None
+    elif secret_waits.is_waiting(scope) and world.is_frozen(scope.run, scope.node):
+        _put_back(scope, "it was held back while it waited for a secret")
     else:
         attempt.command = launching.described(scope)  # a variable may have been set meanwhile
         _launch(scope, attempt)
+
+
+def _put_back(scope: NodeScope, why: str) -> None:
+    """Ends an attempt that has not started, at the cost of no try. The job takes its turn again when it may."""
+    close(scope, Outcome.PREEMPTED)
+    delay(scope, State.RETRYING, f"not started: {why}", 0)
 
 
 def _launch(scope: NodeScope, attempt: Attempt) -> None:
