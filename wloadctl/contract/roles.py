@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 
@@ -24,6 +25,11 @@ class Grant(NamedTuple):
 
     def __str__(self) -> str:
         return self.role + (f" of {', '.join(self.plans)}" if self.plans else "")
+
+
+def matches(plan: str, patterns: Iterable[str]) -> bool:
+    """Whether a plan is among those that a `plans` setting names."""
+    return any(fnmatchcase(plan, pattern) for pattern in patterns)
 
 
 def highest_role(grants: Iterable[Grant]) -> Role:

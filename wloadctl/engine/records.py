@@ -74,7 +74,7 @@ class Approval(TypedDict):
 
     request: int  # counts the times that the node has been asked
     asked_at: float
-    decision: str | None  # a `ApprovalDecision`
+    decision: str | None  # an `ApprovalDecision`
     by: str | None
     at: float | None
     reason: str

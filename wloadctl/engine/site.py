@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from fnmatch import fnmatchcase
 from typing import NamedTuple, Protocol
 from zoneinfo import ZoneInfo
 
 from wloadctl.agents.interface import Runtime
+from wloadctl.contract.roles import matches
 from wloadctl.contract.states import RunState, State
 from wloadctl.engine.partition import Partition, Span
 from wloadctl.engine.records import (
@@ -57,7 +57,7 @@ class SecretRule(NamedTuple):
     has_command: bool = False  # or else it is a file
 
     def allows(self, plan: str) -> bool:
-        return self.plans is None or any(fnmatchcase(plan, pattern) for pattern in self.plans)
+        return self.plans is None or matches(plan, self.plans)
 
 
 @dataclass(frozen=True)

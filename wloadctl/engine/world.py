@@ -221,6 +221,10 @@ class World:
             raise not_loaded(name, entry, (each.name for each in self.loaded.values() if each.loaded))
         return entry
 
+    def entry_of(self, record: RunRecord) -> LoadedPlan | None:
+        """The entry of a run's plan. A run of a file has none, whatever its name."""
+        return self.loaded.get(record.loaded_plan) if record.loaded_plan else None
+
     def plan(self, name: str) -> Plan:
         if name not in self.plans:
             self.plans[name] = self.history.plan(self.entry(name).source)

@@ -4,12 +4,12 @@ import copy
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import TYPE_CHECKING, overload
 
 from wloadctl import times
 from wloadctl.config.model import Config
+from wloadctl.contract.roles import matches
 from wloadctl.engine import LoadedPlan, Site, not_loaded
 from wloadctl.home import Home
 from wloadctl.plan.files import Files
@@ -59,7 +59,7 @@ class AppContext:
         return self.visible is None or plan in self.visible
 
     def may_load(self, plan: str) -> bool:
-        return any(fnmatchcase(plan, pattern) for pattern in self._patterns)
+        return matches(plan, self._patterns)
 
     @cached_property
     def store(self) -> "Store":

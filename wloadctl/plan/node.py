@@ -110,6 +110,10 @@ class Node:
             yield node
             node = node.parent
 
+    def guards(self) -> list["Node"]:
+        """Those of its lineage that have approvers, the innermost first."""
+        return [each for each in self.lineage() if each.has(attr.APPROVERS)]
+
     def instances(self) -> Iterator["Node"]:
         """The instances that the node is below, the innermost first."""
         if self.parent and self.parent.prefix:

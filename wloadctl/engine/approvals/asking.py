@@ -43,7 +43,7 @@ def _ask(scope: NodeScope) -> None:
     """Has a guard wait. A group under way goes on running, and one that a partial run leaves out stays pending."""
     world, run, guard, record = scope.world, scope.run, scope.node, scope.record
     earlier = record.approvals or []
-    is_new = not validity.standing(record)
+    is_new = not validity.current_request(record)
     if not is_new and record.awaiting is Awaiting.APPROVAL:
         return
     reason = _waiting(guard)
@@ -63,7 +63,7 @@ def _ask(scope: NodeScope) -> None:
 
 def decide(scope: NodeScope, decision: ApprovalDecision, by: Actor, reason: str, number: int | None) -> None:
     """Takes a person's decision on a guard that waits for one. With a `number` it is for that request alone."""
-    approvers, request = scope.node.constant(attr.APPROVERS) or (), validity.standing(scope.record)
+    approvers, request = scope.node.constant(attr.APPROVERS) or (), validity.current_request(scope.record)
     assert request, "a guard that waits has one"
     if not by.is_among(approvers):
         raise Forbidden(f"{by.name} is not one of the approvers of {scope.node.name}; ask {' or '.join(approvers)}")
@@ -76,15 +76,15 @@ def decide(scope: NodeScope, decision: ApprovalDecision, by: Actor, reason: str,
             f"{scope.node.name} is at request {request['request']}, not {number}, so things have changed; "
             f"`wloadctl why {scope.run.number}` shows what is asked now"
         )
-    problem = evidence.why_unsettled(scope.world, scope.run, scope.node)
-    if problem and decision is ApprovalDecision.APPROVED:
+    is_approved = decision is ApprovalDecision.APPROVED
+    if is_approved and (problem := evidence.why_unsettled(scope.world, scope.run, scope.node)):
         raise Refusal(f"{scope.node.name} cannot be approved yet, since {problem}")
     record_decision(scope, decision, by.name, reason)
 
 
 def record_decision(scope: NodeScope, decision: ApprovalDecision, by: str, reason: str) -> None:
     world, run, guard = scope.world, scope.run, scope.node
-    request = validity.standing(scope.record)
+    request = validity.current_request(scope.record)
     assert request
     validity.amend(world, run, guard, {**request, "decision": decision, "by": by, "at": world.now, "reason": reason})
     is_under_way = scope.record.state is State.RUNNING  # then it is what waits in it that fails

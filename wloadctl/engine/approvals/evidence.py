@@ -89,7 +89,7 @@ def cause_of_wait(scope: NodeScope, line: str, sees: Sees) -> Cause:
 
 def decisions(run: Run, guard: Node) -> tuple[Action, ...]:
     """The two answers to the request that stands. Neither is taken once the guard has been asked again."""
-    request = validity.standing(run[guard])
+    request = validity.current_request(run[guard])
     return tuple(
         Action(verb, run.number, guard.name, reason="WHY", request=request["request"])
         for verb in (Verb.APPROVE, Verb.REJECT)

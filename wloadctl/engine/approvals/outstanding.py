@@ -71,7 +71,7 @@ def refuse_to_overrule(scope: NodeScope, advice: str) -> None:
 def ways_round(world: World, draft: Run) -> Iterator[str]:
     """Yields each approval that a run would get round, since it cannot be asked for where the run passes it over."""
     record, tree = draft.record, draft.tree
-    entry = world.loaded.get(record.loaded_plan or "")
+    entry = world.entry_of(record)
     if entry and record.started_at is None:
         for name in sorted(entry.disabled.keys() & tree.by_name.keys() - {WHOLE_PLAN}):
             node = tree.by_name[name]

@@ -11,13 +11,13 @@ from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
 
 
-def standing(record: NodeRecord) -> Approval | None:
+def current_request(record: NodeRecord) -> Approval | None:
     """The node's last request, unless that has been withdrawn."""
     return record.approvals[-1] if record.approvals and not record.approvals[-1]["withdrawn"] else None
 
 
 def decision_on(record: NodeRecord) -> ApprovalDecision | None:
-    request = standing(record)
+    request = current_request(record)
     return ApprovalDecision(request["decision"]) if request and request["decision"] else None
 
 
@@ -25,7 +25,7 @@ def unapproved_around(run: Run, node: Node | None) -> Node | None:
     """The outermost guard from the node up whose approval does not hold."""
     if not node or not run.tree.having(attr.APPROVERS):
         return None
-    guards = (each for each in reversed(list(node.lineage())) if each.has(attr.APPROVERS))
+    guards = reversed(node.guards())
     return next((each for each in guards if decision_on(run[each]) is not ApprovalDecision.APPROVED), None)
 
 
@@ -41,7 +41,7 @@ def amend(world: World, run: Run, guard: Node, request: Approval) -> None:
 
 def withdraw(world: World, run: Run, guard: Node, why: str) -> None:
     """Has nothing more start at or below the guard before it has been asked again. `why` follows "because"."""
-    if request := standing(run[guard]):
+    if request := current_request(run[guard]):
         amend(world, run, guard, {**request, "withdrawn": why})
 
 
@@ -50,7 +50,7 @@ def in_play(run: Run, among: Iterable[Node] | None = None) -> list[Node]:
     return [
         guard
         for guard in (run.tree.having(attr.APPROVERS) if among is None else among)
-        if standing(record := run[guard]) and record.shown not in PASSED
+        if current_request(record := run[guard]) and record.shown not in PASSED
         if not record.ended or decision_on(record) is ApprovalDecision.APPROVED
     ]
 

@@ -43,8 +43,7 @@ class Flow(NodeKind):
             _hand_on_changes(scope, child)
             lifecycle.resume(world, child)
         scope.edit().child = child.number
-        is_guarded = any(each.has(attr.APPROVERS) for each in scope.node.lineage())
-        if guarded_by := scope.run.number if is_guarded else scope.run.record.guarded_by:
+        if guarded_by := scope.run.number if scope.node.guards() else scope.run.record.guarded_by:
             world.edit_run(child).guarded_by = guarded_by
         open_attempt(scope, name)
         world.move(scope.run, scope.node, State.WAITING, f"waiting for run {child.number} of {name}", Awaiting.CHILD)

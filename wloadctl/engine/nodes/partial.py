@@ -45,10 +45,10 @@ def _is_always_skipped(scope: NodeScope) -> bool:
     """Whether a run in which all passes skips it, whatever the nodes that may have been left out would have given."""
     if scope.node.kind is Kind.CATCH:
         return True
-    condition = scope[attr.CONDITION]
-    if not condition or scope.node.through_parameters(condition.uses).variables & scope.run.plan.changed_variables:
+    if not (condition := scope[attr.CONDITION]):
         return False
-    return not scope.node.through_parameters(condition.uses).jobs and _is_skipped(scope)
+    uses = scope.node.through_parameters(condition.uses)
+    return not (uses.variables & scope.run.plan.changed_variables or uses.jobs) and _is_skipped(scope)
 
 
 def _is_shut(scope: NodeScope, gate: Node, stand_in: Node) -> bool:

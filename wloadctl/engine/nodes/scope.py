@@ -240,8 +240,10 @@ class NodeScope:
         site.check_secret(name, self.run.record.loaded_plan)
         if not site.secret_rules.get(name, SecretRule()).has_command:
             value = site.secret(name)
-        elif not (value := (self.run.live[self.node].secrets or {}).get(name) or ""):
-            self.unfetched += (name,) * (name not in self.unfetched)
+        else:
+            value = (self.run.live[self.node].secrets or {}).get(name) or ""
+            if not value and name not in self.unfetched:
+                self.unfetched += (name,)
         self.secrets += (value,)
         return value
 

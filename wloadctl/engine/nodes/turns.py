@@ -12,7 +12,7 @@ from datetime import datetime
 
 from wloadctl.contract.states import Awaiting, Halt, Outcome, State
 from wloadctl.engine.approvals.asking import waits_for
-from wloadctl.engine.approvals.validity import standing, unapproved_around
+from wloadctl.engine.approvals.validity import current_request, unapproved_around
 from wloadctl.engine.nodes import needs, partial
 from wloadctl.engine.nodes.endings import delay, end, end_halted, end_loop_if_done, fail_unless_ignored
 from wloadctl.engine.nodes.kind import kind_of
@@ -114,7 +114,7 @@ def _condition_is_open(scope: NodeScope) -> bool:
     text = node.text(attr.CONDITION)
     if action is Action.SKIP:
         if not partial.waits_for_approval(scope):
-            was_asked = bool(standing(scope.record)) and run.record.only is None
+            was_asked = bool(current_request(scope.record)) and run.record.only is None
             scope.edit().warned |= was_asked  # somebody expects its work
             end(scope, State.SKIPPED, f"by its condition: {text}" + ", after its approval was asked for" * was_asked)
     elif action is Action.WAIT:

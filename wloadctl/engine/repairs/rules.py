@@ -218,8 +218,8 @@ def _no_way_round(guard: Node) -> str:
 
 def _decide(run: Run, node: Node) -> str | None:
     if not node.has(attr.APPROVERS):
-        guard = next((each for each in node.lineage() if each.has(attr.APPROVERS)), None)
-        return f"{node.name} has no approvers" + (f"; name {guard.name}, which holds it" if guard else "")
+        guards = node.guards()
+        return f"{node.name} has no approvers" + (f"; name {guards[0].name}, which holds it" if guards else "")
     if run[node].awaiting is not Awaiting.APPROVAL:
         return f"{node.name} {in_words(run[node].shown)}, and does not wait for an approval"
     halted = run.halt_on(node)

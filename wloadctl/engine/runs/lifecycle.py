@@ -161,8 +161,7 @@ def start(world: World, run: Run) -> None:
 
 
 def _skip_disabled_nodes(world: World, run: Run) -> None:
-    entry = world.loaded.get(run.record.plan)
-    if not entry or run.record.trigger is Trigger.AD_HOC:
+    if not (entry := world.entry_of(run.record)):
         return
     for name in entry.disabled:
         if name in run.tree.by_name and entry.is_disabled(name, run.record.rundate):

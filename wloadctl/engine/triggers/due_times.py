@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from wloadctl.contract.states import Trigger
 from wloadctl.engine.records import LoadedPlan, Period, Required
 from wloadctl.engine.run import Run
 from wloadctl.engine.site import Site
@@ -105,7 +104,7 @@ class DueTimes:
 
 
 def due_times_of(world: World, run: Run) -> DueTimes:
-    entry = None if run.record.trigger is Trigger.AD_HOC else world.loaded.get(run.record.plan)
+    entry = world.entry_of(run.record)
     is_current = entry is not None and entry.loaded and not entry.problem
     return DueTimes(world.site, world.plan(run.record.plan) if is_current else run.plan, entry)
 

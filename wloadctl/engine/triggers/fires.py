@@ -172,8 +172,7 @@ def waiting_for(world: World, entry: LoadedPlan, among: list[Fire], period: Peri
 
 def earlier_due_time(world: World, record: RunRecord) -> Fire | None:
     """A due time of an earlier period than the run's that is held, or that waits and will get its run here."""
-    entry = world.loaded.get(record.plan)
-    if not entry or record.trigger is Trigger.AD_HOC:
+    if not (entry := world.entry_of(record)):
         return None
     candidates = entry.held[:1] + (entry.waiting[:1] if world.owned_runs is None else [])
     return next((fire for fire in candidates if _period_of(world, entry, fire).order < record.period.order), None)
