@@ -22,7 +22,7 @@ import click
 
 from tests.installation import Installation, eventually
 from tests.markup import job, parallel, plan, serial
-from wloadctl.client import Client
+from wloadctl.client import Transport
 from wloadctl.contract.daemon import Ping
 from wloadctl.contract.runs import ListRuns, ReadRun
 from wloadctl.home import Home
@@ -78,7 +78,7 @@ class _Life:
     """One daemon, from its exec on."""
 
     def __init__(self, wl: Installation) -> None:
-        self._client = Client(Home(str(wl.home)))
+        self._transport = Transport(Home(str(wl.home)))
         self.process = wl.spawn("daemon", "run", "--quiet", stdout=subprocess.DEVNULL, stderr=None)
         self._began = time.monotonic()
 
@@ -88,7 +88,7 @@ class _Life:
 
     def answers(self) -> bool:
         assert self.process.poll() is None, "the daemon ended by itself"
-        if link := self._client.connect():
+        if link := self._transport.connect():
             link.close()
         return link is not None
 
@@ -126,9 +126,9 @@ def storm(folder: Path, kills: int, seed: int) -> Figures:
 
 
 def _finished_runs(wl: Installation) -> list[dict]:
-    client = Client(Home(str(wl.home)))
-    eventually(lambda: not client.daemon().call(Ping())["active_runs"], "the last runs end")
-    return [client.query(ReadRun(run=str(run["run"]))) for run in client.query(ListRuns(limit=10**9))]
+    transport = Transport(Home(str(wl.home)))
+    eventually(lambda: not transport.daemon().call(Ping())["active_runs"], "the last runs end")
+    return [transport.query(ReadRun(run=str(run["run"]))) for run in transport.query(ListRuns(limit=10**9))]
 
 
 def _count(wl: Installation, codes: dict[str, int], kills: int, early: int) -> Figures:

@@ -12,7 +12,7 @@ from tests.installation import WLOADCTL, eventually, gated
 from tests.markup import job, parallel, serial
 from tests.servers import require
 from wloadctl.cli.live import Tree
-from wloadctl.client import Client
+from wloadctl.client import Transport
 from wloadctl.contract.following import Follow
 from wloadctl.home import Home
 
@@ -52,7 +52,7 @@ def test_a_tree_that_comes_in_pieces_is_never_drawn_in_part(wl):
     wl.start()
     wl.launch(serial("root", job("first", "false"), *(job(f"j{n}") for n in range(4999))))
     wl.call("wait", 1, code=1)
-    pieces = list(Client(Home(str(wl.home))).daemon().stream(Follow(run="1")))
+    pieces = list(Transport(Home(str(wl.home))).daemon().stream(Follow(run="1")))
     tree, console, bars = Tree(), Console(width=100, no_color=True), []
     for piece in [pieces[0], *pieces, *pieces]:  # a connection that breaks, and then the whole tree twice
         tree.update(piece)

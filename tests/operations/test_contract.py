@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from wloadctl.client import Client
+from wloadctl.client import Transport
 from wloadctl.contract.actors import Actor
 from wloadctl.contract.catalogue import REQUESTS, decode
 from wloadctl.contract.language import Show
@@ -20,7 +20,7 @@ from wloadctl.operations.handlers import handler_of
 
 # Each line that ends with the name of an error must get that error, and no other line any.
 BREAKS = """
-from wloadctl.client import Client
+from wloadctl.client import Transport
 from wloadctl.contract import runs
 from wloadctl.contract.plans import Unload
 from wloadctl.contract.upkeep import Backup, BackupJson
@@ -30,14 +30,14 @@ from wloadctl.plan import attributes
 from wloadctl.plan.node import Node
 
 
-def command(client: Client, node: Node) -> None:
-    print(client.query(runs.ReadRun(run="1"))["state"], node.has(attributes.MAXNUM))
-    client.query(runs.RaedRun(run="1"))  # attr-defined
-    print(client.query(runs.ReadRun(run="1"))["status"])  # typeddict-item
+def command(transport: Transport, node: Node) -> None:
+    print(transport.query(runs.ReadRun(run="1"))["state"], node.has(attributes.MAXNUM))
+    transport.query(runs.RaedRun(run="1"))  # attr-defined
+    print(transport.query(runs.ReadRun(run="1"))["status"])  # typeddict-item
     print(node.has(attributes.MAXNUN))  # attr-defined
-    client.query(runs.ReadRun(verbose=True))  # call-arg
-    client.query(runs.ReadRun(run=1))  # arg-type
-    client.query(Unload(plan="a"))  # arg-type
+    transport.query(runs.ReadRun(verbose=True))  # call-arg
+    transport.query(runs.ReadRun(run=1))  # arg-type
+    transport.query(Unload(plan="a"))  # arg-type
 
 
 @answers(Backup)
@@ -111,7 +111,7 @@ def test_text_that_cannot_be_stored_is_refused_wherever_it_stands(wl, text):
         with pytest.raises(Refusal, match="a NUL or bytes that are not UTF-8"):
             admit(None, caller, decode("trigger", {"target": "a"} | given))
     with pytest.raises(Refusal, match="a NUL or bytes that are not UTF-8"):
-        Client(Home(str(wl.home))).restore(f"/{text}.db")
+        Transport(Home(str(wl.home))).restore(f"/{text}.db")
     admit(None, caller, decode("trigger", {"target": "a", "reason": "日终 🌙", "environment": {"A": text}}))
 
 

@@ -22,7 +22,7 @@ from wloadctl.cli.output import Unprinted, emit, note, note_if_cut, print_notes
 from wloadctl.cli.root import command
 from wloadctl.cli.run_text import backfill_headline, headline, particulars, stands_for
 from wloadctl.cli.waiting import INTERRUPTED, TIMED_OUT, wait_until
-from wloadctl.client import Client
+from wloadctl.client import Transport
 from wloadctl.contract.actions import REPAIRS, Verb
 from wloadctl.contract.backfill_names import backfill_name
 from wloadctl.contract.backfills import (
@@ -64,10 +64,10 @@ _MOST_NAMED = 10
 @reason_option
 @dry_run_option
 @key_option
-def backfill(client: Client, key: str | None, **fields: Any) -> None:
+def backfill(transport: Transport, key: str | None, **fields: Any) -> None:
     """Run every due time of a range again or at last, as one backfill that yields to all other runs."""
     request = Backfill(request_key=key, **fields)
-    made = client.inspect(request) if request.dry_run else client.daemon().call(request)
+    made = transport.inspect(request) if request.dry_run else transport.daemon().call(request)
     repeats = sum(each["repeats"] for each in made if each["plan"] == request.plan)
     if repeats and not request.missing:
         verb = "would repeat" if request.dry_run else "repeats"
@@ -110,7 +110,7 @@ def _expected_time(ends: Sequence[str | None]) -> str:
 @plan_argument(required=False)
 @limit_option(50)
 @click.option("--before", type=int, metavar="NUMBER", help="Only earlier backfills.")
-def backfills(client: Client, plan: str | None, limit: int, before: int | None) -> None:
+def backfills(transport: Transport, plan: str | None, limit: int, before: int | None) -> None:
     """List backfills, newest first."""
 
     def row(each: ListedBackfillJson) -> list[object]:
@@ -118,7 +118,7 @@ def backfills(client: Client, plan: str | None, limit: int, before: int | None) 
         end = text.when(each["ended_at"]) or (each["expected_end"] and f"{text.when(each['expected_end'])} (expected)")
         return [*span, each["state"], click.unstyle(text.state_counts(each["counts"])), end]
 
-    found = client.query(ListBackfills(plan=plan, limit=limit, before=before))
+    found = transport.query(ListBackfills(plan=plan, limit=limit, before=before))
     header = "BACKFILL", "PLAN", "FROM", "TO", "STATE", "RUNS", "END"
     emit(found, lambda _: text.table(header, map(row, found), "No backfills yet."))
     note_if_cut(found, limit, "earlier backfills", lambda: f"--before {found[-1]['backfill']}")
@@ -134,27 +134,27 @@ def _whole_lines(found: WholeBackfillJson) -> Iterator[str]:
         yield f"`wloadctl why {backfill_name(found['backfill'])}` says what to do."
 
 
-def show_status(client: Client, number: int) -> None:
-    emit(client.query(ReadBackfill(backfill=number)), _whole_lines)
+def show_status(transport: Transport, number: int) -> None:
+    emit(transport.query(ReadBackfill(backfill=number)), _whole_lines)
 
 
-def wait_for(client: Client, number: int, timeout: float | None, strict: bool) -> int:
+def wait_for(transport: Transport, number: int, timeout: float | None, strict: bool) -> int:
     """Waits for a backfill to end, prints it, and returns the exit code."""
     name, question = backfill_name(number), ReadBackfill(backfill=number)
 
     def has_ended() -> bool:
-        connection = client.connect()
-        found = connection.call(WaitForBackfill(backfill=number)) if connection else client.query(question)
+        connection = transport.connect()
+        found = connection.call(WaitForBackfill(backfill=number)) if connection else transport.query(question)
         return found["ended_at"] is not None
 
-    if not client.query(question)["ended_at"]:
-        if not client.connect():
+    if not transport.query(question)["ended_at"]:
+        if not transport.connect():
             raise Unavailable(f"{name} has not ended, and nobody works on it; `wloadctl daemon start` goes on with it")
         if not wait_until(has_ended, timeout):
             note(f"{name} is still going after {timeout:g} s; `wloadctl why {name}` says what it waits for")
-            show_status(client, number)
+            show_status(transport, number)
             return TIMED_OUT
-    found = client.query(question)
+    found = transport.query(question)
     try:
         emit(found, _whole_lines)
     except Unprinted as problem:
@@ -162,7 +162,7 @@ def wait_for(client: Client, number: int, timeout: float | None, strict: bool) -
     return 0 if found["state"] in ([RunState.SUCCEEDED] if strict else RUN_PASSED) else 1
 
 
-def steer(client: Client, request: SteerBackfill, waits: bool, strict: bool) -> int | None:
+def steer(transport: Transport, request: SteerBackfill, waits: bool, strict: bool) -> int | None:
     def lines(found: SteeredJson) -> Iterator[str]:
         numbers = found["concerned"]
         done = "held back" if request.action == Verb.PAUSE else REPAIRS[request.action].done
@@ -171,15 +171,15 @@ def steer(client: Client, request: SteerBackfill, waits: bool, strict: bool) -> 
         if not request.dry_run:
             yield backfill_headline(found)
 
-    client.require_home()
-    steered = client.command(request)
+    transport.require_home()
+    steered = transport.command(request)
     print_notes(steered["notes"])
     if not waits:
         emit(steered, lines)
         return None
     note("\n".join(lines(steered)))
     try:
-        return wait_for(client, request.backfill, None, strict)
+        return wait_for(transport, request.backfill, None, strict)
     except KeyboardInterrupt:
         name = backfill_name(request.backfill)
         note(f"detached; {name} goes on. To stop it: wloadctl cancel {name}")

@@ -11,7 +11,7 @@ from wloadctl.cli import text
 from wloadctl.cli.options import key_option
 from wloadctl.cli.output import emit
 from wloadctl.cli.root import cli, command
-from wloadctl.client import Client, Connection
+from wloadctl.client import Connection, Transport
 from wloadctl.contract.daemon import DaemonJson, Ping, Reload, Stop
 from wloadctl.errors import NoDaemon, Refusal, Unavailable
 from wloadctl.wording import counted
@@ -32,30 +32,32 @@ def _lines(state: DaemonJson) -> Iterator[str]:
         yield f"Its heartbeat fails: {state['heartbeat_problem']}"
 
 
-def _running(client: Client) -> Connection:
+def _running(transport: Transport) -> Connection:
     try:
-        return client.daemon()
+        return transport.daemon()
     except NoDaemon:
-        raise NoDaemon(f"the daemon is not running in {client.home.path}; `wloadctl daemon start` starts it") from None
+        raise NoDaemon(
+            f"the daemon is not running in {transport.home.path}; `wloadctl daemon start` starts it"
+        ) from None
 
 
 @command("run", "daemon run", group=daemon, prints=False)
 @click.option("--quiet", is_flag=True, help="Log to the home's daemon.log only, and not to standard error too.")
-def run(client: Client, quiet: bool) -> None:
+def run(transport: Transport, quiet: bool) -> None:
     """Be the daemon, in the foreground. SIGTERM stops it, and SIGHUP reloads the configuration."""
     from wloadctl.cli.serve import serve
 
-    serve(client, quiet)
+    serve(transport, quiet)
 
 
 @command("start", "daemon start", group=daemon)
-def start(client: Client) -> None:
+def start(transport: Transport) -> None:
     """Start the daemon in the background, and return when it is ready."""
     import subprocess
 
-    home = client.home
+    home = transport.home
     home.create()
-    if (running := client.connect_locally()) and not running.is_embedded:
+    if (running := transport.connect_locally()) and not running.is_embedded:
         running.require_same_release()  # here, since the child's refusal comes back without its code
         running.close()
     config = ["--config", home.named_config] if home.named_config else []
@@ -66,7 +68,7 @@ def start(client: Client) -> None:
             arguments, cwd="/", stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
         )
         while process.poll() is None:
-            if (connection := client.connect()) and connection.pid == process.pid:
+            if (connection := transport.connect()) and connection.pid == process.pid:
                 emit(connection.call(Ping()), _lines)
                 return
             time.sleep(0.02)
@@ -87,9 +89,9 @@ def _birth_of(pid: int) -> bytes | None:
 
 @command("stop", "daemon stop", "daemon stop --drain", group=daemon)
 @click.option("--drain", is_flag=True, help="Start nothing new, and first wait for the running jobs.")
-def stop(client: Client, drain: bool) -> None:
+def stop(transport: Transport, drain: bool) -> None:
     """Stop the daemon. Jobs go on, and the next daemon picks them up."""
-    connection = _running(client)
+    connection = _running(transport)
     birth = _birth_of(connection.pid)
     connection.call(Stop(drain=drain))
     while birth and _birth_of(connection.pid) == birth:
@@ -98,14 +100,14 @@ def stop(client: Client, drain: bool) -> None:
 
 
 @command("status", "daemon status", group=daemon)
-def status(client: Client) -> None:
+def status(transport: Transport) -> None:
     """Say whether the daemon is running. Exits 3 if it is not."""
-    emit(_running(client).call(Ping()), _lines)
+    emit(_running(transport).call(Ping()), _lines)
 
 
 @command("reload", "daemon reload", group=daemon)
 @key_option
-def reload(client: Client, key: str | None) -> None:
+def reload(transport: Transport, key: str | None) -> None:
     """Read the configuration again, as SIGHUP does. If the new one is bad, the old one is kept."""
-    _running(client).call(Reload(request_key=key))
+    _running(transport).call(Reload(request_key=key))
     emit({"reloaded": True}, lambda _: ["The configuration is reloaded."])

@@ -10,7 +10,7 @@ from wloadctl.cli import text
 from wloadctl.cli.options import dates_options, plan_argument
 from wloadctl.cli.output import emit, wants_json
 from wloadctl.cli.root import command
-from wloadctl.client import Client
+from wloadctl.client import Transport
 from wloadctl.contract.deadlines import ListDeadlines, NodeSummary, RecordedDeadlineJson, summaries
 from wloadctl.errors import InvalidRequest
 from wloadctl.times import format_duration
@@ -36,11 +36,11 @@ _OF_USERS = ("plan", "node", "parameters", "cause")
 @plan_argument(required=False)
 @dates_options("run date")
 @click.option("--csv", "as_csv", is_flag=True, help="Print it for a spreadsheet.")
-def deadlines(client: Client, plan: str | None, first: str | None, last: str | None, as_csv: bool) -> None:
+def deadlines(transport: Transport, plan: str | None, first: str | None, last: str | None, as_csv: bool) -> None:
     """List how each deadline came out, and each node's share met. By default, of the last 30 days."""
     if as_csv and wants_json():
         raise InvalidRequest("--csv and --json are two forms of the same list; give one")
-    emit(client.query(ListDeadlines(plan=plan, first=first, last=last)), _csv_lines if as_csv else report_lines)
+    emit(transport.query(ListDeadlines(plan=plan, first=first, last=last)), _csv_lines if as_csv else report_lines)
 
 
 def _parameters(entry: RecordedDeadlineJson) -> str:

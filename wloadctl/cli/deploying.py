@@ -20,8 +20,8 @@ from wloadctl.cli.options import (
 from wloadctl.cli.output import emit, note_if_cut, print_notes
 from wloadctl.cli.plans import next_due
 from wloadctl.cli.root import command
-from wloadctl.cli.sending import files_for
-from wloadctl.client import Client
+from wloadctl.client import Transport
+from wloadctl.client.sending import files_for
 from wloadctl.contract.loading import DifferenceJson, Load, LoadedJson
 from wloadctl.contract.versions import ComparisonJson, Diff, ListVersions, PlanVersionJson, Rollback
 from wloadctl.home import Home
@@ -87,7 +87,7 @@ def _loaded_lines(plan: LoadedJson) -> Iterator[str]:
 @encoding_option
 @key_option
 def load(
-    client: Client,
+    transport: Transport,
     files: list[str],
     name: str | None,
     schedule: list[str],
@@ -103,7 +103,7 @@ def load(
     key: str | None,
 ) -> None:
     """Store a version of each plan, or of each plan in a folder. All are loaded, or none."""
-    paths, texts = files_for(client, files, encoding, folder)
+    paths, texts = files_for(transport, files, encoding, folder)
     request = Load(
         files=paths,
         name=name,
@@ -119,25 +119,28 @@ def load(
         dry_run=dry_run,
         request_key=key,
     )
-    results = _preview(client, request) if dry_run else _load(client, request)
+    results = _preview(transport, request) if dry_run else _load(transport, request)
     print_notes(line for plan in results for line in plan["notes"])
     emit(results, lambda _: (line for plan in results for line in _loaded_lines(plan)))
 
 
-def _load(client: Client, request: Load) -> list[LoadedJson]:
-    connection = client.connect_or_embed()
+def _load(transport: Transport, request: Load) -> list[LoadedJson]:
+    connection = transport.connect_or_embed()
     results = connection.call(request)
     if connection.is_embedded and any(plan["schedule"] or plan["onfile"] for plan in results):
         print_notes(["schedules need the daemon; start it with `wloadctl daemon start`"])
     return results
 
 
-def _preview(client: Client, request: Load) -> list[LoadedJson]:
+def _preview(transport: Transport, request: Load) -> list[LoadedJson]:
     """Where there is no home yet, it tries the load in one that it throws away."""
-    if client.is_remote or client.home.path.exists():
-        return client.command(request)
-    print_notes([f"there is no home at {client.home.path} yet, so every plan is new"])
-    with tempfile.TemporaryDirectory() as folder, closing(Client(Home(folder, client.home.named_config))) as trial:
+    if transport.is_remote or transport.home.path.exists():
+        return transport.command(request)
+    print_notes([f"there is no home at {transport.home.path} yet, so every plan is new"])
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(Transport(Home(folder, transport.home.named_config))) as trial,
+    ):
         return trial.command(request)
 
 
@@ -145,9 +148,9 @@ def _preview(client: Client, request: Load) -> list[LoadedJson]:
 @plan_argument()
 @limit_option(100)
 @click.option("--before", type=int, metavar="N", help="Only earlier versions.")
-def versions(client: Client, plan: str, limit: int, before: int | None) -> None:
+def versions(transport: Transport, plan: str, limit: int, before: int | None) -> None:
     """List a plan's versions, newest first."""
-    found = client.query(ListVersions(plan=plan, limit=limit, before=before))
+    found = transport.query(ListVersions(plan=plan, limit=limit, before=before))
     has_code = any(each["code"] for each in found)
 
     def row(version: PlanVersionJson) -> list[object]:
@@ -163,14 +166,14 @@ def versions(client: Client, plan: str, limit: int, before: int | None) -> None:
 @plan_argument()
 @click.argument("old", metavar="[N", type=int, required=False)
 @click.argument("new", metavar="[M]]", type=int, required=False)
-def diff(client: Client, plan: str, old: int | None, new: int | None) -> None:
+def diff(transport: Transport, plan: str, old: int | None, new: int | None) -> None:
     """Compare version N of a plan with version M. By default, the one before with the present one."""
 
     def lines(found: ComparisonJson) -> Iterator[str]:
         yield f"{plan}: from version {found['old']} to {found['new']}{'' if found['lines'] else ', no line differs'}"
         yield from _difference_lines(found)
 
-    emit(client.query(Diff(plan=plan, old=old, new=new)), lines)
+    emit(transport.query(Diff(plan=plan, old=old, new=new)), lines)
 
 
 @command("rollback", "rollback nightly --dry-run", "rollback nightly --to 3 --reason 'the new join is wrong'")
@@ -179,9 +182,9 @@ def diff(client: Client, plan: str, old: int | None, new: int | None) -> None:
 @reason_option
 @_preview_option
 @key_option
-def rollback(client: Client, plan: str, to: int | None, reason: str, dry_run: bool, key: str | None) -> None:
+def rollback(transport: Transport, plan: str, to: int | None, reason: str, dry_run: bool, key: str | None) -> None:
     """Load the text and the code of an earlier version again. The files on disk stay as they are."""
-    client.require_home()
-    result = client.command(Rollback(plan=plan, to=to, reason=reason, dry_run=dry_run, request_key=key))
+    transport.require_home()
+    result = transport.command(Rollback(plan=plan, to=to, reason=reason, dry_run=dry_run, request_key=key))
     print_notes(result["notes"])
     emit(result, _loaded_lines)

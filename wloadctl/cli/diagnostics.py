@@ -8,9 +8,9 @@ from wloadctl.cli import text
 from wloadctl.cli.options import dates_options, limit_option, node_argument, plan_option, run_argument
 from wloadctl.cli.output import emit, note_if_cut
 from wloadctl.cli.past import slowness_lines
-from wloadctl.cli.paths import shortened
 from wloadctl.cli.root import command
-from wloadctl.client import Client
+from wloadctl.client import Transport
+from wloadctl.client.paths import shortened
 from wloadctl.contract.audit import AuditEntryJson, ListAudit
 from wloadctl.contract.backfill_names import backfill_number
 from wloadctl.contract.backfills import BackfillCausesJson, WhyBackfill
@@ -26,12 +26,12 @@ from wloadctl.wording import some_of
 @run_argument()
 @node_argument(required=False)
 @click.option("--slow", is_flag=True, help="Say why the run took longer than usual.")
-def why(client: Client, run: str, node: str | None, slow: bool) -> None:
+def why(transport: Transport, run: str, node: str | None, slow: bool) -> None:
     """Follow a wait or a failure to its root, and say what would help."""
     if slow and node:
         raise InvalidRequest("--slow is about a whole run; leave out the node")
     if slow:
-        emit(client.query(WhySlow(run=run)), slowness_lines)
+        emit(transport.query(WhySlow(run=run)), slowness_lines)
         return
 
     def lines(answer: ExplanationJson | BackfillCausesJson) -> Iterator[str]:
@@ -44,13 +44,13 @@ def why(client: Client, run: str, node: str | None, slow: bool) -> None:
                 yield f"  {' ' * 14 if index else 'what may help:'} {line}"
 
     if (backfill := backfill_number(run)) and not node:
-        emit(client.query(WhyBackfill(backfill=backfill)), lines)
+        emit(transport.query(WhyBackfill(backfill=backfill)), lines)
     else:
-        emit(client.query(Why(run=run, node=node)), lines)
+        emit(transport.query(Why(run=run, node=node)), lines)
 
 
 @command("queues", "queues")
-def queues(client: Client) -> None:
+def queues(transport: Transport) -> None:
     """Show who holds each queue's slots and each lock, and who waits."""
 
     def holders(thing: LockJson) -> str:
@@ -81,13 +81,13 @@ def queues(client: Client) -> None:
         )
         yield from text.table(("LOCK", "WAITING", "OLDEST", "HELD BY"), rows)
 
-    emit(client.query(ListQueues()), lines)
+    emit(transport.query(ListQueues()), lines)
 
 
 @command("agents", "agents")
-def agents(client: Client) -> None:
+def agents(transport: Transport) -> None:
     """Show whether each agent answers, and its load."""
-    found = client.inspect(ListAgents())
+    found = transport.inspect(ListAgents())
     rows = (
         (a["name"], a["kind"], a["state"], a["running"], a["slots"], a["reason"] or ", ".join(a["members"]))
         for a in found
@@ -105,7 +105,7 @@ def agents(client: Client) -> None:
 @limit_option(100)
 @click.option("--before", type=int, metavar="ID", help="Only earlier entries.")
 def audit(
-    client: Client,
+    transport: Transport,
     run: str | None,
     plan: str | None,
     node: str | None,
@@ -123,7 +123,7 @@ def audit(
         return [*who, entry["action"], entry["plan"], entry["run"], entry["node"], entry["detail"], entry["reason"]]
 
     header = ("ID", "WHEN", "WHO", "ACTION", "PLAN", "RUN", "NODE", "DETAIL", "REASON")
-    entries = client.query(
+    entries = transport.query(
         ListAudit(
             run=run,
             plan=plan,

@@ -6,7 +6,7 @@ from wloadctl.cli import text
 from wloadctl.cli.options import key_option, limit_option, reason_option
 from wloadctl.cli.output import emit, note_if_cut
 from wloadctl.cli.root import cli, command
-from wloadctl.client import Client
+from wloadctl.client import Transport
 from wloadctl.contract.events import ListEvents, SendEvent, UnsendEvent
 
 date_option = click.option("--date", metavar="DATE", help="The run date, as 2027-01-04 or 20270104. Default: today.")
@@ -21,9 +21,9 @@ def event() -> None:
 @click.argument("name")
 @date_option
 @key_option
-def send(client: Client, name: str, date: str | None, key: str | None) -> None:
+def send(transport: Transport, name: str, date: str | None, key: str | None) -> None:
     """Record an event for a run date."""
-    sent = client.command(SendEvent(name=name, date=date, request_key=key))
+    sent = transport.command(SendEvent(name=name, date=date, request_key=key))
     emit(sent, lambda _: [f"sent {name} for {sent['rundate']}"])
 
 
@@ -32,9 +32,9 @@ def send(client: Client, name: str, date: str | None, key: str | None) -> None:
 @date_option
 @reason_option
 @key_option
-def unsend(client: Client, name: str, date: str | None, reason: str, key: str | None) -> None:
+def unsend(transport: Transport, name: str, date: str | None, reason: str, key: str | None) -> None:
     """Take an event back. Nodes that have passed on it stay passed."""
-    taken = client.command(UnsendEvent(name=name, date=date, reason=reason, request_key=key))
+    taken = transport.command(UnsendEvent(name=name, date=date, reason=reason, request_key=key))
     emit(taken, lambda _: [f"took back {name} for {taken['rundate']}"])
 
 
@@ -43,9 +43,9 @@ def unsend(client: Client, name: str, date: str | None, reason: str, key: str | 
 @click.option("--date", metavar="DATE", help="Only those for this run date.")
 @limit_option(100)
 @click.option("--offset", type=int, default=0, metavar="N", help="Leave out the first N.")
-def list_events(client: Client, name: str | None, date: str | None, limit: int, offset: int) -> None:
+def list_events(transport: Transport, name: str | None, date: str | None, limit: int, offset: int) -> None:
     """List the events that have been sent, the latest run date first."""
-    found = client.query(ListEvents(name=name, date=date, limit=limit, offset=offset))
+    found = transport.query(ListEvents(name=name, date=date, limit=limit, offset=offset))
     rows = ((e["event"], e["rundate"], text.when(e["sent_at"]), "to trials only" if e["trial"] else "") for e in found)
     emit(found, lambda _: text.table(("EVENT", "DATE", "SENT", ""), rows, "No such event has been sent."))
     note_if_cut(found, limit, "more events", lambda: f"--offset {offset + limit}")

@@ -12,7 +12,7 @@ from wloadctl.cli import text
 from wloadctl.cli.output import Unprinted, emit, note, print_notes, wants_json
 from wloadctl.cli.run_text import changed_file_notes, headline, run_report
 from wloadctl.cli.waiting import INTERRUPTED, RECONNECT
-from wloadctl.client import Client
+from wloadctl.client import Transport
 from wloadctl.contract.actions import Verb
 from wloadctl.contract.following import Follow, HasPassed, UpdateJson
 from wloadctl.contract.repairs import Repair, RepairedJson
@@ -75,12 +75,14 @@ def _display(since: float) -> AbstractContextManager[Display]:
     return live_tree()
 
 
-def work_and_wait(client: Client, request: Request[TriggeredJson | RepairedJson | PreviewJson], strict: bool) -> int:
+def work_and_wait(
+    transport: Transport, request: Request[TriggeredJson | RepairedJson | PreviewJson], strict: bool
+) -> int:
     """Sends a request that makes a run go, follows that run to its end, and prints the result.
 
     The request has this command's environment, for an embedded daemon to run the jobs in.
     """
-    connection = client.connect_or_embed()
+    connection = transport.connect_or_embed()
     if connection.is_embedded:
         signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a dropped terminal never cancels
     since = time.time() - 0.001  # times come in whole milliseconds
@@ -91,22 +93,22 @@ def work_and_wait(client: Client, request: Request[TriggeredJson | RepairedJson 
     number = result["run"]
     try:
         with _display(since) as show:
-            has_ended = _follow(client, number, connection.is_embedded, show)
-        return report(client, number, (), strict) if has_ended else INTERRUPTED
+            has_ended = _follow(transport, number, connection.is_embedded, show)
+        return report(transport, number, (), strict) if has_ended else INTERRUPTED
     except Refusal as problem:  # whose exit code would say that nothing was changed
         advice = f"do not start it again: `wloadctl wait {number}` gives its result"
         raise Disconnected(f"run {number} has begun, but cannot be followed: {problem}; {advice}") from None
 
 
-def _follow(client: Client, number: int, is_mine: bool, show: Display) -> bool:
+def _follow(transport: Transport, number: int, is_mine: bool, show: Display) -> bool:
     """Shows the run until it ends, or returns False if the user detaches. `is_mine` means that no daemon has it."""
     run, environment = str(number), dict(os.environ)
     interrupts, is_alone = 0, False
     while True:
         try:
-            connection = client.connect_or_embed() if is_mine else client.connect()
+            connection = transport.connect_or_embed() if is_mine else transport.connect()
             if not connection:
-                if client.query_locally(HasPassed(run=run))["passed"] is not None:
+                if transport.query_locally(HasPassed(run=run))["passed"] is not None:
                     return True
                 if not is_alone:
                     note("the daemon has stopped; the run goes on when it is back")
@@ -115,12 +117,12 @@ def _follow(client: Client, number: int, is_mine: bool, show: Display) -> bool:
                 continue
             is_mine = is_mine and connection.is_embedded  # a daemon that starts takes the work over
             if is_mine:
-                client.command(TakeOver(run=number, environment=environment))
+                transport.command(TakeOver(run=number, environment=environment))
             for update in connection.stream(Follow(run=run)):
                 show(update)
             return True
         except Disconnected as problem:
-            if client.is_remote and not is_alone:
+            if transport.is_remote and not is_alone:
                 note(f"run {number} goes on, and this command keeps trying to follow it: {problem}")
                 is_alone = True
             time.sleep(RECONNECT)
@@ -131,18 +133,20 @@ def _follow(client: Client, number: int, is_mine: bool, show: Display) -> bool:
             interrupts += 1
             note("cancelling; Ctrl-C again stops any `finally` too, and a third time gives up what will not stop")
             force = interrupts > 2
-            client.command(Repair(action=Verb.CANCEL, run=run, reason="Ctrl-C", force=force, environment=environment))
+            transport.command(
+                Repair(action=Verb.CANCEL, run=run, reason="Ctrl-C", force=force, environment=environment)
+            )
 
 
-def report(client: Client, number: int, jobs: Sequence[str], strict: bool) -> int:
+def report(transport: Transport, number: int, jobs: Sequence[str], strict: bool) -> int:
     """Prints a run that has been waited for, and returns the exit code."""
     run = str(number)
     try:
         if wants_json():
-            emit(client.query(ReadRun(run=run)), lambda _: ())
+            emit(transport.query(ReadRun(run=run)), lambda _: ())
         else:
-            emit(client.query(ReadSummary(run=run)), run_report)
+            emit(transport.query(ReadSummary(run=run)), run_report)
     except Unprinted as problem:
         note(str(problem))  # the exit code stays the run's, or a script might run a good night again
-    result = client.query(HasPassed(run=run, jobs=jobs))
+    result = transport.query(HasPassed(run=run, jobs=jobs))
     return 0 if result["clean" if strict else "passed"] else 1

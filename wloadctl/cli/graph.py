@@ -8,7 +8,7 @@ from wloadctl.cli import text
 from wloadctl.cli.options import plan_argument
 from wloadctl.cli.output import emit, print_notes
 from wloadctl.cli.root import command
-from wloadctl.client import Client
+from wloadctl.client import Transport
 from wloadctl.contract.graph import GraphJson, PlanLinkJson, ReadGraph
 
 
@@ -40,8 +40,8 @@ def _as_mermaid(graph: GraphJson) -> Iterator[str]:
 @command("graph", "graph", "graph daily --mermaid")
 @plan_argument(required=False)
 @click.option("--mermaid", is_flag=True, help="Print a Mermaid flowchart.")
-def graph(client: Client, plan: str | None, mermaid: bool) -> None:
+def graph(transport: Transport, plan: str | None, mermaid: bool) -> None:
     """Print what depends on what, through `waitfor`, `flow` and events."""
-    found = client.query(ReadGraph(plan=plan))
+    found = transport.query(ReadGraph(plan=plan))
     print_notes(found["notes"])
     emit(found, _as_mermaid if mermaid else _as_text)

@@ -9,9 +9,9 @@ import click
 from wloadctl.cli import text
 from wloadctl.cli.options import encoding_option
 from wloadctl.cli.output import emit
-from wloadctl.cli.paths import absolute, shortened
 from wloadctl.cli.root import Function, cli, command
-from wloadctl.client import Client
+from wloadctl.client import Transport
+from wloadctl.client.paths import absolute, shortened
 from wloadctl.errors import Refusal
 from wloadctl.wording import counted
 
@@ -64,7 +64,7 @@ def _import(convert: Callable[[str], "Conversion"], file: str, out: str, force: 
 @click.option("--cron", type=click.Choice(["debian", "cronie"]), help="Which cron ran it. CRON_TZ needs this.")
 @encoding_option
 def import_crontab(
-    client: Client, file: str, out: str, force: bool, system: bool, cron: str | None, encoding: str | None
+    transport: Transport, file: str, out: str, force: bool, system: bool, cron: str | None, encoding: str | None
 ) -> int:
     """Make a plan of each entry of a crontab."""
     from wloadctl.importers import crontab
@@ -75,7 +75,7 @@ def import_crontab(
 @command("dbt", "import dbt target/manifest.json --project-dir /srv/shop --out plans", group=import_group)
 @_file_and_folder
 @click.option("--project-dir", metavar="DIR", help="Where dbt runs. Default: the folder above the manifest's.")
-def import_dbt(client: Client, file: str, out: str, force: bool, project_dir: str | None) -> int:
+def import_dbt(transport: Transport, file: str, out: str, force: bool, project_dir: str | None) -> int:
     """Make one plan of a dbt project's manifest.json."""
     from wloadctl.importers import dbt
 
@@ -86,7 +86,9 @@ def import_dbt(client: Client, file: str, out: str, force: bool, project_dir: st
 @_file_and_folder
 @click.option("--new-day", metavar="HH:MM", help="The server's New Day time. Default: 00:00, with a note.")
 @encoding_option
-def import_controlm(client: Client, file: str, out: str, force: bool, new_day: str | None, encoding: str | None) -> int:
+def import_controlm(
+    transport: Transport, file: str, out: str, force: bool, new_day: str | None, encoding: str | None
+) -> int:
     """Make a plan of each folder of a Control-M XML export."""
     from wloadctl.importers import controlm
 
@@ -96,7 +98,7 @@ def import_controlm(client: Client, file: str, out: str, force: bool, new_day: s
 @command("timer", "import timer chores.xml --out plans", group=import_group)
 @_file_and_folder
 @encoding_option
-def import_timer(client: Client, file: str, out: str, force: bool, encoding: str | None) -> int:
+def import_timer(transport: Transport, file: str, out: str, force: bool, encoding: str | None) -> int:
     """Make a plan of each job of a WLOADCTL timer."""
     from wloadctl.importers import timer
 

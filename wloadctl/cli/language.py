@@ -7,10 +7,10 @@ import click
 from wloadctl.cli import text
 from wloadctl.cli.options import encoding_option, files_argument, target_argument, variables_option
 from wloadctl.cli.output import emit, print_notes
-from wloadctl.cli.paths import shortened
 from wloadctl.cli.root import command
-from wloadctl.cli.sending import files_for, target_for
-from wloadctl.client import Client
+from wloadctl.client import Transport
+from wloadctl.client.paths import shortened
+from wloadctl.client.sending import files_for, target_for
 from wloadctl.contract.language import Check, DueTimes, Evaluate, Show, TreeJson
 from wloadctl.errors import Refusal
 from wloadctl.wording import counted
@@ -22,10 +22,10 @@ timezone_option = click.option("--timezone", metavar="ZONE", help="An IANA name.
 @files_argument
 @click.option("--strict", is_flag=True, help="Exit 1 if there is a note.")
 @encoding_option
-def check(client: Client, files: list[str], strict: bool, encoding: str | None) -> int:
+def check(transport: Transport, files: list[str], strict: bool, encoding: str | None) -> int:
     """Validate plan files, or the plans in a folder."""
-    paths, texts = files_for(client, files, encoding)
-    results = client.query_locally(Check(files=paths, encoding=encoding, texts=texts, keep_going=True))
+    paths, texts = files_for(transport, files, encoding)
+    results = transport.query_locally(Check(files=paths, encoding=encoding, texts=texts, keep_going=True))
     good = [each for each in results if "notes" in each]
     print_notes(notes := [line for result in good for line in result["notes"]])
     if good:
@@ -41,7 +41,9 @@ def check(client: Client, files: list[str], strict: bool, encoding: str | None) 
 @click.option("--version", type=int, metavar="N", help="Of a loaded plan. Default: the present one.")
 @click.option("--source", is_flag=True, help="Print its text, and that of the files which it includes.")
 @encoding_option
-def show(client: Client, target: str, defaults: bool, version: int | None, source: bool, encoding: str | None) -> None:
+def show(
+    transport: Transport, target: str, defaults: bool, version: int | None, source: bool, encoding: str | None
+) -> None:
     """Print a plan's tree, with each value and where it came from."""
 
     def texts(plan: TreeJson) -> Iterator[str]:
@@ -61,9 +63,9 @@ def show(client: Client, target: str, defaults: bool, version: int | None, sourc
                     origin = "" if is_own else f"  (from {setting['from']})" if setting["from"] else "  (default)"
                     yield f"{indent}    {name} = {text.plain(setting['value'])}{click.style(origin, dim=True)}"
 
-    target, sent = target_for(client, target, encoding)
+    target, sent = target_for(transport, target, encoding)
     request = Show(target=target, encoding=encoding, texts=sent, version=version, source=source)
-    emit(client.query_locally(request), texts if source else lines)
+    emit(transport.query_locally(request), texts if source else lines)
 
 
 @command(
@@ -75,9 +77,11 @@ def show(client: Client, target: str, defaults: bool, version: int | None, sourc
 @variables_option
 @click.option("--at", metavar="TIME", help="Pretend that it is this time.")
 @timezone_option
-def evaluate(client: Client, expression: str, variables: dict[str, str], at: str | None, timezone: str | None) -> None:
+def evaluate(
+    transport: Transport, expression: str, variables: dict[str, str], at: str | None, timezone: str | None
+) -> None:
     """Print the value of an expression."""
-    result = client.query_locally(Evaluate(expression=expression, variables=variables, at=at, timezone=timezone))
+    result = transport.query_locally(Evaluate(expression=expression, variables=variables, at=at, timezone=timezone))
     emit(result["value"], lambda _: [result["text"]])
 
 
@@ -86,6 +90,6 @@ def evaluate(client: Client, expression: str, variables: dict[str, str], at: str
 @click.option("--from", "start", metavar="TIME", help="Default: now.")
 @timezone_option
 @click.option("--count", type=int, metavar="N", default=5, show_default=True, help="How many.")
-def next_times(client: Client, schedule: str, start: str | None, timezone: str | None, count: int) -> None:
+def next_times(transport: Transport, schedule: str, start: str | None, timezone: str | None, count: int) -> None:
     """Print the coming due times of a schedule."""
-    emit(client.query_locally(DueTimes(schedule=schedule, start=start, timezone=timezone, count=count)), iter)
+    emit(transport.query_locally(DueTimes(schedule=schedule, start=start, timezone=timezone, count=count)), iter)

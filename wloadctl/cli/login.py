@@ -14,7 +14,7 @@ import click
 from wloadctl.cli import text
 from wloadctl.cli.output import emit, note
 from wloadctl.cli.root import command
-from wloadctl.client import Client
+from wloadctl.client import Transport
 from wloadctl.client.connection import local_actor
 from wloadctl.client.sign_ins import forget_sign_in, keep_sign_in, sign_in_file
 from wloadctl.contract.access import LINK_SECONDS, CallerJson, SignOut, WhoAmI
@@ -23,15 +23,15 @@ from wloadctl.contract.routes import LOGIN_ADDRESS, LOGIN_TOKEN
 from wloadctl.errors import Refusal, Unavailable, UnknownToken
 
 if TYPE_CHECKING:
-    from wloadctl.client.remote import RemoteClient
+    from wloadctl.client.remote import RemoteTransport
 
 
-def _remote(client: Client) -> "RemoteClient":
-    from wloadctl.client.remote import RemoteClient
+def _remote(transport: Transport) -> "RemoteTransport":
+    from wloadctl.client.remote import RemoteTransport
 
-    if not isinstance(client, RemoteClient):
+    if not isinstance(transport, RemoteTransport):
         raise Refusal("signing in is for a daemon's address; give it with --url, or set $WLOADCTL_URL")
-    return client
+    return transport
 
 
 def _lines(caller: CallerJson) -> Iterator[str]:
@@ -47,9 +47,9 @@ def _lines(caller: CallerJson) -> Iterator[str]:
 
 @command("login", "login --url https://etl.example.com", "login --no-browser")
 @click.option("--no-browser", is_flag=True, help="Ask for a code, since your browser is on another machine.")
-def login(client: Client, no_browser: bool) -> None:
+def login(transport: Transport, no_browser: bool) -> None:
     """Sign in to the daemon at --url through your browser. Later commands for that address act as you."""
-    remote, mark = _remote(client), secrets.token_hex(16)
+    remote, mark = _remote(transport), secrets.token_hex(16)
     address = remote.ask_openly(LOGIN_ADDRESS)["url"]
     if no_browser:
         note(f"Open this address, sign in, and paste the code that you get:\n{address}?{urlencode({'login': mark})}")
@@ -107,9 +107,9 @@ def _listening(mark: str, links: Queue[str]) -> Iterator[int]:
 
 
 @command("logout", "logout")
-def logout(client: Client) -> None:
+def logout(transport: Transport) -> None:
     """End the sign-in that `login` made, on the daemon too."""
-    remote = _remote(client)
+    remote = _remote(transport)
     if not os.path.exists(sign_in_file(remote.url)):
         raise Refusal(f"you have not signed in to {remote.url} with `wloadctl login`")
     try:
@@ -123,7 +123,7 @@ def logout(client: Client) -> None:
 
 
 @command("whoami", "whoami")
-def whoami(client: Client) -> None:
+def whoami(transport: Transport) -> None:
     """Say under which name your commands act, and what they may do."""
     local: CallerJson = {
         "name": local_actor(),
@@ -132,4 +132,4 @@ def whoami(client: Client) -> None:
         "rights": [{"role": Role.ADMIN, "plans": None}],
         "expires_at": None,
     }
-    emit(client.command(WhoAmI()) if client.is_remote else local, _lines)
+    emit(transport.command(WhoAmI()) if transport.is_remote else local, _lines)

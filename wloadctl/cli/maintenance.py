@@ -6,7 +6,7 @@ from wloadctl.cli import text
 from wloadctl.cli.options import key_option, reason_option
 from wloadctl.cli.output import emit
 from wloadctl.cli.root import cli, command
-from wloadctl.client import Client
+from wloadctl.client import Transport
 from wloadctl.contract.maintenance import BeginMaintenance, EndMaintenance, MaintenanceJson
 
 queue_option = click.option("--queue", metavar="QUEUE", help="Only this queue. Default: all.")
@@ -33,9 +33,9 @@ def maintenance_line(found: MaintenanceJson) -> str:
 @click.option("--until", metavar="TIME", help="When it ends by itself. Default: at `maintenance off`.")
 @click.option("--reason", required=True, metavar="TEXT", help="Why, for `status`, `why` and the audit trail.")
 @key_option
-def begin(client: Client, queue: str | None, until: str | None, reason: str, key: str | None) -> None:
+def begin(transport: Transport, queue: str | None, until: str | None, reason: str, key: str | None) -> None:
     """Start no new job. Running jobs go on, and no due time is lost."""
-    begun = client.command(BeginMaintenance(queue=queue, until=until, reason=reason, request_key=key))
+    begun = transport.command(BeginMaintenance(queue=queue, until=until, reason=reason, request_key=key))
     emit(begun, lambda _: [maintenance_line(begun)])
 
 
@@ -43,7 +43,7 @@ def begin(client: Client, queue: str | None, until: str | None, reason: str, key
 @queue_option
 @reason_option
 @key_option
-def end(client: Client, queue: str | None, reason: str, key: str | None) -> None:
+def end(transport: Transport, queue: str | None, reason: str, key: str | None) -> None:
     """Let jobs start again."""
-    ended = client.command(EndMaintenance(queue=queue, reason=reason, request_key=key))
+    ended = transport.command(EndMaintenance(queue=queue, reason=reason, request_key=key))
     emit(ended, lambda _: [f"The maintenance{f' of queue {queue}' if queue else ''} is over."])

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import click
 from click.shell_completion import CompletionItem
 
-from wloadctl.cli.root import Decorator, client_of
+from wloadctl.cli.root import Decorator, transport_of
 from wloadctl.contract.plans import ListNames
 from wloadctl.errors import Refusal
 
@@ -25,7 +25,7 @@ def completing(*kinds: str) -> Callable[[click.Context, click.Parameter, str], l
     def complete(context: click.Context, parameter: click.Parameter, begun: str) -> list[CompletionItem]:
         given = context.params if "nodes" in kinds else {}
         try:
-            names = client_of(context).query(ListNames(run=given.get("run"), plan=given.get("plan")))
+            names = transport_of(context).query(ListNames(run=given.get("run"), plan=given.get("plan")))
         except Refusal:
             return []
         known = {"plans": names["plans"], "runs": names["runs"], "nodes": names["nodes"]}

@@ -10,7 +10,7 @@ from typing import TextIO, TypeVar
 
 import click
 
-from wloadctl.cli.paths import shortened
+from wloadctl.client.paths import shortened
 from wloadctl.errors import Refusal, Unavailable
 
 _Result = TypeVar("_Result")
@@ -27,8 +27,8 @@ def wants_json() -> bool:
 
 
 def _no_home() -> str | None:
-    client = click.get_current_context().meta.get("client")
-    return client.no_home if client else None
+    transport = click.get_current_context().meta.get("transport")
+    return transport.no_home if transport else None
 
 
 def emit(result: _Result, lines: Callable[[_Result], Iterable[str]]) -> None:

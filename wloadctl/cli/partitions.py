@@ -6,7 +6,7 @@ from wloadctl.cli import text
 from wloadctl.cli.options import dates_options, key_option, plan_argument, reason_option
 from wloadctl.cli.output import emit
 from wloadctl.cli.root import cli, command
-from wloadctl.client import Client
+from wloadctl.client import Transport
 from wloadctl.contract.partitions import HeldJson, ListPartitions, PartitionJson, SettleHeld
 from wloadctl.wording import counted, some_of
 
@@ -16,14 +16,14 @@ _MOST_NAMED = 10
 @command("partitions", "partitions nightly", "partitions nightly --from 2027-01-01 --to 2027-01-31")
 @plan_argument()
 @dates_options("run date")
-def partitions(client: Client, plan: str, first: str | None, last: str | None) -> None:
+def partitions(transport: Transport, plan: str, first: str | None, last: str | None) -> None:
     """List a plan's partitions, with those that were due and never ran. By default, of the last 7 days."""
 
     def row(each: PartitionJson) -> list[object]:
         parameters = ", ".join(f"{name}={value}" for name, value in each["parameters"].items())
         return [each["rundate"], each["duetime"], each["state"], each["run"], parameters]
 
-    found = client.query(ListPartitions(plan=plan, first=first, last=last))
+    found = transport.query(ListPartitions(plan=plan, first=first, last=last))
     header = "DATE", "DUE", "STATE", "RUN", "PARAMETERS"
     emit(found, lambda _: text.table(header, map(row, found), "It has none on those dates."))
 
@@ -45,9 +45,9 @@ def held_lines(fires: Sequence[HeldJson], fate: str) -> Iterator[str]:
 @plan_argument(required=False)
 @reason_option
 @key_option
-def run(client: Client, plan: str | None, reason: str, key: str | None) -> None:
+def run(transport: Transport, plan: str | None, reason: str, key: str | None) -> None:
     """Let the held due times of one plan, or of all, run in their order."""
-    fires = client.command(SettleHeld(plan=plan, reason=reason, request_key=key))
+    fires = transport.command(SettleHeld(plan=plan, reason=reason, request_key=key))
     emit(fires, lambda _: held_lines(fires, "to run"))
 
 
@@ -55,7 +55,7 @@ def run(client: Client, plan: str | None, reason: str, key: str | None) -> None:
 @plan_argument(required=False)
 @reason_option
 @key_option
-def drop(client: Client, plan: str | None, reason: str, key: str | None) -> None:
+def drop(transport: Transport, plan: str | None, reason: str, key: str | None) -> None:
     """Record that the held due times of one plan, or of all, get no run."""
-    fires = client.command(SettleHeld(drop=True, plan=plan, reason=reason, request_key=key))
+    fires = transport.command(SettleHeld(drop=True, plan=plan, reason=reason, request_key=key))
     emit(fires, lambda _: held_lines(fires, "dropped"))

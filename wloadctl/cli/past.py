@@ -8,7 +8,7 @@ from wloadctl.cli import text
 from wloadctl.cli.options import dates_options, limit_option, plan_option
 from wloadctl.cli.output import emit, note_if_cut, print_notes
 from wloadctl.cli.root import command
-from wloadctl.client import Client
+from wloadctl.client import Transport
 from wloadctl.contract.past import RECENT_RUNS, CostJson, Grep, JobJson, ListJobs, SlownessJson, StepJson, by_excess
 from wloadctl.times import format_duration
 from wloadctl.wording import counted, format_memory, some_of
@@ -25,7 +25,7 @@ _NOTABLE = 0.02  # of a run's length
 @limit_option(50)
 @click.option("--offset", type=int, metavar="N", default=0, help="How many to leave out.")
 def jobs(
-    client: Client,
+    transport: Transport,
     pattern: str,
     plan: str | None,
     first: str | None,
@@ -42,7 +42,7 @@ def jobs(
         return [*counts, *durations, format_duration(job["usual_cpu_seconds"]), format_memory(job["peak_memory"])]
 
     request = ListJobs(pattern=pattern, plan=plan, first=first, last=last, slowest=slowest, limit=limit, offset=offset)
-    found = client.query(request)
+    found = transport.query(request)
     header = ("PLAN", "JOB", "RUNS", "FAILURES", "RETRIES", "USUAL", "WORST", "IN RUN", "USUAL CPU", "PEAK MEMORY")
     emit(found, lambda _: text.table(header, map(row, found), "No such job has run."))
     if not (first or last):
@@ -57,10 +57,16 @@ def jobs(
 @limit_option(100)
 @click.option("--resume", metavar="PLACE", help="Go on from where a search stopped.")
 def grep(
-    client: Client, wanted: str, plan: str | None, first: str | None, last: str | None, limit: int, resume: str | None
+    transport: Transport,
+    wanted: str,
+    plan: str | None,
+    first: str | None,
+    last: str | None,
+    limit: int,
+    resume: str | None,
 ) -> None:
     """Find a text in the logs, newest first, with secrets masked."""
-    found = client.query(Grep(text=wanted, plan=plan, first=first, last=last, limit=limit, resume=resume))
+    found = transport.query(Grep(text=wanted, plan=plan, first=first, last=last, limit=limit, resume=resume))
     header = ("RUN", "PLAN", "JOB", "ATTEMPT", "LINE", "")
     rows = ((hit["run"], hit["plan"], hit["node"], hit["attempt"], hit["line"], hit["text"]) for hit in found["hits"])
     emit(found["hits"], lambda _: text.table(header, rows, "No log that was searched has it."))

@@ -11,9 +11,9 @@ from wloadctl.cli.options import (
     reason_option,
 )
 from wloadctl.cli.output import emit, note_if_cut, print_notes
-from wloadctl.cli.paths import shortened
 from wloadctl.cli.root import command
-from wloadctl.client import Client
+from wloadctl.client import Transport
+from wloadctl.client.paths import shortened
 from wloadctl.contract.plans import (
     ListedPlanJson,
     ListFires,
@@ -37,9 +37,9 @@ def next_due(plan: PlanJson) -> str:
 @command("unload", "unload nightly")
 @plan_argument()
 @key_option
-def unload(client: Client, plan: str, key: str | None) -> None:
+def unload(transport: Transport, plan: str, key: str | None) -> None:
     """Take a plan out. Its history and stored variables stay, and its runs go on."""
-    result = client.command(Unload(plan=plan, request_key=key))
+    result = transport.command(Unload(plan=plan, request_key=key))
     print_notes(f"plan {name} has a <flow> to {plan}, and cannot run without it" for name in result["called_by"])
     waiting = (name for name in result["needed_by"] if name not in result["called_by"])
     print_notes(f"plan {name} waits for {plan}, and cannot end without it" for name in waiting)
@@ -47,7 +47,7 @@ def unload(client: Client, plan: str, key: str | None) -> None:
 
 
 @command("plans", "plans")
-def plans(client: Client) -> None:
+def plans(transport: Transport) -> None:
     """List the loaded plans, and when each is due."""
 
     def row(plan: ListedPlanJson) -> list[object]:
@@ -65,16 +65,16 @@ def plans(client: Client) -> None:
         ]
 
     header = ("PLAN", "VERSION", "SCHEDULE", "NEXT DUE", "LAST RUN", "STATE", "")
-    emit(client.query(ListPlans()), lambda found: text.table(header, map(row, found), "No plan is loaded."))
+    emit(transport.query(ListPlans()), lambda found: text.table(header, map(row, found), "No plan is loaded."))
 
 
 @command("fires", "fires nightly")
 @plan_argument()
 @limit_option(1000)
 @click.option("--before", metavar="TIME", help="Only earlier due times.")
-def fires(client: Client, plan: str, limit: int, before: str | None) -> None:
+def fires(transport: Transport, plan: str, limit: int, before: str | None) -> None:
     """List a plan's due times, and what became of each."""
-    found = client.query(ListFires(plan=plan, limit=limit, before=before))
+    found = transport.query(ListFires(plan=plan, limit=limit, before=before))
     rows = (
         (each["due_at"], each["result"], each["run"], "; ".join(filter(None, (each["file"], each["reason"]))))
         for each in found
@@ -89,11 +89,11 @@ def fires(client: Client, plan: str, limit: int, before: str | None) -> None:
 @click.option("--until", metavar="DATE", help="The last run date to leave out.")
 @reason_option
 @key_option
-def disable(client: Client, plan: str, node: str | None, until: str | None, reason: str, key: str | None) -> None:
+def disable(transport: Transport, plan: str, node: str | None, until: str | None, reason: str, key: str | None) -> None:
     """Turn a plan's schedule off, or skip a node in future runs."""
     request = SetDisabled(plan=plan, disabled=True, node=node, until=until, reason=reason, request_key=key)
     limit = f" up to and including {until}" if until else ""
-    emit(client.command(request), lambda _: [f"{node or plan} is disabled{limit}"])
+    emit(transport.command(request), lambda _: [f"{node or plan} is disabled{limit}"])
 
 
 @command("enable", "enable nightly", "enable nightly rates")
@@ -101,7 +101,7 @@ def disable(client: Client, plan: str, node: str | None, until: str | None, reas
 @node_argument(required=False)
 @reason_option
 @key_option
-def enable(client: Client, plan: str, node: str | None, reason: str, key: str | None) -> None:
+def enable(transport: Transport, plan: str, node: str | None, reason: str, key: str | None) -> None:
     """Undo `disable`. Nothing from the past is started."""
     request = SetDisabled(plan=plan, disabled=False, node=node, reason=reason, request_key=key)
-    emit(client.command(request), lambda _: [f"{node or plan} is enabled"])
+    emit(transport.command(request), lambda _: [f"{node or plan} is enabled"])

@@ -12,7 +12,7 @@ from wloadctl.cli.options import dry_run_option, key_option, node_argument, reas
 from wloadctl.cli.output import emit, print_notes
 from wloadctl.cli.root import Decorator, Function, command
 from wloadctl.cli.run_text import changed_file_notes, headline, preview
-from wloadctl.client import Client
+from wloadctl.client import Transport
 from wloadctl.contract.actions import (
     DECISIONS,
     ONLY_THIS_REQUEST,
@@ -30,7 +30,7 @@ from wloadctl.contract.states import State
 from wloadctl.errors import NoDaemon
 
 
-def _repair(client: Client, request: Repair) -> None:
+def _repair(transport: Transport, request: Repair) -> None:
     def lines(run: RepairedJson) -> Iterator[str]:
         if node := run["node"]:
             hold = ", and is held from now on" if request.action == Verb.HOLD and node["state"] != State.HELD else ""
@@ -39,8 +39,8 @@ def _repair(client: Client, request: Repair) -> None:
         is_winding_down = request.action == Verb.CANCEL and not run["ended_at"]
         yield f"Run {run['run']} is being cancelled" if is_winding_down else headline(run)
 
-    client.require_home()
-    result = client.command(request)
+    transport.require_home()
+    result = transport.command(request)
     print_notes([*result["notes"], *changed_file_notes(result["changed_files"])])
     if "would_run" in result:
         emit(result, preview)
@@ -48,9 +48,9 @@ def _repair(client: Client, request: Repair) -> None:
         emit(result, lines)
 
 
-def _repair_and_wait(client: Client, request: Repair, strict: bool) -> int:
-    client.require_home()
-    return work_and_wait(client, Repair(**request.arguments(), environment=dict(os.environ)), strict)
+def _repair_and_wait(transport: Transport, request: Repair, strict: bool) -> int:
+    transport.require_home()
+    return work_and_wait(transport, Repair(**request.arguments(), environment=dict(os.environ)), strict)
 
 
 def _parameters(verb: Verb, kind: RepairKind) -> Iterator[Decorator]:
@@ -79,21 +79,23 @@ def _parameters(verb: Verb, kind: RepairKind) -> Iterator[Decorator]:
 def _add_command(verb: Verb, kind: RepairKind) -> None:
     """Adds the command of one repair. A resume waits for its run, and so does a cancel that finds no daemon."""
 
-    def send(client: Client, key: str | None, detach: bool = False, strict: bool = False, **fields: Any) -> int | None:
+    def send(
+        transport: Transport, key: str | None, detach: bool = False, strict: bool = False, **fields: Any
+    ) -> int | None:
         waits = verb is Verb.RESUME and not (detach or fields["dry_run"])
         if verb in STEERING and (number := backfill_number(fields["run"])):
             del fields["run"]
             steering = SteerBackfill(action=verb, backfill=number, request_key=key, **fields)
-            return backfills.steer(client, steering, waits, strict)
+            return backfills.steer(transport, steering, waits, strict)
         request = Repair(action=verb, request_key=key, **fields)
         if waits:
-            return _repair_and_wait(client, request, strict)
+            return _repair_and_wait(transport, request, strict)
         try:
-            _repair(client, request)
+            _repair(transport, request)
         except NoDaemon:
             if verb is not Verb.CANCEL:
                 raise
-            _repair_and_wait(client, request, strict)
+            _repair_and_wait(transport, request, strict)
         return None
 
     send.__doc__ = kind.help
@@ -121,7 +123,9 @@ def _every_option(function: Function) -> Function:
 @reason_option
 @dry_run_option
 @key_option
-def repair(client: Client, action: str, targets: tuple[str, ...], reason: str, key: str | None, **flags: bool) -> int:
+def repair(
+    transport: Transport, action: str, targets: tuple[str, ...], reason: str, key: str | None, **flags: bool
+) -> int:
     """Do one repair, such as `pass` or `resume`, to several runs or nodes.
 
     It needs the daemon, and does not wait. If some are refused, the others are still done, and it exits 1.
@@ -137,7 +141,7 @@ def repair(client: Client, action: str, targets: tuple[str, ...], reason: str, k
                 yield text.plain(f"{action} {describe_target(each)}: {outcome}")
 
     request = RepairMany(action=Verb(action), targets=targets, reason=reason, request_key=key, **flags)
-    answer = client.daemon().call(request)
+    answer = transport.daemon().call(request)
     if previewed := answer["preview"]:
         print_notes([*previewed["notes"], *changed_file_notes(previewed["changed_files"])])
     emit(answer, lines)

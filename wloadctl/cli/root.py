@@ -1,6 +1,5 @@
 """The `wloadctl` group, and what makes a function one of its commands."""
 
-import os
 from collections.abc import Callable
 from contextlib import closing
 from functools import wraps
@@ -10,10 +9,10 @@ from typing import Any
 import click
 
 from wloadctl.cli.output import print_refusal
-from wloadctl.client import Client
+from wloadctl.client import Transport
+from wloadctl.client.places import transport_to
 from wloadctl.contract.actions import REPAIRS
 from wloadctl.errors import InvalidRequest, Refusal
-from wloadctl.home import Home
 
 Function = Callable[..., Any]
 Decorator = Callable[[Function], Function]
@@ -73,17 +72,9 @@ def _places(function: Function) -> Function:
     return function
 
 
-def client_of(context: click.Context) -> Client:
-    """Returns the client for the place that the options name. An option wins over the environment."""
-    home, config, url = (context.meta.get(name) for name in ("home", "config", "url"))
-    if url and (home or config):
-        raise InvalidRequest("--url names a daemon elsewhere, which has its own home and configuration; give only one")
-    if home or config or not (url := os.environ.get("WLOADCTL_URL") if url is None else url):
-        return Client(Home(home, config))
-    from wloadctl.client.remote import RemoteClient
-
-    token_file = context.meta.get("token_file") or os.environ.get("WLOADCTL_TOKEN_FILE")
-    return RemoteClient(url, os.environ.get("WLOADCTL_TOKEN"), token_file)
+def transport_of(context: click.Context) -> Transport:
+    """Returns the transport for the place that the options name."""
+    return transport_to(*(context.meta.get(name) for name in ("home", "config", "url", "token_file")))
 
 
 class _Root(click.Group):
@@ -140,7 +131,7 @@ class _Command(click.Command):
 
 
 def command(name: str, *examples: str, group: click.Group = cli, prints: bool = True) -> Decorator:
-    """Makes a command of a function, which gets a Client first, and returns its exit code or None for 0."""
+    """Makes a command of a function, which gets a Transport first, and returns its exit code or None for 0."""
 
     def decorate(function: Function) -> Function:
         @wraps(function)
@@ -148,9 +139,9 @@ def command(name: str, *examples: str, group: click.Group = cli, prints: bool = 
             context = click.get_current_context()
             context.meta["json"] = arguments.pop("json", False)
             try:
-                with closing(client_of(context)) as client:
-                    context.meta["client"] = client
-                    code = function(client, **arguments)
+                with closing(transport_of(context)) as transport:
+                    context.meta["transport"] = transport
+                    code = function(transport, **arguments)
             except Refusal as problem:
                 print_refusal(problem)
                 code = problem.exit_code

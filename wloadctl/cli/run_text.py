@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from wloadctl.cli.paths import shortened
 from wloadctl.cli.text import depths, label, plain, reason, state, state_counts, table, when
+from wloadctl.client.paths import shortened
 from wloadctl.contract.backfill_names import backfill_name
 from wloadctl.contract.backfills import ListedBackfillJson, PlannedRunJson
 from wloadctl.contract.runs import AttemptJson, FailureJson, NodeJson, RunJson, SummaryJson, WholeRunJson

@@ -28,9 +28,9 @@ from wloadctl.cli.options import (
 from wloadctl.cli.output import emit, note, note_if_cut, print_notes, wants_json
 from wloadctl.cli.root import command
 from wloadctl.cli.run_text import changed_file_notes, particulars, run_tree, stands_for
-from wloadctl.cli.sending import target_for
 from wloadctl.cli.waiting import TIMED_OUT, wait_until
-from wloadctl.client import Client
+from wloadctl.client import Transport
+from wloadctl.client.sending import target_for
 from wloadctl.contract.backfill_names import backfill_name, backfill_number
 from wloadctl.contract.following import HasPassed, Wait
 from wloadctl.contract.overview import Overview
@@ -59,7 +59,7 @@ _replaces_option = click.option(
 @encoding_option
 @key_option
 def run(
-    client: Client,
+    transport: Transport,
     target: str,
     variables: dict[str, str],
     date: str | None,
@@ -78,7 +78,7 @@ def run(
     The daemon does the work if it is up, and then Ctrl-C only detaches. Otherwise this command does, and Ctrl-C
     cancels.
     """
-    target, texts = target_for(client, target, encoding, folder)
+    target, texts = target_for(transport, target, encoding, folder)
     request = Trigger(
         target=target,
         texts=texts,
@@ -93,7 +93,7 @@ def run(
         environment=dict(os.environ),
         request_key=key,
     )
-    return work_and_wait(client, request, strict)
+    return work_and_wait(transport, request, strict)
 
 
 @command("trigger", "trigger nightly", 'wait "$(wloadctl trigger nightly --date 20270104)"')
@@ -106,7 +106,7 @@ def run(
 @reason_option
 @key_option
 def trigger(
-    client: Client,
+    transport: Transport,
     plan: str,
     variables: dict[str, str],
     date: str | None,
@@ -129,7 +129,7 @@ def trigger(
         reason=reason,
         request_key=key,
     )
-    started = client.daemon().call(request)
+    started = transport.daemon().call(request)
     print_notes(started["notes"])
     emit(started, lambda _: [str(started["run"])])
 
@@ -139,46 +139,46 @@ def trigger(
 @click.argument("jobs", metavar="[JOB]...", nargs=-1, shell_complete=completing("nodes"))
 @click.option("--timeout", type=click.FloatRange(0, 10**9), metavar="SECONDS", help="Then give up, with exit code 4.")
 @strict_option
-def wait(client: Client, run: str, jobs: tuple[str, ...], timeout: float | None, strict: bool) -> int:
+def wait(transport: Transport, run: str, jobs: tuple[str, ...], timeout: float | None, strict: bool) -> int:
     """Wait for a run, for some of its nodes, or for a backfill. It outlasts a restart of the daemon."""
     if timeout is not None and math.isnan(timeout):  # which is in every range
         raise InvalidRequest("--timeout is no number; write a number of seconds")
     if (backfill := backfill_number(run)) and not jobs:
-        return backfills.wait_for(client, backfill, timeout, strict)
-    result = client.query(HasPassed(run=run, jobs=jobs))
+        return backfills.wait_for(transport, backfill, timeout, strict)
+    result = transport.query(HasPassed(run=run, jobs=jobs))
     number = result["run"]
     if result["passed"] is None:
-        if not client.connect():
+        if not transport.connect():
             raise Unavailable(
                 f"run {number} has not ended, and nobody works on it; `wloadctl daemon start` goes on with it"
             )
-        if not wait_until(lambda: _has_ended(client, str(number), jobs), timeout):
+        if not wait_until(lambda: _has_ended(transport, str(number), jobs), timeout):
             note(f"run {number} is still going after {timeout:g} s; `wloadctl why {number}` says what it waits for")
             if wants_json():
-                emit(client.query(ReadRun(run=str(number))), lambda _: ())
+                emit(transport.query(ReadRun(run=str(number))), lambda _: ())
             return TIMED_OUT
-    return report(client, number, jobs, strict)
+    return report(transport, number, jobs, strict)
 
 
-def _has_ended(client: Client, run: str, jobs: tuple[str, ...]) -> bool:
+def _has_ended(transport: Transport, run: str, jobs: tuple[str, ...]) -> bool:
     """Waits for as long as a daemon stays, and looks in the store once if there is none."""
-    if connection := client.connect():
+    if connection := transport.connect():
         return bool(list(connection.stream(Wait(run=run, jobs=jobs))))
-    return client.query(HasPassed(run=run, jobs=jobs))["passed"] is not None
+    return transport.query(HasPassed(run=run, jobs=jobs))["passed"] is not None
 
 
 @command("status", "status", "status nightly", "status nightly@2027-01-04 --verbose")
 @run_argument(required=False)
 @click.option("--verbose", "-v", is_flag=True, help="Show every node, its outputs, and each attempt's CPU and memory.")
-def status(client: Client, run: str | None, verbose: bool) -> None:
+def status(transport: Transport, run: str | None, verbose: bool) -> None:
     """Print the morning report, or one run or backfill."""
     if run is None:
-        emit(client.query(Overview()), morning_report)
+        emit(transport.query(Overview()), morning_report)
         return
     if backfill := backfill_number(run):
-        backfills.show_status(client, backfill)
+        backfills.show_status(transport, backfill)
         return
-    found = client.query(ReadRun(run=run, verbose=verbose))
+    found = transport.query(ReadRun(run=run, verbose=verbose))
     print_notes(changed_file_notes(found["changed_files"]))
     emit(found, lambda _: run_tree(found, verbose))
 
@@ -191,7 +191,7 @@ def status(client: Client, run: str | None, verbose: bool) -> None:
 @limit_option(50)
 @click.option("--before", type=int, metavar="NUMBER", help="Only earlier runs.")
 def runs(
-    client: Client,
+    transport: Transport,
     plan: str | None,
     state: str | None,
     backfill: int | None,
@@ -201,7 +201,7 @@ def runs(
     before: int | None,
 ) -> None:
     """List runs, newest first."""
-    found = client.query(
+    found = transport.query(
         ListRuns(
             plan=plan,
             state=RunState(state) if state else None,

@@ -11,8 +11,8 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from logging.handlers import RotatingFileHandler
 from typing import IO
 
-from wloadctl.client import Client
-from wloadctl.client.client import LOCK_WAIT
+from wloadctl.client import Transport
+from wloadctl.client.transport import LOCK_WAIT
 from wloadctl.config.reader import read_config
 from wloadctl.contract.daemon import Reload, Stop
 from wloadctl.daemon.control import listening
@@ -27,11 +27,11 @@ LOG_BYTES, OLD_LOGS = 10 << 20, 5
 _M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 
 
-def serve(client: Client, quiet: bool) -> None:
-    context = AppContext(client.home, read_config(client.home), is_owner=True)
+def serve(transport: Transport, quiet: bool) -> None:
+    context = AppContext(transport.home, read_config(transport.home), is_owner=True)
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until it can be served
-    with _take_lock(client):
-        handlers: list[logging.Handler] = [RotatingFileHandler(client.home.log, "a", LOG_BYTES, OLD_LOGS, "utf-8")]
+    with _take_lock(transport):
+        handlers: list[logging.Handler] = [RotatingFileHandler(transport.home.log, "a", LOG_BYTES, OLD_LOGS, "utf-8")]
         handlers += [] if quiet else [logging.StreamHandler()]
         logging.basicConfig(handlers=handlers, format="%(asctime)s %(levelname)s %(message)s")
         logging.raiseExceptions = False  # a full disk is told of elsewhere
@@ -62,16 +62,16 @@ def _keep_heap_small() -> None:
         mallopt(_M_MMAP_THRESHOLD, 512 << 10)  # above the 256 KiB that asyncio takes for each read
 
 
-def _take_lock(client: Client) -> IO[bytes]:
+def _take_lock(transport: Transport) -> IO[bytes]:
     """Takes the home's lock. An embedded daemon that holds it is asked to hand its runs over."""
     deadline = time.monotonic() + LOCK_WAIT
-    while not (lock := client.home.try_lock()):
-        connection = client.connect_locally()
+    while not (lock := transport.home.try_lock()):
+        connection = transport.connect_locally()
         if connection and not connection.is_embedded:
             connection.require_same_release()
-            raise Unavailable(f"a daemon is already running in {client.home.path}, as process {connection.pid}")
+            raise Unavailable(f"a daemon is already running in {transport.home.path}, as process {connection.pid}")
         if time.monotonic() > deadline:
-            raise Unavailable(f"some process holds {client.home.path}/daemon.lock and does not answer; end it")
+            raise Unavailable(f"some process holds {transport.home.path}/daemon.lock and does not answer; end it")
         if connection:
             with suppress(Disconnected):
                 connection.call(Stop())

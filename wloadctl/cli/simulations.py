@@ -18,8 +18,8 @@ from wloadctl.cli.options import (
 from wloadctl.cli.output import emit
 from wloadctl.cli.root import command
 from wloadctl.cli.run_text import stands_for
-from wloadctl.cli.sending import target_for
-from wloadctl.client import Client
+from wloadctl.client import Transport
+from wloadctl.client.sending import target_for
 from wloadctl.contract.simulations import (
     DeadlineJson,
     Forecast,
@@ -109,7 +109,7 @@ def _timeline(run: SimulatedJson) -> Iterator[str]:
 @strict_option
 @encoding_option
 def simulate(
-    client: Client,
+    transport: Transport,
     target: str,
     at: str | None,
     date: str | None,
@@ -136,8 +136,8 @@ def simulate(
         ending = f"end {text.state(run['state'])} at {text.when(run['ended_at'])}, after {took(run)}"
         yield f"{run['plan']} for {run['rundate']} would {ending if run['ended_at'] else 'never end'}"
 
-    target, texts = target_for(client, target, encoding)
-    result = client.query_locally(
+    target, texts = target_for(transport, target, encoding)
+    result = transport.query_locally(
         Simulate(
             target=target,
             texts=texts,
@@ -160,7 +160,7 @@ def simulate(
 @command("forecast", "forecast", "forecast --from 2027-01-04 --to 2027-01-08")
 @click.option("--from", "first", metavar="DATE", help="The first day. Default: the next 24 hours.")
 @click.option("--to", "last", metavar="DATE", help="The last day.")
-def forecast(client: Client, first: str | None, last: str | None) -> None:
+def forecast(transport: Transport, first: str | None, last: str | None) -> None:
     """Say what will run, when it ends, and which deadlines are at risk."""
 
     def lines(found: ForecastJson) -> Iterator[str]:
@@ -184,5 +184,5 @@ def forecast(client: Client, first: str | None, last: str | None) -> None:
         if found["cut_short_at"]:
             yield f"note: it stops at {text.when(found['cut_short_at'])}, after too many runs or an endless wait"
 
-    client.look_for_home()
-    emit(client.query_locally(Forecast(first=first, last=last)), lines)
+    transport.look_for_home()
+    emit(transport.query_locally(Forecast(first=first, last=last)), lines)

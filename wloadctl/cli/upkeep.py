@@ -8,9 +8,9 @@ from click.shell_completion import get_completion_class
 from wloadctl.cli.options import key_option
 from wloadctl.cli.output import emit
 from wloadctl.cli.partitions import held_lines
-from wloadctl.cli.paths import absolute
 from wloadctl.cli.root import cli, command
-from wloadctl.client import Client
+from wloadctl.client import Transport
+from wloadctl.client.paths import absolute
 from wloadctl.contract.backfill_names import backfill_name
 from wloadctl.contract.containers import CheckRuntimes
 from wloadctl.contract.daemon import ListAgents, Ping, TryChannels
@@ -21,7 +21,7 @@ from wloadctl.wording import counted
 
 
 @command("doctor", "doctor")
-def doctor(client: Client) -> int:
+def doctor(transport: Transport) -> int:
     """Look for trouble ahead.
 
     It checks the configuration, store, disk, agents, container runtimes, secrets, alerts, calendars and plans, and
@@ -35,13 +35,13 @@ def doctor(client: Client) -> int:
             if not finding["problems"]:
                 yield f"ok       {finding['check']}"
 
-    findings = _examine(client)
+    findings = _examine(transport)
     emit(findings, lines)
     return int(any(finding["problems"] for finding in findings))
 
 
-def _examine(client: Client) -> list[FindingJson]:
-    connection = client.connect()
+def _examine(transport: Transport) -> list[FindingJson]:
+    connection = transport.connect()
     daemon = connection.call(Ping()) if connection and not connection.is_embedded else None
     of_daemon: FindingJson = {"check": "daemon", "problems": []}
     if daemon and daemon["role"] == "daemon" and daemon["trouble"]:
@@ -50,17 +50,17 @@ def _examine(client: Client) -> list[FindingJson]:
         advice = "check [heartbeat] in the configuration, and `wloadctl daemon reload`"
         of_daemon["problems"].append(f"its heartbeat fails: {daemon['heartbeat_problem']}; {advice}")
     try:
-        others = client.query_locally(Doctor())
+        others = transport.query_locally(Doctor())
     except Refusal as problem:
         return [of_daemon, {"check": "configuration", "problems": [str(problem)]}]
     try:
-        agents = client.inspect(ListAgents())
+        agents = transport.inspect(ListAgents())
         of_agents = [f"{agent['name']} does not answer: {agent['reason']}" for agent in agents if agent["reason"]]
-        runtimes = client.inspect(CheckRuntimes())
+        runtimes = transport.inspect(CheckRuntimes())
         of_agents += [
             f"{each['agent']} cannot run containers: {each['problem']}" for each in runtimes if each["problem"]
         ]
-        if not daemon and any(plan["schedule"] or plan["onfile"] for plan in client.query(ListPlans())):
+        if not daemon and any(plan["schedule"] or plan["onfile"] for plan in transport.query(ListPlans())):
             of_daemon["problems"].append("it is not running, and plans have schedules; `wloadctl daemon start`")
     except Refusal as problem:
         of_agents = [str(problem)]
@@ -70,25 +70,25 @@ def _examine(client: Client) -> list[FindingJson]:
 @command("prune", "prune", "prune --days 7")
 @click.option("--days", type=int, metavar="N", help="How much to keep. Default: retention_days.")
 @key_option
-def prune(client: Client, days: int | None, key: str | None) -> None:
+def prune(transport: Transport, days: int | None, key: str | None) -> None:
     """Remove old runs and their logs. It spares active runs, each plan's last, and failures that need a person."""
-    result = client.command(Prune(days=days, request_key=key))
+    result = transport.command(Prune(days=days, request_key=key))
     line = f"removed {counted(result['runs'], 'run')} older than {counted(result['days'], 'day')}"
     emit(result, lambda _: [line])
 
 
 @command("backup", "backup /srv/backups/wloadctl-$(date +%F).db")
 @click.argument("file", type=click.Path())
-def backup(client: Client, file: str) -> None:
+def backup(transport: Transport, file: str) -> None:
     """Copy the store to a file. It is consistent while jobs run."""
-    client.require_home()
-    made = client.query_locally(Backup(file=absolute(file)))
+    transport.require_home()
+    made = transport.query_locally(Backup(file=absolute(file)))
     emit(made, lambda _: [f"wrote {made['bytes']:,} bytes to {file}"])
 
 
 @command("restore", "--home /srv/new restore wloadctl-2027-01-04.db")
 @click.argument("file", type=click.Path())
-def restore(client: Client, file: str) -> None:
+def restore(transport: Transport, file: str) -> None:
     """Fill an empty store, SQLite or PostgreSQL, from a backup.
 
     What was due or under way since the backup may have been done, so it waits for you to say.
@@ -104,7 +104,7 @@ def restore(client: Client, file: str) -> None:
         for name in map(backfill_name, restored["paused_backfills"]):
             yield f"{name} was under way, and is paused: `wloadctl resume {name}` or `wloadctl cancel {name}`"
 
-    emit(client.restore(absolute(file)), lines)
+    emit(transport.restore(absolute(file)), lines)
 
 
 @cli.group()
@@ -115,16 +115,16 @@ def notify() -> None:
 @command("test", "notify test", "notify test ops", group=notify)
 @click.argument("channel", required=False)
 @key_option
-def notify_test(client: Client, channel: str | None, key: str | None) -> int:
+def notify_test(transport: Transport, channel: str | None, key: str | None) -> int:
     """Send a test message to one channel, or to all. Exits 1 if one fails."""
-    results = client.command(TryChannels(channel=channel, request_key=key))
+    results = transport.command(TryChannels(channel=channel, request_key=key))
     emit(results, lambda _: (f"{each['channel']}: {each['problem'] or 'delivered'}" for each in results))
     return int(any(each["problem"] for each in results))
 
 
 @command("completion", "completion bash > ~/.local/share/bash-completion/completions/wloadctl", prints=False)
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
-def completion(client: Client, shell: str) -> None:
+def completion(transport: Transport, shell: str) -> None:
     """Print a shell script that completes commands, plans, runs and jobs."""
     kind = get_completion_class(shell)
     assert kind

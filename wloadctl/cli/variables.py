@@ -6,7 +6,7 @@ from wloadctl.cli import text
 from wloadctl.cli.options import completing, key_option, reason_option
 from wloadctl.cli.output import emit
 from wloadctl.cli.root import Decorator, Function, cli, command
-from wloadctl.client import Client
+from wloadctl.client import Transport
 from wloadctl.contract.variables import ReadVariables, SetVariable
 from wloadctl.errors import InvalidRequest
 
@@ -38,27 +38,27 @@ def _split(given: tuple[str, ...], run: str | None, *words: str) -> tuple[str | 
 @_plan_or_run("NAME", "VALUE")
 @reason_option
 @key_option
-def set_variable(client: Client, given: tuple[str, ...], run: str | None, reason: str, key: str | None) -> None:
+def set_variable(transport: Transport, given: tuple[str, ...], run: str | None, reason: str, key: str | None) -> None:
     """Set a variable."""
     plan, (name, value) = _split(given, run, "NAME", "VALUE")
     request = SetVariable(name=name, value=value, plan=plan, run=run, reason=reason, request_key=key)
-    emit(client.command(request), lambda _: ())
+    emit(transport.command(request), lambda _: ())
 
 
 @command("get", "var get nightly day", group=var)
 @_plan_or_run("NAME")
-def get_variable(client: Client, given: tuple[str, ...], run: str | None) -> None:
+def get_variable(transport: Transport, given: tuple[str, ...], run: str | None) -> None:
     """Print a variable's value."""
     plan, (name,) = _split(given, run, "NAME")
-    emit(client.query(ReadVariables(plan=plan, run=run, name=name))[name], lambda value: [value])
+    emit(transport.query(ReadVariables(plan=plan, run=run, name=name))[name], lambda value: [value])
 
 
 @command("list", "var list nightly", "var list --run 7", group=var)
 @_plan_or_run()
-def list_variables(client: Client, given: tuple[str, ...], run: str | None) -> None:
+def list_variables(transport: Transport, given: tuple[str, ...], run: str | None) -> None:
     """List the variables."""
     plan, _ = _split(given, run)
-    found = client.query(ReadVariables(plan=plan, run=run))
+    found = transport.query(ReadVariables(plan=plan, run=run))
     emit(found, lambda _: (f"{name}={text.plain(value)}" for name, value in found.items()))
 
 
@@ -66,8 +66,8 @@ def list_variables(client: Client, given: tuple[str, ...], run: str | None) -> N
 @_plan_or_run("NAME")
 @reason_option
 @key_option
-def unset_variable(client: Client, given: tuple[str, ...], run: str | None, reason: str, key: str | None) -> None:
+def unset_variable(transport: Transport, given: tuple[str, ...], run: str | None, reason: str, key: str | None) -> None:
     """Remove a variable, so that its default holds again."""
     plan, (name,) = _split(given, run, "NAME")
     request = SetVariable(name=name, value=None, plan=plan, run=run, reason=reason, request_key=key)
-    emit(client.command(request), lambda _: ())
+    emit(transport.command(request), lambda _: ())

@@ -6,7 +6,7 @@ from wloadctl.cli import text
 from wloadctl.cli.options import key_option
 from wloadctl.cli.output import emit, note
 from wloadctl.cli.root import cli, command
-from wloadctl.client import Client
+from wloadctl.client import Transport
 from wloadctl.contract.access import CreateLink, CreateToken, ListTokens, RevokeMade, RevokeToken
 from wloadctl.contract.actions import command_line
 from wloadctl.contract.roles import Role
@@ -19,9 +19,9 @@ _WHAT_ROLES_DO = "A viewer reads, an operator also acts on runs, an admin also l
 @command("web", "web", "web --role viewer")
 @click.option("--role", type=_ROLES, default="admin", show_default=True, help=_WHAT_ROLES_DO)
 @key_option
-def web(client: Client, role: str, key: str | None) -> None:
+def web(transport: Transport, role: str, key: str | None) -> None:
     """Print a link that signs you in to the web monitor. It works once, within 10 minutes."""
-    emit(client.daemon().call(CreateLink(role=Role(role), request_key=key)), lambda link: [link["url"]])
+    emit(transport.daemon().call(CreateLink(role=Role(role), request_key=key)), lambda link: [link["url"]])
 
 
 @cli.group()
@@ -37,9 +37,11 @@ def token() -> None:
 )
 @click.option("--plans", multiple=True, metavar="PATTERN", help="Limit it to these plans, as 'fin_*'. Repeatable.")
 @key_option
-def create(client: Client, name: str, role: str, days: int | None, plans: tuple[str, ...], key: str | None) -> None:
+def create(
+    transport: Transport, name: str, role: str, days: int | None, plans: tuple[str, ...], key: str | None
+) -> None:
     """Print a new bearer token, once. Its name is the actor in the audit trail."""
-    made = client.command(CreateToken(name=name, role=Role(role), days=days, plans=plans or None, request_key=key))
+    made = transport.command(CreateToken(name=name, role=Role(role), days=days, plans=plans or None, request_key=key))
     emit(made, lambda _: [made["token"]])
     note("keep it now: only its hash is stored")
     if made["expires_at"] and not days:
@@ -47,9 +49,9 @@ def create(client: Client, name: str, role: str, days: int | None, plans: tuple[
 
 
 @command("list", "token list", group=token)
-def list_tokens(client: Client) -> None:
+def list_tokens(transport: Transport) -> None:
     """List the tokens and sign-ins that have not expired."""
-    found = client.query(ListTokens())
+    found = transport.query(ListTokens())
     rows = (
         (
             t["name"],
@@ -71,15 +73,15 @@ def list_tokens(client: Client) -> None:
 @click.argument("name", required=False)
 @click.option("--made-by", metavar="NAME", help="End all that this person or token has made, and a person's sign-ins.")
 @key_option
-def revoke(client: Client, name: str | None, made_by: str | None, key: str | None) -> None:
+def revoke(transport: Transport, name: str | None, made_by: str | None, key: str | None) -> None:
     """End a token or a sign-in, and the sessions that were made from it."""
     if made_by is not None and name is None:
-        made = client.command(RevokeMade(made_by=made_by, request_key=key))
+        made = transport.command(RevokeMade(made_by=made_by, request_key=key))
         emit(made, lambda _: (f"revoked {text.plain(each['name'])}" for each in made))
         return
     if made_by is not None or name is None:
         raise InvalidRequest("give a token's name, or else --made-by")
-    revoked = client.command(RevokeToken(name=name, request_key=key))
+    revoked = transport.command(RevokeToken(name=name, request_key=key))
     emit(revoked, lambda _: [f"revoked {text.plain(name)}"])
     if revoked["made"]:
         ending = command_line("token revoke", options=["--made-by", revoked["holder"]])

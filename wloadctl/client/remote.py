@@ -21,9 +21,9 @@ from typing import Any, NoReturn
 from urllib.parse import quote, urlsplit
 
 from wloadctl.addresses import is_loopback
-from wloadctl.client.client import Client
 from wloadctl.client.connection import RETRY_FOR, Connection, Retries
 from wloadctl.client.sign_ins import sign_in_file
+from wloadctl.client.transport import Transport
 from wloadctl.contract.request import PROTOCOL, Command, Query, Request, Result
 from wloadctl.contract.routes import OF_COMMANDS
 from wloadctl.errors import Disconnected, NoDaemon, OutdatedDaemon, Refusal, Unavailable, UnknownToken, refusal_of
@@ -35,7 +35,7 @@ _TRY_AGAIN = (429, 502, 503, 504)  # as a proxy answers
 _USUAL_RETRY_AFTER = 1.0
 
 
-class RemoteClient(Client):
+class RemoteTransport(Transport):
     is_remote = True
 
     def __init__(self, url: str, token: str | None, token_file: str | None) -> None:
@@ -44,8 +44,8 @@ class RemoteClient(Client):
         read_token = partial(_token_of, token, token_file) if self.is_given_a_token else partial(_kept, url)
         self._server = _Server(url, cache(read_token))  # only when it is needed, since `login` has none yet
 
-    def as_signed_in(self) -> "RemoteClient":
-        return RemoteClient(self.url, None, None)
+    def as_signed_in(self) -> "RemoteTransport":
+        return RemoteTransport(self.url, None, None)
 
     def ask_openly(self, path: str, **fields: str) -> dict[str, str]:
         """Asks at an address that needs no token."""

@@ -23,7 +23,7 @@ def _is_same_file(one: str, other: str | Path) -> bool:
     return os.path.realpath(one) == os.path.realpath(other)
 
 
-class Client:
+class Transport:
     is_remote = False
     no_home: str | None = None  # set when an answer is empty only because there is no home
     _embedded: "EmbeddedDaemon | None" = None
@@ -89,7 +89,7 @@ class Client:
         return AppContext(self.home, read_config(self.home))
 
     def connect(self) -> Connection | None:
-        """Connects to whoever answers this client's requests, if anybody does."""
+        """Connects to whoever answers this transport's requests, if anybody does."""
         return self.connect_locally()
 
     def connect_locally(self) -> SocketConnection | None:

@@ -3,17 +3,17 @@
 import os
 from collections.abc import Mapping, Sequence
 
-from wloadctl.cli.paths import absolute, target_of
-from wloadctl.client import Client
+from wloadctl.client import Transport
+from wloadctl.client.paths import absolute, target_of
 from wloadctl.errors import InvalidRequest
 
 
 def files_for(
-    client: Client, files: Sequence[str], encoding: str | None, folder: str | None = None
+    transport: Transport, files: Sequence[str], encoding: str | None, folder: str | None = None
 ) -> tuple[list[str], Mapping[str, str]]:
     """Returns the paths and the texts for a request. With a `folder`, the files are sent as if they lay in it."""
     paths = list(map(absolute, files))
-    if not client.is_remote and folder is None:
+    if not transport.is_remote and folder is None:
         return paths, {}
     if folder is not None and not os.path.isabs(folder):
         raise InvalidRequest(f"--folder {folder} is not an absolute path; give the whole path on the daemon's host")
@@ -23,12 +23,12 @@ def files_for(
 
 
 def target_for(
-    client: Client, text: str, encoding: str | None, folder: str | None = None
+    transport: Transport, text: str, encoding: str | None, folder: str | None = None
 ) -> tuple[str, Mapping[str, str]]:
     """Does the same for FILE|PLAN."""
     if not (target := target_of(text)).startswith("/"):
         if folder is not None:
             raise InvalidRequest("--folder goes with a file; a loaded plan has its own")
         return target, {}
-    paths, texts = files_for(client, [target], encoding, folder)
+    paths, texts = files_for(transport, [target], encoding, folder)
     return paths[0], texts
