@@ -7,7 +7,7 @@ from statistics import mean
 from benchmarks.measuring import COMMAND, Figure, installation, medians
 from tests.markup import job, parallel
 from wloadctl.config.model import Config
-from wloadctl.engine import Order, Queue, Scenario, Simulation, Snapshot, StartRun
+from wloadctl.engine import Order, Queue, Scenario, Script, Selector, Simulation, Snapshot, StartRun
 from wloadctl.home import Home
 from wloadctl.operations.context import AppContext
 from wloadctl.plan.reader import read_plan
@@ -37,9 +37,10 @@ def orders():
             plan = read_plan(str(wl.write("plan.xml", xml)), {})
             usual = {name: each * random.uniform(0.8, 1.2) for name, each in seconds.items()}
             context.store.durations = lambda _, usual=usual: usual
+            durations = Script({Selector(name): each for name, each in seconds.items()})
             for order, found in excess.items():
                 queued = replace(context.site, queues={"default": Queue(SLOTS, order)})
-                simulation = Simulation(queued, context.store, Snapshot(), 1e9, Scenario(seconds))
+                simulation = Simulation(queued, context.store, Snapshot(), 1e9, Scenario(durations))
                 run = simulation.apply(StartRun("plan", plan))
                 simulation.play()
                 found.append((run.record.ended_at - 1e9) / bound - 1)

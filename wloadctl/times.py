@@ -37,9 +37,18 @@ def parse_rundate(text: str | None) -> str | None:
 
 
 def parse_time(text: str, zone: tzinfo) -> float:
+    return timestamp_in(parse_datetime(text), zone)
+
+
+def timestamp_in(moment: datetime, zone: tzinfo) -> float:
+    """Takes a time that has no offset to be in that zone."""
+    return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
+
+
+def parse_datetime(text: str) -> datetime:
     with suppress(ValueError):
         if (moment := datetime.fromisoformat(text)).year in _YEARS:
-            return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
+            return moment
     raise Refusal(f"{text!r} is not a time; write 2027-01-04T02:30, with an offset such as +01:00 if you wish")
 
 

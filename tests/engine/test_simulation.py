@@ -26,6 +26,7 @@ from wloadctl.engine import (
     Rehearsal,
     Repair,
     Scenario,
+    Script,
     SendEvent,
     SetRunVariable,
     Simulation,
@@ -425,11 +426,11 @@ def test_a_list_that_is_made_again_leaves_no_run_green_with_other_items(tmp_path
                 trial.load(trial.xml.replace("own=1", "onw=1"))
 
 
-class OwnItems(dict):
+class OwnItems(Script):
     """The outputs of a scenario in which each job gives one item of its own."""
 
-    def get(self, name):
-        return {"item": [str(crc32(name.encode()))], "mark": ["sound"]}
+    def get(self, site, run, names):
+        return {"item": [str(crc32(names[-1].encode()))], "mark": ["sound"]}
 
 
 def starts_since(trial, before, number):
@@ -452,7 +453,9 @@ def test_a_preview_says_what_then_happens(tmp_path, seed):
             trial.__dict__.pop("does", None)
             for _ in range(random.randint(0, 6)):
                 trial.meddle(random)
-            trial.does = lambda attempt: gives(f"item={OwnItems().get(attempt.node)['item'][0]}", "mark=sound")
+            trial.does = lambda attempt: gives(
+                f"item={OwnItems().get(None, None, [attempt.node])['item'][0]}", "mark=sound"
+            )
             for process in trial.processes.values():
                 if not process.reported and process.does.ending is not Ending.STOPPED:
                     process.does = trial.does(process.attempt)

@@ -67,7 +67,7 @@ _MOST_NAMED = 10
 def backfill(transport: Transport, key: str | None, **fields: Any) -> None:
     """Run every due time of a range again or at last, as one backfill that yields to all other runs."""
     request = Backfill(request_key=key, **fields)
-    made = transport.inspect(request) if request.dry_run else transport.daemon().call(request)
+    made = transport.ask(request) if request.dry_run else transport.daemon().call(request)
     repeats = sum(each["repeats"] for each in made if each["plan"] == request.plan)
     if repeats and not request.missing:
         verb = "would repeat" if request.dry_run else "repeats"
@@ -171,8 +171,7 @@ def steer(transport: Transport, request: SteerBackfill, waits: bool, strict: boo
         if not request.dry_run:
             yield backfill_headline(found)
 
-    transport.require_home()
-    steered = transport.command(request)
+    steered = transport.ask(request)
     print_notes(steered["notes"])
     if not waits:
         emit(steered, lines)

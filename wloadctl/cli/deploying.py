@@ -21,7 +21,7 @@ from wloadctl.cli.output import emit, note_if_cut, print_notes
 from wloadctl.cli.plans import next_due
 from wloadctl.cli.root import command
 from wloadctl.client import Transport
-from wloadctl.client.sending import files_for
+from wloadctl.client.sending import with_files
 from wloadctl.contract.loading import DifferenceJson, Load, LoadedJson
 from wloadctl.contract.versions import ComparisonJson, Diff, ListVersions, PlanVersionJson, Rollback
 from wloadctl.home import Home
@@ -103,13 +103,11 @@ def load(
     key: str | None,
 ) -> None:
     """Store a version of each plan, or of each plan in a folder. All are loaded, or none."""
-    paths, texts = files_for(transport, files, encoding, folder)
     request = Load(
-        files=paths,
+        files=files,
         name=name,
         schedule=schedule or None,
         encoding=encoding,
-        texts=texts,
         prune=prune,
         renames=renames,
         force=force,
@@ -119,6 +117,7 @@ def load(
         dry_run=dry_run,
         request_key=key,
     )
+    request = with_files(transport, request, folder)
     results = _preview(transport, request) if dry_run else _load(transport, request)
     print_notes(line for plan in results for line in plan["notes"])
     emit(results, lambda _: (line for plan in results for line in _loaded_lines(plan)))
@@ -184,7 +183,6 @@ def diff(transport: Transport, plan: str, old: int | None, new: int | None) -> N
 @key_option
 def rollback(transport: Transport, plan: str, to: int | None, reason: str, dry_run: bool, key: str | None) -> None:
     """Load the text and the code of an earlier version again. The files on disk stay as they are."""
-    transport.require_home()
-    result = transport.command(Rollback(plan=plan, to=to, reason=reason, dry_run=dry_run, request_key=key))
+    result = transport.ask(Rollback(plan=plan, to=to, reason=reason, dry_run=dry_run, request_key=key))
     print_notes(result["notes"])
     emit(result, _loaded_lines)

@@ -87,7 +87,7 @@ def queues(transport: Transport) -> None:
 @command("agents", "agents")
 def agents(transport: Transport) -> None:
     """Show whether each agent answers, and its load."""
-    found = transport.inspect(ListAgents())
+    found = transport.ask(ListAgents())
     rows = (
         (a["name"], a["kind"], a["state"], a["running"], a["slots"], a["reason"] or ", ".join(a["members"]))
         for a in found

@@ -9,8 +9,8 @@ from wloadctl.cli.options import encoding_option, files_argument, target_argumen
 from wloadctl.cli.output import emit, print_notes
 from wloadctl.cli.root import command
 from wloadctl.client import Transport
-from wloadctl.client.paths import shortened
-from wloadctl.client.sending import files_for, target_for
+from wloadctl.client.paths import shortened, target_of
+from wloadctl.client.sending import with_files
 from wloadctl.contract.language import Check, DueTimes, Evaluate, Show, TreeJson
 from wloadctl.errors import Refusal
 from wloadctl.wording import counted
@@ -24,8 +24,7 @@ timezone_option = click.option("--timezone", metavar="ZONE", help="An IANA name.
 @encoding_option
 def check(transport: Transport, files: list[str], strict: bool, encoding: str | None) -> int:
     """Validate plan files, or the plans in a folder."""
-    paths, texts = files_for(transport, files, encoding)
-    results = transport.query_locally(Check(files=paths, encoding=encoding, texts=texts, keep_going=True))
+    results = transport.ask(with_files(transport, Check(files=files, encoding=encoding, keep_going=True)))
     good = [each for each in results if "notes" in each]
     print_notes(notes := [line for result in good for line in result["notes"]])
     if good:
@@ -63,9 +62,8 @@ def show(
                     origin = "" if is_own else f"  (from {setting['from']})" if setting["from"] else "  (default)"
                     yield f"{indent}    {name} = {text.plain(setting['value'])}{click.style(origin, dim=True)}"
 
-    target, sent = target_for(transport, target, encoding)
-    request = Show(target=target, encoding=encoding, texts=sent, version=version, source=source)
-    emit(transport.query_locally(request), texts if source else lines)
+    request = Show(target=target_of(target), encoding=encoding, version=version, source=source)
+    emit(transport.ask(with_files(transport, request)), texts if source else lines)
 
 
 @command(
@@ -81,7 +79,7 @@ def evaluate(
     transport: Transport, expression: str, variables: dict[str, str], at: str | None, timezone: str | None
 ) -> None:
     """Print the value of an expression."""
-    result = transport.query_locally(Evaluate(expression=expression, variables=variables, at=at, timezone=timezone))
+    result = transport.ask(Evaluate(expression=expression, variables=variables, at=at, timezone=timezone))
     emit(result["value"], lambda _: [result["text"]])
 
 
@@ -92,4 +90,4 @@ def evaluate(
 @click.option("--count", type=int, metavar="N", default=5, show_default=True, help="How many.")
 def next_times(transport: Transport, schedule: str, start: str | None, timezone: str | None, count: int) -> None:
     """Print the coming due times of a schedule."""
-    emit(transport.query_locally(DueTimes(schedule=schedule, start=start, timezone=timezone, count=count)), iter)
+    emit(transport.ask(DueTimes(schedule=schedule, start=start, timezone=timezone, count=count)), iter)

@@ -15,10 +15,9 @@ from wloadctl.cli import text
 from wloadctl.cli.output import emit, note
 from wloadctl.cli.root import command
 from wloadctl.client import Transport
-from wloadctl.client.connection import local_actor
 from wloadctl.client.sign_ins import forget_sign_in, keep_sign_in, sign_in_file
 from wloadctl.contract.access import LINK_SECONDS, CallerJson, SignOut, WhoAmI
-from wloadctl.contract.roles import Grant, Role
+from wloadctl.contract.roles import Grant
 from wloadctl.contract.routes import LOGIN_ADDRESS, LOGIN_TOKEN
 from wloadctl.errors import Refusal, Unavailable, UnknownToken
 
@@ -125,11 +124,4 @@ def logout(transport: Transport) -> None:
 @command("whoami", "whoami")
 def whoami(transport: Transport) -> None:
     """Say under which name your commands act, and what they may do."""
-    local: CallerJson = {
-        "name": local_actor(),
-        "groups": [],
-        "makers": [],
-        "rights": [{"role": Role.ADMIN, "plans": None}],
-        "expires_at": None,
-    }
-    emit(transport.command(WhoAmI()) if transport.is_remote else local, _lines)
+    emit(transport.ask(WhoAmI()), _lines)

@@ -39,8 +39,7 @@ def _repair(transport: Transport, request: Repair) -> None:
         is_winding_down = request.action == Verb.CANCEL and not run["ended_at"]
         yield f"Run {run['run']} is being cancelled" if is_winding_down else headline(run)
 
-    transport.require_home()
-    result = transport.command(request)
+    result = transport.ask(request)
     print_notes([*result["notes"], *changed_file_notes(result["changed_files"])])
     if "would_run" in result:
         emit(result, preview)

@@ -30,7 +30,8 @@ from wloadctl.cli.root import command
 from wloadctl.cli.run_text import changed_file_notes, particulars, run_tree, stands_for
 from wloadctl.cli.waiting import TIMED_OUT, wait_until
 from wloadctl.client import Transport
-from wloadctl.client.sending import target_for
+from wloadctl.client.paths import target_of
+from wloadctl.client.sending import with_files
 from wloadctl.contract.backfill_names import backfill_name, backfill_number
 from wloadctl.contract.following import HasPassed, Wait
 from wloadctl.contract.overview import Overview
@@ -78,10 +79,8 @@ def run(
     The daemon does the work if it is up, and then Ctrl-C only detaches. Otherwise this command does, and Ctrl-C
     cancels.
     """
-    target, texts = target_for(transport, target, encoding, folder)
     request = Trigger(
-        target=target,
-        texts=texts,
+        target=target_of(target),
         variables=variables,
         date=date,
         replaces=replaces,
@@ -93,7 +92,7 @@ def run(
         environment=dict(os.environ),
         request_key=key,
     )
-    return work_and_wait(transport, request, strict)
+    return work_and_wait(transport, with_files(transport, request, folder), strict)
 
 
 @command("trigger", "trigger nightly", 'wait "$(wloadctl trigger nightly --date 20270104)"')

@@ -54,9 +54,9 @@ def _examine(transport: Transport) -> list[FindingJson]:
     except Refusal as problem:
         return [of_daemon, {"check": "configuration", "problems": [str(problem)]}]
     try:
-        agents = transport.inspect(ListAgents())
+        agents = transport.ask(ListAgents())
         of_agents = [f"{agent['name']} does not answer: {agent['reason']}" for agent in agents if agent["reason"]]
-        runtimes = transport.inspect(CheckRuntimes())
+        runtimes = transport.ask(CheckRuntimes())
         of_agents += [
             f"{each['agent']} cannot run containers: {each['problem']}" for each in runtimes if each["problem"]
         ]

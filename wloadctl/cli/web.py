@@ -21,7 +21,7 @@ _WHAT_ROLES_DO = "A viewer reads, an operator also acts on runs, an admin also l
 @key_option
 def web(transport: Transport, role: str, key: str | None) -> None:
     """Print a link that signs you in to the web monitor. It works once, within 10 minutes."""
-    emit(transport.daemon().call(CreateLink(role=Role(role), request_key=key)), lambda link: [link["url"]])
+    emit(transport.ask(CreateLink(role=Role(role), request_key=key)), lambda link: [link["url"]])
 
 
 @cli.group()

@@ -1,34 +1,38 @@
-"""Naming plan files in a request: by their paths for a daemon on this host, and with their texts for any other."""
+"""Naming files in a request: by their paths for a daemon on this host, and with their texts for any other."""
 
 import os
-from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
 
-from wloadctl.client import Transport
-from wloadctl.client.paths import absolute, target_of
+from wloadctl.client.paths import absolute
+from wloadctl.client.transport import Transport
+from wloadctl.contract.request import Request
+from wloadctl.contract.validation import meaning_of
 from wloadctl.errors import InvalidRequest
 
+_Request = TypeVar("_Request", bound=Request[Any])
 
-def files_for(
-    transport: Transport, files: Sequence[str], encoding: str | None, folder: str | None = None
-) -> tuple[list[str], Mapping[str, str]]:
-    """Returns the paths and the texts for a request. With a `folder`, the files are sent as if they lay in it."""
-    paths = list(map(absolute, files))
-    if not transport.is_remote and folder is None:
-        return paths, {}
+
+def with_files(transport: Transport, request: _Request, folder: str | None = None) -> _Request:
+    """Makes each path in a request absolute, and adds the texts of the files if the daemon is to go by those.
+
+    A target is a path if it is absolute. With a `folder`, the files are sent as if they lay in it.
+    """
+    kind, arguments = type(request), request.arguments()
+    local: dict[str, list[str]] = {}
+    for name, value in arguments.items():
+        meaning = meaning_of(kind.fields[name].kind)
+        if meaning == "path" or (meaning == "target" and value.startswith("/")):
+            local[name] = list(map(absolute, [value] if isinstance(value, str) else value))
+    paths = [path for each in local.values() for path in each]
+    if folder is not None and not paths:
+        raise InvalidRequest("--folder goes with a file; a loaded plan has its own")
     if folder is not None and not os.path.isabs(folder):
         raise InvalidRequest(f"--folder {folder} is not an absolute path; give the whole path on the daemon's host")
-    from wloadctl.plan.files import to_send
+    if paths and "texts" in kind.fields and (transport.is_remote or folder is not None):
+        from wloadctl.plan.files import to_send
 
-    return to_send(paths, folder, encoding)
-
-
-def target_for(
-    transport: Transport, text: str, encoding: str | None, folder: str | None = None
-) -> tuple[str, Mapping[str, str]]:
-    """Does the same for FILE|PLAN."""
-    if not (target := target_of(text)).startswith("/"):
-        if folder is not None:
-            raise InvalidRequest("--folder goes with a file; a loaded plan has its own")
-        return target, {}
-    paths, texts = files_for(transport, [target], encoding, folder)
-    return paths[0], texts
+        paths, arguments["texts"] = to_send(paths, folder, arguments.get("encoding"))
+    for name, each in local.items():
+        own, paths = paths[: len(each)], paths[len(each) :]
+        arguments[name] = own[0] if isinstance(arguments[name], str) else own
+    return kind(**arguments)

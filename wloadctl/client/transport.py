@@ -36,6 +36,17 @@ class Transport:
     def home(self) -> Home:
         return self._home
 
+    def ask(self, request: Request[Result]) -> Result:
+        """Sends any request the way that it takes, and refuses if what it `needs` is not there."""
+        if request.needs == "daemon":
+            return self.daemon().call(request)
+        if request.needs == "home" or request.arguments().get("dry_run"):  # which must not make one
+            self.require_home()
+        if not isinstance(request, Query):
+            return self.command(request)
+        query: Query[Result] = request
+        return self.query(query) if request.needs == "home" else self.query_locally(query)
+
     def command(self, request: Request[Result]) -> Result:
         """Sends a request that needs an engine to the daemon, or else to an embedded one."""
         return self.connect_or_embed().call(request)
@@ -46,11 +57,6 @@ class Transport:
             return self._agreed(connection).call(request)
         self.look_for_home()
         return self.query_locally(request)
-
-    def inspect(self, request: Request[Result]) -> Result:
-        """Sends a request that needs an engine and changes nothing, so that it must not make a home either."""
-        self.require_home()
-        return self.command(request)
 
     def look_for_home(self) -> None:
         """Notes in `no_home` that the home does not exist, so that an empty answer is not taken for a true one."""

@@ -65,11 +65,15 @@ class FindCaller(Query[CallerJson | None], name="token_holder", role=Role.ADMIN)
 
     digest: str
 
+    is_internal = True
+
 
 class NoteUse(Command[None], name="note_use", role=Role.ADMIN):
     """Set the `last_used_at` of the token that has this digest."""
 
     digest: str
+
+    is_internal = True
 
 
 class WhoAmI(Request[CallerJson], name="whoami", role=Role.VIEWER, by_plan=True):
@@ -119,6 +123,8 @@ class CreateLink(Command[LinkJson], name="create_link", role=Role.ADMIN):
 
     role: Role
 
+    needs = "daemon"
+
 
 class AdmitPerson(Command[str | None], name="admit_person", role=Role.ADMIN):
     """Take the provider's word for a person's groups. If those give any rights, answer with the secret of a link."""
@@ -126,11 +132,15 @@ class AdmitPerson(Command[str | None], name="admit_person", role=Role.ADMIN):
     name: str
     groups: Sequence[str]
 
+    is_internal = True
+
 
 class RedeemLink(Command[str | None], name="redeem_link", role=Role.ADMIN):
     """Swap a link's token for one that lasts a session, so that a link in a browser's history is worthless."""
 
     link: str
+
+    is_internal = True
 
 
 class SignOut(Command[bool], name="sign_out", role=Role.VIEWER, by_plan=True):

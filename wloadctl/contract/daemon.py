@@ -45,6 +45,7 @@ class DeliveryJson(TypedDict):
 class Ping(Request[DaemonJson], name="ping", role=Role.VIEWER, by_plan=True):
     """Say how the daemon is."""
 
+    needs = "daemon"
     routes = (Route("GET", "/daemon", "daemon_status"),)
 
 
@@ -56,10 +57,13 @@ class Stop(Request[None], name="stop", role=Role.ADMIN):
 
     drain: bool = False
 
+    needs = "daemon"
+
 
 class Reload(Command[ReloadedJson], name="reload", role=Role.ADMIN):
     """Read the configuration again. If the new one is bad, the old one is kept."""
 
+    needs = "daemon"
     routes = (Route("POST", "/daemon/reload", "reload"),)
 
 

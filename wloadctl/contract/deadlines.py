@@ -14,7 +14,7 @@ USUAL_DAYS = 30  # that a list with no dates covers, and the metrics do
 LEAST_FOR_A_TREND = 4  # passes
 
 
-class RecordedDeadlineJson(TypedDict):
+class JudgedDeadlineJson(TypedDict):
     plan: str
     node: str
     rundate: str
@@ -25,6 +25,9 @@ class RecordedDeadlineJson(TypedDict):
     result: DeadlineResult
     margin: Annotated[float, About("By how many seconds it passed before its deadline. Late is below 0.")] | None
     run: Annotated[int, About("In which it passed, or else the latest. It may have been pruned.")] | None
+
+
+class RecordedDeadlineJson(JudgedDeadlineJson):
     cause: Annotated[str, About("Of a miss: the job or wait that lost most time.")] | None
 
 

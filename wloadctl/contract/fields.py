@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple, Never
 
 LARGEST = 2**31 - 1  # that a column of the store holds
-NOTHING: Mapping[str, str] = MappingProxyType({})
+NOTHING: Mapping[str, Never] = MappingProxyType({})
 
 
 class About(NamedTuple):
@@ -21,6 +21,7 @@ class About(NamedTuple):
     pattern: str | None = None
     unlike: str = ""
     format: str | None = None  # as in JSON Schema
+    means: Literal["run", "date", "path", "target", "number", "pairs"] | None = None  # so Python may give it as that
 
 
 Time = Annotated[str, About(format="date-time")]
@@ -30,6 +31,7 @@ Date = Annotated[
         "A date, as 2027-01-04 or 20270104.",
         pattern=r"^([0-9]{8}|[0-9]{4}-[0-9]{2}-[0-9]{2})$",
         unlike="is not a date from 1971 to 8999; write 2027-01-04 or 20270104",
+        means="date",
     ),
 ]
 When = Annotated[
@@ -39,10 +41,19 @@ When = Annotated[
         most=50,
         pattern=r"^([0-9]{8}|[0-9]{4}-[0-9]{2}-[0-9]{2})([T ][0-9][0-9:.Z+-]*)?$",
         unlike="is not a date from 1971 to 8999; write 2027-01-04 or 20270104, or a time as 2027-01-04T23:00",
+        means="date",
     ),
 ]
+Moment = Annotated[str, About("A time, as 2027-01-04T02:30, with an offset if you wish.", means="date")]
 File = Annotated[
-    str, About("An absolute path on the daemon's host.", most=4096, pattern="^/", unlike="is not an absolute path")
+    str,
+    About(
+        "An absolute path on the daemon's host.",
+        most=4096,
+        pattern="^/",
+        unlike="is not an absolute path",
+        means="path",
+    ),
 ]
 Texts = Annotated[
     Mapping[str, str],
@@ -52,8 +63,12 @@ Texts = Annotated[
         most=100_000,
     ),
 ]
-RunName = Annotated[str, About("A run's number, PLAN@DATE, PLAN@TIME, or a plan's name for its latest run.")]
-Target = Annotated[str, About("A loaded plan's name or, for an admin, a file's absolute path on the daemon's host.")]
+RunName = Annotated[
+    str, About("A run's number, PLAN@DATE, PLAN@TIME, or a plan's name for its latest run.", means="run")
+]
+Target = Annotated[
+    str, About("A loaded plan's name or, for an admin, a file's absolute path on the daemon's host.", means="target")
+]
 Reason = Annotated[str, About("Why, for the audit trail.", most=100_000)]
 DryRun = Annotated[bool, About("Say what would run, and change nothing.")]
 Only = Annotated[Sequence[str], About("Run just these nodes, and skip the rest.", most=100_000)]

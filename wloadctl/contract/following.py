@@ -36,12 +36,16 @@ class HasPassed(Query[AwaitedJson], name="awaited", role=Role.VIEWER, by_plan=Tr
     run: RunName
     jobs: Jobs = ()
 
+    is_internal = True
+
 
 class Wait(Stream[AwaitedJson], name="wait", role=Role.VIEWER, by_plan=True):
     """Send one result, when the run or all those nodes have ended."""
 
     run: RunName
     jobs: Jobs = ()
+
+    is_internal = True
 
 
 class WaitBriefly(Request[AwaitedJson], name="wait_briefly", role=Role.VIEWER, by_plan=True):
@@ -58,3 +62,5 @@ class Follow(Stream[UpdateJson], name="follow", role=Role.VIEWER, by_plan=True):
     """Send a run's whole tree, and then what changes, until the run has ended."""
 
     run: RunName
+
+    is_internal = True

@@ -44,6 +44,8 @@ class ReadGrid(Query[GridJson], name="nights", role=Role.VIEWER, by_plan=True):
     offset: Offset = 0
     limit: Annotated[int, About(least=0, most=1000)] = 50
 
+    is_internal = True
+
 
 class JobHistoryJson(TypedDict):
     runs: list[RunJson]
@@ -57,3 +59,5 @@ class ReadJobHistory(Query[JobHistoryJson], name="job_history", role=Role.VIEWER
     plan: str
     node: str
     before: Ordinal | None = None  # a run: only those that come before it
+
+    is_internal = True

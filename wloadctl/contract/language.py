@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, TypedDict, final
 
-from wloadctl.contract.fields import LARGEST, NOTHING, About, File, Target, Texts, Time
+from wloadctl.contract.fields import LARGEST, NOTHING, About, File, Moment, Target, Texts, Time
 from wloadctl.contract.request import Query, role_for_target
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import Route
@@ -58,6 +58,7 @@ class Check(Query[list[CheckedJson | BadFileJson]], name="check", role=Role.ADMI
     texts: Texts = NOTHING
     keep_going: Annotated[bool, About("Report a bad file in its place in the list, and do not refuse.")] = False
 
+    needs = "nothing"
     routes = (Route("POST", "/check", "check", ("files", "encoding", "texts", "keep_going"), "Files"),)
 
 
@@ -70,6 +71,7 @@ class Show(Query[TreeJson], name="show", role=Role.VIEWER, by_plan=True):
     version: Annotated[int, About("Of a loaded plan. By default the present one.", least=1, most=LARGEST)] | None = None
     source: Annotated[bool, About("Give the text of its files too.")] = False
 
+    needs = "nothing"
     routes = (Route("GET", "/plans/{name}", "show", ("version", "source"), aliases={"name": "target"}),)
 
     def role_needed(self) -> Role:
@@ -81,9 +83,10 @@ class Evaluate(Query[EvaluatedJson], name="evaluate", role=Role.VIEWER, by_plan=
 
     expression: str
     variables: Mapping[str, str] = NOTHING
-    at: str | None = None
+    at: Moment | None = None
     timezone: str | None = None
 
+    needs = "nothing"
     routes = (Route("POST", "/eval", "evaluate", ("expression", "variables", "at", "timezone"), "Evaluation"),)
 
 
@@ -91,8 +94,9 @@ class DueTimes(Query[list[Time]], name="due_times", role=Role.VIEWER, by_plan=Tr
     """List the due times of a schedule, as if it had been loaded at `start` and its runs took no time."""
 
     schedule: str
-    start: str | None = None
+    start: Moment | None = None
     timezone: str | None = None
     count: Annotated[int, About(least=1, most=100_000)] = 5
 
+    needs = "nothing"
     routes = (Route("GET", "/next", "due_times", ("schedule", "start", "timezone", "count")),)

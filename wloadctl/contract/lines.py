@@ -28,3 +28,5 @@ class ReadLines(Query[LinesJson], name="lines", role=Role.VIEWER, by_plan=True):
     start: Ordinal | None = None
     find: Annotated[str, About(most=1000)] = ""
     limit: Annotated[int, About("How many at most.", least=1, most=1000)] = 500
+
+    is_internal = True

@@ -63,6 +63,7 @@ class Load(Command[list[LoadedJson]], name="load", role=Role.ADMIN, by_plan=True
     reason: Reason = ""
     dry_run: Preview = False
 
+    needs = "nothing"
     routes = (
         Route(
             "POST",

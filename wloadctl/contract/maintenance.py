@@ -2,7 +2,7 @@
 
 from typing import Annotated, TypedDict
 
-from wloadctl.contract.fields import About, Reason, Time
+from wloadctl.contract.fields import About, Moment, Reason, Time
 from wloadctl.contract.request import Command
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import Route
@@ -23,7 +23,7 @@ class BeginMaintenance(Command[MaintenanceJson], name="begin_maintenance", role=
 
     reason: Reason
     queue: OneQueue | None = None
-    until: str | None = None
+    until: Moment | None = None
 
     routes = (Route("POST", "/maintenance/on", "begin_maintenance", ("reason", "queue", "until"), "MaintenanceOn"),)
 

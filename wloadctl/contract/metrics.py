@@ -38,3 +38,5 @@ class MetricsJson(TypedDict):
 
 class ReadMetrics(Query[MetricsJson], name="measures", role=Role.VIEWER, by_plan=True):
     """Get the figures behind /metrics."""
+
+    is_internal = True

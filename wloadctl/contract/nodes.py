@@ -105,6 +105,8 @@ class FindLog(Query[LogPlaceJson], name="log", role=Role.VIEWER, by_plan=True):
     job: str
     attempt: Ordinal | None = None
 
+    is_internal = True
+
 
 class StreamLog(Stream[LogPieceJson], name="stream_log", role=Role.VIEWER, by_plan=True):
     """Send an attempt's output from `offset` on, or else its last `tail` lines. No attempt means before the first.
@@ -119,6 +121,8 @@ class StreamLog(Stream[LogPieceJson], name="stream_log", role=Role.VIEWER, by_pl
     tail: _Lines = 0
     follow: bool = False
     later_attempts: bool = False
+
+    is_internal = True
 
 
 class ReadLog(Query[OutputJson], name="output", role=Role.VIEWER, by_plan=True):

@@ -44,3 +44,5 @@ class ReadPicture(Query[PictureJson], name="picture", role=Role.VIEWER, by_plan=
     opened: Sequence[str] = ()
     folded: Sequence[str] = ()
     chosen: str | None = None
+
+    is_internal = True

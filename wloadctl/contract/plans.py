@@ -2,7 +2,7 @@
 
 from typing import Annotated, TypedDict
 
-from wloadctl.contract.fields import About, Date, Limit, Reason, RunName, Time
+from wloadctl.contract.fields import About, Date, Limit, Moment, Reason, RunName, Time
 from wloadctl.contract.request import Command, Query
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import PagedBackwards, PagedByName, Route
@@ -99,11 +99,11 @@ class SetDisabled(Command[PlanJson], name="set_disabled", role=Role.OPERATOR, by
 
 
 class ListFires(Query[list[FireJson]], name="fires", role=Role.VIEWER, by_plan=True):
-    """List a plan's latest due times before the time `before`, oldest first, and what became of each."""
+    """List a plan's due times, and what became of each. A page has the latest before `before`, oldest first."""
 
     plan: str
     limit: Limit = 1000
-    before: str | None = None
+    before: Moment | None = None
 
     routes = (
         Route(
@@ -123,6 +123,8 @@ class ListNames(Query[NamesJson], name="names", role=Role.VIEWER, by_plan=True):
     run: RunName | None = None
     plan: str | None = None
 
+    is_internal = True
+
 
 class DisabledJson(TypedDict):
     plan: str
@@ -136,3 +138,5 @@ class ListDisabled(Query[list[DisabledJson]], name="disabled", role=Role.VIEWER,
     """List the plans and nodes that are disabled, with who did that and why as far as the audit trail tells."""
 
     plan: str | None = None
+
+    is_internal = True

@@ -8,7 +8,18 @@ some plans may make it:
         plan: str
 """
 
-from typing import Any, ClassVar, Generic, NamedTuple, NoReturn, TypeVar, dataclass_transform, get_args, get_origin
+from typing import (
+    Any,
+    ClassVar,
+    Generic,
+    Literal,
+    NamedTuple,
+    NoReturn,
+    TypeVar,
+    dataclass_transform,
+    get_args,
+    get_origin,
+)
 
 from wloadctl.contract.fields import Key
 from wloadctl.contract.roles import Role
@@ -48,6 +59,8 @@ class Request(Generic[_Result]):
     operation: ClassVar[Operation]
     fields: ClassVar[dict[str, Field]] = {}
     routes: ClassVar[tuple[Route, ...]] = ()
+    needs: ClassVar[Literal["nothing", "home", "daemon"]] = "home"  # that must be there before it is asked
+    is_internal: ClassVar[bool] = False  # only our own commands and pages ask it, so `Client` has no method for it
 
     def __init_subclass__(cls, name: str = "", role: Role = Role.ADMIN, by_plan: bool = False) -> None:
         super().__init_subclass__()

@@ -32,6 +32,8 @@ class Search(Query[FoundJson], name="search", role=Role.VIEWER, by_plan=True):
     offset: Offset = 0
     limit: _Page = 50
 
+    is_internal = True
+
 
 class FoundNodesJson(TypedDict):
     run: RunJson
@@ -49,3 +51,5 @@ class FindNodes(Query[FoundNodesJson], name="find_nodes", role=Role.VIEWER, by_p
     state: State | None = None
     offset: Offset = 0
     limit: _Page = 50
+
+    is_internal = True

@@ -68,7 +68,9 @@ class Trigger(Command[TriggeredJson | PreviewJson], name="trigger", role=Role.OP
     reason: Reason = ""
     dry_run: DryRun = False
     environment: Environment | None = None
-    replaces: Annotated[str, About("A run whose partition and date it takes over, whatever its values.")] | None = None
+    replaces: Annotated[str, About("A run whose partition it takes over, whatever its values.", means="run")] | None = (
+        None
+    )
 
     routes = (
         Route(
@@ -104,3 +106,5 @@ class TakeOver(Request[None], name="take_up", role=Role.ADMIN):
 
     run: Ordinal
     environment: Environment
+
+    is_internal = True

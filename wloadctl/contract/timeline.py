@@ -44,3 +44,4 @@ class ReadTimeline(Query[TimelineJson], name="timeline", role=Role.VIEWER, by_pl
     chosen: str | None = None
 
     shows_expected_ends = True
+    is_internal = True

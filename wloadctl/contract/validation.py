@@ -30,6 +30,15 @@ def without_none(kind: Any) -> Any:
     return other
 
 
+def meaning_of(kind: Any) -> str | None:
+    """Returns what the text of a field stands for, or each text in it, if its type says that."""
+    parts = get_args(kind)
+    if get_origin(kind) is Annotated:
+        about: About = parts[1]
+        return about.means or meaning_of(parts[0])
+    return next(filter(None, map(meaning_of, parts)), None)
+
+
 def _check(name: str, value: Any, kind: Any) -> None:
     if value is None and NoneType in alternatives(kind):
         return

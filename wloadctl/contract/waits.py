@@ -99,3 +99,5 @@ class WaitersJson(TypedDict):
 
 class ListWaiters(Query[list[WaitersJson]], name="waiters", role=Role.VIEWER, by_plan=True):
     """List who waits for queues and locks, those that have waited longest first."""
+
+    is_internal = True

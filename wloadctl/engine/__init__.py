@@ -29,11 +29,14 @@ step may stop anywhere, and to recover from a crash is to load the stored record
 What is imported here is public. That is every command and every record, so a new one needs no line in this file.
 """
 
+from wloadctl.engine.analysis.blank_past import BlankPast
 from wloadctl.engine.analysis.critical import Trail, critical_path
+from wloadctl.engine.analysis.estate import EstateSimulation
 from wloadctl.engine.analysis.inspector import Inspector
 from wloadctl.engine.analysis.pretences import LetStart
 from wloadctl.engine.analysis.preview import Preview, Rehearsal
-from wloadctl.engine.analysis.simulation import MAX_RUNS, Scenario, Simulation
+from wloadctl.engine.analysis.scenario import Delivery, Moment, Ruling, Scenario, Script, Selector
+from wloadctl.engine.analysis.simulation import MAX_RUNS, Simulation
 from wloadctl.engine.approvals.evidence import decisions
 from wloadctl.engine.backfills.creating import Choices, Made
 from wloadctl.engine.backfills.ranges import backfill_range

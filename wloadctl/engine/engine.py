@@ -17,6 +17,7 @@ from wloadctl.engine.runs.preflight import default_variables
 from wloadctl.engine.site import History, Site
 from wloadctl.engine.world import World
 from wloadctl.plan.node import Node
+from wloadctl.plan.plan import Plan
 
 
 @dataclass
@@ -77,8 +78,14 @@ class Engine:
         return self._world.now
 
     @property
-    def plan_count(self) -> int:
-        return len(self._world.loaded)
+    def plans(self) -> Mapping[str, LoadedPlan]:
+        """The plans that are or were loaded, to be read only."""
+        return self._world.loaded
+
+    @property
+    def read_plans(self) -> Mapping[str, Plan]:
+        """Those of the loaded plans that it has had reason to read."""
+        return self._world.plans
 
     @property
     def follows_schedules(self) -> bool:

@@ -1,6 +1,6 @@
 """The few places at which a simulation looks into its engine, or knows better than the history."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from wloadctl.engine.resources.durations import expected_durations
 from wloadctl.engine.run import Run
@@ -12,6 +12,8 @@ class Hooks:
     """As they are in a daemon. None of them changes anything in the engine."""
 
     keeps_deadline_record = True  # or else each run's deadlines count from its own trigger
+    begins_at: float | None = None  # what was due before then is taken to have passed
+    rehearsed: Container[str] | None = None  # if only these plans take part; a wait for another is taken to pass
 
     def __init__(self, history: History) -> None:
         self._history = history
@@ -26,6 +28,9 @@ class Hooks:
 
     def on_start(self, run: Run, node: Node) -> None:
         """Is told that a node begins its work."""
+
+    def assume(self, run: Run, what: str) -> None:
+        """Is told of something that the run goes by, and that is only taken to have happened."""
 
     def follows_schedule(self, plan: str) -> bool:
         return True

@@ -14,6 +14,7 @@ from wloadctl.contract.access import (
     CreateLink,
     CreateToken,
     FindCaller,
+    GrantJson,
     LinkJson,
     ListTokens,
     NewTokenJson,
@@ -92,7 +93,10 @@ async def note_use(call: Call, request: NoteUse) -> None:
 
 @handles(WhoAmI)
 async def who_am_i(call: Call, request: WhoAmI) -> CallerJson:
-    if not (found := find_caller(call.context, FindCaller(digest=call.caller.digest or ""))):
+    if call.caller.digest is None:  # on the daemon's host
+        rights: list[GrantJson] = [{"role": Role.ADMIN, "plans": None}]
+        return {"name": call.caller.name, "groups": [], "makers": [], "rights": rights, "expires_at": None}
+    if not (found := find_caller(call.context, FindCaller(digest=call.caller.digest))):
         raise Forbidden("this request came with no valid token")
     return found
 

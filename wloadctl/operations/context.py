@@ -61,6 +61,10 @@ class AppContext:
     def may_load(self, plan: str) -> bool:
         return matches(plan, self._patterns)
 
+    @property
+    def has_home(self) -> bool:
+        return self.home.path.is_dir()
+
     @cached_property
     def store(self) -> "Store":
         """Opens the store when it is first needed, because `check` should not pay for importing SQLAlchemy."""

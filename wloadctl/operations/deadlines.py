@@ -5,7 +5,7 @@ from datetime import date, timedelta
 from itertools import islice
 
 from wloadctl import times
-from wloadctl.contract.deadlines import USUAL_DAYS, ListDeadlines, RecordedDeadlineJson
+from wloadctl.contract.deadlines import USUAL_DAYS, JudgedDeadlineJson, ListDeadlines, RecordedDeadlineJson
 from wloadctl.contract.states import DeadlineResult
 from wloadctl.engine import DeadlineRecord
 from wloadctl.errors import Refusal
@@ -36,21 +36,24 @@ def list_deadlines(context: AppContext, request: ListDeadlines) -> list[Recorded
     causes = {id(each): _UNTRACED for each in unexplained}
     causes |= {id(each): misses.cause_of(each) for each in sorted(unexplained[:MOST_TRACED], key=_order)}
     return [
-        {
-            "plan": each.plan,
-            "node": each.node,
-            "rundate": each.rundate,
-            "duetime": context.iso(each.intraday_due),
-            "parameters": each.parameters or {},
-            "deadline": context.iso(each.deadline),
-            "passed_at": context.iso(each.passed_at),
-            "result": each.result(now),
-            "margin": None if each.passed_at is None else round(each.deadline - each.passed_at, 3),
-            "run": each.run,
-            "cause": causes.get(id(each), each.cause),
-        }
+        {**judged_json(context, each, now), "cause": causes.get(id(each), each.cause)}
         for each in sorted(found, key=_order)
     ]
+
+
+def judged_json(context: AppContext, entry: DeadlineRecord, now: float) -> JudgedDeadlineJson:
+    return {
+        "plan": entry.plan,
+        "node": entry.node,
+        "rundate": entry.rundate,
+        "duetime": context.iso(entry.intraday_due),
+        "parameters": entry.parameters or {},
+        "deadline": context.iso(entry.deadline),
+        "passed_at": context.iso(entry.passed_at),
+        "result": entry.result(now),
+        "margin": None if entry.passed_at is None else round(entry.deadline - entry.passed_at, 3),
+        "run": entry.run,
+    }
 
 
 def _order(entry: DeadlineRecord) -> tuple[object, ...]:

@@ -41,7 +41,7 @@ def check(context: AppContext, request: Check) -> list[CheckedJson | BadFileJson
             "notes": [*notes(context.site, plan, plan.name, {}), *graph.broken_needs(plan.name, is_whole=has_folder)],
         }
 
-    read = _read_each if request.keep_going else read_all
+    read = _read_each if request.keep_going else _read_all
     files = files_in(request.texts)
     found = list(read(context, request.files, request.encoding, files))
     plans = [each for each in found if isinstance(each, Plan)]
@@ -60,12 +60,22 @@ def _read_each(
             yield {"file": file, "problem": str(problem)}
 
 
-def read_all(context: AppContext, paths: Sequence[str], encoding: str | None, files: Files) -> list[Plan]:
+def _read_all(context: AppContext, paths: Sequence[str], encoding: str | None, files: Files) -> list[Plan]:
     """Reads the plans in those files and folders, and refuses with the problems of every one at once."""
     found = list(_read_each(context, paths, encoding, files))
     if problems := [each["problem"] for each in found if not isinstance(each, Plan)]:
         raise Refusal("\n".join(problems))
     return [each for each in found if isinstance(each, Plan)]
+
+
+def read_by_name(context: AppContext, paths: Sequence[str], encoding: str | None, files: Files) -> dict[str, Plan]:
+    """Does the same, and refuses two plans of one name."""
+    plans: dict[str, Plan] = {}
+    for plan in _read_all(context, paths, encoding, files):
+        if (other := plans.setdefault(plan.name, plan)) is not plan:
+            both = f"{other.source.path} and {plan.source.path}"
+            raise Refusal(f"{both} hold plans of the same name, {plan.name}; give each its own <plan><name>")
+    return plans
 
 
 def version_of(context: AppContext, entry: LoadedPlan, number: int) -> Plan:

@@ -20,7 +20,7 @@ from wloadctl.operations.context import AppContext
 from wloadctl.operations.differences import difference
 from wloadctl.operations.graph import Graph
 from wloadctl.operations.handlers import handles
-from wloadctl.operations.language import read_all
+from wloadctl.operations.language import read_by_name
 from wloadctl.operations.notes import notes
 from wloadctl.operations.plans import plan_json
 from wloadctl.plan import attributes as attr
@@ -36,7 +36,7 @@ from wloadctl.store import history
 async def load(call: Call, request: Load) -> list[LoadedJson]:
     schedule = None if request.schedule is None else [parse_schedule(text).text for text in request.schedule if text]
     files = files_in(request.texts)
-    plans = await asyncio.to_thread(_read_by_name, call.context, request, files)
+    plans = await asyncio.to_thread(_plans_to_load, call.context, request, files)
     gone = await asyncio.to_thread(_gone, call.context, request, files, plans) if request.prune else []
     for old in request.renames:
         if not call.context.sees(old):
@@ -46,20 +46,16 @@ async def load(call: Call, request: Load) -> list[LoadedJson]:
     return await carry_out(call, command, "load", request.dry_run, lambda loaded: loaded, request.strict, files.codes)
 
 
-def _read_by_name(context: AppContext, request: Load, files: Files) -> dict[str, Plan]:
-    found = read_all(context, request.files, request.encoding, files)
-    if request.name is not None and len(found) > 1:
-        raise Refusal("--name names one plan; load the files one at a time")
-    plans: dict[str, Plan] = {}
-    for plan in found:
-        name = plan.name if request.name is None else values.name(request.name)
-        if name in plans:
-            both = f"{plans[name].source.path} and {plan.source.path}"
-            raise Refusal(f"{both} hold plans of the same name, {name}; give each its own <plan><name>")
+def _plans_to_load(context: AppContext, request: Load, files: Files) -> dict[str, Plan]:
+    plans = read_by_name(context, request.files, request.encoding, files)
+    if request.name is not None:
+        if len(plans) > 1:
+            raise Refusal("--name names one plan; load the files one at a time")
+        plans = {values.name(request.name): plan for plan in plans.values()}
+    for name, plan in plans.items():
         if not context.may_load(name):
             raise Forbidden(f"{plan.source.path} holds the plan {name}, which is not one of this token's")
-        plans[name] = context.store.remember(plan)
-    return plans
+    return {name: context.store.remember(plan) for name, plan in plans.items()}
 
 
 def _gone(context: AppContext, request: Load, files: Files, plans: Mapping[str, Plan]) -> list[str]:

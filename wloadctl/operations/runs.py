@@ -237,13 +237,14 @@ def progress_json(context: AppContext, record: NodeRecord) -> ProgressJson:
     }
 
 
-def tree_node_json(context: AppContext, run: Run, node: Node) -> TreeNodeJson:
+def tree_node_json(context: AppContext, run: Run, node: Node, looker: Inspector | None = None) -> TreeNodeJson:
+    """Describes a node. A run that is not in the store needs a `looker` that knows it."""
     parent = node.parent.name if node.parent else None
     labels: LabelsJson = {}
     if node.has(attr.MONITITLE):
-        labels["title"] = inspector(context).label(run, node, attr.MONITITLE) or ""
+        labels["title"] = (looker or inspector(context)).label(run, node, attr.MONITITLE) or ""
     if node.has(attr.JOBDESC):
-        labels["description"] = inspector(context).label(run, node, attr.JOBDESC) or ""
+        labels["description"] = (looker or inspector(context)).label(run, node, attr.JOBDESC) or ""
     guard: GuardJson = {}
     if approvers := node.constant(attr.APPROVERS):
         approvals = [_approval_json(context, each) for each in run[node].approvals or ()]
@@ -281,10 +282,13 @@ def attempt_json(context: AppContext, attempt: Attempt) -> AttemptJson:
     }
 
 
-def all_nodes_json(context: AppContext, run: Run, attempts: Iterable[Attempt]) -> list[NodeJson]:
+def all_nodes_json(
+    context: AppContext, run: Run, attempts: Iterable[Attempt], looker: Inspector | None = None
+) -> list[NodeJson]:
     nodes: dict[str, NodeJson] = {}
     for node in run.tree:
-        nodes[node.name] = {**tree_node_json(context, run, node), "outputs": run[node].outputs or {}, "attempts": []}
+        described = tree_node_json(context, run, node, looker)
+        nodes[node.name] = {**described, "outputs": run[node].outputs or {}, "attempts": []}
     for attempt in attempts:
         if attempt.node in nodes:
             nodes[attempt.node]["attempts"].append(attempt_json(context, attempt))

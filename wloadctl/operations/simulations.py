@@ -1,28 +1,28 @@
 """Looking ahead with the real engine: `simulate`, `forecast`, and the copy that dry runs and predictions work on."""
 
-import re
 import time
-from collections import Counter
-from dataclasses import replace
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from functools import cached_property
 
 from wloadctl import engine, times
 from wloadctl.contract.backfills import Backfill
-from wloadctl.contract.simulations import Forecast, ForecastJson, PredictedRunJson, Simulate, SimulatedJson
+from wloadctl.contract.simulations import Forecast, ForecastJson, NotRunJson, PredictedRunJson, Simulate, SimulatedJson
 from wloadctl.contract.starting import Trigger
-from wloadctl.contract.states import FireResult
-from wloadctl.engine import Attempt, Fire, Run, Scenario, Simulation, Site, Snapshot, critical_path
+from wloadctl.contract.states import RUN_PASSED, FireResult
+from wloadctl.contract.visibility import joined
+from wloadctl.engine import Attempt, BlankPast, Fire, Run, Scenario, Simulation, Site, Snapshot, critical_path
 from wloadctl.errors import InvalidRequest, Refusal
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers
+from wloadctl.operations.language import read_by_name
 from wloadctl.operations.runs import RECENT_ATTEMPTS, all_nodes_json, run_json
-from wloadctl.plan import values
+from wloadctl.operations.scenarios import refuse_unused, scenario_for, site_for
 from wloadctl.plan.files import files_in
 from wloadctl.plan.plan import Plan
-from wloadctl.plan.tags import TAGS, Kind
 from wloadctl.times import DAY
 
-MAX_FORECAST_DAYS = 366
-_OUTPUT = re.compile(r"(?P<node>[^=\[]+(?:\[.*?\])*)\.(?P<name>[\w-]+)=(?P<value>.*)", re.DOTALL)
+MOST_DAYS = 366
 
 
 def from_now(context: AppContext, now: float, most_queued: int | None = None) -> Simulation:
@@ -43,85 +43,94 @@ def part_of(request: Trigger | Backfill | Simulate) -> engine.Part | None:
     return engine.Part(request.only, request.downstream) if request.only else None
 
 
-def _predicted_json(context: AppContext, simulation: Simulation, run: Run) -> PredictedRunJson:
-    inspector = simulation.inspector()
-    causes = inspector.explain(run, run.root, {}, context.visible) if run.record.active else []
-    return {
-        **run_json(context, run.record),
-        "never_ends": ["; ".join(cause.chain) for cause in causes],
-        "guesses": simulation.guesses_behind(run),
-        "deadlines": [
-            {
-                "node": each.node.name,
-                "deadline": context.iso(each.at),
-                "expected": context.iso(each.passed_at),
-                "at_risk": each.is_missed,
-            }
-            for each in inspector.deadlines(run)
-        ],
-    }
+class Report:
+    """Describes the runs of a simulation. To know their attempts, it has to `observe` it."""
+
+    def __init__(self, context: AppContext, simulation: Simulation) -> None:
+        self._context, self._simulation = context, simulation
+        self._attempts: defaultdict[int, dict[Attempt, None]] = defaultdict(dict)  # by run
+
+    def observe(self, changes: engine.Changes) -> None:
+        for attempt in changes.attempts:
+            self._attempts[attempt.run][attempt] = None
+
+    @cached_property
+    def _inspector(self) -> engine.Inspector:
+        return self._simulation.inspector()
+
+    def predicted_json(self, run: Run) -> PredictedRunJson:
+        context, simulation, is_active = self._context, self._simulation, run.record.active
+        causes = [] if run.record.state in RUN_PASSED else self._inspector.explain(run, run.root, {}, context.visible)
+        lines: list[str] = [joined(cause.chain, "; ") for cause in causes]
+        return {
+            **run_json(context, run.record),
+            "never_ends": lines if is_active else [],
+            "guesses": simulation.guesses_behind(run),
+            "assumed": simulation.assumptions_behind(run),
+            "causes": [] if is_active else lines,
+            "deadlines": [
+                {
+                    "node": each.node.name,
+                    "deadline": context.iso(each.at),
+                    "expected": context.iso(each.passed_at),
+                    "at_risk": each.is_missed,
+                }
+                for each in self._inspector.deadlines(run)
+            ],
+        }
+
+    def simulated_json(self, run: Run) -> SimulatedJson:
+        def is_recent(attempt: Attempt) -> bool:
+            node = run.tree.by_name.get(attempt.node)
+            return node is not None and attempt.number > run[node].attempts - RECENT_ATTEMPTS
+
+        attempts = filter(is_recent, self._attempts[run.number])
+        jobs = (node for node in run.tree if node.is_job and not run.is_left_out(node))
+        return {
+            **self.predicted_json(run),
+            "nodes": all_nodes_json(self._context, run, attempts, self._inspector),
+            "critical_path": [node.name for node in critical_path(run)],
+            "guessed": [node.name for node in jobs if not self._simulation.knows_duration(run, node)],
+        }
 
 
 @answers(Simulate)
 def simulate(context: AppContext, request: Simulate) -> SimulatedJson:
-    name, plan = context.plan(request.target, request.encoding, files_in(request.texts))
-    site, scenario = _site_for(context.site, request), _scenario_for(request)
+    files, is_file = files_in(request.texts), request.target.startswith("/")
+    if is_file and not files.is_sent and files.is_folder(request.target):
+        raise InvalidRequest(f"{request.target} is a folder; say which days to rehearse, with --from and --to")
+    if request.plans and not is_file:
+        raise InvalidRequest("--plans goes with a file; a loaded plan calls those that are loaded", "plans")
+    name, plan = context.plan(request.target, request.encoding, files)
+    others = read_by_name(context, request.plans, request.encoding, files)
+    site, scenario = site_for(context.site, request), scenario_for(request)
     start = times.parse_time(request.at, site.zone_of(plan)) if request.at else float(int(time.time()))
-    stored = context.store.snapshot()
-    simulation = Simulation(site, context.store, Snapshot(stored.last_number, stored.plans), start, scenario)
-    file = plan if request.target.startswith("/") else None
+    has_past = context.has_home or not is_file
+    past, snapshot = (context.store, context.store.snapshot(with_runs=False)) if has_past else (BlankPast(), Snapshot())
+    simulation = Simulation(site, past, snapshot, start, scenario, others)
+    simulation.rehearsed, simulation.keeps_deadline_record = (), False
     rundate, duetime = date_or_time(site, plan, request.date)
     run = simulation.apply(
-        engine.StartRun(name, file, rundate, request.variables, part=part_of(request), duetime=duetime)
+        engine.StartRun(
+            name, plan if is_file else None, rundate, request.variables, part=part_of(request), duetime=duetime
+        )
     )
     simulation.apply(engine.LetStart(run, ("afterprevious",)))
-    made: dict[Attempt, None] = {}
-    simulation.play(observe=lambda changes: made.update(changes.attempts))
-    for job in (*request.failing, *request.durations, *scenario.outputs):
-        _require_job(context, simulation, run, job)
-
-    def is_recent(attempt: Attempt) -> bool:
-        return attempt.run == run.number and attempt.number > run[run.node(attempt.node)].attempts - RECENT_ATTEMPTS
-
-    known = context.store.durations(name).keys() | scenario.durations.keys()
-    jobs = [node for node in run.tree if node.is_job and not run.is_left_out(node)]
-    return {
-        **_predicted_json(context, simulation, run),
-        "nodes": all_nodes_json(context, run, filter(is_recent, made)),
-        "critical_path": [node.name for node in critical_path(run)],
-        "guessed": [node.name for node in jobs if known.isdisjoint(node.names)],
-    }
+    report = Report(context, simulation)
+    simulation.play(observe=report.observe)
+    runs = [each for each in simulation.runs.values() if context.sees(each.record.plan)]
+    called = {name: each for name, each in simulation.engine.read_plans.items() if context.sees(name)}
+    refuse_unused(site, scenario, runs, called)
+    return report.simulated_json(run)
 
 
-def _site_for(site: Site, request: Simulate) -> Site:
-    queues = dict(site.queues)
-    for name, slots in request.slots.items():
-        queues[name] = replace(site.queue(name), slots=values.whole_number(1)(slots))
-    return replace(site, queues=queues)
-
-
-def _scenario_for(request: Simulate) -> Scenario:
-    seconds, factors = {}, {}
-    for job, text in request.durations.items():
-        if len(text) > 1 and text.endswith("x"):
-            factors[job] = values.duration(text.removesuffix("x"))
-        else:
-            seconds[job] = values.duration(text)
-    outputs: dict[str, dict[str, list[str]]] = {}
-    for text in request.outputs:
-        if not (match := _OUTPUT.fullmatch(text)):
-            raise InvalidRequest(f"{text[:200]!r} is no output; write NODE.NAME=VALUE", "outputs")
-        outputs.setdefault(match["node"], {}).setdefault(match["name"], []).append(match["value"])
-    return Scenario(seconds, factors, request.failing, outputs, is_alone=True)
-
-
-def _require_job(context: AppContext, simulation: Simulation, run: Run, name: str) -> None:
-    """Refuses a name that is no job or watch of the run, or of a run that one of its flows made."""
-    runs = (each for each in simulation.runs.values() if context.sees(each.record.plan))
-    known = (node for each in runs for node in (*each.tree, *each.plan.written))
-    node = next((node for node in known if node.name == name), None) or run.node(name)
-    if not node.is_watch and node.tag in TAGS and TAGS[node.tag].kind is not Kind.JOB:
-        raise Refusal(f"{name} is a <{node.tag}>; --fail, --duration and --output take a job, or a node that waits")
+def not_run_json(context: AppContext, fires: Iterable[Fire]) -> list[NotRunJson]:
+    counts = Counter((fire.plan, fire.result) for fire in fires if fire.result is not FireResult.STARTED)
+    return [
+        {"plan": plan, "result": result, "count": count}
+        for (plan, result), count in counts.items()
+        if context.sees(plan)
+    ]
 
 
 @answers(Forecast)
@@ -138,21 +147,13 @@ def forecast(context: AppContext, request: Forecast) -> ForecastJson:
     runs = [run for run in runs if context.sees(run.record.plan)]
     runs.sort(key=lambda run: (run.record.due_at, run.number))
     has_history = {name: bool(context.store.durations(name)) for name in {run.record.plan for run in runs}}
-    not_run = Counter(
-        (fire.plan, fire.result) for fire in fires if fire.result is not FireResult.STARTED and fire.due_at >= start
-    )
+    report = Report(context, simulation)
     return {
         "from": context.iso(start),
         "to": context.iso(end),
         "cut_short_at": context.iso(simulation.now) if simulation.cut_short and simulation.now < end else None,
-        "runs": [
-            {**_predicted_json(context, simulation, run), "guessed": not has_history[run.record.plan]} for run in runs
-        ],
-        "not_run": [
-            {"plan": plan, "result": result, "count": count}
-            for (plan, result), count in not_run.items()
-            if context.sees(plan)
-        ],
+        "runs": [{**report.predicted_json(run), "guessed": not has_history[run.record.plan]} for run in runs],
+        "not_run": not_run_json(context, (fire for fire in fires if fire.due_at >= start)),
     }
 
 
@@ -160,8 +161,6 @@ def _span(context: AppContext, request: Forecast, now: float) -> tuple[float, fl
     start = max(times.midnight(request.first, context.site.zone), now) if request.first else now
     last = request.last or request.first
     end = times.midnight(last, context.site.zone, days_later=1) if last else now + DAY
-    if not start < end <= now + MAX_FORECAST_DAYS * DAY:
-        raise Refusal(
-            f"a forecast ends after it starts, and within {MAX_FORECAST_DAYS} days from now; check --from and --to"
-        )
+    if not start < end <= now + MOST_DAYS * DAY:
+        raise Refusal(f"a forecast ends after it starts, and within {MOST_DAYS} days from now; check --from and --to")
     return start, end

@@ -261,6 +261,11 @@ def fires_of(connection: Connection, plan: str, limit: int, before: float | None
     return list(FIRES.read(connection, query.order_by(fires.c.due_at.desc()).limit(limit)))[::-1]
 
 
+def fires_between(connection: Connection, plan: str, start: float, end: float) -> list[Fire]:
+    query = select(fires).where(fires.c.plan == plan, fires.c.due_at >= start, fires.c.due_at < end)
+    return list(FIRES.read(connection, query))
+
+
 def count_fires(connection: Connection, result: FireResult, since: float) -> Sequence[AnyRow]:
     """Gives each plan that has had such due times since then, with their number and the last of them."""
     query = select(fires.c.plan, func.count(), func.max(fires.c.due_at))

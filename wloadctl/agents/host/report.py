@@ -24,11 +24,11 @@ _MESSAGE = re.compile(rb"\n(?:TASKCTL|WLOADCTL)_JOB_RETMSG=")
 _LONGEST_PREFIX = len("\nWLOADCTL_JOB_RETMSG=")
 
 
-def _report_data(name: str, data: bytes | bytearray | None, secrets: Sequence[bytes]) -> Report:
+def _report_data(name: str, data: bytes | None, secrets: Sequence[bytes]) -> Report:
     """Puts a message or outputs in a report, whole or not at all. `secrets` are the forms that it must not hold."""
     if data is not None and len(data) > _MOST_DATA:
         return {name: None, f"{name}_too_large": True}
-    if data and holds_any(bytes(data), secrets):
+    if data and holds_any(data, secrets):
         return {name: None, f"{name}_has_secret": True}
     return {name: None if data is None else base64.b64encode(data).decode()}
 
@@ -51,6 +51,10 @@ class Finder:
     @property
     def is_done(self) -> bool:
         return not self._missing and not self._lacks_message
+
+    @property
+    def message(self) -> bytes | None:
+        return None if self._message is None else bytes(self._message)
 
     def feed(self, piece: bytes) -> None:
         if self.is_done:
@@ -80,7 +84,7 @@ class Finder:
     def report(self) -> Report:
         found: Report = {"texts": self.printed} if self.printed else {}
         if self._wants_message:
-            found.update(_report_data("message", self._message, self._secrets))
+            found.update(_report_data("message", self.message, self._secrets))
         return found
 
 

@@ -1,7 +1,8 @@
 """Stands in for the store in a simulation, on top of the real past."""
 
+from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -14,6 +15,7 @@ from wloadctl.engine.records import (
     Event,
     Fire,
     Link,
+    LoadedPlan,
     Maintenance,
     NodeRecord,
     Period,
@@ -21,11 +23,15 @@ from wloadctl.engine.records import (
 )
 from wloadctl.engine.run import Run
 from wloadctl.engine.site import History, Holder
+from wloadctl.plan.plan import Plan
 
 
 class Memory:
-    def __init__(self, past: History, maintenance: Sequence[Maintenance]) -> None:
-        self._past = past
+    def __init__(self, past: History, maintenance: Sequence[Maintenance], plans: Iterable[Plan]) -> None:
+        """`plans` are those whose texts the past may lack."""
+        self._past, self._plans = past, {plan.source.digest: plan for plan in plans}
+        self._entries: dict[str, LoadedPlan] = {}
+        self._duetimes: defaultdict[str, list[float]] = defaultdict(list)  # by plan, in order
         self.runs: dict[int, Run] = {}
         self._backfills: dict[int, BackfillRecord] = {}
         self._partitions = PartitionChanges()
@@ -35,18 +41,22 @@ class Memory:
         self._links: defaultdict[tuple[str, str], list[Link]] = defaultdict(list)
         self._maintenance: dict[str, Maintenance | None] = {each.queue: each for each in maintenance}
         self.last_outputs, self.durations = cache(past.last_outputs), cache(past.durations)
-        self.entry, self._past_partitions = cache(past.entry), cache(past.partitions)
+        self._past_entry, self._past_partitions = cache(past.entry), cache(past.partitions)
 
     def __getattr__(self, question: str) -> Any:
         """The past answers all that the simulation has no bearing on."""
         return getattr(self._past, question)
 
     def keep(self, run: Run) -> None:
-        self.runs.setdefault(run.number, run)
+        if run.number not in self.runs:
+            self.runs[run.number] = run
+            if run.record.may.be_current:
+                insort(self._duetimes[run.record.plan], run.record.duetime)
 
     def record(self, changes: Changes) -> None:
         for change in changes.partitions:
             self._partitions.put(*change)
+        self._entries.update((each.name, each) for each in changes.plans)
         self._backfills.update((each.number, each) for each in changes.backfills)
         self._events.update(changes.events)
         self._fires.update(((fire.plan, fire.due_at), fire) for fire in changes.fires)
@@ -55,6 +65,12 @@ class Memory:
             self._deadlines[period] |= entries
         for key, links in changes.links.items():
             self._links[key] += links
+
+    def plan(self, source: str) -> Plan:
+        return self._plans.get(source) or self._past.plan(source)
+
+    def entry(self, name: str) -> LoadedPlan | None:
+        return self._entries.get(name) or self._past_entry(name)
 
     def run(self, number: int) -> Run | None:
         """An active run that the simulation was not given takes no part in it."""
@@ -79,12 +95,20 @@ class Memory:
         run = self.runs.get(partition.run)
         return {node.name: run[node] for node in run.touched()} if run else self._past.odd_nodes(partition)
 
+    def last_duetime(self, plan: str, before: float) -> float | None:
+        index = bisect_left(own := self._duetimes[plan], before)
+        return max(filter(None, (index and own[index - 1], self._past.last_duetime(plan, before))), default=None)
+
     def fire(self, plan: str, due_at: float) -> Fire | None:
         return self._fires.get((plan, due_at)) or self._past.fire(plan, due_at)
 
     def deadlines(self, plan: str, period: Period) -> Sequence[DeadlineRecord]:
         stored = {each.key: each for each in self._past.deadlines(plan, period)}
         return list((stored | self._deadlines.get((plan, period), {})).values())
+
+    def all_deadlines(self) -> Iterator[DeadlineRecord]:
+        """The entries that the simulation has made or changed."""
+        return (entry for entries in self._deadlines.values() for entry in entries.values())
 
     def links_from(self, plan: str, rundate: str) -> Sequence[Link]:
         return [*self._past.links_from(plan, rundate), *self._links.get((plan, rundate), ())]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from wloadctl.contract.actions import Verb
 from wloadctl.contract.states import Awaiting, State
-from wloadctl.engine.analysis.pretences import Approve, EndWait, LetStart
+from wloadctl.engine.analysis.pretences import Decide, EndWait, LetStart
 from wloadctl.engine.analysis.simulation import Simulation
 from wloadctl.engine.changes import NodeRef
 from wloadctl.engine.commands import EndMaintenance, Repair
@@ -51,7 +51,7 @@ def obstacles_in(simulation: Simulation, run: Run) -> Iterator[Obstacle]:
         elif simulation.engine.is_frozen(run, node):
             continue
         elif record.awaiting is Awaiting.APPROVAL:
-            yield Obstacle(run, node, "{} is approved", partial(simulation.apply, Approve(NodeRef(run.number, node))))
+            yield Obstacle(run, node, "{} is approved", partial(simulation.apply, Decide(NodeRef(run.number, node))))
         elif record.awaiting in _OUTSIDE:
             end = EndWait(NodeRef(run.number, node))
             yield Obstacle(run, node, _OUTSIDE[record.awaiting], partial(simulation.apply, end))

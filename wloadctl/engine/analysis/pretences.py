@@ -46,14 +46,15 @@ def _go_on(scope: NodeScope) -> None:
 
 
 @dataclass(frozen=True)
-class Approve(Command[None]):
-    """Has a node that waits for an approval get it."""
+class Decide(Command[None]):
+    """Has a node that waits for an approval get its answer."""
 
     node: NodeRef
+    decision: ApprovalDecision = ApprovalDecision.APPROVED
 
     def act_on(self, world: World) -> None:
-        approve = partial(record_decision, decision=ApprovalDecision.APPROVED, by="", reason="it is taken to be given")
-        stepping.act_on_node(world, self.node, approve)
+        decide = partial(record_decision, decision=self.decision, by="an approver", reason="as the rehearsal has it")
+        stepping.act_on_node(world, self.node, decide)
 
 
 @dataclass(frozen=True)

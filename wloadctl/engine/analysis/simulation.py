@@ -3,20 +3,25 @@
 import heapq
 import itertools
 import math
-from collections.abc import Callable, Collection, Container, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
+from wloadctl.agents.interface import Glob
 from wloadctl.contract.visibility import joined, of_plan
+from wloadctl.engine.analysis.deliveries import found_by
 from wloadctl.engine.analysis.inspector import Inspector
 from wloadctl.engine.analysis.memory import Memory
+from wloadctl.engine.analysis.people import Deed, People
 from wloadctl.engine.analysis.pretences import Happen, InboxUnchanged
+from wloadctl.engine.analysis.scenario import Moment, Scenario, Script, time_of
 from wloadctl.engine.changes import Adopt, Changes, Connect, NodeRef, Start, Stop, Watch
-from wloadctl.engine.commands import AgentUp, Answer, Command, SetTime, Step, WorkOn
+from wloadctl.engine.commands import AgentUp, Answer, Command, Load, SetTime, Step, WorkOn
 from wloadctl.engine.engine import Engine, Snapshot
 from wloadctl.engine.hooks import Hooks
 from wloadctl.engine.nodes.kind import kind_of
 from wloadctl.engine.nodes.scope import NodeScope
-from wloadctl.engine.records import Attempt
+from wloadctl.engine.records import Attempt, LoadedPlan
 from wloadctl.engine.resources.durations import usual_duration
 from wloadctl.engine.run import Run
 from wloadctl.engine.site import History, Site
@@ -30,37 +35,51 @@ _GUESS = "1"  # for an output that nothing is known of: it can be counted, summe
 _STEP = 1_000_000  # nobody waits for a turn here
 
 
-@dataclass(frozen=True)
-class Scenario:
-    """What is to happen, by node name. A copy also answers to the name of the node that it is a copy of."""
+_Value = TypeVar("_Value")
 
-    durations: Mapping[str, float] = field(default_factory=dict)
-    factors: Mapping[str, float] = field(default_factory=dict)
-    failing: Collection[str] = ()
-    outputs: Mapping[str, dict[str, list[str]]] = field(default_factory=dict)
-    is_alone: bool = False  # one run is rehearsed by itself
+
+class _Coming(NamedTuple):
+    time: float
+    sequence: int
+    deed: Deed
+    attempt: Attempt | None  # that it is about
 
 
 class Simulation(Hooks):
     """Drives a copy of the engine, as the daemon drives the real one."""
 
-    def __init__(self, site: Site, past: History, snapshot: Snapshot, now: float, scenario: Scenario) -> None:
-        self._memory, self._scenario = Memory(past, snapshot.maintenance), scenario
+    most_runs = MAX_RUNS
+
+    def __init__(
+        self,
+        site: Site,
+        past: History,
+        snapshot: Snapshot,
+        now: float,
+        scenario: Scenario,
+        plans: Mapping[str, Plan] | None = None,
+    ) -> None:
+        """The `plans` are loaded now, in place of any in the snapshot that have their names."""
+        plans = plans or {}
+        self._memory, self._scenario = Memory(past, snapshot.maintenance, plans.values()), scenario
         rules = {name: rule._replace(has_command=False) for name, rule in site.secret_rules.items()}
         self._site = replace(site, secret=lambda name: "", secret_rules=rules, real_path=str)
-        self.engine = Engine(self._site, self._memory, snapshot, now, hooks=self)
+        entries = [_afresh(each, now) if each.name in plans else each for each in snapshot.plans]
+        self.engine = Engine(self._site, self._memory, replace(snapshot, plans=entries), now, hooks=self)
+        self.apply(Load(plans))
         self.scheduled_plans: Container[str] | None = None  # if only these are to follow their schedules
         self.watch_starts: Callable[[Run, Node], None] = lambda run, node: None
-        self.is_alone, self.keeps_deadline_record = scenario.is_alone, not scenario.is_alone
         self.expects_events = True
         self.runs = self._memory.runs
         self.cut_short = False
-        self._coming: list[tuple[float, int, Attempt, NodeRef, Callable[[NodeScope], None]]] = []
+        self._people = People(self._site, scenario)
+        self._coming: list[_Coming] = []
         self._sequence = itertools.count()
         self._usual: dict[Plan, float] = {}
         # By run: the nodes whose outputs are those of an old run, with its number, or None if they are unknown.
         self._sources: dict[int, dict[Node, int | None]] = {}
         self._guesses: dict[int, dict[str, None]] = {}  # by run
+        self._assumptions: dict[int, dict[str, None]] = {}  # likewise
         self._ended: set[tuple[int, str]] = set()
         for run in snapshot.runs:
             self._memory.keep(run)
@@ -80,20 +99,35 @@ class Simulation(Hooks):
         return Inspector(self._site, self._memory, self.now, self)
 
     def guesses_behind(self, run: Run) -> list[str]:
-        """A sentence for each guess at an output on which the run's result rests, in the runs of its flows too."""
-        children = (self.runs.get(run[node].child or 0) for node in run.touched())
+        """A sentence for each guess at an output on which the run's result rests."""
+        return self._with_those_of_flows(run, self._guesses, "an output is guessed")
+
+    def assumptions_behind(self, run: Run) -> list[str]:
+        """A sentence for each thing outside the simulation that the run has waited for, and that is assumed to come."""
+        return self._with_those_of_flows(run, self._assumptions, "a wait is assumed to end")
+
+    def _with_those_of_flows(self, run: Run, by_run: Mapping[int, Iterable[str]], vaguely: str) -> list[str]:
+        children = (self.runs.get(number) for node in run.touched() for number in run[node].children)
         theirs = [
-            of_plan(name, joined([f"in {name}, ", text]), f"in {name}, an output is guessed")
+            of_plan(name, joined([f"in {name}, ", text]), f"in {name}, {vaguely}")
             for name, each in ((child.record.plan, child) for child in children if child)
-            for text in self.guesses_behind(each)
+            for text in self._with_those_of_flows(each, by_run, vaguely)
         ]
-        return list(dict.fromkeys([*self._guesses.get(run.number, ()), *theirs]))
+        return list(dict.fromkeys([*by_run.get(run.number, ()), *theirs]))
+
+    def knows_duration(self, run: Run, node: Node) -> bool:
+        """Whether the scenario or the history says how long the node takes."""
+        is_given = self._scenario.durations.get(self._site, run, node.names) is not None
+        return is_given or not self._memory.durations(run.record.plan).keys().isdisjoint(node.names)
+
+    def later(self, time: float, deed: Deed, attempt: Attempt | None = None) -> None:
+        heapq.heappush(self._coming, _Coming(max(time, self.now), next(self._sequence), deed, attempt))
 
     @property
     def is_busy(self) -> bool:
         """Whether there is something to do at once, or an attempt that will end by itself."""
         return (self.engine.next_time() or math.inf) <= self.now or any(
-            attempt.ended_at is None for _, _, attempt, _, _ in self._coming
+            each.attempt and each.attempt.ended_at is None for each in self._coming
         )
 
     def play(
@@ -111,18 +145,17 @@ class Simulation(Hooks):
             ended = len(self._ended)
             observe(self._step())
             idle = idle + 1 if len(self._ended) == ended else 0
-            times = [time for time in (engine.next_time(), self._coming[0][0] if self._coming else None) if time]
-            self.cut_short = idle > IDLE_STEPS or len(self.runs) > MAX_RUNS
+            times = [time for time in (engine.next_time(), self._coming[0].time if self._coming else None) if time]
+            self.cut_short = idle > IDLE_STEPS or len(self.runs) > self.most_runs
             if not times or self.cut_short or is_done():
                 return
             if engine.follows_schedules and schedules_until is not None and min(times) >= schedules_until:
                 self.apply(WorkOn(frozenset(engine.runs)))
                 continue
             self.apply(SetTime(max(min(times), self.now)))
-            while self._coming and self._coming[0][0] <= self.now:
-                _, _, attempt, node, happen = heapq.heappop(self._coming)
-                if attempt.ended_at is None:
-                    self.apply(Happen(node, happen))
+            while self._coming and self._coming[0].time <= self.now:
+                if command := heapq.heappop(self._coming).deed():
+                    self.apply(command)
 
     def _step(self) -> Changes:
         changes = self.apply(Step(_STEP))
@@ -140,10 +173,16 @@ class Simulation(Hooks):
                 case Start(attempt) | Adopt(attempt) | Stop(attempt):
                     self._pretend(attempt)
                 case Watch(str(name)):
-                    self.apply(InboxUnchanged(name))
+                    self.apply(self._look_into(name))
                 case Watch(NodeRef(number, node)) if node in self.runs[number].live:
                     self._pretend(self.runs[number].live[node])
+        for time, deed in self._people.deeds_after(changes, self.runs, self.now):
+            self.later(time, deed)
         return changes
+
+    def _look_into(self, plan: str) -> Command[None]:
+        """Answers a look at a plan's inbox."""
+        return InboxUnchanged(plan)
 
     def _pretend(self, attempt: Attempt) -> None:
         if attempt.ended_at is None:
@@ -175,34 +214,62 @@ class Simulation(Hooks):
             guesses[f"{node.name}.{name} is guessed to be as it was in run {number}"] = None
         return found
 
+    def assume(self, run: Run, what: str) -> None:
+        self._assumptions.setdefault(run.number, {})[what] = None
+
     def _duration(self, run: Run, node: Node) -> float | None:
         history = self._memory.durations(run.record.plan)
         if run.plan not in self._usual:
             self._usual[run.plan] = usual_duration(run.tree, history)
         seconds = history.get(node.name, self._usual[run.plan] if node.is_job else None)
         for name in node.names:
-            seconds = self._scenario.durations.get(name, seconds)
-            if seconds is not None:
-                seconds *= self._scenario.factors.get(name, 1.0)
+            if (given := self._scenario.durations.get(self._site, run, [name])) is not None:
+                seconds = given
+            if seconds is not None and (factor := self._scenario.factors.get(self._site, run, [name])) is not None:
+                seconds *= factor
         return seconds
+
+    def _said_of(self, scope: NodeScope, script: Script[_Value]) -> _Value | None:
+        return script.get(self._site, scope.run, scope.node.names)
+
+    def _said_of_attempt(self, scope: NodeScope, script: Script[Sequence[_Value]]) -> _Value | None:
+        said = self._said_of(scope, script)
+        return said[min(scope.run.live[scope.node].number, len(said)) - 1] if said else None
+
+    def _time_of(self, scope: NodeScope, moment: Moment) -> float:
+        return time_of(moment, scope.run.record.due_at, self._site.zone_of(scope.run.plan))
 
     # The rest is what kinds of node ask for.
 
     def at(self, time: float, scope: NodeScope, happen: Callable[[NodeScope], None]) -> None:
-        entry = max(time, self.now), next(self._sequence), scope.run.live[scope.node], scope.ref, happen
-        heapq.heappush(self._coming, entry)
+        attempt, command = scope.run.live[scope.node], Happen(scope.ref, happen)
+        self.later(time, lambda: command if attempt.ended_at is None else None, attempt)
 
     def duration(self, scope: NodeScope) -> float | None:
         return self._duration(scope.run, scope.node)
 
     def is_scripted(self, scope: NodeScope) -> bool:
-        return any(name in self._scenario.durations for name in scope.node.names)
+        return self._said_of(scope, self._scenario.durations) is not None
+
+    def exit_code(self, scope: NodeScope) -> int | None:
+        return self._said_of_attempt(scope, self._scenario.exits)
+
+    def printed(self, scope: NodeScope) -> str | None:
+        return self._said_of_attempt(scope, self._scenario.prints)
+
+    def event_time(self, scope: NodeScope, event: str) -> float | None:
+        moment = self._scenario.events.get(self._site, scope.run, [event])
+        return self._time_of(scope, moment) if moment else None
+
+    def files(self, scope: NodeScope, glob: Glob) -> list[tuple[float, str]] | None:
+        if not self._scenario.files or self.is_scripted(scope):
+            return None
+        return sorted((self._time_of(scope, at), path) for path, at in found_by(glob, self._scenario.files))
 
     def outputs(self, scope: NodeScope) -> tuple[dict[str, list[str]] | None, str]:
         run, node = scope.run, scope.node
-        for name in reversed(node.names):
-            if given := self._scenario.outputs.get(name):
-                return given, ""
+        if given := self._said_of(scope, self._scenario.outputs):
+            return given, ""
         if not run.plan.functions.keys() & JOB_FUNCTIONS and run.record.parent is None:
             return None, ""  # nothing reads them
         last = self._memory.last_outputs(run.record.plan)
@@ -211,4 +278,16 @@ class Simulation(Hooks):
         return known or (None, "")
 
     def fails(self, scope: NodeScope) -> bool:
-        return any(name in self._scenario.failing for name in scope.node.names)
+        if not self._said_of(scope, self._scenario.failing):
+            return False
+        top = scope.run
+        while caller := self.runs.get(top.record.parent or 0):
+            top = caller
+        return top.number not in self._people.mended
+
+
+def _afresh(entry: LoadedPlan, now: float) -> LoadedPlan:
+    """What a load keeps of a plan's entry, for a simulation in which the plan has never run."""
+    kept = replace(entry, loaded=False, cursor=0.0, interval_due_at=now, restored_at=None, held_up=False)
+    kept.disabled, kept.timetables, kept.gaps, kept.waiting, kept.held = {}, [], [], [], []
+    return kept

@@ -4,6 +4,7 @@ The events of a trial or of a partial run reach only trials.
 """
 
 from collections.abc import Iterator
+from itertools import islice
 
 from wloadctl.contract.actions import Action, Verb
 from wloadctl.contract.states import Awaiting, Outcome, State
@@ -13,7 +14,10 @@ from wloadctl.engine.nodes.endings import end_iteration
 from wloadctl.engine.nodes.kind import Cause, Explaining, NodeKind, Simulating
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.topics import EventSent
+from wloadctl.engine.triggers.due_times import DueTimes
+from wloadctl.engine.world import World
 from wloadctl.plan.limits import check_event_name
+from wloadctl.plan.plan import Plan
 
 
 class SendEvent(NodeKind):
@@ -51,13 +55,43 @@ class RecvEvent(NodeKind):
     def simulate(self, scope: NodeScope, simulation: Simulating) -> None:
         """An event that no plan here sends comes when it usually does, and never if that is not known."""
         world, attempt, seconds = scope.world, scope.run.live[scope.node], simulation.duration(scope)
-        if seconds is None or simulation.fails(scope):
+        event, rundate = attempt.command, scope.run.record.rundate
+
+        def come_at(time: float, assumption: str | None = None) -> None:
+            def come(_: NodeScope) -> None:
+                if simulation.expects_events:
+                    world.send_event(event, rundate, by_trial=False)
+                    if assumption:
+                        world.hooks.assume(scope.run, assumption)
+
+            simulation.at(time, scope, come)
+
+        senders = _senders(world, event)
+        if simulation.fails(scope):
             return
+        if (time := simulation.event_time(scope, event)) is not None:
+            come_at(time)
+        elif seconds is not None and simulation.is_scripted(scope):
+            come_at(attempt.started_at + seconds)
+        elif any(_was_due_before(world, name, plan, rundate) for name, plan in senders.items()):
+            come_at(
+                world.now, f"the event {event} is assumed to have come, where it was due before the rehearsal began"
+            )
+        elif seconds is not None and not senders:
+            come_at(attempt.started_at + seconds, f"the event {event} is assumed to come after the usual wait")
 
-        def come(_: NodeScope) -> None:
-            if simulation.expects_events:
-                world.send_event(attempt.command, scope.run.record.rundate, by_trial=False)
 
-        plans = {*world.plans.values(), *(run.plan for run in world.runs.values())}
-        if simulation.is_scripted(scope) or not any(attempt.command in plan.events_sent for plan in plans):
-            simulation.at(attempt.started_at + seconds, scope, come)
+def _senders(world: World, event: str) -> dict[str, Plan]:
+    """The plans in a simulation that send the event."""
+    rehearsed = world.hooks.rehearsed
+    plans = {name: plan for name, plan in world.plans.items() if rehearsed is None or name in rehearsed}
+    plans |= {run.record.plan: run.plan for run in world.runs.values()}
+    return {name: plan for name, plan in plans.items() if event in plan.events_sent}
+
+
+def _was_due_before(world: World, name: str, plan: Plan, rundate: str) -> bool:
+    """Whether a run of the plan for that date was due before the simulation began."""
+    if (start := world.hooks.begins_at) is None:
+        return False
+    due_times = DueTimes(world.site, plan, world.loaded.get(name))
+    return any(due_times.is_before(each, start) for each in islice(due_times.required_on(rundate), 1))

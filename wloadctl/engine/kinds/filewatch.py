@@ -67,22 +67,32 @@ class FileWatch(NodeKind):
             yield Cause(tuple(chain), (go_without(scope), Action(Verb.KILL, scope.run.number, scope.node.name)))
 
     def simulate(self, scope: NodeScope, simulation: Simulating) -> None:
-        """A file has settled when it usually has, or is there already."""
-        now, pattern = scope.world.now, scope.run.live[scope.node].command
-        comes = (scope.record.started_at or 0) + (simulation.duration(scope) or 0) - scope[attr.SETTLE]
-        if simulation.fails(scope) or comes > now:
-            simulation.at(now, scope, partial(files_seen, matches={}))
-        if not simulation.fails(scope):
-            paths = (simulation.outputs(scope)[0] or {}).get("file", [pattern])
-            simulation.at(comes, scope, partial(files_seen, matches=dict.fromkeys(paths, (0, 0, 0, 0))))
+        coming = [] if simulation.fails(scope) else simulation.files(scope, _glob(scope))
+        if coming is None:
+            coming = _usual_files(scope, simulation)
+        for time in sorted({scope.world.now, *(max(time, scope.world.now) for time, _ in coming)}):
+            there = {path: (0, round(since), 0, 0) for since, path in coming if since <= time}
+            simulation.at(time, scope, partial(files_seen, matches=there))
+
+
+def _usual_files(scope: NodeScope, simulation: Simulating) -> list[tuple[float, str]]:
+    """Makes up files that have settled when the node's usually have, or that are there already."""
+    pattern = scope.run.live[scope.node].command
+    comes = (scope.record.started_at or 0) + (simulation.duration(scope) or 0) - scope[attr.SETTLE]
+    if not simulation.is_scripted(scope):
+        scope.world.hooks.assume(scope.run, f"the file of {scope.node.name} is assumed to come")
+    return [(comes, path) for path in (simulation.outputs(scope)[0] or {}).get("file", [pattern])]
+
+
+def _glob(scope: NodeScope) -> Glob:
+    return Glob(scope.run.live[scope.node].command, fix_folder(scope.world, scope.run), scope[attr.WORKDIR] or "")
 
 
 def _ask_to_look(scope: NodeScope) -> None:
     world, attempt = scope.world, scope.run.live[scope.node]
     assert attempt.agent
-    glob = Glob(attempt.command, fix_folder(world, scope.run), scope[attr.WORKDIR] or "")
     world.connect(attempt.agent)
-    world.changes.decisions.append(Watch(scope.ref, attempt.agent, glob))
+    world.changes.decisions.append(Watch(scope.ref, attempt.agent, _glob(scope)))
 
 
 def files_seen(scope: NodeScope, matches: Matches) -> None:

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from functools import partial
 
+from wloadctl.agents.host.report import Finder
 from wloadctl.agents.interface import Ending, Presence, Result, Search
 from wloadctl.contract.actions import Action, Verb
 from wloadctl.contract.states import Awaiting, Outcome, State
 from wloadctl.engine.approvals.validity import unapproved_around
 from wloadctl.engine.changes import Adopt, Start, Stop
 from wloadctl.engine.kinds import launching, secret_waits
-from wloadctl.engine.kinds.outputs import Given
+from wloadctl.engine.kinds.outputs import Given, given_by
 from wloadctl.engine.nodes.attempts import STOPPED, ask_to_stop, close, conclude, open_attempt, time_limit, warn_if_long
 from wloadctl.engine.nodes.endings import delay
 from wloadctl.engine.nodes.kind import Cause, Explaining, NodeKind, Simulating, refusal_of
@@ -145,10 +146,22 @@ class Job(NodeKind):
         printed = frozenset([lists[Outcome.SUCCESS].text or ""] if Outcome.SUCCESS in lists else [])
         wanted = (Outcome.ERROR, Outcome.FATAL) if simulation.fails(scope) else (Outcome.SUCCESS,)
         codes = (code for outcome in wanted for code in range(256) if classify(code, lists, printed)[0] is outcome)
-        result = Result(Ending.EXITED, next(codes, 1), printed=printed)
-        ends = attempt.started_at + (simulation.duration(scope) or 0)
+        code = None if simulation.fails(scope) else simulation.exit_code(scope)
+        result = Result(Ending.EXITED, next(codes, 1) if code is None else code, printed=printed)
         outputs, message = simulation.outputs(scope)
-        simulation.at(ends, scope, partial(self.ended, result=result, given=Given(message, outputs)))
+        given = Given(message, outputs)
+        if (text := simulation.printed(scope)) is not None:
+            result = _having_printed(result, text, self.search(scope))
+            given = given_by(result, "utf-8")._replace(outputs=outputs)
+        ends = attempt.started_at + (simulation.duration(scope) or 0)
+        simulation.at(ends, scope, partial(self.ended, result=result, given=given))
+
+
+def _having_printed(result: Result, text: str, search: Search) -> Result:
+    """Adds to a simulated result what a host would find in that output."""
+    finder = Finder(search.texts, (), search.message)
+    finder.feed(text.encode())
+    return result._replace(printed=frozenset(filter(finder.printed.get, search.texts)), message=finder.message)
 
 
 def _require_runtimes(scope: NodeScope) -> None:

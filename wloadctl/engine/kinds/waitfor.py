@@ -20,7 +20,7 @@ from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.partition import Partition
 from wloadctl.engine.records import WHOLE_PLAN, Link, Required
 from wloadctl.engine.results import dependencies, partitions
-from wloadctl.engine.results.requirements import Range, deciding, is_ever_due, required_runs, result_of
+from wloadctl.engine.results.requirements import Range, days, deciding, is_ever_due, required_runs, result_of
 from wloadctl.engine.run import Run
 from wloadctl.engine.topics import AttemptsOf, DueTimesOf, ResultOf, StateOf, Topic, VersionOf
 from wloadctl.engine.triggers import fires
@@ -39,6 +39,7 @@ class _Need(NamedTuple):
     required: Required
     results: dict[int, State | None]  # by run
     partitions: list[Partition]
+    is_assumed: bool  # it was due before a simulation began
 
     @property
     def lacking(self) -> list[Partition]:
@@ -46,7 +47,7 @@ class _Need(NamedTuple):
 
     @property
     def is_met(self) -> bool:
-        return bool(self.partitions) and not self.lacking
+        return self.is_assumed or (bool(self.partitions) and not self.lacking)
 
 
 class _Producer:
@@ -67,7 +68,9 @@ class _Producer:
             attempt.required = timetables, required_runs(self.due_times, _range(scope), self.name)
         for required in reversed(attempt.required[1]):
             found = partitions.current(self.world, self.name, required.when)
-            yield _Need(required, {each.run: result_of(self.world, each, self.node) for each in found}, found)
+            results = {each.run: result_of(self.world, each, self.node) for each in found}
+            is_assumed = not found and self.due_times.is_before(required, self.world.hooks.begins_at)
+            yield _Need(required, results, found, is_assumed)
 
     def is_coming(self, required: Required) -> bool:
         """Whether a run that is lacking may yet come with nobody's help."""
@@ -96,7 +99,7 @@ class WaitFor(NodeKind):
         if scope.is_known_at_start(attr.PROGNAME, attr.FROM, attr.TO):
             yield from refusal_of(_check_range, scope)
         elif scope.is_known_at_start(attr.PROGNAME):
-            yield from refusal_of(lambda _: _Producer(scope, target_of(scope)), scope)
+            yield from refusal_of(_check_target, scope)
 
     def begin(self, scope: NodeScope) -> None:
         target = target_of(scope)
@@ -163,22 +166,46 @@ class WaitFor(NodeKind):
     def simulate(self, scope: NodeScope, simulation: Simulating) -> None:
         """What no simulated run can bring comes when it usually does: at once if the run is rehearsed alone."""
         attempt, seconds = scope.run.live[scope.node], simulation.duration(scope)
-        entry = scope.world.loaded.get(attempt.command.partition("/")[0])
-        if not entry or not entry.loaded or simulation.fails(scope):
-            return
-        is_simulated = entry.anchors or scope.world.runs_of[entry.name].active
-        if simulation.is_alone or (seconds is not None and not is_simulated):
-            facts = f"{attempt.command} is taken to have passed"
-            simulation.at(attempt.started_at + (seconds or 0), scope, lambda now: conclude(now, Outcome.SUCCESS, facts))
+        world, name = scope.world, attempt.command.partition("/")[0]
+        if world.hooks.rehearsed is not None:
+            is_assumed = name not in world.hooks.rehearsed or simulation.is_scripted(scope)
+        else:
+            is_idle = _is_loaded(world, name) and not (world.loaded[name].anchors or world.runs_of[name].active)
+            is_assumed = is_idle and seconds is not None
+        if is_assumed and not simulation.fails(scope):
+            simulation.at(attempt.started_at + (seconds or 0), scope, _take_to_have_passed)
+
+
+def _take_to_have_passed(scope: NodeScope) -> None:
+    target = scope.run.live[scope.node].command
+    because = ", since that plan is not there" if _is_done_without(scope, target) else ""
+    scope.world.hooks.assume(scope.run, facts := f"{target} is assumed to have passed{because}")
+    conclude(scope, Outcome.SUCCESS, facts)
+
+
+def _is_loaded(world: World, name: str) -> bool:
+    return name in world.loaded and world.loaded[name].loaded
+
+
+def _is_done_without(scope: NodeScope, target: str) -> bool:
+    """Whether the plan is not there, and this is a simulation that does not need it."""
+    return scope.world.hooks.rehearsed is not None and not _is_loaded(scope.world, target.partition("/")[0])
 
 
 def _producer(scope: NodeScope) -> _Producer:
     return _Producer(scope, scope.run.live[scope.node].command)
 
 
+def _check_target(scope: NodeScope) -> _Producer | None:
+    target = target_of(scope)
+    return None if _is_done_without(scope, target) else _Producer(scope, target)
+
+
 def _check_range(scope: NodeScope) -> None:
-    producer = _Producer(scope, target_of(scope))
-    required_runs(producer.due_times, _range(scope), producer.name)
+    if producer := _check_target(scope):
+        required_runs(producer.due_times, _range(scope), producer.name)
+    else:
+        days(*_range(scope).dates)
 
 
 def _range(scope: NodeScope) -> Range:
@@ -215,8 +242,13 @@ def _pass(scope: NodeScope, producer: _Producer, needs: list[_Need]) -> None:
     scope.edit().outputs = {"run": list(map(str, numbers))} if numbers else None
     if run.record.may.be_current:
         _link(scope, producer, needs)
+    assumption = f"what {producer.name} was due for before the rehearsal began is assumed to have passed"
+    if any(need.is_assumed for need in needs):
+        world.hooks.assume(run, assumption)
     if len(numbers) > 1:
         facts = f"{len(numbers):,} runs of {producer.name} have passed, from {numbers[0]} to {numbers[-1]}"
+    elif needs and not numbers:
+        facts = assumption
     else:
         facts = f"run {numbers[0]} of {producer.name} has passed" if numbers else f"{producer.name} was not due"
     asked = _range(scope)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
+from wloadctl.agents.interface import Glob
 from wloadctl.contract.actions import Action
 from wloadctl.contract.states import Outcome, State
 from wloadctl.engine.nodes.attempts import STOPPED, close, conclude
@@ -58,10 +59,6 @@ class Simulating(Protocol):
     """What a simulation lends to a kind."""
 
     @property
-    def is_alone(self) -> bool:
-        """Whether one run is rehearsed by itself, so that no other plan does anything."""
-
-    @property
     def expects_events(self) -> bool:
         """Whether an event from outside is taken to come. A dry run names it as something to wait for instead."""
 
@@ -75,6 +72,18 @@ class Simulating(Protocol):
         """Whether the scenario gives the node's duration."""
 
     def fails(self, scope: NodeScope) -> bool: ...
+
+    def exit_code(self, scope: NodeScope) -> int | None:
+        """That of the attempt under way, if the scenario gives it."""
+
+    def printed(self, scope: NodeScope) -> str | None:
+        """What the attempt under way prints, if the scenario gives it."""
+
+    def event_time(self, scope: NodeScope, event: str) -> float | None:
+        """When the event comes for the node's run, if the scenario gives that."""
+
+    def files(self, scope: NodeScope, glob: Glob) -> list[tuple[float, str]] | None:
+        """The scenario's files that match, in order and each after its time. None if the node does not go by those."""
 
     def outputs(self, scope: NodeScope) -> tuple[dict[str, list[str]] | None, str]:
         """The outputs and the message that the node gives, by the scenario or by the plan's last run."""

@@ -78,6 +78,10 @@ class DueTimes:
         yield from self.required_for_date(rundate)
         yield from self.required_between(self.present.start_of(rundate), self.present.start_of(rundate, 1) - TICK)
 
+    def is_before(self, required: Required, moment: float | None) -> bool:
+        """Whether the run was due before that time. One that goes by no clock is due from the start of its date."""
+        return moment is not None and (required.due or self.present.start_of(required.period.rundate)) < moment
+
     def falls_in(self, dates: Iterable[str], start: float, end: float) -> bool:
         """Whether the schedule has one of these dates, or if it is intraday a time in this span, ruled out or not."""
         timetable = self.in_force(end)

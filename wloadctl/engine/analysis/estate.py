@@ -1,0 +1,107 @@
+"""A simulation of some plans together over a span of time, in which nothing has run before."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from datetime import datetime
+from functools import partial
+
+from wloadctl.agents.interface import Signature
+from wloadctl.engine.analysis.deliveries import found_by
+from wloadctl.engine.analysis.scenario import Moment, Scenario, time_of
+from wloadctl.engine.analysis.simulation import Simulation
+from wloadctl.engine.changes import Changes
+from wloadctl.engine.commands import FilesSeen
+from wloadctl.engine.engine import Snapshot
+from wloadctl.engine.records import DeadlineRecord, Fire
+from wloadctl.engine.site import History, Site
+from wloadctl.engine.triggers.arrivals import watch_of
+from wloadctl.engine.triggers.timetable import TICK
+from wloadctl.plan.plan import Plan
+from wloadctl.times import DAY, midnight, rundate_at
+
+OVERRUN = 7 * DAY  # for which the schedules go on after the span, while one of its runs has not ended
+MOST_RUNS = 100_000
+
+
+class EstateSimulation(Simulation):
+    most_runs = MOST_RUNS
+
+    def __init__(
+        self,
+        site: Site,
+        past: History,
+        snapshot: Snapshot,
+        plans: Mapping[str, Plan],
+        span: tuple[float, float],
+        scenario: Scenario,
+    ) -> None:
+        """The plans of the snapshot can be called by a `flow`, and do nothing by themselves."""
+        self.begins_at, self._end = span
+        super().__init__(site, past, snapshot, span[0], scenario, plans)
+        self._plans = self.rehearsed = self.scheduled_plans = plans.keys()
+        self._horizon = self._end + OVERRUN + (scenario.mend_after or 0)
+        self._fires: dict[Fire, None] = {}
+        self._inboxes: defaultdict[str, dict[str, Signature]] = defaultdict(dict)
+        self._inodes = itertools.count(1)
+        for name, plan in plans.items():
+            if plan.options.onfile:
+                matching = found_by(watch_of(site, name, plan).glob, scenario.files)
+                for path, moment in (*matching, *scenario.arrivals.get(name, ())):
+                    for time in self._times_of(moment, plan):
+                        self.later(time, partial(self._deliver, name, path))
+
+    @property
+    def fires(self) -> list[Fire]:
+        """The due times in the span."""
+        return [each for each in self._fires if each.due_at < self._end]
+
+    @property
+    def deadlines(self) -> list[DeadlineRecord]:
+        """The deadlines of those due times."""
+        return [each for each in self._memory.all_deadlines() if each.due < self._end]
+
+    def play_through(self, observe: Callable[[Changes], None]) -> None:
+        def observe_all(changes: Changes) -> None:
+            self._fires.update(changes.fires)
+            self._clear_away(changes)
+            observe(changes)
+
+        self.play(self._horizon, observe_all, self._is_over)
+
+    def _is_over(self) -> bool:
+        if self.now < self._end:
+            return False
+        unended = (run.record.due_at for run in self.engine.runs.values() if run.record.active)
+        unmended = (self.runs[number].record.due_at for number in self._people.to_mend)
+        waiting = (self.engine.plans[name].waiting for name in self._plans)
+        unstarted = (fire.due_at for fires in waiting for fire in fires)
+        return all(due >= self._end for due in itertools.chain(unended, unmended, unstarted))
+
+    def _times_of(self, moment: Moment, plan: Plan) -> Iterator[float]:
+        """Yields when a file comes. A time of day, or a duration since midnight, is one of every day."""
+        zone = self._site.zone_of(plan)
+        if isinstance(moment, datetime):
+            yield time_of(moment, self.now, zone)
+            return
+        for days in itertools.count():
+            day = midnight(rundate_at(self.now, zone), zone, days)
+            if (time := max(moment.after(day - TICK, zone), day)) >= self._horizon:  # or 00:00 would be the next day's
+                return
+            if time >= self.now:
+                yield time
+
+    def _deliver(self, plan: str, path: str) -> FilesSeen:
+        changed = round(self.now * 1e9)
+        self._inboxes[plan][path] = 1, changed, changed, next(self._inodes)
+        return self._look_into(plan)
+
+    def _look_into(self, plan: str) -> FilesSeen:
+        return FilesSeen(plan, dict(self._inboxes[plan]))
+
+    def _clear_away(self, changes: Changes) -> None:
+        """Takes a file out of its inbox when its run has ended, unless it has come again since."""
+        for record in changes.runs if self._inboxes else ():
+            inbox, path = self._inboxes.get(record.plan, {}), record.given.get("file", "")
+            if not record.active and path in inbox and inbox[path][1] / 1e9 <= record.due_at:
+                del inbox[path]
