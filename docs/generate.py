@@ -1,4 +1,4 @@
-"""Writes etc/plan.xsd and docs/reference.md from the tables in the code: python -m docs.generate"""
+"""Writes the XSD, the reference and the stubs from the tables in the code: python -m docs.generate"""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 from lxml import etree
 from lxml.builder import ElementMaker
 
+from docs.stubs import STUBS
 from wloadctl.expr import FUNCTIONS
 from wloadctl.plan.attributes import ALIASES, ANY, ATTRIBUTES, Attribute
 from wloadctl.plan.options import OPTIONS
@@ -106,7 +107,7 @@ def reference() -> str:
     )
 
 
-FILES = {"etc/plan.xsd": schema, "docs/reference.md": reference}
+FILES = {"etc/plan.xsd": schema, "docs/reference.md": reference, **STUBS}
 
 if __name__ == "__main__":
     for path, generate in FILES.items():

@@ -85,6 +85,12 @@ class Disconnected(Unavailable):
     code = "disconnected"
 
 
+class TimedOut(Refusal):
+    """A `Client` has waited for as long as it was told to. What it waited for goes on."""
+
+    code = "timed_out"
+
+
 def refusal_of(code: str, message: str) -> Refusal:
     """Makes the refusal that another process has reported. Any other code gives a plain `Refusal`."""
     kinds = (InvalidRequest, NotFound, Forbidden, KeyReused, Unavailable, NoDaemon, OutdatedDaemon, Disconnected)

@@ -38,7 +38,6 @@ from wloadctl.contract.backfills import (
     WholeBackfillJson,
 )
 from wloadctl.contract.states import RUN_PASSED, RunState
-from wloadctl.errors import Unavailable
 from wloadctl.times import epoch, format_duration
 from wloadctl.wording import counted, some_of
 
@@ -148,8 +147,7 @@ def wait_for(transport: Transport, number: int, timeout: float | None, strict: b
         return found["ended_at"] is not None
 
     if not transport.query(question)["ended_at"]:
-        if not transport.connect():
-            raise Unavailable(f"{name} has not ended, and nobody works on it; `wloadctl daemon start` goes on with it")
+        transport.require_worker(name)
         if not wait_until(has_ended, timeout):
             note(f"{name} is still going after {timeout:g} s; `wloadctl why {name}` says what it waits for")
             show_status(transport, number)

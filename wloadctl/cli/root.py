@@ -10,7 +10,7 @@ import click
 
 from wloadctl.cli.output import print_refusal
 from wloadctl.client import Transport
-from wloadctl.client.places import transport_to
+from wloadctl.client.places import transports_to
 from wloadctl.contract.actions import REPAIRS
 from wloadctl.errors import InvalidRequest, Refusal
 
@@ -74,7 +74,7 @@ def _places(function: Function) -> Function:
 
 def transport_of(context: click.Context) -> Transport:
     """Returns the transport for the place that the options name."""
-    return transport_to(*(context.meta.get(name) for name in ("home", "config", "url", "token_file")))
+    return transports_to(*(context.meta.get(name) for name in ("home", "config", "url", "token_file")))()
 
 
 class _Root(click.Group):

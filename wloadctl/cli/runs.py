@@ -38,7 +38,7 @@ from wloadctl.contract.overview import Overview
 from wloadctl.contract.runs import ListRuns, ReadRun, RunJson
 from wloadctl.contract.starting import Trigger
 from wloadctl.contract.states import RunState
-from wloadctl.errors import InvalidRequest, Refusal, Unavailable
+from wloadctl.errors import InvalidRequest, Refusal
 from wloadctl.times import took
 
 _replaces_option = click.option(
@@ -147,10 +147,7 @@ def wait(transport: Transport, run: str, jobs: tuple[str, ...], timeout: float |
     result = transport.query(HasPassed(run=run, jobs=jobs))
     number = result["run"]
     if result["passed"] is None:
-        if not transport.connect():
-            raise Unavailable(
-                f"run {number} has not ended, and nobody works on it; `wloadctl daemon start` goes on with it"
-            )
+        transport.require_worker(f"run {number}")
         if not wait_until(lambda: _has_ended(transport, str(number), jobs), timeout):
             note(f"run {number} is still going after {timeout:g} s; `wloadctl why {number}` says what it waits for")
             if wants_json():

@@ -54,6 +54,10 @@ class Connection(ABC):
         """Reads a line of the answer, or less if the other end has gone away."""
 
     def call(self, request: Request[Result]) -> Result:
+        """Sends a request, and sends it again where that is safe and the answer does not come."""
+        return self.call_once(request)
+
+    def call_once(self, request: Request[Result]) -> Result:
         *parts, last = self._exchange(request)
         if parts:  # the nodes of a large run come ahead of it
             last["nodes"] = [node for part in parts for node in part]

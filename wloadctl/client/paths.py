@@ -34,8 +34,11 @@ def absolute(path: str) -> str:
 
 def target_of(text: str) -> str:
     """Returns FILE|PLAN as operations take it: a file by its absolute path, and a plan by its name."""
-    is_file = os.path.isfile(text) or "/" in text or text.lower().endswith(".xml")
-    return absolute(text) if is_file else text
+    return absolute(text) if is_spelt_as_file(text) or os.path.isfile(text) else text
+
+
+def is_spelt_as_file(text: str) -> bool:
+    return "/" in text or text.lower().endswith(".xml")
 
 
 def shortened(text: str) -> str:

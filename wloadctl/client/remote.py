@@ -198,7 +198,7 @@ class _HttpConnection(Connection):
         retries, is_in_doubt = Retries(), False
         while True:
             try:
-                return super().call(request)
+                return self.call_once(request)
             except Disconnected as problem:
                 retries.pause_after(problem)
                 is_in_doubt = may_change

@@ -133,6 +133,12 @@ class Transport:
             raise NoDaemon
         return self._agreed(connection)
 
+    def require_worker(self, name: str) -> None:
+        """Refuses to wait for a run or a backfill that nobody works on."""
+        if not (connection := self.connect()):
+            raise Unavailable(f"{name} has not ended, and nobody works on it; `wloadctl daemon start` goes on with it")
+        connection.close()
+
     def close(self) -> None:
         if self._embedded:
             self._embedded.stop()

@@ -41,7 +41,8 @@ def _route(verb: Verb, kind: RepairKind) -> Route:
     if verb in DECISIONS:
         takes.append("request")
     path, fixed = f"/runs/{{run}}/{verb}", {"action": verb}
-    return Route("POST", path, verb.value, tuple(takes), kind.body, tuple(requires), fixed=fixed, help=kind.help)
+    route = Route("POST", path, verb.value, tuple(takes), kind.body, tuple(requires), fixed=fixed)
+    return route._replace(help=kind.help, field_help=kind.options)
 
 
 class Repair(Command[RepairedJson | PreviewJson], name="repair", role=Role.OPERATOR, by_plan=True):

@@ -39,5 +39,6 @@ class Route(NamedTuple):
     fixed: Mapping[str, object] = NOTHING  # fields that this route sets itself
     role: Role | None = None  # if it is higher than the request's
     help: str | None = None  # if it differs from the request's
+    field_help: Mapping[str, str] = NOTHING  # likewise, by field
     paging: PagedByName | PagedBackwards | None = None
     creates: str | None = None  # it answers 201, with this path as the Location, filled in from the result

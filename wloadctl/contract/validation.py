@@ -16,7 +16,7 @@ _UNSTORABLE = re.compile(r"[\0\ud800-\udfff]")  # Python reads bytes that are no
 
 def validate(request: Request[Any]) -> None:
     for name, value in request.arguments().items():
-        _check(name, value, request.fields[name].kind)
+        check(name, value, request.fields[name].kind)
 
 
 def alternatives(kind: Any) -> tuple[Any, ...]:
@@ -39,21 +39,21 @@ def meaning_of(kind: Any) -> str | None:
     return next(filter(None, map(meaning_of, parts)), None)
 
 
-def _check(name: str, value: Any, kind: Any) -> None:
+def check(name: str, value: Any, kind: Any) -> None:
     if value is None and NoneType in alternatives(kind):
         return
     kind = without_none(kind)
     origin, parts = get_origin(kind), get_args(kind)
     if origin is Annotated:
-        _check(name, value, parts[0])
+        check(name, value, parts[0])
         _check_limits(name, value, parts[1])
     elif origin is Sequence and isinstance(value, list | tuple):
         for item in value:
-            _check(name, item, parts[0])
+            check(name, item, parts[0])
     elif origin is Mapping and isinstance(value, dict):
         for key, item in value.items():
-            _check(name, key, parts[0])
-            _check(name, item, parts[1])
+            check(name, key, parts[0])
+            check(name, item, parts[1])
     elif isinstance(kind, type) and issubclass(kind, Enum):
         if value not in list(kind):
             raise InvalidRequest(f"{name} must be one of {', '.join(map(str, kind))}", name)

@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import threading
+from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import IO
 
 from wloadctl.config.reader import read_config
@@ -14,13 +16,32 @@ from wloadctl.home import Home
 from wloadctl.operations.context import AppContext
 
 
+class _Log(logging.FileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """Says nothing, since a full disk is told of elsewhere."""
+
+
+@contextmanager
+def _logging_to(path: Path) -> Iterator[None]:
+    """Leaves the logging of the process as it was, since that may be a user's program."""
+    handler, loggers = _Log(path, delay=True), [logging.getLogger(name) for name in ("wloadctl", "asyncio")]
+    handler.setLevel(logging.WARNING)
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    for logger in loggers:
+        logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.removeHandler(handler)
+        with suppress(OSError):
+            handler.close()
+
+
 class EmbeddedDaemon:
     def __init__(self, home: Home, lock: IO[bytes]) -> None:
         """Starts the service, which keeps the lock until it ends: by `stop`, or because a daemon asks it to."""
         self._ready: Future[tuple[asyncio.AbstractEventLoop, Service]] = Future()
-        handler = logging.FileHandler(home.log, delay=True)
-        logging.basicConfig(handlers=[handler], level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
-        logging.raiseExceptions = False  # a full disk is told of elsewhere
         self._thread = threading.Thread(target=self._run, args=(home, lock), name="embedded daemon", daemon=True)
         self._thread.start()
         self._ready.result()
@@ -33,7 +54,7 @@ class EmbeddedDaemon:
                 await service.stopping.wait()
 
         try:
-            with lock:
+            with lock, _logging_to(home.log):
                 asyncio.run(serve())
         except Exception as problem:
             if self._ready.done():

@@ -1,0 +1,119 @@
+"""The public client: where its daemon is, and the methods that take more than one request."""
+
+import math
+import os
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from typing import TypeVar
+
+from wloadctl.client.places import transports_to
+from wloadctl.contract.backfill_names import backfill_name
+from wloadctl.contract.backfills import WaitForBackfill
+from wloadctl.contract.fields import RunName
+from wloadctl.contract.following import HasPassed, WaitBriefly
+from wloadctl.contract.request import Request
+from wloadctl.contract.validation import validate
+from wloadctl.errors import Disconnected, InvalidRequest, NoDaemon, TimedOut
+from wloadctl.library.arguments import to_json
+from wloadctl.library.methods import Methods
+from wloadctl.results import Run, WholeBackfill, WholeRun
+
+_LONGEST_POLL = 1  # seconds, so that a wait hardly delays a daemon that is stopping
+_PAUSE = 0.1
+
+_Answer = TypeVar("_Answer")
+
+
+class Client(Methods):
+    """Works with the plans and runs of one home, or of the daemon at an address.
+
+    With no arguments it goes where the command line does: to $WLOADCTL_URL, else to $WLOADCTL_HOME, else to the usual
+    home. It keeps no connection open, so it needs no closing, and threads may share it. A method that is refused
+    raises one of `wloadctl.errors`.
+
+    Args:
+        home: The folder with all state.
+        config: The configuration, if it is not wloadctl.toml in the home.
+        url: The address of a daemon on another machine.
+        token: For that address. By default it is the command line's, from the environment or from `wloadctl login`.
+    """
+
+    def __init__(
+        self,
+        *,
+        home: str | os.PathLike[str] | None = None,
+        config: str | os.PathLike[str] | None = None,
+        url: str | None = None,
+        token: str | None = None,
+    ) -> None:
+        folder, file = (None if each is None else os.fspath(each) for each in (home, config))
+        self._new_transport = transports_to(folder, file, url, token=token)
+        if not self._new_transport().is_remote and token is not None:
+            raise InvalidRequest("a token is for a daemon at an address; give its url too, and no home", "token")
+
+    def wait(self, run: Run | int | str, *jobs: str, timeout: float | None = None) -> WholeRun:
+        """Wait until a run has ended, or those of its nodes have, and get it. It outlasts a restart of the daemon.
+
+        A run that fails is returned like any other, so look at its `state`.
+
+        Args:
+            timeout: After this many seconds it raises `TimedOut`, and the run goes on.
+        """
+        validate(question := HasPassed(run=to_json(RunName, run), jobs=jobs))
+        with closing(self._new_transport()) as transport:
+            found = transport.ask(question)
+        number = found["run"]
+
+        def ask(seconds: int) -> WholeRun | None:
+            answer = self._poll(WaitBriefly(run=str(number), jobs=jobs, timeout=seconds))
+            return None if answer["passed"] is None else self.status(number)
+
+        return self._await(f"run {number}", ask, timeout) if found["passed"] is None else self.status(number)
+
+    def wait_for_backfill(self, backfill: int, *, timeout: float | None = None) -> WholeBackfill:
+        """Wait until a backfill has ended, and get it. It outlasts a restart of the daemon.
+
+        Args:
+            timeout: After this many seconds it raises `TimedOut`, and the backfill goes on.
+        """
+
+        def ask(seconds: int) -> WholeBackfill | None:
+            has_ended = self._poll(WaitForBackfill(backfill=backfill, timeout=seconds))["ended_at"]
+            return self.read_backfill(backfill) if has_ended else None
+
+        found = self.read_backfill(backfill)
+        return found if found.ended_at else self._await(backfill_name(backfill), ask, timeout)
+
+    def logs(self, run: Run | int | str, job: str, *, attempt: int | None = None, tail: int | None = None) -> str:
+        """Get all that a job has printed so far, with secrets masked. It is empty if the job has not started.
+
+        Args:
+            attempt: By default, the last.
+            tail: Only that many of the last lines.
+        """
+        piece = self.output(run, job, attempt=attempt, offset=0 if tail is None else None, tail=tail or 0)
+        pieces = [piece.output]
+        while piece.more:
+            piece = self.output(piece.run, job, attempt=piece.attempt, offset=piece.next_offset)
+            pieces.append(piece.output)
+        return "".join(pieces)
+
+    def _poll(self, request: Request[_Answer]) -> _Answer:
+        if not (connection := self._new_transport().connect()):
+            raise NoDaemon
+        return connection.call_once(request)
+
+    def _await(self, name: str, ask: Callable[[int], _Answer | None], timeout: float | None) -> _Answer:
+        """Asks until there is an answer. `ask` may take that many seconds, or find the daemon away."""
+        if timeout is not None and not timeout >= 0:
+            raise InvalidRequest(f"the timeout is {timeout}; give a number of seconds", "timeout")
+        give_up = time.monotonic() + (math.inf if timeout is None else timeout)
+        self._new_transport().require_worker(name)
+        while True:
+            with suppress(Disconnected, NoDaemon):
+                if answer := ask(int(min(max(give_up - time.monotonic(), 0), _LONGEST_POLL))):
+                    return answer
+            if time.monotonic() >= give_up:
+                raise TimedOut(f"{name} has not ended after {timeout:g} s, and goes on; `why` says what it waits for")
+            time.sleep(_PAUSE)

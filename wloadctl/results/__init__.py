@@ -1,0 +1,5 @@
+"""The types of what `Client` and `simulate` return. Each has the keys of its JSON as attributes."""
+
+from wloadctl.results.classes import CLASSES
+
+globals().update((each.__name__, each) for each in CLASSES.values())
