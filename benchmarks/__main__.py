@@ -41,6 +41,7 @@ MEASURES = {
     "browsers": browsers.browsers,
     "idle": daemon.idle,
     "simulate": looking_ahead.simulate,
+    "month": looking_ahead.month,
     "orders": looking_ahead.orders,
     "import": importing.imports,
     "ssh": remote.ssh,

@@ -1,10 +1,13 @@
 """How long a rehearsal takes, and what the queue orders gain."""
 
+import time
 from dataclasses import replace
+from pathlib import Path
 from random import Random
-from statistics import mean
+from statistics import mean, median
 
-from benchmarks.measuring import COMMAND, Figure, installation, medians
+import wloadctl
+from benchmarks.measuring import COMMAND, Figure, installation, medians, ratio_figure, true_jobs
 from tests.markup import job, parallel
 from wloadctl.config.model import Config
 from wloadctl.engine import Order, Queue, Scenario, Script, Selector, Simulation, Snapshot, StartRun
@@ -13,6 +16,7 @@ from wloadctl.operations.context import AppContext
 from wloadctl.plan.reader import read_plan
 
 GRAPHS, SLOTS = 50, 8
+ESTATE = Path(__file__).parents[1] / "plans/estate"
 
 
 def graph(random, count):
@@ -53,3 +57,22 @@ def simulate():
         wl.load(graph(Random(0), 1000)[0])
         (seconds,) = medians(5, (wl, COMMAND, "simulate", "plan"))
     yield Figure("`simulate` of 1,000 jobs", f"{seconds:.1f} s", "a second or so", seconds < 1.5)
+
+
+def month():
+    """Times the function, since the start of a command would hide the difference."""
+
+    def seconds(target, **arguments):
+        began = time.perf_counter()
+        result = wloadctl.simulate(target, home=wl.home, **arguments)
+        return time.perf_counter() - began, result
+
+    days = {"first": "2027-01-02", "last": "2027-02-01", "files": {"inbox/north.csv": "06:00"}}
+    with installation() as wl:
+        estate = seconds(ESTATE, **days)[1]
+        assert estate.passed
+        jobs = sum(node.type == "sh" for run in estate.runs for node in run.nodes)
+        chain = wl.write("chain.xml", true_jobs(jobs, wide=False))
+        pairs = [(seconds(ESTATE, **days)[0], seconds(chain)[0]) for _ in range(9)]
+    measure = f"A simulated month of plans/estate, {len(estate.runs)} runs with {jobs} jobs"
+    yield ratio_figure(measure, *map(median, zip(*pairs, strict=True)), "one chain's", 3)

@@ -20,7 +20,7 @@ ADMIN_ONLY = {
         "prune",
         "test_channels",
     ),
-    *("list_tokens", "create_token", "revoke_token", "revoke_made"),
+    *("list_tokens", "create_token", "revoke_token", "revoke_made", "simulate_estate"),
 }
 ONLY_COMPUTE = {"simulate", "evaluate"}
 OF_ONESELF = {"sign_out"}

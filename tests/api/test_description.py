@@ -136,6 +136,7 @@ def a_busy_night(site, ask):
     ask("read_log", run, query={"job": "bad"})
     ask("show", "night")
     ask("simulate", "night")
+    ask("simulate_estate", folder=files[0], failing=["odd"], durations={"bad": "2h"}, **{"from": "20270104"})
     ask("read_plan_variables", "night")
     ask("evaluate", expression="1 + 1")
     ask("due_times", query={"schedule": "@daily"})

@@ -36,7 +36,7 @@ VARIANTS = {
     "repair_many": [{"action": "resume", "targets": ["1"], "dry_run": True}],
     "trigger": [{"dry_run": True}],
     "backfill": [{"dry_run": True}],
-    "simulate": [{}, {"failing": ["work"]}],
+    "simulate": [{}, {"failing": ["work"]}, {"failing": ["hr_pay/ecret_list"]}, {"release": ["ecret_gate"]}],
     "why": [{}, {"node": "call"}, {"node": "gate"}, {"node": "after"}],
     "node_detail": [{"node": "call"}, {"node": "gate"}],
     "status": [{"verbose": True}],
@@ -67,7 +67,7 @@ def test_no_answer_or_refusal_tells_more_of_a_linked_plan_than_its_name(site, na
     fields = REQUESTS[name].fields
     subject = next(({key: "1" if key == "run" else "fin_close"} for key in reversed(SUBJECTS) if key in fields), {})
     for more in VARIANTS.get(name, [{}]):
-        if "files" in fields:
+        if name in ("check", "load"):
             file = site.write(
                 "plans/fin_close.xml",
                 plan(

@@ -33,7 +33,7 @@ FOR_ALL_PLANS = {
         "begin_maintenance",
         "end_maintenance",
     ),
-    *("settle_held", "note_use", "admit_person", "revoke_made"),
+    *("settle_held", "note_use", "admit_person", "revoke_made", "simulate_estate"),
 }
 EXAMPLES = {
     **dict.fromkeys(("name", "digest", "link", "reason", "value", "text", "made_by"), "x"),
@@ -45,7 +45,7 @@ EXAMPLES = {
     "action": "hold",
     "disabled": True,
     "expression": "1",
-    "file": "/nowhere",
+    **dict.fromkeys(("file", "folder"), "/nowhere"),
     "role": "viewer",
     "schedule": "@daily",
     "environment": {},

@@ -92,7 +92,11 @@ class Client(Methods):
             attempt: By default, the last.
             tail: Only that many of the last lines.
         """
-        piece = self.output(run, job, attempt=attempt, offset=0 if tail is None else None, tail=tail or 0)
+        offset = 0
+        if tail is not None:  # only a raw read goes back further than one piece
+            start = self.output(run, job, attempt=attempt, tail=tail, raw=True)
+            run, attempt, offset = start.run, start.attempt, start.offset
+        piece = self.output(run, job, attempt=attempt, offset=offset)
         pieces = [piece.output]
         while piece.more:
             piece = self.output(piece.run, job, attempt=piece.attempt, offset=piece.next_offset)

@@ -102,18 +102,17 @@ def simulate(context: AppContext, request: Simulate) -> SimulatedJson:
     if request.plans and not is_file:
         raise InvalidRequest("--plans goes with a file; a loaded plan calls those that are loaded", "plans")
     name, plan = context.plan(request.target, request.encoding, files)
-    others = read_by_name(context, request.plans, request.encoding, files)
+    # A file goes as the plan that a load would make of it, with that plan's secrets and its guard on watermarks.
+    to_load = read_by_name(context, request.plans, request.encoding, files) | {name: plan} if is_file else {}
     site, scenario = site_for(context.site, request), scenario_for(request)
     start = times.parse_time(request.at, site.zone_of(plan)) if request.at else float(int(time.time()))
     has_past = context.has_home or not is_file
     past, snapshot = (context.store, context.store.snapshot(with_runs=False)) if has_past else (BlankPast(), Snapshot())
-    simulation = Simulation(site, past, snapshot, start, scenario, others)
+    simulation = Simulation(site, past, snapshot, start, scenario, to_load)
     simulation.rehearsed, simulation.keeps_deadline_record = (), False
     rundate, duetime = date_or_time(site, plan, request.date)
     run = simulation.apply(
-        engine.StartRun(
-            name, plan if is_file else None, rundate, request.variables, part=part_of(request), duetime=duetime
-        )
+        engine.StartRun(name, None, rundate, request.variables, part=part_of(request), duetime=duetime)
     )
     simulation.apply(engine.LetStart(run, ("afterprevious",)))
     report = Report(context, simulation)
