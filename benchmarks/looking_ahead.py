@@ -60,19 +60,23 @@ def simulate():
 
 
 def month():
-    """Times the function, since the start of a command would hide the difference."""
+    """Times the command, and also the function, whose ratio is higher since it has no start to share."""
 
     def seconds(target, **arguments):
         began = time.perf_counter()
-        result = wloadctl.simulate(target, home=wl.home, **arguments)
-        return time.perf_counter() - began, result
+        wloadctl.simulate(target, home=wl.home, **arguments)
+        return time.perf_counter() - began
 
-    days = {"first": "2027-01-02", "last": "2027-02-01", "files": {"inbox/north.csv": "06:00"}}
+    first, last, file = "2027-01-02", "2027-02-01", "inbox/north.csv=06:00"
     with installation() as wl:
-        estate = seconds(ESTATE, **days)[1]
-        assert estate.passed
-        jobs = sum(node.type == "sh" for run in estate.runs for node in run.nodes)
+        words = "simulate", ESTATE, "--from", first, "--to", last, "--file", file
+        runs = wl.json(*words)["runs"]
+        jobs = sum(node["type"] == "sh" for run in runs for node in run["nodes"])
         chain = wl.write("chain.xml", true_jobs(jobs, wide=False))
-        pairs = [(seconds(ESTATE, **days)[0], seconds(chain)[0]) for _ in range(9)]
-    measure = f"A simulated month of plans/estate, {len(estate.runs)} runs with {jobs} jobs"
-    yield ratio_figure(measure, *map(median, zip(*pairs, strict=True)), "one chain's", 3)
+        commands = medians(9, (wl, COMMAND, *words), (wl, COMMAND, "simulate", chain))
+        pairs = [(seconds(ESTATE, first=first, last=last, files=[file]), seconds(chain)) for _ in range(9)]
+    yield ratio_figure(
+        f"`simulate` of a month of plans/estate: {len(runs)} runs, {jobs} jobs", *commands, "one chain's", 3
+    )
+    month, alone = map(median, zip(*pairs, strict=True))
+    yield Figure("The same in a running Python", f"{month:.2f} s, {month / alone:.1f} times one chain's {alone:.2f} s")

@@ -8,6 +8,8 @@ from lxml.builder import ElementMaker
 
 from docs.stubs import STUBS
 from wloadctl.expr import FUNCTIONS
+from wloadctl.library.catalogue import METHODS
+from wloadctl.library.client import Client
 from wloadctl.plan.attributes import ALIASES, ANY, ATTRIBUTES, Attribute
 from wloadctl.plan.options import OPTIONS
 from wloadctl.plan.tags import GROUPS, HANDLERS, TAGS, Kind
@@ -31,6 +33,21 @@ VALUES = """\
 Yes/no is `Y N yes no true false 1 0`, in any case. A duration is seconds (`30`, `0.5`) or a number with `s`, `m`, `h`
 or `d`. `$(…)` may stand in any attribute but `name`, `lean`, `runif`, `notify` and the `progname` of an `include`.
 """
+_SUBJECTS = {  # by module of the contract
+    module: subject
+    for subject, modules in {
+        "Access": "access",
+        "Backfills": "backfills",
+        "Plans": "language loading plans versions graph partitions",
+        "Rehearsals": "simulations estates",
+        "Repairs": "repairs",
+        "Runs": "starting runs following nodes waits overview",
+        "The daemon": "daemon containers maintenance upkeep",
+        "The past": "audit deadlines past",
+        "Variables and events": "variables events",
+    }.items()
+    for module in modules.split()
+}
 
 
 def _element(name: str, help: str, *content: etree._Element, **attributes: str) -> etree._Element:
@@ -107,7 +124,21 @@ def reference() -> str:
     )
 
 
-FILES = {"etc/plan.xsd": schema, "docs/reference.md": reference, **STUBS}
+def python_page() -> str:
+    """Keeps the page as it is written up to its last comment, and adds the methods of each subject."""
+    written = (ROOT / "docs/python.md").read_text(encoding="utf-8").rpartition("-->")[0]
+    subjects: dict[str, list[str]] = {}
+    for name, method in METHODS.items():
+        subjects.setdefault(_SUBJECTS.get(method.kind.__module__.rpartition(".")[2], "Other"), []).append(name)
+    subjects[_SUBJECTS["runs"]] += sorted(name for name in vars(Client).keys() - METHODS.keys() if name[0] != "_")
+    rows = "".join(
+        f"| {subject} | {', '.join(f'`{name}`' for name in sorted(names))} |\n"
+        for subject, names in sorted(subjects.items())
+    )
+    return f"{written}-->\n`help(wloadctl.Client)` describes each.\n\n| For | Methods |\n|---|---|\n{rows}"
+
+
+FILES = {"docs/python.md": python_page, "etc/plan.xsd": schema, "docs/reference.md": reference, **STUBS}
 
 if __name__ == "__main__":
     for path, generate in FILES.items():

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,8 +14,9 @@ from tests.servers.dbt import dbt_environment
 from tests.servers.vault import vault
 
 ROOT = Path(__file__).parents[1]
-BLOCK = re.compile(r"(?ms)(?:`([\w.]+)`:\n\n)?^```(xml|toml|console)\n(.*?)^```")
+BLOCK = re.compile(r"(?ms)(?:`([\w./]+)`:\n\n)?^```(xml|toml|python|console)\n(.*?)^```")
 RECIPES = dict(re.findall(r"(?ms)^## (.*?)\n(.*?)(?=^## |\Z)", (ROOT / "docs/recipes.md").read_text()))
+FOR_CI = "Test your plans in CI"
 
 
 def pattern_of(printed):
@@ -63,9 +65,25 @@ def test_the_recipe_for_vault_goes_as_printed(wl):
         assert "not started" in wl.out("--config", "vault.toml", "run", "fin_close", code=1)
 
 
-@pytest.mark.parametrize("title", [title for title in RECIPES if title != "dbt"])
+@pytest.mark.parametrize("title", [title for title in RECIPES if title not in ("dbt", FOR_CI)])
 def test_a_recipe_goes_as_printed(live, title):
     follow(live, RECIPES[title])
+
+
+def test_the_recipe_for_ci_needs_no_daemon_and_no_home(wl):
+    del wl.environment["WLOADCTL_HOME"]
+    wl.environment |= {"XDG_STATE_HOME": str(wl.folder / "state"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    follow(wl, RECIPES[FOR_CI])
+    assert not (wl.folder / "state").exists()
+
+
+def test_the_page_on_python_goes_as_printed(live):
+    follow(live, (ROOT / "docs/python.md").read_text())
+
+
+def test_the_page_on_rehearsals_goes_as_printed(wl):
+    shutil.copytree(ROOT / "plans/estate", wl.folder / "estate")
+    follow(wl, (ROOT / "docs/rehearsals.md").read_text())
 
 
 def test_the_recipe_for_dbt_builds_a_project(wl):

@@ -174,9 +174,9 @@ def test_the_command_prints_it_all_and_exits_by_it(wl):
     assert wl.out(*words).endswith("The rehearsal passes: 4 runs (4 succeeded), and 0 deadlines missed")
     lines = [" ".join(line.split()) for line in wl.out(*words, "--fail", "raw/load@2027-01-05", code=1).splitlines()]
     assert "mart build 20270105 2027-01-05 06:00:00 never" in lines
-    assert "mart 20270105 2027-01-05 02:01:00 never waits, until it is mended" in lines
+    assert "mart 20270105 2027-01-05 02:01:00 never until somebody acts: it waits" in lines
     assert "raw@20270105 fails: load in run 3 has failed: exit 1 on attempt 1 of 1" in lines
     assert any(line.startswith("never ends: mart@20270105: gate") for line in lines)
-    assert "1h 02m later" in wl.out(*words, "--fail", "load@2027-01-05", "--mend-after", "2h")
+    assert "by 1h 02m" in wl.out(*words, "--fail", "load@2027-01-05", "--mend-after", "2h")
     wl.write("estate/raw.xml", plan("raw", job("load", warnningv=3), schedule="0 1 * * *"))
     assert [wl.call(*words, "--exit", "load=3", *more, code=None).returncode for more in ([], ["--strict"])] == [0, 1]

@@ -28,7 +28,9 @@ def estate_lines(found: SimulatedEstateJson) -> Iterator[str]:
         yield from text.table(header, map(_deadline_row, found["missed_deadlines"]))
     if found["held_up"]:
         yield "\nHeld up by --fail:"
-        yield from text.table(("PLAN", "DATE", "WOULD HAVE ENDED", "ENDS", "", ""), map(_held_up_row, found["held_up"]))
+        yield from text.table(
+            ("PLAN", "DATE", "WOULD HAVE ENDED", "ENDS", "HELD UP", ""), map(_held_up_row, found["held_up"])
+        )
     yield ""
     yield from (f"{run['plan']}@{run['rundate']} fails: {text.plain(why)}" for run in runs for why in run["causes"])
     yield from (f"never ends: {text.plain(line)}" for line in found["never_ends"])
@@ -64,10 +66,9 @@ def _deadline_row(missed: JudgedDeadlineJson) -> list[object]:
 
 def _held_up_row(held: HeldUpJson) -> list[object]:
     if held["delay"] is not None:
-        effect = f"{format_duration(held['delay'])} later"
+        effect = f"by {format_duration(held['delay'])}"
     else:
-        effect = (
-            f"{held['state'] if held['ended_at'] else 'waits' if held['run'] else 'has no run'}, until it is mended"
-        )
+        fate = held["state"] if held["ended_at"] else "it waits" if held["run"] else "it has no run"
+        effect = f"until somebody acts: {fate}"
     times = text.when(held["would_have_ended_at"]), text.when(held["ended_at"]) or "never"
     return [held["plan"], stands_for(held), *times, effect, particulars(held)]

@@ -50,7 +50,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], empty: str = 
     if not cells:
         yield from [empty] if empty else []
         return
-    cells = [[click.style(title, bold=True) for title in header], *cells] if header else cells
+    cells = [[title and click.style(title, bold=True) for title in header], *cells] if header else cells
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         yield (

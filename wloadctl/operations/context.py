@@ -62,8 +62,9 @@ class AppContext:
         return matches(plan, self._patterns)
 
     @property
-    def has_home(self) -> bool:
-        return self.home.path.is_dir()
+    def has_store(self) -> bool:
+        """Whether there is a home, and it may have a past. To ask this opens nothing."""
+        return self.home.path.is_dir() if self.config.database else self.home.database.exists()
 
     @cached_property
     def store(self) -> "Store":

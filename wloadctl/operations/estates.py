@@ -41,9 +41,9 @@ def simulate_estate(context: AppContext, request: SimulateEstate) -> SimulatedEs
     span = _span(context, request)
     plans = read_by_name(context, [request.folder], request.encoding, files_in(request.texts))
     site, scenario = site_for(context.site, request), scenario_for(request)
-    if context.has_home and not scenario.files:
+    if context.has_store and not scenario.files:
         scenario = replace(scenario, arrivals=_recorded_files(context, plans, span))
-    past = BlankPast(context.store if context.has_home else None)
+    past = BlankPast(context.store if context.has_store else None)
 
     def play(scenario: Scenario) -> tuple[EstateSimulation, Report, list[Run]]:
         simulation = EstateSimulation(site, past, _snapshot(context, plans, request), plans, span, scenario)
@@ -91,7 +91,7 @@ def _span(context: AppContext, request: SimulateEstate) -> tuple[float, float]:
 
 def _snapshot(context: AppContext, plans: Mapping[str, Plan], request: SimulateEstate) -> Snapshot:
     """Has the loaded plans, and those of the folder with the request's variables as their stored ones."""
-    stored = context.store.snapshot(with_runs=False).plans if context.has_home else []
+    stored = context.store.snapshot(with_runs=False).plans if context.has_store else []
     entries = {name: LoadedPlan(name, plan.source.digest, loaded=False) for name, plan in plans.items()}
     entries |= {each.name: each for each in stored}
     for name in plans:

@@ -106,7 +106,7 @@ def simulate(context: AppContext, request: Simulate) -> SimulatedJson:
     to_load = read_by_name(context, request.plans, request.encoding, files) | {name: plan} if is_file else {}
     site, scenario = site_for(context.site, request), scenario_for(request)
     start = times.parse_time(request.at, site.zone_of(plan)) if request.at else float(int(time.time()))
-    has_past = context.has_home or not is_file
+    has_past = context.has_store or not is_file
     past, snapshot = (context.store, context.store.snapshot(with_runs=False)) if has_past else (BlankPast(), Snapshot())
     simulation = Simulation(site, past, snapshot, start, scenario, to_load)
     simulation.rehearsed, simulation.keeps_deadline_record = (), False

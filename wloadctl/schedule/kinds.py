@@ -5,6 +5,7 @@ from calendar import monthrange
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from enum import IntEnum
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from wloadctl.schedule.errors import ScheduleError
@@ -70,11 +71,16 @@ class Timed:
             if isinstance(self._rule, Steps):
                 due = self._rule.next_after(after, zone, loaded_at)
             else:
-                due = self._rule.next_after(after, zone)
+                due = _next_match(self._rule, math.floor(after), zone)
             wall_time(due, zone)  # a time that no date can express is of no use to the caller
         except _OFF_THE_CALENDAR:
             return None
         return float(due)
+
+
+@lru_cache(256)  # the engine asks for a plan's next due time at every look at the plan
+def _next_match(pattern: Pattern, after: int, zone: ZoneInfo) -> int:
+    return pattern.next_after(after, zone)
 
 
 @dataclass(frozen=True, slots=True)
