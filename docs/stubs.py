@@ -19,6 +19,9 @@ _WIDTH = 120
 # What a caller may give for a text that stands for something. `wloadctl/library/arguments.py` converts each.
 _MEANINGS = {
     "run": "results.Run | int | str",
+    "backfill": "results.ListedBackfill | list[results.QueuedRun] | int",
+    "nodes": "Iterable[str]",
+    "lists": "_Pairs",
     "date": "datetime.date | str",
     "number": "float | datetime.timedelta | str",
     "path": "PathLike[str] | str",
@@ -66,7 +69,7 @@ class _Types:
         for module, names in {
             "collections.abc": "Iterable Iterator Mapping Sequence",
             "os": "PathLike",
-            "typing": "Literal TypeAlias overload",
+            "typing": "Any Literal TypeAlias overload",
         }.items():
             if used := [name for name in names.split() if re.search(rf"\b{name}\b", text)]:
                 imports.append(f"from {module} import {', '.join(used)}")
@@ -149,7 +152,8 @@ def simulating() -> str:
 
 
 def results() -> str:
-    types, classes = _Types(), []
+    general = f"def to_dict(self) -> dict[str, Any]:\n{indent(_docstring(Result.to_dict.__doc__), '    ')}"
+    types, classes = _Types(), [f"class Result:\n{indent(general, '    ')}"]
     kinds = {made: kind for kind, made in CLASSES.items()}
     for kind, made in CLASSES.items():
         base = None if made.__base__ is Result else made.__base__
@@ -163,9 +167,7 @@ def results() -> str:
             shape = str(signature(helper)).replace(f"self: {Result.__module__}.Result", "self")
             shape = shape.replace(f"{Result.__module__}.Result", types.spell(item))
             lines.append(f"def {helper.__name__}{shape}:\n{indent(_docstring(helper.__doc__), '    ')}")
-        classes.append(
-            f"class {made.__name__}{f'({base.__name__})' if base else ''}:\n{indent(''.join(lines), '    ')}"
-        )
+        classes.append(f"class {made.__name__}({made.__base__.__name__}):\n{indent(''.join(lines), '    ')}")
     return types.file("\n".join(classes)).replace("\0", " ")
 
 

@@ -113,7 +113,7 @@ def backfill(client: wloadctl.Client) -> None:
     assert number and [each.backfill for each in client.backfills()] == [number]
     assert client.pause_backfill(number).state == client.read_backfill(number).state == "paused"
     assert client.why_backfill(number).causes
-    client.resume_backfill(number)
+    client.resume_backfill(client.read_backfill(number))
     client.steer_backfill("pause", number, dry_run=True)
     try:
         client.ack_backfill(number, reason="too soon")

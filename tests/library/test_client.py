@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import json
 import logging
 import pickle
 import re
@@ -142,6 +143,11 @@ def test_a_result_has_the_keys_of_the_json_with_words_and_times(site, client, na
     assert (type(run.state), run.state, run.rundate) == (str, "warning", "20260302")
     assert run.ended_at == datetime.fromisoformat(printed["ended_at"]) and run.node("a").title is None
     assert client.status(run) == client.status(run.run) == client.status(f"{name}@2026-03-02") == run
+    assert json.loads(json.dumps(client.plans()[0].to_dict())).keys() == site.json("plans")[0].keys()
+    assert json.loads(json.dumps(run.to_dict()))["nodes"][1]["attempts"][0]["exit_code"] == 1
+    with pytest.raises(errors.Refusal, match="and not both"):
+        client.set_variable("A", "1", "other", run=run)
+    assert "wlt_" not in repr(client.create_token(name, "viewer"))
     assert pickle.loads(pickle.dumps(run)) == run
 
 
@@ -156,6 +162,9 @@ def test_a_result_has_the_keys_of_the_json_with_words_and_times(site, client, na
         (lambda client: client.status(object()), errors.InvalidRequest),
         (lambda client: client.trigger("a", variables={"A": date.today()}), errors.InvalidRequest),
         (lambda client: client.runs(first=datetime.now()), errors.InvalidRequest),
+        (lambda client: client.trigger("a", only=[]), errors.InvalidRequest),
+        (lambda client: client.wait_for_backfill([]), errors.InvalidRequest),
+        (lambda client: client.set_variable("A", "1"), errors.InvalidRequest),
         (lambda client: client.wait(1, 60), errors.InvalidRequest),
         (lambda client: client.evaluate("1 +"), errors.Refusal),
     ],
@@ -194,7 +203,7 @@ def test_long_lists_are_read_across_pages(site, client, name, monkeypatch):
     for number in range(4):
         site.load(plan(name, jobs, {"N": number}), name=name)
         client.send_event(name, date=date(2026, 1, 1 + number))
-    client.wait_for_backfill(client.backfill(name, "2026-01-01", "2026-01-05")[0].backfill)
+    client.wait_for_backfill(client.backfill(name, "2026-01-01", "2026-01-05"))
     for listed, key, words in (
         (client.runs(name), "run", ["runs", name]),
         (client.audit(plan=name), "id", ["audit", "--plan", name]),
@@ -251,17 +260,21 @@ def test_a_wait_times_out_and_outlasts_a_crash_of_the_daemon(tmp_path, way):
         client = wloadctl.Client(**{"home": site.home} if way == "socket" else remote(site))
         run = site.launch(serial("all", noting("first"), gated("slow")))
         assert client.wait(run, "first").state == "running"
-        with pytest.raises(errors.TimedOut, match=f"run {run} has not ended after 0.2 s"):
+        with pytest.raises(errors.TimedOut, match=f"after 0.2 s, run {run} has not ended"):
             client.wait(run, timeout=0.2)
         has_asked, poll = threading.Event(), client._poll
-        client._poll = lambda request: (poll(request), has_asked.set())[0]
+        client._poll = lambda *requests: (poll(*requests), has_asked.set())[0]
         waiting = pool.submit(client.wait, run, timeout=PATIENCE)
         assert has_asked.wait(PATIENCE)
         site.crash()
         with pytest.raises(errors.Unavailable, match=r"nobody works on it|does not answer"):
             client.wait(run)
+        begun_meanwhile = pool.submit(client.wait, "plan", timeout=PATIENCE)
         site.start().open("slow")
-        assert waiting.result().state == "succeeded" and site.journal == ["first", "slow"]
+        assert waiting.result().state == begun_meanwhile.result().state == "succeeded" and site.journal == [
+            "first",
+            "slow",
+        ]
 
 
 def test_with_no_daemon_it_does_what_the_command_line_does_and_leaves_the_program_alone(wl):

@@ -106,6 +106,7 @@ def test_a_wait_across_either_end_of_the_span_ends(rehearse, kind):
     after = rehearse({"raw": late, "mart": mart(gate, schedule="0 23 * * *")})
     assert after.passed and ends(after, "mart") == ["05 01:02", "06 01:02", "07 01:02"]
     assert len(after.runs_of("raw")) == 3 and not after.assumed
+    assert [each.plan for each in rehearse({}, failing="raw/load@2027-01-06").held_up] == ["mart"]
 
 
 def test_a_plan_that_nothing_starts_is_waited_for_and_one_that_is_not_there_is_assumed(rehearse):
@@ -131,6 +132,23 @@ def test_files_start_runs_with_their_own_dates(rehearse):
     assert ends(estate, "mart") == ["04 02:01", "05 07:03", None]
     assert "no file has come for raw on 20270106" in estate.never_ends[0]
     assert [each.result for each in estate.missed_deadlines] == ["late", "unmet"]
+
+
+def test_a_dated_file_comes_every_day_to_an_inbox_and_a_watch(rehearse):
+    raw = plan("raw", job("load", "load $(file)"), onfile="in/*.csv", dateoffset=-1)
+    files = ["in/$(rundate).csv=00:00", "in/$(rundate).ok=03:00", "in/20270201.csv=2027-02-01T00:00", "in/a.cvs=0"]
+    estate = rehearse({"raw": raw, "mart": mart(tag("filewatch", progname="in/$(rundate).ok"))}, files=files)
+    assert [each.parameters["file"][-12:-4] for each in estate.runs_of("raw")] == ["20270103", "20270104", "20270105"]
+    assert ends(estate, "mart") == ["04 03:01", "05 03:01", "06 03:01"]
+    assert [each.split()[2] for each in estate.notes] == ["in/20270201.csv", "in/a.cvs"]
+
+
+def test_a_mistyped_plan_and_a_calendar_that_has_run_out_are_told(rehearse):
+    plans = {"raw": RAW, "mart": mart(tag("waitfor", progname="rwa"), calendar="CN")}
+    estate = rehearse(plans, first="2045-01-04", last="2045-01-04")
+    assert estate.assumed[0].endswith("did you mean raw?") and "CN has no days off for 2045" in estate.notes[0]
+    with pytest.raises(NotFound, match="did you mean mart"):
+        estate.runs_of("mrt")
 
 
 def test_a_watermark_and_a_window_move_on_from_run_to_run(rehearse):

@@ -132,6 +132,34 @@ def test_only_the_files_that_are_given_come_and_each_at_its_time(rehearse, files
     assert run.node("feed").outputs.get("file", []) == [os.path.abspath(f"inbox/{it}_20270109.csv") for it in found]
 
 
+def test_a_files_own_time_wins_over_a_duration_which_is_for_the_watches_that_it_does_not_match(rehearse):
+    assert rehearse(FEED, files={"inbox/a_$(rundate).csv": "06:00"}, durations={"feed": "1h"}).state == "failed"
+    assert clock(rehearse(FEED, files={"other": "06:00"}, durations={"feed": "1h"}).ended_at) == "03:30"
+
+
+def test_what_makes_no_difference_is_noted_and_a_guess_counts_as_assumed(rehearse):
+    xml = serial("all", FEED, tag("recvevent", progname="e"), job("a"), job("b", condition="output('a', 'rows') > 0"))
+    used = {"files": ["inbox/a_$(rundate).csv=0"], "events": ["e"], "outputs": ["a.rows=1"]}
+    assert (rehearse(xml, **used).notes, rehearse(xml, **used).assumed) == ([], [])
+    more = {"files": "inbox/b_20270109.csv=02:00", "events": "f", "outputs": "a.rwos=1"}
+    notes = rehearse(xml, **{key: [*each, more[key]] for key, each in used.items()}).notes
+    assert [each.split()[2] for each in notes[:2]] == ["inbox/b_20270109.csv", "f"]
+    assert notes[2:] == ["no node reads the output rwos"]
+    assert "a.rows" in rehearse(xml, **used | {"outputs": []}).assumed[0]
+
+
+def test_an_empty_list_can_be_given(rehearse):
+    run = rehearse(serial("all", job("a"), job("b", foreach="$(outputs('a', 'x'))")), outputs={"a.x": []})
+    assert (run.state, run.assumed, run.notes) == ("warning", [], []) and "is empty" in run.node("b").reason
+
+
+def test_a_day_off_and_a_loop_past_the_limit_are_told(rehearse, monkeypatch):
+    [note] = rehearse(plan("night", job("a"), dueif="dayofweek() != 6", schedule="30 2 * * *")).notes
+    assert note.startswith("a schedule would start no such run: dueif is false")
+    monkeypatch.setattr("wloadctl.engine.analysis.simulation.IDLE_STEPS", 20)
+    assert "the rehearsal gave up" in rehearse(job("a", cyclecount=100)).never_ends[0]
+
+
 def test_a_file_that_is_not_given_is_said_to_be_assumed(rehearse):
     run = rehearse(FEED)
     assert run.state == "succeeded" and run.assumed == ["the file of feed is assumed to come"]
@@ -147,9 +175,8 @@ def test_a_pattern_finds_what_it_would_on_a_disk(tmp_path, pattern):
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).touch()
     real = {os.path.normpath(each) for each in matching_files(pattern, str(folder), "", "/", with_folders=False)}
-    assert (
-        real and {each.path for each in found_by(Glob(pattern, str(folder)), [Delivery(it, 0) for it in paths])} == real
-    )
+    found = found_by(Glob(pattern, str(folder)), [Delivery(each, 0) for each in paths], "20270109")
+    assert real and {path for _, path in found} == real
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from wloadctl.cli import text
 from wloadctl.cli.run_text import particulars, stands_for
 from wloadctl.contract.deadlines import JudgedDeadlineJson
-from wloadctl.contract.estates import HeldUpJson, SimulatedEstateJson
-from wloadctl.contract.simulations import NotRunJson, SimulatedJson
+from wloadctl.contract.estates import LOST, HeldUpJson, SimulatedEstateJson
+from wloadctl.contract.simulations import NotRunJson, SimulatedRunJson
 from wloadctl.times import format_duration
 from wloadctl.wording import counted, some_of
 
@@ -18,7 +18,7 @@ def not_run_lines(found: Sequence[NotRunJson]) -> Iterator[str]:
     return (f"{each['plan']}: {each['result']} for {counted(each['count'], 'due time')}" for each in found)
 
 
-def estate_lines(found: SimulatedEstateJson) -> Iterator[str]:
+def estate_lines(found: SimulatedEstateJson, passes: bool) -> Iterator[str]:
     runs = found["runs"]
     header = "RUN", "PLAN", "DATE", "STARTS", "ENDS", "STATE", ""
     yield from text.table(header, map(_run_row, runs), "Nothing is due.")
@@ -37,14 +37,16 @@ def estate_lines(found: SimulatedEstateJson) -> Iterator[str]:
     yield from not_run_lines(found["not_run"])
     yield from (f"note: {text.plain(line)}" for line in _notes(found))
     counts = text.state_counts(Counter(run["state"] for run in runs))
-    verdict = "passes" if found["passed"] else "does not pass"
+    verdict = "passes" if passes else "does not pass"
     missed = counted(len(found["missed_deadlines"]), "deadline")
+    if lost := sum(each["count"] for each in found["not_run"] if each["result"] in LOST):
+        missed += f" and {counted(lost, 'due time')}"
     yield f"The rehearsal {verdict}: {counted(len(runs), 'run')}{counts and f' ({counts})'}, and {missed} missed"
 
 
 def _notes(found: SimulatedEstateJson) -> Iterator[str]:
     yield from found["assumed"]
-    yield from dict.fromkeys(f"in {run['plan']}, {guess}" for run in found["runs"] for guess in run["guesses"])
+    yield from found["notes"]
     if guessed := sorted({run["plan"] for run in found["runs"] if run["guessed"]}):
         yield f"durations are guessed, for want of history, in {some_of(guessed, _MOST_NAMED)}"
     if found["idle_plans"]:
@@ -53,7 +55,7 @@ def _notes(found: SimulatedEstateJson) -> Iterator[str]:
         yield f"it stops at {text.when(found['cut_short_at'])}, after too many runs or an endless wait"
 
 
-def _run_row(run: SimulatedJson) -> list[object]:
+def _run_row(run: SimulatedRunJson) -> list[object]:
     times = text.due(run["started_at"]), text.due(run["ended_at"]) or "never"
     return [run["run"], run["plan"], stands_for(run), *times, run["state"], particulars(run)]
 
@@ -66,9 +68,10 @@ def _deadline_row(missed: JudgedDeadlineJson) -> list[object]:
 
 def _held_up_row(held: HeldUpJson) -> list[object]:
     if held["delay"] is not None:
-        effect = f"by {format_duration(held['delay'])}"
+        effect = f"by {format_duration(held['delay'])}" if held["delay"] else f"it ends {held['state']}"
+    elif held["run"]:
+        effect = f"until somebody acts: {held['state'] if held['ended_at'] else 'it waits'}"
     else:
-        fate = held["state"] if held["ended_at"] else "it waits" if held["run"] else "it has no run"
-        effect = f"until somebody acts: {fate}"
+        effect = "it has no run"
     times = text.when(held["would_have_ended_at"]), text.when(held["ended_at"]) or "never"
     return [held["plan"], stands_for(held), *times, effect, particulars(held)]

@@ -51,7 +51,7 @@ def _outlook(run: PredictedRunJson, deadlines: list[DeadlineJson]) -> Iterator[s
         verdict = click.style("AT RISK", fg="red") if each["at_risk"] else "in time"
         yield f"deadline of {each['node']}, {text.when(each['deadline'])}: {verdict}, {expected}"
     yield from (f"the run never ends: {text.plain(line)}" for line in run["never_ends"])
-    yield from (f"note: {text.plain(line)}" for line in (*run["assumed"], *run["guesses"]))
+    yield from (f"note: {text.plain(line)}" for line in run["assumed"])
 
 
 def _troubles(run: SimulatedJson) -> Iterator[str]:
@@ -102,6 +102,7 @@ def _run_lines(run: SimulatedJson) -> Iterator[str]:
     yield f"\ncritical path: {' > '.join(path if len(path) <= 20 else [*path[:10], '...', *path[-9:]]) or 'none'}"
     yield from _troubles(run)
     yield from _outlook(run, run["deadlines"])
+    yield from (f"note: {text.plain(line)}" for line in run["notes"])
     if run["guessed"]:
         yield f"note: {counted(len(run['guessed']), 'job')} had a guessed duration, for want of history"
     ending = f"end {text.state(run['state'])} at {text.when(run['ended_at'])}, after {took(run)}"
@@ -136,7 +137,7 @@ def _list_option(flag: str, name: str, metavar: str, words: str) -> Decorator:
 @variables_option
 @pairs_option("--exit", "exits", "JOB=CODE,...", "Each attempt's exit code. The last repeats.")
 @_list_option("--print", "prints", "JOB=TEXT", "What it prints. Give one for each attempt; the last repeats.")
-@_list_option("--output", "outputs", "NODE.NAME=VALUE", "An output that it gives.")
+@_list_option("--output", "outputs", "NODE.NAME=VALUE", "An output that it gives, or with no value an empty list.")
 @_list_option("--fail", "failing", "JOB", "Every attempt of it fails.")
 @click.option("--mend-after", metavar="DURATION", help="Resume a failed run after this long, with no --fail in it.")
 @pairs_option(
@@ -146,7 +147,7 @@ def _list_option(flag: str, name: str, metavar: str, words: str) -> Decorator:
 @_list_option("--release", "release", "NODE[=TIME]", "An operator releases it.")
 @_list_option("--approve", "approve", "NODE[=TIME]", "An approver approves it.")
 @_list_option("--reject", "reject", "NODE[=TIME]", "An approver rejects it.")
-@_list_option("--file", "files", "PATH=TIME", "A file comes. Then only such files do.")
+@_list_option("--file", "files", "PATH=TIME", "A file comes, and then no other. PATH may hold $(rundate).")
 @_list_option("--event", "events", "NAME[=TIME]", "An event comes.")
 @strict_option
 @encoding_option
@@ -169,8 +170,9 @@ def simulate(
         if fields.pop(name):
             raise InvalidRequest(f"{flag_of(name)} is for one run, and --from is for a folder; give only one")
     estate = transport.ask(with_files(transport, SimulateEstate(folder=target, first=first, last=last, **fields)))
-    emit(estate, estate_lines)
-    return int(not estate["passed"] or (strict and any(run["state"] == RunState.WARNING for run in estate["runs"])))
+    passes = estate["passed"] and not (strict and any(run["state"] == RunState.WARNING for run in estate["runs"]))
+    emit(estate, lambda _: estate_lines(estate, passes))
+    return int(not passes)
 
 
 @command("forecast", "forecast", "forecast --from 2027-01-04 --to 2027-01-08")

@@ -87,7 +87,9 @@ def _token_of(token: str | None, file: str | None) -> str:
             "or sign in with `wloadctl login`"
         )
     if not re.fullmatch(r"[!-~]+", token.strip()):
-        raise Refusal(f"{file or '$WLOADCTL_TOKEN'} holds more than a token; give just the word that starts with wlt_")
+        raise Refusal(
+            f"{file or 'token= or $WLOADCTL_TOKEN'} holds more than a token; give just the word that starts with wlt_"
+        )
     return token.strip()
 
 

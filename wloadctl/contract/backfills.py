@@ -5,6 +5,7 @@ from typing import Annotated, TypedDict, final
 
 from wloadctl.contract.actions import Verb
 from wloadctl.contract.fields import (
+    LARGEST,
     NOTHING,
     About,
     Before,
@@ -12,7 +13,6 @@ from wloadctl.contract.fields import (
     DryRun,
     Limit,
     Only,
-    Ordinal,
     Reason,
     Time,
     When,
@@ -25,6 +25,7 @@ from wloadctl.contract.states import RunState
 from wloadctl.contract.waits import CauseJson
 
 _Repeats = Annotated[bool, About("Its partition had passed.")]
+_Backfill = Annotated[int, About(least=1, most=LARGEST, means="backfill")]
 _Count = About(least=1, most=10_000)
 
 
@@ -125,7 +126,7 @@ class ListBackfills(Query[list[ListedBackfillJson]], name="backfills", role=Role
 class ReadBackfill(Query[WholeBackfillJson], name="read_backfill", role=Role.VIEWER, by_plan=True):
     """Get a backfill, with its progress and expected end."""
 
-    backfill: Ordinal
+    backfill: _Backfill
 
     shows_expected_ends = True
     routes = (Route("GET", "/backfills/{backfill}", "read_backfill"),)
@@ -134,7 +135,7 @@ class ReadBackfill(Query[WholeBackfillJson], name="read_backfill", role=Role.VIE
 class WhyBackfill(Query[BackfillCausesJson], name="why_backfill", role=Role.VIEWER, by_plan=True):
     """Get the root causes of a backfill's wait or failure, each with what would help."""
 
-    backfill: Ordinal
+    backfill: _Backfill
 
     routes = (Route("GET", "/backfills/{backfill}/why", "why_backfill"),)
 
@@ -142,7 +143,7 @@ class WhyBackfill(Query[BackfillCausesJson], name="why_backfill", role=Role.VIEW
 class WaitForBackfill(Request[WholeBackfillJson], name="wait_for_backfill", role=Role.VIEWER, by_plan=True):
     """Answer when the backfill has ended, or after `timeout` seconds."""
 
-    backfill: Ordinal
+    backfill: _Backfill
     timeout: Annotated[int, About(least=0, most=300)] = 30
 
     routes = (Route("GET", "/backfills/{backfill}/wait", "wait_for_backfill", ("timeout",)),)
@@ -161,7 +162,7 @@ class SteerBackfill(Command[SteeredJson], name="steer_backfill", role=Role.OPERA
     """Pause, resume, cancel or acknowledge a backfill."""
 
     action: Verb
-    backfill: Ordinal
+    backfill: _Backfill
     reason: Reason = ""
     force: bool = False
     latest_plan: Annotated[bool, About("Move the runs that go on, or have not started, to the plan as it is now.")] = (

@@ -6,8 +6,10 @@ from wloadctl.contract.deadlines import JudgedDeadlineJson
 from wloadctl.contract.fields import About, Date, File, Time
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import DATES, Route
-from wloadctl.contract.simulations import OF_A_SCENARIO, NotRunJson, Scripted, SimulatedJson
-from wloadctl.contract.states import RunState
+from wloadctl.contract.simulations import OF_A_SCENARIO, NotRunJson, Scripted, SimulatedRunJson
+from wloadctl.contract.states import FireResult, RunState
+
+LOST = (FireResult.WAITING, FireResult.MISSED)  # a due time that ends so was to have a run, and has none
 
 
 class HeldUpJson(TypedDict):
@@ -33,13 +35,14 @@ SimulatedEstateJson = TypedDict(
         "passed": Annotated[bool, About("There were runs, all passed, and no due time or deadline was missed.")],
         "cut_short_at": Annotated[str, About("After too many runs, or a wait that goes round.", format="date-time")]
         | None,
-        "runs": Annotated[list[SimulatedJson], About("All that were due, in that order.")],
+        "runs": Annotated[list[SimulatedRunJson], About("All that were due, in that order.")],
         "not_run": list[NotRunJson],
         "idle_plans": Annotated[list[str], About("Those that had no run.")],
         "missed_deadlines": list[JudgedDeadlineJson],
         "never_ends": Annotated[list[str], About("Why, for each run that does not end.")],
         "held_up": Annotated[list[HeldUpJson], About("By `failing`, against the same days without it.")],
-        "assumed": Annotated[list[str], About("All that the runs have waited for, and that is only assumed to come.")],
+        "assumed": Annotated[list[str], About("All that the runs go by, and that is only assumed or guessed.")],
+        "notes": Annotated[list[str], About("What was given and has made no difference, and the like.")],
     },
 )
 

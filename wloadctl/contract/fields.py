@@ -21,7 +21,8 @@ class About(NamedTuple):
     pattern: str | None = None
     unlike: str = ""
     format: str | None = None  # as in JSON Schema
-    means: Literal["run", "date", "path", "target", "number", "pairs"] | None = None  # so Python may give it as that
+    # What it stands for, so that Python may give it as that. `wloadctl/library/arguments.py` converts each.
+    means: Literal["run", "backfill", "date", "path", "target", "number", "nodes", "pairs", "lists"] | None = None
 
 
 Time = Annotated[str, About(format="date-time")]
@@ -71,7 +72,7 @@ Target = Annotated[
 ]
 Reason = Annotated[str, About("Why, for the audit trail.", most=100_000)]
 DryRun = Annotated[bool, About("Say what would run, and change nothing.")]
-Only = Annotated[Sequence[str], About("Run just these nodes, and skip the rest.", most=100_000)]
+Only = Annotated[Sequence[str], About("Run just these nodes, and skip the rest.", most=100_000, means="nodes")]
 Downstream = Annotated[bool, About("And all that depends on them.")]
 Key = Annotated[
     str, About("A request with the key of an earlier one changes nothing, and gets its answer.", least=1, most=200)

@@ -22,14 +22,18 @@ class PredictedRunJson(RunJson):
     never_ends: list[str]
     deadlines: list[DeadlineJson]
     guesses: Annotated[list[str], About("Each guess at an output on which the result rests.")]
-    assumed: Annotated[list[str], About("Each thing that it waits for, and that is only assumed to come.")]
+    assumed: Annotated[list[str], About("Those, and each thing that it waits for and that is only assumed to come.")]
     causes: Annotated[list[str], About("Why it fails, down to the root.")]
 
 
-class SimulatedJson(PredictedRunJson):
+class SimulatedRunJson(PredictedRunJson):
     nodes: list[NodeJson]
     critical_path: list[str]
     guessed: list[str]
+
+
+class SimulatedJson(SimulatedRunJson):
+    notes: Annotated[list[str], About("What was given and has made no difference, and the like.")]
 
 
 class ForecastRunJson(PredictedRunJson):
@@ -58,6 +62,7 @@ def _pairs(help: str) -> About:
     return About(help, most=100_000, means="pairs")
 
 
+_OUTPUTS = "Outputs that nodes give, each as NODE.NAME=VALUE, or as NODE.NAME for a list that is empty."
 _Number = Annotated[str, About(means="number")]
 _ExitCodes = Annotated[Sequence[Annotated[int, About(least=0, most=255)]], About(least=1, most=100_000)]
 
@@ -68,7 +73,7 @@ class Scripted(Query[Result]):
     variables: Mapping[str, str] = NOTHING
     exits: Annotated[Mapping[str, _ExitCodes], About("By job, each attempt's exit code. The last repeats.")] = NOTHING
     prints: Annotated[Sequence[str], _pairs("What each attempt prints, as JOB=TEXT. A job's last repeats.")] = ()
-    outputs: Annotated[Sequence[str], _pairs("Outputs that nodes give, each as NODE.NAME=VALUE.")] = ()
+    outputs: Annotated[Sequence[str], About(_OUTPUTS, most=100_000, means="lists")] = ()
     failing: Annotated[Sequence[str], About("Jobs whose every attempt fails, and waits that nothing ends.")] = ()
     mend_after: (
         Annotated[str, About("Resume a failed run after this long, with nothing failing.", means="number")] | None

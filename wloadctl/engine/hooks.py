@@ -1,6 +1,6 @@
 """The few places at which a simulation looks into its engine, or knows better than the history."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from wloadctl.engine.resources.durations import expected_durations
 from wloadctl.engine.run import Run
@@ -13,7 +13,7 @@ class Hooks:
 
     keeps_deadline_record = True  # or else each run's deadlines count from its own trigger
     begins_at: float | None = None  # what was due before then is taken to have passed
-    rehearsed: Container[str] | None = None  # if only these plans take part; a wait for another is taken to pass
+    rehearsed: Collection[str] | None = None  # if only these plans take part; a wait for another is taken to pass
 
     def __init__(self, history: History) -> None:
         self._history = history

@@ -33,11 +33,26 @@ def _items(value: Any) -> Iterable[Any]:
 
 
 def _run(value: Any) -> Any:
-    if isinstance(value, results.Simulated | results.ForecastRun):
+    if isinstance(value, results.SimulatedRun | results.ForecastRun):
         raise InvalidRequest(f"run {value.run} of {value.plan} is only simulated; give a real run, or its number")
     if isinstance(value, results.Run):
         return str(value.run)
     return str(value) if type(value) is int else value
+
+
+def _backfill(value: Any) -> Any:
+    """Takes what `backfill` returns, and also what the other methods on a backfill do."""
+    if isinstance(value, list) and all(isinstance(each, results.QueuedRun) for each in value):
+        if not value:
+            raise InvalidRequest("there is no such backfill, since no run was needed; test the list for being empty")
+        return value[0].backfill
+    return value.backfill if isinstance(value, results.ListedBackfill) else value
+
+
+def _nodes(value: Any) -> list[Any]:
+    if not (nodes := list(_items(value))):
+        raise InvalidRequest("`only` is empty; name some nodes, or leave it out to run all of them", "only")
+    return nodes
 
 
 def _date(value: Any) -> Any:
@@ -62,6 +77,13 @@ def _pairs(value: Any) -> list[Any]:
     return list(_pairs_in(value) if isinstance(value, Mapping) else _items(value))
 
 
+def _lists(value: Any) -> list[Any]:
+    """Does the same where a key with no value stands for an empty list."""
+    if not isinstance(value, Mapping):
+        return _pairs(value)
+    return [pair for key, each in value.items() for pair in _pairs(key if each in ([], ()) else {key: each})]
+
+
 def _pairs_in(values: Mapping[Any, Any]) -> Iterator[str]:
     for key, each in values.items():
         if not (items := list(_items(each))) or not all(isinstance(_number(_date(it)), str) for it in items):
@@ -71,6 +93,9 @@ def _pairs_in(values: Mapping[Any, Any]) -> Iterator[str]:
 
 _CONVERTERS: Mapping[str, Callable[[Any], Any]] = {
     "run": _run,
+    "backfill": _backfill,
+    "nodes": _nodes,
+    "lists": _lists,
     "date": _date,
     "number": _number,
     "path": _path,

@@ -25,7 +25,8 @@ _IN_PYTHON = {  # the help of a field that Python takes in more forms than JSON 
     "run": "{} Or the run itself.",
     "path": "On this machine.",
     "target": "A loaded plan's name or, for an admin, a file of this machine.",
-    "pairs": "{} Or a dict of the same.",
+    "backfill": "Its number, or what `backfill` has returned.",
+    **dict.fromkeys(("pairs", "lists"), "{} Or a dict of the same."),
 }
 _WIDTH = 104
 

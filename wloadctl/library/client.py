@@ -4,20 +4,19 @@ import math
 import os
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
 from typing import TypeVar
 
 from wloadctl.client.places import transports_to
 from wloadctl.contract.backfill_names import backfill_name
-from wloadctl.contract.backfills import WaitForBackfill
+from wloadctl.contract.backfills import ReadBackfill, WaitForBackfill
 from wloadctl.contract.fields import RunName
 from wloadctl.contract.following import HasPassed, WaitBriefly
-from wloadctl.contract.request import Request
+from wloadctl.contract.request import Query, Request
 from wloadctl.contract.validation import validate
 from wloadctl.errors import Disconnected, InvalidRequest, NoDaemon, TimedOut
 from wloadctl.library.arguments import to_json
 from wloadctl.library.methods import Methods
-from wloadctl.results import Run, WholeBackfill, WholeRun
+from wloadctl.results import ListedBackfill, QueuedRun, Run, WholeBackfill, WholeRun
 
 _LONGEST_POLL = 1  # seconds, so that a wait hardly delays a daemon that is stopping
 _PAUSE = 0.1
@@ -61,29 +60,32 @@ class Client(Methods):
             timeout: After this many seconds it raises `TimedOut`, and the run goes on.
         """
         validate(question := HasPassed(run=to_json(RunName, run), jobs=jobs))
-        with closing(self._new_transport()) as transport:
-            found = transport.ask(question)
-        number = found["run"]
 
         def ask(seconds: int) -> WholeRun | None:
-            answer = self._poll(WaitBriefly(run=str(number), jobs=jobs, timeout=seconds))
-            return None if answer["passed"] is None else self.status(number)
+            nonlocal question
+            found = self._poll(WaitBriefly(run=question.run, jobs=jobs, timeout=seconds), question)
+            question = HasPassed(run=str(found["run"]), jobs=jobs)  # a name may come to mean a later run
+            return None if found["passed"] is None else self.status(found["run"])
 
-        return self._await(f"run {number}", ask, timeout) if found["passed"] is None else self.status(number)
+        return self._await(lambda: f"run {question.run}", ask, timeout)
 
-    def wait_for_backfill(self, backfill: int, *, timeout: float | None = None) -> WholeBackfill:
+    def wait_for_backfill(
+        self, backfill: ListedBackfill | list[QueuedRun] | int, *, timeout: float | None = None
+    ) -> WholeBackfill:
         """Wait until a backfill has ended, and get it. It outlasts a restart of the daemon.
 
         Args:
+            backfill: Its number, or what `backfill` has returned.
             timeout: After this many seconds it raises `TimedOut`, and the backfill goes on.
         """
+        number = to_json(ReadBackfill.fields["backfill"].kind, backfill)
+        validate(question := ReadBackfill(backfill=number))
 
         def ask(seconds: int) -> WholeBackfill | None:
-            has_ended = self._poll(WaitForBackfill(backfill=backfill, timeout=seconds))["ended_at"]
-            return self.read_backfill(backfill) if has_ended else None
+            has_ended = self._poll(WaitForBackfill(backfill=number, timeout=seconds), question)["ended_at"]
+            return self.read_backfill(number) if has_ended else None
 
-        found = self.read_backfill(backfill)
-        return found if found.ended_at else self._await(backfill_name(backfill), ask, timeout)
+        return self._await(lambda: backfill_name(number), ask, timeout)
 
     def logs(self, run: Run | int | str, job: str, *, attempt: int | None = None, tail: int | None = None) -> str:
         """Get all that a job has printed so far, with secrets masked. It is empty if the job has not started.
@@ -103,21 +105,26 @@ class Client(Methods):
             pieces.append(piece.output)
         return "".join(pieces)
 
-    def _poll(self, request: Request[_Answer]) -> _Answer:
-        if not (connection := self._new_transport().connect()):
-            raise NoDaemon
-        return connection.call_once(request)
+    def _poll(self, request: Request[_Answer], with_no_daemon: Query[_Answer]) -> _Answer:
+        transport = self._new_transport()
+        return connection.call_once(request) if (connection := transport.connect()) else transport.ask(with_no_daemon)
 
-    def _await(self, name: str, ask: Callable[[int], _Answer | None], timeout: float | None) -> _Answer:
-        """Asks until there is an answer. `ask` may take that many seconds, or find the daemon away."""
-        if timeout is not None and not timeout >= 0:
+    def _await(self, name: Callable[[], str], ask: Callable[[int], _Answer | None], timeout: float | None) -> _Answer:
+        """Asks until there is an answer, each time for some seconds. A wait with no end needs a daemon to begin."""
+        if timeout is None:
+            if answer := ask(0):
+                return answer
+            self._new_transport().require_worker(name())
+        elif not isinstance(timeout, int | float) or not timeout >= 0:
             raise InvalidRequest(f"the timeout is {timeout}; give a number of seconds", "timeout")
         give_up = time.monotonic() + (math.inf if timeout is None else timeout)
-        self._new_transport().require_worker(name)
         while True:
-            with suppress(Disconnected, NoDaemon):
+            try:
                 if answer := ask(int(min(max(give_up - time.monotonic(), 0), _LONGEST_POLL))):
                     return answer
+                news = "has not ended; `why` says what it waits for"
+            except (Disconnected, NoDaemon) as problem:
+                news = f"is not known to have ended: {problem}"
             if time.monotonic() >= give_up:
-                raise TimedOut(f"{name} has not ended after {timeout:g} s, and goes on; `why` says what it waits for")
+                raise TimedOut(f"after {timeout:g} s, {name()} {news}")
             time.sleep(_PAUSE)

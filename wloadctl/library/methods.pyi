@@ -17,6 +17,9 @@ _Verb: TypeAlias = Literal["resume", "pause", "cancel", "ack", "release", "rerun
     "approve", "reject", "trigger", "event send", "maintenance off", "var set", "logs", "why", "queues", "agents",
     "doctor", "daemon start"]
 _Run: TypeAlias = results.Run | int | str
+_Backfill: TypeAlias = results.ListedBackfill | list[results.QueuedRun] | int
+_Nodes: TypeAlias = Iterable[str]
+_Lists: TypeAlias = _Pairs
 _Date: TypeAlias = datetime.date | str
 _Number: TypeAlias = float | datetime.timedelta | str
 _Path: TypeAlias = PathLike[str] | str
@@ -44,11 +47,12 @@ class Methods(Sender):
         self, run: _Run, *, reason: str, dry_run: bool, key: str | None = None,
     ) -> results.Repaired | results.Preview: ...
     def ack_backfill(
-        self, backfill: int, *, reason: str, dry_run: bool = False, key: str | None = None,
+        self, backfill: _Backfill, *, reason: str, dry_run: bool = False, key: str | None = None,
     ) -> results.Steered:
         """Say that a backfill's failures need nobody.
 
         Args:
+            backfill: Its number, or what `backfill` has returned.
             reason: Why, for the audit trail.
             dry_run: Say what would run, and change nothing.
             key: A request with the key of an earlier one changes nothing, and gets its answer.
@@ -96,7 +100,7 @@ class Methods(Sender):
         """
     @overload
     def backfill(
-        self, plan: str, first: _Date, last: _Date, *, variables: Mapping[str, str] = {}, only: Iterable[str] = (),
+        self, plan: str, first: _Date, last: _Date, *, variables: Mapping[str, str] = {}, only: _Nodes = (),
         downstream: bool = False, parallel: int | None = None, newest_first: bool = False, missing: bool = False,
         across_plans: bool = False, max_failures: int | None = None, reason: str = "", dry_run: Literal[False] = False,
         key: str | None = None,
@@ -118,14 +122,14 @@ class Methods(Sender):
         """
     @overload
     def backfill(
-        self, plan: str, first: _Date, last: _Date, *, variables: Mapping[str, str] = {}, only: Iterable[str] = (),
+        self, plan: str, first: _Date, last: _Date, *, variables: Mapping[str, str] = {}, only: _Nodes = (),
         downstream: bool = False, parallel: int | None = None, newest_first: bool = False, missing: bool = False,
         across_plans: bool = False, max_failures: int | None = None, reason: str = "", dry_run: Literal[True],
         key: str | None = None,
     ) -> list[results.PlannedRun]: ...
     @overload
     def backfill(
-        self, plan: str, first: _Date, last: _Date, *, variables: Mapping[str, str] = {}, only: Iterable[str] = (),
+        self, plan: str, first: _Date, last: _Date, *, variables: Mapping[str, str] = {}, only: _Nodes = (),
         downstream: bool = False, parallel: int | None = None, newest_first: bool = False, missing: bool = False,
         across_plans: bool = False, max_failures: int | None = None, reason: str = "", dry_run: bool,
         key: str | None = None,
@@ -184,12 +188,13 @@ class Methods(Sender):
         key: str | None = None,
     ) -> results.Repaired | results.Preview: ...
     def cancel_backfill(
-        self, backfill: int, *, reason: str = "", force: bool = False, stop_cleanup: bool | None = None,
+        self, backfill: _Backfill, *, reason: str = "", force: bool = False, stop_cleanup: bool | None = None,
         dry_run: bool = False, key: str | None = None,
     ) -> results.Steered:
         """Cancel all of a backfill's runs that have not ended.
 
         Args:
+            backfill: Its number, or what `backfill` has returned.
             reason: Why, for the audit trail.
             stop_cleanup: Stop `finally` groups too. By default a second cancel does.
             dry_run: Say what would run, and change nothing.
@@ -492,11 +497,12 @@ class Methods(Sender):
         self, run: _Run, *, reason: str = "", dry_run: bool, key: str | None = None,
     ) -> results.Repaired | results.Preview: ...
     def pause_backfill(
-        self, backfill: int, *, reason: str = "", dry_run: bool = False, key: str | None = None,
+        self, backfill: _Backfill, *, reason: str = "", dry_run: bool = False, key: str | None = None,
     ) -> results.Steered:
         """Start no more of a backfill's runs. Those that are under way go on to their ends.
 
         Args:
+            backfill: Its number, or what `backfill` has returned.
             reason: Why, for the audit trail.
             dry_run: Say what would run, and change nothing.
             key: A request with the key of an earlier one changes nothing, and gets its answer.
@@ -514,8 +520,12 @@ class Methods(Sender):
         """
     def queues(self) -> results.Queues:
         """List the queues and locks, with who holds them and how many wait."""
-    def read_backfill(self, backfill: int) -> results.WholeBackfill:
-        """Get a backfill, with its progress and expected end."""
+    def read_backfill(self, backfill: _Backfill) -> results.WholeBackfill:
+        """Get a backfill, with its progress and expected end.
+
+        Args:
+            backfill: Its number, or what `backfill` has returned.
+        """
     @overload
     def reject(
         self, run: _Run, node: str, *, reason: str, request: int | None = None, dry_run: Literal[False] = False,
@@ -668,12 +678,13 @@ class Methods(Sender):
         key: str | None = None,
     ) -> results.Repaired | results.Preview: ...
     def resume_backfill(
-        self, backfill: int, *, reason: str = "", force: bool = False, latest_plan: bool = False, dry_run: bool = False,
-        key: str | None = None,
+        self, backfill: _Backfill, *, reason: str = "", force: bool = False, latest_plan: bool = False,
+        dry_run: bool = False, key: str | None = None,
     ) -> results.Steered:
         """End a backfill's pause, or go on with its runs that did not pass.
 
         Args:
+            backfill: Its number, or what `backfill` has returned.
             reason: Why, for the audit trail.
             latest_plan: Move the runs that go on, or have not started, to the plan as it is now.
             dry_run: Say what would run, and change nothing.
@@ -783,10 +794,10 @@ class Methods(Sender):
         """
     def simulate(
         self, target: _Target, *, variables: Mapping[str, str] = {}, exits: Mapping[str, Iterable[int] | int] = {},
-        prints: _Pairs = (), outputs: _Pairs = (), failing: Iterable[str] = (), mend_after: _Number | None = None,
+        prints: _Pairs = (), outputs: _Lists = (), failing: Iterable[str] = (), mend_after: _Number | None = None,
         durations: Mapping[str, _Number] = {}, slots: Mapping[str, _Number] = {}, release: _Pairs = (),
         approve: _Pairs = (), reject: _Pairs = (), files: _Pairs = (), events: _Pairs = (), encoding: str | None = None,
-        at: _Date | None = None, date: _Date | None = None, only: Iterable[str] = (), downstream: bool = False,
+        at: _Date | None = None, date: _Date | None = None, only: _Nodes = (), downstream: bool = False,
         plans: Iterable[_Path] | _Path = (),
     ) -> results.Simulated:
         """Rehearse one run alone on a virtual clock. It starts no process and stores nothing.
@@ -795,7 +806,8 @@ class Methods(Sender):
             target: A loaded plan's name or, for an admin, a file of this machine.
             exits: By job, each attempt's exit code. The last repeats.
             prints: What each attempt prints, as JOB=TEXT. A job's last repeats. Or a dict of the same.
-            outputs: Outputs that nodes give, each as NODE.NAME=VALUE. Or a dict of the same.
+            outputs: Outputs that nodes give, each as NODE.NAME=VALUE, or as NODE.NAME for a list that is empty.
+                Or a dict of the same.
             failing: Jobs whose every attempt fails, and waits that nothing ends.
             mend_after: Resume a failed run after this long, with nothing failing.
             durations: By node, as 600, 10m, or 2x for twice the usual.
@@ -813,7 +825,7 @@ class Methods(Sender):
         """
     def simulate_estate(
         self, folder: _Path, first: _Date, *, variables: Mapping[str, str] = {},
-        exits: Mapping[str, Iterable[int] | int] = {}, prints: _Pairs = (), outputs: _Pairs = (),
+        exits: Mapping[str, Iterable[int] | int] = {}, prints: _Pairs = (), outputs: _Lists = (),
         failing: Iterable[str] = (), mend_after: _Number | None = None, durations: Mapping[str, _Number] = {},
         slots: Mapping[str, _Number] = {}, release: _Pairs = (), approve: _Pairs = (), reject: _Pairs = (),
         files: _Pairs = (), events: _Pairs = (), encoding: str | None = None, last: _Date | None = None,
@@ -825,7 +837,8 @@ class Methods(Sender):
             first: A date, as 2027-01-04 or 20270104.
             exits: By job, each attempt's exit code. The last repeats.
             prints: What each attempt prints, as JOB=TEXT. A job's last repeats. Or a dict of the same.
-            outputs: Outputs that nodes give, each as NODE.NAME=VALUE. Or a dict of the same.
+            outputs: Outputs that nodes give, each as NODE.NAME=VALUE, or as NODE.NAME for a list that is empty.
+                Or a dict of the same.
             failing: Jobs whose every attempt fails, and waits that nothing ends.
             mend_after: Resume a failed run after this long, with nothing failing.
             durations: By node, as 600, 10m, or 2x for twice the usual.
@@ -865,12 +878,13 @@ class Methods(Sender):
             verbose: Give every attempt, and not only each node's last 200.
         """
     def steer_backfill(
-        self, action: _Verb, backfill: int, *, reason: str = "", force: bool = False, latest_plan: bool = False,
+        self, action: _Verb, backfill: _Backfill, *, reason: str = "", force: bool = False, latest_plan: bool = False,
         stop_cleanup: bool | None = None, dry_run: bool = False, key: str | None = None,
     ) -> results.Steered:
         """Pause, resume, cancel or acknowledge a backfill.
 
         Args:
+            backfill: Its number, or what `backfill` has returned.
             reason: Why, for the audit trail.
             latest_plan: Move the runs that go on, or have not started, to the plan as it is now.
             stop_cleanup: Stop `finally` groups too. By default a second cancel does.
@@ -897,10 +911,10 @@ class Methods(Sender):
         """List the tokens and sign-ins that have not expired."""
     @overload
     def trigger(
-        self, target: _Target, *, variables: Mapping[str, str] = {}, date: _Date | None = None,
-        only: Iterable[str] = (), downstream: bool = False, local: bool = False, ignore_errors: bool = False,
-        encoding: str | None = None, reason: str = "", dry_run: Literal[False] = False, replaces: _Run | None = None,
-        folder: str | None = None, key: str | None = None,
+        self, target: _Target, *, variables: Mapping[str, str] = {}, date: _Date | None = None, only: _Nodes = (),
+        downstream: bool = False, local: bool = False, ignore_errors: bool = False, encoding: str | None = None,
+        reason: str = "", dry_run: Literal[False] = False, replaces: _Run | None = None, folder: str | None = None,
+        key: str | None = None,
     ) -> results.Triggered:
         """Start a run. A request with the key of an earlier one for that plan gets that run, and starts nothing.
 
@@ -917,17 +931,17 @@ class Methods(Sender):
         """
     @overload
     def trigger(
-        self, target: _Target, *, variables: Mapping[str, str] = {}, date: _Date | None = None,
-        only: Iterable[str] = (), downstream: bool = False, local: bool = False, ignore_errors: bool = False,
-        encoding: str | None = None, reason: str = "", dry_run: Literal[True], replaces: _Run | None = None,
-        folder: str | None = None, key: str | None = None,
+        self, target: _Target, *, variables: Mapping[str, str] = {}, date: _Date | None = None, only: _Nodes = (),
+        downstream: bool = False, local: bool = False, ignore_errors: bool = False, encoding: str | None = None,
+        reason: str = "", dry_run: Literal[True], replaces: _Run | None = None, folder: str | None = None,
+        key: str | None = None,
     ) -> results.Preview: ...
     @overload
     def trigger(
-        self, target: _Target, *, variables: Mapping[str, str] = {}, date: _Date | None = None,
-        only: Iterable[str] = (), downstream: bool = False, local: bool = False, ignore_errors: bool = False,
-        encoding: str | None = None, reason: str = "", dry_run: bool, replaces: _Run | None = None,
-        folder: str | None = None, key: str | None = None,
+        self, target: _Target, *, variables: Mapping[str, str] = {}, date: _Date | None = None, only: _Nodes = (),
+        downstream: bool = False, local: bool = False, ignore_errors: bool = False, encoding: str | None = None,
+        reason: str = "", dry_run: bool, replaces: _Run | None = None, folder: str | None = None,
+        key: str | None = None,
     ) -> results.Triggered | results.Preview: ...
     def unload(self, plan: str, *, key: str | None = None) -> results.Unloaded:
         """Take a plan out. Its history and stored variables stay, and its runs go on.
@@ -993,8 +1007,12 @@ class Methods(Sender):
         Args:
             run: A run's number, PLAN@DATE, PLAN@TIME, or a plan's name for its latest run. Or the run itself.
         """
-    def why_backfill(self, backfill: int) -> results.BackfillCauses:
-        """Get the root causes of a backfill's wait or failure, each with what would help."""
+    def why_backfill(self, backfill: _Backfill) -> results.BackfillCauses:
+        """Get the root causes of a backfill's wait or failure, each with what would help.
+
+        Args:
+            backfill: Its number, or what `backfill` has returned.
+        """
     def why_slow(self, run: _Run) -> results.Slowness:
         """Compare a run's critical path with the usual: what took longer, what waited, and for what.
 

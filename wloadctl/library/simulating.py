@@ -12,7 +12,7 @@ def simulate(target: Any, *, home: Any = None, config: Any = None, **arguments: 
     """Rehearse one run on a virtual clock, or with `first` a folder of plans from that day to `last`.
 
     It starts no process and writes nothing. It goes by the durations, the plans and the configuration of a home only if
-    `home` or $WLOADCTL_HOME names one, so that a test gives the same result on every machine. `config` names a
+    `home` or $WLOADCTL_HOME names one, so that a test does not depend on what its machine has run. `config` names a
     wloadctl.toml. The other arguments are those of `Client.simulate`, or of `Client.simulate_estate`.
     """
     if home:

@@ -8,6 +8,8 @@ from typing import TypeAlias, overload
 
 from wloadctl import results
 
+_Nodes: TypeAlias = Iterable[str]
+_Lists: TypeAlias = _Pairs
 _Date: TypeAlias = datetime.date | str
 _Number: TypeAlias = float | datetime.timedelta | str
 _Path: TypeAlias = PathLike[str] | str
@@ -18,23 +20,24 @@ _Value: TypeAlias = datetime.datetime | datetime.time | datetime.timedelta | flo
 @overload
 def simulate(
     target: _Target, *, variables: Mapping[str, str] = {}, exits: Mapping[str, Iterable[int] | int] = {},
-    prints: _Pairs = (), outputs: _Pairs = (), failing: Iterable[str] = (), mend_after: _Number | None = None,
+    prints: _Pairs = (), outputs: _Lists = (), failing: Iterable[str] = (), mend_after: _Number | None = None,
     durations: Mapping[str, _Number] = {}, slots: Mapping[str, _Number] = {}, release: _Pairs = (),
     approve: _Pairs = (), reject: _Pairs = (), files: _Pairs = (), events: _Pairs = (), encoding: str | None = None,
-    at: _Date | None = None, date: _Date | None = None, only: Iterable[str] = (), downstream: bool = False,
+    at: _Date | None = None, date: _Date | None = None, only: _Nodes = (), downstream: bool = False,
     plans: Iterable[_Path] | _Path = (), home: _Path | None = None, config: _Path | None = None,
 ) -> results.Simulated:
     """Rehearse one run on a virtual clock, or with `first` a folder of plans from that day to `last`.
 
     It starts no process and writes nothing. It goes by the durations, the plans and the configuration of a home
-    only if `home` or $WLOADCTL_HOME names one, so that a test gives the same result on every machine. `config`
+    only if `home` or $WLOADCTL_HOME names one, so that a test does not depend on what its machine has run. `config`
     names a wloadctl.toml.
 
     Args:
         target: A loaded plan's name or, for an admin, a file of this machine.
         exits: By job, each attempt's exit code. The last repeats.
         prints: What each attempt prints, as JOB=TEXT. A job's last repeats. Or a dict of the same.
-        outputs: Outputs that nodes give, each as NODE.NAME=VALUE. Or a dict of the same.
+        outputs: Outputs that nodes give, each as NODE.NAME=VALUE, or as NODE.NAME for a list that is empty.
+            Or a dict of the same.
         failing: Jobs whose every attempt fails, and waits that nothing ends.
         mend_after: Resume a failed run after this long, with nothing failing.
         durations: By node, as 600, 10m, or 2x for twice the usual.
@@ -53,7 +56,7 @@ def simulate(
 @overload
 def simulate(
     target: _Path, *, first: _Date, variables: Mapping[str, str] = {}, exits: Mapping[str, Iterable[int] | int] = {},
-    prints: _Pairs = (), outputs: _Pairs = (), failing: Iterable[str] = (), mend_after: _Number | None = None,
+    prints: _Pairs = (), outputs: _Lists = (), failing: Iterable[str] = (), mend_after: _Number | None = None,
     durations: Mapping[str, _Number] = {}, slots: Mapping[str, _Number] = {}, release: _Pairs = (),
     approve: _Pairs = (), reject: _Pairs = (), files: _Pairs = (), events: _Pairs = (), encoding: str | None = None,
     last: _Date | None = None, home: _Path | None = None, config: _Path | None = None,
@@ -61,7 +64,7 @@ def simulate(
     """Rehearse one run on a virtual clock, or with `first` a folder of plans from that day to `last`.
 
     It starts no process and writes nothing. It goes by the durations, the plans and the configuration of a home
-    only if `home` or $WLOADCTL_HOME names one, so that a test gives the same result on every machine. `config`
+    only if `home` or $WLOADCTL_HOME names one, so that a test does not depend on what its machine has run. `config`
     names a wloadctl.toml.
 
     Args:
@@ -69,7 +72,8 @@ def simulate(
         first: A date, as 2027-01-04 or 20270104.
         exits: By job, each attempt's exit code. The last repeats.
         prints: What each attempt prints, as JOB=TEXT. A job's last repeats. Or a dict of the same.
-        outputs: Outputs that nodes give, each as NODE.NAME=VALUE. Or a dict of the same.
+        outputs: Outputs that nodes give, each as NODE.NAME=VALUE, or as NODE.NAME for a list that is empty.
+            Or a dict of the same.
         failing: Jobs whose every attempt fails, and waits that nothing ends.
         mend_after: Resume a failed run after this long, with nothing failing.
         durations: By node, as 600, 10m, or 2x for twice the usual.

@@ -2,13 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from wloadctl import times
-from wloadctl.contract.estates import HeldUpJson, SimulatedEstateJson, SimulateEstate
-from wloadctl.contract.states import RUN_PASSED, DeadlineResult, FireResult
+from wloadctl.contract.estates import LOST, HeldUpJson, SimulatedEstateJson, SimulateEstate
+from wloadctl.contract.states import RUN_PASSED, DeadlineResult
 from wloadctl.engine import (
     BlankPast,
     Delivery,
@@ -18,7 +18,10 @@ from wloadctl.engine import (
     RunRecord,
     Scenario,
     Script,
+    Site,
     Snapshot,
+    calendar_advice,
+    year_lacking,
 )
 from wloadctl.errors import Refusal
 from wloadctl.operations.context import AppContext
@@ -32,8 +35,6 @@ from wloadctl.plan.files import files_in
 from wloadctl.plan.plan import Plan
 from wloadctl.store import history
 from wloadctl.times import DAY
-
-_LOST = (FireResult.WAITING, FireResult.MISSED)
 
 
 @answers(SimulateEstate)
@@ -56,12 +57,12 @@ def simulate_estate(context: AppContext, request: SimulateEstate) -> SimulatedEs
     usual = play(replace(scenario, failing=Script()))[2] if request.failing else []
     is_cut = len(simulation.runs) > simulation.most_runs or (simulation.cut_short and simulation.now < span[1])
     if not is_cut:
-        refuse_unused(site, scenario, [*runs, *usual], simulation.engine.read_plans)
+        refuse_unused(site, scenario, [*simulation.runs.values(), *usual], simulation.engine.read_plans)
     shown = [report.simulated_json(run) for run in runs]
     missed = [each for each in simulation.deadlines if each.result(math.inf) is not DeadlineResult.MET]
     missed.sort(key=lambda each: each.deadline)
     has_lost_work = any(run.record.state not in RUN_PASSED for run in runs) or any(
-        fire.result in _LOST for fire in simulation.fires
+        fire.result in LOST for fire in simulation.fires
     )
     return {
         "from": context.iso(span[0]),
@@ -78,7 +79,14 @@ def simulate_estate(context: AppContext, request: SimulateEstate) -> SimulatedEs
             *(f"the files of {name} are assumed to come when they did on those days" for name in scenario.arrivals),
             *dict.fromkeys(f"in {run['plan']}, {text}" for run in shown for text in run["assumed"]),
         ],
+        "notes": [*_calendars_run_out(site, plans, span), *simulation.unused()],
     }
+
+
+def _calendars_run_out(site: Site, plans: Mapping[str, Plan], span: tuple[float, float]) -> Iterable[str]:
+    calendars = sorted({name for plan in plans.values() for name in plan.all_calendars})
+    lacking = ((name, year_lacking(site, name, time)) for name in calendars for time in span)
+    return dict.fromkeys(calendar_advice(name, year) for name, year in lacking if year)
 
 
 def _span(context: AppContext, request: SimulateEstate) -> tuple[float, float]:

@@ -24,7 +24,7 @@ _DAY = r"[0-9]{8}|[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _DATED = re.compile(rf"(?P<name>.+)@(?P<when>(?:{_DAY})(?:[T ][0-9][0-9:.Z+-]*)?)", re.DOTALL)
 _NODE = r"[^=\[]+(?:\[.*?\])*[^=\[]*"  # the label of a copy may hold any character
 _PAIR = re.compile(rf"(?P<key>{_NODE})(?:=(?P<value>.*))?", re.DOTALL)
-_OUTPUT = re.compile(rf"(?P<node>{_NODE})\.(?P<name>[\w-]+)=(?P<value>.*)", re.DOTALL)
+_OUTPUT = re.compile(rf"(?P<node>{_NODE})\.(?P<name>[\w-]+)(?:=(?P<value>.*))?", re.DOTALL)
 _AT_ONCE = values.TimeLimit(0.0)
 
 
@@ -44,7 +44,8 @@ def scenario_for(request: Scripted[Any]) -> Scenario:
     for text in request.outputs:
         if not (match := _OUTPUT.fullmatch(text)):
             raise InvalidRequest(f"{quoted(text)} is no output; write NODE.NAME=VALUE", "outputs")
-        outputs.setdefault(match["node"], {}).setdefault(match["name"], []).append(match["value"])
+        listed = outputs.setdefault(match["node"], {}).setdefault(match["name"], [])
+        listed += [] if match["value"] is None else [match["value"]]
     approved, rejected = (dict(_moments(getattr(request, field), field)) for field in ("approve", "reject"))
     if both := approved.keys() & rejected.keys():
         raise InvalidRequest(f"{min(both)} is both approved and rejected; keep one", "reject")

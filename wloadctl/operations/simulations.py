@@ -7,7 +7,15 @@ from functools import cached_property
 
 from wloadctl import engine, times
 from wloadctl.contract.backfills import Backfill
-from wloadctl.contract.simulations import Forecast, ForecastJson, NotRunJson, PredictedRunJson, Simulate, SimulatedJson
+from wloadctl.contract.simulations import (
+    Forecast,
+    ForecastJson,
+    NotRunJson,
+    PredictedRunJson,
+    Simulate,
+    SimulatedJson,
+    SimulatedRunJson,
+)
 from wloadctl.contract.starting import Trigger
 from wloadctl.contract.states import RUN_PASSED, FireResult
 from wloadctl.contract.visibility import joined
@@ -62,11 +70,16 @@ class Report:
         context, simulation, is_active = self._context, self._simulation, run.record.active
         causes = [] if run.record.state in RUN_PASSED else self._inspector.explain(run, run.root, {}, context.visible)
         lines: list[str] = [joined(cause.chain, "; ") for cause in causes]
+        if is_active and simulation.cut_short:
+            lines = [
+                joined([line, "the rehearsal gave up here, at its limit of steps or runs"], "; ") for line in lines
+            ]
+        guesses = simulation.guesses_behind(run)
         return {
             **run_json(context, run.record),
             "never_ends": lines if is_active else [],
-            "guesses": simulation.guesses_behind(run),
-            "assumed": simulation.assumptions_behind(run),
+            "guesses": guesses,
+            "assumed": [*simulation.assumptions_behind(run), *guesses],
             "causes": [] if is_active else lines,
             "deadlines": [
                 {
@@ -79,7 +92,7 @@ class Report:
             ],
         }
 
-    def simulated_json(self, run: Run) -> SimulatedJson:
+    def simulated_json(self, run: Run) -> SimulatedRunJson:
         def is_recent(attempt: Attempt) -> bool:
             node = run.tree.by_name.get(attempt.node)
             return node is not None and attempt.number > run[node].attempts - RECENT_ATTEMPTS
@@ -120,7 +133,9 @@ def simulate(context: AppContext, request: Simulate) -> SimulatedJson:
     runs = [each for each in simulation.runs.values() if context.sees(each.record.plan)]
     called = {name: each for name, each in simulation.engine.read_plans.items() if context.sees(name)}
     refuse_unused(site, scenario, runs, called)
-    return report.simulated_json(run)
+    day_off = engine.DueTimes(site, plan, None).present.rules_out(run.record.rundate)
+    notes = [f"a schedule would start no such run: {day_off[1]}"] if day_off else []
+    return {**report.simulated_json(run), "notes": [*notes, *simulation.unused()]}
 
 
 def not_run_json(context: AppContext, fires: Iterable[Fire]) -> list[NotRunJson]:

@@ -2,7 +2,7 @@
 
 from wloadctl import engine
 from wloadctl.contract.variables import ReadVariables, SetVariable, VariableJson
-from wloadctl.errors import NotFound, suggest
+from wloadctl.errors import InvalidRequest, NotFound, Refusal, suggest
 from wloadctl.operations.calls import Call, Done
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers, handles
@@ -10,10 +10,21 @@ from wloadctl.operations.runs import find_run
 from wloadctl.plan import values
 
 
+def _run_of(context: AppContext, request: ReadVariables | SetVariable) -> engine.RunRecord | None:
+    """Finds the run whose variables are meant, unless they are a plan's."""
+    if request.run is None:
+        if request.plan is None:
+            raise InvalidRequest("variables are a plan's or a run's; give one of the two", "plan")
+        return None
+    record = find_run(context, request.run, to_change=isinstance(request, SetVariable))
+    if request.plan not in (None, record.plan):
+        raise Refusal(f"run {record.number} is not of {request.plan}; give the plan or the run, and not both")
+    return record
+
+
 @answers(ReadVariables)
 def read_variables(context: AppContext, request: ReadVariables) -> dict[str, str]:
-    if request.run is not None:
-        record = find_run(context, request.run)
+    if record := _run_of(context, request):
         found = record.given | record.variables
     else:
         entry = context.entry(request.plan or "")
@@ -29,8 +40,7 @@ def read_variables(context: AppContext, request: ReadVariables) -> dict[str, str
 async def set_variable(call: Call, request: SetVariable) -> VariableJson:
     name, value = values.variable_name(request.name), request.value
     command: engine.Command[None]
-    if request.run is not None:
-        record = find_run(call.context, request.run, to_change=True)
+    if record := _run_of(call.context, request):
         plan, number = record.plan, record.number
         command = engine.SetRunVariable(number, name, value, call.actor)
     else:

@@ -2,7 +2,7 @@
 # fmt: off
 
 import datetime
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 _ApprovalDecision: TypeAlias = Literal["approved", "rejected"]
 _Awaiting: TypeAlias = Literal["gate", "approval", "time", "slot", "secret", "cluster", "file", "event", "plan",
@@ -23,7 +23,11 @@ _Verb: TypeAlias = Literal["resume", "pause", "cancel", "ack", "release", "rerun
     "approve", "reject", "trigger", "event send", "maintenance off", "var set", "logs", "why", "queues", "agents",
     "doctor", "daemon start"]
 
-class Action:
+class Result:
+    def to_dict(self) -> dict[str, Any]:
+        """Returns it as plain values, which `json.dumps` takes."""
+
+class Action(Result):
     """Something that a person can do. `command` is the same as a command line."""
     verb: _Verb
     run: int | None
@@ -37,7 +41,7 @@ class Action:
     queue: str | None
     command: str
 
-class Agent:
+class Agent(Result):
     name: str
     kind: str
     state: str
@@ -46,7 +50,7 @@ class Agent:
     slots: int | None
     members: list[str]
 
-class Approval:
+class Approval(Result):
     """One request for a node's approval, and what came of it."""
     request: int
     """It counts the times that the node has been asked."""
@@ -61,7 +65,7 @@ class Approval:
 class AttemptDetail(Attempt):
     queued_at: datetime.datetime | None
 
-class Attempt:
+class Attempt(Result):
     number: int
     command: str
     """As it ran, with secrets masked."""
@@ -81,7 +85,7 @@ class Attempt:
     image_digest: str | None
     """As the container runtime gave it, once the attempt has ended."""
 
-class AuditEntry:
+class AuditEntry(Result):
     id: int
     at: datetime.datetime
     actor: str
@@ -92,25 +96,25 @@ class AuditEntry:
     run: int | None
     node: str | None
 
-class Awaited:
+class Awaited(Result):
     run: int
     passed: bool | None
     clean: bool
 
-class BackfillCauses:
+class BackfillCauses(Result):
     backfill: int
     state: _RunState
     causes: list[Cause]
 
-class Backup:
+class Backup(Result):
     file: str
     bytes: int
 
-class BadFile:
+class BadFile(Result):
     file: str
     problem: str
 
-class Calendar:
+class Calendar(Result):
     calendar: str
     year: int
     """The year whose days off it lacks."""
@@ -118,7 +122,7 @@ class Calendar:
     plans: list[str]
     """The loaded plans that name it."""
 
-class Caller:
+class Caller(Result):
     name: str
     """As the audit trail has it."""
     groups: list[str]
@@ -128,17 +132,17 @@ class Caller:
     rights: list[Grant]
     expires_at: datetime.datetime | None
 
-class Cause:
+class Cause(Result):
     chain: list[str]
     commands: list[str]
     actions: list[Action]
 
-class ChangedFile:
+class ChangedFile(Result):
     path: str
     """Within the code."""
     change: Literal["added", "removed", "changed"]
 
-class ChangedValue:
+class ChangedValue(Result):
     attribute: str
     old: str | None
     new: str | None
@@ -146,7 +150,7 @@ class ChangedValue:
     """The group from which the nodes inherit the new value, or inherited the old."""
     nodes: list[str]
 
-class Checked:
+class Checked(Result):
     file: str
     plan: str
     nodes: int
@@ -158,14 +162,14 @@ class Comparison(Difference):
     old: int
     new: int
 
-class Cost:
+class Cost(Result):
     """What all the attempts of one node cost in one run."""
     seconds: float
     attempts: int
     cpu_seconds: float | None
     peak_memory: int | None
 
-class Daemon:
+class Daemon(Result):
     pid: int
     role: str | None
     started_at: datetime.datetime
@@ -177,13 +181,13 @@ class Daemon:
     active_runs: int
     running_jobs: int
 
-class Deadline:
+class Deadline(Result):
     node: str
     deadline: datetime.datetime
     expected: datetime.datetime | None
     at_risk: bool
 
-class Definition:
+class Definition(Result):
     name: str
     type: str
     parent: str | None
@@ -191,11 +195,11 @@ class Definition:
     line: int
     attributes: dict[str, Setting]
 
-class Delivery:
+class Delivery(Result):
     channel: str
     problem: str | None
 
-class Difference:
+class Difference(Result):
     """How one text of a plan differs from another, and what that means."""
     lines: list[str]
     """A unified diff of its files, and of its code."""
@@ -207,18 +211,18 @@ class Difference:
     affected: list[str]
     """The other plans that wait for this one, or call it."""
 
-class EarlierOutput:
+class EarlierOutput(Result):
     run: int
     """The node's own, or one that has called that."""
     node: str
     name: str
     values: list[str]
 
-class Evaluated:
+class Evaluated(Result):
     value: bool | int | float | str
     text: str
 
-class Explanation:
+class Explanation(Result):
     run: int
     node: str
     state: _State
@@ -238,11 +242,11 @@ class Failure(TreeNode):
     commands: list[str]
     actions: list[Action]
 
-class Finding:
+class Finding(Result):
     check: str
     problems: list[str]
 
-class Fire:
+class Fire(Result):
     due_at: datetime.datetime
     result: _FireResult
     run: int | None
@@ -250,7 +254,7 @@ class Fire:
     file: str | None
     """The file that came, for a plan with an `onfile`."""
 
-class Forecast:
+class Forecast(Result):
     from_: datetime.datetime
     to: datetime.datetime
     cut_short_at: datetime.datetime | None
@@ -265,28 +269,28 @@ class ForecastRun(Run):
     guesses: list[str]
     """Each guess at an output on which the result rests."""
     assumed: list[str]
-    """Each thing that it waits for, and that is only assumed to come."""
+    """Those, and each thing that it waits for and that is only assumed to come."""
     causes: list[str]
     """Why it fails, down to the root."""
     guessed: bool
 
-class Grant:
+class Grant(Result):
     role: _Role
     plans: list[str] | None
     """Patterns of the only plans that it reaches."""
 
-class Graph:
+class Graph(Result):
     plans: list[str]
     links: list[PlanLink]
     notes: list[str]
     """Links that cannot be drawn, plans that are missing, and cycles."""
 
-class Held:
+class Held(Result):
     plan: str
     due_at: datetime.datetime
     file: str | None
 
-class HeldUp:
+class HeldUp(Result):
     """A piece of work that ends later for the failures that were asked for, or in another way."""
     plan: str
     rundate: str
@@ -301,7 +305,7 @@ class HeldUp:
     delay: float | None
     """In seconds. None if it does not pass unless somebody acts."""
 
-class Hit:
+class Hit(Result):
     plan: str
     run: int
     node: str
@@ -310,12 +314,12 @@ class Hit:
     text: str
     """The line. Of a long one, the part around the match, with … where it is cut."""
 
-class Hits:
+class Hits(Result):
     hits: list[Hit]
     resume: str | None
     """Where the search stopped, if it has not reached the end."""
 
-class Holder:
+class Holder(Result):
     """Of a plan that the caller may not see, it has no run and no job."""
     run: int | None
     plan: str
@@ -323,7 +327,7 @@ class Holder:
     slots: int
     since: datetime.datetime
 
-class Job:
+class Job(Result):
     """Durations are those of single attempts, in seconds. The usual figures are medians of those that passed."""
     plan: str
     name: str
@@ -340,7 +344,7 @@ class Job:
     peak_memory: int | None
     """The most of any attempt, in bytes."""
 
-class JudgedDeadline:
+class JudgedDeadline(Result):
     plan: str
     node: str
     rundate: str
@@ -359,7 +363,7 @@ class JudgedDeadline:
 class Link(Token):
     url: str
 
-class ListedBackfill:
+class ListedBackfill(Result):
     backfill: int
     plan: str
     first: str
@@ -405,20 +409,20 @@ class Loaded(Plan):
     """Given by a dry run."""
     notes: list[str]
 
-class Lock:
+class Lock(Result):
     name: str
     depth: int
     oldest_wait: float | None
     holders: list[Holder]
 
-class Maintenance:
+class Maintenance(Result):
     queue: str | None
     reason: str
     actor: str
     since: datetime.datetime
     until: datetime.datetime | None
 
-class Neighbours:
+class Neighbours(Result):
     """What a node waits for directly, and what waits for it, by its own place or by that of a group around it."""
     name: str
     needs: list[str]
@@ -427,7 +431,7 @@ class Neighbours:
 class NewToken(Token):
     token: str
 
-class NextDue:
+class NextDue(Result):
     plan: str
     due_at: datetime.datetime
     disabled: bool
@@ -454,12 +458,12 @@ class Node(TreeNode):
     outputs: dict[str, list[str]]
     attempts: list[Attempt]
 
-class NotRun:
+class NotRun(Result):
     plan: str
     result: _FireResult
     count: int
 
-class Output:
+class Output(Result):
     run: int
     job: str
     attempt: int | None
@@ -471,13 +475,13 @@ class Output:
     more: bool
     output: str
 
-class Overdue:
+class Overdue(Result):
     plan: str
     count: int
     last_due_at: datetime.datetime
     result: _FireResult
 
-class Overview:
+class Overview(Result):
     daemon: str | None
     trouble: str | None
     heartbeat_problem: str | None
@@ -508,7 +512,7 @@ class Overview:
     more: dict[str, dict[str, int]]
     """For each list that is cut, how many more each plan has."""
 
-class Partition:
+class Partition(Result):
     rundate: str
     duetime: datetime.datetime | None
     """If the plan is due more than once a day."""
@@ -517,7 +521,7 @@ class Partition:
     """Its current run, which may have been pruned."""
     state: _PartitionState
 
-class Plan:
+class Plan(Result):
     plan: str
     version: int
     loaded_at: datetime.datetime
@@ -532,14 +536,14 @@ class Plan:
     problem: str | None
     """Why the plan cannot be read, and is set aside."""
 
-class PlanLink:
+class PlanLink(Result):
     from_: str
     to: str
     kind: str
     via: str | None
     earlier_dates: bool
 
-class PlanVersion:
+class PlanVersion(Result):
     version: int
     digest: str
     loaded_at: datetime.datetime
@@ -549,7 +553,7 @@ class PlanVersion:
     code_pruned: bool
     """Its code is no longer stored, so it cannot be rolled back to."""
 
-class PlannedRun:
+class PlannedRun(Result):
     plan: str
     rundate: str
     duetime: datetime.datetime
@@ -560,7 +564,7 @@ class PlannedRun:
     expected_end: datetime.datetime | None
     """If its plans have run before, and it needs no person."""
 
-class Preview:
+class Preview(Result):
     """The answer to a dry run."""
     run: int
     rundate: str
@@ -575,7 +579,7 @@ class Preview:
     changed_files: list[str]
     notes: list[str]
 
-class Progress:
+class Progress(Result):
     """Where a node stands."""
     name: str
     state: _State
@@ -586,7 +590,7 @@ class Progress:
     retry_at: datetime.datetime | None
     attempt_count: int
 
-class Pruned:
+class Pruned(Result):
     runs: int
     days: int
 
@@ -602,7 +606,7 @@ class QueuedRun(Run):
     repeats: bool
     """Its partition had passed."""
 
-class Queues:
+class Queues(Result):
     queues: list[Queue]
     locks: list[Lock]
 
@@ -610,7 +614,7 @@ class RecordedDeadline(JudgedDeadline):
     cause: str | None
     """Of a miss: the job or wait that lost most time."""
 
-class Reloaded:
+class Reloaded(Result):
     reloaded: bool
 
 class Repaired(Run):
@@ -618,7 +622,7 @@ class Repaired(Run):
     changed_files: list[str]
     notes: list[str]
 
-class RepairedMany:
+class RepairedMany(Result):
     results: list[TargetResult]
     preview: Preview | None
 
@@ -628,7 +632,7 @@ class Revoked(Token):
     made: list[str]
     """The tokens that go back to its holder, and are still valid."""
 
-class Run:
+class Run(Result):
     run: int
     plan: str
     version: int | None
@@ -671,30 +675,30 @@ class Run:
     late: list[str]
     at_risk: list[str]
 
-class Runtime:
+class Runtime(Result):
     agent: str
     problem: str | None
 
-class SentEvent:
+class SentEvent(Result):
     event: str
     rundate: str
 
-class SetAside:
+class SetAside(Result):
     plan: str
     problem: str
 
-class Setting:
+class Setting(Result):
     value: str
     from_: str | None
 
-class SimulatedEstate:
+class SimulatedEstate(Result):
     from_: datetime.datetime
     to: datetime.datetime
     passed: bool
     """There were runs, all passed, and no due time or deadline was missed."""
     cut_short_at: datetime.datetime | None
     """After too many runs, or a wait that goes round."""
-    runs: list[Simulated]
+    runs: list[SimulatedRun]
     """All that were due, in that order."""
     not_run: list[NotRun]
     idle_plans: list[str]
@@ -705,17 +709,25 @@ class SimulatedEstate:
     held_up: list[HeldUp]
     """By `failing`, against the same days without it."""
     assumed: list[str]
-    """All that the runs have waited for, and that is only assumed to come."""
-    def runs_of(self, plan: str, rundate: datetime.date | str | None = None) -> list[Simulated]:
+    """All that the runs go by, and that is only assumed or guessed."""
+    notes: list[str]
+    """What was given and has made no difference, and the like."""
+    def runs_of(self, plan: str, rundate: datetime.date | str | None = None) -> list[SimulatedRun]:
         """Returns the runs of one plan, or only those for one run date."""
 
-class Simulated(Run):
+class Simulated(SimulatedRun):
+    notes: list[str]
+    """What was given and has made no difference, and the like."""
+    def node(self, name: str) -> Node:
+        """Returns the node of that name."""
+
+class SimulatedRun(Run):
     never_ends: list[str]
     deadlines: list[Deadline]
     guesses: list[str]
     """Each guess at an output on which the result rests."""
     assumed: list[str]
-    """Each thing that it waits for, and that is only assumed to come."""
+    """Those, and each thing that it waits for and that is only assumed to come."""
     causes: list[str]
     """Why it fails, down to the root."""
     nodes: list[Node]
@@ -724,7 +736,7 @@ class Simulated(Run):
     def node(self, name: str) -> Node:
         """Returns the node of that name."""
 
-class Slowness:
+class Slowness(Result):
     run: int
     seconds: float
     """From when it was due to its end, or until now."""
@@ -747,7 +759,7 @@ class Steered(ListedBackfill):
     """The runs that were held back, resumed, cancelled or acknowledged."""
     notes: list[str]
 
-class Step:
+class Step(Result):
     node: str
     excess: float
     """How many seconds its work and its waits have added to the run, beyond the usual."""
@@ -770,18 +782,18 @@ class Summary(Run):
     warnings: list[Progress]
     warning_count: int
 
-class TargetResult:
+class TargetResult(Result):
     run: int
     node: str | None
     refusal: str | None
 
-class ToApprove:
+class ToApprove(Result):
     outputs: list[EarlierOutput]
     """Of all that comes before the node, and of what has run in it."""
     variables: dict[str, str]
     """The run's."""
 
-class Token:
+class Token(Result):
     name: str
     role: _Role
     created_at: datetime.datetime
@@ -797,7 +809,7 @@ class Token:
     suspended: str | None
     """Why it is refused at present."""
 
-class Tree:
+class Tree(Result):
     plan: str
     file: str
     version: int | None
@@ -821,7 +833,7 @@ class Triggered(Run):
     repeated: bool
     notes: list[str]
 
-class Unloaded:
+class Unloaded(Result):
     plan: str
     active_runs: list[int]
     called_by: list[str]
@@ -829,11 +841,11 @@ class Unloaded:
     needed_by: list[str]
     """The loaded plans that have a `flow` to it, or wait for it or its events."""
 
-class Variable:
+class Variable(Result):
     name: str
     value: str | None
 
-class Wait:
+class Wait(Result):
     seconds: float
     cause: str
 
@@ -849,7 +861,7 @@ class WholeRun(Run):
     def node(self, name: str) -> Node:
         """Returns the node of that name."""
 
-class WouldRun:
+class WouldRun(Result):
     name: str
     type: str
     if_: str | None

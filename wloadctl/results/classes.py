@@ -14,17 +14,30 @@ from wloadctl.errors import NotFound, suggest
 from wloadctl.times import parse_rundate
 
 _TELLING = ("run", "backfill", "plan", "name", "rundate", "state", "reason")  # all that is shown of what has a state
+_SECRET = ("token", "url")  # of a new token and a link, which must not get into a log by way of a repr
 
 
 class Result(SimpleNamespace):
+    def to_dict(self) -> dict[str, Any]:
+        """Returns it as plain values, which `json.dumps` takes."""
+        return {name.removesuffix("_"): _plain(value) for name, value in vars(self).items()}
+
     def __repr__(self) -> str:
         """Is short, so that a failed assertion shows the reason."""
         fields = vars(self)
         if "state" in fields:
             parts = [*(f"{name}={fields[name]!r}" for name in _TELLING if fields.get(name)), "..."]
         else:
-            parts = [f"{name}={_abridged(value)}" for name, value in fields.items()]
+            parts = [f"{name}={'...' if name in _SECRET else _abridged(value)}" for name, value in fields.items()]
         return f"{type(self).__name__}({', '.join(parts)})"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    return value.to_dict() if isinstance(value, Result) else value.isoformat() if isinstance(value, datetime) else value
 
 
 def _abridged(value: object) -> str:
@@ -42,6 +55,8 @@ def node(self: Result, name: str) -> Result:
 
 def runs_of(self: Result, plan: str, rundate: date | str | None = None) -> list[Result]:
     """Returns the runs of one plan, or only those for one run date."""
+    if hasattr(self, "idle_plans") and plan not in (known := {*self.idle_plans, *(each.plan for each in self.runs)}):
+        raise NotFound(f"the rehearsal has no plan {plan!r}{suggest(plan, known) or '; check the name'}")
     day = parse_rundate(rundate.isoformat() if isinstance(rundate, date) else rundate)
     return [each for each in self.runs if each.plan == plan and day in (None, each.rundate)]
 

@@ -12,14 +12,14 @@ from wloadctl.engine.analysis.scenario import Delivery
 _HOME = "/~"  # stands for that of any host
 
 
-def found_by(watched: Glob, deliveries: Iterable[Delivery]) -> Iterator[Delivery]:
-    """Yields those that match, with absolute paths. A relative path starts where the pattern does."""
+def found_by(watched: Glob, deliveries: Iterable[Delivery], rundate: str) -> Iterator[tuple[Delivery, str]]:
+    """Yields those that match on that run date, each with its absolute path. That starts where the pattern does."""
     folder = working_folder(watched.folder, watched.workdir, _HOME)
     pattern = os.path.normpath(os.path.join(glob.escape(folder), expand_home(watched.pattern, _HOME))).split("/")
     for each in deliveries:
-        path = os.path.normpath(os.path.join(folder, expand_home(each.path, _HOME)))
+        path = os.path.normpath(os.path.join(folder, expand_home(each.path.replace("$(rundate)", rundate), _HOME)))
         if _matches(path.split("/"), [*pattern, "*"] if pattern[-1] == "**" else pattern):
-            yield each._replace(path=path[1:] if path.startswith(f"{_HOME}/") else path)
+            yield each, path[1:] if path.startswith(f"{_HOME}/") else path
 
 
 def _matches(names: Sequence[str], pattern: Sequence[str]) -> bool:

@@ -16,7 +16,7 @@ from wloadctl.engine.engine import Snapshot
 from wloadctl.engine.records import DeadlineRecord, Fire
 from wloadctl.engine.site import History, Site
 from wloadctl.engine.triggers.arrivals import watch_of
-from wloadctl.engine.triggers.timetable import TICK
+from wloadctl.engine.triggers.timetable import TICK, Timetable
 from wloadctl.plan.plan import Plan
 from wloadctl.times import DAY, midnight, rundate_at
 
@@ -40,16 +40,15 @@ class EstateSimulation(Simulation):
         self.begins_at, self._end = span
         super().__init__(site, past, snapshot, span[0], scenario, plans)
         self._plans = self.rehearsed = self.scheduled_plans = plans.keys()
+        self._last_moment = self._end - TICK / 2
         self._horizon = self._end + OVERRUN + (scenario.mend_after or 0)
         self._fires: dict[Fire, None] = {}
         self._inboxes: defaultdict[str, dict[str, Signature]] = defaultdict(dict)
         self._inodes = itertools.count(1)
         for name, plan in plans.items():
             if plan.options.onfile:
-                matching = found_by(watch_of(site, name, plan).glob, scenario.files)
-                for path, moment in (*matching, *scenario.arrivals.get(name, ())):
-                    for time in self._times_of(moment, plan):
-                        self.later(time, partial(self._deliver, name, path))
+                self._expect_files(name, plan)
+        self.later(self._last_moment, lambda: None)  # so that it stops there, if all is over
 
     @property
     def fires(self) -> list[Fire]:
@@ -70,13 +69,23 @@ class EstateSimulation(Simulation):
         self.play(self._horizon, observe_all, self._is_over)
 
     def _is_over(self) -> bool:
-        if self.now < self._end:
+        if self.now < self._last_moment:
             return False
         unended = (run.record.due_at for run in self.engine.runs.values() if run.record.active)
         unmended = (self.runs[number].record.due_at for number in self._people.to_mend)
         waiting = (self.engine.plans[name].waiting for name in self._plans)
         unstarted = (fire.due_at for fires in waiting for fire in fires)
         return all(due >= self._end for due in itertools.chain(unended, unmended, unstarted))
+
+    def _expect_files(self, name: str, plan: Plan) -> None:
+        watched, timetable = watch_of(self._site, name, plan).glob, Timetable.of(self._site, plan, None)
+        for delivery in self._scenario.files:
+            for time in self._times_of(delivery.at, plan):
+                for _, path in found_by(watched, [delivery], timetable.rundate(time)):
+                    self._seen.update([delivery] * (time < self._end))
+                    self.later(time, partial(self._deliver, name, path))
+        for path, moment in self._scenario.arrivals.get(name, ()):
+            self.later(time_of(moment, self.now, timetable.zone), partial(self._deliver, name, path))
 
     def _times_of(self, moment: Moment, plan: Plan) -> Iterator[float]:
         """Yields when a file comes. A time of day, or a duration since midnight, is one of every day."""

@@ -47,6 +47,10 @@ class Script(Generic[_Value]):
     def selectors(self) -> list[Selector]:
         return [selector for each in self._by_name.values() for selector, _ in each]
 
+    @property
+    def values(self) -> list[_Value]:
+        return [value for each in self._by_name.values() for _, value in each]
+
     def _all_for(self, site: Site, run: Run, names: Sequence[str]) -> Iterator[_Value]:
         for name in names:
             for selector, value in self._by_name.get(name, ()):
@@ -68,7 +72,7 @@ class Ruling(NamedTuple):
 
 
 class Delivery(NamedTuple):
-    """A file that comes."""
+    """A file that comes. Its path may hold `$(rundate)`."""
 
     path: str
     at: Moment

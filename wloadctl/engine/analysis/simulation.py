@@ -3,8 +3,9 @@
 import heapq
 import itertools
 import math
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from wloadctl.agents.interface import Glob
@@ -14,7 +15,7 @@ from wloadctl.engine.analysis.inspector import Inspector
 from wloadctl.engine.analysis.memory import Memory
 from wloadctl.engine.analysis.people import Deed, People
 from wloadctl.engine.analysis.pretences import Happen, InboxUnchanged
-from wloadctl.engine.analysis.scenario import Moment, Scenario, Script, time_of
+from wloadctl.engine.analysis.scenario import Delivery, Moment, Scenario, Script, time_of
 from wloadctl.engine.changes import Adopt, Changes, Connect, NodeRef, Start, Stop, Watch
 from wloadctl.engine.commands import AgentUp, Answer, Command, Load, SetTime, Step, WorkOn
 from wloadctl.engine.engine import Engine, Snapshot
@@ -80,6 +81,9 @@ class Simulation(Hooks):
         self._sources: dict[int, dict[Node, int | None]] = {}
         self._guesses: dict[int, dict[str, None]] = {}  # by run
         self._assumptions: dict[int, dict[str, None]] = {}  # likewise
+        self._seen: set[Delivery] = set()  # of the scenario's files, and likewise of its events and outputs
+        self._heard: set[str] = set()
+        self._read: set[str] = set()
         self._ended: set[tuple[int, str]] = set()
         for run in snapshot.runs:
             self._memory.keep(run)
@@ -114,6 +118,17 @@ class Simulation(Hooks):
             for text in self._with_those_of_flows(each, by_run, vaguely)
         ]
         return list(dict.fromkeys([*by_run.get(run.number, ()), *theirs]))
+
+    def unused(self) -> Iterator[str]:
+        """Yields a sentence for each of the scenario's files, events and outputs that has made no difference."""
+        timing = "or comes while none waits; a time of day is the first after the run is due, and 0 is before that"
+        scenario = self._scenario
+        for path in dict.fromkeys(each.path for each in scenario.files if each not in self._seen):
+            yield f"the file {path} matches no watch, {timing}"
+        for name in dict.fromkeys(each.name for each in scenario.events.selectors if each.name not in self._heard):
+            yield f"the event {name} is for no node, {timing}"
+        given = (name for outputs in scenario.outputs.values for name in outputs)
+        yield from (f"no node reads the output {name}" for name in dict.fromkeys(given) if name not in self._read)
 
     def knows_duration(self, run: Run, node: Node) -> bool:
         """Whether the scenario or the history says how long the node takes."""
@@ -204,6 +219,7 @@ class Simulation(Hooks):
         return {job.name: history[job.name] if job.name in history else self._duration(run, job) or 0 for job in jobs}
 
     def review_outputs(self, run: Run, node: Node, name: str, found: Sequence[str]) -> Sequence[str]:
+        self._read.add(name)
         sources = self._sources.get(run.number, {})
         taken = {sources[each] for each in run.tree.subtree(node) if each in sources}
         guesses = self._guesses.setdefault(run.number, {})
@@ -258,13 +274,20 @@ class Simulation(Hooks):
         return self._said_of_attempt(scope, self._scenario.prints)
 
     def event_time(self, scope: NodeScope, event: str) -> float | None:
-        moment = self._scenario.events.get(self._site, scope.run, [event])
-        return self._time_of(scope, moment) if moment else None
+        if not (moment := self._scenario.events.get(self._site, scope.run, [event])):
+            return None
+        self.at(time := self._time_of(scope, moment), scope, lambda _: self._heard.add(event))
+        return time
 
     def files(self, scope: NodeScope, glob: Glob) -> list[tuple[float, str]] | None:
-        if not self._scenario.files or self.is_scripted(scope):
-            return None
-        return sorted((self._time_of(scope, at), path) for path, at in found_by(glob, self._scenario.files))
+        coming = []
+        for delivery, path in found_by(glob, self._scenario.files, scope.run.record.rundate):
+            coming.append((time := self._time_of(scope, delivery.at), path))
+            self.at(time, scope, partial(self._note_seen, delivery))
+        return sorted(coming) if coming or (self._scenario.files and not self.is_scripted(scope)) else None
+
+    def _note_seen(self, delivery: Delivery, _: NodeScope) -> None:
+        self._seen.add(delivery)
 
     def outputs(self, scope: NodeScope) -> tuple[dict[str, list[str]] | None, str]:
         run, node = scope.run, scope.node

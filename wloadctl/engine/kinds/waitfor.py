@@ -27,7 +27,7 @@ from wloadctl.engine.triggers import fires
 from wloadctl.engine.triggers.due_times import DueTimes, due_times_of, previous_duetime
 from wloadctl.engine.triggers.timetable import TICK
 from wloadctl.engine.world import World
-from wloadctl.errors import NotFound, Refusal
+from wloadctl.errors import NotFound, Refusal, suggest
 from wloadctl.plan import attributes as attr
 from wloadctl.times import has_time, parse_time, when_of
 from wloadctl.wording import some_of
@@ -178,7 +178,10 @@ class WaitFor(NodeKind):
 
 def _take_to_have_passed(scope: NodeScope) -> None:
     target = scope.run.live[scope.node].command
-    because = ", since that plan is not there" if _is_done_without(scope, target) else ""
+    because = ""
+    if _is_done_without(scope, target):
+        hint = suggest(target.partition("/")[0], scope.world.hooks.rehearsed or ())
+        because = f", since that plan is not there{hint}"
     scope.world.hooks.assume(scope.run, facts := f"{target} is assumed to have passed{because}")
     conclude(scope, Outcome.SUCCESS, facts)
 
