@@ -277,6 +277,21 @@ def test_a_wait_times_out_and_outlasts_a_crash_of_the_daemon(tmp_path, way):
         ]
 
 
+def test_a_wait_by_name_keeps_to_the_run_that_it_began_with(site, client, name):
+    site.load(plan(name, gated(f"a{name}"), maxruns=2), name=name)
+    first, poll, later = client.trigger(name, date="2026-01-01"), client._poll, []
+
+    def poll_and_trigger(*requests):
+        answer = poll(*requests)
+        if not later:
+            later.append(client.trigger(name, date="2026-01-02"))
+            site.open(f"a{name}")
+        return answer
+
+    client._poll = poll_and_trigger
+    assert client.wait(name).run == first.run != later[0].run
+
+
 def test_with_no_daemon_it_does_what_the_command_line_does_and_leaves_the_program_alone(wl):
     client, file = wloadctl.Client(home=wl.folder / "new"), wl.write("night.xml", job("a"))
     assert client.check(file)[0].plan == "night"

@@ -9,7 +9,7 @@ import pytest
 import wloadctl
 from tests.engine.stage import MONDAY, Does, Stage
 from tests.markup import job, plan, serial, tag
-from wloadctl.engine import EstateSimulation
+from wloadctl.engine import Disable, EstateSimulation
 from wloadctl.errors import NotFound
 
 ESTATE = Path(__file__).parents[2] / "plans/estate"
@@ -173,7 +173,7 @@ def test_a_deploy_is_tried_against_days_that_the_home_has_run(rehearse, tmp_path
         stage.load(plan("raw", job("load")), "raw", schedule=["0 1 * * *"])
         stage.load(inbox, "files")
         stage.load(plan("sub", job("inner"), schedule="0 12 * * *"), "sub")
-        stage.play(4 * 86400)
+        stage.play(4 * 86400).do(Disable("raw"))
     home = tmp_path / "live/home"
     stored = (home / "wloadctl.db").read_bytes()
     new = mart(tag("waitfor", "gate", progname="raw"), tag("flow", "call", progname="sub"))

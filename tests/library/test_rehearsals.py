@@ -112,6 +112,12 @@ def test_an_approval_is_given_refused_or_too_late(rehearse, script, state, words
     assert len(run.node("pay").attempts) == (state == "succeeded")
 
 
+def test_an_approval_that_comes_too_late_is_not_recorded_while_the_run_goes_on(rehearse):
+    xml = parallel("all", job("long"), job("pay", approvers="@finance", until="09:00"))
+    run = rehearse(xml, approve={"pay": "10:00"}, durations={"long": "12h"})
+    assert run.node("pay").state == "failed" and [each.decision for each in run.node("pay").approvals] == [None]
+
+
 FEED = tag("filewatch", "feed", progname="inbox/*_$(rundate).csv", settle=60, until="05:00")
 
 

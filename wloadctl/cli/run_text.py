@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import click
 
@@ -9,23 +10,25 @@ from wloadctl.cli.text import depths, label, plain, reason, state, state_counts,
 from wloadctl.client.paths import shortened
 from wloadctl.contract.backfill_names import backfill_name
 from wloadctl.contract.backfills import ListedBackfillJson, PlannedRunJson
-from wloadctl.contract.estates import HeldUpJson
 from wloadctl.contract.runs import AttemptJson, FailureJson, NodeJson, RunJson, SummaryJson, WholeRunJson
 from wloadctl.contract.starting import PreviewJson
 from wloadctl.contract.states import RunState, State
 from wloadctl.times import format_duration, took
 from wloadctl.wording import counted, format_memory, some_of
 
+if TYPE_CHECKING:
+    from wloadctl.contract.estates import HeldUpJson
+
 MOST_NODES = 200  # past this, `status` leaves out what is pending or went well
 _USUAL = (State.PENDING, State.SUCCEEDED, State.SKIPPED, State.BLOCKED, State.CANCELLED, State.WAITING)
 
 
-def stands_for(run: RunJson | PlannedRunJson | HeldUpJson) -> str:
+def stands_for(run: "RunJson | PlannedRunJson | HeldUpJson") -> str:
     """Gives a run's date, and its due time too if its plan is due more often."""
     return f"{run['rundate']} {run['duetime'][11:19].removesuffix(':00')}" if run["intraday"] else run["rundate"]
 
 
-def particulars(run: RunJson | PlannedRunJson | HeldUpJson) -> str:
+def particulars(run: "RunJson | PlannedRunJson | HeldUpJson") -> str:
     """Says what tells a run apart from its plan's others for the date."""
     return ", ".join(plain(f"{name}={value}") for name, value in run["parameters"].items())
 

@@ -58,7 +58,7 @@ class Predictor:
         ]
         sizes = [(len(run.tree), run.record.created_at) for run in runs]
         nodes = sum(size for size, _ in sizes)
-        cost = (nodes + len(engine.plans)) * COST_OF_A_NODE
+        cost = (nodes + engine.plan_count) * COST_OF_A_NODE
         mean_age = sum(size * (engine.now - created_at) for size, created_at in sizes) / max(nodes, 1)
         return cost > QUICK and mean_age < cost * DUTY
 

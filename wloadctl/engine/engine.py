@@ -78,9 +78,8 @@ class Engine:
         return self._world.now
 
     @property
-    def plans(self) -> Mapping[str, LoadedPlan]:
-        """The plans that are or were loaded, to be read only."""
-        return self._world.loaded
+    def plan_count(self) -> int:
+        return len(self._world.loaded)
 
     @property
     def read_plans(self) -> Mapping[str, Plan]:

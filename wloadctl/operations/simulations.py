@@ -110,7 +110,7 @@ class Report:
 @answers(Simulate)
 def simulate(context: AppContext, request: Simulate) -> SimulatedJson:
     files, is_file = files_in(request.texts), request.target.startswith("/")
-    if is_file and not files.is_sent and files.is_folder(request.target):
+    if is_file and files.is_folder(request.target) and files.xml_below(request.target):
         raise InvalidRequest(f"{request.target} is a folder; say which days to rehearse, with --from and --to")
     if request.plans and not is_file:
         raise InvalidRequest("--plans goes with a file; a loaded plan calls those that are loaded", "plans")

@@ -39,7 +39,7 @@ class EstateSimulation(Simulation):
         """The plans of the snapshot can be called by a `flow`, and do nothing by themselves."""
         self.begins_at, self._end = span
         super().__init__(site, past, snapshot, span[0], scenario, plans)
-        self._plans = self.rehearsed = self.scheduled_plans = plans.keys()
+        self.rehearsed = self.scheduled_plans = plans.keys()
         self._last_moment = self._end - TICK / 2
         self._horizon = self._end + OVERRUN + (scenario.mend_after or 0)
         self._fires: dict[Fire, None] = {}
@@ -69,13 +69,12 @@ class EstateSimulation(Simulation):
         self.play(self._horizon, observe_all, self._is_over)
 
     def _is_over(self) -> bool:
+        """A due time that waits does so behind a run, so the runs tell."""
         if self.now < self._last_moment:
             return False
         unended = (run.record.due_at for run in self.engine.runs.values() if run.record.active)
         unmended = (self.runs[number].record.due_at for number in self._people.to_mend)
-        waiting = (self.engine.plans[name].waiting for name in self._plans)
-        unstarted = (fire.due_at for fires in waiting for fire in fires)
-        return all(due >= self._end for due in itertools.chain(unended, unmended, unstarted))
+        return all(due >= self._end for due in itertools.chain(unended, unmended))
 
     def _expect_files(self, name: str, plan: Plan) -> None:
         watched, timetable = watch_of(self._site, name, plan).glob, Timetable.of(self._site, plan, None)
