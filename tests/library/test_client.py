@@ -311,5 +311,5 @@ def test_with_no_daemon_it_does_what_the_command_line_does_and_leaves_the_progra
 def test_a_mistake_in_a_call_is_pythons_own_error(client):
     with pytest.raises(TypeError, match=r"trigger\(\): got an unexpected keyword argument 'environment'"):
         client.trigger("night", environment={})
-    with pytest.raises(TypeError, match="missing a required argument: 'reason'"):
+    with pytest.raises(TypeError, match=r"missing a required .*argument: 'reason'"):
         client.approve(1, "pay")

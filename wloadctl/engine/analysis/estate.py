@@ -94,7 +94,7 @@ class EstateSimulation(Simulation):
             return
         for days in itertools.count():
             day = midnight(rundate_at(self.now, zone), zone, days)
-            if (time := max(moment.after(day - TICK, zone), day)) >= self._horizon:  # or 00:00 would be the next day's
+            if (time := round(moment.after(day - TICK, zone))) >= self._horizon:  # or 00:00 would be the next day's
                 return
             if time >= self.now:
                 yield time
