@@ -162,7 +162,8 @@ async def test_a_stop_at_any_moment_of_the_start_needs_no_sigkill(rig):
 
 async def test_a_job_whose_folder_was_deleted_is_not_run_again(rig):
     await rig.begin()
-    shutil.rmtree(rig.jobs)
+    while os.path.exists(rig.jobs):  # its keeper may still be making a file there
+        shutil.rmtree(rig.jobs, ignore_errors=True)
     rig.go()
     assert await rig.end() == (Ending.LOST, None)
     assert rig.trace() == ["began"]
