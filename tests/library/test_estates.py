@@ -109,6 +109,16 @@ def test_a_wait_across_either_end_of_the_span_ends(rehearse, kind):
     assert [each.plan for each in rehearse({}, failing="raw/load@2027-01-06").held_up] == ["mart"]
 
 
+@pytest.mark.parametrize("kind", ["waitfor", "recvevent"])
+@pytest.mark.parametrize("timeout", ["1h", ""])
+def test_a_wait_that_is_to_fail_does_so_although_its_producer_passes(rehearse, kind, timeout):
+    raw = plan("raw", serial("all", job("load"), tag("sendevent", progname="raw")), schedule="0 1 * * *")
+    plans = {"raw": raw, "mart": mart(tag(kind, "gate", progname="raw", timeout=timeout))}
+    estate = rehearse(plans, failing="gate@2027-01-06")
+    assert not estate.passed and ends(estate, "mart") == ["04 02:01", "05 02:01", "06 03:00" if timeout else None]
+    assert not timeout or rehearse(plans, failing="gate@2027-01-06", mend_after=0).passed
+
+
 def test_a_plan_that_nothing_starts_is_waited_for_and_one_that_is_not_there_is_assumed(rehearse):
     alone = rehearse({"mart": mart()})
     assert alone.passed and alone.assumed == ["in mart, raw is assumed to have passed, since that plan is not there"]

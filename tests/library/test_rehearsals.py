@@ -154,6 +154,12 @@ def test_what_makes_no_difference_is_noted_and_a_guess_counts_as_assumed(rehears
     assert "a.rows" in rehearse(xml, **used | {"outputs": []}).assumed[0]
 
 
+def test_a_number_is_given_with_all_its_digits_and_a_copy_of_a_copy_by_its_labels(rehearse):
+    xml = serial("all", job("a", foreach="x=1"), foreach="p")
+    run = rehearse(xml, outputs={"a[p][x=1]@2027-01-09.n": [12345678901234567891, 1e-7, 100]})
+    assert run.node("a[p][x=1]").outputs == {"n": ["12345678901234567891", "0.0000001", "100"]}
+
+
 def test_an_empty_list_can_be_given(rehearse):
     run = rehearse(serial("all", job("a"), job("b", foreach="$(outputs('a', 'x'))")), outputs={"a.x": []})
     assert (run.state, run.assumed, run.notes) == ("warning", [], []) and "is empty" in run.node("b").reason
@@ -291,6 +297,9 @@ def test_a_run_that_would_fail_says_why(wl, xml, words, why):
         ({"approve": ["pay"], "reject": ["pay"]}, "both approved and rejected"),
         ({"approve": {"pay": "noon"}}, "not a time of day"),
         ({"approve": {"pay": None}}, "give text, a number or a time"),
+        ({"release": ["a" + "[]" * 200 + "["]}, "has no = after a name"),
+        ({"outputs": ["a" + "[]" * 200]}, "is no output"),
+        ({"files": {"a/" * 3000: 0}}, "more than 100 folders deep"),
         ({"files": ["a.csv"]}, "write PATH=TIME"),
         ({"events": ["x=2027-13-01T00:00"]}, "is not a time"),
         ({"mend_after": "soon"}, "is not a duration"),

@@ -32,5 +32,9 @@ class Hooks:
     def assume(self, run: Run, what: str) -> None:
         """Is told of something that the run goes by, and that is only taken to have happened."""
 
+    def withholds(self, run: Run, node: Node) -> bool:
+        """Whether what the node waits for is not to reach it, even if it has come."""
+        return False
+
     def follows_schedule(self, plan: str) -> bool:
         return True

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date, time, timedelta
+from decimal import Decimal
 from enum import Enum
 from types import NoneType
 from typing import Annotated, Any, get_args, get_origin
@@ -61,7 +62,7 @@ def _date(value: Any) -> Any:
 
 def _number(value: Any) -> Any:
     seconds = value.total_seconds() if isinstance(value, timedelta) else value
-    return f"{seconds:f}".rstrip("0").rstrip(".") if type(seconds) in (int, float) else value
+    return f"{Decimal(repr(seconds)):f}" if type(seconds) in (int, float) else value
 
 
 def _path(value: Any) -> Any:

@@ -22,9 +22,10 @@ _Value = TypeVar("_Value")
 
 _DAY = r"[0-9]{8}|[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _DATED = re.compile(rf"(?P<name>.+)@(?P<when>(?:{_DAY})(?:[T ][0-9][0-9:.Z+-]*)?)", re.DOTALL)
-_NODE = r"[^=\[]+(?:\[.*?\])*[^=\[]*"  # the label of a copy may hold any character
+_NODE = r"[^=\[]+(?:\[.*?\][^=\[]{0,300})?"  # the labels of a copy may hold any character, and a date may follow
 _PAIR = re.compile(rf"(?P<key>{_NODE})(?:=(?P<value>.*))?", re.DOTALL)
 _OUTPUT = re.compile(rf"(?P<node>{_NODE})\.(?P<name>[\w-]+)(?:=(?P<value>.*))?", re.DOTALL)
+_DEEPEST = 100
 _AT_ONCE = values.TimeLimit(0.0)
 
 
@@ -86,6 +87,8 @@ def _delivery(text: str) -> Delivery:
     path, _, moment = text.rpartition("=")
     if not path:
         raise InvalidRequest(f"{quoted(text)} does not say when the file comes; write PATH=TIME", "files")
+    if path.count("/") > _DEEPEST:
+        raise InvalidRequest(f"{quoted(path)} is more than {_DEEPEST} folders deep; give a shorter path", "files")
     return Delivery(path, _moment(moment))
 
 

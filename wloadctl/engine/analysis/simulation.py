@@ -301,9 +301,12 @@ class Simulation(Hooks):
         return known or (None, "")
 
     def fails(self, scope: NodeScope) -> bool:
-        if not self._said_of(scope, self._scenario.failing):
+        return self.withholds(scope.run, scope.node)
+
+    def withholds(self, run: Run, node: Node) -> bool:
+        if not self._scenario.failing.get(self._site, run, node.names):
             return False
-        top = scope.run
+        top = run
         while caller := self.runs.get(top.record.parent or 0):
             top = caller
         return top.number not in self._people.mended

@@ -40,7 +40,7 @@ class RecvEvent(NodeKind):
         event, rundate = run.live[node].command, run.record.rundate
         if world.is_frozen(run, node):
             world.agenda.wait(scope.ref)
-        elif world.has_event(event, rundate, for_trial=run.record.is_trial):
+        elif world.has_event(event, rundate, for_trial=run.record.is_trial) and not world.hooks.withholds(run, node):
             conclude(scope, Outcome.SUCCESS, f"{event} came")
         elif not end_if_too_late(scope):
             world.wait(run, node, scope.cutoff(), topics=[EventSent(event, rundate)])

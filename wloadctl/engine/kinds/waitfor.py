@@ -124,6 +124,10 @@ class WaitFor(NodeKind):
         if world.is_frozen(run, node):
             world.agenda.wait(scope.ref)
             return
+        if world.hooks.withholds(run, node):
+            if not end_if_too_late(scope, "had not passed"):
+                world.wait(run, node, scope.cutoff())
+            return
         topics: list[Topic] = [VersionOf(run.live[node].command.partition("/")[0])]
         try:
             producer = _producer(scope)
@@ -148,6 +152,9 @@ class WaitFor(NodeKind):
 
     def explain(self, scope: NodeScope, line: str, explainer: Explaining) -> Iterator[Cause | Lead]:
         if scope.node not in scope.run.live:
+            return
+        if scope.world.hooks.withholds(scope.run, scope.node):
+            yield Cause((line, "the rehearsal has it fail"))
             return
         try:
             if not explainer.sees(name := scope.run.live[scope.node].command.partition("/")[0]):
