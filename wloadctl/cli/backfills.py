@@ -9,6 +9,7 @@ import click
 
 from wloadctl.cli import text
 from wloadctl.cli.options import (
+    counts_as_passed,
     downstream_option,
     dry_run_option,
     key_option,
@@ -37,7 +38,6 @@ from wloadctl.contract.backfills import (
     WaitForBackfill,
     WholeBackfillJson,
 )
-from wloadctl.contract.states import RUN_PASSED, RunState
 from wloadctl.times import epoch, format_duration
 from wloadctl.wording import counted, some_of
 
@@ -157,7 +157,7 @@ def wait_for(transport: Transport, number: int, timeout: float | None, strict: b
         emit(found, _whole_lines)
     except Unprinted as problem:
         note(str(problem))  # the exit code stays the backfill's
-    return 0 if found["state"] in ([RunState.SUCCEEDED] if strict else RUN_PASSED) else 1
+    return int(not counts_as_passed(found["state"], strict))
 
 
 def steer(transport: Transport, request: SteerBackfill, waits: bool, strict: bool) -> int | None:

@@ -18,6 +18,10 @@ def not_run_lines(found: Sequence[NotRunJson]) -> Iterator[str]:
     return (f"{each['plan']}: {each['result']} for {counted(each['count'], 'due time')}" for each in found)
 
 
+def cut_short_note(time: str) -> str:
+    return f"it stops at {text.when(time)}, after too many runs or an endless wait"
+
+
 def estate_lines(found: SimulatedEstateJson, passes: bool) -> Iterator[str]:
     runs = found["runs"]
     header = "RUN", "PLAN", "DATE", "STARTS", "ENDS", "STATE", ""
@@ -52,7 +56,7 @@ def _notes(found: SimulatedEstateJson) -> Iterator[str]:
     if found["idle_plans"]:
         yield f"nothing starts {some_of(found['idle_plans'], _MOST_NAMED)} on these days"
     if found["cut_short_at"]:
-        yield f"it stops at {text.when(found['cut_short_at'])}, after too many runs or an endless wait"
+        yield cut_short_note(found["cut_short_at"])
 
 
 def _run_row(run: SimulatedRunJson) -> list[object]:

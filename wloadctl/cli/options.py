@@ -7,6 +7,7 @@ from click.shell_completion import CompletionItem
 
 from wloadctl.cli.root import Decorator, transport_of
 from wloadctl.contract.plans import ListNames
+from wloadctl.contract.states import RUN_PASSED, RunState
 from wloadctl.errors import Refusal
 
 
@@ -33,6 +34,11 @@ def completing(*kinds: str) -> Callable[[click.Context, click.Parameter, str], l
         return found or ([CompletionItem(begun, type="file")] if "files" in kinds else [])
 
     return complete
+
+
+def counts_as_passed(state: RunState, strict: bool) -> bool:
+    """Says what `--strict` makes of how a run or a backfill has ended."""
+    return state == RunState.SUCCEEDED if strict else state in RUN_PASSED
 
 
 def plan_argument(required: bool = True) -> Decorator:

@@ -7,9 +7,10 @@ from typing import Any
 import click
 
 from wloadctl.cli import text
-from wloadctl.cli.estates import estate_lines, not_run_lines
+from wloadctl.cli.estates import cut_short_note, estate_lines, not_run_lines
 from wloadctl.cli.options import (
     completing,
+    counts_as_passed,
     dates_options,
     downstream_option,
     encoding_option,
@@ -35,7 +36,7 @@ from wloadctl.contract.simulations import (
     Simulate,
     SimulatedJson,
 )
-from wloadctl.contract.states import RUN_PASSED, RunState, State
+from wloadctl.contract.states import RunState, State
 from wloadctl.errors import InvalidRequest
 from wloadctl.times import epoch, took
 from wloadctl.wording import counted, quoted
@@ -163,14 +164,14 @@ def simulate(
     if first is None and last is None:
         run = transport.ask(with_files(transport, Simulate(target=target_of(target), **fields)))
         emit(run, _run_lines)
-        return int(run["state"] not in ([RunState.SUCCEEDED] if strict else RUN_PASSED))
+        return int(not counts_as_passed(run["state"], strict))
     if first is None:
         raise InvalidRequest("--to goes with --from; give the first day too")
     for name in Simulate.fields.keys() - SimulateEstate.fields.keys() - {"target"}:
         if fields.pop(name):
             raise InvalidRequest(f"{flag_of(name)} is for one run, and --from is for a folder; give only one")
     estate = transport.ask(with_files(transport, SimulateEstate(folder=target, first=first, last=last, **fields)))
-    passes = estate["passed"] and not (strict and any(run["state"] == RunState.WARNING for run in estate["runs"]))
+    passes = estate["passed"] and all(counts_as_passed(run["state"], strict) for run in estate["runs"])
     emit(estate, lambda _: estate_lines(estate, passes))
     return int(not passes)
 
@@ -200,7 +201,7 @@ def forecast(transport: Transport, first: str | None, last: str | None) -> None:
             yield from (f"{run['plan']}@{run['rundate']}: {line}" for line in (*failure, *_outlook(run, risks)))
         yield from not_run_lines(found["not_run"])
         if found["cut_short_at"]:
-            yield f"note: it stops at {text.when(found['cut_short_at'])}, after too many runs or an endless wait"
+            yield f"note: {cut_short_note(found['cut_short_at'])}"
 
     transport.look_for_home()
     emit(transport.query_locally(Forecast(first=first, last=last)), lines)

@@ -5,6 +5,7 @@ from types import MappingProxyType
 from typing import Annotated, Literal, NamedTuple, Never
 
 LARGEST = 2**31 - 1  # that a column of the store holds
+DATE_OR_TIME = r"([0-9]{8}|[0-9]{4}-[0-9]{2}-[0-9]{2})([T ][0-9][0-9:.Z+-]*)?"
 NOTHING: Mapping[str, Never] = MappingProxyType({})
 
 
@@ -40,7 +41,7 @@ When = Annotated[
     About(
         "A run date, as 2027-01-04 or 20270104, or a due time in the plan's zone, as 2027-01-04T23:00.",
         most=50,
-        pattern=r"^([0-9]{8}|[0-9]{4}-[0-9]{2}-[0-9]{2})([T ][0-9][0-9:.Z+-]*)?$",
+        pattern=f"^{DATE_OR_TIME}$",
         unlike="is not a date from 1971 to 8999; write 2027-01-04 or 20270104, or a time as 2027-01-04T23:00",
         means="date",
     ),

@@ -82,11 +82,6 @@ class Engine:
         return len(self._world.loaded)
 
     @property
-    def read_plans(self) -> Mapping[str, Plan]:
-        """Those of the loaded plans that it has had reason to read."""
-        return self._world.plans
-
-    @property
     def follows_schedules(self) -> bool:
         """Whether no `WorkOn` has limited it to some runs."""
         return self._world.owned_runs is None
@@ -102,6 +97,9 @@ class Engine:
 
     def default_variables(self, run: Run) -> dict[str, str]:
         return default_variables(self._world, run.record.plan, run.plan)
+
+    def called_plans(self, name: str) -> Mapping[str, Plan]:
+        return self._world.called_plans(name)
 
     def is_frozen(self, run: Run, node: Node) -> bool:
         return self._world.is_frozen(run, node)

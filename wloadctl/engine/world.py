@@ -221,6 +221,9 @@ class World:
             raise not_loaded(name, entry, (each.name for each in self.loaded.values() if each.loaded))
         return entry
 
+    def is_loaded(self, name: str) -> bool:
+        return name in self.loaded and self.loaded[name].loaded
+
     def entry_of(self, record: RunRecord) -> LoadedPlan | None:
         """The entry of a run's plan. A run of a file has none, whatever its name."""
         return self.loaded.get(record.loaded_plan) if record.loaded_plan else None

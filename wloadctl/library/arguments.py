@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from types import NoneType
 from typing import Annotated, Any, get_args, get_origin
 
 from wloadctl import results
 from wloadctl.client.paths import absolute, is_spelt_as_file
-from wloadctl.contract.validation import alternatives
+from wloadctl.contract.validation import without_none
 from wloadctl.errors import InvalidRequest
 
 
@@ -18,7 +17,7 @@ def to_json(kind: Any, value: Any) -> Any:
     """Converts a value for a field of that type. One item stands for a list of it."""
     if value is None:
         return None
-    kind = next(each for each in alternatives(kind) if each is not NoneType)
+    kind = without_none(kind)
     origin, parts = get_origin(kind), get_args(kind)
     if origin is Annotated:
         return _CONVERTERS[means](value) if (means := parts[1].means) else to_json(parts[0], value)
@@ -87,9 +86,10 @@ def _lists(value: Any) -> list[Any]:
 
 def _pairs_in(values: Mapping[Any, Any]) -> Iterator[str]:
     for key, each in values.items():
-        if not (items := list(_items(each))) or not all(isinstance(_number(_date(it)), str) for it in items):
+        texts = [_number(_date(it)) for it in _items(each)]
+        if not texts or not all(isinstance(text, str) for text in texts):
             raise InvalidRequest(f"{key} is given {each!r:.200}; give text, a number or a time, or a list of some")
-        yield from (f"{key}={_number(_date(it))}" for it in items)
+        yield from (f"{key}={text}" for text in texts)
 
 
 _CONVERTERS: Mapping[str, Callable[[Any], Any]] = {

@@ -57,7 +57,7 @@ def simulate_estate(context: AppContext, request: SimulateEstate) -> SimulatedEs
     usual = play(replace(scenario, failing=Script()))[2] if request.failing else []
     is_cut = len(simulation.runs) > simulation.most_runs or (simulation.cut_short and simulation.now < span[1])
     if not is_cut:
-        refuse_unused(site, scenario, [*simulation.runs.values(), *usual], simulation.engine.read_plans)
+        refuse_unused(context, scenario, [*simulation.runs.values(), *usual], simulation.engine)
     shown = [report.simulated_json(run) for run in runs]
     missed = [each for each in simulation.deadlines if each.result(math.inf) is not DeadlineResult.MET]
     missed.sort(key=lambda each: each.deadline)
@@ -79,7 +79,7 @@ def simulate_estate(context: AppContext, request: SimulateEstate) -> SimulatedEs
             *(f"the files of {name} are assumed to come when they did on those days" for name in scenario.arrivals),
             *dict.fromkeys(f"in {run['plan']}, {text}" for run in shown for text in run["assumed"]),
         ],
-        "notes": [*_calendars_run_out(site, plans, span), *simulation.unused()],
+        "notes": [*_calendars_run_out(site, plans, span), *simulation.outside.unused()],
     }
 
 

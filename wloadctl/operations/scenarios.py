@@ -3,13 +3,16 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 from wloadctl import times
+from wloadctl.contract.fields import DATE_OR_TIME
 from wloadctl.contract.simulations import Scripted
 from wloadctl.contract.states import ApprovalDecision
-from wloadctl.engine import Delivery, Moment, Ruling, Run, Scenario, Script, Selector, Site
+from wloadctl.engine import Delivery, Engine, Moment, Ruling, Run, Scenario, Script, Selector, Site
 from wloadctl.errors import InvalidRequest, NotFound, Refusal, suggest
+from wloadctl.operations.context import AppContext
 from wloadctl.plan import attributes as attr
 from wloadctl.plan import values
 from wloadctl.plan.node import Node
@@ -20,13 +23,20 @@ from wloadctl.wording import quoted
 
 _Value = TypeVar("_Value")
 
-_DAY = r"[0-9]{8}|[0-9]{4}-[0-9]{2}-[0-9]{2}"
-_DATED = re.compile(rf"(?P<name>.+)@(?P<when>(?:{_DAY})(?:[T ][0-9][0-9:.Z+-]*)?)", re.DOTALL)
+_DATED = re.compile(rf"(?P<name>.+)@(?P<when>{DATE_OR_TIME})", re.DOTALL)
 _NODE = r"[^=\[]+(?:\[.*?\][^=\[]{0,300})?"  # the labels of a copy may hold any character, and a date may follow
 _PAIR = re.compile(rf"(?P<key>{_NODE})(?:=(?P<value>.*))?", re.DOTALL)
 _OUTPUT = re.compile(rf"(?P<node>{_NODE})\.(?P<name>[\w-]+)(?:=(?P<value>.*))?", re.DOTALL)
 _DEEPEST = 100
 _AT_ONCE = values.TimeLimit(0.0)
+
+
+class _Grown(NamedTuple):
+    """A plan by its name, with its tree as a run has grown it."""
+
+    name: str
+    plan: Plan
+    tree: Tree
 
 
 def site_for(site: Site, request: Scripted[Any]) -> Site:
@@ -108,8 +118,8 @@ def _script(by_node: Mapping[str, _Value]) -> Script[_Value]:
     return Script(found)
 
 
-def refuse_unused(site: Site, scenario: Scenario, runs: Sequence[Run], plans: Mapping[str, Plan]) -> None:
-    """Refuses a name that is no fit node of these runs, nor of those among the `plans` that their flows would call."""
+def refuse_unused(context: AppContext, scenario: Scenario, runs: Sequence[Run], engine: Engine) -> None:
+    """Refuses a name that is no fit node of these runs, nor of a plan that their flows would call."""
     for_any_work = scenario.durations, scenario.factors, scenario.failing, scenario.outputs
     demands: list[tuple[Sequence[Script[Any]], Callable[[Node], bool], str]] = [
         (for_any_work, _is_job_or_watch, "--fail, --duration and --output take a job, or a node that waits"),
@@ -119,38 +129,48 @@ def refuse_unused(site: Site, scenario: Scenario, runs: Sequence[Run], plans: Ma
     ]
     for scripts, is_fit, advice in demands:
         for selector in (each for script in scripts for each in script.selectors):
-            nodes = _nodes_for(site, selector, runs, plans)
-            if not is_fit(first := next(nodes)) and not any(map(is_fit, nodes)):
+            trees = partial(_trees_for, context, selector, runs, engine)
+            nodes = _nodes_for(selector, trees())
+            if not (first := next(nodes, None)):
+                raise _not_found(selector, list(trees()))
+            if not is_fit(first) and not any(map(is_fit, nodes)):
                 raise Refusal(f"{selector.name} is a <{first.tag}>, at {first.place}; {advice}")
 
 
-def _nodes_for(site: Site, selector: Selector, runs: Sequence[Run], plans: Mapping[str, Plan]) -> Iterator[Node]:
-    """Yields the nodes that the selector may take. Refuses if there is none."""
-    runs = [run for run in runs if selector.is_for_period_of(site, run)]
-    trees: dict[tuple[str, Plan], list[Tree]] = {}
+def _trees_for(context: AppContext, selector: Selector, runs: Sequence[Run], engine: Engine) -> Iterator[_Grown]:
+    """Yields the tree of each run of the selector's period, and of each plan that those may call, if it is seen."""
+    followed = set()
     for run in runs:
-        trees.setdefault((run.record.plan, run.plan), []).append(run.tree)
-    for _, caller in (reached := list(trees)):
-        for called in ((name, plans[name]) for name in caller.called_plans if name in plans):
-            if called not in trees:
-                trees[called] = [called[1].tree]
-                reached.append(called)
-    if not (meant := {key: each for key, each in trees.items() if selector.plan in (None, key[0])}):
-        when = selector.when if isinstance(selector.when, str | None) else selector.when.isoformat()
-        what = "".join([f" of {selector.plan}" * bool(selector.plan), f" for {when}" * bool(when)])
-        hint = suggest(selector.plan, (name for name, _ in trees)) if selector.plan else ""
-        raise NotFound(f"the rehearsal has no run{what}{hint or '; check the name, and the run date'}")
-    has_any, original = False, selector.name.partition("[")[0]
-    for (_, plan), its_trees in meant.items():
-        grown = (tree.by_name[selector.name] for tree in its_trees if selector.name in tree.by_name)
-        name = original if any(tree.may_grow(selector.name) for tree in its_trees) else selector.name
-        for node in (*grown, *(each for each in plan.written if each.name == name)):
-            has_any = True
-            yield node
-    if not has_any:
-        names = {name for its_trees in meant.values() for tree in set(its_trees) for name in tree.by_name}
-        hint = suggest(selector.name, names) or "; `wloadctl show` lists them"
-        raise NotFound(f"{selector.plan or 'the rehearsal'} has no node {selector.name!r}{hint}")
+        name = run.record.plan
+        if context.sees(name) and selector.is_for_period_of(context.site, run):
+            yield _Grown(name, run.plan, run.tree)
+            if name not in followed:
+                followed.add(name)
+                called = engine.called_plans(name).items()
+                yield from (
+                    _Grown(each, plan, plan.tree) for each, plan in called if each != name and context.sees(each)
+                )
+
+
+def _nodes_for(selector: Selector, trees: Iterable[_Grown]) -> Iterator[Node]:
+    for name, plan, tree in trees:
+        if selector.plan in (None, name):
+            if node := tree.by_name.get(selector.name):
+                yield node
+            written = selector.name.partition("[")[0] if tree.may_grow(selector.name) else selector.name
+            yield from (each for each in plan.written if each.name == written)
+
+
+def _not_found(selector: Selector, trees: Sequence[_Grown]) -> NotFound:
+    if meant := {each.tree for each in trees if selector.plan in (None, each.name)}:
+        hint = (
+            suggest(selector.name, {name for tree in meant for name in tree.by_name}) or "; `wloadctl show` lists them"
+        )
+        return NotFound(f"{selector.plan or 'the rehearsal'} has no node {selector.name!r}{hint}")
+    when = selector.when if isinstance(selector.when, str | None) else selector.when.isoformat()
+    what = "".join([f" of {selector.plan}" * bool(selector.plan), f" for {when}" * bool(when)])
+    hint = suggest(selector.plan, {each.name for each in trees}) if selector.plan else ""
+    return NotFound(f"the rehearsal has no run{what}{hint or '; check the name, and the run date'}")
 
 
 def _is_job(node: Node) -> bool:

@@ -103,7 +103,7 @@ class Report:
             **self.predicted_json(run),
             "nodes": all_nodes_json(self._context, run, attempts, self._inspector),
             "critical_path": [node.name for node in critical_path(run)],
-            "guessed": [node.name for node in jobs if not self._simulation.knows_duration(run, node)],
+            "guessed": [node.name for node in jobs if not self._simulation.outside.knows_duration(run, node)],
         }
 
 
@@ -130,12 +130,10 @@ def simulate(context: AppContext, request: Simulate) -> SimulatedJson:
     simulation.apply(engine.LetStart(run, ("afterprevious",)))
     report = Report(context, simulation)
     simulation.play(observe=report.observe)
-    runs = [each for each in simulation.runs.values() if context.sees(each.record.plan)]
-    called = {name: each for name, each in simulation.engine.read_plans.items() if context.sees(name)}
-    refuse_unused(site, scenario, runs, called)
+    refuse_unused(context, scenario, list(simulation.runs.values()), simulation.engine)
     day_off = engine.DueTimes(site, plan, None).present.rules_out(run.record.rundate)
     notes = [f"a schedule would start no such run: {day_off[1]}"] if day_off else []
-    return {**report.simulated_json(run), "notes": [*notes, *simulation.unused()]}
+    return {**report.simulated_json(run), "notes": [*notes, *simulation.outside.unused()]}
 
 
 def not_run_json(context: AppContext, fires: Iterable[Fire]) -> list[NotRunJson]:

@@ -41,8 +41,9 @@ def _plain(value: Any) -> Any:
 
 
 def _abridged(value: object) -> str:
-    is_long = isinstance(value, list) and len(value) > 1 and isinstance(value[0], Result)
-    return f"[{len(value):,} items]" if is_long and isinstance(value, list) else repr(value)
+    if isinstance(value, list) and len(value) > 1 and isinstance(value[0], Result):
+        return f"[{len(value):,} items]"
+    return repr(value)
 
 
 def node(self: Result, name: str) -> Result:

@@ -81,7 +81,8 @@ class EstateSimulation(Simulation):
         for delivery in self._scenario.files:
             for time in self._times_of(delivery.at, plan):
                 for _, path in found_by(watched, [delivery], timetable.rundate(time)):
-                    self._seen.update([delivery] * (time < self._end))
+                    if time < self._end:
+                        self.outside.seen.add(delivery)
                     self.later(time, partial(self._deliver, name, path))
         for path, moment in self._scenario.arrivals.get(name, ()):
             self.later(time_of(moment, self.now, timetable.zone), partial(self._deliver, name, path))

@@ -60,7 +60,7 @@ class Rehearsal:
     """Call `apply` once, and then `preview`."""
 
     def __init__(self, simulation: Simulation) -> None:
-        self._simulation, simulation.expects_events = simulation, False
+        self._simulation, simulation.outside.expects_events = simulation, False
         self._repairs: Sequence[Repair] = ()
         self._busy: list[_Busy] = []
         self._subjects: list[Run] = []

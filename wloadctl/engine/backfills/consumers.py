@@ -73,9 +73,7 @@ def _calls_of(world: World, draft: Draft) -> Iterator[_Call]:
         return
     names = [draft.record.plan]
     for name in names:
-        is_loaded = (
-            each for each in world.plan(name).called_plans if each in world.loaded and world.loaded[each].loaded
-        )
+        is_loaded = (each for each in world.plan(name).called_plans if world.is_loaded(each))
         names += [each for each in is_loaded if each not in names]
     yield from (_Call(name, draft.record.period, None) for name in names[1:])
 

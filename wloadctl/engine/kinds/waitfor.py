@@ -177,7 +177,7 @@ class WaitFor(NodeKind):
         if world.hooks.rehearsed is not None:
             is_assumed = name not in world.hooks.rehearsed or simulation.is_scripted(scope)
         else:
-            is_idle = _is_loaded(world, name) and not (world.loaded[name].anchors or world.runs_of[name].active)
+            is_idle = world.is_loaded(name) and not (world.loaded[name].anchors or world.runs_of[name].active)
             is_assumed = is_idle and seconds is not None
         if is_assumed and not simulation.fails(scope):
             simulation.at(attempt.started_at + (seconds or 0), scope, _take_to_have_passed)
@@ -193,13 +193,9 @@ def _take_to_have_passed(scope: NodeScope) -> None:
     conclude(scope, Outcome.SUCCESS, facts)
 
 
-def _is_loaded(world: World, name: str) -> bool:
-    return name in world.loaded and world.loaded[name].loaded
-
-
 def _is_done_without(scope: NodeScope, target: str) -> bool:
     """Whether the plan is not there, and this is a simulation that does not need it."""
-    return scope.world.hooks.rehearsed is not None and not _is_loaded(scope.world, target.partition("/")[0])
+    return scope.world.hooks.rehearsed is not None and not scope.world.is_loaded(target.partition("/")[0])
 
 
 def _producer(scope: NodeScope) -> _Producer:

@@ -141,7 +141,7 @@ def refuse_recursion(world: World, name: str, newer: Mapping[str, Plan]) -> None
         for called in caller.called_plans:
             if called == name:
                 raise Refusal(f"plan {name} would call itself: {' calls '.join([*path, name])}; remove one <flow>")
-            if called not in seen and (called in newer or (called in world.loaded and world.loaded[called].loaded)):
+            if called not in seen and (called in newer or world.is_loaded(called)):
                 seen.add(called)
                 with suppress(UnreadablePlan):  # it calls nothing
                     paths.append(([*path, called], newer.get(called) or world.plan(called)))

@@ -29,7 +29,7 @@ def refuse_bad(world: World, loading: Collection[str], renames: Mapping[str, str
 
 def refuse_to_strand(world: World, gone: Sequence[LoadedPlan], loading: Collection[str]) -> None:
     """Refuses to unload a plan that has state while another is added, since that is what a rename looks like."""
-    added = sorted(name for name in loading if name not in world.loaded or not world.loaded[name].loaded)
+    added = sorted(name for name in loading if not world.is_loaded(name))
     new = added[0] if len(added) == 1 else "NEW"
     problems = [
         f"{entry.name} would be unloaded with {' and '.join(state)}, while {some_of(added, _MOST_NAMED)} would start "
