@@ -122,6 +122,19 @@ def test_a_sign_in_lasts_a_working_day_and_ends_by_an_admin_or_by_signing_out(si
     assert [whoami(page) for page in (first, second, third)] == [None] * 3
 
 
+def test_a_slow_sign_out_is_not_cut_off_by_the_pages_own_refresh(site, visit):
+    page, held = visit("leaver", "staff"), []
+    page.route("**/signout", lambda route: held.append((route, route.fetch(max_redirects=0))))
+    with page.expect_response(lambda response: response.status == 401):
+        page.get_by_role("button", name="Sign out").click(no_wait_after=True)
+    with page.expect_response(lambda response: response.status == 401) as second:
+        pass
+    assert not second.value.request.is_navigation_request()
+    route, answer = held[0]
+    route.fulfill(response=answer)
+    page.wait_for_url("**/signin")
+
+
 @pytest.mark.parametrize(
     ("groups", "claims", "words"),
     [

@@ -11,10 +11,13 @@ const [main, offline, paced] = [find("main"), find("#offline"), find("#paced")];
 let title = document.title;
 let asked = 0;
 let wake = () => {};
+let isSigningOut = false; // a reload would then cut that off
+find('form[action="/signout"]')?.addEventListener("submit", () => (isSigningOut = true));
+addEventListener("pageshow", () => (isSigningOut = false));
 
 async function get(address, headers) {
   const response = await fetch(address, { headers, signal: AbortSignal.timeout(TIMEOUT) });
-  if (response.status === 401) location.reload(); // which shows the sign-in form
+  if (response.status === 401 && !isSigningOut) location.reload(); // which shows the sign-in form
   if (response.status === 401 || response.status >= 500) throw new Error(`status ${response.status}`);
   return response;
 }
