@@ -40,6 +40,7 @@ def upgrade() -> None:
     _name_incidents(connection, runs, tables.tables["outbox"])
     _note_requesters(connection, runs, tables.tables["audit"])
     _note_makers(connection, tables.tables["tokens"], tables.tables["audit"])
+    _note_failures(connection, runs, tables.tables["nodes"], tables.tables["attempts"])
     for name, gaps in connection.execute(sa.select(plans.c.name, plans.c.gaps)).all():
         for gap in gaps:
             gap["reason"] = f"it could not start before the next due time, and catchup is {gap.pop('catchup')}"
@@ -123,6 +124,15 @@ def _note_makers(connection: sa.Connection, tokens: sa.Table, audit: sa.Table) -
     _update(connection, tokens, [{"name": name, "makers": each} for name, each in makers.items()], ["name"], ["makers"])
 
 
+def _note_failures(connection: sa.Connection, runs: sa.Table, nodes: sa.Table, attempts: sa.Table) -> None:
+    """Marks what has ever failed, as far as its state and its attempts tell."""
+    failures = attempts.c.outcome.in_(("error", "fatal", "timeout", "lost"))
+    had_one = sa.select(1).where(attempts.c.run == nodes.c.run, attempts.c.node == nodes.c.node, failures).exists()
+    connection.execute(nodes.update().where((nodes.c.state == "failed") | had_one).values(has_failed=True))
+    has_one = runs.c.number.in_(sa.select(nodes.c.run).where(nodes.c.has_failed))
+    connection.execute(runs.update().where((runs.c.state == "failed") | has_one).values(has_failed=True))
+
+
 def _flag(name: str) -> sa.Column:
     return sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false())
 
@@ -138,7 +148,8 @@ def _add() -> None:
             sa.Column("incident", sa.Text),
         ],
         "nodes": [
-            sa.Column("stranded", sa.Boolean),
+            *(sa.Column(name, sa.Boolean) for name in ("stranded", "has_failed")),
+            sa.Column("hold_reason", sa.Text),
             sa.Column("exited_at", sa.Double),
             *(sa.Column(name, DOCUMENT) for name in ("earlier_children", "read")),
             *(sa.Column(name, DOCUMENT) for name in ("variables", "origins", "replaced_origins", "approvals")),
@@ -150,7 +161,8 @@ def _add() -> None:
             *(sa.Column(name, DOCUMENT) for name in ("origins", "repeated", "incidents", "follows", "judged")),
             *(sa.Column(name, sa.Integer) for name in ("backfill", "guarded_by")),
             *(sa.Column(name, DOCUMENT) for name in ("real_folder", "requesters")),
-            _flag("backfilling"),
+            sa.Column("pause_reason", sa.Text),
+            *map(_flag, ("backfilling", "has_failed")),
             *map(_flag, ("has_begun", "took_due_time", "has_open_caveat", "stranded", "stores_in_place")),
         ],
         "tokens": [

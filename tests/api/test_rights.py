@@ -36,9 +36,10 @@ FOR_ALL_PLANS = {
     *("settle_held", "note_use", "admit_person", "revoke_made", "simulate_estate"),
 }
 EXAMPLES = {
-    **dict.fromkeys(("name", "digest", "link", "reason", "value", "text", "made_by"), "x"),
+    **dict.fromkeys(("name", "digest", "link", "reason", "value", "text", "made_by", "key"), "x"),
+    "version": 1,
     "groups": [],
-    **dict.fromkeys(("first", "last"), "20260101"),
+    **dict.fromkeys(("first", "last", "date"), "20260101"),
     **dict.fromkeys(("job", "node"), "work"),
     "targets": ["3"],
     "backfill": 1,
@@ -135,9 +136,9 @@ def test_no_answer_tells_more_of_another_plan_than_the_name_of_one_that_is_in_th
     subject = {key: "fin_close" for key in SUBJECTS if key in fields and fields[key].default is REQUIRED}
     more = {"wait": {"jobs": ["work"]}, "wait_briefly": {"timeout": 0}, "diff": {"old": 1}, "variables": {"run": "3"}}
     answer = ask(site, name, **arguments_for(name, **subject | more.get(name, {})))
-    assert "error" not in answer
+    assert "error" not in answer or answer["error"] == "version 1 of fin_close has no code"
     assert not re.search("secret|hr_quiet", json.dumps(answer))
-    if not subject and name not in ("queues", "measures", "graph", "overview", "forecast"):
+    if not subject and name not in ("queues", "measures", "graph", "overview", "forecast", "waiters", "estate"):
         assert "hr_pay" not in json.dumps(answer)
 
 
@@ -158,7 +159,20 @@ def test_a_wait_for_another_plan_names_it(site):
 
 @pytest.mark.parametrize(
     "path",
-    ["/", "/runs", "/plans", "/graph", "/search?q=e", "/queues", "/audit", "/runs/3", "/metrics", "/api/v1/runs"],
+    [
+        "/",
+        "/runs",
+        "/plans",
+        "/graph",
+        "/search?q=e",
+        "/queues",
+        "/audit",
+        "/runs/3",
+        "/metrics",
+        "/api/v1/runs",
+        "/dates",
+        "/backfills",
+    ],
 )
 def test_pages_and_metrics_keep_to_it_too(site, path):
     polling = {"monitor-has": "nothing"}  # so a page that has just been made for another may be shared

@@ -488,7 +488,8 @@ def compare_a_preview(trial, random):
     for each in preview.would_run:
         if each.tag in ("sh", "task"):
             possible[each.name] += each.times
-            sure[each.name] += 0 if each.provisos else each.times
+            is_sure = all(text.endswith("finds its file") for text in each.provisos)  # here every file comes
+            sure[each.name] += each.times * is_sure
     trial.play()
     if not any(each.record.state == "queued" for each in trial.world.runs.values()):
         assert +sure <= starts_since(trial, before, run.number), repair

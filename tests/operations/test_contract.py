@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from wloadctl.client import Transport
+from wloadctl.config.model import Config
 from wloadctl.contract.actors import Actor
 from wloadctl.contract.catalogue import REQUESTS, decode
 from wloadctl.contract.language import Show
@@ -16,6 +17,7 @@ from wloadctl.errors import Forbidden, InvalidRequest, Refusal
 from wloadctl.home import Home
 from wloadctl.operations.admission import admit
 from wloadctl.operations.caller import Caller
+from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import handler_of
 
 # Each line that ends with the name of an error must get that error, and no other line any.
@@ -115,9 +117,9 @@ def test_text_that_cannot_be_stored_is_refused_wherever_it_stands(wl, text):
     admit(None, caller, decode("trigger", {"target": "a", "reason": "日终 🌙", "environment": {"A": text}}))
 
 
-def test_only_an_admin_may_name_a_file_or_an_environment():
+def test_only_an_admin_may_name_a_file_or_an_environment(tmp_path):
     operator = Caller(Actor("ops"), [Grant(Role.OPERATOR)])
-    admit(None, operator, Show(target="a"))
+    assert admit(AppContext(Home(str(tmp_path)), Config()), operator, Show(target="a")).caller == operator
     requests = [decode(name, {"target": "/a.xml"}) for name in ("show", "simulate", "trigger")]
     requests.append(decode("trigger", {"target": "a", "environment": {}}))
     requests.append(decode("repair", {"action": "resume", "run": "1", "environment": {}}))

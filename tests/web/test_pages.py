@@ -188,13 +188,16 @@ def test_the_grid_goes_by_run_date_keeps_old_failures_and_times_the_attempt(site
     site.finish(last)
     for day in range(1, 15):
         site.finish(site.begin("daily", date=f"2025-12-{day:02}"))
+    grown = [last, last + 13, last + 14]  # those of the three latest dates
     with closing(sqlite3.connect(site.home / "wloadctl.db", timeout=60)) as store, store:
         store.execute("UPDATE nodes SET started_at = started_at - 3600 WHERE run = ?", [last])  # the operator slept
-        store.execute("UPDATE attempts SET started_at = ended_at - 10 * (1 + 3 * (run = ?)) WHERE node = 'new'", [last])
+        store.execute(
+            "UPDATE attempts SET started_at = ended_at - 10 * (1 + 3 * (run IN (?, ?, ?))) WHERE node = 'new'", grown
+        )
     page.goto("/plans/daily")
     cells = page.locator("#grid tbody td a")
     expect(cells.first).to_have_accessible_name("new on 2025-12-03: succeeded 10s")
-    expect(cells.nth(-2)).to_have_accessible_name("new on 2026-06-02: succeeded 40s")
+    expect(cells.nth(-2)).to_have_accessible_name("new on 2026-06-02: recovered 40s")
     expect(cells.last).to_have_accessible_name(re.compile("old on 2026-06-01: failed"))
     expect(page.locator("#grid tbody tr")).to_contain_text(["4.0× what it was", "no longer in the plan"])
     expect(page.locator(f"#grid thead a[href='/runs/{first}']")).to_contain_text("2026")
@@ -258,7 +261,7 @@ def test_every_time_is_in_the_zone_that_the_footer_names(site, page):
     site.put_plan("abroad", plan("abroad", job("a"), schedule="1.days", timezone="Asia/Tokyo"))
     [fire] = eventually(lambda: site.read("plans/abroad/fires"))
     page.goto("/plans/abroad")
-    expect(page.locator("#fires tbody tr")).to_contain_text(["next", "started"])
+    expect(page.locator("#fires tbody tr")).to_contain_text(["started"])
     expect(page.locator("#fires time").last).to_contain_text(
         f"{datetime.fromisoformat(fire['due_at']).astimezone(UTC):%T}"
     )
@@ -299,9 +302,18 @@ def addresses(site):
     site.read(f"runs/{number}/wait", job=name)
     quoted, plan_name = ("".join(f"%{ord(each):02x}" for each in text) for text in (name, MARKUP))
     of_run = ["", f"/node?name={quoted}", "/jobs", "/slow", f"/pass?node={quoted}", "/cancel", "/variable?name=A"]
-    of_plan = ["", f"/job?name={quoted}", "/diff?old=1", "/trigger", "/backfill", "/disable"]
+    of_plan = [
+        "",
+        f"/job?name={quoted}",
+        "/diff?old=1",
+        "/trigger",
+        "/backfill",
+        "/disable",
+        "/versions/1",
+        "/dates/2026-01-01",
+    ]
     yield [
-        *("/", "/runs", "/plans", "/graph", "/queues", "/audit", "/search?q=img", "/logs?text=img"),
+        *("/", "/dates", "/runs", "/plans", "/graph", "/queues", "/audit", "/search?q=img", "/logs?text=img"),
         *(f"/plans/{plan_name}{each}" for each in of_plan),
         *(f"/runs/{number}{each}" for each in of_run),
         f"/mend?action=pass&run={number}&target={number}/{quoted}",
@@ -311,10 +323,10 @@ def addresses(site):
 
 def test_every_page_keeps_text_as_text_fits_a_phone_and_names_its_states_and_controls(page, addresses):
     page.set_viewport_size({"width": 360, "height": 740})
-    for address in [*addresses, "/agents"]:
+    for address in [*addresses, *(others := ("/agents", "/backfills", "/approvals", "/deadlines"))]:
         assert page.goto(address).status == 200
         assert page.locator("main img").count() == 0
-        assert MARKUP in page.locator("main").text_content() or address == "/agents"
+        assert MARKUP in page.locator("main").text_content() or address in others
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, address
         assert all(page.locator(".mark").all_inner_texts())
         assert not re.search(r"(?m)- (link|button|textbox|checkbox|img):?$", page.locator("body").aria_snapshot())

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager, suppress
 import pytest
 from playwright.sync_api import expect
 
-from tests.api.listener import Listener
+from tests.api.listener import Listener, read_form
 from tests.daemon.rig import ssh_agent, table
 from tests.installation import gated, states
 from tests.markup import job, serial
@@ -99,8 +99,10 @@ def test_a_standby_shows_a_run_live_and_does_nothing(tmp_path, open_page):
             leader.open("a")
             expect(page.locator("#state")).to_contain_text("failed")
             follow(page, "Resume")
-            send(page, "at the wrong host")
-            expect(page.locator("main .card")).to_contain_text("Nothing was done")
+            expect(page.locator("#preview")).to_contain_text("is a standby, and changes nothing")
+            expect(page.locator("#confirmation button")).to_be_disabled()
+            sent = read_form(standby.client(leader.tokens["operator"]), "/runs/1/resume")(reason="at the wrong host")
+            assert "Nothing was done" in sent.text
             assert leader.read("audit", action="resume") == []
 
 

@@ -86,14 +86,16 @@ def test_one_person_starts_a_payment_and_another_approves_it(site, visit):
     site.put_plan("fin_pay", plan("fin_pay", serial("all", prepare, noting("pay", approvers="@treasury"))))
     clerk = visit("clerk", "finance", "treasury", at="/plans/fin_pay/trigger")
     confirm(clerk, "month end")
-    follow(clerk, "Approve pay")
+    expect(clerk.locator("#why")).to_contain_text("waiting for approval")
+    expect(clerk.get_by_role("link", name="Approve pay")).to_have_count(0)
+    run = site.json("runs", "fin_pay")[0]["run"]
+    clerk.goto(f"/runs/{run}/approve?node=pay")
     expect(clerk.locator("#preview")).to_contain_text("clerk@example.org ran `trigger`")
     expect(clerk.locator("#confirmation button")).to_be_disabled()
-    run = site.json("runs", "fin_pay")[0]["run"]
     treasurer = visit("treasurer", "finance", "treasury", at=f"/runs/{run}/node?name=pay")
     expect(treasurer.locator("#approvals")).to_contain_text("total=<b>120</b>")
     follow(treasurer, "Approve")
-    expect(treasurer.locator("#to-approve")).to_contain_text("total=<b>120</b>")
+    expect(treasurer.locator(".to-approve")).to_contain_text("total=<b>120</b>")
     assert site.journal == []
     confirm(treasurer, "the totals agree")
     (approval,) = site.finish(run)["nodes"][-1]["approvals"]
@@ -102,6 +104,21 @@ def test_one_person_starts_a_payment_and_another_approves_it(site, visit):
     assert acts == [("treasurer@example.org", "approve"), ("clerk@example.org", "trigger")]
     clerk.goto(f"/runs/{run}/node?name=pay")
     expect(clerk.locator("#approvals")).to_contain_text("the totals agree")
+
+
+def test_a_person_is_offered_actions_only_on_the_plans_that_their_groups_may_change(site, visit):
+    own, other = (site.finish(site.begin(name, job("a", "false")))["run"] for name in ("fin_own", "hr_other"))
+    page = visit("mixed", "finance", "staff", at="/runs")
+    for number, name, count in ((own, "fin_own", 1), (other, "hr_other", 0)):
+        page.goto("/runs")
+        expect(page.locator(f"#run-{number} input")).to_have_count(count)
+        for address, label in (
+            (f"/runs/{number}", "Resume"),
+            (f"/runs/{number}", "Pass a"),
+            (f"/plans/{name}", "Trigger"),
+        ):
+            page.goto(address)
+            expect(page.get_by_role("link", name=label, exact=True)).to_have_count(count)
 
 
 def test_it_asks_with_pkce_a_state_and_a_nonce_that_are_new_each_time(site):

@@ -31,7 +31,8 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
         409: "Refused: it makes no sense in this state, or its key has been used. Nothing was changed.",
         413: "The request is too large.",
         422: "The request does not fit this description.",
-        503: "The daemon is a standby, or cannot use its store. Nothing was changed.",
+        503: "The daemon is a standby, cannot use its store, or has stopped. Only with the code `disconnected` may "
+        "something have been changed.",
     }.items()
 }
 

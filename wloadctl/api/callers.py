@@ -4,7 +4,7 @@ import asyncio
 import time
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, Request, params
 
@@ -62,6 +62,9 @@ class ApiCaller:
     async def call(self, request: contract.Request[Result]) -> Result:
         async with self.context.queries if isinstance(request, Query) else nullcontext():
             return await self.context.service.dispatcher.call(self.identity, request)
+
+    async def check(self, request: contract.Command[Any]) -> None:
+        await self.context.service.dispatcher.check(self.identity, request)
 
 
 async def _context(request: Request) -> ApiContext:

@@ -1,5 +1,6 @@
 """What every request passes before a route sees it. A new route is closed unless it is named as open here."""
 
+import asyncio
 import logging
 from collections.abc import Callable
 
@@ -15,7 +16,7 @@ from wloadctl.config.web import Web, split_authority
 from wloadctl.contract.catalogue import REQUESTS
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import BACK_FROM_PROVIDER, LOGIN_ADDRESS, LOGIN_TOKEN, OF_COMMANDS, PREFIX, TO_PROVIDER
-from wloadctl.errors import Unavailable
+from wloadctl.errors import Disconnected, Unavailable
 
 log = logging.getLogger(__name__)
 
@@ -52,9 +53,11 @@ class SecurityMiddleware:
         self._public_origins = {f"https://{each.lower()}" for each in web.hosts if web.behind_proxy}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope, receive)
+        request, is_answering = Request(scope, receive), False
 
         async def send_guarded(message: Message) -> None:
+            nonlocal is_answering
+            is_answering = True
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 for name, value in HEADERS.items():
@@ -72,6 +75,13 @@ class SecurityMiddleware:
             return
         except ClientDisconnect:
             return
+        except asyncio.CancelledError:  # as the server does to what is still open when it stops
+            if is_answering or not self._context.service.stopping.is_set():
+                raise
+            doubt = "" if request.method in SAFE_METHODS else ", so `wloadctl audit` must tell whether it was done"
+            response = self._refuse(
+                request, Problem(503, f"the daemon stopped before it answered{doubt}", Disconnected.code)
+            )
         except HTTPException as problem:
             response = self._refuse(request, Problem.of_status(problem.status_code, problem.detail))
         except Unavailable:  # its text may name the database, and we do not yet know who is asking

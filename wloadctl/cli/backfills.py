@@ -21,7 +21,7 @@ from wloadctl.cli.options import (
 )
 from wloadctl.cli.output import Unprinted, emit, note, note_if_cut, print_notes
 from wloadctl.cli.root import command
-from wloadctl.cli.run_text import backfill_headline, headline, particulars, stands_for
+from wloadctl.cli.run_text import backfill_headline, headline, particulars, stands_for, would_make_stale
 from wloadctl.cli.waiting import INTERRUPTED, TIMED_OUT, wait_until
 from wloadctl.client import Transport
 from wloadctl.contract.actions import REPAIRS, Verb
@@ -85,6 +85,7 @@ def _made_lines(made: Sequence[QueuedRunJson | PlannedRunJson], plan: str) -> It
         which = f"{stands_for(each)} ({particulars(each)})" if each["parameters"] else stands_for(each)
         of_plan = f" of {each['plan']}" * (each["plan"] != plan)
         yield f"run {each['run']}{of_plan} for {which}" if "run" in each else f"would run{of_plan[3:]} for {which}"
+    yield from would_make_stale(stale for each in made if "run" not in each for stale in each["would_make_stale"])
     sizes = ", ".join(f"{counted(n, 'run')} of {name}" for name, n in Counter(each["plan"] for each in made).items())
     for first in made[:1]:
         if "run" in first:

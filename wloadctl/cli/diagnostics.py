@@ -1,6 +1,7 @@
 """Commands that explain the present and the past."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import click
 
@@ -104,18 +105,10 @@ def agents(transport: Transport) -> None:
 @dates_options("day on which it was done")
 @limit_option(100)
 @click.option("--before", type=int, metavar="ID", help="Only earlier entries.")
-def audit(
-    transport: Transport,
-    run: str | None,
-    plan: str | None,
-    node: str | None,
-    actor: str | None,
-    action: str | None,
-    first: str | None,
-    last: str | None,
-    limit: int,
-    before: int | None,
-) -> None:
+@click.option(
+    "--by-parts", is_flag=True, help="Take the node, the actor and the action as parts of words, in any case."
+)
+def audit(transport: Transport, limit: int, **filters: Any) -> None:
     """List who did what, when and why, newest first."""
 
     def row(entry: AuditEntryJson) -> list[object]:
@@ -123,18 +116,6 @@ def audit(
         return [*who, entry["action"], entry["plan"], entry["run"], entry["node"], entry["detail"], entry["reason"]]
 
     header = ("ID", "WHEN", "WHO", "ACTION", "PLAN", "RUN", "NODE", "DETAIL", "REASON")
-    entries = transport.query(
-        ListAudit(
-            run=run,
-            plan=plan,
-            node=node,
-            actor=actor,
-            action=action,
-            first=first,
-            last=last,
-            limit=limit,
-            before=before,
-        )
-    )
+    entries = transport.query(ListAudit(limit=limit, **filters))
     emit(entries, lambda _: text.table(header, map(row, entries), "Nobody has done anything of the kind."))
     note_if_cut(entries, limit, "earlier entries", lambda: f"--before {entries[-1]['id']}")

@@ -32,10 +32,15 @@ def maintenance_line(found: MaintenanceJson) -> str:
 @queue_option
 @click.option("--until", metavar="TIME", help="When it ends by itself. Default: at `maintenance off`.")
 @click.option("--reason", required=True, metavar="TEXT", help="Why, for `status`, `why` and the audit trail.")
+@click.option("--replace", is_flag=True, help="Take the place of a maintenance that the same queue is in.")
 @key_option
-def begin(transport: Transport, queue: str | None, until: str | None, reason: str, key: str | None) -> None:
+def begin(
+    transport: Transport, queue: str | None, until: str | None, reason: str, replace: bool, key: str | None
+) -> None:
     """Start no new job. Running jobs go on, and no due time is lost."""
-    begun = transport.command(BeginMaintenance(queue=queue, until=until, reason=reason, request_key=key))
+    begun = transport.command(
+        BeginMaintenance(queue=queue, until=until, reason=reason, replace=replace, request_key=key)
+    )
     emit(begun, lambda _: [maintenance_line(begun)])
 
 

@@ -1,7 +1,7 @@
 """Runs as lines of text."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import click
@@ -10,7 +10,7 @@ from wloadctl.cli.text import depths, label, plain, reason, state, state_counts,
 from wloadctl.client.paths import shortened
 from wloadctl.contract.backfill_names import backfill_name
 from wloadctl.contract.backfills import ListedBackfillJson, PlannedRunJson
-from wloadctl.contract.runs import AttemptJson, FailureJson, NodeJson, RunJson, SummaryJson, WholeRunJson
+from wloadctl.contract.runs import AttemptJson, FailureJson, NodeJson, RunJson, StaleRunJson, SummaryJson, WholeRunJson
 from wloadctl.contract.starting import PreviewJson
 from wloadctl.contract.states import RunState, State
 from wloadctl.times import format_duration, took
@@ -45,7 +45,7 @@ def headline(run: RunJson) -> str:
         line += f", acknowledged at {when(run['acknowledged_at'])}"
     if run["replaced_by"]:
         line += f", replaced by run {run['replaced_by']}"
-    if run["reason"] and (not run["started_at"] or run["state"] == RunState.QUEUED):
+    if run["reason"] and (not run["started_at"] or run["state"] in (RunState.QUEUED, RunState.PAUSED)):
         line += f" ({shortened(run['reason'])})"
     return line
 
@@ -172,6 +172,15 @@ def preview(result: PreviewJson) -> Iterator[str]:
         yield f"would run {node['name']}{times}" + (f", if {plain(node['if'])}" if node["if"] else "")
     if not result["would_run"] and not result["would_stop"]:
         yield "nothing would run"
+    yield from would_make_stale(result["would_make_stale"])
+
+
+def would_make_stale(runs: Iterable[StaleRunJson]) -> Iterator[str]:
+    for each in runs:
+        if each["run"]:
+            yield f"would make run {each['run']} of {each['plan']} stale, for {each['duetime'] or each['rundate']}"
+        else:
+            yield f"would make a run of {each['plan']} stale"
 
 
 def changed_file_notes(changed_files: list[str]) -> Iterator[str]:

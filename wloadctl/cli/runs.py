@@ -2,6 +2,7 @@
 
 import math
 import os
+from typing import Any
 
 import click
 
@@ -183,35 +184,20 @@ def status(transport: Transport, run: str | None, verbose: bool) -> None:
 @plan_argument(required=False)
 @click.option("--state", type=click.Choice([state.value for state in RunState]), help="Only those in this state.")
 @click.option("--backfill", type=int, metavar="NUMBER", help="Only those of this backfill.")
+@click.option("--recovered", is_flag=True, help="Only those that have passed, although something in them has failed.")
+@click.option("--stale", is_flag=True, help="Only those that are stale, outdated or in doubt, and need a person.")
 @dates_options("run date")
 @limit_option(50)
 @click.option("--before", type=int, metavar="NUMBER", help="Only earlier runs.")
-def runs(
-    transport: Transport,
-    plan: str | None,
-    state: str | None,
-    backfill: int | None,
-    first: str | None,
-    last: str | None,
-    limit: int,
-    before: int | None,
-) -> None:
+def runs(transport: Transport, state: str | None, limit: int, **filters: Any) -> None:
     """List runs, newest first."""
-    found = transport.query(
-        ListRuns(
-            plan=plan,
-            state=RunState(state) if state else None,
-            backfill=backfill,
-            first=first,
-            last=last,
-            limit=limit,
-            before=before,
-        )
-    )
+    found = transport.query(ListRuns(state=RunState(state) if state else None, limit=limit, **filters))
 
     def row(run: RunJson) -> list[object]:
         by = backfill_name(run["backfill"]) if run["backfill"] and run["trigger"] == "backfill" else run["trigger"]
-        origin = ", ".join(filter(None, (by, "partial" if run["partial"] else "", particulars(run))))
+        origin = ", ".join(
+            filter(None, (by, "partial" * run["partial"], "recovered" * run["recovered"], particulars(run)))
+        )
         return [
             run["run"],
             run["plan"],
@@ -228,7 +214,9 @@ def runs(
         lambda _: text.table(
             ("RUN", "PLAN", "DATE", "STATE", "STARTED", "TOOK", "BY"),
             rows,
-            "No such runs." if state or backfill or first or last else "No runs yet.",
+            "No such runs."
+            if state or any(value for key, value in filters.items() if key != "plan")
+            else "No runs yet.",
         ),
     )
     note_if_cut(found, limit, "earlier runs", lambda: f"--before {found[-1]['run']}")

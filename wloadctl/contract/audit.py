@@ -1,8 +1,8 @@
 """The audit trail."""
 
-from typing import TypedDict
+from typing import Annotated, TypedDict
 
-from wloadctl.contract.fields import Before, Date, Limit, RunName, Time
+from wloadctl.contract.fields import About, Before, Date, Limit, RunName, Time
 from wloadctl.contract.request import Query
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import DATES, PagedBackwards, Route
@@ -32,13 +32,14 @@ class ListAudit(Query[list[AuditEntryJson]], name="audit", role=Role.VIEWER, by_
     last: Date | None = None
     limit: Limit = 100
     before: Before | None = None
+    by_parts: Annotated[bool, About("Take the node, the actor and the action as parts of words, in any case.")] = False
 
     routes = (
         Route(
             "GET",
             "/audit",
             "audit",
-            ("run", "plan", "node", "actor", "action", *DATES, "before"),
+            ("run", "plan", "node", "actor", "action", *DATES, "before", "by_parts"),
             aliases=DATES,
             paging=PagedBackwards("id"),
         ),

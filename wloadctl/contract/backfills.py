@@ -20,7 +20,7 @@ from wloadctl.contract.fields import (
 from wloadctl.contract.request import Command, Query, Request
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import PagedBackwards, Route
-from wloadctl.contract.runs import RunJson
+from wloadctl.contract.runs import RunJson, StaleRunJson
 from wloadctl.contract.states import RunState
 from wloadctl.contract.waits import CauseJson
 
@@ -42,6 +42,7 @@ class PlannedRunJson(TypedDict):
     intraday: bool
     parameters: dict[str, str]
     repeats: _Repeats
+    would_make_stale: Annotated[list[StaleRunJson], About("But for those that an earlier one of these would.")]
     expected_end: (
         Annotated[str, About("If its plans have run before, and it needs no person.", format="date-time")] | None
     )

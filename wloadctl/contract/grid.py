@@ -2,7 +2,7 @@
 
 from typing import Annotated, TypedDict
 
-from wloadctl.contract.fields import About, Date, Offset, Ordinal
+from wloadctl.contract.fields import About, Date, Offset, Ordinal, Time
 from wloadctl.contract.plans import PlanJson
 from wloadctl.contract.request import Query
 from wloadctl.contract.roles import Role
@@ -20,7 +20,23 @@ class GridRowJson(TypedDict):
     runs: list[CellJson | None]
 
 
+class TimetableJson(TypedDict):
+    zone: str
+    calendar: str | None
+    onholiday: str
+    dateoffset: int
+    dueif: str | None
+    is_overridden: Annotated[bool, About("Its schedule is from `load --schedule`, and not from its file.")]
+
+
+class ComingJson(TypedDict):
+    due_at: Time
+    rundate: str
+
+
 class GridJson(PlanJson):
+    timetable: TimetableJson
+    coming: Annotated[list[ComingJson], About("The next few due times that will start a run.")]
     file: str
     encoding: str | None
     notes: Annotated[list[str], About("What would stop a run here, or is probably not meant.")]
@@ -43,6 +59,14 @@ class ReadGrid(Query[GridJson], name="nights", role=Role.VIEWER, by_plan=True):
     text: Annotated[str, About("Only the jobs with this in their names.", most=2000)] = ""
     offset: Offset = 0
     limit: Annotated[int, About(least=0, most=1000)] = 50
+
+    is_internal = True
+
+
+class ReadTimetable(Query[TimetableJson], name="timetable", role=Role.VIEWER, by_plan=True):
+    """Get what a plan's due times and run dates go by, beside its schedule."""
+
+    plan: str
 
     is_internal = True
 

@@ -24,8 +24,11 @@ class BeginMaintenance(Command[MaintenanceJson], name="begin_maintenance", role=
     reason: Reason
     queue: OneQueue | None = None
     until: Moment | None = None
+    replace: Annotated[bool, About("Take the place of a maintenance that the same queue is in.")] = False
 
-    routes = (Route("POST", "/maintenance/on", "begin_maintenance", ("reason", "queue", "until"), "MaintenanceOn"),)
+    routes = (
+        Route("POST", "/maintenance/on", "begin_maintenance", ("reason", "queue", "until", "replace"), "MaintenanceOn"),
+    )
 
 
 class EndMaintenance(Command[MaintenanceJson], name="end_maintenance", role=Role.OPERATOR):

@@ -9,7 +9,7 @@ from wloadctl.contract.request import Query
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import Route
 from wloadctl.contract.runs import ProgressJson, RunJson
-from wloadctl.contract.states import FireResult, RunState
+from wloadctl.contract.states import Activity, FireResult, RunState
 
 
 class ListedRunJson(RunJson):
@@ -75,6 +75,17 @@ class Overview(Query[OverviewJson], name="overview", role=Role.VIEWER, by_plan=T
 
     shows_expected_ends = True
     routes = (Route("GET", "/overview", "overview"),)
+
+
+class ActivityJson(TypedDict):
+    run: int
+    activity: Activity
+
+
+class ListActivities(Query[list[ActivityJson]], name="activities", role=Role.VIEWER, by_plan=True):
+    """Say of each active run whether a job of it is running, it only waits, or it needs a person to go on."""
+
+    is_internal = True
 
 
 def scratch_kind(run: RunJson) -> str:

@@ -38,12 +38,22 @@ class RunJson(TypedDict):
     stale: Annotated[str, About("Why it rests on work that has been done again since.")] | None
     doubt: Annotated[str, About("Why its work may not be whole, whatever its nodes say.")] | None
     outdated: Annotated[str, About("Which of its nodes went by outputs that a rerun has changed since.")] | None
+    recovered: Annotated[bool, About("It has passed, although something in it has failed.")]
     started_at: Time | None
     ended_at: Time | None
     expected_end: Time | None
     acknowledged_at: Time | None
     late: list[str]
     at_risk: list[str]
+
+
+class StaleRunJson(TypedDict):
+    """A run that an act would make stale. Of a plan that the caller may not see, it has only the name."""
+
+    run: int | None
+    plan: str
+    rundate: str | None
+    duetime: Annotated[str, About("If the plan is due more than once a day.", format="date-time")] | None
 
 
 class AttemptJson(TypedDict):
@@ -73,6 +83,7 @@ class ProgressJson(TypedDict):
     ended_at: Time | None
     retry_at: Time | None
     attempt_count: int
+    recovered: Annotated[bool, About("It has passed, after a failure that was retried, repaired or ignored.")]
 
 
 class LabelsJson(TypedDict):
@@ -148,13 +159,15 @@ class ListRuns(Query[list[RunJson]], name="runs", role=Role.VIEWER, by_plan=True
     last: Date | None = None
     limit: Limit = 50
     before: Before | None = None
+    recovered: Annotated[bool, About("Only those that have passed, although something in them has failed.")] = False
+    stale: Annotated[bool, About("Only those that are stale, outdated or in doubt, and need a person.")] = False
 
     routes = (
         Route(
             "GET",
             "/runs",
             "list_runs",
-            ("plan", "state", "backfill", *DATES, "before"),
+            ("plan", "state", "backfill", *DATES, "before", "recovered", "stale"),
             aliases=DATES,
             paging=PagedBackwards("run"),
         ),

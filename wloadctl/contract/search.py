@@ -49,6 +49,7 @@ class FindNodes(Query[FoundNodesJson], name="find_nodes", role=Role.VIEWER, by_p
     run: RunName
     text: _Text = ""
     state: State | None = None
+    recovered: bool = False
     offset: Offset = 0
     limit: _Page = 50
 

@@ -19,7 +19,7 @@ from wloadctl.contract.fields import (
 from wloadctl.contract.request import Command, Request, role_for_target
 from wloadctl.contract.roles import Role
 from wloadctl.contract.routes import Route
-from wloadctl.contract.runs import RunJson
+from wloadctl.contract.runs import RunJson, StaleRunJson
 from wloadctl.contract.states import RunState
 
 # It comes from a command that will wait for its run. An embedded daemon then works on that run, in that environment.
@@ -40,6 +40,7 @@ class PreviewJson(TypedDict):
     stores_variables: Annotated[list[str], About("Those that it may store for later runs, such as a business date.")]
     would_run: list[WouldRunJson]
     would_stop: list[str]
+    would_make_stale: list[StaleRunJson]
     changed_files: list[str]
     notes: list[str]
 

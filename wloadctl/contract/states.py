@@ -93,6 +93,14 @@ RUN_ACTIVE = frozenset({RunState.QUEUED, RunState.RUNNING})
 RUN_PASSED = frozenset({RunState.SUCCEEDED, RunState.WARNING})
 
 
+class Activity(StrEnum):
+    """What an active run is doing."""
+
+    RUNNING = "running"  # one of its jobs is
+    BLOCKED = "blocked"  # none is, and it needs a person
+    WAITING = "waiting"
+
+
 class FireResult(StrEnum):
     WAITING = "waiting"
     STARTED = "started"

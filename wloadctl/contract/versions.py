@@ -56,6 +56,27 @@ class Diff(Query[ComparisonJson], name="diff", role=Role.VIEWER, by_plan=True):
     routes = (Route("GET", "/plans/{name}/diff", "diff", ("old", "new"), aliases=_BY_NAME),)
 
 
+class CodeEntryJson(TypedDict):
+    name: str
+    kind: Annotated[str, About("file, program, link or folder.")]
+    size: int
+
+
+class CodeJson(TypedDict):
+    entries: Annotated[list[CodeEntryJson], About("Of a folder.")] | None
+    text: Annotated[str, About("Of a file, unless it is large or no UTF-8 text.")] | None
+
+
+class ReadCode(Query[CodeJson], name="read_code", role=Role.VIEWER, by_plan=True):
+    """Get a folder or a file of a version's code."""
+
+    plan: str
+    version: Ordinal
+    path: Annotated[str, About("Within the code. By default its top.", most=5000)] = ""
+
+    is_internal = True
+
+
 class Rollback(Command[LoadedJson], name="rollback", role=Role.ADMIN, by_plan=True):
     """Load the text and the code of an earlier version again, as a new version."""
 

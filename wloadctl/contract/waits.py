@@ -23,6 +23,7 @@ class ActionJson(TypedDict):
     downstream: bool
     queue: str | None
     command: str
+    permitted: Annotated[bool, About("Whoever asks has the right to do it.")]
 
 
 class CauseJson(TypedDict):
@@ -95,6 +96,7 @@ class WaitersJson(TypedDict):
     since: Time
     count: int
     jobs: Annotated[list[str], About("The few that have waited longest.")]
+    why: Annotated[list[str], About("The first of those waits. Only the first lines of a long list have it.")] | None
 
 
 class ListWaiters(Query[list[WaitersJson]], name="waiters", role=Role.VIEWER, by_plan=True):

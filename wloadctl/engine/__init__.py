@@ -33,7 +33,7 @@ from wloadctl.engine.analysis.blank_past import BlankPast
 from wloadctl.engine.analysis.critical import Trail, critical_path
 from wloadctl.engine.analysis.estate import EstateSimulation
 from wloadctl.engine.analysis.inspector import Inspector
-from wloadctl.engine.analysis.pretences import LetStart
+from wloadctl.engine.analysis.pretences import LetStart, MarkStale
 from wloadctl.engine.analysis.preview import Preview, Rehearsal
 from wloadctl.engine.analysis.scenario import Delivery, Moment, Ruling, Scenario, Script, Selector
 from wloadctl.engine.analysis.simulation import MAX_RUNS, Simulation
@@ -62,7 +62,7 @@ from wloadctl.engine.nodes.kind import Cause
 from wloadctl.engine.partition import Partition, Span
 from wloadctl.engine.records import *
 from wloadctl.engine.repairs.rules import allowed_repairs, repair_actions
-from wloadctl.engine.results.listing import list_partitions
+from wloadctl.engine.results.listing import lacking_among, list_partitions
 from wloadctl.engine.run import EndedRun, Run, folder_of
 from wloadctl.engine.run_classes import RIGHTS
 from wloadctl.engine.runs.deadlines import Deadline

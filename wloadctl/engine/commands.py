@@ -278,11 +278,12 @@ class UnsendEvent(Command[None]):
 
 
 @dataclass(frozen=True)
-class BeginMaintenance(Command[None]):
+class BeginMaintenance(Command[Maintenance | None]):
     maintenance: Maintenance
+    replaces: bool = False
 
-    def act_on(self, world: World) -> None:
-        maintenance.begin(world, self.maintenance)
+    def act_on(self, world: World) -> Maintenance | None:
+        return maintenance.begin(world, self.maintenance, self.replaces)
 
 
 @dataclass(frozen=True)
@@ -396,7 +397,7 @@ class Repair(Command[Run]):
     verb: Verb
     run: int
     node: str | None = None
-    reason: str = ""  # what a node that is skipped or passed then says, or an approver's own words
+    reason: str = ""  # what a node or a run then says if it is skipped, passed, held or paused, or an approver's words
     force: bool = False
     downstream: bool = False
     latest: Plan | None = None  # the plan to move the run onto
@@ -433,7 +434,7 @@ class Repair(Command[Run]):
     def _on_run(self, world: World, run: Run) -> None:
         acts: Mapping[Verb, Callable[[], None]] = {
             Verb.RESUME: lambda: operator.resume(world, run, self.latest, self.force),
-            Verb.PAUSE: lambda: operator.pause(world, run),
+            Verb.PAUSE: lambda: operator.pause(world, run, self.reason),
             Verb.CANCEL: lambda: operator.cancel(world, run, self.force, self.stop_cleanup),
             Verb.RELEASE: lambda: operator.release_run(world, run, self.force),
             Verb.ACK: lambda: operator.acknowledge(world, run),
@@ -446,7 +447,7 @@ class Repair(Command[Run]):
             Verb.RERUN: lambda: reruns.rerun(world, run, node, reach, self.latest, self.force, self.by),
             Verb.PASS: lambda: operator.force_pass(world, run, node, self.reason),
             Verb.SKIP: lambda: operator.skip(world, run, node, self.reason),
-            Verb.HOLD: lambda: operator.hold(world, run, node),
+            Verb.HOLD: lambda: operator.hold(world, run, node, self.reason),
             Verb.RELEASE: lambda: operator.release(world, run, node),
             Verb.KILL: lambda: operator.kill(world, run, node, self.force),
             Verb.APPROVE: lambda: self._decide(NodeScope(world, run, node), ApprovalDecision.APPROVED),

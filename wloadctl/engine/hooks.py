@@ -32,6 +32,9 @@ class Hooks:
     def assume(self, run: Run, what: str) -> None:
         """Is told of something that the run goes by, and that is only taken to have happened."""
 
+    def on_stale(self, run: Run) -> None:
+        """Is told that a run becomes stale."""
+
     def withholds(self, run: Run, node: Node) -> bool:
         """Whether what the node waits for is not to reach it, even if it has come."""
         return False

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple, TypedDict
 from wloadctl.contract.backfill_names import backfill_name
 from wloadctl.contract.states import (
     ENDED,
+    PASSED,
     RUN_ACTIVE,
+    RUN_PASSED,
     Alert,
     Awaiting,
     CaveatKind,
@@ -171,6 +173,8 @@ class NodeRecord:
     replaced_origins: list[Origin | None] | None = None  # of the values in `replaced`
     exited_at: float | None = None  # the end of its last attempt, which the engine may hear of much later
     approvals: list[Approval] | None = None  # the requests that were decided, and the last
+    has_failed: bool | None = None  # ever, if only in an attempt that was retried
+    hold_reason: str | None = None  # who has held it, and why
     # Derived.
     unmet: int = 0  # needs that have not ended
     unfinished: int = 0  # children likewise
@@ -196,6 +200,18 @@ class NodeRecord:
         if self.held and at_rest:
             return State.HELD
         return State.WAITING if at_rest and self.awaiting else self.state
+
+    @property
+    def shown_reason(self) -> str:
+        """Its reason, after that of an operator's hold."""
+        if not self.hold_reason or self.ended:
+            return self.reason
+        return f"{self.hold_reason}; {self.reason}" if self.reason else self.hold_reason
+
+    @property
+    def is_recovered(self) -> bool:
+        """Whether it has passed by a retry or a repair, after a failure."""
+        return bool(self.has_failed) and self.state in PASSED
 
 
 @dataclass(slots=True, eq=False)
@@ -258,6 +274,8 @@ class RunRecord:
     real_folder: str | None = None  # where its plan's folder led when it started; None for a plan that has code
     requesters: list[Requester] | None = None
     guarded_by: int | None = None  # the run that has called it, directly or not, under an approval
+    has_failed: bool = False  # ever, or any of its nodes has
+    pause_reason: str | None = None  # of its latest pause: who made it, and why
 
     @property
     def active(self) -> bool:
@@ -316,6 +334,15 @@ class RunRecord:
     @property
     def shown(self) -> RunState:
         return RunState.PAUSED if self.paused and self.active else self.state
+
+    @property
+    def shown_reason(self) -> str:
+        return (self.shown is RunState.PAUSED and self.pause_reason) or self.reason
+
+    @property
+    def is_recovered(self) -> bool:
+        """Whether it has passed, although something in it has failed."""
+        return self.has_failed and self.state in RUN_PASSED
 
 
 @dataclass(slots=True, eq=False)

@@ -363,6 +363,8 @@ class World:
         record.state, record.awaiting, record.wake_at = state, awaiting, wake_at
         if not record.override:  # else it has said all there is to say
             record.reason, record.ended_at = reason, self.now if ends else None
+        if state is State.FAILED:
+            self.note_failure(run, node)
         if state is State.SKIPPED or (ends and not record.cycle):
             record.forget_result()
         if record.redone and state in PASSED:
@@ -383,6 +385,12 @@ class World:
             if node.parent is None or node.has(attr.DEADLINE):
                 self.agenda.add(run.number)
 
+    def note_failure(self, run: Run, node: Node) -> None:
+        """Marks the node and its run for good, so that a failure which is mended can still be found."""
+        self.edit(run, node).has_failed = True
+        if not run.record.has_failed:
+            self.edit_run(run).has_failed = True
+
     def move_run(self, run: Run, state: RunState, reason: str = "", awaiting: Awaiting | None = None) -> None:
         """The only way in which a run's state changes."""
         record = self.edit_run(run)
@@ -392,6 +400,7 @@ class World:
         if record.parent and not record.active:
             self._answers.clear()
         record.state, record.reason, record.awaiting, record.stranded = state, reason, awaiting, False
+        record.has_failed |= state is RunState.FAILED
         self._file_by_state(run)
         if number := record.counts_in_backfill:
             self.agenda.add(BackfillRef(self.backfill(number).plan, number))
@@ -459,8 +468,8 @@ class World:
             self.agenda.add(MoreChildren(run.number, group, end))
         return list(children[start:end])
 
-    def set_hold(self, run: Run, node: Node, held: bool) -> None:
-        self.edit(run, node).held = held
+    def set_hold(self, run: Run, node: Node, held: bool, reason: str | None = None) -> None:
+        self.edit(run, node).held, run[node].hold_reason = held, reason
         self.agenda.announce(StateOf(run.number, node.name))
         if held:
             run.holds[node] = None

@@ -85,7 +85,7 @@ class Methods(Sender):
     def audit(
         self, *, run: _Run | None = None, plan: str | None = None, node: str | None = None, actor: str | None = None,
         action: str | None = None, first: _Date | None = None, last: _Date | None = None, limit: int | None = None,
-        before: int | None = None,
+        before: int | None = None, by_parts: bool = False,
     ) -> Iterator[results.AuditEntry]:
         """List who did what, newest first. The dates are those on which it was done.
 
@@ -97,6 +97,7 @@ class Methods(Sender):
             last: A date, as 2027-01-04 or 20270104.
             limit: How many at most.
             before: Only those with a lower number.
+            by_parts: Take the node, the actor and the action as parts of words, in any case.
         """
     @overload
     def backfill(
@@ -152,7 +153,8 @@ class Methods(Sender):
             file: On this machine.
         """
     def begin_maintenance(
-        self, *, reason: str, queue: str | None = None, until: _Date | None = None, key: str | None = None,
+        self, *, reason: str, queue: str | None = None, until: _Date | None = None, replace: bool = False,
+        key: str | None = None,
     ) -> results.Maintenance:
         """Start no new job until further notice, or `until` a time. Running jobs go on, and no due time is lost.
 
@@ -160,6 +162,7 @@ class Methods(Sender):
             reason: Why, for the audit trail.
             queue: By default, all queues.
             until: A time, as 2027-01-04T02:30, with an offset if you wish.
+            replace: Take the place of a maintenance that the same queue is in.
             key: A request with the key of an earlier one changes nothing, and gets its answer.
         """
     @overload
@@ -724,6 +727,7 @@ class Methods(Sender):
     def runs(
         self, plan: str | None = None, *, state: _RunState | None = None, backfill: int | None = None,
         first: _Date | None = None, last: _Date | None = None, limit: int | None = None, before: int | None = None,
+        recovered: bool = False, stale: bool = False,
     ) -> Iterator[results.Run]:
         """List runs, newest first.
 
@@ -735,6 +739,8 @@ class Methods(Sender):
             last: A date, as 2027-01-04 or 20270104.
             limit: How many at most.
             before: Only those with a lower number.
+            recovered: Only those that have passed, although something in them has failed.
+            stale: Only those that are stale, outdated or in doubt, and need a person.
         """
     def send_event(self, name: str, *, date: _Date | None = None, key: str | None = None) -> results.SentEvent:
         """Record an event for a run date, which opens the `recvevent` nodes that wait for it.

@@ -2,7 +2,7 @@
 
 from typing import Any, cast
 
-from wloadctl.contract.request import Query, Request, Result
+from wloadctl.contract.request import Command, Query, Request, Result
 from wloadctl.contract.roles import Role, plans_for
 from wloadctl.contract.validation import validate
 from wloadctl.errors import Forbidden
@@ -16,6 +16,11 @@ from wloadctl.operations.runs import find_run
 def admit(context: AppContext, caller: Caller, request: Request[Any]) -> AppContext:
     """Refuses a request that is not valid, or not this caller's to make. Returns the context as the caller sees it."""
     validate(request)
+    view = _within_rights(context, caller, request)
+    return view if isinstance(request, Command) else view.asked_by(caller)  # a command has its caller in its `Call`
+
+
+def _within_rights(context: AppContext, caller: Caller, request: Request[Any]) -> AppContext:
     caller.require(role := request.role_needed())
     if (patterns := plans_for(caller.grants, role)) is None:
         return context

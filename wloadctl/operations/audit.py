@@ -16,9 +16,15 @@ def list_audit(context: AppContext, request: ListAudit) -> list[AuditEntryJson]:
     where += [audit.c.id < request.before] if request.before else []
     where += [audit.c.at >= times.midnight(request.first, context.site.zone)] if request.first else []
     where += [audit.c.at < times.midnight(request.last, context.site.zone, days_later=1)] if request.last else []
-    equal = {"plan": request.plan, "node": request.node, "actor": request.actor, "action": request.action}
+    for column, text in (
+        (audit.c.node, request.node),
+        (audit.c.actor, request.actor),
+        (audit.c.action, request.action),
+    ):
+        if text is not None:
+            where.append(column.icontains(text, autoescape=True) if request.by_parts else column == text)
     with context.store.reading() as connection:
-        rows = history.audit_entries(connection, request.limit, where, run=number, **equal)
+        rows = history.audit_entries(connection, request.limit, where, run=number, plan=request.plan)
     return [
         {
             "id": row.id,

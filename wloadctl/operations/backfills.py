@@ -34,7 +34,7 @@ from wloadctl.operations.extrapolation import REHEARSED, expected_ends
 from wloadctl.operations.following import RECHECK
 from wloadctl.operations.handlers import answers, handles
 from wloadctl.operations.previews import on_a_copy
-from wloadctl.operations.runs import inspector, run_json
+from wloadctl.operations.runs import inspector, run_json, stale_json
 from wloadctl.operations.simulations import part_of
 from wloadctl.operations.starting import checked_variables, given_in_words
 from wloadctl.operations.waits import cause_json, causes_in_the_daemon
@@ -83,6 +83,10 @@ def _planned(
 ) -> list[QueuedRunJson | PlannedRunJson]:
     made = simulation.apply(command)
     records = [each.run.record for each in made]
+    stale = {}
+    for record in records:
+        simulation.apply(engine.MarkStale(record.number))
+        stale[record.number] = [stale_json(context, each) for each in simulation.take_stale()]
     ends = _rehearsed_ends(context, simulation, records)
     return [
         PlannedRunJson(
@@ -92,6 +96,7 @@ def _planned(
             intraday=record.intraday,
             parameters=record.parameters or {},
             repeats=each.repeats,
+            would_make_stale=stale[record.number],
             expected_end=context.iso(ends.get(record.number)),
         )
         for each, record in zip(made, records, strict=True)
@@ -178,7 +183,7 @@ def why_backfill(context: AppContext, request: WhyBackfill) -> BackfillCausesJso
     causes = inspector(context).explain_backfill(record, context.daemon.silent, context.visible)
     if record.state is RunState.RUNNING:
         causes = [*causes_in_the_daemon(context), *causes]
-    return {"backfill": record.number, "state": record.shown, "causes": list(map(cause_json, causes))}
+    return {"backfill": record.number, "state": record.shown, "causes": [cause_json(context, it) for it in causes]}
 
 
 @handles(WaitForBackfill)

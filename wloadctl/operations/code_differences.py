@@ -6,7 +6,7 @@ from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
-from wloadctl.code.objects import PIECE, Code, Entry, Kind, listing
+from wloadctl.code.objects import PIECE, Code, Entry, Kind, ReadObject, listing
 from wloadctl.contract.loading import ChangedFileJson
 from wloadctl.operations.context import AppContext
 from wloadctl.store import code as stored_code
@@ -82,7 +82,7 @@ class CodeComparer:
             yield f"{name} was a {_IN_WORDS[old.kind]}, and is a {_IN_WORDS[new.kind]}"
         if old and new and old.parts == new.parts:
             return
-        before, after = self._text(old), self._text(new)
+        before, after = text_of(self._read, old), text_of(self._read, new)
         if before is None or after is None:
             yield f"{name} differs, and is not shown: it is no UTF-8 text, or has more than {PIECE >> 20} MiB"
             return
@@ -92,17 +92,19 @@ class CodeComparer:
         else:
             yield f"{name} differs only in its line ends" if old and new else f"{name} is empty, and on one side only"
 
-    def _text(self, entry: Entry | None) -> str | None:
-        if not entry or not entry.parts:
-            return ""
-        if entry.kind is Kind.LINK:
-            return f"a link to {one_line(entry.parts[0])}"
-        if entry.size > PIECE or b"\0" in (content := self._read(entry.parts[0])):
-            return None
-        try:
-            return content.decode()
-        except UnicodeDecodeError:
-            return None
+
+def text_of(read: ReadObject, entry: Entry | None) -> str | None:
+    """Gives a file as it is shown, unless it is large or no text."""
+    if not entry or not entry.parts:
+        return ""
+    if entry.kind is Kind.LINK:
+        return f"a link to {one_line(entry.parts[0])}"
+    if entry.size > PIECE or b"\0" in (content := read(entry.parts[0])):
+        return None
+    try:
+        return content.decode()
+    except UnicodeDecodeError:
+        return None
 
 
 _IN_WORDS = {Kind.FILE: "file with no run bit", Kind.PROGRAM: "file with a run bit", Kind.LINK: "link"}

@@ -12,6 +12,7 @@ from wloadctl.config.model import Config
 from wloadctl.contract.roles import matches
 from wloadctl.engine import LoadedPlan, Site, not_loaded
 from wloadctl.home import Home
+from wloadctl.operations.caller import Caller
 from wloadctl.plan.files import Files
 from wloadctl.plan.plan import Plan
 from wloadctl.plan.problems import UnreadablePlan
@@ -44,6 +45,14 @@ class AppContext:
         self.visible: frozenset[str] | None = None  # the only plans that the caller may see
         self._patterns: Sequence[str] = ("*",)
         self._is_owner = is_owner
+        self.caller = Caller.local("daemon")  # whose question it is
+        self._shared = self  # among all requests
+
+    def asked_by(self, caller: Caller) -> "AppContext":
+        """Makes the context of one question."""
+        view = copy.copy(self)
+        view.caller = caller
+        return view
 
     def limited_to(self, patterns: Sequence[str]) -> "AppContext":
         """Makes the context of one request, in which there are only the plans that match."""
@@ -71,6 +80,8 @@ class AppContext:
         """Opens the store when it is first needed, because `check` should not pay for importing SQLAlchemy."""
         from wloadctl.store.opening import open_store
 
+        if self._shared is not self:
+            return self._shared.store
         return open_store(self.home, self.config.database, self.config.jobtype, owner=self._is_owner)
 
     def close(self) -> None:

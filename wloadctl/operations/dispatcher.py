@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import partial
 from hashlib import sha256
 from typing import Any, cast
@@ -14,6 +14,7 @@ from wloadctl.errors import KeyReused
 from wloadctl.operations.admission import admit
 from wloadctl.operations.caller import Caller
 from wloadctl.operations.calls import Call, Daemon
+from wloadctl.operations.checking import Accepted, CheckedCall
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import handler_of
 from wloadctl.operations.limits import limited, limiting_refusals
@@ -34,6 +35,12 @@ class Dispatcher:
         with limiting_refusals(context):
             return limited(context, await self._answer(context, caller, request))
 
+    async def check(self, caller: Caller, request: Command[Any]) -> None:
+        """Refuses a command that would be refused now, and changes nothing."""
+        context = admit(self._daemon.context, caller, request)
+        with limiting_refusals(context), suppress(Accepted):
+            await handler_of(type(request))(CheckedCall(self._daemon, context, caller), request)
+
     def stream(self, caller: Caller, request: Stream[Result]) -> AsyncGenerator[Result, None]:
         context = admit(self._daemon.context, caller, request)
         return _each_limited(context, handler_of(type(request))(Call(self._daemon, context, caller), request))
@@ -47,7 +54,7 @@ class Dispatcher:
         if isinstance(request, Command):
             await self._daemon.wait_for_recovery()
             if key := request.receipt_key():
-                return cast(Result, await self._once(context, caller, request, f"{caller.name}: {key}"))
+                return cast(Result, await self._once(context, caller, request, caller.own_key(key)))
         return cast(Result, await handler(Call(self._daemon, context, caller), request))
 
     async def _once(self, context: AppContext, caller: Caller, request: Command[Any], key: str) -> Any:

@@ -8,27 +8,15 @@ from wloadctl.contract.events import ListedEventJson, ListEvents, SendEvent, Sen
 from wloadctl.errors import Forbidden, Refusal
 from wloadctl.operations.calls import Call, Done
 from wloadctl.operations.context import AppContext
-from wloadctl.operations.graph import graph_of
 from wloadctl.operations.handlers import answers, handles
+from wloadctl.operations.permits import own_events
 from wloadctl.store import history
-
-
-def _own_events(context: AppContext, *, to_change: bool) -> set[str] | None:
-    """Returns the events that a caller who is limited to some plans may see, or change. Any other caller has all."""
-    if context.visible is None:
-        return None
-    graph = graph_of(context)
-    own = list(filter(context.sees, graph.plans))
-    known = {event for name in own for event in graph.events_of(name)}
-    sent = {event for name in own for event in graph.plans[name].events_sent}
-    shared = {event for name in graph.plans.keys() - own for event in graph.events_of(name)}
-    return sent | (known - shared) if to_change else known
 
 
 def _named_by(context: AppContext, request: SendEvent | UnsendEvent) -> SentEventJson:
     if not request.name.strip():
         raise Refusal("the event has no name; give the progname of its <recvevent>")
-    if (own := _own_events(context, to_change=True)) is not None and request.name not in own:
+    if (own := own_events(context, to_change=True)) is not None and request.name not in own:
         raise Forbidden(f"this token's plans do not send {request.name}, nor are they the only ones that wait for it")
     rundate = times.parse_rundate(request.date) or times.rundate_at(time.time(), context.site.zone)
     return {"event": request.name, "rundate": rundate}
@@ -51,7 +39,7 @@ async def unsend_event(call: Call, request: UnsendEvent) -> SentEventJson:
 @answers(ListEvents)
 def list_events(context: AppContext, request: ListEvents) -> list[ListedEventJson]:
     rundate = times.parse_rundate(request.date)
-    own = _own_events(context, to_change=False)
+    own = own_events(context, to_change=False)
     with context.store.reading() as connection:
         found = history.sent_events(connection, request.limit, request.offset, own, name=request.name, rundate=rundate)
     return [

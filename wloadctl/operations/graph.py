@@ -80,15 +80,41 @@ class Graph:
 
     def producers_of(self, names: Iterable[str]) -> set[str]:
         """The plans on which these depend, directly or not."""
-        return {link.producer for link in self._reached(names, forward=False)}
+        links = self._reached(names, forward=False)
+        return {link.producer for link in links} | {link.consumer for link in links if link.kind == "flow"}
 
     def _reached(self, names: Iterable[str], *, forward: bool) -> set[PlanLink]:
+        """Follows the links. A child's run is also its parent's work, so what waits for that depends on the parent."""
         found: set[PlanLink] = set()
-        links, todo = self._from if forward else self._to, set(names)
-        while unseen := {link for each in todo for link in links[each]} - found:
-            found |= unseen
-            todo = {link.consumer if forward else link.producer for link in unseen}
+        todo = [(name, False) for name in names]
+        seen = set(todo)
+        for name, is_child in todo:
+            if forward:  # from a child, not on to its other parents, which call runs of their own
+                steps = [(it, it.consumer, False) for it in self._from[name] if not (is_child and it.kind == "flow")]
+                steps += [(it, it.producer, True) for it in self._to[name] if it.kind == "flow"]
+            else:
+                steps = [(it, it.producer, it.kind == "flow") for it in self._to[name]]
+                steps += [(it, it.consumer, False) for it in self._from[name] if it.kind == "flow" and not is_child]
+            found.update(link for link, _, _ in steps)
+            unseen = {step[1:] for step in steps} - seen
+            seen |= unseen
+            todo += unseen
         return found
+
+    def in_order(self) -> list[str]:
+        """The plans, each after those that it needs and as soon after as can be. A cycle is broken somewhere."""
+        needs = {name: {it.producer for it in self._same_date(name)} & self.plans.keys() for name in self.plans}
+        placed: dict[str, None] = {}
+        for start in sorted(self.plans, key=lambda name: (bool(needs[name]), name)):
+            while start not in placed:
+                todo = [_furthest_need(start, needs)]
+                while todo:
+                    placed[name := todo.pop()] = None
+                    for consumer in sorted({link.consumer for link in self._from[name]}, reverse=True):
+                        if name in needs[consumer]:
+                            needs[consumer].remove(name)
+                            todo += [consumer] * (not needs[consumer] and consumer not in placed)
+        return list(placed)
 
     def problems(self, names: Iterable[str]) -> Iterator[str]:
         """Says what will keep the runs of these plans from starting or ending."""
@@ -161,6 +187,15 @@ class Graph:
                     seen.add(step)
                     paths.append(([*path, link.producer], step[1]))
         return None
+
+
+def _furthest_need(name: str, needs: Mapping[str, set[str]]) -> str:
+    """Goes from need to need, up to a plan that has none or until it comes round."""
+    seen = set()
+    while needs[name] and name not in seen:
+        seen.add(name)
+        name = min(needs[name])
+    return name
 
 
 def _value(site: Site, plan: Plan, node: Node, attribute: attr.Attribute[str | None], day: date | None) -> str | None:

@@ -1,11 +1,20 @@
 """A plan's runs side by side, and one job through many of them. Both go by run date, which a backfill cannot upset."""
 
 from collections.abc import Sequence
+from itertools import islice
 
-from wloadctl.contract.grid import CellJson, GridJson, JobHistoryJson, ReadGrid, ReadJobHistory
+from wloadctl.contract.grid import (
+    CellJson,
+    GridJson,
+    JobHistoryJson,
+    ReadGrid,
+    ReadJobHistory,
+    ReadTimetable,
+    TimetableJson,
+)
 from wloadctl.contract.states import State
 from wloadctl.contract.versions import ListVersions
-from wloadctl.engine import RunRecord
+from wloadctl.engine import DueTimes, LoadedPlan, RunRecord
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers
 from wloadctl.operations.notes import notes
@@ -16,7 +25,7 @@ from wloadctl.store import jobs
 
 RUNS_IN_A_GRID = 14
 RUNS_IN_A_HISTORY = 60
-VERSIONS = 10
+VERSIONS = COMING = 10
 
 
 @answers(ReadGrid)
@@ -34,8 +43,14 @@ def read_grid(context: AppContext, request: ReadGrid) -> GridJson:
     if len(names) > request.limit:
         names.sort(key=lambda name: not has_failed.get(name))
     page = _cells(context, records, names[request.offset :][: request.limit])
+    due_times = DueTimes(context.site, plan, entry)
     return {
         **plan_json(context, entry),
+        "timetable": _timetable_json(entry, due_times),
+        "coming": [
+            {"due_at": context.iso(due), "rundate": due_times.present.rundate(due)}
+            for due in islice(due_times.coming(entry), COMING)
+        ],
         "file": plan.source.path,
         "encoding": plan.source.encoding,
         "notes": list(notes(context.site, plan, entry.name, entry.variables)),
@@ -44,6 +59,24 @@ def read_grid(context: AppContext, request: ReadGrid) -> GridJson:
         "job_count": len(names),
         "jobs": [{"name": name, "is_in_plan": name in tree.by_name, "runs": cells} for name, cells in page.items()],
         "versions": list_versions(context, ListVersions(plan=entry.name, limit=VERSIONS)),
+    }
+
+
+@answers(ReadTimetable)
+def read_timetable(context: AppContext, request: ReadTimetable) -> TimetableJson:
+    entry = context.entry(request.plan)
+    return _timetable_json(entry, DueTimes(context.site, context.store.plan(entry.source), entry))
+
+
+def _timetable_json(entry: LoadedPlan, due_times: DueTimes) -> TimetableJson:
+    timetable = due_times.present
+    return {
+        "zone": timetable.zone.key,
+        "calendar": timetable.calendar,
+        "onholiday": timetable.onholiday,
+        "dateoffset": timetable.dateoffset,
+        "dueif": timetable.dueif,
+        "is_overridden": bool(entry.schedule),
     }
 
 

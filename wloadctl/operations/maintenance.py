@@ -38,9 +38,14 @@ async def begin_maintenance(call: Call, request: BeginMaintenance) -> Maintenanc
         raise InvalidRequest("maintenance needs a reason; say what it is for", "reason")
     until = times.parse_time(request.until, context.site.zone) if request.until else None
     maintenance = Maintenance(request.queue or ALL_QUEUES, request.reason, call.actor.name, time.time(), until)
-    entry = call.audit_entry("maintenance on", reason=request.reason, detail=_in_words(context, maintenance))
-    done = Done(maintenance_json(context, maintenance), [entry])
-    return await call.apply(engine.BeginMaintenance(maintenance), lambda _: done)
+
+    def conclude(earlier: Maintenance | None) -> Done[MaintenanceJson]:
+        detail = _in_words(context, maintenance)
+        detail += f", in place of that by {earlier.actor}: {earlier.reason}" if earlier else ""
+        entry = call.audit_entry("maintenance on", reason=request.reason, detail=detail)
+        return Done(maintenance_json(context, maintenance), [entry])
+
+    return await call.apply(engine.BeginMaintenance(maintenance, request.replace), conclude)
 
 
 @handles(EndMaintenance)

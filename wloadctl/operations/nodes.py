@@ -75,14 +75,14 @@ def read_node(context: AppContext, request: ReadNode) -> NodeDetailJson:
         "attempts": [attempt_detail_json(context, each) for each in reversed(attempts)],
         "child_counts": Counter(run[child].shown for child in children),
         "children": [tree_node_json(context, run, child) for child in chosen[request.offset :][: request.limit]],
-        "actions": repairs_json(run, node),
+        "actions": repairs_json(context, run, node),
         "causes": causes_json(context, run, node),
         "neighbours": neighbours_json(run.tree, node),
-        "to_approve": _to_approve(context, run, node) if run[node].awaiting is Awaiting.APPROVAL else None,
+        "to_approve": to_approve_json(context, run, node) if run[node].awaiting is Awaiting.APPROVAL else None,
     }
 
 
-def _to_approve(context: AppContext, run: Run, guard: Node) -> ToApproveJson:
+def to_approve_json(context: AppContext, run: Run, guard: Node) -> ToApproveJson:
     outputs = inspector(context).outputs_before(run, guard, context.sees)
     return {
         "outputs": [{"run": each.run, "node": each.node, "name": each.name, "values": each.values} for each in outputs],

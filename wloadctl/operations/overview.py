@@ -7,7 +7,15 @@ from collections.abc import Sequence
 from sqlalchemy import Connection, and_, false, true
 
 from wloadctl.contract.daemon import EMBEDDED
-from wloadctl.contract.overview import CalendarJson, ListedRunJson, OverdueJson, Overview, OverviewJson
+from wloadctl.contract.overview import (
+    ActivityJson,
+    CalendarJson,
+    ListActivities,
+    ListedRunJson,
+    OverdueJson,
+    Overview,
+    OverviewJson,
+)
 from wloadctl.contract.runs import ProgressJson
 from wloadctl.contract.states import ENDED, FireResult, RunState, State
 from wloadctl.engine import WHOLE_PLAN, LoadedPlan, NodeRecord, RunRecord, calendar_advice, year_lacking
@@ -88,6 +96,12 @@ def overview(context: AppContext, request: Overview) -> OverviewJson:
         }
 
 
+@answers(ListActivities)
+def list_activities(context: AppContext, request: ListActivities) -> list[ActivityJson]:
+    with context.store.reading() as connection:
+        return [{"run": run, "activity": each} for run, each in history.activities(connection, context.visible).items()]
+
+
 def _calendars(context: AppContext, plans: Sequence[LoadedPlan]) -> list[CalendarJson]:
     users: dict[str, list[str]] = {}
     for plan in plans:
@@ -135,7 +149,7 @@ def _listed(context: AppContext, connection: Connection, entries: Sequence[RunEn
 def _node_json(context: AppContext, node: NodeRecord) -> ProgressJson:
     found = progress_json(context, node)
     if node.held and node.shown is State.RUNNING:
-        found["reason"] = "it is held, so nothing more starts in it"
+        found["reason"] = "; ".join(filter(None, ("it is held, so nothing more starts in it", node.hold_reason)))
     if node.stranded:
         found["reason"] += ", which will not come by itself"
     return found

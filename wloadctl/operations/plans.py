@@ -105,7 +105,7 @@ def list_names(context: AppContext, request: ListNames) -> NamesJson:
     visible = chosen_runs(context, None, None, None)
     with context.store.reading() as connection:
         return {
-            "plans": [entry.name for entry in context.entries(connection)],
+            "plans": list(filter(context.sees, history.loaded_names(connection))),
             "runs": [str(each.number) for each in history.find_runs(connection, RUNS_TO_COMPLETE, where=visible)],
             "nodes": nodes,
         }

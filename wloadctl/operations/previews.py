@@ -11,6 +11,7 @@ from wloadctl.contract.starting import PreviewJson
 from wloadctl.contract.visibility import joined
 from wloadctl.engine import Rehearsal, Run, Simulation
 from wloadctl.operations.context import AppContext
+from wloadctl.operations.runs import stale_json
 from wloadctl.operations.simulations import from_now
 
 _Result = TypeVar("_Result")
@@ -56,6 +57,7 @@ def preview_json(context: AppContext, rehearsal: Rehearsal, runs: Sequence[Run],
             for each in found.would_run
         ],
         "would_stop": found.would_stop,
+        "would_make_stale": [stale_json(context, each) for each in found.would_make_stale],
         "changed_files": [],
         "notes": [*notes, *found.notes],
     }

@@ -33,6 +33,8 @@ from wloadctl.store import history
 from wloadctl.store.recording import AuditEntry
 from wloadctl.wording import one_line
 
+_BY = {Verb.SKIP: "skipped by {}", Verb.PASS: "passed by {}"}  # how a reason begins, where not with "by"
+
 
 class _Prepared(NamedTuple):
     """A repair as the engine takes it, with what there is to say about it."""
@@ -79,8 +81,7 @@ def _prepare(call: Call, request: Repair | RepairMany, disk: Files, run: str, no
     if verb in repairs_taking("latest_plan"):
         latest, changed = _plan_to_use(context, record, request.latest_plan, disk)
         notes += [] if latest else [*_note_on_newer_plan(context, record), *_note_on_moved_folder(context, record)]
-    words = f"{'skipped' if verb is Verb.SKIP else 'passed'} by {call.actor.name}"
-    words += f": {request.reason}" if request.reason else ""
+    words = _BY.get(verb, "by {}").format(call.actor.name) + (f": {request.reason}" if request.reason else "")
     options = request.force, request.downstream, latest, request.across_plans, context.visible, request.stop_cleanup
     reason = request.reason if verb in DECISIONS else words
     command = engine.Repair(verb, record.number, node, reason, *options, call.actor, _request_number(request))

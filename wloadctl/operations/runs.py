@@ -23,6 +23,7 @@ from wloadctl.contract.runs import (
     ReadRun,
     ReadSummary,
     RunJson,
+    StaleRunJson,
     SummaryJson,
     TreeNodeJson,
     WholeRunJson,
@@ -46,6 +47,7 @@ from wloadctl.errors import NotFound, Refusal, suggest
 from wloadctl.logs import Log
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers
+from wloadctl.operations.permits import is_permitted
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
 from wloadctl.plan.plan import Plan
@@ -67,6 +69,8 @@ def list_runs(context: AppContext, request: ListRuns) -> list[RunJson]:
     where = chosen_runs(context, request.plan, request.first, request.last)
     where += [history.shown_as(RunState(request.state))] if request.state else []
     where += [runs.c.backfill == request.backfill] if request.backfill else []
+    where += [attention.is_recovered()] if request.recovered else []
+    where += [attention.has_open_caveat()] if request.stale else []
     with context.store.reading() as connection:
         found = history.find_runs(connection, request.limit, request.before, where=where)
     return [run_json(context, record) for record in found]
@@ -197,7 +201,7 @@ def run_json(context: AppContext, record: RunRecord) -> RunJson:
         "version": record.version,
         "rundate": record.rundate,
         "state": record.shown,
-        "reason": record.reason,
+        "reason": record.shown_reason,
         "awaiting": record.awaiting,
         "trigger": record.trigger,
         "trial": record.is_trial,
@@ -215,6 +219,7 @@ def run_json(context: AppContext, record: RunRecord) -> RunJson:
         "stale": record.caveat(CaveatKind.STALE, CaveatKind.RECALLED),
         "doubt": record.caveat(CaveatKind.DOUBT),
         "outdated": record.caveat(CaveatKind.OUTDATED),
+        "recovered": record.is_recovered,
         "started_at": context.iso(record.started_at),
         "ended_at": context.iso(record.ended_at),
         "expected_end": context.iso(context.daemon.expected_ends.get(record.number) if record.active else None),
@@ -224,16 +229,22 @@ def run_json(context: AppContext, record: RunRecord) -> RunJson:
     }
 
 
+def stale_json(context: AppContext, record: RunRecord) -> StaleRunJson:
+    due = context.iso(record.period.intraday_due)
+    return {"run": record.number, "plan": record.plan, "rundate": record.rundate, "duetime": due}
+
+
 def progress_json(context: AppContext, record: NodeRecord) -> ProgressJson:
     return {
         "name": record.node,
         "state": record.shown,
-        "reason": record.reason,
+        "reason": record.shown_reason,
         "awaiting": record.awaiting,
         "started_at": context.iso(record.started_at),
         "ended_at": context.iso(record.ended_at),
         "retry_at": context.iso(record.wake_at if record.state is State.RETRYING else None),
         "attempt_count": record.attempts,
+        "recovered": record.is_recovered,
     }
 
 
@@ -295,7 +306,7 @@ def all_nodes_json(
     return list(nodes.values())
 
 
-def action_json(action: Action) -> ActionJson:
+def action_json(context: AppContext, action: Action) -> ActionJson:
     return {
         "verb": action.verb,
         "run": action.run,
@@ -307,12 +318,14 @@ def action_json(action: Action) -> ActionJson:
         "downstream": action.downstream,
         "queue": action.queue,
         "command": action.command,
+        "permitted": is_permitted(context, action),
     }
 
 
-def repairs_json(run: Run, node: Node | None = None) -> list[ActionJson]:
+def repairs_json(context: AppContext, run: Run, node: Node | None = None) -> list[ActionJson]:
     """Lists the repairs that the engine now allows of a node, or with no node of the whole run."""
-    return [action_json(Action(verb, run.number, node.name if node else None)) for verb in allowed_repairs(run, node)]
+    name = node.name if node else None
+    return [action_json(context, Action(verb, run.number, name)) for verb in allowed_repairs(run, node)]
 
 
 def failure_json(context: AppContext, run: Run, node: Node) -> FailureJson:
@@ -336,7 +349,7 @@ def failure_json(context: AppContext, run: Run, node: Node) -> FailureJson:
         "blocked_count": len(blocked),
         "child_run": run[node].child,
         "commands": [action.command for action in actions],
-        "actions": [action_json(action) for action in actions],
+        "actions": [action_json(context, action) for action in actions],
     }
 
 

@@ -45,6 +45,7 @@ def find_nodes(context: AppContext, request: FindNodes) -> FoundNodesJson:
     listed = (node for node in run.tree if not run.tree.children(node) or node in run.holds)
     named = [node for node in listed if text in node.name.casefold()]
     found = [node for node in named if request.state in (None, run[node].shown)]
+    found = [node for node in found if run[node].is_recovered or not request.recovered]
     firsts = {run[node].shown: node for node in reversed(found)}
     return {
         "run": run_json(context, run.record),

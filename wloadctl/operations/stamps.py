@@ -1,33 +1,42 @@
-"""Telling whether things are still as they were when somebody decided to act."""
+"""Telling whether things are still as they were when somebody decided to act, and whether they have acted."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from hashlib import sha256
 
 from sqlalchemy import ColumnElement, Connection, func, or_, select
 
 from wloadctl import times
 from wloadctl.contract.repairs import split_target
-from wloadctl.contract.stamps import ReadStamp
+from wloadctl.contract.stamps import FindUse, ReadStamps
 from wloadctl.contract.states import State
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers
 from wloadctl.operations.runs import find_run
 from wloadctl.store import history
+from wloadctl.store.receipts import find_receipt
 from wloadctl.store.schema import audit, nodes
 
-# A job that goes from one attempt to the next counts as unchanged, or one that retries quickly could not be killed.
-_AT_WORK = (State.RUNNING, State.RETRYING, State.WAITING)
+
+@answers(ReadStamps)
+def read_stamps(context: AppContext, request: ReadStamps) -> dict[str, str]:
+    by_run: dict[str, dict[str, str | None]] = {}
+    for target in request.targets or ():
+        run, node = split_target(target)
+        by_run.setdefault(run, {})[target] = node
+    facts: dict[str, object] = {request.plan: list(_of_plan(context, request.plan))} if request.plan else {}
+    for run, targets in by_run.items():
+        facts.update(_of_run(context, run, targets, request.with_failures))
+    return {subject: sha256(repr(each).encode()).hexdigest()[:16] for subject, each in facts.items()}
 
 
-@answers(ReadStamp)
-def read_stamp(context: AppContext, request: ReadStamp) -> str:
-    by_run: dict[str, list[str]] = {}
-    for run, node in map(split_target, request.targets or ()):
-        by_run.setdefault(run, []).extend([node] if node else [])
-    facts = [fact for run, names in by_run.items() for fact in _of_run(context, run, names, request.with_failures)]
-    facts += _of_plan(context, request.plan) if request.plan else ()
-    return sha256(repr(facts).encode()).hexdigest()[:32]
+@answers(FindUse)
+def find_use(context: AppContext, request: FindUse) -> str | None:
+    with context.store.reading() as connection:
+        if receipt := find_receipt(connection, context.caller.own_key(request.key)):
+            return context.iso(receipt.at)
+        runs = history.find_runs(connection, 1, plan=request.plan, request_key=request.key) if request.plan else []
+    return context.iso(runs[0].created_at) if runs else None
 
 
 def _last_act(connection: Connection, on: ColumnElement[bool]) -> int | None:
@@ -35,20 +44,32 @@ def _last_act(connection: Connection, on: ColumnElement[bool]) -> int | None:
     return number
 
 
-def _of_run(context: AppContext, run: str, names: list[str], with_failures: bool) -> Iterator[object]:
+def _of_run(
+    context: AppContext, run: str, targets: Mapping[str, str | None], with_failures: bool
+) -> Iterator[tuple[str, object]]:
+    """Yields the facts of each target, which is the run or the node that it names."""
     record = find_run(context, run)
-    yield record.number, record.shown, record.ended_at, record.source, record.caveats, record.replaced_by, names
-    wanted = [nodes.c.node.in_(names), *([nodes.c.state == State.FAILED] if with_failures else [])]
-    query = select(nodes.c.node, nodes.c.state, nodes.c.attempts, nodes.c.halt, nodes.c.approvals).order_by(
-        nodes.c.node
-    )
+    wanted = [nodes.c.node.in_(set(filter(None, targets.values()))), *[nodes.c.state == State.FAILED] * with_failures]
+    query = select(nodes.c.node, nodes.c.state, nodes.c.attempts, nodes.c.halt, nodes.c.approvals)
     with context.store.reading() as connection:
-        yield _last_act(connection, audit.c.run == record.number)
-        for row in connection.execute(query.where(nodes.c.run == record.number, or_(*wanted))):
-            is_at_work = row.state in _AT_WORK and row.attempts > 0
-            yield row.node, is_at_work or (row.state, row.attempts), row.halt, row.approvals
+        rows = connection.execute(query.where(nodes.c.run == record.number, or_(*wanted)))
+        phases = {row.node: (_phase(row.state, row.attempts), row.halt, row.approvals) for row in rows}
+        last_act = _last_act(connection, audit.c.run == record.number)
         entry = history.plan_entry(connection, record.plan)
-        yield entry and entry.source
+    of_run = record.number, record.shown, record.ended_at, record.source, record.caveats, record.replaced_by
+    for target, node in targets.items():
+        own = phases.get(node, (None, None, None)) if node else sorted(phases.items()) * with_failures
+        yield target, (of_run, last_act, entry and entry.source, own)
+
+
+def _phase(state: State, attempts: int) -> object:
+    """A job counts as unchanged from one attempt to the next, or one that retries quickly could not be killed.
+
+    So does one that has only come to wait for its slot.
+    """
+    if not attempts and state in (State.PENDING, State.WAITING):
+        return None
+    return "at work" if attempts and state in (State.RUNNING, State.RETRYING, State.WAITING) else (state, attempts)
 
 
 def _of_plan(context: AppContext, name: str) -> Iterator[object]:

@@ -64,7 +64,7 @@ def read_timeline(context: AppContext, request: ReadTimeline) -> TimelineJson:
         "variables": run.record.given | run.record.variables,
         "failures": [failure_json(context, run, node) for node in failed[:MOST_FAILURES]],
         "failure_count": len(failed),
-        "actions": repairs_json(run),
+        "actions": repairs_json(context, run),
         "causes": [] if is_well else causes_json(context, run, run.root),
         "is_being_cancelled": run.record.active and run.is_being_cancelled,
         "picture": picture_json(run.tree, shown, chosen, states.__getitem__),

@@ -1,14 +1,16 @@
 """The versions of a loaded plan."""
 
 import asyncio
+from functools import partial
 
 from wloadctl import engine
+from wloadctl.code.objects import Entry, Kind, listing
 from wloadctl.contract.actions import command_line
 from wloadctl.contract.loading import LoadedJson
-from wloadctl.contract.versions import ComparisonJson, Diff, ListVersions, PlanVersionJson, Rollback
-from wloadctl.errors import Refusal
+from wloadctl.contract.versions import CodeJson, ComparisonJson, Diff, ListVersions, PlanVersionJson, ReadCode, Rollback
+from wloadctl.errors import NotFound, Refusal
 from wloadctl.operations.calls import Call
-from wloadctl.operations.code_differences import CodeComparer
+from wloadctl.operations.code_differences import CodeComparer, text_of
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.differences import difference
 from wloadctl.operations.graph import graph_of
@@ -16,7 +18,8 @@ from wloadctl.operations.handlers import answers, handles
 from wloadctl.operations.language import version_of
 from wloadctl.operations.loading import carry_out
 from wloadctl.store import history
-from wloadctl.store.code import VERSIONS_WITH_CODE, kept_codes
+from wloadctl.store.code import VERSIONS_WITH_CODE, kept_codes, read_object
+from wloadctl.wording import one_line
 
 
 @answers(ListVersions)
@@ -58,6 +61,28 @@ def diff(context: AppContext, request: Diff) -> ComparisonJson:
         version_of(context, entry, old), version_of(context, entry, new), consumers, CodeComparer(context)
     )
     return {"plan": entry.name, "old": old, "new": new, **found}
+
+
+@answers(ReadCode)
+def read_code(context: AppContext, request: ReadCode) -> CodeJson:
+    digest = version_of(context, context.entry(request.plan), request.version).source.code
+    which = f"version {request.version} of {request.plan}"
+    with context.store.reading() as connection:
+        if not digest or not kept_codes(connection, [digest]):
+            raise NotFound(f"the code of {which} has been pruned" if digest else f"{which} has no code")
+        read, entry = partial(read_object, connection), Entry(Kind.FOLDER, 0, [digest])
+        for name in filter(None, request.path.split("/")):
+            inside = listing(read, entry.parts[0]) if entry.kind is Kind.FOLDER else {}
+            if not (found := next((each for key, each in inside.items() if one_line(key) == name), None)):
+                raise NotFound(f"the code of {which} has no {request.path}")
+            entry = found
+        if entry.kind is not Kind.FOLDER:
+            return {"entries": None, "text": text_of(read, entry)}
+        inside = listing(read, entry.parts[0])
+    return {
+        "entries": [{"name": one_line(name), "kind": it.kind, "size": it.size} for name, it in inside.items()],
+        "text": None,
+    }
 
 
 @handles(Rollback)

@@ -2,6 +2,9 @@
 
 import time
 from collections import defaultdict
+from contextlib import suppress
+from functools import cache, partial
+from itertools import islice
 
 from wloadctl.contract.actions import Action, Verb
 from wloadctl.contract.waits import (
@@ -16,6 +19,7 @@ from wloadctl.contract.waits import (
     Why,
 )
 from wloadctl.engine import Cause, Holder, Run
+from wloadctl.errors import NotFound
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers
 from wloadctl.operations.runs import action_json, inspector, load_run
@@ -24,6 +28,7 @@ from wloadctl.store import history
 
 SAMPLE = 5000  # attempts behind the mean times
 MOST_WAITERS = 5  # that are named, of one run in one line
+MOST_EXPLAINED = 20  # lines, since each has its run read
 
 
 @answers(Why)
@@ -43,7 +48,7 @@ def causes_json(context: AppContext, run: Run, node: Node) -> list[CauseJson]:
     causes = inspector(context).explain(run, node, context.daemon.silent, context.visible)
     if run.record.active and not run[node].ended:
         causes = [*causes_in_the_daemon(context), *causes]
-    return [cause_json(cause) for cause in causes]
+    return [cause_json(context, cause) for cause in causes]
 
 
 def causes_in_the_daemon(context: AppContext) -> list[Cause]:
@@ -54,11 +59,11 @@ def causes_in_the_daemon(context: AppContext) -> list[Cause]:
     return []
 
 
-def cause_json(cause: Cause) -> CauseJson:
+def cause_json(context: AppContext, cause: Cause) -> CauseJson:
     return {
         "chain": list(cause.chain),
         "commands": [action.command for action in cause.actions],
-        "actions": [action_json(action) for action in cause.actions],
+        "actions": [action_json(context, action) for action in cause.actions],
     }
 
 
@@ -134,6 +139,14 @@ def list_waiters(context: AppContext, request: ListWaiters) -> list[WaitersJson]
             "since": context.iso(float(row.waiting_since)),
             "count": row.length,
             "jobs": [],
+            "why": None,
         }
         found.setdefault((row.run, row.queue, *locks), empty)["jobs"].append(row.node)
+    read = cache(partial(load_run, context))
+    for line in islice(found.values(), MOST_EXPLAINED):
+        with suppress(NotFound):  # it has moved on since
+            run = read(str(line["run"]))
+            node = run.node(line["jobs"][0])
+            if run[node].queue:
+                line["why"] = [text for cause in causes_json(context, run, node) for text in cause["chain"]]
     return list(found.values())

@@ -40,6 +40,8 @@ class Action(Result):
     downstream: bool
     queue: str | None
     command: str
+    permitted: bool
+    """Whoever asks has the right to do it."""
 
 class Agent(Result):
     name: str
@@ -561,6 +563,8 @@ class PlannedRun(Result):
     parameters: dict[str, str]
     repeats: bool
     """Its partition had passed."""
+    would_make_stale: list[StaleRun]
+    """But for those that an earlier one of these would."""
     expected_end: datetime.datetime | None
     """If its plans have run before, and it needs no person."""
 
@@ -576,6 +580,7 @@ class Preview(Result):
     """Those that it may store for later runs, such as a business date."""
     would_run: list[WouldRun]
     would_stop: list[str]
+    would_make_stale: list[StaleRun]
     changed_files: list[str]
     notes: list[str]
 
@@ -589,6 +594,8 @@ class Progress(Result):
     ended_at: datetime.datetime | None
     retry_at: datetime.datetime | None
     attempt_count: int
+    recovered: bool
+    """It has passed, after a failure that was retried, repaired or ignored."""
 
 class Pruned(Result):
     runs: int
@@ -668,6 +675,8 @@ class Run(Result):
     """Why its work may not be whole, whatever its nodes say."""
     outdated: str | None
     """Which of its nodes went by outputs that a rerun has changed since."""
+    recovered: bool
+    """It has passed, although something in it has failed."""
     started_at: datetime.datetime | None
     ended_at: datetime.datetime | None
     expected_end: datetime.datetime | None
@@ -753,6 +762,14 @@ class Slowness(Result):
     """The critical path of the earlier run of median length."""
     longer_path: float
     """The seconds that no step accounts for, as when there are more than usual."""
+
+class StaleRun(Result):
+    """A run that an act would make stale. Of a plan that the caller may not see, it has only the name."""
+    run: int | None
+    plan: str
+    rundate: str | None
+    duetime: datetime.datetime | None
+    """If the plan is due more than once a day."""
 
 class Steered(ListedBackfill):
     concerned: list[int]

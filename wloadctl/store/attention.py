@@ -2,7 +2,7 @@
 
 from sqlalchemy import ColumnElement, FromClause, Text, and_, case, cast, or_, select, true
 
-from wloadctl.contract.states import ENDED, RUN_ACTIVE, Awaiting, RunState, State, Trigger
+from wloadctl.contract.states import ENDED, RUN_ACTIVE, RUN_PASSED, Activity, Awaiting, RunState, State, Trigger
 from wloadctl.engine import RIGHTS
 from wloadctl.store.schema import nodes, partitions, runs
 
@@ -53,11 +53,29 @@ def has_open_caveat() -> ColumnElement[bool]:
     return runs.c.has_open_caveat == true()
 
 
+def is_recovered() -> ColumnElement[bool]:
+    return and_(runs.c.has_failed, runs.c.state.concat("").in_(RUN_PASSED))  # not by the index on states
+
+
 def node_is_in_trouble() -> ColumnElement[bool]:
     """Is true of a row of `nodes` that has failed, cannot be reached, is held, or waits for what needs a person."""
     is_held = and_(nodes.c.held, nodes.c.state.not_in(ENDED), nodes.c.override.is_(None))
     needs_person = or_(nodes.c.stranded.is_not(None), nodes.c.awaiting.is_not_distinct_from(Awaiting.APPROVAL))
     return or_(nodes.c.state.in_([State.FAILED, State.UNREACHABLE]), is_held, needs_person)
+
+
+def activity() -> ColumnElement[str]:
+    """The `Activity` of an active run."""
+    is_at_work = and_(nodes.c.state.in_([State.RUNNING, State.STOPPING]), nodes.c.attempts > 0)
+    return case(
+        (_has_node(is_at_work), Activity.RUNNING),
+        (or_(runs.c.paused, runs.c.stranded, _has_node(node_is_in_trouble())), Activity.BLOCKED),
+        else_=Activity.WAITING,
+    )
+
+
+def _has_node(condition: ColumnElement[bool]) -> ColumnElement[bool]:
+    return select(1).where(nodes.c.run == runs.c.number, condition).exists()
 
 
 def is_stuck() -> ColumnElement[bool]:
@@ -67,5 +85,5 @@ def is_stuck() -> ColumnElement[bool]:
         runs.c.stranded,
         cast(runs.c.late, Text) != "[]",
         cast(runs.c.at_risk, Text) != "[]",
-        select(1).where(nodes.c.run == runs.c.number, node_is_in_trouble()).exists(),
+        _has_node(node_is_in_trouble()),
     )

@@ -117,6 +117,7 @@ def _connect_sqlite(url: URL) -> Engine:
         connection.isolation_level = None  # the driver would begin no transaction for a read, or for DDL
         connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
         connection.execute(f"PRAGMA cache_size = -{CACHE_KIB}")
+        connection.create_function("lower", 1, lambda text: text and text.lower())  # its own knows only ASCII
 
     return engine
 

@@ -23,10 +23,10 @@ from sqlalchemy import (
     tuple_,
 )
 
-from wloadctl.contract.states import RUN_ACTIVE, RUN_PASSED, FireResult, RunState, State
+from wloadctl.contract.states import RUN_ACTIVE, RUN_PASSED, Activity, Awaiting, FireResult, RunState, State
 from wloadctl.engine import Attempt, Event, Fire, LoadedPlan, Maintenance, NodeRecord, RunRecord
 from wloadctl.store import schema
-from wloadctl.store.attention import may_be_current, node_is_in_trouble
+from wloadctl.store.attention import activity, may_be_current, node_is_in_trouble
 from wloadctl.store.rows import ATTEMPTS, FIRES, NODES, PLANS, RUNS
 from wloadctl.store.schema import attempts, audit, fires, nodes, partitions, plans, runs
 from wloadctl.times import rundate_at
@@ -39,6 +39,10 @@ _EARLIEST_ZONE = timezone(timedelta(hours=14))  # no plan is at a later date tha
 
 def loaded_plans(connection: Connection) -> list[LoadedPlan]:
     return list(PLANS.read(connection, select(plans).where(plans.c.loaded).order_by(plans.c.name)))
+
+
+def loaded_names(connection: Connection) -> Sequence[str]:
+    return connection.scalars(select(plans.c.name).where(plans.c.loaded).order_by(plans.c.name)).all()
 
 
 def plan_entry(connection: Connection, name: str) -> LoadedPlan | None:
@@ -97,6 +101,19 @@ def find_runs(
 
 def active_plans(connection: Connection) -> set[str]:
     return set(connection.scalars(select(runs.c.plan + "").where(runs.c.state.in_(RUN_ACTIVE)).distinct()))
+
+
+def activities(connection: Connection, of_plans: Collection[str] | None) -> dict[int, Activity]:
+    """Says of each active run what it is doing."""
+    query = select(runs.c.number, activity()).where(runs.c.state.in_(RUN_ACTIVE), among(runs.c.plan, of_plans))
+    return {number: Activity(word) for number, word in connection.execute(query)}
+
+
+def awaiting_approval(connection: Connection, of_plans: Collection[str] | None) -> Sequence[AnyRow]:
+    """Finds the run and the name of each node that waits for an approval, those that have waited longest first."""
+    active = select(runs.c.number).where(runs.c.state.in_(RUN_ACTIVE), among(runs.c.plan, of_plans))
+    query = select(nodes.c.run, nodes.c.node).where(nodes.c.run.in_(active), nodes.c.awaiting == Awaiting.APPROVAL)
+    return connection.execute(query.order_by(nodes.c.waiting_since, nodes.c.run, nodes.c.node)).all()
 
 
 def numbered_runs(connection: Connection, numbers: Collection[int]) -> list[RunRecord]:
@@ -261,9 +278,15 @@ def fires_of(connection: Connection, plan: str, limit: int, before: float | None
     return list(FIRES.read(connection, query.order_by(fires.c.due_at.desc()).limit(limit)))[::-1]
 
 
-def fires_between(connection: Connection, plan: str, start: float, end: float) -> list[Fire]:
+def fires_between(
+    connection: Connection, plan: str, start: float, end: float, results: Collection[FireResult] = tuple(FireResult)
+) -> list[Fire]:
     query = select(fires).where(fires.c.plan == plan, fires.c.due_at >= start, fires.c.due_at < end)
-    return list(FIRES.read(connection, query))
+    return list(FIRES.read(connection, query.where(fires.c.result.concat("").in_(list(results)))))
+
+
+def fires_with(connection: Connection, results: Collection[FireResult]) -> list[Fire]:
+    return list(FIRES.read(connection, select(fires).where(fires.c.result.in_(list(results)))))
 
 
 def count_fires(connection: Connection, result: FireResult, since: float) -> Sequence[AnyRow]:

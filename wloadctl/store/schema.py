@@ -159,6 +159,8 @@ runs = Table(
     Column("real_folder", Document),  # a path need not be UTF-8
     Column("requesters", Document),
     Column("guarded_by", Integer),
+    Column("has_failed", Boolean, nullable=False, server_default=false()),
+    Column("pause_reason", Text),
     # These two follow from the others. They are written, so that queries need not work them out again, and never read.
     Column("run_class", Text, nullable=False, server_default=RunClass.BY_HAND),
     Column("has_open_caveat", Boolean, nullable=False, server_default=false()),
@@ -310,6 +312,8 @@ nodes = Table(
     Column("replaced_origins", Document),
     Column("exited_at", Double),
     Column("approvals", Document),
+    Column("has_failed", Boolean),
+    Column("hold_reason", Text),
     sqlite_with_rowid=False,  # this and `attempts` are written for every job
 )
 

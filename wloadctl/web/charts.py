@@ -5,9 +5,10 @@ from datetime import datetime, tzinfo
 from statistics import median
 from typing import NamedTuple
 
+from wloadctl.contract.deadlines import RecordedDeadlineJson
 from wloadctl.contract.grid import CellJson
 from wloadctl.contract.runs import AttemptJson, RunJson
-from wloadctl.contract.states import PASSED
+from wloadctl.contract.states import Outcome
 from wloadctl.contract.timeline import BranchJson, TimelineJson
 from wloadctl.times import epoch, format_duration, seconds_taken
 from wloadctl.web.rendering import outcome_state
@@ -17,11 +18,12 @@ _STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 3 * 360
 LEAST_WIDTH = 0.4
 DEADLINE_REACH = 3  # a deadline is drawn to scale if it lies within this many times the run's length
 LEAST_HEIGHT = 2
-NOTABLE_GROWTH = 1.5
-_MEASURES: dict[str, Callable[[AttemptJson], float | None]] = {
-    "duration": seconds_taken,
-    "cpu": lambda attempt: attempt["cpu_seconds"],
-    "memory": lambda attempt: attempt["peak_memory"],
+LEAST_SHARE = 0.04
+NOTABLE_GROWTH, FEW_PASSES = 1.3, 3
+_MEASURES: dict[str, tuple[Callable[[AttemptJson], float | None], float]] = {  # each with the least growth of note
+    "duration": (seconds_taken, 1),
+    "cpu": (lambda attempt: attempt["cpu_seconds"], 1),
+    "memory": (lambda attempt: attempt["peak_memory"], 16 << 20),
 }
 
 
@@ -103,12 +105,12 @@ class Gantt:
 
 
 def shares(counts: Sequence[tuple[str, int]]) -> Iterator[tuple[str, float, float]]:
-    """Yields each state with the start and width of its part of a bar. Even one job in thousands can be seen."""
+    """Yields each state with the start and width of its part of a bar. Even one in thousands can be seen."""
     total = sum(count for _, count in counts)
-    widths = [max(count / total, 0.01) for _, count in counts]
-    start = 0.0
+    widths = [max(count / total, LEAST_SHARE) for _, count in counts]
+    start, whole = 0.0, sum(widths)
     for (state, _), width in zip(counts, widths, strict=True):
-        yield state, round(start, 2), round(share := width / sum(widths) * 100, 2)
+        yield state, round(start, 2), round(share := width / whole * 100, 2)
         start += share
 
 
@@ -123,16 +125,23 @@ class Series(NamedTuple):
     """One measure of one job through several runs. Its bars begin at zero, so twice the value is twice as high."""
 
     values: list[float | None]
-    most: float
-    usual: float | None  # the median of the runs that passed
+    passes: list[float]  # the values of the attempts that did the whole work
+    least_growth: float
 
     @classmethod
     def of(cls, cells: Sequence[CellJson | None], measure: str) -> "Series":
-        values = [_MEASURES[measure](last) if cell and (last := cell["last_attempt"]) else None for cell in cells]
-        passed = [
-            value for cell, value in zip(cells, values, strict=True) if value and cell and cell["state"] in PASSED
-        ]
-        return cls(values, max(filter(None, values), default=0), median(passed) if passed else None)
+        read, least_growth = _MEASURES[measure]
+        lasts = [cell and cell["last_attempt"] for cell in cells]
+        passes = (read(last) for last in lasts if last and last["outcome"] in (Outcome.SUCCESS, Outcome.WARNING))
+        return cls([read(last) if last else None for last in lasts], list(filter(None, passes)), least_growth)
+
+    @property
+    def most(self) -> float:
+        return max(filter(None, self.values), default=0)
+
+    @property
+    def usual(self) -> float | None:
+        return median(self.passes) if self.passes else None
 
     def height(self, value: float) -> float:
         """Gives a bar's height. The scale is a second at least, so that the jitter of a quick job is no change."""
@@ -140,10 +149,28 @@ class Series(NamedTuple):
 
     @property
     def growth(self) -> float | None:
-        """Says how many times as long the latest is as the earlier half usually was, if that is worth a remark."""
-        known = list(filter(None, self.values))
-        before = median(known[: len(known) // 2]) if len(known) > 1 else None
-        return known[-1] / before if before and known[-1] >= max(NOTABLE_GROWTH * before, before + 1) else None
+        """Says by what factor the last few passes exceed the first, if each of them does so notably."""
+        if len(self.passes) < 2 * FEW_PASSES:
+            return None
+        before, recent = median(self.passes[: max(FEW_PASSES, len(self.passes) // 4)]), self.passes[-FEW_PASSES:]
+        is_notable = min(recent) >= max(NOTABLE_GROWTH * before, before + self.least_growth)
+        return median(recent) / before if is_notable else None
+
+
+class Margins:
+    """The margins of one node's deadlines, as bars that rise from the line of the deadline or hang from it."""
+
+    def __init__(self, entries: Sequence[RecordedDeadlineJson]) -> None:
+        margins = [each["margin"] for each in entries if each["margin"] is not None]
+        self.most, self.least = max([0, *margins]), min([0, *margins])
+        span = (self.most - self.least) / 0.8 or 1  # the rest is room for the marks of those that never passed
+        self.line = round(5 + 100 * self.most / span, 1)
+        self.width = round(100 / max(len(entries), 10), 3)
+        heights = (max(round(100 * abs(each["margin"] or 0) / span, 1), LEAST_HEIGHT) for each in entries)
+        self.bars = [
+            (each, round(index * self.width, 2), self.line - height * ((each["margin"] or 0) >= 0), height)
+            for index, (each, height) in enumerate(zip(entries, heights, strict=True))
+        ]
 
 
 def run_heights(runs: Sequence[RunJson]) -> list[float]:

@@ -1,5 +1,6 @@
 """What the boxes of a picture say, and where they lead: for the nodes of a plan or a run, and for plans."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 from unicodedata import east_asian_width
@@ -8,15 +9,18 @@ from wloadctl.contract.graph import GraphJson
 from wloadctl.contract.overview import OverviewJson
 from wloadctl.contract.picture import BoxJson, PictureJson
 from wloadctl.contract.plans import ListedPlanJson
+from wloadctl.contract.states import RUN_ACTIVE
 from wloadctl.contract.timeline import BranchJson
 from wloadctl.times import took
 from wloadctl.web.layout import Arrow, Layout, Size, lay_out
-from wloadctl.web.rendering import View, day, in_order, url
+from wloadctl.web.links import url
+from wloadctl.web.rendering import View, as_of_a_run, day, in_order, shown_state
 from wloadctl.wording import counted
 
 MOST_CHARACTERS = 44  # of a label. The whole of it is in the box's hint.
 MOST_WITH_NOTES = 40  # in a picture of more boxes, a job takes one line
 _NOTE_WIDTH = 116  # it is the same whatever the state, so that no box moves as the run goes on
+_PLAN_NOTE_WIDTH = 132  # likewise, for a state and a date
 
 
 class Box(NamedTuple):
@@ -39,10 +43,36 @@ class Line(NamedTuple):
     hint: str
 
 
+class Shape(NamedTuple):
+    """The choices that would move every box. An open page keeps those that it began with, whatever grows in it."""
+
+    is_downwards: bool
+    is_roomy: bool
+    percent: int  # of its full size
+
+    def __str__(self) -> str:
+        return f"{self.is_downwards:d} {self.is_roomy:d} {self.percent}"
+
+    @classmethod
+    def read(cls, text: str | None) -> "Shape | None":
+        found = re.fullmatch("([01]) ([01]) ([1-9][0-9]{1,2})", text or "")
+        return cls(found[1] == "1", found[2] == "1", int(found[3])) if found else None
+
+
 class Drawing(NamedTuple):
     boxes: list[Box]
     lines: list[Line]
     layout: Layout | None
+    shape: Shape | None
+
+
+async def _drawn(boxes: list[Box], lines: list[Line], sizes: list[Size], view: View, is_roomy: bool) -> Drawing:
+    kept = Shape.read(view.shape)
+    layout = (
+        await lay_out(sizes, [line.arrow for line in lines], kept.is_downwards if kept else None) if boxes else None
+    )
+    shape = kept or (Shape(layout.is_downwards, is_roomy, int(100 * layout.scale)) if layout else None)
+    return Drawing(boxes, lines, layout, shape)
 
 
 def _short(text: str) -> str:
@@ -78,7 +108,7 @@ async def of_nodes(
 ) -> Drawing:
     """Draws a tree. `branches` has the nodes of a run, and is empty for a plan."""
     chosen = picture["chosen"]["name"] if picture["chosen"] else None
-    is_roomy = len(picture["boxes"]) <= MOST_WITH_NOTES
+    is_roomy = kept.is_roomy if (kept := Shape.read(view.shape)) else len(picture["boxes"]) <= MOST_WITH_NOTES
     boxes: list[Box] = []
     sizes = []
     for each in picture["boxes"]:
@@ -101,7 +131,7 @@ async def of_nodes(
         title_width = _note_width(box.note) if branch and branch.get("title") else 0
         sizes.append(_size(box, max(title_width, _NOTE_WIDTH if box.kind == "job" else _NOTE_WIDTH + 24)))
     lines = [_need(boxes, (need, needer)) for need, needer in picture["arrows"]]
-    return Drawing(boxes, lines, await lay_out(sizes, [line.arrow for line in lines]))
+    return await _drawn(boxes, lines, sizes, view, is_roomy)
 
 
 def _summary(box: BoxJson, with_states: bool) -> tuple[str, str]:
@@ -121,7 +151,7 @@ def _gap(box: BoxJson, address: str, with_states: bool) -> Box:
 
 def _node(box: BoxJson, branch: BranchJson | None, is_disabled: bool, is_roomy: bool) -> Box:
     kind = "group" if box["is_open"] else "folded" if box["child_count"] else "job"
-    state = branch["state"] if branch else "disabled" if is_disabled else "pending"
+    state = shown_state(branch) if branch else "disabled" if is_disabled else "pending"
     title = branch.get("title", "") if branch else ""
     facts = _work(branch) if branch else f"{box['type']}, disabled" if is_disabled else box["type"]
     note = {
@@ -136,7 +166,7 @@ def _node(box: BoxJson, branch: BranchJson | None, is_disabled: bool, is_roomy: 
 
 def _work(branch: BranchJson) -> str:
     if branch["attempt_count"] > 1:
-        return f"{branch['state']} · ran {branch['attempt_count']:,}×"
+        return f"{shown_state(branch)} · ran {branch['attempt_count']:,}×"
     return f"{branch['state']} · {took(branch['attempts'][0])}" if branch["attempts"] else branch["state"]
 
 
@@ -149,11 +179,21 @@ def _need(boxes: Sequence[Box], arrow: Arrow) -> Line:
     return Line(arrow, kind, f"{needer.label} needs {need.label}")
 
 
-async def of_plans(graph: GraphJson, plans: Sequence[ListedPlanJson], report: OverviewJson, chosen: str) -> Drawing:
+async def of_plans(
+    graph: GraphJson,
+    plans: Sequence[ListedPlanJson],
+    report: OverviewJson,
+    activities: Mapping[int, str],
+    view: View,
+    chosen: str | None,
+) -> Drawing:
     """Draws the plans that have links, each with its latest run, and in the looks of any that needs a person."""
     names = list(dict.fromkeys(name for link in graph["links"] for name in (link["from"], link["to"])))
     loaded = {plan["plan"]: plan for plan in plans}
-    boxes = [_plan(name, loaded.get(name), report)._replace(relation="chosen" * (name == chosen)) for name in names]
+    boxes = [
+        _plan(name, loaded.get(name), report, activities)._replace(relation="chosen" * (name == chosen))
+        for name in names
+    ]
     lines = [
         Line(
             (names.index(link["from"]), names.index(link["to"])),
@@ -162,13 +202,15 @@ async def of_plans(graph: GraphJson, plans: Sequence[ListedPlanJson], report: Ov
         )
         for link in graph["links"]
     ]
-    sizes = [_size(box, _note_width(box.note)) for box in boxes]
-    return Drawing(boxes, lines, await lay_out(sizes, [line.arrow for line in lines]) if boxes else None)
+    sizes = [_size(box, max(_note_width(box.note), _PLAN_NOTE_WIDTH)) for box in boxes]
+    return await _drawn(boxes, lines, sizes, view, is_roomy=True)
 
 
-def _plan(name: str, plan: ListedPlanJson | None, report: OverviewJson) -> Box:
+def _plan(name: str, plan: ListedPlanJson | None, report: OverviewJson, activities: Mapping[int, str]) -> Box:
     last = plan["last_run"] if plan else None
-    state: str = last["state"] if last else "pending"
+    state = shown_state(last) if last else "pending"
+    if last and state in RUN_ACTIVE:
+        state = activities.get(last["run"], state)
     facts = [f"{state} {day(last['rundate'])}" if last else "never run" if plan else "not available"]
     for trouble, runs in (("stale", report["stale"]), ("failed", report["failed"])):
         numbers = [run["run"] for run in runs if run["plan"] == name]
@@ -177,4 +219,4 @@ def _plan(name: str, plan: ListedPlanJson | None, report: OverviewJson) -> Box:
             facts += [f"{count:,} {trouble}"] if not is_just_the_last else [trouble] * (trouble != state)
             state = "failed" if state == "failed" else trouble
     note = " · ".join(facts)
-    return Box(name, "job", _short(name), note, state, f"{name}: {note}", url("plans", name))
+    return Box(name, "job", _short(name), note, as_of_a_run(state), f"{name}: {note}", url("plans", name))

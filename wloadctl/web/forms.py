@@ -3,7 +3,7 @@
 A GET shows the preview, and a POST to the same address acts. The choices are all in that address, so what is done is
 what was previewed. So is the form's key: once it has acted, that address shows the outcome, to a second click and to
 Back alike. The form also carries a stamp of the facts that its preview rested on, and does nothing if they differ.
-That stops a second operator, and any repeat after a restart of the daemon, which forgets the outcomes.
+That stops a second operator. A restart of the daemon forgets the outcomes, and the store then says which keys are used.
 """
 
 import asyncio
@@ -23,10 +23,12 @@ from wloadctl.api.callers import ApiCaller, at_least
 from wloadctl.api.lazy import lazy_route
 from wloadctl.contract.audit import AuditEntryJson
 from wloadctl.contract.roles import Role
-from wloadctl.errors import Forbidden, KeyReused, Refusal, Unavailable
+from wloadctl.contract.stamps import FindUse
+from wloadctl.errors import Forbidden, Refusal, Unavailable
 from wloadctl.web.rendering import View, page
 
 MOST_OUTCOMES = 1000
+DONE, DONE_IN_PART, NOT_DONE, SENT_BEFORE = "Done", "Done in part", "Nothing was done", "Sent before"
 
 _Key = Annotated[str, Query(alias="form", pattern="^([0-9a-f]{32})?$")]
 
@@ -58,6 +60,16 @@ class Outcome(NamedTuple):
     text: str
     onward: Link
     notes: Sequence[str] = ()
+    heading: str = DONE
+
+
+class Changed(Refusal):
+    """The facts are no longer those that the preview rested on."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "Things have changed since your preview. Read the new one below, and confirm again if need be."
+        )
 
 
 class Form(ABC):
@@ -73,6 +85,8 @@ class Form(ABC):
     back: Link
     fields: Sequence[Field] = ()
     value: str | None = None  # a text to edit that needs no preview, and so is sent with the reason
+    has_lines = False  # that value may have line breaks
+    stamp = ""  # of the facts, as they were last looked at
 
     def __init__(self, request: Request) -> None:
         self.caller: ApiCaller = request.state.caller
@@ -92,9 +106,21 @@ class Form(ABC):
     async def facts(self) -> object:
         """Reads what must not change between the preview and the act."""
 
+    async def look(self) -> None:
+        self.stamp = sha256(repr(await self.facts()).encode()).hexdigest()
+
+    async def hold_to(self, stamp: str) -> None:
+        """Refuses unless things are as the preview had them."""
+        await self.look()
+        if stamp != self.stamp:
+            raise Changed
+
+    async def used_at(self, key: str) -> str | None:
+        return await self.caller.call(FindUse(key=key))
+
     @abstractmethod
     async def preview(self) -> Mapping[str, object]:
-        """Changes nothing, and gives the parts of `previews.html` to show."""
+        """Gives the parts of `previews.html` to show. It changes nothing, and refuses what the act would."""
 
     @abstractmethod
     async def act(self, sent: Sent) -> Outcome: ...
@@ -118,8 +144,13 @@ class Forms:
         async def show(request: Request, key: _Key = "") -> Response:
             form = kind(request)
             if outcome := self._outcomes.get((form.caller.identity.name, key)):
-                return await page(request, "outcome.html", form=form, outcome=outcome)
+                return await page(request, "outcome.html", form=form, outcome=outcome, at=None)
             await form.open()
+            if key and (at := await form.used_at(key)):
+                text = "This form had been carried out already, so nothing was done now."
+                return await page(
+                    request, "outcome.html", form=form, outcome=Outcome(text, form.back, (), SENT_BEFORE), at=at
+                )
             return await _previewed(request, form, key or secrets.token_hex(16))
 
         @router.post(kind.path, dependencies=[at_least(kind.role)])
@@ -137,35 +168,23 @@ class Forms:
         await form.open()
         try:
             async with self._turns.setdefault(form.subject, asyncio.Lock()):
-                if whose not in self._outcomes:
+                if whose not in self._outcomes and not await form.used_at(sent.key):
                     self._outcomes[whose] = await _act(form, stamp, sent)
                     self._outcomes = dict(list(self._outcomes.items())[-MOST_OUTCOMES:])
                     self._after_each_act()
         except (Forbidden, Unavailable):
             raise
         except Refusal as problem:
-            acts = await form.latest_acts() if isinstance(problem, _Changed) else []
+            acts = await form.latest_acts() if isinstance(problem, Changed) else []
             return await _previewed(request, form, sent.key, sent, str(problem), acts)
         return RedirectResponse(form.choices.but(), 303)
-
-
-class _Changed(Refusal):
-    """The facts are no longer those that the preview rested on."""
-
-
-async def _stamp(form: Form) -> str:
-    return sha256(repr(await form.facts()).encode()).hexdigest()
 
 
 async def _act(form: Form, stamp: str, sent: Sent) -> Outcome:
     if form.takes_reason and not sent.reason.strip():
         raise Refusal("Give a reason, for the audit trail.")
-    if stamp != await _stamp(form):
-        raise _Changed("Things have changed since your preview. Read the new one below, and confirm again if need be.")
-    try:
-        return await form.act(sent)
-    except KeyReused:
-        return Outcome("This form was sent before, so nothing more was done.", form.back)
+    await form.hold_to(stamp)
+    return await form.act(sent)
 
 
 async def _previewed(
@@ -178,8 +197,10 @@ async def _previewed(
 ) -> Response:
     """Shows the form. A preview that is refused says so in its place, where a choice may lift the refusal."""
     try:
-        stamp = await _stamp(form)  # first, so that whatever happens during the preview counts as a change
-        preview, problem = await form.preview(), None
+        if (daemon := form.caller.context.service.context.daemon).role == "standby":
+            raise Unavailable(f"This daemon is a standby, and changes nothing: {daemon.trouble}")
+        await form.look()  # first, so that whatever happens during the preview counts as a change
+        preview, stamp, problem = await form.preview(), form.stamp, None
     except Refusal as error:
         stamp, preview, problem = "", {}, str(error)
     values = {"key": key, "stamp": stamp, "preview": preview, "problem": problem, "refusal": refusal, "acts": acts}

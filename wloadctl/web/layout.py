@@ -9,7 +9,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -46,21 +46,25 @@ class Layout(NamedTuple):
     height: float
     places: list[Place]
     paths: list[str]  # of the arrows, as SVG has them
+    is_downwards: bool
 
     @property
     def scale(self) -> float:
         return min(max(PAGE_WIDTH / self.width, LEAST_SCALE), 1)
 
 
-async def lay_out(sizes: Sequence[Size], arrows: Sequence[Arrow]) -> Layout | None:
+async def lay_out(sizes: Sequence[Size], arrows: Sequence[Arrow], is_downwards: bool | None = None) -> Layout | None:
     """Returns the layout, or None if the arrows are too tangled. Each box must come after the one that it is in."""
-    return await asyncio.get_running_loop().run_in_executor(_ONE_AT_A_TIME, _best, tuple(sizes), tuple(arrows))
+    work = partial(_best, tuple(sizes), tuple(arrows), is_downwards)
+    return await asyncio.get_running_loop().run_in_executor(_ONE_AT_A_TIME, work)
 
 
 @lru_cache(maxsize=64)
-def _best(sizes: Sequence[Size], arrows: Sequence[Arrow]) -> Layout | None:
-    """Goes from left to right, unless only top to bottom fits the page."""
+def _best(sizes: Sequence[Size], arrows: Sequence[Arrow], is_downwards: bool | None) -> Layout | None:
+    """If it has the choice, it goes from left to right, unless only top to bottom fits the page."""
     try:
+        if is_downwards is not None:
+            return _Picture(sizes, arrows, is_downwards).layout()
         rightwards = _Picture(sizes, arrows, is_downwards=False)
         if rightwards.fits:
             return rightwards.layout()
@@ -158,7 +162,8 @@ class _Picture:
                 for point in self._layers[group].route(self._edges[group, arrow]):
                     yield _moved(point, origins[group])
 
-        return Layout(self._width, self._height, places, [self._path(list(points(each))) for each in self._arrows])
+        paths = [self._path(list(points(each))) for each in self._arrows]
+        return Layout(self._width, self._height, places, paths, self._is_downwards)
 
     def _path(self, points: Sequence[Point]) -> str:
         """Joins points by straight lines, by S-curves where they differ across, and by U-turns where only across."""

@@ -76,6 +76,11 @@ class _LateApp:
 
         return create_monitor(self._service, self._web)
 
+    async def finish_building(self) -> None:
+        """Waits for a build that is under way, since only the application can tell a request of the stop."""
+        if self._app:
+            await asyncio.wait([self._app])
+
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         self._app = self._app or asyncio.ensure_future(asyncio.to_thread(self._build))
         await (await asyncio.shield(self._app))(scope, receive, send)
@@ -99,7 +104,7 @@ class _Server(uvicorn.Server):
 @asynccontextmanager
 async def serving(service: Service, web: Web, port: Port) -> AsyncIterator[None]:
     config = uvicorn.Config(
-        port.watching(_LateApp(service, web)),
+        port.watching(app := _LateApp(service, web)),
         backlog=MOST_CONNECTIONS,
         interface="asgi3",
         http="h11",
@@ -119,5 +124,6 @@ async def serving(service: Service, web: Web, port: Port) -> AsyncIterator[None]
     try:
         yield
     finally:
+        await app.finish_building()
         server.closing.set()
         await task

@@ -15,7 +15,7 @@ from wloadctl.contract.lines import ReadLines
 from wloadctl.contract.nodes import OutputJson, ReadLog
 from wloadctl.contract.past import Grep
 from wloadctl.contract.runs import ReadSummary
-from wloadctl.web.filters import Number, Text
+from wloadctl.web.filters import Number, PlanName, Text, filtered
 from wloadctl.web.rendering import page
 
 router = APIRouter()
@@ -26,7 +26,10 @@ LINES_ABOVE = 20  # one that is linked to
 
 @dataclass
 class _Reading:
-    """Which part of a log is read: the lines from `start`, those around `line`, those with `find`, or else its end."""
+    """Which part of a log is read: the lines from `start`, those around `line`, or else its end.
+
+    With `find` it is the lines that have that text, from either of those on.
+    """
 
     attempt: Number = None
     start: Number = None
@@ -35,9 +38,12 @@ class _Reading:
 
     size = LINES
 
+    @property
+    def first(self) -> int | None:
+        return self.start or (max(self.line - LINES_ABOVE * (not self.find), 1) if self.line else None)
+
     def request(self, run: str, job: str) -> ReadLines:
-        start = self.start or (max(self.line - LINES_ABOVE, 1) if self.line else None)
-        return ReadLines(run=run, job=job, attempt=self.attempt, start=start, find=self.find, limit=LINES)
+        return ReadLines(run=run, job=job, attempt=self.attempt, start=self.first, find=self.find, limit=LINES)
 
 
 Reading = Annotated[_Reading, Depends()]
@@ -50,10 +56,10 @@ async def log_alone(request: Request, caller: Viewer, reading: Reading, run: str
 
 @router.get("/logs")
 async def search_logs(
-    request: Request, caller: Viewer, text: str = "", plan: Text = None, resume: Text = None
+    request: Request, caller: Viewer, plan: PlanName, text: str = "", resume: Text = None
 ) -> Response:
-    found = await caller.call(Grep(text=text, plan=plan, resume=resume)) if text else None
-    return await page(request, "grep.html", found=found)
+    found, problem = await filtered(caller.call(Grep(text=text, plan=plan, resume=resume))) if text else (None, None)
+    return await page(request, "grep.html", found=found, problem=problem)
 
 
 @router.get("/runs/{run}/log")

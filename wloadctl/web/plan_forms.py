@@ -1,32 +1,24 @@
 """The forms that start, turn off and replace plans."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, cast
 
 from wloadctl.contract.audit import AuditEntryJson, ListAudit
-from wloadctl.contract.backfill_names import backfill_name
-from wloadctl.contract.backfills import Backfill, QueuedRunJson
-from wloadctl.contract.grid import ReadGrid
+from wloadctl.contract.grid import ReadGrid, ReadTimetable
 from wloadctl.contract.loading import Load, LoadedJson
 from wloadctl.contract.plans import SetDisabled
 from wloadctl.contract.roles import Role
-from wloadctl.contract.stamps import ReadStamp
+from wloadctl.contract.stamps import FindUse, ReadStamps
 from wloadctl.contract.starting import Trigger, TriggeredJson
 from wloadctl.contract.variables import ReadVariables
 from wloadctl.contract.versions import Rollback
 from wloadctl.errors import Refusal
 from wloadctl.times import parse_rundate
 from wloadctl.web.forms import Field, Form, Link, Outcome, Sent
-from wloadctl.web.rendering import day, url
-from wloadctl.wording import counted
+from wloadctl.web.links import url
+from wloadctl.web.rendering import day
 
-_DATE = "YYYY-MM-DD"
-_BACKFILL_FLAGS = {
-    "missing": "Only what has not passed, or is stale.",
-    "across_plans": "And all that other plans built on it.",
-    "newest_first": "The newest first.",
-}
+DATE = "YYYY-MM-DD"
 
 
 class _PlanForm(Form):
@@ -38,19 +30,23 @@ class _PlanForm(Form):
 
     async def open(self) -> None:
         self.plan = self.parts["name"]
-        self.defaults = await self.caller.call(ReadVariables(plan=self.plan))
         self.back = Link(self.plan, url("plans", self.plan))
 
     async def facts(self) -> object:
-        return await self.caller.call(ReadStamp(plan=self.plan))
+        return await self.caller.call(ReadStamps(plan=self.plan))
 
     async def latest_acts(self) -> Sequence[AuditEntryJson]:
         return await self.caller.call(ListAudit(plan=self.plan, limit=3))
 
 
-class _StartForm(_PlanForm):
+class StartForm(_PlanForm):
+    async def open(self) -> None:
+        await super().open()
+        self._defaults = await self.caller.call(ReadVariables(plan=self.plan))
+        self.zone = (await self.caller.call(ReadTimetable(plan=self.plan)))["zone"]
+
     def start_fields(self) -> list[Field]:
-        examples = "\n".join(f"{name}={value}" for name, value in self.defaults.items())
+        examples = "\n".join(f"{name}={value}" for name, value in self._defaults.items())
         return [
             Field("variables", "lines", "Variables", "one NAME=VALUE on each line", examples),
             Field("only", "lines", "Only these nodes", "one on each line; all, if left empty"),
@@ -72,14 +68,14 @@ class _StartForm(_PlanForm):
         return {"variables": variables, "only": self._lines("only"), "downstream": bool(self.choices["downstream"])}
 
 
-class TriggerForm(_StartForm):
+class TriggerForm(StartForm):
     path = "/plans/{name}/trigger"
 
     async def open(self) -> None:
         await super().open()
         self.title, self.purpose = f"Trigger {self.plan}", "Start a run now."
         self.fields = [
-            Field("date", "text", "Run date", "or a due time; today's, if left empty", _DATE),
+            Field("date", "text", "Run date", f"or a due time in {self.zone}; today's, if left empty", DATE),
             *self.start_fields(),
         ]
 
@@ -88,63 +84,25 @@ class TriggerForm(_StartForm):
 
     async def preview(self) -> Mapping[str, object]:
         rehearsal = await self.caller.call(self._request(dry_run=True))
-        return {"start": rehearsal, "given": self.start_choices()["variables"], "rehearsal": rehearsal}
+        return {
+            "start": rehearsal,
+            "given": self.start_choices()["variables"],
+            "rehearsal": rehearsal,
+            "zone": self.zone,
+        }
+
+    async def used_at(self, key: str) -> str | None:
+        return await self.caller.call(FindUse(key=key, plan=self.plan))
 
     async def act(self, sent: Sent) -> Outcome:
         request = self._request(reason=sent.reason, request_key=sent.key)
         run = cast(TriggeredJson, await self.caller.call(request))
         name = f"{self.plan} #{run['run']}"
         given = ", ".join(f"{variable}={value}" for variable, value in request.variables.items())
-        text = f"{name} was {'already ' * run['repeated']}triggered for {day(run['rundate'])}"
+        text = f"Run {run['run']} of {self.plan} was triggered for {day(run['rundate'])}"
         return Outcome(
             f"{text}, with {given}." if given else f"{text}.", Link(name, url("runs", run["run"])), run["notes"]
         )
-
-
-class BackfillForm(_StartForm):
-    path = "/plans/{name}/backfill"
-
-    async def open(self) -> None:
-        await super().open()
-        self.title = f"Backfill {self.plan}"
-        self.purpose = "Run every due time of a range, as one backfill that yields to all other runs."
-        ends = [Field("first", "text", "From", example=_DATE), Field("last", "text", "To", "inclusive", _DATE)]
-        self.fields = [
-            *ends,
-            *(Field(name, "flag", words) for name, words in _BACKFILL_FLAGS.items()),
-            Field("parallel", "text", "Places of its own", "beside maxruns; none, if left empty"),
-            Field("max_failures", "text", "Pause after this many failures", "never, if left empty"),
-            *self.start_fields(),
-        ]
-
-    def _number(self, name: str) -> int | None:
-        if (text := self.choices[name].strip()) and not (text.isascii() and text.isdigit() and len(text) < 10):
-            raise Refusal(f"{text!r} is no whole number; write one, or leave the field empty")
-        return int(text) if text else None
-
-    def _request(self, **more: Any) -> Backfill:
-        first, last = self.choices["first"].strip(), self.choices["last"].strip()
-        if not (first and last):
-            raise Refusal("Give the first and the last date, and choose Preview.")
-        more |= {name: bool(self.choices[name]) for name in _BACKFILL_FLAGS}
-        more |= {name: self._number(name) for name in ("parallel", "max_failures")}
-        return Backfill(plan=self.plan, first=first, last=last, **self.start_choices(), **more)
-
-    async def preview(self) -> Mapping[str, object]:
-        request = self._request(dry_run=True)
-        return {"planned": await self.caller.call(request), "variables": request.variables}
-
-    async def act(self, sent: Sent) -> Outcome:
-        request = self._request(reason=sent.reason, request_key=sent.key)
-        made = cast(list[QueuedRunJson], await self.caller.call(request))
-        onward = Link(f"the runs of {self.plan}", url("runs", plan=self.plan))
-        if not made:
-            return Outcome(
-                "Each of those partitions has passed, or has a run under way, so nothing was queued.", onward
-            )
-        runs = " and ".join(f"{counted(n, 'run')} of {name}" for name, n in Counter(it["plan"] for it in made).items())
-        name = backfill_name(made[0]["backfill"] or 0)
-        return Outcome(f"Queued {runs}, from {request.first} to {request.last}, as {name}.", onward)
 
 
 class DisableForm(_PlanForm):
@@ -157,7 +115,7 @@ class DisableForm(_PlanForm):
         self._target = f"{self._node} of {self.plan}" if self._node else self.plan
         self.title = f"{'Disable' if self.disables else 'Enable'} {self._target}"
         self.purpose = "Runs that have started are not changed."
-        until = Field("until", "text", "Until", "the last run date to leave out; for good, if left empty", _DATE)
+        until = Field("until", "text", "Until", "the last run date to leave out; for good, if left empty", DATE)
         self.fields = [Field("node", "hidden"), *[until] * self.disables]
 
     def _until(self) -> str | None:
@@ -166,7 +124,11 @@ class DisableForm(_PlanForm):
     def _span(self) -> str:
         return f"up to and including {day(until)}" if (until := self._until()) else "until it is enabled"
 
+    def _request(self, **more: Any) -> SetDisabled:
+        return SetDisabled(plan=self.plan, node=self._node, until=self._until(), disabled=self.disables, **more)
+
     async def preview(self) -> Mapping[str, object]:
+        await self.caller.check(self._request())
         if self.disables:
             effect = "be skipped in new runs" if self._node else "start no run by itself"
             return {"statement": f"{self._target} would {effect}, {self._span()}."}
@@ -174,8 +136,7 @@ class DisableForm(_PlanForm):
         return {"statement": f"{self._target} would {effect} again. Nothing from the past would be started."}
 
     async def act(self, sent: Sent) -> Outcome:
-        what: dict[str, Any] = {"node": self._node, "until": self._until(), "disabled": self.disables}
-        await self.caller.call(SetDisabled(plan=self.plan, reason=sent.reason, request_key=sent.key, **what))
+        await self.caller.call(self._request(reason=sent.reason, request_key=sent.key))
         return Outcome(f"{self._target} was {f'disabled {self._span()}' if self.disables else 'enabled'}.", self.back)
 
 
@@ -192,15 +153,21 @@ class LoadForm(_PlanForm):
         await super().open()
         self.title = f"Load {self.plan} again"
         self.purpose = "Read its files as they are now. Runs that have been made keep their own copies."
+        self._loaded = await self.caller.call(ReadGrid(plan=self.plan, limit=0))
+        own = Field("own_schedule", "flag", "Go back to the schedule in its file.")
+        self.fields = [own] * self._loaded["timetable"]["is_overridden"]
 
     async def load(self, **more: Any) -> LoadedJson:
-        plan = await self.caller.call(ReadGrid(plan=self.plan, limit=0))
-        [loaded] = await self.caller.call(Load(files=[plan["file"]], name=self.plan, encoding=plan["encoding"], **more))
+        file, encoding = self._loaded["file"], self._loaded["encoding"]
+        schedule = () if self.choices["own_schedule"] else None
+        [loaded] = await self.caller.call(
+            Load(files=[file], name=self.plan, encoding=encoding, schedule=schedule, **more)
+        )
         return loaded
 
     async def facts(self) -> object:
         loaded = await self.load(dry_run=True)
-        return loaded["version"], loaded["difference"]
+        return loaded["version"], loaded["difference"], loaded["schedule"]
 
     async def preview(self) -> Mapping[str, object]:
         return {"loaded": await self.load(dry_run=True)}
@@ -219,9 +186,10 @@ class RollbackForm(LoadForm):
         self._to = int(to) if (to := self.choices["to"][:10]).isdecimal() else None
         self.title = f"Roll {self.plan} back" + (f" to version {self._to}" if self._to else "")
         self.purpose = "Load that text again, as a new version. The plan's files are not changed."
+        self.fields = ()
 
     async def load(self, **more: Any) -> LoadedJson:
         return await self.caller.call(Rollback(plan=self.plan, to=self._to, **more))
 
 
-FORMS = (TriggerForm, BackfillForm, DisableForm, EnableForm, LoadForm, RollbackForm)
+FORMS = (TriggerForm, DisableForm, EnableForm, LoadForm, RollbackForm)

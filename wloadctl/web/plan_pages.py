@@ -6,33 +6,33 @@ from fastapi import APIRouter, Request
 from starlette.responses import Response
 
 from wloadctl.api.callers import Viewer
-from wloadctl.contract.graph import ReadGraph
 from wloadctl.contract.grid import ReadGrid, ReadJobHistory
-from wloadctl.contract.overview import Overview
+from wloadctl.contract.language import Show
 from wloadctl.contract.picture import ReadPicture
 from wloadctl.contract.plans import ListDisabled, ListedPlanJson, ListFires, ListPlans
 from wloadctl.contract.states import RunState
-from wloadctl.contract.versions import Diff, ListVersions
+from wloadctl.contract.versions import Diff, ListVersions, ReadCode
 from wloadctl.web import charts, drawing
-from wloadctl.web.filters import PAGE, Names, Number, Offset, Text
-from wloadctl.web.rendering import View, page, url
+from wloadctl.web.filters import PAGE, Names, Number, Offset, Part, Text
+from wloadctl.web.links import url
+from wloadctl.web.rendering import View, page
 from wloadctl.web.sharing import SharedRoute
 
 router = APIRouter(route_class=SharedRoute)
 
 RECENT = 10  # due times and versions on a plan's page
-MOST_LINKS = 600  # in one picture of plans
 
 _CONDITIONS: dict[str, Callable[[ListedPlanJson], object]] = {
     "disabled": lambda plan: plan["disabled"] or plan["disabled_nodes"],
     "file changed": lambda plan: plan["changed_files"],
     "set aside": lambda plan: plan["problem"],
+    "recovered": lambda plan: plan["last_run"] and plan["last_run"]["recovered"],
     "never run": lambda plan: not plan["last_run"],
 }
 
 
 @router.get("/plans")
-async def plans(request: Request, caller: Viewer, text: str = "", state: str = "", offset: Offset = 0) -> Response:
+async def plans(request: Request, caller: Viewer, text: Part = "", state: str = "", offset: Offset = 0) -> Response:
     def is_wanted(plan: ListedPlanJson) -> object:
         if state in _CONDITIONS:
             return _CONDITIONS[state](plan)
@@ -41,14 +41,6 @@ async def plans(request: Request, caller: Viewer, text: str = "", state: str = "
     named = (plan for plan in await caller.call(ListPlans()) if text.casefold() in plan["plan"].casefold())
     values = {"states": [*RunState, *_CONDITIONS], "disabled": await caller.call(ListDisabled()), "size": PAGE}
     return await page(request, "plans.html", plans=list(filter(is_wanted, named)), offset=offset, **values)
-
-
-@router.get("/graph")
-async def graph(request: Request, caller: Viewer, plan: Text = None) -> Response:
-    found, drawn = await caller.call(ReadGraph(plan=plan)), None
-    if len(found["links"]) <= MOST_LINKS:
-        drawn = await drawing.of_plans(found, await caller.call(ListPlans()), await caller.call(Overview()), plan or "")
-    return await page(request, "graph.html", graph=found, drawing=drawn)
 
 
 @router.get("/plans/{name}")
@@ -61,7 +53,7 @@ async def plan(
     chosen: Text = None,
     before: Number = None,
     last: Text = None,
-    text: str = "",
+    text: Part = "",
     offset: Offset = 0,
     due_before: Text = None,
     version_before: Number = None,
@@ -90,6 +82,18 @@ async def job(request: Request, caller: Viewer, plan: str, name: str, before: Nu
     history = await caller.call(ReadJobHistory(plan=plan, node=name, before=before))
     disabled = [each for each in await caller.call(ListDisabled()) if (each["plan"], each["node"]) == (plan, name)]
     return await page(request, "job.html", plan=plan, name=name, history=history, disabled=disabled, charts=charts)
+
+
+@router.get("/plans/{name}/versions/{number}")
+async def version(
+    request: Request, caller: Viewer, name: str, number: int, path: str = "", offset: Offset = 0
+) -> Response:
+    shown = await caller.call(Show(target=name, version=number, source=True))
+    found, *earlier = await caller.call(ListVersions(plan=name, limit=2, before=number + 1))
+    has_code = found["code"] and not found["code_pruned"]
+    code = await caller.call(ReadCode(plan=name, version=number, path=path)) if has_code else None
+    values = {"earlier": earlier, "code": code, "path": path, "offset": offset, "size": PAGE}
+    return await page(request, "version.html", plan=name, version=found, source=shown["source"], **values)
 
 
 @router.get("/plans/{name}/diff")

@@ -1,39 +1,44 @@
-"""The forms that mend runs."""
+"""The forms that mend one run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, cast
 
 from wloadctl.contract.actions import DECISIONS, REPAIRS, Verb
 from wloadctl.contract.audit import AuditEntryJson, ListAudit
 from wloadctl.contract.nodes import ReadNode
-from wloadctl.contract.repairs import Repair, RepairedJson, RepairMany, TargetResultJson, describe_target
+from wloadctl.contract.repairs import Repair, RepairedJson
 from wloadctl.contract.runs import ReadSummary, RunJson
-from wloadctl.contract.search import FindNodes
-from wloadctl.contract.stamps import ReadStamp
-from wloadctl.contract.states import State, in_words
+from wloadctl.contract.stamps import ReadStamps
+from wloadctl.contract.states import in_words
 from wloadctl.contract.variables import ReadVariables, SetVariable
-from wloadctl.errors import NotFound, Refusal
+from wloadctl.errors import NotFound
 from wloadctl.web.available_actions import label_of
 from wloadctl.web.forms import Field, Form, Link, Outcome, Sent
-from wloadctl.web.rendering import day, url
-from wloadctl.wording import counted
+from wloadctl.web.links import url
+from wloadctl.web.rendering import day
+from wloadctl.wording import quoted
 
-MOST_TARGETS = 1000
 
-
-def _verb(word: str) -> Verb:
-    if word not in REPAIRS:
-        raise NotFound(f"there is no such repair; choose from {', '.join(REPAIRS)}")
+def verb_among(verbs: Collection[Verb], word: str) -> Verb:
+    if word not in verbs:
+        raise NotFound(f"there is no such repair; choose from {', '.join(verbs)}")
     return Verb(word)
 
 
-def _option_fields(verb: Verb) -> list[Field]:
-    return [Field(name, "flag", words) for name, words in REPAIRS[verb].options.items()]
+def option_fields(verb: Verb, options: Iterable[str]) -> list[Field]:
+    return [Field(name, "flag", REPAIRS[verb].options[name]) for name in options]
 
 
-def _options(form: Form, verb: Verb) -> dict[str, Any]:
+def flags_of(form: Form) -> dict[str, Any]:
     """Reads the flags. `stop_cleanup` is always given, so that no cancel counts as the second."""
-    return {"stop_cleanup": False} | {name: bool(form.choices[name]) for name in REPAIRS[verb].options}
+    return {"stop_cleanup": False} | {
+        each.name: bool(form.choices[each.name]) for each in form.fields if each.kind == "flag"
+    }
+
+
+def title_of(form: Form, verb: Verb, target: str) -> str:
+    """Words a repair for its heading and its button."""
+    return f"{label_of(verb)} {target}" + (" and stop the clean-up" if flags_of(form)["stop_cleanup"] else "")
 
 
 class _RunForm(Form):
@@ -52,20 +57,18 @@ class RepairForm(_RunForm):
     path = "/runs/{run}/{action}"
 
     async def open(self) -> None:
-        self._verb, self._node = _verb(self.parts["action"]), self.choices["node"] or None
+        self._verb, self._node = verb_among(REPAIRS, self.parts["action"]), self.choices["node"] or None
         await super().open()
-        self._target = self._node or f"run {self.run['run']}"
-        self.title, self.purpose = f"{label_of(self._verb)} {self._target}", REPAIRS[self._verb].help
-        self.fields = [Field("node", "hidden"), *_option_fields(self._verb)]
+        self.fields = [Field("node", "hidden"), *option_fields(self._verb, REPAIRS[self._verb].options)]
+        self.title = title_of(self, self._verb, self._node or f"run {self.run['run']}")
+        self.purpose = REPAIRS[self._verb].help
 
     def _request(self, **more: Any) -> Repair:
-        return Repair(
-            action=self._verb, run=str(self.run["run"]), node=self._node, **_options(self, self._verb), **more
-        )
+        return Repair(action=self._verb, run=str(self.run["run"]), node=self._node, **flags_of(self), **more)
 
     async def facts(self) -> object:
         target = f"{self.run['run']}/{self._node or ''}"
-        return await self.caller.call(ReadStamp(targets=[target], with_failures=self._verb is Verb.RESUME))
+        return await self.caller.call(ReadStamps(targets=[target], with_failures=self._verb is Verb.RESUME))
 
     async def preview(self) -> Mapping[str, object]:
         rehearsal = await self.caller.call(self._request(dry_run=True))
@@ -97,70 +100,24 @@ class VariableForm(_RunForm):
         self.title = f"Set {self._name}"
         self.purpose = f"In run {self._number} only. Jobs that have started keep the value that they got."
         self.value = await self.facts() or ""
+        self.has_lines = "\n" in self.value or bool(self.choices["lines"])
+        self.fields = [Field("name", "hidden")]
+        self.fields += [Field("lines", "flag", "The value has several lines.")] * ("\n" not in self.value)
+
+    def _request(self, **more: Any) -> SetVariable:
+        return SetVariable(run=self._number, plan=None, name=self._name, **more)
 
     async def facts(self) -> str | None:
         return (await self.caller.call(ReadVariables(run=self._number))).get(self._name)
 
     async def preview(self) -> Mapping[str, object]:
+        await self.caller.check(self._request(value=self.value))
         value = await self.facts()
         return {"statement": f"{self._name} has no value yet."} if value is None else {"variables": {self._name: value}}
 
     async def act(self, sent: Sent) -> Outcome:
-        given = {"name": self._name, "value": sent.value, "reason": sent.reason, "request_key": sent.key}
-        await self.caller.call(SetVariable(run=self._number, plan=None, **given))
-        return Outcome(f"{self._name} was set in run {self._number}.", self.back)
+        await self.caller.call(self._request(value=sent.value, reason=sent.reason, request_key=sent.key))
+        return Outcome(f"{self._name} was set to {quoted(sent.value)} in run {self._number}.", self.back)
 
 
-class ManyForm(Form):
-    """One repair for the runs or nodes that are ticked, or with `every` for all the nodes that a filter finds."""
-
-    path = "/mend"
-    section = "Runs"
-
-    async def open(self) -> None:
-        choices = self.choices
-        self._verb, self._targets = _verb(choices["action"]), choices.all("target")
-        self.back = (
-            Link(f"run {choices['run']}", url("runs", choices["run"])) if choices["run"] else Link("Runs", "/runs")
-        )
-        self._count = len(self._targets)
-        if choices["every"]:
-            state = State(choices["state"]) if choices["state"] in list(State) else None
-            query = FindNodes(run=choices["run"], text=choices["text"], state=state, limit=MOST_TARGETS)
-            found = await self.caller.call(query)
-            self._targets = [f"{found['run']['run']}/{node['name']}" for node in found["nodes"]]
-            self._count = found["total"]
-        self._noun = "job" if choices["run"] else "run"
-        self.title = f"{label_of(self._verb)} {counted(self._count, self._noun)}"
-        self.purpose = f"For each: {REPAIRS[self._verb].help}"
-        hidden = (Field(name, "hidden") for name in ("action", "target", "run", "every", "state", "text"))
-        self.fields = [*hidden, *_option_fields(self._verb)]
-
-    def _request(self, **more: Any) -> RepairMany:
-        return RepairMany(action=self._verb, targets=self._targets, **_options(self, self._verb), **more)
-
-    async def facts(self) -> object:
-        if not 0 < self._count <= MOST_TARGETS:
-            raise Refusal(f"Go back, and choose from 1 to {MOST_TARGETS:,} {self._noun}s.")
-        return await self.caller.call(ReadStamp(targets=self._targets, with_failures=self._verb is Verb.RESUME))
-
-    async def preview(self) -> Mapping[str, object]:
-        found = await self.caller.call(self._request(dry_run=True, reason=""))
-        if not found["preview"]:
-            raise Refusal("\n".join(_refusals(found["results"])))
-        taken = [describe_target(each) for each in found["results"] if not each["refusal"]]
-        return {"targets": taken, "refused": _refusals(found["results"]), "rehearsal": found["preview"]}
-
-    async def act(self, sent: Sent) -> Outcome:
-        results = (await self.caller.call(self._request(reason=sent.reason, request_key=sent.key)))["results"]
-        refusals = _refusals(results)
-        count = len(results) - len(refusals)
-        text = f"{counted(count, self._noun)} {'was' if count == 1 else 'were'} {REPAIRS[self._verb].done}"
-        return Outcome(f"{text}, and {len(refusals):,} refused." if refusals else f"{text}.", self.back, refusals)
-
-
-def _refusals(results: Sequence[TargetResultJson]) -> list[str]:
-    return [f"{describe_target(each)} is left out: {each['refusal']}" for each in results if each["refusal"]]
-
-
-FORMS = (VariableForm, RepairForm, ManyForm)
+FORMS = (VariableForm, RepairForm)

@@ -12,28 +12,35 @@ from wloadctl.contract.states import RunState, State
 from wloadctl.contract.timeline import ReadTimeline
 from wloadctl.errors import NotFound
 from wloadctl.web import available_actions, charts, drawing
-from wloadctl.web.filters import PAGE, Names, NodeState, Number, Offset, StateOfRun, Text, filtered
+from wloadctl.web.filters import PAGE, Names, NodeState, Number, Offset, Part, PlanName, Text, by_state, filtered
+from wloadctl.web.links import url
 from wloadctl.web.log_pages import Reading
-from wloadctl.web.rendering import View, page, url
+from wloadctl.web.rendering import View, page
 from wloadctl.web.sharing import SharedRoute
 
 router = APIRouter(route_class=SharedRoute)
+
+_MARKS = ("recovered", "stale")  # which the runs can be filtered by, as by a state
+_NODE_STATES = (*State, "recovered")
 
 
 @router.get("/runs")
 async def runs(
     request: Request,
     caller: Viewer,
-    plan: Text = None,
-    state: StateOfRun = None,
+    plan: PlanName,
+    state: Text = None,
+    backfill: Number = None,
     first: Text = None,
     last: Text = None,
     before: Number = None,
 ) -> Response:
-    query = ListRuns(plan=plan, state=state, first=first, last=last, limit=PAGE + 1, before=before)
+    query = ListRuns(
+        plan=plan, backfill=backfill, first=first, last=last, limit=PAGE + 1, before=before, **by_state(state, *_MARKS)
+    )
     found, problem = await filtered(caller.call(query))
-    values = {"states": list(RunState), "available": available_actions, "size": PAGE}
-    return await page(request, "runs.html", runs=found, problem=problem, **values)
+    values = {"states": [*RunState, *_MARKS], "available": available_actions, "size": PAGE}
+    return await page(request, "runs.html", runs=found or [], problem=problem, **values)
 
 
 @router.get("/runs/{run}")
@@ -45,16 +52,16 @@ async def run(request: Request, caller: Viewer, run: str, open: Names, fold: Nam
 
     branches = {branch["name"]: branch for branch, _ in charts.walk(found["root"])}
     drawn = await drawing.of_nodes(found["picture"], View(request), address_of, branches)
-    values = {"available": available_actions, "charts": charts, "states": list(State), "address_of": address_of}
+    values = {"available": available_actions, "charts": charts, "states": _NODE_STATES, "address_of": address_of}
     return await page(request, "run.html", run=found, drawing=drawn, **values)
 
 
 @router.get("/runs/{run}/jobs")
 async def jobs(
-    request: Request, caller: Viewer, run: str, text: str = "", state: NodeState = None, offset: Offset = 0
+    request: Request, caller: Viewer, run: str, text: Part = "", state: Text = None, offset: Offset = 0
 ) -> Response:
-    found = await caller.call(FindNodes(run=run, text=text, state=state, offset=offset, limit=PAGE))
-    values = {"available": available_actions, "states": list(State), "offset": offset, "size": PAGE}
+    found = await caller.call(FindNodes(run=run, text=text, offset=offset, limit=PAGE, **by_state(state, "recovered")))
+    values = {"available": available_actions, "states": _NODE_STATES, "offset": offset, "size": PAGE}
     return await page(request, "jobs.html", found=found, run=found["run"], **values)
 
 

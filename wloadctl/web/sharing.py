@@ -12,6 +12,7 @@ import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
+from functools import partial
 from math import sqrt
 from typing import Any
 
@@ -21,7 +22,7 @@ from starlette.responses import Response
 
 from wloadctl.daemon.driver import Driver
 from wloadctl.engine import Changes
-from wloadctl.web.rendering import Content, Page
+from wloadctl.web.rendering import Content, Page, View
 
 CALM_DUTY, BUSY_DUTY = 3, 20
 BUSY_CHANGES, BUSY_SECONDS = 200, 5  # the engine is busy while nodes change this often
@@ -29,6 +30,8 @@ LEAST_PAUSE, MOST_PAUSE = 1, 5  # between two polls, in seconds
 MOST_REST = 60  # seconds, so that one unlucky making does not leave a page behind for long
 WATCHED_FOR = 20  # seconds after the last request for a page
 MOST_PAGES = 100
+
+Make = Callable[[Request], Awaitable[Response]]
 
 
 @dataclass
@@ -82,33 +85,42 @@ class SharedPages:
         age = time.monotonic() - page.made_at
         return age >= self._rest(page) and (page.turn != self._turn or age >= (content.keeps_for or 0))
 
-    def _page_for(self, request: Request) -> _Shared:
+    def _page_for(self, key: object) -> _Shared:
         """Finds the page, and forgets those that nobody has asked for of late. They are kept in the order of asking."""
-        caller, now = request.state.caller.identity, time.monotonic()
-        key = request.scope["path"], request.scope["query_string"], repr(caller.grants)
-        page = self._pages.pop(key, None) or _Shared()
+        page, now = self._pages.pop(key, None) or _Shared(), time.monotonic()
         kept = list(self._pages.items())[-MOST_PAGES:]
         self._pages = {other: each for other, each in kept if each.asked_at > now - WATCHED_FOR} | {key: page}
         page.asked_at = now
         return page
 
-    async def answer(self, request: Request, make: Callable[[Request], Awaitable[Response]]) -> Response:
+    async def answer(self, request: Request, make: Make) -> Response:
+        """Answers with the page that all with these rights share, unless that has another's picture or approvals."""
+        caller, shape = request.state.caller.identity, View(request).shape
+        key = request.scope["path"], request.scope["query_string"], repr(caller.grants)
+        answer_with = partial(self._answer_with, request, make, time.monotonic())
+        for own in ((), (shape,)):
+            async with (page := self._page_for((key, own))).making:
+                content = page.content
+                if not content or (content.only_for in (None, caller.name) and shape in (None, content.shape)):
+                    return await answer_with(page)
+        async with (page := self._page_for((key, (shape, caller.name)))).making:
+            return await answer_with(page)
+
+    async def _answer_with(self, request: Request, make: Make, asked_at: float, page: _Shared) -> Response:
         """Answers a poll, or somebody who opens a page. That one gets a new page, unless the engine is busy."""
-        page, has = self._page_for(request), request.headers.get("monitor-has")
+        has, content = request.headers.get("monitor-has"), page.content
         page.is_polled |= has is not None
-        asked_at = time.monotonic()
-        async with page.making:
-            content, wants_new = page.content, has is None and not self._is_busy()
-            if not content or self._is_due(page, content) or (wants_new and page.began_at < asked_at):
-                turn, began, before = self._turn, time.monotonic(), self._clock.read(+1)
-                try:
-                    made = await make(request)
-                finally:
-                    page.cost = self._clock.read(-1) - before
-                if not isinstance(made, Page):
-                    return made
-                content = page.content = made.content
-                page.turn, page.began_at, page.made_at = turn, began, time.monotonic()
+        wants_new = has is None and not self._is_busy() and page.began_at < asked_at
+        if not content or self._is_due(page, content) or wants_new:
+            turn, began, before = self._turn, time.monotonic(), self._clock.read(+1)
+            try:
+                made = await make(request)
+            finally:
+                page.cost = self._clock.read(-1) - before
+            if not isinstance(made, Page):
+                return made
+            content = page.content = made.content
+            page.turn, page.began_at, page.made_at = turn, began, time.monotonic()
         response = Response(status_code=204) if has == content.made_at.isoformat() else Page(request, content)
         rest = self._rest(page)
         pause = min(max(page.made_at + rest - time.monotonic(), LEAST_PAUSE), MOST_PAUSE)

@@ -23,10 +23,12 @@ _OUR_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 def refusal_page(request: Request, problem: Problem) -> Response:
     if problem.status == 401:
-        lost = "Your session has ended, so nothing was done. Sign in, and you will be back at the form."
         is_a_form = request.method == "POST" and "form" in request.query_params
         onward = View(request).but() if request.method == "GET" or is_a_form else "/"
-        return form(request, 401, onward, lost if is_a_form else "")
+        is_revoked = request.app.state.context.sessions.digest_in(request)
+        ended = "Your token has been revoked or has expired" if is_revoked else "Your session has ended"
+        lost = f"{ended}, so nothing was done. Sign in, and you will be back at the form."
+        return form(request, 401, onward, lost if is_a_form else f"{ended}." if is_revoked else "")
     is_standby = request.app.state.context.service.context.daemon.role == "standby"
     is_undone = request.method == "POST" and (problem.status < 500 or is_standby)
     return render(request, "refusal.html", problem.status, text=problem.text, code=problem.status, is_undone=is_undone)

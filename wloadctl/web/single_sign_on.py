@@ -19,7 +19,8 @@ from wloadctl.config.web import Oidc
 from wloadctl.contract.access import AdmitPerson, RedeemLink
 from wloadctl.contract.routes import BACK_FROM_PROVIDER, LOGIN_ADDRESS, LOGIN_TOKEN, TO_PROVIDER
 from wloadctl.errors import Forbidden, Refusal, Unavailable
-from wloadctl.web.rendering import render, url
+from wloadctl.web.links import url
+from wloadctl.web.rendering import render
 from wloadctl.web.signin import admitted, form
 from wloadctl.wording import some_of
 

@@ -28,7 +28,7 @@ from wloadctl.engine.kinds.watch import go_without
 from wloadctl.engine.nodes import needs
 from wloadctl.engine.nodes.kind import Cause, Lead, kind_of
 from wloadctl.engine.nodes.scope import NodeScope
-from wloadctl.engine.records import BackfillRecord, Maintenance
+from wloadctl.engine.records import BackfillRecord, Required
 from wloadctl.engine.repairs.rules import is_allowed, refresh_actions, repair_actions, replacement_of
 from wloadctl.engine.resources import placement
 from wloadctl.engine.resources.dispatch import AGENT, LOCK, Limit
@@ -37,12 +37,14 @@ from wloadctl.engine.results.dependencies import stale_dependencies
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import admission, preflight
 from wloadctl.engine.site import Holder
+from wloadctl.engine.triggers import maintenance
+from wloadctl.engine.triggers.absences import why_no_run
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
 from wloadctl.plan.values import RunIf
-from wloadctl.times import format_duration, iso, when_of
+from wloadctl.times import format_duration, when_of
 from wloadctl.wording import some_of
 
 MOST_CAUSES = 5  # followed from one question
@@ -71,7 +73,12 @@ class Explainer:
         return _cut(causes, "node")
 
     def explain_backfill(self, backfill: BackfillRecord) -> list[Cause]:
-        leads = backfill_causes.of_backfill(self._world, backfill)
+        return self._follow_all(backfill_causes.of_backfill(self._world, backfill))
+
+    def explain_absence(self, plan: str, required: Required) -> list[Cause]:
+        return self._follow_all([why_no_run(self._world, plan, required)])
+
+    def _follow_all(self, leads: Iterable[Cause | Lead]) -> list[Cause]:
         causes = (cause for lead in leads for cause in ([lead] if isinstance(lead, Cause) else self._follow(lead)))
         return _cut(list(islice(causes, MOST_CAUSES + 1)), "run")
 
@@ -132,7 +139,7 @@ class Explainer:
         if not self.sees(record.plan):
             yield Cause((f"plan {record.plan} is not one of this token's",))
         elif record.active and record.paused and not run[node].ended and node not in run.live:
-            yield Cause((f"run {run.number} is paused",), (resume,))
+            yield Cause((_with_reason(f"run {run.number} is paused", record.pause_reason),), (resume,))
         elif record.state is RunState.QUEUED and not run[node].ended:
             yield from self._of_queued(run)
         elif record.state is RunState.FAILED and (record.started_at is None or run.plan.problem):
@@ -145,14 +152,15 @@ class Explainer:
 
     def _of_queued(self, run: Run) -> Iterator[Cause | Lead]:
         world, record = self._world, run.record
-        chain = [f"run {run.number} is queued" + (f": {record.reason}" if record.reason else "")]
+        chain = [_with_reason(f"run {run.number} is queued", record.reason)]
         lift: tuple[Action, ...] = ()
         if (run.number, run.root) in self._seen:
             return
         self._seen.add((run.number, run.root))
         other: int | None
         if run[run.root].held:
-            yield Cause((*chain, f"{run.root.name} is held"), (Action(Verb.RELEASE, run.number, run.root.name),))
+            held = _with_reason(f"{run.root.name} is held", run[run.root].hold_reason)
+            yield Cause((*chain, held), (Action(Verb.RELEASE, run.number, run.root.name),))
             return
         if admission.is_kept_back(world, run) and (backfill := world.backfill_of(run)):
             yield _at_end_of([Lead(tuple(chain), run, run.root)], backfill_causes.of_stop(backfill))
@@ -225,13 +233,13 @@ class Explainer:
 
     def _at_root(self, scope: NodeScope) -> Iterator[Cause | Lead]:
         run, node, record, number = scope.run, scope.node, scope.record, scope.run.number
-        line = f"{node.name} in run {number} {in_words(record.shown)}" + (f": {record.reason}" if record.reason else "")
+        line = _with_reason(f"{node.name} in run {number} {in_words(record.shown)}", record.shown_reason)
         holder = None if record.ended or (node.is_job and node in run.live) else run.nearest_held(node)
         if record.shown in PASSED:
             yield Cause((line,))
         elif holder:
-            held = () if holder is node else (f"{holder.name}, which holds it, is held",)
-            yield Cause((line, *held), (Action(Verb.RELEASE, number, holder.name),))
+            held = _with_reason(f"{holder.name}, which holds it, is held", run[holder].hold_reason)
+            yield Cause((line,) if holder is node else (line, held), (Action(Verb.RELEASE, number, holder.name),))
         elif record.awaiting is Awaiting.APPROVAL:
             yield evidence.cause_of_wait(scope, line, self.sees)
         else:
@@ -284,12 +292,6 @@ class Explainer:
             caller = self._world.find_if_kept(caller.record.parent)
         return self._world.yielder_of(run)
 
-    def _of_maintenance(self, line: str, maintenance: Maintenance) -> Cause:
-        what = f"queue {maintenance.queue} is" if maintenance.queue else "the daemon is"
-        until = f" until {iso(maintenance.until, self._world.site.zone)}" if maintenance.until else ""
-        chain = (line, f"{what} in maintenance{until}, by {maintenance.actor}: {maintenance.reason}")
-        return Cause(chain, (Action(Verb.END_MAINTENANCE, queue=maintenance.queue or None),))
-
     def _of_gate(self, scope: NodeScope, line: str) -> Cause:
         run, condition = scope.run, scope[attr.CONDITION]
         assert condition
@@ -305,9 +307,10 @@ class Explainer:
         except Refusal as problem:
             return Cause((line, str(problem)))
         assert demand
-        for maintenance in self._world.history.maintenance():
-            if maintenance.holds(demand.queue):
-                return self._of_maintenance(line, maintenance)
+        for each in self._world.history.maintenance():
+            if each.holds(demand.queue):
+                end = Action(Verb.END_MAINTENANCE, queue=each.queue or None)
+                return Cause((line, maintenance.in_words(self._world, each)), (end,))
         hosts = [host for host in demand.hosts if host.name not in self.silent]
         if demand.hosts and not hosts:
             silent = (f"agent {host.name} does not answer: {self.silent[host.name]}" for host in demand.hosts)
@@ -343,6 +346,10 @@ class Explainer:
         return some_of(names, _MOST_NAMED, len(holders))
 
 
+def _with_reason(line: str, reason: str | None) -> str:
+    return f"{line}: {reason}" if reason else line
+
+
 def _cut(causes: list[Cause], part: str) -> list[Cause]:
     if len(causes) > MOST_CAUSES:
         causes[MOST_CAUSES:] = [Cause((f"there are more causes; ask about one {part}, or mend these first",))]
@@ -356,7 +363,8 @@ def _at_end_of(way: Sequence[Lead], cause: Cause) -> Cause:
         way = [*way[:2], gap, *way[2 + count :]]
     chain, actions = cause
     for lead in reversed(way):
-        chain, actions = (*lead.chain, *chain), lead.actions if lead.overrides else (*actions, *lead.actions)
+        kept = (each for each in actions if not lead.overrides or each.verb is Verb.LOGS)
+        chain, actions = (*lead.chain, *chain), (*kept, *lead.actions)
     return Cause(chain, actions)
 
 

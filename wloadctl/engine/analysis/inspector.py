@@ -3,14 +3,15 @@
 from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import suppress
 
+from wloadctl.contract.actors import Actor
 from wloadctl.contract.states import Trigger
 from wloadctl.contract.visibility import Sees
 from wloadctl.engine.analysis.explain import Explainer
-from wloadctl.engine.approvals import evidence
+from wloadctl.engine.approvals import asking, evidence
 from wloadctl.engine.hooks import Hooks
 from wloadctl.engine.nodes.kind import Cause, outputs_by_kind
 from wloadctl.engine.nodes.scope import NodeScope
-from wloadctl.engine.records import BackfillRecord, DeadlineRecord, LoadedPlan
+from wloadctl.engine.records import BackfillRecord, DeadlineRecord, LoadedPlan, Required
 from wloadctl.engine.resources import placement
 from wloadctl.engine.run import Run
 from wloadctl.engine.runs import lifecycle, preflight
@@ -42,6 +43,15 @@ class Inspector:
         self, backfill: BackfillRecord, silent: Mapping[str, str], visible: Container[str] | None
     ) -> list[Cause]:
         return Explainer(self._world, silent, visible).explain_backfill(backfill)
+
+    def explain_absence(
+        self, plan: str, required: Required, silent: Mapping[str, str], visible: Container[str] | None
+    ) -> list[Cause]:
+        """Why a period of a loaded plan has no run."""
+        return Explainer(self._world, silent, visible).explain_absence(plan, required)
+
+    def why_not_decide(self, run: Run, guard: Node, person: Actor) -> str | None:
+        return asking.why_not_decide(NodeScope(self._world, run, guard), person)
 
     def deadlines(self, run: Run) -> list[Deadline]:
         return list(all_deadlines(self._world, run))

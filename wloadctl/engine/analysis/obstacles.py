@@ -13,10 +13,11 @@ from wloadctl.engine.commands import EndMaintenance, Repair
 from wloadctl.engine.run import Run
 from wloadctl.plan.node import Node
 
-_TIMED = (Awaiting.NEXT_ITERATION, Awaiting.TIME, Awaiting.FILE)  # a simulation takes it that a file comes
+_TIMED = (Awaiting.NEXT_ITERATION, Awaiting.TIME)
 _OUTSIDE = {
     Awaiting.GATE: "the condition of {} lets it run",
     Awaiting.EVENT: "{} gets its event",
+    Awaiting.FILE: "{} finds its file",
     Awaiting.PLAN: "what {} waits for passes",
 }
 

@@ -36,7 +36,7 @@ class Outside:
         later: Callable[[float, Deed, Attempt], None],
     ) -> None:
         self._site, self._scenario, self._memory, self._mended, self._later = site, scenario, memory, mended, later
-        self.expects_events = True
+        self.assumes_arrivals = True
         self._usual: dict[Plan, float] = {}
         # By run: the nodes whose outputs are those of an old run, with its number, or None if they are unknown.
         self._sources: dict[int, dict[Node, int | None]] = {}

@@ -12,6 +12,7 @@ from wloadctl.engine.commands import Command
 from wloadctl.engine.nodes import turns
 from wloadctl.engine.nodes.attempts import conclude
 from wloadctl.engine.nodes.scope import NodeScope
+from wloadctl.engine.results import dependencies
 from wloadctl.engine.run import Run
 from wloadctl.engine.triggers import arrivals
 from wloadctl.engine.world import World
@@ -67,6 +68,16 @@ class LetStart(Command[None]):
     def act_on(self, world: World) -> None:
         self.run.record.waived = list(self.waived)
         world.agenda.add(self.run.number)
+
+
+@dataclass(frozen=True)
+class MarkStale(Command[None]):
+    """Makes stale now what a queued run will make stale when it begins its work."""
+
+    run: int
+
+    def act_on(self, world: World) -> None:
+        dependencies.mark_earlier_work_stale(world, world.find(self.run))
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,8 @@ from wloadctl.engine.analysis.obstacles import has_delay, obstacles_in
 from wloadctl.engine.analysis.pretences import LetStart
 from wloadctl.engine.analysis.simulation import Simulation
 from wloadctl.engine.commands import Answer, Command, Repair, Repairs, WorkOn
-from wloadctl.engine.records import Attempt
+from wloadctl.engine.nodes.handlers import unfinished_cleanups
+from wloadctl.engine.records import Attempt, RunRecord
 from wloadctl.engine.run import Run
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.node import Node
@@ -38,6 +39,7 @@ class Preview(NamedTuple):
     variables: dict[str, str]  # with which that run goes on
     would_run: list[WouldRun]
     would_stop: list[str]
+    would_make_stale: list[RunRecord]
     notes: list[str]
 
 
@@ -60,7 +62,7 @@ class Rehearsal:
     """Call `apply` once, and then `preview`."""
 
     def __init__(self, simulation: Simulation) -> None:
-        self._simulation, simulation.outside.expects_events = simulation, False
+        self._simulation, simulation.outside.assumes_arrivals = simulation, False
         self._repairs: Sequence[Repair] = ()
         self._busy: list[_Busy] = []
         self._subjects: list[Run] = []
@@ -72,6 +74,8 @@ class Rehearsal:
     def apply(self, command: Command[Answer]) -> Answer:
         if isinstance(command, Repair | Repairs):
             self._repairs = command.each if isinstance(command, Repairs) else [command]
+        else:  # the copy must have its jobs in line, or it would not refuse a new run at a queue's `limit`
+            self._simulation.play(is_done=lambda: True)
         named = {(each.run, each.node) for each in self._repairs}
         for run in self._simulation.runs.values():
             for node in (each for each in run.touched() if not each.is_group):
@@ -88,10 +92,11 @@ class Rehearsal:
         self._subjects = list(dict.fromkeys([*runs, *(each for each in others if each.record.active)]))
         to_come = {(run, node) for run in self._subjects for node in run.tree if not run[node].ended}
         simulation.watch_starts = self._count
+        cleanups = _first_few(self._on_cleanups(runs), "there are {:,} more such clean-ups")
         active = [number for number, run in simulation.runs.items() if run.record.active]
         simulation.apply(WorkOn(frozenset([*active, *(run.number for run in self._subjects)])))
         simulation.play(is_done=lambda: True)
-        state, notes = first.record.shown, list(self._on_queued(runs))
+        state, notes = first.record.shown, [*cleanups, *self._on_queued(runs)]
         variables = first.record.given | (first.record.variables or simulation.engine.default_variables(first))
         stopped = [self._name(each.run, each.node) for each in self._busy if each.is_stopped()]
         to_come -= {(each.run, each.node) for each in self._busy if each.is_stopped()}
@@ -104,7 +109,7 @@ class Rehearsal:
         if simulation.cut_short:
             notes.append("something goes round without end, so the rehearsal was cut short and its counts are too low")
         notes += [text for run in runs for text in simulation.guesses_behind(run)]
-        return Preview(state, variables, would_run, stopped, notes)
+        return Preview(state, variables, would_run, stopped, simulation.take_stale(), notes)
 
     def _count(self, run: Run, node: Node) -> None:
         if not node.is_group:
@@ -213,6 +218,15 @@ class Rehearsal:
                         (*conditions, *_first_few(waits)),
                     ] += times
         return (WouldRun(*key, times) for key, times in counts.items())
+
+    def _on_cleanups(self, runs: Sequence[Run]) -> Iterator[str]:
+        """Says of each `finally` that a cancel has come upon whether it goes on."""
+        if any(each.verb is Verb.CANCEL for each in self._repairs):
+            for run, node in ((each, cleanup) for each in runs for cleanup in unfinished_cleanups(each)):
+                if run.halt_on(node):
+                    yield f"this stops the clean-up in {self._name(run, node)}, and leaves it undone"
+                elif run[node].state is State.RUNNING:
+                    yield f"the clean-up in {self._name(run, node)} is under way, and would go on to its end"
 
     def _on_queued(self, runs: Sequence[Run]) -> Iterator[str]:
         for run in runs:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from wloadctl.contract.states import CaveatKind
 from wloadctl.contract.visibility import joined, of_plan
 from wloadctl.engine.analysis.inspector import Inspector
 from wloadctl.engine.analysis.memory import Memory
@@ -19,7 +20,7 @@ from wloadctl.engine.commands import AgentUp, Answer, Command, Load, SetTime, St
 from wloadctl.engine.engine import Engine, Snapshot
 from wloadctl.engine.hooks import Hooks
 from wloadctl.engine.nodes.kind import kind_of
-from wloadctl.engine.records import Attempt, LoadedPlan
+from wloadctl.engine.records import Attempt, LoadedPlan, RunRecord
 from wloadctl.engine.run import Run
 from wloadctl.engine.site import History, Site
 from wloadctl.plan.node import Node
@@ -70,6 +71,7 @@ class Simulation(Hooks):
         self._sequence = itertools.count()
         self._assumptions: dict[int, dict[str, None]] = {}  # by run
         self._ended: set[tuple[int, str]] = set()
+        self._made_stale: dict[int, Run] = {}
         for run in snapshot.runs:
             self._memory.keep(run)
             for attempt in run.live.values():
@@ -94,6 +96,11 @@ class Simulation(Hooks):
     def assumptions_behind(self, run: Run) -> list[str]:
         """A sentence for each thing outside the simulation that the run has waited for, and that is assumed to come."""
         return self._with_those_of_flows(run, self._assumptions, "a wait is assumed to end")
+
+    def take_stale(self) -> list[RunRecord]:
+        """Gives the runs that have become stale since it was last asked, and that need a person for it."""
+        records, self._made_stale = [run.record for _, run in sorted(self._made_stale.items())], {}
+        return [each for each in records if each.has_open_caveat and each.caveat(CaveatKind.STALE)]
 
     def _with_those_of_flows(self, run: Run, by_run: Mapping[int, Iterable[str]], vaguely: str) -> list[str]:
         children = (self.runs.get(number) for node in run.touched() for number in run[node].children)
@@ -183,6 +190,9 @@ class Simulation(Hooks):
 
     def assume(self, run: Run, what: str) -> None:
         self._assumptions.setdefault(run.number, {})[what] = None
+
+    def on_stale(self, run: Run) -> None:
+        self._made_stale[run.number] = run
 
     def withholds(self, run: Run, node: Node) -> bool:
         return self.outside.is_failing(run, node)

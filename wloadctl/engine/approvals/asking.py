@@ -61,16 +61,21 @@ def _ask(scope: NodeScope) -> None:
         alerts.about_run(world, Alert.APPROVAL, run, guard, reason)
 
 
+def why_not_decide(scope: NodeScope, person: Actor) -> str | None:
+    """Says why that person may neither approve nor reject the guard, if so."""
+    if not person.is_among(approvers := scope.node.constant(attr.APPROVERS) or ()):
+        return f"{person.name} is not one of the approvers of {scope.node.name}; ask {' or '.join(approvers)}"
+    if conflict := requesters.conflict_of(scope.world, scope.run, scope.node, person):
+        return f"{conflict}, so another approver must decide; if there is none, somebody else must start a new run"
+    return None
+
+
 def decide(scope: NodeScope, decision: ApprovalDecision, by: Actor, reason: str, number: int | None) -> None:
     """Takes a person's decision on a guard that waits for one. With a `number` it is for that request alone."""
-    approvers, request = scope.node.constant(attr.APPROVERS) or (), validity.current_request(scope.record)
+    request = validity.current_request(scope.record)
     assert request, "a guard that waits has one"
-    if not by.is_among(approvers):
-        raise Forbidden(f"{by.name} is not one of the approvers of {scope.node.name}; ask {' or '.join(approvers)}")
-    if conflict := requesters.conflict_of(scope.world, scope.run, scope.node, by):
-        raise Forbidden(
-            f"{conflict}, so another approver must decide; if there is none, somebody else must start a new run"
-        )
+    if refusal := why_not_decide(scope, by):
+        raise Forbidden(refusal)
     if number not in (None, request["request"]):
         raise Refusal(
             f"{scope.node.name} is at request {request['request']}, not {number}, so things have changed; "

@@ -59,15 +59,14 @@ class RecvEvent(NodeKind):
 
         def come_at(time: float, assumption: str | None = None) -> None:
             def come(_: NodeScope) -> None:
-                if simulation.expects_events:
-                    world.send_event(event, rundate, by_trial=False)
-                    if assumption:
-                        world.hooks.assume(scope.run, assumption)
+                world.send_event(event, rundate, by_trial=False)
+                if assumption:
+                    world.hooks.assume(scope.run, assumption)
 
             simulation.at(time, scope, come)
 
         senders = _senders(world, event)
-        if simulation.fails(scope):
+        if simulation.fails(scope) or not simulation.assumes_arrivals:
             return
         if (time := simulation.event_time(scope, event)) is not None:
             come_at(time)

@@ -67,6 +67,8 @@ class FileWatch(NodeKind):
             yield Cause(tuple(chain), (go_without(scope), Action(Verb.KILL, scope.run.number, scope.node.name)))
 
     def simulate(self, scope: NodeScope, simulation: Simulating) -> None:
+        if not simulation.assumes_arrivals:
+            return
         coming = [] if simulation.fails(scope) else simulation.files(scope, _glob(scope))
         if coming is None:
             coming = _usual_files(scope, simulation)

@@ -5,12 +5,11 @@ finds lacking. Runs mostly pass in order, so it is mostly woken once.
 """
 
 from collections.abc import Iterator
-from datetime import datetime
 from itertools import islice
 from typing import NamedTuple
 
 from wloadctl.contract.actions import Action, Verb, command_line
-from wloadctl.contract.states import PASSED, Alert, Awaiting, CaveatKind, FireResult, Outcome, RunState, State
+from wloadctl.contract.states import PASSED, Alert, Awaiting, CaveatKind, Outcome, State
 from wloadctl.engine import alerts
 from wloadctl.engine.kinds.watch import begin_waiting, end_if_too_late, go_without
 from wloadctl.engine.nodes.attempts import close, conclude, target_of
@@ -18,12 +17,14 @@ from wloadctl.engine.nodes.endings import end_iteration
 from wloadctl.engine.nodes.kind import Awaited, Cause, Explaining, Lead, NodeKind, Simulating, refusal_of
 from wloadctl.engine.nodes.scope import NodeScope
 from wloadctl.engine.partition import Partition
-from wloadctl.engine.records import WHOLE_PLAN, Link, Required
+from wloadctl.engine.records import Link, Required
+from wloadctl.engine.repairs.rules import repair_actions
 from wloadctl.engine.results import dependencies, partitions
 from wloadctl.engine.results.requirements import Range, days, deciding, is_ever_due, required_runs, result_of
 from wloadctl.engine.run import Run
 from wloadctl.engine.topics import AttemptsOf, DueTimesOf, ResultOf, StateOf, Topic, VersionOf
 from wloadctl.engine.triggers import fires
+from wloadctl.engine.triggers.absences import why_no_run
 from wloadctl.engine.triggers.due_times import DueTimes, due_times_of, previous_duetime
 from wloadctl.engine.triggers.timetable import TICK
 from wloadctl.engine.world import World
@@ -63,14 +64,20 @@ class _Producer:
 
     def needs(self, scope: NodeScope) -> Iterator[_Need]:
         """Each run that is required, the last first."""
-        attempt, timetables = scope.run.live[scope.node], (self.due_times.present, len(self.entry.timetables))
-        if not attempt.required or attempt.required[0] != timetables:  # a long range takes seconds to work out
-            attempt.required = timetables, required_runs(self.due_times, _range(scope), self.name)
-        for required in reversed(attempt.required[1]):
+        for required in reversed(self._required(scope)):
             found = partitions.current(self.world, self.name, required.when)
             results = {each.run: result_of(self.world, each, self.node) for each in found}
             is_assumed = not found and self.due_times.is_before(required, self.world.hooks.begins_at)
             yield _Need(required, results, found, is_assumed)
+
+    def _required(self, scope: NodeScope) -> list[Required]:
+        """An attempt under way keeps the list, since a long range takes seconds to work out."""
+        timetables = self.due_times.present, len(self.entry.timetables)
+        if not (attempt := scope.run.live.get(scope.node)):
+            return required_runs(self.due_times, _range(scope), self.name)
+        if not attempt.required or attempt.required[0] != timetables:
+            attempt.required = timetables, required_runs(self.due_times, _range(scope), self.name)
+        return attempt.required[1]
 
     def is_coming(self, required: Required) -> bool:
         """Whether a run that is lacking may yet come with nobody's help."""
@@ -151,23 +158,31 @@ class WaitFor(NodeKind):
             world.wait(run, node, scope.cutoff(), topics=topics)
 
     def explain(self, scope: NodeScope, line: str, explainer: Explaining) -> Iterator[Cause | Lead]:
-        if scope.node not in scope.run.live:
+        """Leads to what it lacks, also after it has timed out."""
+        attempt, record = scope.run.live.get(scope.node), scope.record
+        if not attempt and (record.state, record.outcome) != (State.FAILED, Outcome.TIMEOUT):
             return
         if scope.world.hooks.withholds(scope.run, scope.node):
             yield Cause((line, "the rehearsal has it fail"))
             return
+        own = (go_without(scope),) if attempt else repair_actions(scope.run, scope.node)
         try:
-            if not explainer.sees(name := scope.run.live[scope.node].command.partition("/")[0]):
+            target = attempt.command if attempt else target_of(scope)
+            if not explainer.sees(name := target.partition("/")[0]):
                 raise Refusal(f"plan {name} is not one of this token's")
-            producer = _producer(scope)
-            lacking = [need for need in producer.needs(scope) if not need.is_met][::-1]
+            producer = _Producer(scope, target)
+            needs = list(producer.needs(scope))
         except Refusal as problem:
-            yield Cause((line, str(problem)), (go_without(scope),))
+            yield Cause((line, str(problem)), own)
             return
+        if not (lacking := [need for need in reversed(needs) if not need.is_met]) and not attempt:
+            runs = [f"run {number}" for need in needs for number in need.results]
+            since = f"{name} has passed since, in {some_of(runs, _MOST_NAMED)}" if runs else f"{name} is no longer due"
+            yield Cause((line, since), own)
         names = some_of([producer.when(need.required) for need in lacking[:_MOST_NAMED]], _MOST_NAMED, len(lacking))
         for need in lacking[:_MOST_FOLLOWED]:
             for found in _why_lacking(producer, need):
-                chain, actions = (line, f"it lacks {names}", *found.chain), (*found.actions, go_without(scope))
+                chain, actions = (line, f"it lacks {names}", *found.chain), (*found.actions, *own)
                 yield found._replace(chain=chain, actions=actions)
 
     def simulate(self, scope: NodeScope, simulation: Simulating) -> None:
@@ -179,7 +194,7 @@ class WaitFor(NodeKind):
         else:
             is_idle = world.is_loaded(name) and not (world.loaded[name].anchors or world.runs_of[name].active)
             is_assumed = is_idle and seconds is not None
-        if is_assumed and not simulation.fails(scope):
+        if is_assumed and simulation.assumes_arrivals and not simulation.fails(scope):
             simulation.at(attempt.started_at + (seconds or 0), scope, _take_to_have_passed)
 
 
@@ -294,7 +309,7 @@ def _why_lacking(producer: _Producer, need: _Need) -> Iterator[Cause | Lead]:
     world, name, when = producer.world, producer.name, producer.when(need.required)
     trigger = Action(Verb.TRIGGER, name=name, date=when)
     if not need.partitions:
-        yield _why_no_run(producer, need.required)
+        yield why_no_run(world, name, need.required)
     for partition in islice(need.lacking, _MOST_FOLLOWED):
         its_run = f"{name} has run {partition.run} for {when}"
         if not (run := world.find_if_kept(partition.run)):
@@ -307,22 +322,3 @@ def _why_lacking(producer: _Producer, need: _Need) -> Iterator[Cause | Lead]:
             unpassed = [each for each in deciding(node) if run[each].state not in PASSED]
             unpassed += filter(None, (run.tree.by_name.get(run[each].behind or "") for each in node.lineage()))
             yield Lead((its_run,), run, next(iter(unpassed), node))
-
-
-def _why_no_run(producer: _Producer, required: Required) -> Cause | Lead:
-    world, entry, name, when = producer.world, producer.entry, producer.name, producer.when(required)
-    trigger = Action(Verb.TRIGGER, name=name, date=when)
-    fire = world.history.fire(name, required.due) if required.due else None
-    if fire and fire.result is FireResult.WAITING and (ahead := world.history.first_active(name, RunState.RUNNING)):
-        run = world.find(ahead)
-        return Lead((f"{name} is due for {when}, and cannot start: {fire.reason}",), run, run.root)
-    if fire:
-        return Cause((f"the due time of {name} for {when} is {fire.result}: {fire.reason}",), (trigger,))
-    if entry.is_disabled(WHOLE_PLAN, required.period.rundate):
-        return Cause((f"{name} has no run for {when}, and is disabled",), (trigger,))
-    if required.due and required.due > world.now:
-        clock = datetime.fromtimestamp(required.due, producer.due_times.present.zone)
-        return Cause((f"{name} is not due for {when} until {clock:%Y-%m-%d %H:%M:%S}",))
-    if producer.plan.options.onfile:
-        return Cause((f"no file has come for {name} on {when}: it waits for {producer.plan.options.onfile}",))
-    return Cause((f"{name} has no run for {when}",), (trigger,))

@@ -126,6 +126,7 @@ def conclude(scope: NodeScope, outcome: Outcome, facts: str, exit_code: int | No
             end_iteration(scope, State.WARNING, reason)
         case NextAction.RETRY:
             record.errors += 1
+            world.note_failure(run, node)
             delay(scope, State.RETRYING, reason, max(scope[attr.ERRDELAY] - age, 0))
         case NextAction.RESCHEDULE:
             record.reschedules += 1

@@ -82,6 +82,7 @@ def fail_unless_ignored(scope: NodeScope, reason: str, *, whole: bool = False) -
     if approval := outstanding.unmet_approval(scope):
         fail(scope, f"{reason}; that is not ignored, since it would get round {approval}")
         return
+    scope.world.note_failure(run, node)
     why = f"ignoreerr is {text}" if text.lower() in YES_NO else text
     reason = f"{reason}; ignored: {'--ignore-errors' if run.record.ignore_errors else why}"
     alerts.about_run(scope.world, Alert.WARNING, run, node, reason)

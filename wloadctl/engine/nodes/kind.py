@@ -33,7 +33,7 @@ class Lead(NamedTuple):
     run: Run
     node: Node
     actions: tuple[Action, ...] = ()  # offered after those that are found there
-    overrides: bool = False  # or in place of them
+    overrides: bool = False  # or in place of all but their logs
 
 
 class Awaited(NamedTuple):
@@ -59,8 +59,8 @@ class Simulating(Protocol):
     """What a simulation lends to a kind."""
 
     @property
-    def expects_events(self) -> bool:
-        """Whether an event from outside is taken to come. A dry run names it as something to wait for instead."""
+    def assumes_arrivals(self) -> bool:
+        """Whether a file, an event or a run from outside is taken to come. A dry run names it as a proviso instead."""
 
     def at(self, time: float, scope: NodeScope, happen: Callable[[NodeScope], None]) -> None:
         """Lets something happen to the node's present attempt then, unless that attempt has ended."""

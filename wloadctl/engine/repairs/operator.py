@@ -27,8 +27,8 @@ from wloadctl.plan.node import Node
 from wloadctl.plan.plan import Plan
 
 
-def pause(world: World, run: Run) -> None:
-    world.edit_run(run).paused = True
+def pause(world: World, run: Run, reason: str) -> None:
+    world.edit_run(run).paused, run.record.pause_reason = True, reason or None
     world.visit_all(run, run.root)
 
 
@@ -80,8 +80,8 @@ def kill(world: World, run: Run, node: Node, force: bool) -> None:
         lifecycle.abandon(world, run, node)
 
 
-def hold(world: World, run: Run, node: Node) -> None:
-    world.set_hold(run, node, True)
+def hold(world: World, run: Run, node: Node, reason: str) -> None:
+    world.set_hold(run, node, True, reason or None)
     world.visit_all(run, node)
 
 

@@ -167,6 +167,8 @@ def mark_consumers_stale(world: World, run: Run, nodes: Iterable[Node] | None) -
 
 
 def mark_stale(world: World, dependency: Dependency, reason: str) -> None:
+    if not dependency.run.record.caveat(CaveatKind.STALE):
+        world.hooks.on_stale(dependency.run)
     caveats.add(world, dependency.run, CaveatKind.STALE, reason, dependency.name)
     if (run := dependency.run).record.active:
         validity.withdraw_after(
@@ -182,11 +184,16 @@ def note_work(world: World, run: Run) -> None:
             left = [*(old.record.recalled or ()), *(each.number for each in failed_children(world, old))]
             record.recalled = [*(record.recalled or ()), *left] or None
         record.has_begun, record.replaces = True, None
-        own = (node for node in run.tree if not run.tree.children(node) and not run.is_left_out(node))
-        mark_consumers_stale(world, run, None if record.only is None else own)
+        mark_earlier_work_stale(world, run)
         if not (caller := world.caller(run)):
             return
         run = caller[0]
+
+
+def mark_earlier_work_stale(world: World, run: Run) -> None:
+    """Marks all that was built on the work which this run does again."""
+    own = (node for node in run.tree if not run.tree.children(node) and not run.is_left_out(node))
+    mark_consumers_stale(world, run, None if run.record.only is None else own)
 
 
 def failed_children(world: World, run: Run) -> list[Run]:

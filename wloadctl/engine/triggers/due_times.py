@@ -5,17 +5,18 @@ The first timetable also holds for all time before it was loaded.
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-from wloadctl.engine.records import LoadedPlan, Period, Required
+from wloadctl.engine.records import WHOLE_PLAN, LoadedPlan, Period, Required
 from wloadctl.engine.run import Run
 from wloadctl.engine.site import Site
 from wloadctl.engine.triggers.timetable import TICK, Timetable
 from wloadctl.engine.world import World
 from wloadctl.plan.plan import Plan
 
-_FURTHEST_BACK = 9 * 366 * 86400  # far enough for a plan that is due on 29 February
+_FURTHEST = 9 * 366 * 86400  # far enough for a plan that is due on 29 February
 
 
 class _Era(NamedTuple):
@@ -31,6 +32,16 @@ class DueTimes:
         timetables = [*(Timetable.from_json(site, each) for each in earlier), self.present]
         bounds = pairwise([-math.inf, *(each["until"] for each in earlier), math.inf])
         self._eras = [_Era(*span, timetable) for span, timetable in zip(bounds, timetables, strict=True)]
+
+    @cached_property
+    def is_once_a_day(self) -> bool:
+        """Whether it has always been."""
+        return all(era.timetable.is_once_a_day for era in self._eras)
+
+    @cached_property
+    def signature(self) -> str:
+        """Is the same for plans that have the same due times."""
+        return repr([(era.until, era.timetable.to_json()) for era in self._eras])
 
     def in_force(self, moment: float) -> Timetable:
         return next(era.timetable for era in self._eras if moment <= era.until)
@@ -78,6 +89,18 @@ class DueTimes:
         yield from self.required_for_date(rundate)
         yield from self.required_between(self.present.start_of(rundate), self.present.start_of(rundate, 1) - TICK)
 
+    def coming(self, entry: LoadedPlan) -> Iterator[float]:
+        """The due times that will start a run, from the next on. After that one, only the clock's can be known."""
+        timetable, due = self.present, entry.next_at
+        if entry.disabled.get(WHOLE_PLAN, "") is None:
+            return
+        while due and due < (entry.next_at or 0) + _FURTHEST:
+            if timetable.rules_out(rundate := timetable.rundate(due)):
+                due = timetable.next_after(timetable.start_of(rundate, 1) - TICK)
+            else:
+                yield due
+                due = timetable.next_after(due)
+
     def is_before(self, required: Required, moment: float | None) -> bool:
         """Whether the run was due before that time. One that goes by no clock is due from the start of its date."""
         return moment is not None and (required.due or self.present.start_of(required.period.rundate)) < moment
@@ -97,7 +120,7 @@ class DueTimes:
                 continue
             if not timetable.timed:
                 return None
-            while due := timetable.last_before(end, max(since, moment - _FURTHEST_BACK, 0)):
+            while due := timetable.last_before(end, max(since, moment - _FURTHEST, 0)):
                 rundate = timetable.rundate(due)
                 if not timetable.rules_out(rundate):
                     is_edited = timetable.is_once_a_day and len(self._eras) > 1  # so its due time may be a duplicate

@@ -18,6 +18,7 @@ from wloadctl.engine.triggers.timetable import TICK, Timetable
 from wloadctl.engine.world import World
 from wloadctl.plan import attributes as attr
 from wloadctl.plan.plan import Plan
+from wloadctl.plan.tags import Kind
 from wloadctl.times import when_of
 
 GRACE = 60.0  # with `catchup` none, how late a due time may still start
@@ -162,7 +163,7 @@ def waiting_for(world: World, entry: LoadedPlan, among: list[Fire], period: Peri
         return None
     timetable = timetable_of(world, entry)
     if entry.onfile:
-        return next((it for it in among if _period_of(world, entry, it) == period), None)
+        return next((it for it in among if timetable.period_of(it) == period), None)
     index = bisect_left(among, period.intraday_due or timetable.start_of(period.rundate), key=lambda it: it.due_at)
     for fire in among[index : index + 1]:
         if period.intraday_due in (None, fire.due_at) and timetable.rundate(fire.due_at) == period.rundate:
@@ -175,12 +176,9 @@ def earlier_due_time(world: World, record: RunRecord) -> Fire | None:
     if not (entry := world.entry_of(record)):
         return None
     candidates = entry.held[:1] + (entry.waiting[:1] if world.owned_runs is None else [])
-    return next((fire for fire in candidates if _period_of(world, entry, fire).order < record.period.order), None)
-
-
-def _period_of(world: World, entry: LoadedPlan, fire: Fire) -> Period:
-    timetable = timetable_of(world, entry)
-    return Period(fire.rundate or timetable.rundate(fire.due_at), fire.due_at if timetable.is_intraday else None)
+    return next(
+        (fire for fire in candidates if timetable_of(world, entry).period_of(fire).order < record.period.order), None
+    )
 
 
 def take_due_time(world: World, record: RunRecord) -> Run | None:
@@ -221,14 +219,17 @@ def _hand_over(world: World, fire: Fire, record: RunRecord) -> None:
 
 
 def is_deferring(world: World, entry: LoadedPlan, at: float) -> bool:
-    """Whether maintenance holds up a queue that the plan may use, and had not run out by that time."""
+    """Whether maintenance may hold the plan up, and had not run out by that time.
+
+    Any queue may hold up a plan that waits for a run, an event or a file, since a job in that queue may bring it.
+    """
     in_force = [each for each in world.maintenance.values() if each.until is None or at < each.until]
     if not in_force:
         return False
     plan = world.plan(entry.name)
     queues = {node.constant(attr.QUEUE) for node in plan.placements if node.is_job}
-    may_use_any = None in queues or plan.waits_for_runs
-    return may_use_any or any(each.holds(queue) for each in in_force for queue in queues)
+    needs_others = plan.waits_for_runs or bool(plan.of_kind(Kind.RECVEVENT) or plan.of_kind(Kind.FILEWATCH))
+    return needs_others or None in queues or any(each.holds(queue) for each in in_force for queue in queues)
 
 
 def _catchup(world: World, entry: LoadedPlan, timetable: Timetable) -> str:
@@ -269,7 +270,7 @@ def _has_room(world: World, entry: LoadedPlan) -> bool:
 
     A run that waits for it takes no room. Nor does a backfill's: the new run is then first in line for that place.
     """
-    first, most = _period_of(world, entry, entry.waiting[0]).order, world.plan(entry.name).options.maxruns
+    first, most = timetable_of(world, entry).period_of(entry.waiting[0]).order, world.plan(entry.name).options.maxruns
     records = (run.record for run in world.runs_of[entry.name].regular.values())
     ahead = (each for each in records if each.awaiting is not Awaiting.PREVIOUS_RUN or each.period.order <= first)
     return len(list(islice(ahead, most))) < most

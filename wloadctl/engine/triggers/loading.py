@@ -67,6 +67,12 @@ def load(
     for name, plan in plans.items():
         entry = world.loaded.setdefault(name, LoadedPlan(name, plan.source.digest, loaded=False))
         notes = list(_surprises(world, entry, plan, by_file[plan.source.path]))
+        if schedule is None and entry.schedule:
+            own = "; ".join(each.text for each in plan.options.schedule)
+            notes.append(
+                f"{name} keeps the schedule {'; '.join(entry.schedule)} that --schedule gave it, "
+                f"{f'and not its own, {own}' if own else 'and has none of its own'}; --schedule '' takes that back"
+            )
         if disables_new and not entry.loaded:
             entry.disabled[WHOLE_PLAN] = None
         is_new_version = not entry.versions or entry.source != plan.source.digest

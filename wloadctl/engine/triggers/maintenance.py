@@ -8,16 +8,19 @@ from wloadctl.engine.topics import QueuesOpen
 from wloadctl.engine.triggers import fires, loading
 from wloadctl.engine.world import World
 from wloadctl.errors import Refusal
+from wloadctl.times import iso
 
 SUBJECT = "/"  # on the agenda, where no plan has this name
 
 
-def begin(world: World, maintenance: Maintenance) -> None:
-    """Begins it, or replaces that of the same queue."""
+def begin(world: World, maintenance: Maintenance, replaces: bool) -> Maintenance | None:
+    """Begins it, and returns the maintenance of the same queue that it `replaces`, if any."""
     if maintenance.queue != ALL_QUEUES:
         world.site.queue(maintenance.queue)
     if maintenance.until is not None and maintenance.until <= world.now:
         raise Refusal("--until has passed; give a time that is still to come")
+    if (earlier := world.maintenance.get(maintenance.queue)) and not replaces:
+        raise Refusal(f"{in_words(world, earlier)}; add --replace if yours is to take the place of that")
     _record_due_times(world)
     world.maintenance[maintenance.queue] = world.changes.maintenance[maintenance.queue] = maintenance
     for entry in world.loaded.values():
@@ -26,6 +29,13 @@ def begin(world: World, maintenance: Maintenance) -> None:
                 fire.deferred = True
                 world.changes.fires[fire] = None
     world.agenda.add(SUBJECT)
+    return earlier
+
+
+def in_words(world: World, maintenance: Maintenance) -> str:
+    what = f"queue {maintenance.queue}" if maintenance.queue else "the daemon"
+    until = f" until {iso(maintenance.until, world.site.zone)}" if maintenance.until else ""
+    return f"{what} is in maintenance{until}, by {maintenance.actor}: {maintenance.reason}"
 
 
 def end(world: World, queue: str) -> Maintenance:

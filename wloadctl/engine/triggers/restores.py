@@ -12,6 +12,8 @@ from wloadctl.errors import Refusal
 
 MOST_HELD = 10_000  # of one plan; later due times up to the restore are recorded as missed
 
+_IN_DOUBT = "it may have gone on after the backup was made"
+
 
 def hold_all(world: World, knows_every_job: bool) -> None:
     for run in world.runs.values():
@@ -20,9 +22,9 @@ def hold_all(world: World, knows_every_job: bool) -> None:
         if backfill := world.backfill_of(run):
             world.edit_backfill(backfill).paused = not backfill.cancelling
             if backfill.shown is RunState.PAUSED:
-                backfill.reason = "it may have gone on after the backup was made"
-        if not backfill or run.record.state is RunState.RUNNING:
-            world.edit_run(run).paused = True
+                backfill.reason = _IN_DOUBT
+        if not run.record.paused and (not backfill or run.record.state is RunState.RUNNING):
+            world.edit_run(run).paused, run.record.pause_reason = True, _IN_DOUBT
     for entry in world.loaded.values():
         world.edit_plan(entry).restored_at = world.now
         waiting, entry.waiting = entry.waiting, []

@@ -11,7 +11,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from wloadctl.contract.states import FireResult
-from wloadctl.engine.records import LoadedPlan
+from wloadctl.engine.records import Fire, LoadedPlan, Period
 from wloadctl.engine.site import Site
 from wloadctl.errors import Refusal
 from wloadctl.expr import OutsideScope, as_truth, parse_expression
@@ -146,6 +146,9 @@ class Timetable:
 
     def rundate(self, due: float) -> str:
         return rundate_of(datetime.fromtimestamp(due, self.zone).date() + timedelta(self.dateoffset))
+
+    def period_of(self, fire: Fire) -> Period:
+        return Period(fire.rundate or self.rundate(fire.due_at), fire.due_at if self.is_intraday else None)
 
     def start_of(self, rundate: str, days_later: int = 0) -> float:
         """The midnight from which due times have this run date, or one that many days later."""
