@@ -9,6 +9,7 @@ import wloadctl
 from benchmarks import (
     browsers,
     daemon,
+    dates,
     estate,
     fairness,
     growth,
@@ -39,6 +40,7 @@ MEASURES = {
     "prune-bystander": growth.prune_beside_a_bystander,
     "includes": growth.includes,
     "browsers": browsers.browsers,
+    "dates": dates.dates,
     "idle": daemon.idle,
     "simulate": looking_ahead.simulate,
     "month": looking_ahead.month,

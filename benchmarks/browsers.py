@@ -57,5 +57,5 @@ def browsers():
     alone, cpu_alone, _, watched, cpu_watched, pages = map(mean, zip(*rounds, strict=True))  # which hides no rare cost
     loss = 1 - alone / watched
     result = f"{loss:.0%} of its throughput: {watched:.1f} s, and {alone:.1f} s alone; its page came {pages:.1f} times"
-    yield Figure(f"What {len(ADDRESSES)} browsers cost a run of {JOBS:,} jobs", result, "at most 15%", loss <= 0.15)
+    yield Figure(f"What {len(ADDRESSES)} browsers cost a run of {JOBS:,} jobs", result, "at most 10%", loss <= 0.10)
     yield Figure("The daemon's CPU time in that run", f"{cpu_watched:.1f} s, and {cpu_alone:.1f} s alone")

@@ -59,7 +59,7 @@ from wloadctl.engine.engine import Engine, Snapshot
 from wloadctl.engine.kinds.launching import log_encoding
 from wloadctl.engine.nodes.handlers import is_caught, is_handler
 from wloadctl.engine.nodes.kind import Cause
-from wloadctl.engine.partition import Partition, Span
+from wloadctl.engine.partition import Partition, Span, partition_state
 from wloadctl.engine.records import *
 from wloadctl.engine.repairs.rules import allowed_repairs, repair_actions
 from wloadctl.engine.results.listing import lacking_among, list_partitions

@@ -50,12 +50,7 @@ class Partition(NamedTuple):
 
     @property
     def state(self) -> PartitionState:
-        if self.run_state in RUN_ACTIVE or self.has(CaveatKind.RECALLED):
-            return PartitionState.RUNNING
-        if self.run_state in RUN_PASSED:
-            return PartitionState.STALE if self.caveats else PartitionState.PASSED
-        is_waived = self.is_acknowledged or self.run_state is RunState.CANCELLED
-        return PartitionState.WAIVED if is_waived else PartitionState.FAILED
+        return partition_state(self.run_state, self.is_acknowledged, self.caveats)
 
     @property
     def has_passed(self) -> bool:
@@ -67,6 +62,14 @@ class Partition(NamedTuple):
 
     def has(self, kind: CaveatKind) -> bool:
         return any(each["kind"] == kind for each in self.caveats)
+
+
+def partition_state(run_state: RunState, is_acknowledged: bool, caveats: Sequence[Caveat]) -> PartitionState:
+    if run_state in RUN_ACTIVE or any(each["kind"] == CaveatKind.RECALLED for each in caveats):
+        return PartitionState.RUNNING
+    if run_state in RUN_PASSED:
+        return PartitionState.STALE if caveats else PartitionState.PASSED
+    return PartitionState.WAIVED if is_acknowledged or run_state is RunState.CANCELLED else PartitionState.FAILED
 
 
 class PartitionChanges:

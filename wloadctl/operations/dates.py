@@ -42,7 +42,8 @@ _DUE_AND_OPEN = OPEN - {Progress.PENDING}
 def read_estate(context: AppContext, request: ReadEstate) -> EstateJson:
     last = times.parse_date(request.last or request.chosen or times.rundate_at(time.time(), context.site.zone))
     dates = [times.rundate_of(last - timedelta(count)) for count in reversed(range(request.days))]
-    places = {name: place for place, name in enumerate(graph_of(context).in_order())}
+    graph = graph_of(context)  # while it has the plans, none is read twice
+    places = {name: place for place, name in enumerate(graph.in_order())}
     counts: dict[str, Counter[Progress]] = {each: Counter() for each in dates}
     worst: dict[str, list[tuple[LoadedPlan, Piece]]] = {each: [] for each in dates}  # of each plan whose work is open
     rows: list[RowJson] = []

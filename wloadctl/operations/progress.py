@@ -4,27 +4,33 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC
+from functools import cache, partial
+from itertools import groupby
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
 from wloadctl.contract.dates import Progress
 from wloadctl.contract.states import FireResult, PartitionState, RunState
-from wloadctl.engine import WHOLE_PLAN, DueTimes, Fire, LoadedPlan, Partition, Period, Required, lacking_among
+from wloadctl.engine import (
+    WHOLE_PLAN,
+    Caveat,
+    DueTimes,
+    Fire,
+    LoadedPlan,
+    Period,
+    Required,
+    lacking_among,
+    partition_state,
+)
 from wloadctl.operations.context import AppContext
 from wloadctl.plan.problems import UnreadablePlan
-from wloadctl.store import history
-from wloadctl.store.past import partitions_between
+from wloadctl.store import history, past
 from wloadctl.times import rundate_at
 
 _MOST_REMEMBERED = 10_000  # dates of timetables
 _IN_LINE = {FireResult.WAITING: Progress.WAITING, FireResult.HELD: Progress.BLOCKED}
 _LEFT_OUT = {FireResult.DISABLED: Progress.DISABLED, FireResult.DROPPED: Progress.WAIVED}
-_AS_IT_IS = {
-    PartitionState.FAILED: Progress.FAILED,
-    PartitionState.STALE: Progress.STALE,
-    PartitionState.WAIVED: Progress.WAIVED,
-}
 
 
 class Piece(NamedTuple):
@@ -35,6 +41,16 @@ class Piece(NamedTuple):
     run: int | None = None
     due: float | None = None  # if it has no run
     parameters: Mapping[str, str] | None = None
+
+
+def _progress(state: str, is_acknowledged: bool, has_failed: bool | None, caveats: Sequence[Caveat] = ()) -> Progress:
+    """The progress of a partition by its current run. Any that is active counts as running."""
+    if (result := partition_state(RunState(state), is_acknowledged, caveats)) is not PartitionState.PASSED:
+        return Progress(result)
+    return Progress.WARNING if state == RunState.WARNING else Progress.RECOVERED if has_failed else Progress.PASSED
+
+
+_plain_progress = cache(_progress)  # for the many that have no caveats
 
 
 class ProgressReader:
@@ -51,26 +67,21 @@ class ProgressReader:
     def of_plan(self, entry: LoadedPlan) -> dict[str, list[Piece]]:
         """Gives the pieces of each date, in order."""
         pieces: dict[str, list[Piece]] = {date: [] for date in self._dates}
-        found, first_date = partitions_between(self._connection, entry.name, self._dates[0], self._dates[-1])
-        for each, has_failed in found:
-            piece = Piece(each.period, self._progress(each, has_failed), each.run, None, each.parameters)
-            pieces[each.period.rundate].append(piece)
-        for piece in list(self._without_runs(entry, pieces, first_date)):
-            pieces[piece.period.rundate].append(piece)
-        return {date: sorted(each, key=lambda piece: piece.period.order) for date, each in pieces.items()}
+        rows = past.partitions_between(self._connection, entry.name, self._dates[0], self._dates[-1])
+        for date, due, run, parameters, caveats, state, is_acknowledged, has_failed in rows:
+            progress = (
+                _progress(state, is_acknowledged, has_failed, caveats)
+                if caveats
+                else _plain_progress(state, is_acknowledged, has_failed)
+            )
+            if progress is Progress.RUNNING:
+                progress = Progress(self._activities.get(run, Progress.WAITING))
+            pieces[date].append(Piece(Period(date, due), progress, run, None, parameters))
+        for date, others in groupby(self._without_runs(entry, pieces), lambda piece: piece.period.rundate):
+            pieces[date] = sorted([*pieces[date], *others], key=lambda piece: piece.period.order)
+        return pieces
 
-    def _progress(self, partition: Partition, has_failed: bool) -> Progress:
-        if (state := partition.state) is PartitionState.RUNNING:
-            return Progress(self._activities.get(partition.run, Progress.WAITING))
-        if state is not PartitionState.PASSED:
-            return _AS_IT_IS[state]
-        if partition.run_state is RunState.WARNING:
-            return Progress.WARNING
-        return Progress.RECOVERED if has_failed else Progress.PASSED
-
-    def _without_runs(
-        self, entry: LoadedPlan, present: Mapping[str, Sequence[Piece]], first_date: str | None
-    ) -> Iterator[Piece]:
+    def _without_runs(self, entry: LoadedPlan, present: Mapping[str, Sequence[Piece]]) -> Iterator[Piece]:
         """Yields what is due and has no run. What was due before the plan was first loaded or run is nobody's debt."""
         try:
             due_times = DueTimes(self._context.site, self._context.store.plan(entry.source), entry)
@@ -86,22 +97,23 @@ class ProgressReader:
             period = timetable.period_of(fire)
             values = {"file": fire.file} if fire.file else None
             in_line[period.rundate].append(Piece(period, _IN_LINE[fire.result], None, fire.due_at, values))
-        left_out: dict[float, Progress] | None = None
+        left_out = cache(partial(self._left_out, entry, due_times))
+        first_run = past.first_date(self._connection, entry.name) or "never"
+        first = min(first_run, timetable.rundate(loaded_at))
         for date in self._dates:
-            yield from in_line[date]
-            periods = [each.period for each in (*present[date], *in_line[date])]
-            if periods and due_times.is_once_a_day:
+            yield from in_line.get(date, ())
+            if date < first or (present[date] and due_times.is_once_a_day):
                 continue
+            periods = (each.period for each in (*present[date], *in_line[date]))
             for period, due in lacking_among(self._required_on(due_times, date), periods):
-                if due < loaded_at and not (first_date and first_date <= date):
+                if due < loaded_at and date < first_run:
                     continue
                 if due > entry.cursor and entry.is_disabled(WHOLE_PLAN, date):
                     yield Piece(period, Progress.DISABLED, None, due)
                 elif due > self._now:
                     yield Piece(period, Progress.PENDING, None, due)
                 else:
-                    left_out = self._left_out(entry, due_times) if left_out is None else left_out
-                    yield Piece(period, left_out.get(due, Progress.MISSING), None, due)
+                    yield Piece(period, left_out().get(due, Progress.MISSING), None, due)
 
     def _required_on(self, due_times: DueTimes, date: str) -> list[Required]:
         if (key := (due_times.signature, date)) not in self._required:

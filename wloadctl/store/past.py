@@ -60,26 +60,24 @@ _IS_PRUNED = and_(
     pruned_runs.c.rundate == partitions.c.rundate,
     pruned_runs.c.number == partitions.c.run,
 )
-_WITH_RESULTS = (
-    select(
-        partitions,
-        runs.c.caveats,
-        runs.c.has_failed,
-        *(
-            func.coalesce(runs.c[name], pruned_runs.c[name]).label(name)
-            for name in ("state", "acknowledged_at", "source")
-        ),
-    )
-    .outerjoin_from(partitions, runs, runs.c.number == partitions.c.run)
-    .outerjoin(pruned_runs, _IS_PRUNED)
-    .where(_OF_PLAN)
+_STATE, _ACKNOWLEDGED_AT, _SOURCE = (
+    func.coalesce(runs.c[name], pruned_runs.c[name]).label(name) for name in ("state", "acknowledged_at", "source")
 )
+_WITH_RUNS = partitions.outerjoin(runs, runs.c.number == partitions.c.run).outerjoin(pruned_runs, _IS_PRUNED)
 _IN_SPAN = (
-    _WITH_RESULTS.where(partitions.c.rundate == bindparam("rundate"))
+    select(partitions, runs.c.caveats, _STATE, _ACKNOWLEDGED_AT, _SOURCE)
+    .select_from(_WITH_RUNS)
+    .where(_OF_PLAN, partitions.c.rundate == bindparam("rundate"))
     .where(partitions.c.intraday_due.between(bindparam("first"), bindparam("last")))
     .order_by(partitions.c.intraday_due, partitions.c.run)
 )
-_ON_DATES = _WITH_RESULTS.where(partitions.c.rundate.between(bindparam("first"), bindparam("last")))
+_ON_DATES = (
+    select(*_PERIOD, partitions.c.run, partitions.c.parameters, runs.c.caveats)
+    .add_columns(_STATE, _ACKNOWLEDGED_AT.is_not(None), runs.c.has_failed)
+    .select_from(_WITH_RUNS)
+    .where(_OF_PLAN, partitions.c.rundate.between(bindparam("first"), bindparam("last")))
+    .order_by(*_PERIOD)
+)
 _FIRST_DATE = select(func.min(partitions.c.rundate)).where(_OF_PLAN)
 _CHILDREN = select(runs).where(
     runs.c.plan == bindparam("plan"), runs.c.run_class == RunClass.CHILD, runs.c.rundate == bindparam("rundate")
@@ -271,13 +269,14 @@ def _partition(row: AnyRow, due: float | None, run: int, caveats: Any) -> Partit
     return Partition(row.plan, Period(row.rundate, due), row.parameters or {}, run, *result)
 
 
-def partitions_between(
-    connection: Connection, plan: str, first: str, last: str
-) -> tuple[list[tuple[Partition, bool]], str | None]:
-    """Reads the partitions of those dates, each with whether its run has ever failed, and the plan's first date."""
-    rows = connection.execute(_ON_DATES, {"plan": plan, "first": first, "last": last})
-    found = [(_partition(row, row.intraday_due, row.run, row.caveats), bool(row.has_failed)) for row in rows]
-    return found, connection.scalar(_FIRST_DATE, {"plan": plan})
+def partitions_between(connection: Connection, plan: str, first: str, last: str) -> Sequence[AnyRow]:
+    """Reads the partitions of those dates in order, as bare rows, since a warehouse has hundreds of thousands."""
+    return connection.execute(_ON_DATES, {"plan": plan, "first": first, "last": last}).all()
+
+
+def first_date(connection: Connection, plan: str) -> str | None:
+    date: str | None = connection.scalar(_FIRST_DATE, {"plan": plan})
+    return date
 
 
 def kept_odd_nodes(connection: Connection, run: int) -> list[NodeRecord]:
