@@ -47,6 +47,9 @@ def test_its_failed_run_resumes_where_it_stopped(old):
         ["error", "error", "success"],
         ["post 20270102", "publish 20270102"],
     )
+    recovered = {node["name"]: node["recovered"] for node in run["nodes"]}
+    assert (run["recovered"], recovered["post"], recovered["publish"]) == (True, True, False)
+    assert not old.json("status", 2)["recovered"]
 
 
 def test_a_failure_that_waited_in_its_outbox_opens_an_incident_which_the_recovery_closes(old):
