@@ -26,8 +26,10 @@ def watch(client, address, ended):
     headers, pages = {}, 0
     while True:
         response = client.get(address, headers=headers).raise_for_status()
-        if made := re.search('data-made="(.*?)"', response.text):
-            headers, pages = {"monitor-has": made[1]}, pages + 1
+        for _ in range(int(response.elapsed.total_seconds()) if headers else 0):  # the probes beside a slow poll
+            client.get("/healthz")
+        if made := re.search('data-made="(.*?)" *(?:data-shape="(.*?)")?', response.text):
+            headers, pages = {"monitor-has": made[1]} | ({"monitor-shape": made[2]} if made[2] else {}), pages + 1
         if ended.wait(float(response.headers["monitor-pause"])):
             return pages
 

@@ -1,6 +1,7 @@
 """What a dry run says. `test_simulation.py` compares random ones with what then happens."""
 
 from tests.engine.stage import Does
+from tests.installation import states
 from tests.markup import job, parallel, plan, serial, tag
 from wloadctl.contract.actions import Verb
 from wloadctl.engine import BeginMaintenance, Maintenance, Rehearsal, Repair, Repairs, Scenario, Simulation, StartRun
@@ -79,3 +80,33 @@ def test_several_repairs_are_made_with_no_step_between_them(stage):
     both = Repairs([Repair(Verb.SKIP, 1, name) for name in "ab"])
     assert lines(preview(stage.play(), both)) == [("c", 1)]
     assert stage.do(both).play().started == ["c"]
+
+
+def test_a_wait_for_a_plan_that_is_idle_is_a_proviso_however_long_it_usually_takes(stage):
+    stage.load(job("make"), "source")
+    stage.trigger("source")
+    stage.run(serial("root", tag("waitfor", "gate", progname="source"), job("use")))
+    found = preview(stage, StartRun("plan", rundate="20270105"))
+    assert lines(found) == [("gate", 1), ("use", 1, "what gate waits for passes")]
+
+
+def test_what_a_rerun_across_plans_does_again_is_not_said_to_become_stale(stage):
+    stage.load(serial("all", job("make")), "source")
+    stage.trigger("source")
+    stage.run(serial("root", tag("waitfor", "gate", progname="source"), job("use")))
+    for across_plans, stale in ((False, [2]), (True, [])):
+        found = preview(stage, Repair(Verb.RERUN, 1, "make", downstream=True, across_plans=across_plans))
+        assert [each.number for each in found.would_make_stale] == stale
+    stage.trigger(date="20270104")
+    found = preview(stage.play(), StartRun("source", rundate="20270104"))
+    assert [each.number for each in found.would_make_stale] == [3]  # and not the run that this has replaced
+
+
+def test_the_resume_of_a_live_run_can_leave_what_has_failed_since_it_was_seen(stage):
+    pair = serial("pair", parallel("both", job("early"), job("slow")), job("after"))
+    tree = parallel("root", pair, serial("other", job("late"), job("behind")), job("long"))
+    stage.begin(tree, early=[1, 0], slow=Does(seconds=30), late=Does(code=1, seconds=30), long=Does(seconds=900))
+    seen_at = stage.play(20).now
+    stage.play(60).ask(Verb.RESUME, 1, failed_by=seen_at).play()
+    assert [len(stage.starts(name)) for name in ("early", "after", "late", "behind")] == [2, 1, 1, 0]
+    assert states(stage.result())["behind"] == "blocked"

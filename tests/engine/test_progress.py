@@ -1,9 +1,9 @@
 """How far each plan's work is on each date, as the monitor's page of dates has it."""
 
 from tests.engine.stage import MONDAY, Does
-from tests.markup import job, plan, serial, tag
+from tests.markup import job, parallel, plan, serial, tag
 from wloadctl.contract.actions import Verb
-from wloadctl.engine import BeginMaintenance, Disable, Enable, EndMaintenance, Maintenance
+from wloadctl.engine import BeginMaintenance, Disable, Enable, EndMaintenance, Maintenance, Unload
 
 HOUR, DAY = 3600, 86400
 
@@ -71,10 +71,19 @@ def test_the_plans_follow_their_links_through_a_cycle_and_all_count_on_any_page(
 def test_maintenance_of_a_queue_keeps_the_due_times_of_a_plan_that_waits_for_its_event(stage_with):
     stage = stage_with("[queue.db]\nslots = 2")
     sender = serial("root", job("make", queue="db"), tag("sendevent", "tell", progname="made"))
-    stage.load(plan("sender", sender, schedule="0 0 * * *"), "sender")
+    stage.load(plan("sender", sender, schedule="10 0 * * *"), "sender")
     stage.load(
         plan("plan", serial("root", tag("recvevent", "hear", progname="made"), job("use")), schedule="30 * * * *")
     )
     stage.do(BeginMaintenance(Maintenance("db", "a vacuum", "ann", MONDAY, None))).play(4 * HOUR).crash()
     stage.do(EndMaintenance("db")).play(600)
     assert [each["result"] for each in stage.report("fires", plan="plan")] == ["started"] * 4
+
+
+def test_a_failure_shows_while_its_run_goes_on_and_after_its_plan_is_unloaded(stage, monkeypatch):
+    stage.begin(parallel("root", job("bad"), job("slow")), bad=1, slow=Does(seconds=600))
+    assert progress(stage.play(60), monkeypatch, days=1) == [[("blocked", 1)]]
+    stage.play().do(Unload("plan"))
+    assert progress(stage, monkeypatch, days=1) == [[("failed", 1)]]
+    assert stage.report("date", plan="plan", date="20270104")["causes"]
+    assert stage.report("estate", last="20270103")["rows"] == []

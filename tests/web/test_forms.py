@@ -91,6 +91,17 @@ def test_enter_in_a_variables_field_adds_no_line_and_a_line_break_can_be_seen(si
     expect(page.locator("#variables code")).to_have_text("Y↵")
 
 
+def test_a_choice_that_is_made_before_the_script_has_come_is_previewed_too(site, page):
+    site.finish(number := site.begin("hasty", serial("root", job("a"), job("b"))))
+    held = []
+    page.route("**/forms.js", lambda route: held.append(route))
+    with page.expect_request("**/forms.js"):
+        page.goto(f"/runs/{number}/rerun?node=a", wait_until="commit")
+    page.get_by_label("Also run all that depends on it").check()
+    held[0].continue_()
+    expect(page.locator("#preview li")).to_have_text(["a", "b"])
+
+
 def test_a_second_maintenance_takes_the_place_of_the_first_only_when_told_to(site, page):
     site.call("maintenance", "on", "--queue", "db", "--reason", "a vacuum")
     assert "a vacuum; add --replace" in site.refusal("maintenance", "on", "--queue", "db", "--reason", "mine")
@@ -182,11 +193,38 @@ def test_a_bulk_action_leaves_alone_what_has_come_to_match_since_its_preview(sit
     assert [states(site.finish(number))[name] for name in ("early", "later")] == ["forced", "failed"]
 
 
+def test_a_job_that_has_only_come_to_wait_for_its_slot_has_not_changed(site, page):
+    tree = parallel("root", gated("owner", ostr="key"), serial("line", gated("opener"), job("asker", ostr="key")))
+    number = site.begin("slotted", tree)
+    eventually(lambda: {"owner", "opener"} <= set(site.journal))
+    page.goto(f"/mend?action=hold&run={number}&target={number}/asker")
+    site.open("opener")
+    eventually(lambda: states(site.read(f"runs/{number}"))["asker"] == "waiting")
+    send(page, "not yet")
+    expect(page.locator("#outcome")).to_contain_text("1 job was put on hold.")
+    site.call("cancel", number)
+
+
+@pytest.mark.parametrize("address", ["/mend?action=resume&target={}", "/runs/{}/resume"])
+def test_a_run_whose_jobs_keep_failing_is_resumed_with_the_failures_that_were_seen(site, page, address):
+    name = "bulk" if "mend" in address else "single"
+    tree = parallel("root", job("seen", "false"), gated(f"{name}_unseen", "false"), gated(f"{name}_last"))
+    number = site.begin(name, tree)
+    site.read(f"runs/{number}/wait", job="seen")
+    page.goto(address.format(number))
+    site.open(f"{name}_unseen")
+    site.read(f"runs/{number}/wait", job=f"{name}_unseen")
+    confirm(page, "once more")
+    site.open(f"{name}_last")
+    assert [node["attempt_count"] for node in site.finish(number)["nodes"][1:]] == [2, 1, 1]
+
+
 def test_a_cancel_during_a_clean_up_says_what_becomes_of_it(site, page):
     number = site.begin("tidy", tag("try", "root", job("work"), tag("finally", "last", gated("sweep"))))
     eventually(lambda: "sweep" in site.journal)
     page.goto(f"/runs/{number}/cancel")
     expect(page.locator("#preview")).to_contain_text("the clean-up in last is under way, and would go on")
+    expect(page.locator("#preview")).to_contain_text("would end succeeded all the same")
     page.get_by_label("Stop the clean-up too").check()
     expect(page.locator("#preview")).to_contain_text("this stops the clean-up in last")
     expect(page.locator("#confirmation button")).to_have_text(f"Cancel run {number} and stop the clean-up")

@@ -1,5 +1,6 @@
 """A live page stays where its reader put it."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.installation import eventually, gated
@@ -26,7 +27,7 @@ def test_a_retry_and_a_failure_move_nothing_that_is_being_read(site, page):
     before = corner(row)
     site.call("kill", number, "flaky")
     expect(page.locator("#state")).to_contain_text("failed")
-    assert corner(row) == before
+    assert corner(row) == pytest.approx(before, abs=1)  # a page scrolls by whole pixels
 
 
 def test_a_fan_out_leaves_the_boxes_before_it_as_they_were(site, page):
@@ -59,7 +60,7 @@ def test_a_second_click_in_the_same_place_meets_the_same_thing(site, page):
     before = corner(fold)
     for is_open in ("false", "true"):
         expect(fold).to_have_attribute("aria-expanded", is_open)
-        assert corner(fold) == before
+        assert corner(fold) == pytest.approx(before, abs=1)
         page.mouse.down()
         page.mouse.up()
     page.goto(f"/runs/{number}")
@@ -86,3 +87,25 @@ def test_a_list_is_kept_still_under_the_pointer_and_says_so(site, page):
     page.mouse.move(0, 0)
     expect(page.locator(f"#run-{second[0]}")).to_be_visible()
     expect(page.locator("#paced")).to_be_hidden()
+
+
+def test_a_button_does_not_change_its_target_under_the_pointer_or_the_focus(site, page):
+    number = site.begin("aimed", serial("root", gated("one"), gated("two")))
+    eventually(lambda: "one" in site.journal)
+    page.goto(f"/runs/{number}")
+    button = page.get_by_role("link", name="Kill one")
+    button.focus()
+    button.hover()
+    site.open("one")
+
+    def is_kept_still():
+        button.hover(position={"x": 5 + len(moves) % 2, "y": 5})
+        moves.append(None)
+        return "kept still" in page.locator("#paced").text_content()
+
+    moves = []
+    eventually(is_kept_still)
+    page.mouse.move(0, 0)
+    expect(page.get_by_role("link", name="Kill two")).to_be_visible()
+    expect(page.get_by_role("link", name="Kill two")).not_to_be_focused()
+    site.open("two")

@@ -93,6 +93,7 @@ def test_a_hold_and_a_pause_say_who_and_why(site, page):
     for address in ("/", f"/runs/{number}", "/runs"):
         page.goto(address)
         expect(page.locator("main")).to_contain_text("by operator: the vendor is on the line")
+    assert "the totals look odd" in site.out("why", number, "next")
     site.call("cancel", number)
 
 

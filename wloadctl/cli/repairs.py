@@ -139,7 +139,7 @@ def repair(
                 outcome = f"refused: {each['refusal']}" if each["refusal"] else "done"
                 yield text.plain(f"{action} {describe_target(each)}: {outcome}")
 
-    request = RepairMany(action=Verb(action), targets=targets, reason=reason, request_key=key, **flags)
+    request = RepairMany(action=Verb(action), targets=targets, reason=reason, request_key=key, failed_by=None, **flags)
     answer = transport.daemon().call(request)
     if previewed := answer["preview"]:
         print_notes([*previewed["notes"], *changed_file_notes(previewed["changed_files"])])

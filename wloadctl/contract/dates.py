@@ -16,7 +16,7 @@ class Progress(StrEnum):
 
     FAILED = "failed"
     MISSING = "missing"  # it was due, and has no run
-    BLOCKED = "blocked"  # it goes on only when a person acts
+    BLOCKED = "blocked"  # it is active, and needs a person
     UNKNOWN = "unknown"  # its plan is set aside
     STALE = "stale"
     RUNNING = "running"
@@ -89,6 +89,7 @@ class PieceJson(TypedDict):
     duetime: Time | None
     parameters: dict[str, str]
     run: int | None
+    is_pruned: bool
     progress: Progress
 
 

@@ -40,9 +40,16 @@ def _route(verb: Verb, kind: RepairKind) -> Route:
         takes += kind.options
     if verb in DECISIONS:
         takes.append("request")
+    if verb is Verb.RESUME:
+        takes.append("failed_by")
     path, fixed = f"/runs/{{run}}/{verb}", {"action": verb}
     route = Route("POST", path, verb.value, tuple(takes), kind.body, tuple(requires), fixed=fixed)
     return route._replace(help=kind.help, field_help=kind.options)
+
+
+FailedBy = Annotated[
+    str, About("For the resume of a live run: leave the jobs that have failed since this time.", means="date")
+]
 
 
 class Repair(Command[RepairedJson | PreviewJson], name="repair", role=Role.OPERATOR, by_plan=True):
@@ -58,6 +65,7 @@ class Repair(Command[RepairedJson | PreviewJson], name="repair", role=Role.OPERA
     latest_plan: bool = False
     stop_cleanup: Annotated[bool, About("Stop `finally` groups too. By default a second cancel does.")] | None = None
     request: Annotated[int, About(ONLY_THIS_REQUEST, least=1, most=LARGEST)] | None = None
+    failed_by: FailedBy | None = None
     dry_run: DryRun = False
     environment: Environment | None = None
 
@@ -81,10 +89,17 @@ class RepairMany(Command[RepairedManyJson], name="repair_many", role=Role.OPERAT
     across_plans: bool = False
     latest_plan: bool = False
     stop_cleanup: bool = False
+    failed_by: FailedBy | None = None
     dry_run: DryRun = False
 
     routes = (
-        Route("POST", "/repairs", "repair_many", ("action", "targets", "reason", *OPTIONS, "dry_run"), "Repairs"),
+        Route(
+            "POST",
+            "/repairs",
+            "repair_many",
+            ("action", "targets", "reason", *OPTIONS, "failed_by", "dry_run"),
+            "Repairs",
+        ),
     )
 
 

@@ -15,7 +15,6 @@ class ReadStamps(Query[dict[str, str]], name="stamp", role=Role.VIEWER, by_plan=
     """
 
     targets: Targets | None = None
-    with_failures: Annotated[bool, About("It also changes when one more job of a target's run has failed.")] = False
     plan: str | None = None
 
     is_internal = True

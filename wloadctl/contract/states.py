@@ -96,8 +96,8 @@ RUN_PASSED = frozenset({RunState.SUCCEEDED, RunState.WARNING})
 class Activity(StrEnum):
     """What an active run is doing."""
 
+    BLOCKED = "blocked"  # it needs a person, whatever else goes on in it
     RUNNING = "running"  # one of its jobs is
-    BLOCKED = "blocked"  # none is, and it needs a person
     WAITING = "waiting"
 
 

@@ -406,6 +406,7 @@ class Repair(Command[Run]):
     stop_cleanup: bool | None = None  # whether a cancel reaches `finally` groups; by default only a second one does
     by: Actor | None = None
     request: int | None = None  # the only request for approval that a decision is for
+    failed_by: float | None = None  # the resume of a live run leaves what has failed since
 
     def act_on(self, world: World) -> Run:
         run = world.find(self.run)
@@ -433,7 +434,7 @@ class Repair(Command[Run]):
 
     def _on_run(self, world: World, run: Run) -> None:
         acts: Mapping[Verb, Callable[[], None]] = {
-            Verb.RESUME: lambda: operator.resume(world, run, self.latest, self.force),
+            Verb.RESUME: lambda: operator.resume(world, run, self.latest, self.force, self.failed_by),
             Verb.PAUSE: lambda: operator.pause(world, run, self.reason),
             Verb.CANCEL: lambda: operator.cancel(world, run, self.force, self.stop_cleanup),
             Verb.RELEASE: lambda: operator.release_run(world, run, self.force),

@@ -117,6 +117,11 @@ class Run:
         """Whether it has ever begun a job or called a run."""
         return any(record.attempts and not node.is_watch for node, record in self._records.items())
 
+    def has_failed_by_itself(self, node: Node) -> bool:
+        """Whether it has failed, and not because a child did."""
+        children = self.tree.children(node)
+        return self[node].state is State.FAILED and not any(self[child].state is State.FAILED for child in children)
+
     def is_left_out(self, node: Node) -> bool:
         """Whether this is a partial run, and the node is no part of it."""
         if self.record.only is None:

@@ -586,8 +586,8 @@ class Methods(Sender):
     def repair(
         self, action: _Verb, run: _Run, node: str | None = None, *, reason: str = "", force: bool = False,
         downstream: bool = False, across_plans: bool = False, latest_plan: bool = False,
-        stop_cleanup: bool | None = None, request: int | None = None, dry_run: Literal[False] = False,
-        key: str | None = None,
+        stop_cleanup: bool | None = None, request: int | None = None, failed_by: _Date | None = None,
+        dry_run: Literal[False] = False, key: str | None = None,
     ) -> results.Repaired:
         """Do something to a run, or to one of its nodes.
 
@@ -597,6 +597,7 @@ class Methods(Sender):
             across_plans: And all that was built on it in other plans.
             stop_cleanup: Stop `finally` groups too. By default a second cancel does.
             request: Only if the node is still at this request for approval, as `why` and the alert number it.
+            failed_by: For the resume of a live run: leave the jobs that have failed since this time.
             dry_run: Say what would run, and change nothing.
             key: A request with the key of an earlier one changes nothing, and gets its answer.
         """
@@ -604,18 +605,20 @@ class Methods(Sender):
     def repair(
         self, action: _Verb, run: _Run, node: str | None = None, *, reason: str = "", force: bool = False,
         downstream: bool = False, across_plans: bool = False, latest_plan: bool = False,
-        stop_cleanup: bool | None = None, request: int | None = None, dry_run: Literal[True], key: str | None = None,
+        stop_cleanup: bool | None = None, request: int | None = None, failed_by: _Date | None = None,
+        dry_run: Literal[True], key: str | None = None,
     ) -> results.Preview: ...
     @overload
     def repair(
         self, action: _Verb, run: _Run, node: str | None = None, *, reason: str = "", force: bool = False,
         downstream: bool = False, across_plans: bool = False, latest_plan: bool = False,
-        stop_cleanup: bool | None = None, request: int | None = None, dry_run: bool, key: str | None = None,
+        stop_cleanup: bool | None = None, request: int | None = None, failed_by: _Date | None = None, dry_run: bool,
+        key: str | None = None,
     ) -> results.Repaired | results.Preview: ...
     def repair_many(
         self, action: _Verb, targets: Iterable[str], *, reason: str, force: bool = False, downstream: bool = False,
-        across_plans: bool = False, latest_plan: bool = False, stop_cleanup: bool = False, dry_run: bool = False,
-        key: str | None = None,
+        across_plans: bool = False, latest_plan: bool = False, stop_cleanup: bool = False,
+        failed_by: _Date | None = None, dry_run: bool = False, key: str | None = None,
     ) -> results.RepairedMany:
         """Do one repair to several runs or nodes, in one transaction. One that is refused does not hold up the
         others.
@@ -623,6 +626,7 @@ class Methods(Sender):
         Args:
             targets: Each is a run's number, or RUN/NODE.
             reason: Why, for the audit trail.
+            failed_by: For the resume of a live run: leave the jobs that have failed since this time.
             dry_run: Say what would run, and change nothing.
             key: A request with the key of an earlier one changes nothing, and gets its answer.
         """
@@ -657,7 +661,7 @@ class Methods(Sender):
     @overload
     def resume(
         self, run: _Run, *, reason: str = "", force: bool = False, latest_plan: bool = False,
-        dry_run: Literal[False] = False, key: str | None = None,
+        failed_by: _Date | None = None, dry_run: Literal[False] = False, key: str | None = None,
     ) -> results.Repaired:
         """Continue a failed, cancelled or paused run, keeping what passed. In a live run, restart the failed jobs.
 
@@ -667,18 +671,19 @@ class Methods(Sender):
             force: Even if the run has been replaced or has an outdated variable, or a job that passed has left
                 the plan.
             latest_plan: Go on with the plan as it is loaded now, or with its file, matching nodes by name.
+            failed_by: For the resume of a live run: leave the jobs that have failed since this time.
             dry_run: Say what would run, and change nothing.
             key: A request with the key of an earlier one changes nothing, and gets its answer.
         """
     @overload
     def resume(
-        self, run: _Run, *, reason: str = "", force: bool = False, latest_plan: bool = False, dry_run: Literal[True],
-        key: str | None = None,
+        self, run: _Run, *, reason: str = "", force: bool = False, latest_plan: bool = False,
+        failed_by: _Date | None = None, dry_run: Literal[True], key: str | None = None,
     ) -> results.Preview: ...
     @overload
     def resume(
-        self, run: _Run, *, reason: str = "", force: bool = False, latest_plan: bool = False, dry_run: bool,
-        key: str | None = None,
+        self, run: _Run, *, reason: str = "", force: bool = False, latest_plan: bool = False,
+        failed_by: _Date | None = None, dry_run: bool, key: str | None = None,
     ) -> results.Repaired | results.Preview: ...
     def resume_backfill(
         self, backfill: _Backfill, *, reason: str = "", force: bool = False, latest_plan: bool = False,

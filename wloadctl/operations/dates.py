@@ -30,6 +30,7 @@ from wloadctl.operations.handlers import answers
 from wloadctl.operations.progress import Piece, ProgressReader
 from wloadctl.operations.runs import inspector, load_run
 from wloadctl.operations.waits import cause_json, causes_json
+from wloadctl.store import history
 
 MOST_EXPLAINED = 3  # plans of one date, and pieces of one plan
 MOST_OPEN = 200  # plans of one date that are named
@@ -49,7 +50,8 @@ def read_estate(context: AppContext, request: ReadEstate) -> EstateJson:
     rows: list[RowJson] = []
     listed = 0
     with context.store.reading() as connection:
-        entries = [each for each in context.entries(connection) if request.text.casefold() in each.name.casefold()]
+        entries = [each for each in history.all_plans(connection) if context.sees(each.name)]
+        entries = [each for each in entries if request.text.casefold() in each.name.casefold()]
         reader = ProgressReader(context, connection, dates)
         for entry in sorted(entries, key=lambda each: places.get(each.name, -1)):
             days, is_open = reader.of_plan(entry), False
@@ -58,7 +60,7 @@ def read_estate(context: AppContext, request: ReadEstate) -> EstateJson:
                     counts[rundate][(piece := min(pieces, key=_rank)).progress] += 1
                     worst[rundate] += [(entry, piece)] * (piece.progress in OPEN)
                     is_open |= piece.progress in _DUE_AND_OPEN
-            if is_open or not request.only_open:
+            if is_open or (not request.only_open and (entry.loaded or any(days.values()))):
                 if request.offset <= listed < request.offset + request.limit:
                     rows.append({"plan": entry.name, "days": [_day_json(each) for each in days.values()]})
                 listed += 1
@@ -111,9 +113,11 @@ def _causes(context: AppContext, entry: LoadedPlan, piece: Piece) -> list[CauseJ
 
 @answers(ReadDate)
 def read_date(context: AppContext, request: ReadDate) -> DateJson:
-    entry, rundate = context.entry(request.plan), times.rundate_of(times.parse_date(request.date))
+    entry = context.store.entry(request.plan) or context.entry(request.plan)  # one that is unloaded keeps its dates
+    rundate = times.rundate_of(times.parse_date(request.date))
     with context.store.reading() as connection:
         pieces = ProgressReader(context, connection, [rundate]).of_plan(entry)[rundate]
+        kept = history.runs_on(connection, entry.name, rundate)
     undone = sorted((each for each in pieces if each.progress not in DONE), key=_rank)
     firsts = (next(group) for _, group in groupby(undone, key=_rank))
     return {
@@ -124,6 +128,7 @@ def read_date(context: AppContext, request: ReadDate) -> DateJson:
                 "duetime": context.iso(each.period.intraday_due),
                 "parameters": dict(each.parameters or {}),
                 "run": each.run,
+                "is_pruned": bool(each.run) and each.run not in kept,
                 "progress": each.progress,
             }
             for each in pieces

@@ -83,6 +83,8 @@ class ProgressReader:
 
     def _without_runs(self, entry: LoadedPlan, present: Mapping[str, Sequence[Piece]]) -> Iterator[Piece]:
         """Yields what is due and has no run. What was due before the plan was first loaded or run is nobody's debt."""
+        if not entry.loaded:
+            return
         try:
             due_times = DueTimes(self._context.site, self._context.store.plan(entry.source), entry)
         except UnreadablePlan:

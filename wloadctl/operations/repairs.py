@@ -31,6 +31,7 @@ from wloadctl.plan.plan import Plan
 from wloadctl.plan.source import changed_files
 from wloadctl.store import history
 from wloadctl.store.recording import AuditEntry
+from wloadctl.times import parse_time
 from wloadctl.wording import one_line
 
 _BY = {Verb.SKIP: "skipped by {}", Verb.PASS: "passed by {}"}  # how a reason begins, where not with "by"
@@ -57,6 +58,8 @@ def _check(request: Repair | RepairMany) -> None:
         raise InvalidRequest(f"{verb} needs a reason; say {kind.needs_reason}", "reason")
     if _request_number(request) and verb not in DECISIONS:
         raise InvalidRequest(f"--request goes only with {' and '.join(DECISIONS)}; leave it out", "request")
+    if request.failed_by and verb is not Verb.RESUME:
+        raise InvalidRequest(f"failed_by goes only with {Verb.RESUME}; leave it out", "failed_by")
     for option in _options(request):
         takers = repairs_taking(option)
         if verb not in takers and option not in ("force", "downstream"):  # any repair may be sent those two
@@ -83,8 +86,11 @@ def _prepare(call: Call, request: Repair | RepairMany, disk: Files, run: str, no
         notes += [] if latest else [*_note_on_newer_plan(context, record), *_note_on_moved_folder(context, record)]
     words = _BY.get(verb, "by {}").format(call.actor.name) + (f": {request.reason}" if request.reason else "")
     options = request.force, request.downstream, latest, request.across_plans, context.visible, request.stop_cleanup
+    failed_by = parse_time(request.failed_by, context.site.zone) if request.failed_by else None
     reason = request.reason if verb in DECISIONS else words
-    command = engine.Repair(verb, record.number, node, reason, *options, call.actor, _request_number(request))
+    command = engine.Repair(
+        verb, record.number, node, reason, *options, call.actor, _request_number(request), failed_by
+    )
     return _Prepared(command, record, changed, notes)
 
 

@@ -188,10 +188,7 @@ def inspector(context: AppContext) -> Inspector:
 
 def failed_nodes(run: Run) -> list[Node]:
     """Returns the nodes that failed by themselves, and not because a child did. A run that passed has none."""
-    if run.record.state in RUN_PASSED:
-        return []
-    failed = (node for node in run.tree if run[node].state is State.FAILED)
-    return [node for node in failed if not any(run[child].state is State.FAILED for child in run.tree.children(node))]
+    return [] if run.record.state in RUN_PASSED else list(filter(run.has_failed_by_itself, run.tree))
 
 
 def run_json(context: AppContext, record: RunRecord) -> RunJson:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Mapping
 from hashlib import sha256
 
-from sqlalchemy import ColumnElement, Connection, func, or_, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from wloadctl import times
 from wloadctl.contract.repairs import split_target
@@ -26,7 +26,7 @@ def read_stamps(context: AppContext, request: ReadStamps) -> dict[str, str]:
         by_run.setdefault(run, {})[target] = node
     facts: dict[str, object] = {request.plan: list(_of_plan(context, request.plan))} if request.plan else {}
     for run, targets in by_run.items():
-        facts.update(_of_run(context, run, targets, request.with_failures))
+        facts.update(_of_run(context, run, targets))
     return {subject: sha256(repr(each).encode()).hexdigest()[:16] for subject, each in facts.items()}
 
 
@@ -44,22 +44,19 @@ def _last_act(connection: Connection, on: ColumnElement[bool]) -> int | None:
     return number
 
 
-def _of_run(
-    context: AppContext, run: str, targets: Mapping[str, str | None], with_failures: bool
-) -> Iterator[tuple[str, object]]:
+def _of_run(context: AppContext, run: str, targets: Mapping[str, str | None]) -> Iterator[tuple[str, object]]:
     """Yields the facts of each target, which is the run or the node that it names."""
     record = find_run(context, run)
-    wanted = [nodes.c.node.in_(set(filter(None, targets.values()))), *[nodes.c.state == State.FAILED] * with_failures]
+    is_wanted = nodes.c.node.in_(set(filter(None, targets.values())))
     query = select(nodes.c.node, nodes.c.state, nodes.c.attempts, nodes.c.halt, nodes.c.approvals)
     with context.store.reading() as connection:
-        rows = connection.execute(query.where(nodes.c.run == record.number, or_(*wanted)))
+        rows = connection.execute(query.where(nodes.c.run == record.number, is_wanted))
         phases = {row.node: (_phase(row.state, row.attempts), row.halt, row.approvals) for row in rows}
         last_act = _last_act(connection, audit.c.run == record.number)
         entry = history.plan_entry(connection, record.plan)
     of_run = record.number, record.shown, record.ended_at, record.source, record.caveats, record.replaced_by
     for target, node in targets.items():
-        own = phases.get(node, (None, None, None)) if node else sorted(phases.items()) * with_failures
-        yield target, (of_run, last_act, entry and entry.source, own)
+        yield target, (of_run, last_act, entry and entry.source, phases.get(node, (None, None, None)))
 
 
 def _phase(state: State, attempts: int) -> object:

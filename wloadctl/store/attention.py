@@ -68,8 +68,8 @@ def activity() -> ColumnElement[str]:
     """The `Activity` of an active run."""
     is_at_work = and_(nodes.c.state.in_([State.RUNNING, State.STOPPING]), nodes.c.attempts > 0)
     return case(
-        (_has_node(is_at_work), Activity.RUNNING),
         (or_(runs.c.paused, runs.c.stranded, _has_node(node_is_in_trouble())), Activity.BLOCKED),
+        (_has_node(is_at_work), Activity.RUNNING),
         else_=Activity.WAITING,
     )
 

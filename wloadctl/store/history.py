@@ -41,6 +41,11 @@ def loaded_plans(connection: Connection) -> list[LoadedPlan]:
     return list(PLANS.read(connection, select(plans).where(plans.c.loaded).order_by(plans.c.name)))
 
 
+def all_plans(connection: Connection) -> list[LoadedPlan]:
+    """Reads the plans that are loaded or have been."""
+    return list(PLANS.read(connection, select(plans).order_by(plans.c.name)))
+
+
 def loaded_names(connection: Connection) -> Sequence[str]:
     return connection.scalars(select(plans.c.name).where(plans.c.loaded).order_by(plans.c.name)).all()
 
@@ -114,6 +119,10 @@ def awaiting_approval(connection: Connection, of_plans: Collection[str] | None) 
     active = select(runs.c.number).where(runs.c.state.in_(RUN_ACTIVE), among(runs.c.plan, of_plans))
     query = select(nodes.c.run, nodes.c.node).where(nodes.c.run.in_(active), nodes.c.awaiting == Awaiting.APPROVAL)
     return connection.execute(query.order_by(nodes.c.waiting_since, nodes.c.run, nodes.c.node)).all()
+
+
+def runs_on(connection: Connection, plan: str, rundate: str) -> set[int]:
+    return set(connection.scalars(select(runs.c.number).where(runs.c.plan == plan, runs.c.rundate == rundate)))
 
 
 def numbered_runs(connection: Connection, numbers: Collection[int]) -> list[RunRecord]:

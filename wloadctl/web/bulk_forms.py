@@ -19,7 +19,7 @@ from wloadctl.web.available_actions import IN_BULK
 from wloadctl.web.filters import by_state
 from wloadctl.web.forms import DONE_IN_PART, NOT_DONE, Changed, Field, Form, Link, Outcome, Sent
 from wloadctl.web.links import url
-from wloadctl.web.run_forms import flags_of, option_fields, title_of, verb_among
+from wloadctl.web.run_forms import confirmed, flags_of, option_fields, title_of, verb_among
 from wloadctl.wording import counted
 
 MOST_TARGETS = 1000
@@ -52,7 +52,7 @@ class BulkForm(Form):
         self.purpose = f"For each: {REPAIRS[self._verb].help}"
 
     async def _stamps(self, targets: Sequence[str]) -> dict[str, str]:
-        return await self.caller.call(ReadStamps(targets=targets, with_failures=self._verb is Verb.RESUME))
+        return await self.caller.call(ReadStamps(targets=targets))
 
     def _request(self, targets: Sequence[str], **more: Any) -> RepairMany:
         return RepairMany(action=self._verb, targets=targets, **flags_of(self), **more)
@@ -87,7 +87,7 @@ class BulkForm(Form):
             raise Changed
 
     async def act(self, sent: Sent) -> Outcome:
-        request = self._request(self._unchanged, reason=sent.reason, request_key=sent.key)
+        request = self._request(self._unchanged, **confirmed(self._verb, sent))
         results = (await self.caller.call(request))["results"]
         count = sum(not each["refusal"] for each in results)
         moved = (f"{node} in run {run}" if node else f"run {run}" for run, node in self._moved)

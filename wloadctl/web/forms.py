@@ -10,6 +10,7 @@ import asyncio
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
 from functools import partial
 from hashlib import sha256
 from typing import Annotated, ClassVar, NamedTuple
@@ -54,6 +55,7 @@ class Sent(NamedTuple):
     reason: str
     key: str
     value: str
+    seen_at: str  # when the preview was made
 
 
 class Outcome(NamedTuple):
@@ -161,7 +163,9 @@ class Forms:
             reason: Annotated[str, Posted()] = "",
             value: Annotated[str, Posted()] = "",
         ) -> Response:
-            return await self._send(request, kind(request), stamp, Sent(reason, key, value.replace("\r\n", "\n")))
+            seen_at, _, stamp = stamp.partition(" ")
+            sent = Sent(reason, key, value.replace("\r\n", "\n"), seen_at)
+            return await self._send(request, kind(request), stamp, sent)
 
     async def _send(self, request: Request, form: Form, stamp: str, sent: Sent) -> Response:
         whose = form.caller.identity.name, sent.key
@@ -199,8 +203,9 @@ async def _previewed(
     try:
         if (daemon := form.caller.context.service.context.daemon).role == "standby":
             raise Unavailable(f"This daemon is a standby, and changes nothing: {daemon.trouble}")
+        seen_at = datetime.now(UTC).isoformat()
         await form.look()  # first, so that whatever happens during the preview counts as a change
-        preview, stamp, problem = await form.preview(), form.stamp, None
+        preview, stamp, problem = await form.preview(), f"{seen_at} {form.stamp}", None
     except Refusal as error:
         stamp, preview, problem = "", {}, str(error)
     values = {"key": key, "stamp": stamp, "preview": preview, "problem": problem, "refusal": refusal, "acts": acts}

@@ -9,7 +9,7 @@ from wloadctl.contract.nodes import ReadNode
 from wloadctl.contract.repairs import Repair, RepairedJson
 from wloadctl.contract.runs import ReadSummary, RunJson
 from wloadctl.contract.stamps import ReadStamps
-from wloadctl.contract.states import in_words
+from wloadctl.contract.states import RunState, in_words
 from wloadctl.contract.variables import ReadVariables, SetVariable
 from wloadctl.errors import NotFound
 from wloadctl.web.available_actions import label_of
@@ -34,6 +34,11 @@ def flags_of(form: Form) -> dict[str, Any]:
     return {"stop_cleanup": False} | {
         each.name: bool(form.choices[each.name]) for each in form.fields if each.kind == "flag"
     }
+
+
+def confirmed(verb: Verb, sent: Sent) -> dict[str, Any]:
+    """Gives a repair's arguments that come with its confirmation. A resume keeps to the failures of its preview."""
+    return {"reason": sent.reason, "request_key": sent.key, "failed_by": sent.seen_at if verb is Verb.RESUME else None}
 
 
 def title_of(form: Form, verb: Verb, target: str) -> str:
@@ -68,7 +73,7 @@ class RepairForm(_RunForm):
 
     async def facts(self) -> object:
         target = f"{self.run['run']}/{self._node or ''}"
-        return await self.caller.call(ReadStamps(targets=[target], with_failures=self._verb is Verb.RESUME))
+        return await self.caller.call(ReadStamps(targets=[target]))
 
     async def preview(self) -> Mapping[str, object]:
         rehearsal = await self.caller.call(self._request(dry_run=True))
@@ -78,14 +83,18 @@ class RepairForm(_RunForm):
         return {"rehearsal": rehearsal, "guard": node}
 
     async def act(self, sent: Sent) -> Outcome:
-        request = self._request(reason=sent.reason, request_key=sent.key)
+        request = self._request(**confirmed(self._verb, sent))
         run = cast(RepairedJson, await self.caller.call(request))
         subject = f"{self._node} in run {run['run']}" if self._node else f"Run {run['run']}"
         notes = [f"{path} has changed, and the run keeps its own copy" for path in run["changed_files"]]
         if self._verb is Verb.CANCEL and not run["ended_at"]:
             notes.append(
-                "its clean-up is stopped too" if request.stop_cleanup else "its finally groups still run, if any"
+                "its clean-up is stopped too"
+                if request.stop_cleanup
+                else "its finally groups still run, if any; if only they were left, the run ends as its work did"
             )
+        elif self._verb is Verb.RESUME and self.run["state"] == RunState.RUNNING:
+            notes.append("any job that has failed since your preview is left as it is")
         elif run["state"] == "queued":
             notes.append(f"the run {in_words(run['state'])}" + (f": {run['reason']}" if run["reason"] else ""))
         return Outcome(f"{subject} was {REPAIRS[self._verb].done}.", self.back, [*notes, *run["notes"]])

@@ -62,7 +62,10 @@ class EndMaintenanceForm(_MaintenanceForm):
 
     async def open(self) -> None:
         await super().open()
-        self.title, self.purpose = f"End maintenance of {self.target}", "Let jobs start again."
+        self.title, self.purpose = (
+            f"End maintenance of {self.target}",
+            "Let jobs start again, unless another maintenance holds them.",
+        )
 
     async def preview(self) -> Mapping[str, object]:
         found = await self.facts()

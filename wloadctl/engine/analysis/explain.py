@@ -140,6 +140,8 @@ class Explainer:
             yield Cause((f"plan {record.plan} is not one of this token's",))
         elif record.active and record.paused and not run[node].ended and node not in run.live:
             yield Cause((_with_reason(f"run {run.number} is paused", record.pause_reason),), (resume,))
+            if holder := run.nearest_held(node):
+                yield from self._trace(run, holder)
         elif record.state is RunState.QUEUED and not run[node].ended:
             yield from self._of_queued(run)
         elif record.state is RunState.FAILED and (record.started_at is None or run.plan.problem):

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from wloadctl.contract.actions import Verb
-from wloadctl.contract.states import Awaiting, Outcome, RunState, State
+from wloadctl.contract.states import RUN_PASSED, Awaiting, Outcome, RunState, State
 from wloadctl.contract.visibility import of_plan
 from wloadctl.engine.analysis.obstacles import has_delay, obstacles_in
 from wloadctl.engine.analysis.pretences import LetStart
@@ -106,6 +106,12 @@ class Rehearsal:
         self._play()
         would_run = list(self._would_run(to_come))
         notes += [*self._on_named_nodes(), *self._on_failures(to_come)]
+        if cleanups:
+            passed = (run for run in runs if run.record.state in RUN_PASSED)
+            notes += [
+                f"only its clean-up is left, so run {it.number} would end {it.record.state} all the same"
+                for it in passed
+            ]
         if simulation.cut_short:
             notes.append("something goes round without end, so the rehearsal was cut short and its counts are too low")
         notes += [text for run in runs for text in simulation.guesses_behind(run)]

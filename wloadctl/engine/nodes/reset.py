@@ -74,10 +74,14 @@ def restart_gang(world: World, run: Run, gang: Node) -> None:
         run[node].errors, run[node].reschedules = count
 
 
-def to_resume(run: Run) -> list[Node]:
+def to_resume(run: Run, failed_by: float | None = None) -> list[Node]:
     """The nodes that a resume goes on with. In a run that is still going, those that have ended and are left alone."""
     nodes = _unpassed(run, run.root)
-    return [node for node in nodes if run[node].ended and not run.halt_on(node)] if run.record.active else nodes
+    if not run.record.active:
+        return nodes
+    failures = (node for node in nodes if failed_by and (run[node].ended_at or 0) > failed_by)
+    later = {each for node in failures if run.has_failed_by_itself(node) for each in run.tree.subtree(node)}
+    return [node for node in nodes if run[node].ended and not run.halt_on(node) and node not in later]
 
 
 def _unpassed(run: Run, node: Node) -> list[Node]:

@@ -32,7 +32,7 @@ def pause(world: World, run: Run, reason: str) -> None:
     world.visit_all(run, run.root)
 
 
-def resume(world: World, run: Run, latest: Plan | None, force: bool) -> None:
+def resume(world: World, run: Run, latest: Plan | None, force: bool, failed_by: float | None = None) -> None:
     record = run.record
     if latest:
         change_plan(world, run, latest, force)
@@ -43,7 +43,7 @@ def resume(world: World, run: Run, latest: Plan | None, force: bool) -> None:
     elif not force:
         carryover.refuse_outdated_shape(world, run)
     overtaken = fires.take_due_time(world, record) if record.started_at is None and not record.active else None
-    lifecycle.resume(world, run)
+    lifecycle.resume(world, run, failed_by)
     if overtaken:
         lifecycle.cancel(world, overtaken, stop_cleanup=True)
 

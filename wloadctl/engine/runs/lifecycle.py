@@ -101,13 +101,13 @@ def reopen(world: World, run: Run, in_order: bool = False) -> None:
         _queue(world, run)
 
 
-def resume(world: World, run: Run) -> None:
-    """Lets a paused run go on. Any other goes on with what has not passed."""
+def resume(world: World, run: Run, failed_by: float | None = None) -> None:
+    """Lets a paused run go on. Any other goes on with what has not passed, but a live one not with later failures."""
     if run.record.paused and run.record.active:
         world.edit_run(run).paused = False
         world.visit_all(run, run.root)
     elif not (run.record.active and busy_among(run, turns_again(run, to_resume(run)))):
-        repeat(world, run, [], to_resume(run))
+        repeat(world, run, [], to_resume(run, failed_by))
         reopen(world, run)
 
 

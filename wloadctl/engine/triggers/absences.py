@@ -24,8 +24,8 @@ def why_no_run(world: World, name: str, required: Required) -> Cause | Lead:
     if entry.is_disabled(WHOLE_PLAN, required.period.rundate):
         return Cause((f"{name} has no run for {when}, and is disabled",), (trigger,))
     if required.due and required.due > world.now:
-        clock = datetime.fromtimestamp(required.due, zone)
-        return Cause((f"{name} is not due for {when} until {clock:%Y-%m-%d %H:%M:%S}",))
+        clock, abroad = datetime.fromtimestamp(required.due, zone), f" in {zone}" * (zone != world.site.zone)
+        return Cause((f"{name} is not due for {when} until {clock:%Y-%m-%d %H:%M:%S}{abroad}",))
     if plan.options.onfile:
         return Cause((f"no file has come for {name} on {when}: it waits for {plan.options.onfile}",))
     return Cause((f"{name} has no run for {when}",), (trigger,))

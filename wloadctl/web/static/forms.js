@@ -13,13 +13,18 @@ function shutConfirmation(words) {
   find("#preview").lastElementChild.replaceWith(Object.assign(document.createElement("p"), { className: "notice idle", textContent: words }));
 }
 
-async function preview(event) {
-  const isTyping = event.type === "input" && event.target.type !== "checkbox";
-  if (event.type === "submit") event.preventDefault();
+async function preview(edited) {
+  const isTyping = edited.matches("textarea, input:not([type=checkbox])");
   shutConfirmation(isTyping ? "Choose Preview to see what this would do." : "Rehearsing…");
   if (isTyping) return;
-  history.replaceState(null, "", `?${new URLSearchParams(new FormData(event.currentTarget))}`);
+  history.replaceState(null, "", `?${new URLSearchParams(new FormData(find("#choices")))}`);
   await refresh().catch(() => shutConfirmation("There is no preview, for the reason at the top."));
+}
+
+const isEdited = (field) => (field.type === "checkbox" ? field.checked !== field.defaultChecked : field.value !== field.defaultValue);
+
+function keepTyped() {
+  for (const name of TYPED) if (find(`#${name}`)) sessionStorage.setItem(keyOf(name), find(`#${name}`).value);
 }
 
 function restoreTyped() {
@@ -32,8 +37,14 @@ function restoreTyped() {
 if (find("#confirmation")) {
   // With the form's key in the address, Back leads to what this form has done, and not to a new one.
   history.replaceState(null, "", find("#confirmation").getAttribute("action"));
-  for (const type of ["input", "submit"]) find("#choices").addEventListener(type, preview);
-  find("#confirmation").addEventListener("input", ({ target }) => sessionStorage.setItem(keyOf(target.name), target.value));
+  find("#choices").addEventListener("input", ({ target }) => preview(target));
+  find("#choices").addEventListener("submit", (event) => {
+    event.preventDefault();
+    preview(event.target);
+  });
+  for (const type of ["input", "submit"]) find("#confirmation").addEventListener(type, keepTyped);
+  const early = [...find("#choices").querySelectorAll("input, textarea")].find(isEdited); // before this script came
+  if (early) preview(early);
   find("main").addEventListener("patched", restoreTyped);
   restoreTyped();
 }

@@ -60,7 +60,7 @@ async function look() {
   const { headers, isHeld } = await refresh({ isPoll: true });
   const rest = Number(headers.get("monitor-rest"));
   const slowly = `To leave the daemon time for its jobs, this page is renewed only every ${rest} seconds.`;
-  paced.textContent = isHeld ? "This page has changed, and is kept still while you point at the list." : slowly;
+  paced.textContent = isHeld ? "This page has changed, and is kept still while you point here." : slowly;
   paced.hidden = rest < NOTABLE_REST && !isHeld;
   return Math.min(1000 * Number(headers.get("monitor-pause")) || LONGEST_PAUSE, LONGEST_PAUSE);
 }

@@ -16,7 +16,7 @@ export function patch(old, fresh) {
   let at = old.firstChild;
   for (const child of wanted) {
     const twin = child.id ? byId.get(child.id) : at?.id ? null : at;
-    if (twin?.nodeName !== child.nodeName) {
+    if (!isAlike(twin, child)) {
       old.insertBefore(child, at);
       continue;
     }
@@ -26,6 +26,11 @@ export function patch(old, fresh) {
     patch(twin, child);
   }
   while (at) at = drop(at);
+}
+
+// A button that does something else is another button, so that the focus never passes to a new target unnoticed.
+function isAlike(old, fresh) {
+  return old?.nodeName === fresh.nodeName && !(old.matches?.("a.button") && old.getAttribute("href") !== fresh.getAttribute("href"));
 }
 
 function drop(node) {

@@ -1,7 +1,8 @@
 // Keeps what the reader is looking at, or about to click, where it is while the page changes around it.
 
-const POINTING = 5000; // milliseconds for which a pointer that has moved counts as being aimed
-const LISTS = "table[id], ul[id], #gantt, #canvas";
+// Milliseconds after the pointer has moved: for which the list under it is kept still, and what is under it stays there.
+const [STILL, ANCHORED] = [10000, 60000];
+const LISTS = "table[id], ul[id], #gantt, #canvas, #why, #verdict, #actions";
 
 const find = (selector) => document.querySelector(selector);
 let pointer = { at: -Infinity };
@@ -9,13 +10,13 @@ for (const type of ["pointermove", "pointerdown"]) {
   addEventListener(type, ({ clientX, clientY }) => (pointer = { at: performance.now(), x: clientX, y: clientY }));
 }
 
-const aimedAt = () => (performance.now() - pointer.at < POINTING ? document.elementFromPoint(pointer.x, pointer.y) : null);
-const idsIn = (list) => [...(list?.querySelectorAll("[id]") ?? [])].map((each) => each.id).join(" ");
+const aimedAt = (within) => (performance.now() - pointer.at < within ? document.elementFromPoint(pointer.x, pointer.y) : null);
+const itemsOf = (list) => [...(list?.querySelectorAll("[id], a.button") ?? [])].map((each) => each.id || each.getAttribute("href")).join(" ");
 
-// Says whether rows or boxes would come or go in the list that the pointer is aimed at.
+// Says whether rows, boxes or buttons would come or go in the list that the pointer is aimed at.
 export function wouldMoveTheAim(page) {
-  const list = aimedAt()?.closest(LISTS);
-  return Boolean(list) && idsIn(list) !== idsIn(page.getElementById(list.id));
+  const list = aimedAt(STILL)?.closest(LISTS);
+  return Boolean(list) && itemsOf(list) !== itemsOf(page.getElementById(list.id));
 }
 
 // The things to keep in place, the best first: what is aimed at, what has the focus, and what is at the top.
@@ -24,7 +25,7 @@ function anchors() {
   const highest = scrollY > 0 ? [...document.querySelectorAll("main [id]")].filter(isInSight) : [];
   const isBelowTheTop = (each) => each.getBoundingClientRect().top >= 0;
   const focused = scrollY > 0 || document.activeElement.matches("[data-view]") ? document.activeElement : null;
-  const chosen = [aimedAt(), focused].map((each) => each?.closest("main [id]")).filter((each) => each && isInSight(each));
+  const chosen = [aimedAt(ANCHORED), focused].map((each) => each?.closest("main [id]")).filter((each) => each && isInSight(each));
   return [...chosen, ...highest.filter(isBelowTheTop), ...highest.reverse()];
 }
 
