@@ -18,7 +18,7 @@ def _load_plans(site):
     """Chains of ten plans, each due at a time of its own. Some are hourly, and every third is only for weekdays."""
     for number in range(PLANS):
         gates = [tag("waitfor", "gate", progname=f"p{number - 1}")] if number % CHAIN else []
-        hour = "*" if number % (PLANS // HOURLY) == 0 else number // 60
+        hour = "*" if number % (PLANS // HOURLY) == CHAIN - 1 else number // 60
         schedule = f"{number % 60} {hour} * * {'*' if number % 3 else '1-5'}"
         tree = serial("root", *gates, tag("nulljob", "work"))
         site.write(f"plans/p{number}.xml", plan(f"p{number}", tree, schedule=schedule))

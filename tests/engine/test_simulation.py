@@ -275,7 +275,7 @@ class Trial(Stage):
         is_replaced = run.record.replaced_by is not None
         return run, random.choice(
             [
-                Repair(Verb.RESUME, number, force=is_replaced),
+                Repair(Verb.RESUME, number, force=is_replaced, failed_by=self.now - 5 if flag else None),
                 Repair(Verb.RESUME, number, latest=self.world.plan(run.record.plan)),
                 Repair(Verb.RERUN, number, node.name, latest=self.world.plan(run.record.plan)),
                 Repair(Verb.PAUSE, number),
