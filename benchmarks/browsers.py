@@ -13,7 +13,7 @@ from benchmarks.measuring import Figure, cpu_seconds, true_jobs
 from tests.api.listener import Listener
 
 JOBS = 20_000
-ROUNDS = 3
+ROUNDS = 5
 ADDRESSES = [
     *["/runs/{}"] * 18,
     *["/"] * 6,

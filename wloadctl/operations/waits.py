@@ -2,9 +2,9 @@
 
 import time
 from collections import defaultdict
-from contextlib import suppress
-from functools import cache, partial
-from itertools import islice
+from collections.abc import Mapping
+from itertools import groupby
+from operator import itemgetter
 
 from wloadctl.contract.actions import Action, Verb
 from wloadctl.contract.waits import (
@@ -19,7 +19,6 @@ from wloadctl.contract.waits import (
     Why,
 )
 from wloadctl.engine import Cause, Holder, Run
-from wloadctl.errors import NotFound
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers
 from wloadctl.operations.runs import action_json, inspector, load_run
@@ -142,11 +141,16 @@ def list_waiters(context: AppContext, request: ListWaiters) -> list[WaitersJson]
             "why": None,
         }
         found.setdefault((row.run, row.queue, *locks), empty)["jobs"].append(row.node)
-    read = cache(partial(load_run, context))
-    for line in islice(found.values(), MOST_EXPLAINED):
-        with suppress(NotFound):  # it has moved on since
-            run = read(str(line["run"]))
-            node = run.node(line["jobs"][0])
-            if run[node].queue:
-                line["why"] = [text for cause in causes_json(context, run, node) for text in cause["chain"]]
-    return list(found.values())
+    lines = list(found.values())
+    for number, group in groupby(sorted(lines[:MOST_EXPLAINED], key=itemgetter("run")), itemgetter("run")):
+        _explain(context, number, {line["jobs"][0]: line for line in group})
+    return lines
+
+
+def _explain(context: AppContext, number: int, by_first_job: Mapping[str, WaitersJson]) -> None:
+    """Says why each of a run's lines waits, unless its first job has moved on."""
+    with context.store.reading() as connection:
+        run = context.store.read_run(connection, number, in_line=list(by_first_job))
+    for name, line in by_first_job.items():
+        if run and (node := run.tree.by_name.get(name)) and run[node].queue:
+            line["why"] = [text for cause in causes_json(context, run, node) for text in cause["chain"]]

@@ -3,7 +3,7 @@
 import json
 import threading
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -121,19 +121,22 @@ class Store(Past):
                 return record, self._plan_to_go_on_with(record)
         return None
 
-    def read_run(self, connection: Connection, number: int) -> Run | None:
-        """Reads a run to be shown."""
-        return next(iter(self._assemble(connection, [number], self.plan_as_it_ran)), None)
+    def read_run(self, connection: Connection, number: int, in_line: Collection[str] | None = None) -> Run | None:
+        """Reads a run to be shown. With `in_line`, the other jobs that are in line are left out, and seem pending."""
+        only = [] if in_line is None else [nodes.c.queue.is_(None) | nodes.c.node.in_(in_line)]
+        return next(iter(self._assemble(connection, [number], self.plan_as_it_ran, *only)), None)
 
     def _plan_to_go_on_with(self, record: RunRecord) -> Plan:
         return self.plan(record.source, record.shape)
 
-    def _assemble(self, connection: Connection, numbers: Numbers, plan_of: Callable[[RunRecord], Plan]) -> list[Run]:
+    def _assemble(
+        self, connection: Connection, numbers: Numbers, plan_of: Callable[[RunRecord], Plan], *only: ColumnElement[bool]
+    ) -> list[Run]:
         """Reads these runs with their nodes and live attempts, in three queries however many they are."""
         records = list(RUNS.read(connection, select(runs).where(runs.c.number.in_(numbers)).order_by(runs.c.number)))
         stored: defaultdict[int, list[NodeRecord]] = defaultdict(list)
         live: defaultdict[int, list[Attempt]] = defaultdict(list)
-        for node in NODES.read(connection, select(nodes).where(nodes.c.run.in_(numbers))):
+        for node in NODES.read(connection, select(nodes).where(nodes.c.run.in_(numbers), *only)):
             stored[node.run].append(node)
         if any(record.active for record in records):
             unfinished = select(attempts).where(attempts.c.run.in_(numbers), attempts.c.ended_at.is_(None))
