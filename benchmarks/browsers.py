@@ -13,7 +13,7 @@ from benchmarks.measuring import Figure, cpu_seconds, true_jobs
 from tests.api.listener import Listener
 
 JOBS = 20_000
-ROUNDS = 5
+ROUNDS = 6
 ADDRESSES = [
     *["/runs/{}"] * 18,
     *["/"] * 6,
@@ -55,7 +55,10 @@ def browsers():
         site.open_for_business().put_plan("plan", true_jobs(JOBS, wide=True))
         clients = [site.client(site.issue(f"watcher{index}", "operator")) for index in range(len(ADDRESSES))]
         run_watched(site, clients)  # so that the plan has a history, from which its end is predicted
-        rounds = [(*run_watched(site, []), *run_watched(site, clients)) for _ in range(ROUNDS)]
+        rounds = []
+        for index in range(ROUNDS):  # each kind goes first as often, since the machine's speed drifts
+            found = {count: run_watched(site, clients[:count]) for count in (0, len(clients))[:: (-1) ** index]}
+            rounds.append((*found[0], *found[len(clients)]))
     alone, cpu_alone, _, watched, cpu_watched, pages = map(mean, zip(*rounds, strict=True))  # which hides no rare cost
     loss = 1 - alone / watched
     result = f"{loss:.0%} of its throughput: {watched:.1f} s, and {alone:.1f} s alone; its page came {pages:.1f} times"

@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
@@ -288,6 +289,19 @@ def test_browsers_share_a_page_and_a_poll_gets_it_only_when_it_is_new(site):
     eventually(lambda: poll(colleague, made(poll(site.viewer))).status_code == 204)
     site.put_plan("shared", job("a"))
     eventually(lambda: "/plans/shared" in poll(colleague).text)
+
+
+def test_the_pages_of_a_busy_run_that_are_opened_together_are_whole_and_come_to_show_its_end(site, page):
+    number = site.begin("busy", parallel("root", gated("straggler"), job("quick", splitcount=600)))
+    site.read(f"runs/{number}/wait", job="quick[100]")
+    parts = ("", "/jobs", "/jobs?state=waiting", "/node?name=quick", "/node?name=straggler", "/slow")
+    with ThreadPoolExecutor(len(parts)) as pool:
+        assert {each.status_code for each in pool.map(site.viewer.get, (f"/runs/{number}{it}" for it in parts))} == {
+            200
+        }
+    page.goto(f"/runs/{number}")
+    site.open("straggler")
+    expect(page.locator("#picture h2")).to_contain_text("601 succeeded")
 
 
 @pytest.fixture(scope="module")

@@ -35,8 +35,10 @@ def read_grid(context: AppContext, request: ReadGrid) -> GridJson:
     records, earlier = _page_of_runs(context, entry.name, RUNS_IN_A_GRID, request.before, request.last)
     is_current = bool(records) and records[-1].source == entry.source
     tree = tree_of(context, records[-1]) if is_current else plan.tree
+    # A run of the plan as it is written, in which nothing has failed, adds no name to the list and moves none up.
+    unusual = [it.number for it in records if it.has_failed or it.source != entry.source or it.regrowths or it.shape]
     with context.store.reading() as connection:
-        has_failed = jobs.nodes_at_work(connection, [record.number for record in records])
+        has_failed = jobs.nodes_at_work(connection, unusual)
     present = (node.name for node in tree if not node.is_group)
     gone = sorted(has_failed.keys() - tree.by_name.keys())
     names = [name for name in (*present, *gone) if request.text.casefold() in name.casefold()]

@@ -8,6 +8,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from concurrent import futures
+from contextvars import copy_context
 from typing import TypeVar
 
 LONGEST_PAUSE = 0.25
@@ -22,7 +23,7 @@ class Readers:
         self._rested_at = 0.0
 
     async def answer(self, query: Callable[[], _Answer]) -> _Answer:
-        work = self._threads.submit(query)
+        work = self._threads.submit(copy_context().run, query)
         if (began := time.monotonic()) >= self._rested_at:
             futures.wait([work], LONGEST_PAUSE)
             self._rested_at = began + (time.monotonic() - began) * (1 + REST)

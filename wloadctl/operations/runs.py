@@ -2,7 +2,9 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 
 from sqlalchemy import ColumnElement
@@ -62,6 +64,8 @@ RECENT_ATTEMPTS = 200  # of one node, unless all are asked for
 FAILURES_SHOWN = 10
 BLOCKED_SHOWN = 20
 LAST_LINES = 10
+
+_READ_RUNS: ContextVar[dict[int, Run]] = ContextVar("runs that have been read")
 
 
 @answers(ListRuns)
@@ -162,11 +166,23 @@ def find_run(context: AppContext, text: str, *, to_change: bool = False) -> RunR
 
 
 def load_run(context: AppContext, text: str) -> Run:
-    number = find_run(context, text).number
-    with context.store.reading() as connection:
-        if not (run := context.store.read_run(connection, number)):
-            raise NotFound(f"run {text} has just been pruned")
-    return run
+    number, known = find_run(context, text).number, _READ_RUNS.get({})
+    if number not in known:
+        with context.store.reading() as connection:
+            if not (run := context.store.read_run(connection, number)):
+                raise NotFound(f"run {text} has just been pruned")
+        known[number] = run
+    return known[number]
+
+
+@contextmanager
+def reusing(known: dict[int, Run]) -> Iterator[None]:
+    """Has the queries of the block go by these runs, and add those that they read. They must come one at a time."""
+    token = _READ_RUNS.set(known)
+    try:
+        yield
+    finally:
+        _READ_RUNS.reset(token)
 
 
 def plan_of(context: AppContext, record: RunRecord) -> Plan:

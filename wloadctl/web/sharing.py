@@ -10,26 +10,30 @@ A browser polls, as streams would use up its few connections. It says which maki
 import asyncio
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from math import sqrt
 from typing import Any
+from weakref import WeakValueDictionary
 
 from fastapi import Request
 from fastapi.routing import APIRoute
 from starlette.responses import Response
 
 from wloadctl.daemon.driver import Driver
-from wloadctl.engine import Changes
+from wloadctl.engine import Changes, Run
+from wloadctl.operations.runs import reusing
 from wloadctl.web.rendering import Content, Page, View
 
-CALM_DUTY, BUSY_DUTY = 3, 20
+CALM_DUTY, BUSY_DUTY = 3, 50
 BUSY_CHANGES, BUSY_SECONDS = 200, 5  # the engine is busy while nodes change this often
 LEAST_PAUSE, MOST_PAUSE = 1, 5  # between two polls, in seconds
 MOST_REST = 60  # seconds, so that one unlucky making does not leave a page behind for long
 WATCHED_FOR = 20  # seconds after the last request for a page
 MOST_PAGES = 100
+TOGETHER = 2  # seconds within which the pages of one run count as due together
 
 Make = Callable[[Request], Awaitable[Response]]
 
@@ -44,6 +48,16 @@ class _Shared:
     cost: float = 0
     asked_at: float = 0
     is_polled: bool = False
+
+
+@dataclass
+class _Reading:
+    """What has been read for the pages of one run. It is gone when the last of them is made."""
+
+    turn: int
+    began_at: float = field(default_factory=time.monotonic)
+    runs: dict[int, Run] = field(default_factory=dict)
+    in_use: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class _SharedClock:
@@ -62,6 +76,7 @@ class _SharedClock:
 class SharedPages:
     def __init__(self, driver: Driver) -> None:
         self._pages: dict[object, _Shared] = {}
+        self._readings: WeakValueDictionary[str, _Reading] = WeakValueDictionary()
         self._turn, self._clock = 0, _SharedClock()
         self._changes: deque[float] = deque(maxlen=BUSY_CHANGES)  # when nodes last changed
         driver.observers.append(self._observe)
@@ -73,6 +88,7 @@ class SharedPages:
     def expire(self) -> None:
         """Has each page made anew, so that whoever has just done something sees it."""
         self._pages = {}
+        self._readings.clear()
 
     def _is_busy(self) -> bool:
         return len(self._changes) == BUSY_CHANGES and self._changes[0] > time.monotonic() - BUSY_SECONDS
@@ -106,17 +122,31 @@ class SharedPages:
         async with (page := self._page_for((key, (shape, caller.name)))).making:
             return await answer_with(page)
 
+    @asynccontextmanager
+    async def _turn_at_run(self, request: Request) -> AsyncIterator[int]:
+        """Has a busy engine's run read once for all its pages that are due together. Gives the turn that they show."""
+        if not (self._is_busy() and (run := request.path_params.get("run"))):
+            yield self._turn
+            return
+        reading = self._readings.get(run)
+        if not reading or reading.began_at < time.monotonic() - TOGETHER:
+            reading = self._readings[run] = _Reading(self._turn)
+        async with reading.in_use:
+            with reusing(reading.runs):
+                yield reading.turn
+
     async def _answer_with(self, request: Request, make: Make, asked_at: float, page: _Shared) -> Response:
         """Answers a poll, or somebody who opens a page. That one gets a new page, unless the engine is busy."""
         has, content = request.headers.get("monitor-has"), page.content
         page.is_polled |= has is not None
         wants_new = has is None and not self._is_busy() and page.began_at < asked_at
         if not content or self._is_due(page, content) or wants_new:
-            turn, began, before = self._turn, time.monotonic(), self._clock.read(+1)
-            try:
-                made = await make(request)
-            finally:
-                page.cost = self._clock.read(-1) - before
+            async with self._turn_at_run(request) as turn:
+                began, before = time.monotonic(), self._clock.read(+1)
+                try:
+                    made = await make(request)
+                finally:
+                    page.cost = self._clock.read(-1) - before
             if not isinstance(made, Page):
                 return made
             content = page.content = made.content
