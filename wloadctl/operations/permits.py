@@ -15,13 +15,15 @@ _ONLY_READING = (Verb.LOGS, Verb.WHY, Verb.QUEUES, Verb.AGENTS)
 _FOR_AN_ADMIN = (Verb.DOCTOR, Verb.START_DAEMON)
 
 
-def is_permitted(context: AppContext, action: Action) -> bool:
+def is_permitted(context: AppContext, action: Action, run: Run | None) -> bool:
+    """Whether the caller has the right. `run` is one that has been read already, and may be the action's."""
     if action.verb in _ONLY_READING:
         return True
     patterns = plans_for(context.caller.grants, Role.ADMIN if action.verb in _FOR_AN_ADMIN else Role.OPERATOR)
     if action.verb in DECISIONS:
-        with context.store.reading() as connection:
-            run = context.store.read_run(connection, action.run or 0)
+        if not run or run.number != action.run:
+            with context.store.reading() as connection:
+                run = context.store.read_run(connection, action.run or 0)
         guard = run and run.tree.by_name.get(action.node or "")
         return bool(run and guard and not why_not_decide(context, run, guard))
     if not patterns:

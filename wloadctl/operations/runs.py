@@ -319,7 +319,7 @@ def all_nodes_json(
     return list(nodes.values())
 
 
-def action_json(context: AppContext, action: Action) -> ActionJson:
+def action_json(context: AppContext, action: Action, run: Run | None) -> ActionJson:
     return {
         "verb": action.verb,
         "run": action.run,
@@ -331,14 +331,14 @@ def action_json(context: AppContext, action: Action) -> ActionJson:
         "downstream": action.downstream,
         "queue": action.queue,
         "command": action.command,
-        "permitted": is_permitted(context, action),
+        "permitted": is_permitted(context, action, run),
     }
 
 
 def repairs_json(context: AppContext, run: Run, node: Node | None = None) -> list[ActionJson]:
     """Lists the repairs that the engine now allows of a node, or with no node of the whole run."""
     name = node.name if node else None
-    return [action_json(context, Action(verb, run.number, name)) for verb in allowed_repairs(run, node)]
+    return [action_json(context, Action(verb, run.number, name), run) for verb in allowed_repairs(run, node)]
 
 
 def failure_json(context: AppContext, run: Run, node: Node) -> FailureJson:
@@ -362,7 +362,7 @@ def failure_json(context: AppContext, run: Run, node: Node) -> FailureJson:
         "blocked_count": len(blocked),
         "child_run": run[node].child,
         "commands": [action.command for action in actions],
-        "actions": [action_json(context, action) for action in actions],
+        "actions": [action_json(context, action, run) for action in actions],
     }
 
 

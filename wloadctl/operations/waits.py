@@ -47,7 +47,7 @@ def causes_json(context: AppContext, run: Run, node: Node) -> list[CauseJson]:
     causes = inspector(context).explain(run, node, context.daemon.silent, context.visible)
     if run.record.active and not run[node].ended:
         causes = [*causes_in_the_daemon(context), *causes]
-    return [cause_json(context, cause) for cause in causes]
+    return [cause_json(context, cause, run) for cause in causes]
 
 
 def causes_in_the_daemon(context: AppContext) -> list[Cause]:
@@ -58,11 +58,11 @@ def causes_in_the_daemon(context: AppContext) -> list[Cause]:
     return []
 
 
-def cause_json(context: AppContext, cause: Cause) -> CauseJson:
+def cause_json(context: AppContext, cause: Cause, run: Run | None = None) -> CauseJson:
     return {
         "chain": list(cause.chain),
         "commands": [action.command for action in cause.actions],
-        "actions": [action_json(context, action) for action in cause.actions],
+        "actions": [action_json(context, action, run) for action in cause.actions],
     }
 
 
