@@ -269,12 +269,12 @@ def test_a_page_says_that_its_token_is_revoked_and_what_was_typed_outlasts_the_s
 
 
 def test_a_daemon_that_hangs_is_noticed_within_ten_seconds_of_the_pages_clock(site, page):
-    page.clock.install()
+    page.clock.install(time=0)
+    page.clock.pause_at(3600)
     page.goto("/plans/nowhere")  # which is not live, and so has the longest pause
-    with page.expect_response("**/whoami"):
+    with page.expect_request_finished(lambda request: request.url.endswith("/whoami")):
         page.clock.run_for(1000)
-    page.evaluate("fetch('/healthz')")  # by when it has that answer too
-    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 0.1)
+    page.evaluate("fetch('/healthz')")  # by when it has taken that answer in
     site.daemon.send_signal(signal.SIGSTOP)
     try:
         page.clock.run_for(10_000)
