@@ -7,7 +7,6 @@ from wloadctl.contract.plans import PlanJson
 from wloadctl.contract.request import Query
 from wloadctl.contract.roles import Role
 from wloadctl.contract.runs import AttemptJson, ProgressJson, RunJson
-from wloadctl.contract.versions import PlanVersionJson
 
 
 class CellJson(ProgressJson):
@@ -44,7 +43,6 @@ class GridJson(PlanJson):
     earlier_than: int | None
     job_count: int
     jobs: list[GridRowJson]
-    versions: Annotated[list[PlanVersionJson], About("The latest few.")]
 
 
 class ReadGrid(Query[GridJson], name="nights", role=Role.VIEWER, by_plan=True):

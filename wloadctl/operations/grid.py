@@ -13,19 +13,17 @@ from wloadctl.contract.grid import (
     TimetableJson,
 )
 from wloadctl.contract.states import State
-from wloadctl.contract.versions import ListVersions
 from wloadctl.engine import DueTimes, LoadedPlan, RunRecord
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import answers
 from wloadctl.operations.notes import notes
 from wloadctl.operations.plans import plan_json
 from wloadctl.operations.runs import attempt_json, chosen_runs, progress_json, run_json, tree_of
-from wloadctl.operations.versions import list_versions
 from wloadctl.store import jobs
 
 RUNS_IN_A_GRID = 14
 RUNS_IN_A_HISTORY = 60
-VERSIONS = COMING = 10
+COMING = 10  # due times
 
 
 @answers(ReadGrid)
@@ -60,7 +58,6 @@ def read_grid(context: AppContext, request: ReadGrid) -> GridJson:
         "earlier_than": earlier,
         "job_count": len(names),
         "jobs": [{"name": name, "is_in_plan": name in tree.by_name, "runs": cells} for name, cells in page.items()],
-        "versions": list_versions(context, ListVersions(plan=entry.name, limit=VERSIONS)),
     }
 
 
