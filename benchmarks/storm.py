@@ -1,6 +1,7 @@
 """Kills the daemon again and again at random moments, and counts jobs that ran twice, never ran or were lost.
 
-With --keepers it kills keepers instead, and counts jobs that ran twice or were falsely green.
+With --keepers it kills keepers instead, and counts jobs that ran twice or were falsely green. In both
+storms an operator makes backfills, gives approvals and deploys code meanwhile.
 
 Every job appends its run and its name to one file, so the count of starts does not rest on the daemon's own records.
 """
@@ -20,9 +21,12 @@ from pathlib import Path
 
 import click
 
+from benchmarks.storm_judging import OperatorFigures, judge
+from benchmarks.storm_operator import JOBS, PLAN, WORK, Operator
 from tests.installation import Installation, eventually
 from tests.markup import job, parallel, plan, serial
 from wloadctl.client import Transport
+from wloadctl.contract.backfills import ListBackfills
 from wloadctl.contract.daemon import Ping
 from wloadctl.contract.runs import ListRuns, ReadRun
 from wloadctl.home import Home
@@ -31,6 +35,7 @@ CHAINS, LINKS = 6, 10
 IN_START_UP = 0.2  # the share of kills that fall anywhere between the exec and the first answer
 IN_RECOVERY = 0.2  # the share that fall between taking the home's lock and the first answer
 LONGEST_LIFE = 0.4  # seconds after the first answer, for the other kills
+NOTE_START = 'echo "$WLOADCTL_RUNID $WLOADCTL_JOB" >> journal'
 
 
 @dataclass
@@ -43,10 +48,12 @@ class Figures:
     never_run: int
     lost: int
     wrong_result: int
+    operator: OperatorFigures
 
     @property
     def clean(self) -> bool:
-        return self.jobs > 0 and not (self.run_twice or self.never_run or self.lost or self.wrong_result)
+        faults = self.run_twice or self.never_run or self.lost or self.wrong_result
+        return self.jobs > 0 and not faults and self.operator.clean
 
 
 @dataclass
@@ -57,17 +64,19 @@ class KeeperFigures:
     run_twice: int
     falsely_green: int
     wrong_result: int  # of the attempts that were not lost
+    operator: OperatorFigures
 
     @property
     def clean(self) -> bool:
-        return 0 < self.lost <= self.kills and not (self.run_twice or self.falsely_green or self.wrong_result)
+        faults = self.run_twice or self.falsely_green or self.wrong_result
+        return 0 < self.lost <= self.kills and not faults and self.operator.clean
 
 
 def _plan(dice: random.Random) -> tuple[str, dict[str, int]]:
     """With the exit code of each job. Most jobs end at once, and some outlast a daemon or two."""
     codes = {f"job{chain}.{link}": dice.randrange(10) for chain in range(CHAINS) for link in range(LINKS)}
     jobs = [
-        job(name, f'echo "$WLOADCTL_RUNID $WLOADCTL_JOB" >> journal; sleep {pause}; exit {code}')
+        job(name, f"{NOTE_START}; sleep {pause}; exit {code}")
         for (name, code), pause in zip(codes.items(), dice.choices([0, 0.05, 1], [15, 4, 1], k=len(codes)), strict=True)
     ]
     chains = [serial(f"chain{chain}", *jobs[chain::CHAINS]) for chain in range(CHAINS)]
@@ -99,7 +108,7 @@ class _Life:
 def storm(folder: Path, kills: int, seed: int) -> Figures:
     dice = random.Random(seed)
     xml, codes = _plan(dice)
-    with closing(Installation(folder)) as wl:
+    with closing(Installation(folder)) as wl, closing(Operator(wl, f"{NOTE_START}; {WORK}", seed)) as operator:
         wl.load(xml)
         to_lock = to_answer = 0.0
         early = 0
@@ -116,30 +125,37 @@ def storm(folder: Path, kills: int, seed: int) -> Figures:
                 eventually(life.answers)
                 to_answer = life.age()
                 time.sleep(dice.uniform(0, LONGEST_LIFE))
+            operator.keep_up(count, kills)
             early += not life.answers()
             life.process.kill()
             assert life.process.wait() == -signal.SIGKILL
             if count % 50 == 0:
                 print(f"{count} kills, {len(wl.journal)} jobs", file=sys.stderr)
         wl.start().call("disable", "storm")
-        return _count(wl, codes, kills, early)
+        return _count(wl, operator, {"storm": codes, PLAN: dict.fromkeys(JOBS, 0)}, kills, early)
 
 
-def _finished_runs(wl: Installation) -> list[dict]:
+def _finish(wl: Installation, operator: Operator) -> tuple[list[dict], OperatorFigures]:
+    """Lets all work end, and returns the runs with what came of the operator's requests."""
+    operator.finish()
     transport = Transport(Home(str(wl.home)))
     eventually(lambda: not transport.daemon().call(Ping())["active_runs"], "the last runs end")
-    return [transport.query(ReadRun(run=str(run["run"]))) for run in transport.query(ListRuns(limit=10**9))]
+    runs = [transport.query(ReadRun(run=str(run["run"]))) for run in transport.query(ListRuns(limit=10**9))]
+    assert any(run["plan"] == "storm" for run in runs), "the schedule started no run"
+    return runs, judge(operator, runs, transport.query(ListBackfills(limit=10**9)))
 
 
-def _count(wl: Installation, codes: dict[str, int], kills: int, early: int) -> Figures:
-    runs = _finished_runs(wl)
+def _count(wl: Installation, operator: Operator, codes: dict[str, dict[str, int]], kills: int, early: int) -> Figures:
+    """Takes the exit codes by plan and job."""
+    runs, of_operator = _finish(wl, operator)
     results = [
-        ([(attempt["outcome"], attempt["exit_code"]) for attempt in node["attempts"]], codes[node["name"]])
+        ([(attempt["outcome"], attempt["exit_code"]) for attempt in node["attempts"]], codes[run["plan"]][node["name"]])
         for run in runs
         for node in run["nodes"]
-        if node["name"] in codes
+        if node["name"] in codes[run["plan"]]
     ]
-    due, started = Counter(f"{run['run']} {name}" for run in runs for name in codes), Counter(wl.journal)
+    due = Counter(f"{run['run']} {name}" for run in runs for name in codes[run["plan"]])
+    started = Counter(wl.journal)
     return Figures(
         kills=kills,
         kills_before_it_answered=early,
@@ -149,6 +165,7 @@ def _count(wl: Installation, codes: dict[str, int], kills: int, early: int) -> F
         never_run=(due - started).total(),
         lost=sum(outcome == "lost" for attempts, _ in results for outcome, _ in attempts),
         wrong_result=sum(attempts != [("success", code)] for attempts, code in results),
+        operator=of_operator,
     )
 
 
@@ -161,14 +178,19 @@ def keeper_storm(folder: Path, kills: int, seed: int) -> KeeperFigures:
         job(name, f"{note('began')}; sleep {dice.choice([0, 0, 0.05, 0.3])}; echo {'BAD' * is_bad}; {note('done')}")
         for name, is_bad in bad.items()
     ]
-    with closing(Installation(folder)) as wl:
+    bad |= dict.fromkeys(JOBS, False)
+    work = f"{note('began')}; {WORK} && {note('done')}"
+    with closing(Installation(folder)) as wl, closing(Operator(wl, work, seed)) as operator:
         wl.start().load(plan("storm", parallel("root", *jobs, failedv="[BAD]", maxnum=3), schedule="* s 1"))
-        for _ in range(kills):
+        eventually(lambda: any(" job" in line for line in wl.journal), "the schedule starts a run")
+        for count in range(1, kills + 1):
+            operator.keep_up(count, kills)
             time.sleep(dice.uniform(0, 0.1))
             eventually(lambda: _kill_a_keeper(wl, dice), "there is a keeper")
         wl.call("disable", "storm")
-        runs, journal = _finished_runs(wl), Counter(wl.journal)
-    figures = KeeperFigures(kills, 0, 0, 0, 0, 0)
+        runs, of_operator = _finish(wl, operator)
+        journal = Counter(wl.journal)
+    figures = KeeperFigures(kills, 0, 0, 0, 0, 0, of_operator)
     for number, node in [(run["run"], node) for run in runs for node in run["nodes"] if node["name"] in bad]:
         began, done = (journal[f"{word} {number} {node['name']}"] for word in ("began", "done"))
         # Until its exec a job's shell has the keeper's name, so a kill may hit it. That is an error, and is retried.
