@@ -15,14 +15,13 @@ from wloadctl.importers.reading import Element, line_of, read_xml, refuse, requi
 from wloadctl.importers.rendering import as_xml, read_back
 from wloadctl.importers.text import Names, folder_path, node_name, plan_name
 from wloadctl.plan import attributes as attr
-from wloadctl.plan.attributes import ALIASES, ATTRIBUTES, REFUSED
 from wloadctl.plan.jobtypes import site_job_type
-from wloadctl.plan.options import OPTIONS
+from wloadctl.plan.language import RESERVED
 from wloadctl.plan.plan import Plan
 from wloadctl.plan.tags import TAGS
 from wloadctl.schedule import parse_schedule
 
-_NOT_NODES = {*ATTRIBUTES, *ALIASES, *REFUSED, *OPTIONS, "var", "value"}
+_NOT_NODES = {*RESERVED, "value"}
 _CONTAINERS = ("plan", "serial", "parallel")
 _NO_COMMAND = "has no command yet"
 

@@ -328,7 +328,16 @@ ENTRY_KEYS: dict[str, Callable[[str], str]] = {
     "env": lambda entry: entry.partition("=")[0].strip(),
     "mount": values.mount_key,
 }
-ALIASES = {"warningv": "warnningv", "cycle": "cyclecount"}
+ALIASES = {
+    "warningv": "warnningv",
+    "cycle": "cyclecount",
+    "needs": "lean",
+    "locks": "ostr",
+    "slots": "virresource",
+    "attempts": "maxnum",
+    "command": "progname",
+}
+ALIASES_FOR_JOBS = frozenset({"command"})  # the `progname` of any other node is no command
 OUTCOME_LISTS = (SUCCESSV, WARNNINGV, RESCHEDULEV, ERRORV, FAILEDV)  # from best to worst
 READ_AFTERWARDS = (IGNOREERR, ERRDELAY, CYCLEBREAK, CYCLEINTERVAL)  # when an attempt or an iteration has ended
 LABELS = (JOBDESC, MONITITLE)  # only ever shown
@@ -346,3 +355,8 @@ REFUSED = {
     "condition such as <condition>dayofweek($(rundate)) == 1</condition>; if this file is a timer, whose jobs each "
     "have a timingplan, `wloadctl import timer FILE --out DIR` makes a plan of each",
 }
+
+
+def kinds_taking(tag: str) -> frozenset[Kind]:
+    """Where an attribute may be written, by its name or by an alias."""
+    return frozenset({Kind.JOB}) if tag in ALIASES_FOR_JOBS else ATTRIBUTES[ALIASES.get(tag, tag)].on

@@ -7,7 +7,7 @@ from typing import Any
 from wloadctl.errors import Refusal
 from wloadctl.expr import NO_USES, Uses
 from wloadctl.plan import limits, rules, values
-from wloadctl.plan.attributes import ATTRIBUTES, ENTRY_KEYS
+from wloadctl.plan.attributes import ATTRIBUTES, ENTRY_KEYS, kinds_taking
 from wloadctl.plan.elements import Element
 from wloadctl.plan.fields import Fields
 from wloadctl.plan.node import Node
@@ -62,9 +62,9 @@ class Declarations:
         entries: dict[str, list[Setting[Any]]] = {}  # of the attributes that are repeatable
         for name, child in written:
             attribute = ATTRIBUTES[name]
-            if kind not in attribute.on:
-                advice = "remove it, or move it to where it acts"
-                fields.complain(child, f"<{name}> has no meaning on <{element.tag}>; {advice}")
+            if kind not in kinds_taking(child.tag):
+                advice = f"write <{name}>" if kind in attribute.on else "remove it, or move it to where it acts"
+                fields.complain(child, f"<{child.tag}> has no meaning on <{element.tag}>; {advice}")
                 continue
             try:
                 if name == "name":
@@ -76,7 +76,7 @@ class Declarations:
                 else:
                     setting = read_setting(name, kind, child.text, source, context.depth)
             except Refusal as problem:
-                fields.complain(child, f"{name}: {problem}")
+                fields.complain(child, f"{child.tag}: {problem}")
                 continue
             self.note(setting.parsed.uses, child, context)
             settings[name] = setting

@@ -16,12 +16,12 @@ from wloadctl.wording import quoted
 _OTHER_WORDS = {
     word: ours
     for ours, words in {
-        "maxnum": "retry retries attempts",
+        "maxnum": "retry retries",
         "errdelay": "retrydelay retry_delay delay",
-        "progname": "command cmd script program",
+        "progname": "cmd script program",
         "para": "args arguments",
         "ostr": "lock mutex",
-        "lean": "depends dependson depends_on after needs",
+        "lean": "depends dependson depends_on after",
         "sh": "job task bash",
         "agentid": "host",
         "condition": "if when",
@@ -84,7 +84,8 @@ class Fields:
                 if seen.setdefault(key, child) is child:
                     attributes.append((name, child))
                 else:
-                    self.complain(child, f"<{key[:80]}> is set twice, first on line {seen[key].line}; keep one")
+                    first = f"line {seen[key].line}" + (f" as <{seen[key].tag}>" if seen[key].tag != tag else "")
+                    self.complain(child, f"<{key.replace(name, tag, 1)[:80]}> is set twice, first on {first}; keep one")
             elif tag == "timingplan" and is_root:
                 self._option("schedule", child)
             elif tag in REFUSED:
@@ -95,7 +96,7 @@ class Fields:
             elif tag == "plan":
                 self.complain(child, "<plan> is only ever the root of a file; run another plan with <flow>")
             else:
-                self.unknown(child, [*ATTRIBUTES, *self.node_tags])
+                self.unknown(child, [*ATTRIBUTES, *ALIASES, *self.node_tags])
         return attributes, nodes
 
     def of_plan(self, element: Element) -> Element:

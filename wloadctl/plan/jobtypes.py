@@ -57,11 +57,12 @@ def site_job_type(name: str, definition: Mapping[str, str]) -> JobType:
     defaults: dict[str, Setting[Any]] = {}
     inheritable = [each for each, attribute in ATTRIBUTES.items() if attribute.inherited]
     for written, text in definition.items():
-        key = ALIASES.get(written, written)
-        if key == "command":
+        if written == "command":
             continue
-        if key not in inheritable:
-            raise Refusal(f"{key} is not an inherited attribute{suggest(key, inheritable) or '; remove it'}")
+        if (key := ALIASES.get(written, written)) not in inheritable:
+            raise Refusal(f"{written} is not an inherited attribute{suggest(key, inheritable) or '; remove it'}")
+        if key != written and key in definition:
+            raise Refusal(f"{written} is another name for {key}, and both are set; keep one")
         if key == "exppara" and "{exppara}" not in definition["command"]:
             raise Refusal("its command has no place for exppara; add {exppara} to it")
         entries = text.splitlines() if key in ENTRY_KEYS else [text]
@@ -69,7 +70,7 @@ def site_job_type(name: str, definition: Mapping[str, str]) -> JobType:
             try:
                 setting = read_setting(key, Kind.JOB, entry, f"jobtype {name}", JOB_TYPE_DEPTH)
             except Refusal as problem:
-                raise Refusal(f"{key}: {problem}") from None
+                raise Refusal(f"{written}: {problem}") from None
             defaults[key] = merge_entries(defaults[key], setting) if key in ENTRY_KEYS and key in defaults else setting
     for _, clash in rules.clashes(defaults):
         raise Refusal(clash)

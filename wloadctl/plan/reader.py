@@ -24,13 +24,13 @@ from wloadctl.plan.plan import Plan, Shape
 from wloadctl.plan.problems import Place, PlanError, Problems
 from wloadctl.plan.setting import Settings, override
 from wloadctl.plan.source import JobTypes, Source
-from wloadctl.plan.tags import GROUPS, TAGS, Kind
+from wloadctl.plan.tags import GROUPS, TAG_ALIASES, TAGS, Kind
 from wloadctl.plan.tree import Tree, constant_items
 
 _ENTRY_BYTES = 50  # what one more variable adds to a merged environment, besides its text
 # The attributes of a fan-out act on its copies as a group, except for these.
 _ALSO_OF_EACH_COPY = ("progname", "para", "jobdesc", "monititle")
-_OF_EACH_COPY_THAT_IS_READ = (  # each set goes to the copies instead, if one of it reads a copy's values
+OF_EACH_COPY_THAT_IS_READ = (  # each set goes to the copies instead, if one of it reads a copy's values
     ("cyclecount", "cycleinterval", "cyclebreak"),
     *((name,) for name in ("condition", "autorun", "notbefore", "until", "deadline", "restartall")),
 )
@@ -58,7 +58,7 @@ class _Reader:
     def __init__(self, source: Source, fetch: Callable[[str], bytes], shape: Shape) -> None:
         self.source, self.fetch = source, fetch
         self.types = with_site_types(source.job_types)
-        self.tags = {*TAGS, *self.types}
+        self.tags = {*TAGS, *TAG_ALIASES, *self.types}
         self.problems = Problems()
         self.xml = XmlReader(source.encoding, self.tags, self.problems)
         self.cycles: Container[tuple[str, str]] = ()
@@ -143,7 +143,8 @@ class _Reader:
             self.problems.abort(place, limits.TOO_EXPANDED)
 
     def _node(self, element: Element, context: Context) -> Node:
-        fields, tag = context.fields, element.tag
+        fields = context.fields
+        tag = element.tag if element.tag in self.types else TAG_ALIASES.get(element.tag, element.tag)
         place = fields.place(element)
         if context.depth >= limits.MAX_DEPTH:
             self.problems.abort(place, limits.TOO_DEEP)
@@ -155,7 +156,7 @@ class _Reader:
         own, overrides = self.declarations.read(element, kind, template, name, attributes, context)
         inherited = self._inherited(element, overrides, context)
         if elements and (kind not in GROUPS or kind is Kind.INCLUDE):
-            fields.complain(elements[0], f"<{tag}> cannot hold other nodes; close it first, or use a <serial>")
+            fields.complain(elements[0], f"<{element.tag}> cannot hold other nodes; close it first, or use a <serial>")
         commands = self._commands(element, name, {**inherited, **own}, context) if kind is Kind.JOB else ()
         node = Node(
             len(self.written),
@@ -266,7 +267,7 @@ def _shared_out(node: Node) -> tuple[Settings, Settings]:
     """Splits the settings of a node that fans out into those of the whole, and those of each copy."""
     moved = {
         name
-        for names in _OF_EACH_COPY_THAT_IS_READ
+        for names in OF_EACH_COPY_THAT_IS_READ
         if any(node.is_for_each_copy(node.own[name]) for name in names if name in node.own)
         for name in names
     }

@@ -33,7 +33,7 @@ def gaps(tag: str, kind: Kind, parent: Kind | None, given: Set[str], command: st
     if "progname" not in given and ("{progname}" in command if kind is Kind.JOB else kind in NEEDS_PROGNAME):
         yield "", f"this <{tag}> has no progname; add <progname>"
     if kind is Kind.MODIVARV and "para" not in given:
-        yield "", "this <modivarv> sets nothing; add <para>varname=NAME,varvalue=VALUE</para>"
+        yield "", f"this <{tag}> sets nothing; add <para>varname=NAME,varvalue=VALUE</para>"
     for name, needed in _ONLY_WITH.items():
         if name in given and needed not in given:
             yield name, f"<{name}> has no meaning without <{needed}>; add it (0 is no limit)"

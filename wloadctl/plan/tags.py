@@ -66,3 +66,4 @@ TAGS = {
     "catch": Tag(Kind.CATCH, "Runs if the body of its `try` failed. If it passes, the `try` ends `warning`."),
     "finally": Tag(Kind.FINALLY, "Runs last in its `try`, after a failure or a cancel too. Hides no failure."),
 }
+TAG_ALIASES = {"setvar": "modivarv"}
