@@ -115,6 +115,10 @@ MISTAKES = [
     ('[notify.a]\nurl = "json://x"\non = ["fail"]', "3: notify.a.on: it must be 'failed'"),
     ('[heartbeat]\nurl = "file:///x"', "2: heartbeat.url: write a URL that starts with http"),
     ('[vars]\n"a b" = "x"', "2: vars.a b: 'a b' cannot name a variable"),
+    ("[vars]\nA = 1\nretention_days = 0", "3: vars.retention_days: below [vars] this is a variable"),
+    ('[vars]\ntimezone = "Asia/Tokyo"', "2: vars.timezone: below [vars] this is a variable"),
+    ('[jobtype.x]\ncommand = "x"\nattempts = 2\nmaxnum = 3', "1: jobtype.x: attempts is another name for maxnum"),
+    ('[jobtype.x]\ncommand = "x"\nneeds = "a"', "1: jobtype.x: needs is not an inherited attribute"),
     ("[vars]\nA = 2027-01-04", "2: vars.A: it must be text"),
     ('[vars]\nA = "\\u0000"', "2: vars.A: it holds a NUL"),
     ("[vars]\nA = “x”", "2: not valid TOML"),
@@ -129,6 +133,11 @@ MISTAKES = [
 @pytest.mark.parametrize(("content", "told"), MISTAKES, ids=[told for _, told in MISTAKES])
 def test_a_mistake_is_told_with_its_line_and_key(problems, content, told):
     assert problems(content)[0].startswith(told)
+
+
+def test_a_variable_may_have_the_name_of_a_setting_that_is_written_too(read):
+    config = read('timezone = "UTC"\n[vars]\ntimezone = "JST"\ndatabase = "shop"')
+    assert (config.timezone, config.vars) == ("UTC", {"timezone": "JST", "database": "shop"})
 
 
 def test_a_refused_url_is_not_repeated(problems):

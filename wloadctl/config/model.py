@@ -127,6 +127,9 @@ def _entries_as_lines(table: object) -> object:
     return table | {key: "\n".join(each) for key, each in lists.items() if all(isinstance(it, str) for it in each)}
 
 
+_SILENT_IF_LOST = ("timezone", "retention_days", "audit_days")  # plans would run at other times, or history be pruned
+
+
 class Config(Table):
     timezone: Annotated[str, checked_by(find_zone)] | None = None
     database: Annotated[str, matching(r"postgresql(\+psycopg)?://", _DATABASE)] | None = None
@@ -153,14 +156,21 @@ class Config(Table):
         checks: dict[str, Callable[[], object]] = {}
         checks |= {f"jobtype.{name}": partial(site_job_type, name, table) for name, table in self.jobtype.items()}
         checks |= {f"calendar.{name}": partial(calendars.check, name) for name in self.calendar}
-        for place, check in (
-            checks | {f"agent.{name}": partial(self._check_agent, name) for name in self.agent}
-        ).items():
+        checks |= {f"agent.{name}": partial(self._check_agent, name) for name in self.agent}
+        checks |= {f"vars.{name}": partial(self._check_variable, name) for name in _SILENT_IF_LOST if name in self.vars}
+        for place, check in checks.items():
             try:
                 check()
             except Refusal as problem:
                 raise ValueError(f"{place}: {problem}") from None
         return self
+
+    def _check_variable(self, name: str) -> None:
+        if name not in self.model_fields_set:
+            raise Refusal(
+                "below [vars] this is a variable, and not the setting; move it above the first [table], "
+                "or if you mean a variable, write the setting there as well"
+            )
 
     def _check_agent(self, name: str) -> None:
         table = self.agent[name]
