@@ -6,6 +6,7 @@ It is told only what happened: that a run was queued, that a job began and ended
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -50,7 +51,10 @@ def owed(producer, consumer, run, days):
         start, end = consumer.midnight(dates[0]), consumer.midnight(dates[-1] + timedelta(1))
     times = producer.due_between(start, end)
     closing = producer.due_between(end, end + 2 * 86400)[0]
-    if closing not in times and closing <= run.due:
+    last_day = [each for each in times if each >= end - 86400]
+    steps = [b - a for a, b in pairwise(last_day)] if run.due >= end and not (days is None and run.hour) else []
+    keeps_pace = any(closing - last_day[-1] <= step + 3600 for step in steps)
+    if closing not in times and (closing <= run.due or keeps_pace):
         times.append(closing)
     return [(producer.day_of(each), each) for each in times]
 

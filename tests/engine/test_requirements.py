@@ -48,7 +48,21 @@ CASES = {
         "20260302",
         ["03-02T00:00", "03-02T06:00", "03-02T12:00", "03-02T18:00", "03-03T00:00"],
     ),
-    "the next is later than the consumer": (OFFICE, AFTER_MIDNIGHT, {}, "20260302", ["03-02T10:00", "03-02T17:00"]),
+    "the next is later than the consumer, at the day's pace": (
+        {"schedule": "20 */8 * * *"},
+        AFTER_MIDNIGHT,
+        {},
+        "20260302",
+        ["03-02T00:20", "03-02T08:20", "03-02T16:20", "03-03T00:20"],
+    ),
+    "the consumer is due before its day is over": (
+        {"schedule": "20 */8 * * *"},
+        {"schedule": "0 17 * * *"},
+        {},
+        "20260302",
+        ["03-02T00:20", "03-02T08:20", "03-02T16:20"],
+    ),
+    "the next is after a night's rest": (OFFICE, AFTER_MIDNIGHT, {}, "20260302", ["03-02T10:00", "03-02T17:00"]),
     "the next is as late as the consumer": (
         OFFICE,
         {"schedule": "0 10 * * *", "dateoffset": -1},
@@ -116,6 +130,17 @@ def test_what_is_owed(stage, case):
     producer, consumer, gate, when, expected = CASES[case]
     load(stage, producer, consumer, **gate)
     assert owed(stage, when) == (expected, "succeeded")
+
+
+def test_a_clock_change_in_the_window_that_closes_a_day_is_no_rest(stage):
+    berlin = {"timezone": "Europe/Berlin"}
+    load(stage, {"schedule": "0 3,11,19 * * *"} | berlin, AFTER_MIDNIGHT | berlin)
+    for hour in ("03", "11", "19"):
+        start(stage, "up", f"2025-10-25T{hour}:00+02:00")
+    number = start(stage, "down", "20251025")
+    assert stage.play(50).result(number).node("gate")["state"] == "waiting"
+    start(stage, "up", "2025-10-26T03:00+01:00")
+    assert stage.play(50).result(number)["state"] == "succeeded"
 
 
 def test_a_child_is_owed_what_its_caller_would_be(stage):

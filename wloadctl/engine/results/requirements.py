@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from datetime import date, timedelta
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -20,6 +20,7 @@ from wloadctl.times import DAY, midnight, rundate_at, rundate_of
 
 MOST_DAYS, MOST_DUE_TIMES = 3660, 50_000
 _LONGEST_BREAK = 366 * DAY  # after a range, within which the due time that closes it is looked for
+_CLOCK_CHANGE = 3600
 
 
 class Range(NamedTuple):
@@ -55,8 +56,21 @@ def required_runs(due_times: DueTimes, asked: Range, name: str) -> list[Required
     if len(runs) > MOST_DUE_TIMES:
         raise Refusal(f"{name} has more than {MOST_DUE_TIMES:,} due times in that range; narrow it")
     if not any(each.period.intraday_due == end for each in runs):  # then the next one's window holds the rest
-        runs += islice(due_times.required_between(end, min(asked.due, end + _LONGEST_BREAK)), 1)
+        runs += islice(due_times.required_between(end, _latest_closing(asked, end, runs)), 1)
     return sorted(runs, key=lambda each: each.period.order)
+
+
+def _latest_closing(asked: Range, end: float, runs: list[Required]) -> float:
+    """How late the next due time after a range may be, and still be required.
+
+    The consumer's own due time is never too late. A date that is over also waits for a producer that goes on at the
+    pace of that date, give or take a clock change, but not for one that rests overnight.
+    """
+    latest = min(asked.due, end + _LONGEST_BREAK)
+    dues = [due for each in runs if (due := each.period.intraday_due) and due >= end - DAY]
+    if isinstance(asked.last, str) and asked.due >= end and len(dues) > 1:
+        return max(latest, dues[-1] + max(later - due for due, later in pairwise(dues)) + _CLOCK_CHANGE)
+    return latest
 
 
 def is_ever_due(due_times: DueTimes, asked: Range) -> bool:
