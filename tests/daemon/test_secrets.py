@@ -141,3 +141,17 @@ def test_doctor_says_when_other_plans_run_as_a_user_who_has_the_secret(wl, ours,
 def test_a_bad_table_is_refused(wl, keys, words):
     wl.configure(table("secret.DB", **keys))
     assert words in wl.refusal("check", wl.write("plan.xml", job("a")))
+
+
+@pytest.mark.parametrize("has_daemon", [True, False])
+def test_the_token_of_a_secrets_command_is_not_handed_to_jobs(wl, has_daemon):
+    wl.environment |= {"VAULT_TOKEN": "opens-all", "OTHER": "kept"}
+    look = 'echo "${VAULT_TOKEN:-none} $OTHER" >> journal'
+    if has_daemon:
+        wl.start()
+    wl.run(job("no_secret_has_a_command", look), code=0)
+    wl.configure(table("secret.DB", command=f'test "$VAULT_TOKEN" = opens-all && {GIVE}'))
+    if has_daemon:
+        wl.call("daemon", "reload")
+    wl.run(serial("root", job("a", look, **USE), job("b", look), job("c", look, env="VAULT_TOKEN=own")), code=0)
+    assert wl.journal == ["opens-all kept", "none kept", "none kept", "own kept"]

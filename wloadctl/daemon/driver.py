@@ -22,7 +22,7 @@ from wloadctl.daemon.code import CodeInUse, write_code
 from wloadctl.daemon.files import FileWatcher
 from wloadctl.daemon.fleet import Fleet
 from wloadctl.daemon.history import ReadFailed, StoreHistory
-from wloadctl.daemon.secret_commands import SecretCommands
+from wloadctl.daemon.secret_commands import SecretCommands, without_credential
 from wloadctl.engine import (
     Adopt,
     AgentDown,
@@ -411,6 +411,7 @@ class Driver:
 
     def _launch(self, engine: Engine, start: Start) -> Launch:
         environment = self._environment(engine, start.attempt.run) if self.environments else None
+        environment = without_credential(environment, self.context.config.secret.values())
         return start.launch._replace(base_env=environment) if environment else start.launch
 
     def _environment(self, engine: Engine, number: int) -> Mapping[str, str] | None:

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +15,14 @@ from wloadctl.secrets import less_final_newline
 from wloadctl.times import format_duration
 
 MOST_BYTES = 64 << 10
+_CREDENTIAL = "VAULT_TOKEN"
+
+
+def without_credential(given: Mapping[str, str] | None, secrets: Iterable[SecretTable]) -> Mapping[str, str] | None:
+    """A job's environment, less the token with which it could fetch any secret itself. None is this process's."""
+    if any(each.command for each in secrets) and _CREDENTIAL in (environment := given or os.environ):
+        return {name: value for name, value in environment.items() if name != _CREDENTIAL}
+    return given
 
 
 class SecretCommands:

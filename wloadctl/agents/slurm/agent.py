@@ -223,7 +223,8 @@ class SlurmAgent:
             async with self._turns:
                 if not attempt.launch:  # it has been forgotten meanwhile
                     return
-                launch = json.dumps({**pack_for_another_host(attempt.launch), "base_env": withheld_environment()})
+                base_env = withheld_environment(attempt.launch.base_env)
+                launch = json.dumps({**pack_for_another_host(attempt.launch), "base_env": base_env})
                 submission = await asyncio.to_thread(attempt.files.begin_submission, tries, launch.encode())
                 if submission is None:
                     return

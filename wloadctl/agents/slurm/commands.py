@@ -60,9 +60,9 @@ class Job:
         return self.state in _FINAL_STATES
 
 
-def withheld_environment() -> dict[str, str]:
-    """The part of this process's environment that a job does not get by way of Slurm."""
-    return {name: value for name, value in os.environ.items() if not _FOR_SBATCH.fullmatch(name)}
+def withheld_environment(given: Mapping[str, str] | None) -> dict[str, str]:
+    """The part of a job's environment, by default this process's, that it does not get by way of Slurm."""
+    return {name: value for name, value in (given or os.environ).items() if not _FOR_SBATCH.fullmatch(name)}
 
 
 def job_name(key: str) -> str:
