@@ -1,6 +1,7 @@
 """Between an upgrade and the next restart, commands and the daemon are of different releases."""
 
 import json
+import re
 import subprocess
 from contextlib import closing
 from functools import cache
@@ -9,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from tests.api.listener import Listener
-from tests.daemon.rig import begun, tamper
+from tests.daemon.rig import begun, table, tamper
 from tests.installation import PATIENCE, Installation, eventually, gated, noting
-from tests.markup import job, plan, serial
+from tests.markup import job, parallel, plan, serial, tag
 
 FIRST, *LATER = RELEASES = ("74d8edd", "489027c", "c9989bb")  # the first has no --url, and its errors have no codes
 NIGHT = plan("night", serial("root", noting("a", "echo hello"), job("b", "test $(OK) = Y")), {"OK": "N"})
@@ -121,6 +122,7 @@ def test_a_daemon_takes_over_from_an_older_command_that_works_with_none(wl, old)
     assert wl.wait(1)["state"] == "succeeded" and wl.journal == ["a", "b"]
 
 
+@pytest.mark.parametrize("release", [FIRST, RELEASES[-1]])
 @pytest.mark.parametrize("store", ["sqlite", "postgresql"])
 def test_a_home_of_the_old_release_is_upgraded_while_a_job_runs(wl, old, store, request):
     if store == "postgresql":
@@ -147,3 +149,54 @@ def test_a_home_of_the_old_release_is_upgraded_while_a_job_runs(wl, old, store, 
     assert [each["plan"] for each in wl.json("plans") if each["next_due_at"]] == ["night"]
     assert int(wl.out("trigger", "night")) == behind + 1
     assert (wl.home / "backups/before-format-0004.db").exists()
+
+
+A_JOB, TO_ONE = job("a"), tag("modivarv", para="varname=N,varvalue=1")
+AFFECTED = {  # each plan, with words from each change that it is named for
+    "waits": (tag("waitfor", progname="plain"), ["a waitfor now"]),
+    "watches": (tag("filewatch", progname="in/**/a"), ["not changed for 10", "** in a filewatch"]),
+    "settles": (tag("filewatch", progname="in/*", settle=0), []),
+    "chooses": (job("a", foreach="x,y", condition="$(item) == 'x'"), ["for each copy"]),
+    "fans": (job("a", "echo $(item)", foreach="x,y", condition="1 == 1"), []),
+    "sets": (serial("each", TO_ONE, foreach="x,y"), ["that one's own"]),
+    "stores": (tag("modivarv", para="varname=N,varvalue=$(rundate)"), ["an empty value"]),
+    "joins": (parallel("root", A_JOB, job("b", lean="a", runif="any-passed")), ["any-passed"]),
+    "holds": (job("a", autorun="N"), ["a partial run"]),
+    "hurries": (job("a", deadline="06:00"), ["the deadline"]),
+    "follows": (plan(None, A_JOB, afterprevious="Y"), ["afterprevious"]),
+    "receives": (plan(None, A_JOB, onfile="in/**/*.csv"), ["$(file)", "** in an onfile"]),
+    "prints": (f'<?xml version="1.0" encoding="GBK"?>{A_JOB}', ["logencoding"]),
+    "tells": (serial("root", job("a", env="P=$(secret('P'))"), job("b", "echo $(getjretmsg('a'))")), ["own secret"]),
+    "submits": (job("a", agentid="either"), ["sbatch"]),
+    "plain": (serial("root", A_JOB, TO_ONE), []),
+}
+
+
+def problems_of(wl, check):
+    return next(each["problems"] for each in wl.json("doctor", code=None) if each["check"] == check)
+
+
+@pytest.mark.parametrize("release", RELEASES[-1:])
+def test_doctor_names_the_plans_that_a_change_affects_until_they_are_loaded_again(wl, old):
+    wl.configure(table("agent.cluster", kind="slurm") + table("agent.either", kind="pool", members=["cluster"]))
+    for name, (xml, _) in AFFECTED.items():
+        wl.write(f"plans/{name}.xml", xml)
+    old.call("import", "crontab", wl.write("crontab", "0 1 * * * ./cron.sh\n"), "--out", "plans", code=None)
+    (wl.folder / "current").symlink_to(wl.write("one/linked.xml", A_JOB).parent)
+    old.call("load", "plans", wl.folder / "current/linked.xml")
+    expected = {name: words for name, (_, words) in AFFECTED.items()} | {"cron": ["import"], "linked": ["real folder"]}
+
+    *changes, last = problems_of(wl.start(), "upgrade")
+    for name, words in expected.items():
+        named = [each for each in changes if re.search(rf"It affects.* {name} \(", each)]
+        assert len(named) == len(words) and all(any(word in each for each in named) for word in words), name
+    assert "`wloadctl load` each again" in last
+    assert {each["version"] for each in wl.json("load", "plans", wl.folder / "current/linked.xml")} == {1}
+    assert problems_of(wl, "upgrade") == []
+
+
+@pytest.mark.parametrize("release", RELEASES[-1:])
+def test_doctor_names_a_plan_that_this_release_refuses(wl, old):
+    old.load(plan("racing", serial("each", TO_ONE, foreach="x,y"), {"N": "0"}))
+    (problem,) = problems_of(wl, "plans")
+    assert problem.startswith("plan racing starts no run:") and "side by side" in problem

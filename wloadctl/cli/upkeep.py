@@ -25,7 +25,7 @@ def doctor(transport: Transport) -> int:
     """Look for trouble ahead.
 
     It checks the configuration, store, disk, agents, container runtimes, secrets, alerts, calendars and plans, and
-    exits 1 if something is wrong.
+    names the plans that an upgrade has affected. It exits 1 if something is wrong.
     """
 
     def lines(findings: list[FindingJson]) -> Iterator[str]:

@@ -13,6 +13,7 @@ from wloadctl.operations.context import AppContext
 from wloadctl.operations.graph import graph_of
 from wloadctl.operations.notes import notes
 from wloadctl.operations.secret_exposure import exposures
+from wloadctl.operations.upgrade import changes_for_plans
 from wloadctl.plan.files import Files
 from wloadctl.plan.problems import UnreadablePlan
 from wloadctl.plan.source import changed_files
@@ -33,6 +34,7 @@ def examine(context: AppContext) -> list[FindingJson]:
         "alerts": _alerts,
         "calendars": _calendars,
         "plans": _plans,
+        "upgrade": changes_for_plans,
     }
     results: list[FindingJson] = []
     for name, check in checks.items():
@@ -111,6 +113,8 @@ def _plans(context: AppContext) -> Iterator[str]:
         except UnreadablePlan as problem:
             yield f"plan {entry.name} is set aside, and starts nothing: {problem}; mend it and `wloadctl load` it"
             continue
+        for node, flaw in plan.flaws({*plan.options.variables, *entry.variables}):
+            yield f"plan {entry.name} starts no run: {node.place}: {flaw}"
         for path in changed_code(plan, disk):
             yield f"the code in {path} has changed since {entry.name} was loaded; `wloadctl load` it again"
         if (

@@ -66,7 +66,8 @@ class Store(Past):
     def remember(self, plan: Plan) -> Plan:
         """Takes a plan just read from its files, and returns the one copy of it that is to be used."""
         with self._plans_lock:
-            plan = self._plans.setdefault((plan.source.digest, json.dumps([{}, None])), plan)
+            known = self._plans.get(key := (plan.source.digest, json.dumps([{}, None])))
+            self._plans[key] = plan = known if known and known.source.language == plan.source.language else plan
             self._recent.append(plan)
         return plan
 
