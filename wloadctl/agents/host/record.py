@@ -3,7 +3,7 @@
 Whoever wants to run the attempt appends a `start` line and reads the file back. The first such line owns the attempt.
 A result that stands before any `stop` line is the job's own. Unless the job leaves a long message or outputs, all lines
 fit in the block that the first one took, so a full disk does not keep a result out. This is a stored format, set out
-in docs/agents.md: a line never changes its meaning, and a new meaning gets a new first word.
+in record_format.md: a line never changes its meaning, and a new meaning gets a new first word.
 """
 
 from __future__ import annotations
