@@ -1,12 +1,15 @@
-"""Writes the XSD, the reference and the stubs from the tables in the code: python -m docs.generate"""
+"""Writes the XSD, the stubs and the manual's generated tables from those in the code: python -m docs.generate"""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Sequence, Set
 from pathlib import Path
 
 from lxml import etree
 from lxml.builder import ElementMaker
 
 from docs.stubs import STUBS
+from wloadctl.contract.states import Alert, RunClass
+from wloadctl.engine.run_classes import IN_A_BACKFILL, RIGHTS, Rights
 from wloadctl.expr import FUNCTIONS
 from wloadctl.library.catalogue import METHODS
 from wloadctl.library.client import Client
@@ -49,6 +52,24 @@ _SUBJECTS = {  # by module of the contract
     }.items()
     for module in modules.split()
 }
+_ORIGINS = {
+    RunClass.SCHEDULED: "a due time",
+    RunClass.BY_HAND: "`trigger`, `run PLAN`",
+    RunClass.BACKFILL: "`backfill`",
+    RunClass.ARRIVAL: "`onfile`",
+    RunClass.CHILD: "a `flow`",
+    RunClass.PARTIAL: "`--only`",
+    RunClass.TRIAL: "`--local`, `--ignore-errors`",
+    RunClass.AD_HOC: "`run FILE`",
+}
+_COLUMNS = {  # by field of `Rights`
+    "be_current": "May be current",
+    "store_variables": "Stores variables",
+    "send_events": "Sends events",
+    "make_stale": "Makes others stale",
+    "restart_interval": "Restarts an interval",
+    "alerts": "Alerts",
+}
 
 
 def _element(name: str, help: str, *content: etree._Element, **attributes: str) -> etree._Element:
@@ -82,8 +103,12 @@ def schema() -> str:
 
 
 def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]], preface: str = "") -> str:
+    return f"## {title}\n\n{preface and preface + chr(10)}{_grid(header, rows)}"
+
+
+def _grid(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = ("| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |\n" for row in (header, *rows))
-    return f"## {title}\n\n{preface and preface + chr(10)}{next(lines)}{'|---' * len(header)}|\n{''.join(lines)}"
+    return f"{next(lines)}{'|---' * len(header)}|\n{''.join(lines)}"
 
 
 def _marked(name: str, origin: str) -> str:
@@ -127,21 +152,43 @@ def reference() -> str:
     )
 
 
+def _with_table(page: str, table: str) -> str:
+    """The page as it is written, with this in place of the table below its comment."""
+    text = (ROOT / page).read_text(encoding="utf-8")
+    return re.sub(r"-->\n(\|.*\n)*", lambda _: f"-->\n{table}", text, count=1)
+
+
+def _right(right: bool | Set[Alert]) -> str:
+    if isinstance(right, bool):
+        return "yes" if right else "no"
+    left_out = set(Alert) - right
+    listed = ", ".join(f"`{each}`" for each in sorted(min(right, left_out, key=len)))
+    return listed if len(right) < len(left_out) else f"all{listed and ' but '}{listed}"
+
+
+def concepts_page() -> str:
+    rights = {**RIGHTS, RunClass.BACKFILL: RIGHTS[RunClass.BACKFILL]._replace(alerts=IN_A_BACKFILL)}
+    header = ("Class", "Comes from", *(_COLUMNS[name] for name in Rights._fields))
+    rows = ((each, _ORIGINS[each], *map(_right, rights[each])) for each in RunClass)
+    return _with_table("docs/concepts.md", _grid(header, rows))
+
+
 def python_page() -> str:
-    """Keeps the page as it is written up to its last comment, and adds the methods of each subject."""
-    written = (ROOT / "docs/python.md").read_text(encoding="utf-8").rpartition("-->")[0]
     subjects: dict[str, list[str]] = {}
     for name, method in METHODS.items():
         subjects.setdefault(_SUBJECTS.get(method.kind.__module__.rpartition(".")[2], "Other"), []).append(name)
     subjects[_SUBJECTS["runs"]] += sorted(name for name in vars(Client).keys() - METHODS.keys() if name[0] != "_")
-    rows = "".join(
-        f"| {subject} | {', '.join(f'`{name}`' for name in sorted(names))} |\n"
-        for subject, names in sorted(subjects.items())
-    )
-    return f"{written}-->\n`help(wloadctl.Client)` describes each.\n\n| For | Methods |\n|---|---|\n{rows}"
+    rows = ((subject, ", ".join(f"`{name}`" for name in sorted(names))) for subject, names in sorted(subjects.items()))
+    return _with_table("docs/python.md", _grid(("For", "Methods"), rows))
 
 
-FILES = {"docs/python.md": python_page, "etc/plan.xsd": schema, "docs/reference.md": reference, **STUBS}
+FILES = {
+    "docs/concepts.md": concepts_page,
+    "docs/python.md": python_page,
+    "etc/plan.xsd": schema,
+    "docs/reference.md": reference,
+    **STUBS,
+}
 
 if __name__ == "__main__":
     for path, generate in FILES.items():

@@ -15,7 +15,9 @@ from wloadctl.plan.slips import slips
 ROOT = Path(__file__).parents[1]
 XSD = ROOT / "etc/plan.xsd"
 PAGES = {
-    str(path.relative_to(ROOT)): path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+    str(path.relative_to(ROOT)): path.read_text()
+    for pattern in ("*.md", "docs/**/*.md", "tests/**/*.md", "wloadctl/**/*.md")
+    for path in sorted(ROOT.glob(pattern))
 }
 BLOCK = re.compile(r"(?ms)^ *```(\w*)\n(.*?)^ *```")
 
@@ -77,6 +79,10 @@ def test_a_printed_configuration_is_valid(tmp_path, page, toml):
     assert configuration(tmp_path, toml).model_fields_set
 
 
+def test_the_manual_is_short_enough_to_finish():
+    assert sum(len(text.split()) for page, text in PAGES.items() if page.startswith("docs/")) <= 26_000
+
+
 @pytest.mark.parametrize("page", PAGES)
 def test_relative_links_resolve(page):
     prose = re.sub(r"`[^`\n]*`", "", BLOCK.sub("", PAGES[page]))
@@ -88,7 +94,7 @@ def test_relative_links_resolve(page):
     assert broken == []
 
 
-@pytest.mark.parametrize(("file", "words"), re.findall(r"\| `(\S+\.py)` \| `(.*)` \|", PAGES["docs/guarantees.md"]))
+@pytest.mark.parametrize(("file", "words"), re.findall(r"\| `(\S+\.py)` \| `(.*)` \|", PAGES["tests/README.md"]))
 def test_a_guarantee_names_tests_that_exist(file, words):
     names = " ".join(re.findall(r"def (test_\w+)", (ROOT / "tests" / file).read_text()))
     assert [word for word in words.split(" or ") if word not in names] == []

@@ -192,8 +192,8 @@ def test_run_wait_and_logs_go_on_through_a_restart(tmp_path, how):
 
 
 def test_the_manuals_recipe_deploys_from_ci(site):
-    manual = (Path(__file__).parents[2] / "docs/teams.md").read_text()
-    script = re.search(r"## Deploying from CI.*?```sh\n(.*?)```", manual, re.DOTALL)[1].replace(
+    manual = (Path(__file__).parents[2] / "docs/recipes.md").read_text()
+    script = re.search(r"`deploy.sh`:\n\n```sh\n(.*?)```", manual, re.DOTALL)[1].replace(
         "/srv/etl", str(site.folder / "srv")
     )
     ci = site.laptop(site.out("token", "create", "ci", "--role", "admin", "--plans", "fin_*"))

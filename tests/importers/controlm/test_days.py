@@ -1,4 +1,4 @@
-"""Plays the manual's worked example of each day rule. They are all of May 2027, whose calendar the manual prints."""
+"""Plays the worked example of each day rule in day_rules.md. They are all of May 2027."""
 
 import re
 from pathlib import Path
@@ -10,7 +10,26 @@ from tests.importers.controlm.exports import element, job
 from wloadctl.importers import controlm
 
 MANUAL = (Path(__file__).parents[3] / "docs/importing/controlm.md").read_text()
-EXAMPLES = re.findall(r'(?m)^\| `(\w+=".*")` \| .* \| (.*) \|$', MANUAL)
+EXAMPLES = re.findall(r'(?m)^\| `(\w+=".*")` \| .* \| (.*) \|$', Path(__file__).with_name("day_rules.md").read_text())
+CLOSE = """\
+<plan>
+  <name>close</name>
+  <schedule>0 7 * * 1,2,3,4,5</schedule>
+  <catchup>latest</catchup>
+  <parallel>
+    <name>close</name>
+    <workdir>$HOME</workdir>
+    <sh><name>pull</name><progname>pull.sh $(rundate)</progname><notbefore>22:00</notbefore><verbatim>Y</verbatim></sh>
+    <sh>
+      <name>post</name>
+      <progname>post.sh $(substr($(rundate), 2, 6))</progname>
+      <lean>pull</lean>
+      <condition>dayofweek($(rundate)) == 5</condition>
+      <verbatim>Y</verbatim>
+    </sh>
+  </parallel>
+</plan>
+"""
 
 
 def in_may(imported):
@@ -37,8 +56,8 @@ def test_a_job_runs_and_its_plan_is_due_on_the_days_of_its_rule(jobs, rule, days
 
 def test_the_manual_has_its_examples_and_its_export_gives_its_plan(importing):
     assert len(EXAMPLES) > 30
-    source, plan = (MANUAL.partition(f"```{language}\n")[2].partition("```")[0] for language in ("text", "xml"))
-    assert importing(controlm.convert, "export.xml", source, "07:00", None).plans["close"].endswith(plan)
+    source = MANUAL.partition("```text\n")[2].partition("```")[0]
+    assert importing(controlm.convert, "export.xml", source, "07:00", None).plans["close"].endswith(CLOSE)
 
 
 def test_a_plan_is_due_only_when_one_of_its_jobs_is_and_a_job_with_no_rule_goes_along(jobs):
