@@ -1,6 +1,7 @@
 """What the manual prints is valid, its links lead somewhere, and its generated files are current."""
 
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -77,6 +78,17 @@ def test_a_printed_plan_is_valid_and_has_no_slip(tmp_path, page, xml):
 @pytest.mark.parametrize(("page", "toml"), blocks("toml"))
 def test_a_printed_configuration_is_valid(tmp_path, page, toml):
     assert configuration(tmp_path, toml).model_fields_set
+
+
+def test_the_architecture_lists_the_packages_in_the_order_of_their_layers_and_names_files_that_exist():
+    page = PAGES["docs/architecture.md"]
+    layers = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"][0]["layers"]
+    depths = {name: depth for depth, layer in enumerate(layers) for name in re.findall(r"\w+", layer)}
+    listed = re.findall(r"\w+", " ".join(re.findall(r"(?m)^\| (`.*?) \|", page)))
+    assert set(listed) == {path.parent.name for path in ROOT.glob("wloadctl/*/__init__.py")}
+    assert listed == sorted(listed, key=depths.get)
+    files = re.findall(r"`([a-z_]+/[a-z_/]+\.py)`", page)
+    assert [file for file in files if not (ROOT / file).exists() and not (ROOT / "wloadctl" / file).exists()] == []
 
 
 def test_the_manual_is_short_enough_to_finish():
