@@ -280,7 +280,7 @@ class Driver:
         self._event(WorkOn(self.owned_runs))
 
     def running_jobs(self) -> int:
-        """Counts the jobs whose end can be waited for, also while nothing can be stored."""
+        """Counts the jobs whose end can be waited for, and so no unreachable one, also while nothing can be stored."""
         engine = self.engine
         jobs = (
             [(engine.runs[each.run], each) for each in engine.live_jobs.values()]

@@ -33,6 +33,7 @@ ORDER_DESCRIPTOR = 4
 
 # Slurm signals a job's processes one by one, so the command may end on its SIGTERM before ours arrives, and with
 # exit 0 if it leaves tidily. Without this wait, work that was cut short would count as a success.
+# The price is that a job which is preempted this soon after its true end runs again.
 _SIGNAL_LAG = 0.5
 _LEFT_TO_SLURM = 65536.0  # a grace longer than any KillWait
 _SLURM_TIMEOUT = 10.0

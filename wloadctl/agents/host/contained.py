@@ -114,6 +114,7 @@ class ContainedJob(Job):
             self._may_run = False
 
     def usage(self) -> Report:
+        """One that ended before the first sample has no peak, and one that was killed no processor time."""
         cpu_seconds = None if self._cpu_seconds is None else round(self._cpu_seconds, 3)
         return {"cpu_seconds": cpu_seconds, "peak_memory": self.meter.peak or None, "image_digest": self._digest}
 
@@ -142,7 +143,10 @@ class ContainedJob(Job):
                 raise self._refusal(str(problem)) from None
 
     def _note_image(self) -> None:
-        """Later commands get the very same image, wherever its tag has gone by then."""
+        """Later commands get the very same image, wherever its tag has gone by then.
+
+        Its digest is the one by which a registry knows it, or its id if it has none.
+        """
         self._image = self._container.inspect("Image")
         in_registries = json.loads(
             self._container.client.ask("image", "inspect", "--format={{json .RepoDigests}}", self._image)

@@ -66,7 +66,10 @@ class CodeCopy:
         self._using.close()
 
     def damage(self) -> str:
-        """Says how the stored code in the copy has been altered, if it has."""
+        """Says how the stored code in the copy has been altered, if it has.
+
+        A change that was undone, along with the file's modification time, is not noticed.
+        """
         with self._account.acting():
             return next((f"{each.path} was {each.what}" for each in self._changes() if each.is_damage), "")
 

@@ -35,6 +35,7 @@ _SETPGRP = ctypes.cast(_libc.setpgrp, ctypes.c_void_p)
 class Family:
     def __init__(self) -> None:
         self.cpu_seconds = 0.0  # of those that were reaped, with all that they had reaped
+        # The kernel counts some of the keeper's memory into each command, so once set this is about 10 MiB at least.
         self.largest = 0  # the peak resident bytes of any one of those
         self.is_alive = False
         self._signalled: set[tuple[int, int]] = set()

@@ -129,7 +129,7 @@ class Job:
         self.pause(0)
 
     def drain(self) -> None:
-        """Reads on for as long as any process can print, so that none gets SIGPIPE."""
+        """Reads on for as long as any process can print, so that none gets SIGPIPE unless the keeper is killed."""
         self._poll.unregister(self._signals.descriptor)
         while self._pipes:
             for pipe, _ in self._poll.poll():

@@ -1,4 +1,4 @@
-"""Sees to the end of a container whose keeper is gone."""
+"""Sees to the end of a container whose keeper is gone. If its record is gone too, nothing can find it."""
 
 from __future__ import annotations
 

@@ -144,7 +144,8 @@ def age_of(path: str) -> float:
 def remove_old_claims(jobs: str) -> None:
     """Tidies a folder that the daemon's pruning does not reach.
 
-    An attempt that still has its log was never forgotten, and is spared however old it is.
+    An attempt that still has its log was never forgotten, and is spared however old it is. So if a daemon
+    dies between storing an attempt's end and saying so, that log stays until somebody deletes it.
     """
     for folder in glob.glob(f"{glob.escape(jobs)}/*/"):
         with suppress(OSError):

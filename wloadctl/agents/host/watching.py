@@ -4,7 +4,7 @@ A `Watch` waits for an owner that another supervisor started. A `Sweep` is for a
 its record, or whose owner is the shell wrapper of release 1.0.0: it finds all the attempt's processes, and signals them
 if it is being stopped. A process is an attempt's if it is in the owner's session, carries the attempt's marker in its
 environment, has the attempt's log for its output, or descends from one that does. Once found it stays known, whatever
-it sheds later.
+it sheds later. One that has shed all of these before the first scan is overlooked.
 """
 
 from __future__ import annotations

@@ -14,6 +14,8 @@ _FOR_OPEN_INCIDENTS = ("acknowledge", "acknowledgement", "close", "delete", "not
 _CLOSED_BY_ALIAS = {NotifyOpsgenie: OPSGENIE_API_LOOKUP, NotifyJira: JIRA_API_LOOKUP}
 
 
+# With Apprise today: PagerDuty, Opsgenie, Jira Service Management, Splunk On-Call, incident.io, ilert, Squadcast,
+# FireHydrant, GoAlert, SIGNL4 and PagerTree.
 def is_pager(service: Any) -> bool:
     """Whether the service can choose, by a message's type, between opening an incident and closing it."""
     return "map" in service.template_args.get("action", {}).get("values", ()) and bool(_key_attribute(service))
