@@ -1,7 +1,8 @@
 """Asks the site's OpenID provider who a person is. Authlib speaks the protocol, and makes every check.
 
 Each step reads the provider's description and keys afresh, so a key counts from the moment that the provider lists it
-to the moment that it drops it. Both steps block.
+to the moment that it drops it. Both steps block. Only a sign-in asks the provider, so sessions and tokens go on working
+while it is down.
 """
 
 from collections.abc import Iterator

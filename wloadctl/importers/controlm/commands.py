@@ -42,6 +42,7 @@ def carry_command(job: Node, variables: Variables) -> None:
     if utility := _UTILITY.search(command):
         job.note(f"its command calls {utility[0]}, which is Control-M's; replace that before you turn Control-M off")
     fields["progname"] = command
+    # The exit codes of %%PRECMD and %%POSTCMD are ignored, so that neither can fail the attempt.
     for name, field in (("PRECMD", "prevshell"), ("POSTCMD", "nextshell")):
         if name in defined and (hook := _command(job, variables, f"%%{name}")):
             fields[field] = f"( {hook}\n) || true" if re.search(r"[#\n\\]", hook) else f"( {hook} ) || true"

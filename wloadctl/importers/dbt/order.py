@@ -2,6 +2,7 @@
 
 A data test runs after all that it reads, and before everything that is built on all of that. A unit test runs just
 before its model. Tests that read the same resources share a step, since each step pays for dbt's start-up.
+An ephemeral model has no step, and nor has an empty file, which dbt skips. What reads one needs what that reads.
 """
 
 from collections import defaultdict
