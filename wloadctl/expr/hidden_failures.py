@@ -1,4 +1,8 @@
-"""Finds the commands in a line whose failure the shell would not let the job's exit code show."""
+"""Finds the commands in a line whose failure the shell would not let the job's exit code show.
+
+It does not look into scripts, quoted commands, here-documents, a `case` or the test of an `if`. It takes `set -e` at
+its word, although that lets a failure before `&&` go by.
+"""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -8,6 +8,7 @@ event does not grow with the number that wait.
 Nothing starves: when 100 later arrivals have taken the same queue, lock or agent ahead of the oldest ticket, that
 ticket goes to the front. And a ticket that finds its locks taken by turns reserves them. The exception is a ticket
 that yields, as a backfill's do: it goes behind all others, however long that takes, and counts towards no `limit`.
+Neither overtakings nor reservations are stored, so a restart may change which ticket goes first.
 """
 
 import heapq
