@@ -116,6 +116,7 @@ MISTAKES = [
     ('[heartbeat]\nurl = "file:///x"', "2: heartbeat.url: write a URL that starts with http"),
     ('[vars]\n"a b" = "x"', "2: vars.a b: 'a b' cannot name a variable"),
     ("[vars]\nA = 1\nretention_days = 0", "3: vars.retention_days: below [vars] this is a variable"),
+    ('[vars]\ndatabase = "postgresql://db/etl"', "2: vars.database: below [vars] this is a variable"),
     ('[vars]\ntimezone = "Asia/Tokyo"', "2: vars.timezone: below [vars] this is a variable"),
     ('[jobtype.x]\ncommand = "x"\nattempts = 2\nmaxnum = 3', "1: jobtype.x: attempts is another name for maxnum"),
     ('[jobtype.x]\ncommand = "x"\nneeds = "a"', "1: jobtype.x: needs is not an inherited attribute"),

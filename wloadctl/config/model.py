@@ -157,7 +157,7 @@ class Config(Table):
         checks |= {f"jobtype.{name}": partial(site_job_type, name, table) for name, table in self.jobtype.items()}
         checks |= {f"calendar.{name}": partial(calendars.check, name) for name in self.calendar}
         checks |= {f"agent.{name}": partial(self._check_agent, name) for name in self.agent}
-        checks |= {f"vars.{name}": partial(self._check_variable, name) for name in _SILENT_IF_LOST if name in self.vars}
+        checks |= {f"vars.{name}": partial(self._check_variable, name) for name in self.vars}
         for place, check in checks.items():
             try:
                 check()
@@ -166,10 +166,11 @@ class Config(Table):
         return self
 
     def _check_variable(self, name: str) -> None:
-        if name not in self.model_fields_set:
+        is_the_store = name == "database" and self.vars[name].startswith("postgresql")
+        if (name in _SILENT_IF_LOST or is_the_store) and name not in self.model_fields_set:
             raise Refusal(
                 "below [vars] this is a variable, and not the setting; move it above the first [table], "
-                "or if you mean a variable, write the setting there as well"
+                "or if you mean a variable, rename it or write the setting there as well"
             )
 
     def _check_agent(self, name: str) -> None:
