@@ -164,6 +164,7 @@ AFFECTED = {  # each plan, with words from each change that it is named for
     "holds": (job("a", autorun="N"), ["a partial run"]),
     "hurries": (job("a", deadline="06:00"), ["the deadline"]),
     "follows": (plan(None, A_JOB, afterprevious="Y"), ["afterprevious"]),
+    "slides": (plan(None, job("a", "echo $(prevduetime('hh'))"), schedule="0 1,2 1 1 *"), ["catches up"]),
     "receives": (plan(None, A_JOB, onfile="in/**/*.csv"), ["$(file)", "** in an onfile"]),
     "prints": (f'<?xml version="1.0" encoding="GBK"?>{A_JOB}', ["logencoding"]),
     "tells": (serial("root", job("a", env="P=$(secret('P'))"), job("b", "echo $(getjretmsg('a'))")), ["own secret"]),

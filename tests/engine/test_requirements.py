@@ -143,6 +143,13 @@ def test_a_clock_change_in_the_window_that_closes_a_day_is_no_rest(stage):
     assert stage.play(50).result(number)["state"] == "succeeded"
 
 
+@pytest.mark.parametrize("command", ["load $(prevduetime('hh'))", "load $WLOADCTL_PREVDUETIME"])
+def test_a_consumer_within_its_day_waits_for_the_last_window_of_a_producer_that_loads_windows(stage, command):
+    load(stage, {"schedule": "20 */8 * * *"}, {"schedule": "0 17 * * *"})
+    stage.load(plan("up", job("load", command), schedule="20 */8 * * *"), "up")
+    assert owed(stage, "20260302") == (["03-02T00:20", "03-02T08:20", "03-02T16:20", "03-03T00:20"], "succeeded")
+
+
 def test_a_child_is_owed_what_its_caller_would_be(stage):
     load(stage, OFFICE)
     stage.load(plan("top", tag("flow", "f", progname="down"), schedule="5 17 * * *"), "top")

@@ -67,6 +67,15 @@ def test_catchup_after_downtime(stage, schedule, catchup, expected):
 
 
 @pytest.mark.parametrize(
+    ("catchup", "expected"), [("", "started started started started"), ("latest", "missed missed missed started")]
+)
+def test_a_plan_that_reads_its_window_skips_none_unless_it_says_so(stage, catchup, expected):
+    stage.load(plan("plan", job("a", "load $(prevduetime('hh'))"), schedule="0 12,13 4-5 * *", catchup=catchup))
+    stage.crash(downtime=3 * DAY)
+    assert results(stage.play(3600)) == expected
+
+
+@pytest.mark.parametrize(
     ("catchup", "expected"),
     [("all", "started started waiting"), ("latest", "started missed started"), ("none", "started missed missed")],
 )

@@ -11,6 +11,7 @@ from wloadctl.plan.node import Node
 from wloadctl.plan.plan import Plan
 from wloadctl.plan.reader import OF_EACH_COPY_THAT_IS_READ
 from wloadctl.plan.tags import Kind
+from wloadctl.schedule import is_intraday
 
 _IMPORTED = b"Imported by wloadctl from "
 
@@ -45,6 +46,9 @@ _OF_NODES: Mapping[str, Callable[[Node], object]] = {
 _OF_PLANS: Mapping[str, Callable[[Plan, Config], object]] = {
     "afterprevious now asks for every earlier partition, and a correction makes later runs stale; rerun with "
     "--across-plans, or ack them": lambda plan, _: plan.options.afterprevious,
+    "a plan that reads prevduetime now catches up on all its due times; set catchup to latest if it may skip some": (
+        lambda plan, _: plan.reads_its_window and not plan.options.catchup and is_intraday(plan.options.schedule)
+    ),
     "$(file) now has the inbox's real path, and a run in doubt stays in status; do not compare it with the glob": (
         lambda plan, _: plan.options.onfile
     ),

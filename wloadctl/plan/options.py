@@ -37,7 +37,7 @@ OPTIONS = {
     "maxruns": Option(values.whole_number(1), "1", "Runs of this plan at once. Further runs are `queued`."),
     "catchup": Option(
         values.one_of("all", "latest", "none"),
-        "`all` if due at most once a day, else `latest`",
+        "`all` if it is due at most once a day or reads `prevduetime`, else `latest`",
         "Which of the due times that could not start are run later: `all`, the `latest` or `none`.",
     ),
     "afterprevious": Option(values.yes_no, "N", "Yes: a run waits until the one before it has passed."),

@@ -104,6 +104,12 @@ class Plan:
         return bool(self.of_kind(Kind.WAITFOR) or self.of_kind(Kind.FLOW))
 
     @cached_property
+    def reads_its_window(self) -> bool:
+        """Whether its text asks where a run's window begins, so that no other run does a window's work."""
+        in_the_shell = any(b"WLOADCTL_PREVDUETIME" in text for text in self.source.files.values())
+        return in_the_shell or "prevduetime" in self.functions
+
+    @cached_property
     def called_plans(self) -> Mapping[str, Node]:
         """The plans that its flows name outright, each with a flow that does."""
         return {name: node for node in self.of_kind(Kind.FLOW) if (name := node.constant(attr.PROGNAME))}

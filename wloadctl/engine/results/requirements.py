@@ -56,21 +56,17 @@ def required_runs(due_times: DueTimes, asked: Range, name: str) -> list[Required
     if len(runs) > MOST_DUE_TIMES:
         raise Refusal(f"{name} has more than {MOST_DUE_TIMES:,} due times in that range; narrow it")
     if not any(each.period.intraday_due == end for each in runs):  # then the next one's window holds the rest
-        runs += islice(due_times.required_between(end, _latest_closing(asked, end, runs)), 1)
+        latest = min(asked.due, end + _LONGEST_BREAK)
+        if isinstance(asked.last, str) and (asked.due >= end or due_times.plan.reads_its_window):
+            latest = max(latest, _latest_at_its_pace(runs, end))
+        runs += islice(due_times.required_between(end, latest), 1)
     return sorted(runs, key=lambda each: each.period.order)
 
 
-def _latest_closing(asked: Range, end: float, runs: list[Required]) -> float:
-    """How late the next due time after a range may be, and still be required.
-
-    The consumer's own due time is never too late. A date that is over also waits for a producer that goes on at the
-    pace of that date, give or take a clock change, but not for one that rests overnight.
-    """
-    latest = min(asked.due, end + _LONGEST_BREAK)
+def _latest_at_its_pace(runs: list[Required], end: float) -> float:
+    """When a producer is next due at the latest, if it goes on as in the day before `end`, with no night's rest."""
     dues = [due for each in runs if (due := each.period.intraday_due) and due >= end - DAY]
-    if isinstance(asked.last, str) and asked.due >= end and len(dues) > 1:
-        return max(latest, dues[-1] + max(later - due for due, later in pairwise(dues)) + _CLOCK_CHANGE)
-    return latest
+    return max((dues[-1] + later - due + _CLOCK_CHANGE for due, later in pairwise(dues)), default=0)
 
 
 def is_ever_due(due_times: DueTimes, asked: Range) -> bool:

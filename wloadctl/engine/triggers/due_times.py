@@ -27,7 +27,7 @@ class _Era(NamedTuple):
 
 class DueTimes:
     def __init__(self, site: Site, plan: Plan, entry: LoadedPlan | None) -> None:
-        self.present = Timetable.of(site, plan, entry)
+        self.plan, self.present = plan, Timetable.of(site, plan, entry)
         earlier = entry.timetables if entry else []
         timetables = [*(Timetable.from_json(site, each) for each in earlier), self.present]
         bounds = pairwise([-math.inf, *(each["until"] for each in earlier), math.inf])

@@ -238,7 +238,8 @@ def _catchup(world: World, entry: LoadedPlan, timetable: Timetable) -> str:
     if is_deferring(world, entry, entry.cursor) or (entry.waiting and entry.waiting[0].deferred):
         return "all"
     is_rare = all(each.at_most_daily for each in timetable.schedules)
-    return world.plan(entry.name).options.catchup or ("all" if is_rare else "latest")
+    plan = world.plan(entry.name)
+    return plan.options.catchup or ("all" if is_rare or plan.reads_its_window else "latest")
 
 
 def _start_waiting(world: World, entry: LoadedPlan, timetable: Timetable) -> None:
