@@ -8,6 +8,7 @@ import sys
 import wloadctl
 from benchmarks import (
     browsers,
+    bulky,
     daemon,
     dates,
     estate,
@@ -41,6 +42,8 @@ MEASURES = {
     "includes": growth.includes,
     "browsers": browsers.browsers,
     "dates": dates.dates,
+    "code": bulky.code,
+    "backfill": bulky.backfill,
     "idle": daemon.idle,
     "simulate": looking_ahead.simulate,
     "month": looking_ahead.month,
