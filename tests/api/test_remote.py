@@ -191,6 +191,13 @@ def test_run_wait_and_logs_go_on_through_a_restart(tmp_path, how):
         assert site.journal == ["a"]
 
 
+def test_a_token_without_an_address_does_not_act_as_the_owner_of_the_home(site):
+    site.load(job("a"))
+    token = site.write("token", site.token("reader", "viewer"))
+    assert "give --url too" in site.refusal("disable", "plan", "--token-file", token)
+    assert not site.json("plans")[0]["disabled"]
+
+
 def test_the_manuals_recipe_deploys_from_ci(site):
     manual = (Path(__file__).parents[2] / "docs/recipes.md").read_text()
     script = re.search(r"`deploy.sh`:\n\n```sh\n(.*?)```", manual, re.DOTALL)[1].replace(

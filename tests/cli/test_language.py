@@ -81,5 +81,5 @@ def test_a_mistake_is_exit_2_with_advice(wl, words, advice):
 
 def test_words_from_other_schedulers_lead_to_ours(wl):
     message = wl.refusal("check", wl.write("plan.xml", job("a", retries=3, depends="b", deadline="6am")))
-    assert "did you mean maxnum" in message and "did you mean lean" in message and "HH:MM" in message
+    assert "did you mean attempts" in message and "did you mean needs" in message and "HH:MM" in message
     assert "did you mean rundate" in wl.call("check", wl.write("plan.xml", job("a", "x $(RUNDATE)"))).stderr

@@ -152,6 +152,7 @@ def exit_code(tmp_path):
         ("(cd . && ./bad) | gzip > x", "sh", "pipefail"),
         ("env A=1 ./bad | gzip > x", "sh", "pipefail"),
         ("./bad & ./good & wait", "sh -e", "<parallel>"),
+        ("./good && ./bad &", "sh -e", "remove the &"),
         ('./bad; echo "exit $?"', "sh", "set -e"),
         ("./bad; set -e; ./good", "sh", "set -e"),
         ("set +e; ./bad; ./good", "sh -e", "set -e"),
@@ -221,3 +222,12 @@ def test_another_language_is_not_judged_as_a_shell(noted):
 def test_the_example_plans_get_no_note():
     examples = list((Path(__file__).parents[2] / "plans").rglob("*.xml"))
     assert examples and [note for path in examples for note in slips(read_plan(str(path), {}))] == []
+
+
+@pytest.mark.parametrize(
+    ("value", "words"),
+    [("1,varname=B,varvalue=2", ["second varname"]), ("$(A) + 1", ["not worked out"]), ("$(A)-01", []), ("a,b", [])],
+)
+def test_a_value_that_is_taken_as_text_against_its_looks_is_noted(noted, value, words):
+    notes = noted(tag("setvar", para=f"varname=A,varvalue={value}"))
+    assert len(notes) == len(words) and all(word in note for word, note in zip(words, notes, strict=True))

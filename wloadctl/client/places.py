@@ -17,6 +17,8 @@ def transports_to(
     if url and (home or config):
         raise InvalidRequest("--url names a daemon elsewhere, which has its own home and configuration; give only one")
     if home or config or not (url := os.environ.get("WLOADCTL_URL") if url is None else url):
+        if token_file or token:
+            raise InvalidRequest("a token is for a daemon's address, and a home would act as you; give --url too")
         place = Home(home, config)
         return lambda: Transport(copy(place))
     from wloadctl.client.remote import RemoteTransport

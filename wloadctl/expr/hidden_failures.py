@@ -82,6 +82,8 @@ def _judge(tokens: list[_Token], errexit: bool, pipefail: bool) -> Iterator[tupl
             errexit = signs[-1] == "-"
         if program and statement.is_in_background and has_bare_wait:
             yield f"wait returns 0 even when {program} fails", "make them jobs of a <parallel>, or wait for each pid"
+        elif program and statement.is_in_background and statement is statements[-1]:
+            yield f"with a last &, the job passes before {program} ends or fails", "remove the &"
         elif program and not statement.is_in_background and not errexit and is_followed:
             yield (
                 f"the shell goes on when {program} fails, and the job gets the exit code of its last command",

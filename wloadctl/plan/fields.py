@@ -16,12 +16,12 @@ from wloadctl.wording import quoted
 _OTHER_WORDS = {
     word: ours
     for ours, words in {
-        "maxnum": "retry retries",
+        "attempts": "retry retries",
         "errdelay": "retrydelay retry_delay delay",
-        "progname": "cmd script program",
+        "command": "cmd script program",
         "para": "args arguments",
-        "ostr": "lock mutex",
-        "lean": "depends dependson depends_on after",
+        "locks": "lock mutex",
+        "needs": "depends dependson depends_on after",
         "sh": "job task bash",
         "agentid": "host",
         "condition": "if when",

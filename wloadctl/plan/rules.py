@@ -31,7 +31,7 @@ def gaps(tag: str, kind: Kind, parent: Kind | None, given: Set[str], command: st
     if kind is Kind.JOB and "name" not in given:
         yield "", f"this <{tag}> has no name; add <name>"
     if "progname" not in given and ("{progname}" in command if kind is Kind.JOB else kind in NEEDS_PROGNAME):
-        yield "", f"this <{tag}> has no progname; add <progname>"
+        yield "", f"this <{tag}> has no progname; add {'<command> or ' * (kind is Kind.JOB)}<progname>"
     if kind is Kind.MODIVARV and "para" not in given:
         yield "", f"this <{tag}> sets nothing; add <para>varname=NAME,varvalue=VALUE</para>"
     for name, needed in _ONLY_WITH.items():
@@ -40,7 +40,10 @@ def gaps(tag: str, kind: Kind, parent: Kind | None, given: Set[str], command: st
     if kind is Kind.JOB:
         for name in ("progname", "para", "exppara"):
             if name in given and f"{{{name}}}" not in command:
-                yield name, f"the command of <{tag}> has no place for <{name}>; remove it"
+                yield (
+                    name,
+                    f"the command of <{tag}> has no place for <{name}>; remove it, or add {{{name}}} to its type",
+                )
     if kind not in GROUPS and "maxparallel" in given and not given & _FAN_OUT:
         yield "maxparallel", f"<maxparallel> has no meaning on a single {kind}; move it to a group"
     if "allowempty" in given and "foreach" not in given and kind is not Kind.WAITFOR:

@@ -20,6 +20,10 @@ MOST_ARGUMENT = 128 << 10  # bytes in one argument or variable of a program, on 
 
 _SHELL_VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)([}/:]?)")
 _WELL_KNOWN = ("PATH", "HOME", "USER", "PWD", "TMPDIR")
+_OF_A_VALUE = {
+    r"(?i),\s*varname\s*=": "this sets one variable, whose value takes in the second varname; write a node for each",
+    r"(?i)varvalue\s*=\s*\$\(\w+\)\s*\+\s*\d+\Z": "a value is text, so this sum is not worked out; let a job output it",
+}
 
 
 def slips(plan: Plan) -> Iterator[str]:
@@ -48,6 +52,8 @@ def _found(plan: Plan) -> Iterator[tuple[Node, str]]:
     for node in plan.of_kind(Kind.FLOW):
         if node.has(attr.OSTR):
             yield node, "a flow does not take its group's ostr; give that lock to the jobs of the plan that it calls"
+    for node in plan.of_kind(Kind.MODIVARV):
+        yield from ((node, note) for pattern, note in _OF_A_VALUE.items() if re.search(pattern, node.text(attr.PARA)))
     yield from _lists_from_loops(plan)
     receivers = plan.of_kind(Kind.RECVEVENT)
     if receivers and is_intraday(plan.options.schedule):

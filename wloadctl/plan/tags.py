@@ -48,7 +48,7 @@ TAGS = {
     "python": Tag(Kind.JOB, "A job: `progname` is a script for python3.", "", "python3 {progname} {para}"),
     "begin": Tag(Kind.MARKER, "Succeeds with no process.", "V"),
     "end": Tag(Kind.MARKER, "Succeeds with no process.", "V"),
-    "nulljob": Tag(Kind.MARKER, "Succeeds with no process. With a `condition` it is a gate.", "V"),
+    "nulljob": Tag(Kind.MARKER, "Succeeds with no process. With a `condition` that waits, it is a gate.", "V"),
     "modivarv": Tag(Kind.MODIVARV, "Sets a variable: `para` is `varname=NAME,varvalue=VALUE`.", "V"),
     "include": Tag(
         Kind.INCLUDE,
