@@ -136,3 +136,12 @@ def test_exit_codes_logs_kills_and_adoption_work_on_slurm(wl):
         assert [outcomes(result, name) for name in "abc"] == [["error"], ["killed"], ["timeout"]]
         assert (node(wl, run, "a")["attempts"][0]["exit_code"], wl.out("logs", run, "a")) == (7, "on batch")
         assert (agents(wl)["cluster"], sorted(wl.journal)) == (("up", 0), ["a", "b"])
+
+
+def test_the_token_of_a_secrets_command_does_not_reach_a_job_on_slurm(wl):
+    with slurm() as cluster:
+        wl.environment |= cluster.environment | {"VAULT_TOKEN": "opens-all", "OTHER": "kept"}
+        agent = table("agent.cluster", kind="slurm", partition=cluster.partition)
+        wl.configure(agent + table("secret.DB", command="echo value"))
+        wl.run(job("a", 'echo "${VAULT_TOKEN:-none} $OTHER"', agentid="cluster"), code=0)
+        assert wl.out("logs", 1, "a") == "none kept"
