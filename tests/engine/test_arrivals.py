@@ -37,6 +37,13 @@ def inbox(tmp_path):
     stage.close()
 
 
+def test_a_files_run_does_not_read_the_partitions_of_the_days_other_files(inbox, monkeypatch):
+    read, partitions = [], type(inbox.store).partitions
+    monkeypatch.setattr(type(inbox.store), "partitions", lambda *asked: read.extend(it := partitions(*asked)) or it)
+    inbox.deliver(*(f"{number}.csv" for number in range(40))).play()
+    assert len(inbox.loaded()) == 40 and len(read) <= 80
+
+
 def test_a_file_gets_its_run_only_when_it_has_stopped_changing(inbox):
     inbox.deliver("a.csv").play(20).deliver("a.csv", size=2).play()
     assert inbox.starts("load") == [50]

@@ -18,6 +18,7 @@ class Span(NamedTuple):
     rundate: str
     first: float
     last: float
+    digest: str | None = None  # narrows a span of one period to the partition that has this one
 
     @classmethod
     def of(cls, when: Period | str) -> "Span":
@@ -95,7 +96,9 @@ class PartitionChanges:
         for index in range(bisect_left(periods, span[:2], key=_order), len(periods)):
             if (period := periods[index]).order > (span.rundate, span.last):
                 break
-            found.update(((period, digest), change) for digest, change in self._changes[plan, period].items())
+            changes = self._changes[plan, period]
+            wanted = changes.keys() if span.digest is None else changes.keys() & {span.digest}
+            found.update(((period, digest), changes[digest]) for digest in wanted)
         return sorted((each for each, exists in found.values() if exists), key=lambda it: (it.period.order, it.run))
 
     def nearest(self, stored: Period | None, plan: str, period: Period, step: int) -> Period | None:

@@ -64,13 +64,15 @@ _STATE, _ACKNOWLEDGED_AT, _SOURCE = (
     func.coalesce(runs.c[name], pruned_runs.c[name]).label(name) for name in ("state", "acknowledged_at", "source")
 )
 _WITH_RUNS = partitions.outerjoin(runs, runs.c.number == partitions.c.run).outerjoin(pruned_runs, _IS_PRUNED)
-_IN_SPAN = (
+_ON_DATE = (
     select(partitions, runs.c.caveats, _STATE, _ACKNOWLEDGED_AT, _SOURCE)
     .select_from(_WITH_RUNS)
     .where(_OF_PLAN, partitions.c.rundate == bindparam("rundate"))
-    .where(partitions.c.intraday_due.between(bindparam("first"), bindparam("last")))
-    .order_by(partitions.c.intraday_due, partitions.c.run)
 )
+_IN_SPAN = _ON_DATE.where(partitions.c.intraday_due.between(bindparam("first"), bindparam("last"))).order_by(
+    partitions.c.intraday_due, partitions.c.run
+)
+_OF_DIGEST = _ON_DATE.where(partitions.c.intraday_due == bindparam("first"), partitions.c.digest == bindparam("digest"))
 _ON_DATES = (
     select(*_PERIOD, partitions.c.run, partitions.c.parameters, runs.c.caveats)
     .add_columns(_STATE, _ACKNOWLEDGED_AT.is_not(None), runs.c.has_failed)
@@ -154,7 +156,7 @@ class Past:
         return self._records(RUNS, query.order_by(runs.c.number))
 
     def partitions(self, plan: str, span: Span) -> list[Partition]:
-        rows = self._ask(_IN_SPAN, plan=plan, **span._asdict())
+        rows = self._ask(_IN_SPAN if span.digest is None else _OF_DIGEST, plan=plan, **span._asdict())
         return [_partition(row, row.intraday_due, row.run, row.caveats) for row in rows]
 
     def period_beside(self, plan: str, period: Period, step: int) -> Period | None:

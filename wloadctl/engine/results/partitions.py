@@ -15,7 +15,10 @@ from wloadctl.engine.world import World
 
 def current(world: World, plan: str, when: Period | str) -> list[Partition]:
     """The partitions of one period, or of all those of a run date, each with its current run."""
-    span = Span.of(when)
+    return _within(world, plan, Span.of(when))
+
+
+def _within(world: World, plan: str, span: Span) -> list[Partition]:
     if (plan, span) not in world.stored_partitions:
         world.stored_partitions[plan, span] = world.history.partitions(plan, span)
     found = world.changes.partitions.applied_to(world.stored_partitions[plan, span], plan, span)
@@ -28,8 +31,8 @@ def up_to_date(world: World, partition: Partition) -> Partition:
 
 def of_run(world: World, record: RunRecord) -> Partition | None:
     """The partition that the run is for, whichever run is current in it."""
-    own = record.parameters or {}
-    return next((each for each in current(world, record.plan, record.period) if each.parameters == own), None)
+    span = Span.of(record.period)._replace(digest=Partition.of(record).digest)
+    return next(iter(_within(world, record.plan, span)), None)
 
 
 def neighbours(world: World, plan: str, period: Period, step: int) -> list[Partition]:
