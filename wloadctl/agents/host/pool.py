@@ -1,5 +1,6 @@
 """A supervisor's keepers: it hands each attempt to an idle one, or has the nursery fork another.
 
+A keeper is used again, since a fresh one for each job would make a chain of short jobs take over twice as long.
 Keepers that stay idle are let go, and then the nursery too, so a quiet daemon has no other process.
 """
 
