@@ -2,7 +2,15 @@
 
 
 def follow(page, name):
+    """Clicks a link, and waits until its page has loaded: the jump to a #fragment comes last, and takes the focus."""
     page.get_by_role("link", name=name, exact=True).first.click()
+    page.wait_for_load_state()
+
+
+def submit(page):
+    """Presses Enter where that leads to another page, and waits until that has loaded."""
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
 
 
 def sign_in(page, token):

@@ -102,6 +102,19 @@ def test_a_choice_that_is_made_before_the_script_has_come_is_previewed_too(site,
     expect(page.locator("#preview li")).to_have_text(["a", "b"])
 
 
+def test_all_on_this_page_is_offered_only_once_the_script_is_there_to_tick_them(site, page):
+    site.finish(site.begin("eager", job("a", "false")))
+    held = []
+    page.route("**/forms.js", lambda route: held.append(route))
+    with page.expect_request("**/forms.js"):
+        page.goto("/runs?plan=eager", wait_until="commit")
+    expect(page.locator("input[name=target]")).to_be_visible()
+    assert page.locator("#tick-all").is_hidden()
+    held[0].continue_()
+    page.get_by_label("All on this page").check()
+    expect(page.locator("input[name=target]")).to_be_checked()
+
+
 def test_a_second_maintenance_takes_the_place_of_the_first_only_when_told_to(site, page):
     site.call("maintenance", "on", "--queue", "db", "--reason", "a vacuum")
     assert "a vacuum; add --replace" in site.refusal("maintenance", "on", "--queue", "db", "--reason", "mine")

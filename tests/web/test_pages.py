@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from tests.api.listener import body
 from tests.installation import eventually, gated
 from tests.markup import job, parallel, plan, serial, tag
-from tests.web.steps import follow
+from tests.web.steps import follow, submit
 from wloadctl.web.charts import Gantt
 
 MARKUP = "<img src=x onerror=alert(1)>\"'&amp;#?"
@@ -144,7 +144,7 @@ def test_a_log_is_searched_paged_linked_to_and_downloaded_whole(site, page):
     follow(page, "Later")
     expect(page.locator("#log span").first).to_have_text("row 501")
     page.get_by_label("Text").fill("row 123")
-    page.keyboard.press("Enter")
+    submit(page)
     expect(page.locator("#log span")).to_have_count(11)
     follow(page, "1234")
     expect(page.locator("#log [aria-current] span")).to_have_text("row 1234")
@@ -226,9 +226,8 @@ def test_the_search_box_and_the_filters_find_things_from_the_keyboard(site, page
         page.keyboard.press("/")
         page.keyboard.type(f"{text}\n")
         expect(page.locator("#found a").first).to_be_focused()
-        page.keyboard.press("Enter")
+        submit(page)
         expect(page.locator("h1")).to_have_text(re.compile(rf"^{heading}\b"))
-        page.wait_for_load_state()
     for address, choices in (
         ("/runs", {"Plan": "ledger", "From": "2026-02-03", "To": "2026-02-03"}),
         ("/plans", {"Name": "edge"}),
@@ -237,8 +236,7 @@ def test_the_search_box_and_the_filters_find_things_from_the_keyboard(site, page
         page.goto(address)
         for label, value in choices.items():
             page.locator("#filters").get_by_label(label, exact=True).fill(value)
-        with page.expect_navigation():
-            page.keyboard.press("Enter")
+        submit(page)
         page.goto(page.url)
         expect(page.locator("tbody tr")).to_have_count(1)
         expect(page.locator("tbody")).to_contain_text("ledger")

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from tests.installation import eventually, gated
 from tests.markup import job, parallel, plan, serial, tag
-from tests.web.steps import confirm, follow
+from tests.web.steps import confirm, follow, submit
 from wloadctl.web.charts import Series
 from wloadctl.web.links import split_at_links
 
@@ -178,7 +178,7 @@ def test_a_search_with_a_line_says_from_where_it_has_looked(site, page):
     for line, words in (("102", "1 line with that text from line 102 on"), ("103", "No line from line 103 on has")):
         page.get_by_label("Text").fill("needle")
         page.get_by_label("Line", exact=True).fill(line)
-        page.keyboard.press("Enter")
+        submit(page)
         expect(page.locator("#output")).to_contain_text(words)
     follow(page, "Search from the start")
     expect(page.locator("#log span")).to_have_count(2)

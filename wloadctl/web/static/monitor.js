@@ -39,6 +39,7 @@ function navigate(event) {
 for (const type of ["click", "keydown"]) main.addEventListener(type, changeView);
 main.addEventListener("change", tickAll);
 document.addEventListener("keydown", navigate);
+document.documentElement.classList.add("has-script");
 
 showEndOfLog();
 keepPlaceInLog();
