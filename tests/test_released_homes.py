@@ -113,6 +113,18 @@ def test_its_tokens_get_their_makers_from_the_audit_trail(old):
     assert old.out("token", "revoke", "--made-by", "etl") == "revoked boss\nrevoked spare"
 
 
+def test_it_is_known_who_stored_its_values_and_its_keys_still_give_their_runs(old):
+    with closing(sqlite3.connect(old.home / "wloadctl.db")) as store, store:
+        line = "INSERT INTO audit (at, actor, action, plan, reason, detail) VALUES (1, ?, 'var set', 'nightly', '', ?)"
+        store.executemany(line, [("boss", "account=12"), ("another", "account=1")])
+        store.execute("UPDATE plans SET variables = json_set(variables, '$.account', '12') WHERE name = 'nightly'")
+        store.execute("UPDATE runs SET request_key = 'k' WHERE number = 2")
+    old.load(plan("nightly", job("pay", approvers="boss"), maxruns=9), name="nightly")
+    assert old.start().out("trigger", "nightly", "--key", "k") == "2"
+    number = old.out("trigger", "nightly")
+    eventually(lambda: "boss stored the value of account" in old.out("why", number))
+
+
 def test_whoever_triggered_one_of_its_runs_may_not_approve_that_on_a_later_plan(old):
     old.load(plan("nightly", job("pay", approvers="root")), name="nightly")
     old.environment["SUDO_USER"] = "another"

@@ -39,6 +39,7 @@ def upgrade() -> None:
     _gather_backfills(connection, runs, tables.tables["backfills"])
     _name_incidents(connection, runs, tables.tables["outbox"])
     _note_requesters(connection, runs, tables.tables["audit"])
+    _note_setters(connection, plans, tables.tables["audit"])
     _note_makers(connection, tables.tables["tokens"], tables.tables["audit"])
     _note_failures(connection, runs, tables.tables["nodes"], tables.tables["attempts"])
     for name, gaps in connection.execute(sa.select(plans.c.name, plans.c.gaps)).all():
@@ -115,6 +116,20 @@ def _note_requesters(connection: sa.Connection, runs: sa.Table, audit: sa.Table)
     )
 
 
+def _note_setters(connection: sa.Connection, plans: sa.Table, audit: sa.Table) -> None:
+    """Likewise for whoever gave a plan's stored variable the value that it has."""
+    query = sa.select(audit.c.plan, audit.c.detail, audit.c.actor).order_by(audit.c.id)
+    found = connection.execute(query.where(audit.c.action == "var set", audit.c.run.is_(None)))
+    actors = {(plan, detail): actor for plan, detail, actor in found}
+    for plan, variables in connection.execute(sa.select(plans.c.name, plans.c.variables)).all():
+        setters = {
+            name: {"name": actor, "makers": []}
+            for name, value in variables.items()
+            if (actor := actors.get((plan, f"{name}={value}")))
+        }
+        connection.execute(plans.update().where(plans.c.name == plan).values(setters=setters))
+
+
 def _note_makers(connection: sa.Connection, tokens: sa.Table, audit: sa.Table) -> None:
     """Gives each token its makers, as far as the audit trail still has them."""
     makers: dict[str, list[str]] = {}
@@ -139,7 +154,12 @@ def _flag(name: str) -> sa.Column:
 
 def _add() -> None:
     added = {
-        "plans": [sa.Column("restored_at", sa.Double), sa.Column("calendars", DOCUMENT), _flag("held_up")],
+        "plans": [
+            sa.Column("restored_at", sa.Double),
+            sa.Column("calendars", DOCUMENT),
+            _flag("held_up"),
+            sa.Column("setters", DOCUMENT, nullable=False, server_default="{}"),
+        ],
         "attempts": [sa.Column(name, sa.Text) for name in ("encoding", "code", "folder", "image", "image_digest")],
         "sources": [sa.Column("code", sa.Text)],
         "fires": [sa.Column("rundate", sa.Text)],
@@ -161,7 +181,7 @@ def _add() -> None:
             *(sa.Column(name, DOCUMENT) for name in ("origins", "repeated", "incidents", "follows", "judged")),
             *(sa.Column(name, sa.Integer) for name in ("backfill", "guarded_by")),
             *(sa.Column(name, DOCUMENT) for name in ("real_folder", "requesters")),
-            sa.Column("pause_reason", sa.Text),
+            *(sa.Column(name, sa.Text) for name in ("pause_reason", "request_fingerprint")),
             *map(_flag, ("backfilling", "has_failed")),
             *map(_flag, ("has_begun", "took_due_time", "has_open_caveat", "stranded", "stores_in_place")),
         ],

@@ -121,3 +121,12 @@ def test_setting_a_variable_or_backfilling_bars_a_token_too(site):
     for client, act in ((site.operator, "backfill"), (site.client(setter), "var set")):
         answer = client.post(f"/api/v1/runs/{made['run']}/approve", json={"node": "pay", "reason": "x"})
         assert f"ran `{act}`" in body(answer, 403)["error"]
+
+
+def test_so_does_storing_a_value_for_the_plan_before_the_run(site):
+    site.put_plan("stored", plan("stored", job("pay", "echo $(ACCOUNT)", approvers="storer"), {"ACCOUNT": "ours"}))
+    laptop = site.laptop(site.token("storer", "operator"))
+    laptop.call("var", "set", "stored", "ACCOUNT", "mine")
+    run = site.begin("stored")
+    eventually(lambda: node(site, run, "pay")["awaiting"])
+    assert "storer stored the value of ACCOUNT" in laptop.refusal("approve", run, "pay", "--reason", "x")

@@ -29,6 +29,10 @@ def test_a_repeated_webhook_starts_one_run(site):
     assert sorted(each.status_code for each in responses) == [200] * 5 + [201]
     assert len({each.json()["run"] for each in responses}) == len(site.read("runs", plan="hook")) == 1
     assert send("delivery-2").status_code == 201
+    other = site.operator.post(
+        "/api/v1/plans/hook/runs", headers={"idempotency-key": "delivery-1"}, json={"date": "20260101"}
+    )
+    assert (other.status_code, other.json()["code"]) == (409, "key_reused")
 
 
 def test_lists_are_paged_by_link_headers(site):

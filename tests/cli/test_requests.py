@@ -150,5 +150,32 @@ def test_a_key_that_was_used_says_so_and_does_not_hinder_a_dry_run(live):
     live.call("load", file, "--key", "load")
     live.call("load", file, "--key", "load", "--dry-run")
     live.call("trigger", "plan", "--date", "2027-01-04", "--key", "run")
-    repeat = live.call("trigger", "plan", "--date", "2027-01-05", "--key", "run")
+    repeat = live.call("trigger", "plan", "--date", "20270104", "--key", "run", "--reason", "once more")
     assert (repeat.stdout, "has started run 1, for 20270104" in repeat.stderr) == ("1\n", True)
+
+
+def test_the_key_of_a_run_does_not_pass_that_off_as_other_work(live):
+    live.load(serial("root", job("a", "echo $(V)"), job("b")))
+    first = ["--date", "2027-01-04", "--var", "V=1"]
+    live.call("run", "plan", *first, "--key", "k")
+    for other in (
+        ["plan", "--date", "2027-01-05", "--var", "V=1"],
+        ["plan", "--var", "V=1"],
+        ["plan", "--date", "2027-01-04", "--var", "V=2"],
+        ["plan", *first, "--only", "b"],
+        ["plan", *first, "--local"],
+        ["plan", *first, "--ignore-errors"],
+        ["plan.xml", *first],
+    ):
+        refused = refusal(live, "run", *other, "--key", "k")
+        assert refused["code"] == "key_reused" and "run 1, for 20270104, with V=1" in refused["error"]
+    assert len(live.json("runs")) == 1
+
+
+def test_a_repeat_gets_its_run_after_that_has_taken_the_name_it_replaced_or_another_value(live):
+    live.load(job("a", "false $(V)"))
+    live.call("run", "plan", "--date", "2027-01-04", "--var", "V=1", code=1)
+    request = ["trigger", "plan", "--replaces", "plan@2027-01-04", "--var", "V=2", "--key", "k"]
+    assert live.out(*request) == "2"
+    live.call("var", "set", "--run", 2, "V", "3")
+    assert live.out(*request) == "2"

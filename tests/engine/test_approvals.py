@@ -18,6 +18,7 @@ from wloadctl.engine import (
     Repair,
     Repairs,
     Scenario,
+    SetPlanVariable,
     SetRunVariable,
     Simulation,
     StartRun,
@@ -114,6 +115,58 @@ def test_whoever_made_the_repair_that_led_to_it_may_not_approve(stage, act):
     with pytest.raises(Forbidden, match="checker ran `"):
         stage.approve(1, "pay")
     assert "checker ran `" in stage.why(1)
+
+
+def store(stage, value, by=CHECKER, plan="plan"):
+    return stage.do(SetPlanVariable(plan, "amount", value, by))
+
+
+def test_whoever_stored_a_value_that_the_run_has_may_not_approve_even_once_it_is_unset(stage):
+    stage.load(payment())
+    store(stage, "99", Actor("hook", makers=["checker"])).crash()
+    store(start(stage), None).crash()
+    with pytest.raises(Forbidden, match=r"hook stored the value of amount that run 1 has, .* must store that value"):
+        stage.approve(1, "pay")
+    assert "hook stored the value of amount" in stage.why(1)
+
+
+def test_nor_if_the_run_takes_that_value_later(stage):
+    store(start(stage), "99").do(SetRunVariable(1, "amount", None, MAKER)).play()
+    with pytest.raises(Forbidden, match="checker stored"):
+        stage.approve(1, "pay")
+
+
+def test_nor_in_the_caller_of_that_run_which_is_not_told_the_variable(stage):
+    stage.load(plan("child", job("inner", "fetch $(amount)"), {"amount": "10"}), "child")
+    store(stage, "99", plan="child")
+    start(stage, serial("all", tag("flow", "call", progname="child"), job("pay", approvers=LISTED)))
+    with pytest.raises(Forbidden, match="checker stored the value of a variable that run 2 has"):
+        stage.approve(1, "pay")
+
+
+@pytest.mark.parametrize(
+    ("then", "given"),
+    [
+        ([SetPlanVariable("plan", "amount", None, CHECKER)], {}),
+        ([SetPlanVariable("plan", "amount", "99", MAKER)], {}),
+        ([], {"amount": "99"}),
+    ],
+)
+def test_a_stored_value_that_the_run_does_not_take_leaves_an_approver_free(stage, then, given):
+    stage.load(payment())
+    store(stage, "99")
+    for command in then:
+        stage.do(command)
+    store(start(stage, variables=given), "5")
+    assert stage.approve(1, "pay").play().result()["state"] == "succeeded"
+
+
+@pytest.mark.parametrize(("value", "is_free"), [("moved on", True), ("$(amount)", False)])
+def test_a_value_is_nobodys_once_the_plan_has_stored_another(stage, value, is_free):
+    move = tag("modivarv", "move", para=f"varname=amount,varvalue={value}")
+    stage.load(xml := plan("plan", serial("all", job("pay", "pay $(amount)", approvers=LISTED), move), {"amount": "1"}))
+    start(store(stage, "99"), xml).approve(1, "pay", Actor("other", ["audit"])).play()
+    assert ("checker stored" not in start(stage, xml).why(2)) == is_free
 
 
 def test_a_pause_a_hold_and_a_repair_elsewhere_leave_an_approver_free(stage):

@@ -28,17 +28,18 @@ from wloadctl.engine import (
     Scenario,
     Script,
     SendEvent,
+    SetPlanVariable,
     SetRunVariable,
     Simulation,
     StartRun,
     allowed_repairs,
 )
 from wloadctl.engine.world import World
-from wloadctl.errors import Refusal
+from wloadctl.errors import Forbidden, Refusal
 
 SEEDS = [pytest.param(seed, id=f"seed{seed}-") for seed in range(int(os.environ.get("SEEDS", 60)))]
 
-CHECKER = Actor("checker", ["checkers"])
+CHECKER, SETTER = Actor("checker", ["checkers"]), Actor("setter", ["checkers"])
 
 
 def items_of(name):
@@ -74,6 +75,7 @@ class Trial(Stage):
             (folder / name).write_text(module)
         self.load(CHILD, "child")
         self.deploy()
+        self.do(SetPlanVariable("plan", "account", "of the setter", SETTER))
         self.trigger()
         self.trigger(date="20270105")
         only = Random(seed).choice(self.generator.finished)
@@ -128,6 +130,8 @@ class Trial(Stage):
     def approve_all(self, run):
         for node in [each for each in run.touched() if run[each].awaiting == "approval"]:
             if Verb.APPROVE in self.offered_decisions(run, node):
+                with pytest.raises(Forbidden, match="setter stored the value"):
+                    self.ask("approve", run.number, node.name, by=SETTER)
                 self.ask("approve", run.number, node.name, by=CHECKER)
             else:  # what is stale before it may stay so
                 for each in [each for each in self.world.runs.values() if each.record.caveats]:

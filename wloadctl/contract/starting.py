@@ -55,7 +55,7 @@ _OF_ANY_RUN = ("reason", "dry_run", "variables", "date", "only", "downstream", "
 
 
 class Trigger(Command[TriggeredJson | PreviewJson], name="trigger", role=Role.OPERATOR, by_plan=True):
-    """Start a run. A request with the key of an earlier one for that plan gets that run, and starts nothing."""
+    """Start a run. A repeat with the key of an earlier request for that plan gets that run, and starts nothing."""
 
     target: Target
     variables: Mapping[str, str] = NOTHING

@@ -254,9 +254,10 @@ class SetPlanVariable(Command[None]):
     plan: str
     name: str
     value: str | None  # None unsets it
+    by: Actor | None = None
 
     def act_on(self, world: World) -> None:
-        loading.store_variable(world, self.plan, self.name, self.value)
+        loading.store_variable(world, self.plan, self.name, self.value, self.by)
 
 
 @dataclass(frozen=True)
@@ -330,6 +331,7 @@ class StartRun(Command[Run]):
     duetime: float | None = None  # in place of a run date
     replaces: int | None = None  # in place of both: the run whose partition it takes over
     by: Actor | None = None
+    request_fingerprint: str | None = None
 
     def act_on(self, world: World) -> Run:
         plan, trigger = (self.file, Trigger.AD_HOC) if self.file else (world.plan(self.plan), Trigger.MANUAL)
@@ -337,7 +339,8 @@ class StartRun(Command[Run]):
         if plan.options.filedate and "file" in self.variables and not (rundate or self.duetime or old):
             rundate = arrivals.rundate_in_name(self.variables["file"], plan.options.filedate)
         record = lifecycle.draft(world, self.plan, plan, trigger, world.now, rundate, self.duetime)
-        record.given, record.request_key = dict(self.variables), self.request_key
+        record.given = dict(self.variables)
+        record.request_key, record.request_fingerprint = self.request_key, self.request_fingerprint
         record.local, record.ignore_errors = self.local, self.ignore_errors
         requests.limited_to(self.part, record)
         if old:

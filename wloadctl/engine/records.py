@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
+from wloadctl.contract.actors import Actor
 from wloadctl.contract.backfill_names import backfill_name
 from wloadctl.contract.states import (
     ENDED,
@@ -83,14 +84,20 @@ class Approval(TypedDict):
     withdrawn: str | None  # why it does not hold for what starts from then on
 
 
-class Requester(TypedDict):
-    """Somebody who has started a run, set its variables or repaired it."""
+class Person(TypedDict):
+    """What is stored of an `Actor`."""
 
     name: str
     makers: list[str]
+
+
+class Requester(Person):
+    """Somebody who has started a run, set its variables or repaired it."""
+
     act: str  # the command
     run: int  # that it named, which may be one that this run has called
     node: str | None  # of this run; None for the whole
+    stored: NotRequired[str]  # the plan's variable that it set, and whose value that run has taken
 
 
 @dataclass(slots=True, eq=False)
@@ -276,6 +283,7 @@ class RunRecord:
     guarded_by: int | None = None  # the run that has called it, directly or not, under an approval
     has_failed: bool = False  # ever, or any of its nodes has
     pause_reason: str | None = None  # of its latest pause: who made it, and why
+    request_fingerprint: str | None = None  # of the work that `request_key` came with; format 3 has none
 
     @property
     def active(self) -> bool:
@@ -461,6 +469,7 @@ class LoadedPlan:
     restored_at: float | None = None  # whatever was due up to then may have run since the backup
     calendars: dict[str, int | None] | None = None  # those that it names, each with any year that it was found to lack
     held_up: bool = False  # a backfill has kept one of its runs waiting since its last due time
+    setters: dict[str, Person] = field(default_factory=dict)  # of the stored variables whose value a person gave
     # Derived.
     waiting: list[Fire] = field(default_factory=list)
     held: list[Fire] = field(default_factory=list)
@@ -473,6 +482,16 @@ class LoadedPlan:
     def version_of(self, source: str) -> int | None:
         """The number of the latest version that has this text."""
         return max((n for n, each in enumerate(self.versions, 1) if each["source"] == source), default=None)
+
+    def store(self, name: str, value: str | None, by: Actor | None = None) -> None:
+        """Sets a variable for later runs, or with None unsets it."""
+        self.setters.pop(name, None)
+        if value is None:
+            del self.variables[name]
+            return
+        self.variables[name] = value
+        if by:
+            self.setters[name] = Person(name=by.name, makers=list(by.makers))
 
     def is_disabled(self, node: str, rundate: str) -> bool:
         return is_disabled(self.disabled, node, rundate)

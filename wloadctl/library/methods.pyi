@@ -927,7 +927,8 @@ class Methods(Sender):
         reason: str = "", dry_run: Literal[False] = False, replaces: _Run | None = None, folder: str | None = None,
         key: str | None = None,
     ) -> results.Triggered:
-        """Start a run. A request with the key of an earlier one for that plan gets that run, and starts nothing.
+        """Start a run. A repeat with the key of an earlier request for that plan gets that run, and starts
+        nothing.
 
         Args:
             target: A loaded plan's name or, for an admin, a file of this machine.

@@ -1,10 +1,12 @@
 """What a handler that needs the daemon is given, and how its change is stored."""
 
 import asyncio
+import json
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Generic, Protocol, TypeVar
 
 from sqlalchemy import Connection
@@ -22,6 +24,11 @@ from wloadctl.store.receipts import RECEIPTS, Receipt
 from wloadctl.store.recording import AuditEntry
 
 _Answer = TypeVar("_Answer")
+
+
+def fingerprint_of(asked: object) -> str:
+    """Digests what a request with a key asks for, to tell its repeat from another request with that key."""
+    return sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()
 
 
 class Daemon(Protocol):

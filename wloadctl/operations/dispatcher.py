@@ -1,11 +1,9 @@
 """The one way to an operation in a daemon, for the command line, the API and the pages."""
 
 import asyncio
-import json
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from functools import partial
-from hashlib import sha256
 from typing import Any, cast
 from weakref import WeakValueDictionary
 
@@ -13,7 +11,7 @@ from wloadctl.contract.request import Command, Query, Request, Result, Stream
 from wloadctl.errors import KeyReused
 from wloadctl.operations.admission import admit
 from wloadctl.operations.caller import Caller
-from wloadctl.operations.calls import Call, Daemon
+from wloadctl.operations.calls import Call, Daemon, fingerprint_of
 from wloadctl.operations.checking import Accepted, CheckedCall
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import handler_of
@@ -85,4 +83,4 @@ async def _each_limited(context: AppContext, answers: AsyncGenerator[Result, Non
 def _fingerprint(request: Command[Any]) -> str:
     """Digests what the request asks for. A retry from another shell has another environment, and is the same."""
     arguments = {name: value for name, value in request.arguments().items() if name != "environment"}
-    return sha256(json.dumps([request.operation.name, arguments], sort_keys=True).encode()).hexdigest()
+    return fingerprint_of([request.operation.name, arguments])

@@ -3,11 +3,12 @@
 import asyncio
 import shlex
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from wloadctl import engine
 from wloadctl.contract.starting import PreviewJson, TakeOver, Trigger, TriggeredJson
 from wloadctl.errors import InvalidRequest, KeyReused, NoDaemon
-from wloadctl.operations.calls import Call, Done
+from wloadctl.operations.calls import Call, Done, fingerprint_of
 from wloadctl.operations.code import storing
 from wloadctl.operations.context import AppContext
 from wloadctl.operations.handlers import handles
@@ -40,6 +41,23 @@ def _replaced_run(context: AppContext, request: Trigger) -> int | None:
     if request.replaces is not None and request.date is not None:
         raise InvalidRequest("--replaces takes over the date of that run; leave out --date", "date")
     return None if request.replaces is None else find_run(context, request.replaces, to_change=True).number
+
+
+def _fingerprint(request: Trigger, command: engine.StartRun) -> str:
+    """Digests the work that is asked for, whoever asks, for whatever reason, and however the date is spelt."""
+    text, part = command.file and command.file.source.digest, (sorted(request.only), request.downstream)
+    when = command.rundate, command.duetime, request.replaces  # as written, since PLAN@DATE then names the new run
+    return fingerprint_of([text, when, command.variables, part, command.local, command.ignore_errors])
+
+
+def _repeat(context: AppContext, command: engine.StartRun, earlier: engine.RunRecord) -> TriggeredJson:
+    """Answers with the run that the key has started, unless that is other work than is asked for now."""
+    started = f"the key {command.request_key} has started run {earlier.number}, for {earlier.rundate}"
+    if earlier.request_fingerprint not in (None, command.request_fingerprint):
+        raise KeyReused(
+            f"{started}{given_in_words(earlier.given, None)}, and this request asks for other work; choose a new key"
+        )
+    return {**run_json(context, earlier), "repeated": True, "notes": [f"{started}; no other starts"]}
 
 
 def _notes_on_place(context: AppContext, number: int) -> Iterator[str]:
@@ -79,6 +97,8 @@ async def trigger(call: Call, request: Trigger) -> TriggeredJson | PreviewJson:
         replaces=await asyncio.to_thread(_replaced_run, context, request),
         by=call.actor,
     )
+    if command.request_key is not None:
+        command = replace(command, request_fingerprint=_fingerprint(request, command))
     notes = [*given_notes(plan, command.variables), *maintenance_notes(context)]
     if request.dry_run:
         return await preview(context, command, notes)
@@ -92,8 +112,7 @@ async def _start(call: Call, request: Trigger, command: engine.StartRun, plan: P
     if key is not None:
         with context.store.reading() as connection:
             if earlier := history.find_runs(connection, 1, plan=name, request_key=key):
-                note = f"the key {key} has started run {earlier[0].number}, for {earlier[0].rundate}; no other starts"
-                return {**run_json(context, earlier[0]), "repeated": True, "notes": [note]}
+                return _repeat(context, command, earlier[0])
             if pruned := history.pruned_run_with_key(connection, name, key):
                 raise KeyReused(f"the key {key} started run {pruned}, which has been pruned; choose a new key")
 

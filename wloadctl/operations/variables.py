@@ -45,7 +45,7 @@ async def set_variable(call: Call, request: SetVariable) -> VariableJson:
         command = engine.SetRunVariable(number, name, value, call.actor)
     else:
         plan, number = request.plan or "", None
-        command = engine.SetPlanVariable(plan, name, value)
+        command = engine.SetPlanVariable(plan, name, value, call.actor)
     action, detail = ("var unset", name) if value is None else ("var set", f"{name}={value}")
     answer: VariableJson = {"name": name, "value": value}
     done = Done(answer, [call.audit_entry(action, reason=request.reason, detail=detail, plan=plan, run=number)])

@@ -96,6 +96,7 @@ plans = Table(
     Column("restored_at", Double),
     Column("calendars", Document),
     Column("held_up", Boolean, nullable=False, server_default=false()),
+    Column("setters", Document, nullable=False, server_default="{}"),
 )
 
 runs = Table(
@@ -161,6 +162,7 @@ runs = Table(
     Column("guarded_by", Integer),
     Column("has_failed", Boolean, nullable=False, server_default=false()),
     Column("pause_reason", Text),
+    Column("request_fingerprint", Text),
     # These two follow from the others. They are written, so that queries need not work them out again, and never read.
     Column("run_class", Text, nullable=False, server_default=RunClass.BY_HAND),
     Column("has_open_caveat", Boolean, nullable=False, server_default=false()),

@@ -65,9 +65,7 @@ def why_not_decide(scope: NodeScope, person: Actor) -> str | None:
     """Says why that person may neither approve nor reject the guard, if so."""
     if not person.is_among(approvers := scope.node.constant(attr.APPROVERS) or ()):
         return f"{person.name} is not one of the approvers of {scope.node.name}; ask {' or '.join(approvers)}"
-    if conflict := requesters.conflict_of(scope.world, scope.run, scope.node, person):
-        return f"{conflict}, so another approver must decide; if there is none, somebody else must start a new run"
-    return None
+    return requesters.conflict_of(scope.world, scope.run, scope.node, person)
 
 
 def decide(scope: NodeScope, decision: ApprovalDecision, by: Actor, reason: str, number: int | None) -> None:

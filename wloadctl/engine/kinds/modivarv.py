@@ -74,7 +74,9 @@ def _store(scope: NodeScope, name: str, text: str) -> None:
     if text != (before := record.variables.get(name)):
         record.moved_on_from = {name: before or ""} | (record.moved_on_from or {})
     entry = world.edit_plan(world.loaded[record.plan])
-    entry.variables[name] = record.stored_baseline[name] = text
+    record.stored_baseline[name] = text
+    if text != entry.variables.get(name):  # or it stays the value of whoever set it
+        entry.store(name, text)
     world.changes.stored_variables.append(
         StoredVariable(world.now, entry.name, record.number, scope.node.name, name, text)
     )

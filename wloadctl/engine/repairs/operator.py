@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from wloadctl.contract.states import PASSED, RUN_PASSED, Halt, Outcome, RunState, State
-from wloadctl.engine.approvals import validity
+from wloadctl.engine.approvals import requesters, validity
 from wloadctl.engine.approvals.outstanding import refuse_to_overrule
 from wloadctl.engine.nodes import variables
 from wloadctl.engine.nodes.attempts import close
@@ -145,6 +145,7 @@ def set_variable(world: World, run: Run, name: str, value: str | None, origin: O
         others = {key: each for key, each in (record.parameters or {}).items() if key != name}
         partitions.change_parameters(world, run, others | ({name: record.given[name]} if name in record.given else {}))
     variables.assign(world, run, name, Value(None if record.started_at is None else value, origin))
+    requesters.note_setters(world, run)
     for changer in run.tree.changers(name):  # or a rerun would bring the old value back
         world.edit(run, changer).replaced = run[changer].replaced_origins = None
     world.agenda.add(run.number)

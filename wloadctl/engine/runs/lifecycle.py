@@ -2,6 +2,7 @@
 
 from wloadctl.contract.states import RUN_PASSED, Alert, CaveatKind, Halt, RunClass, RunState, State, Trigger
 from wloadctl.engine import alerts
+from wloadctl.engine.approvals import requesters
 from wloadctl.engine.backfills import tally
 from wloadctl.engine.nodes.endings import end
 from wloadctl.engine.nodes.handlers import unfinished_cleanups
@@ -173,6 +174,7 @@ def adopt_draft(world: World, run: Run, prepared: Run) -> None:
     record = world.edit_run(run)
     record.variables, record.shape = prepared.record.variables, prepared.record.shape
     record.stored_baseline = prepared.record.stored_baseline
+    requesters.note_setters(world, run)
     if prepared.plan is not run.plan:
         run.take_plan(prepared.plan)
 

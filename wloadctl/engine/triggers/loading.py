@@ -7,6 +7,7 @@ from datetime import date, timedelta
 from typing import NamedTuple
 
 from wloadctl.contract.actions import Action, Verb, command_line
+from wloadctl.contract.actors import Actor
 from wloadctl.contract.states import Alert, FireResult, Trigger
 from wloadctl.engine import alerts
 from wloadctl.engine.approvals.outstanding import refuse_to_overrule
@@ -235,11 +236,9 @@ def enable(world: World, name: str, node: str | None) -> LoadedPlan:
     return entry
 
 
-def store_variable(world: World, plan: str, name: str, value: str | None) -> None:
+def store_variable(world: World, plan: str, name: str, value: str | None, by: Actor | None) -> None:
     """Sets a variable for the plan's later runs. A value of None unsets it."""
     entry = world.entry(plan)
-    if value is not None:
-        entry.variables[name] = value
-    elif entry.variables.pop(name, None) is None:
+    if value is None and name not in entry.variables:
         raise NotFound(f"plan {plan} has no stored variable {name}")
-    world.edit_plan(entry)
+    world.edit_plan(entry).store(name, value, by)
