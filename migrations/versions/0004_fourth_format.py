@@ -127,7 +127,7 @@ def _note_setters(connection: sa.Connection, plans: sa.Table, audit: sa.Table) -
             for name, value in variables.items()
             if (actor := actors.get((plan, f"{name}={value}")))
         }
-        connection.execute(plans.update().where(plans.c.name == plan).values(setters=setters))
+        connection.execute(plans.update().where(plans.c.name == plan).values(setters=setters or None))
 
 
 def _note_makers(connection: sa.Connection, tokens: sa.Table, audit: sa.Table) -> None:
@@ -156,9 +156,8 @@ def _add() -> None:
     added = {
         "plans": [
             sa.Column("restored_at", sa.Double),
-            sa.Column("calendars", DOCUMENT),
+            *(sa.Column(name, DOCUMENT) for name in ("calendars", "setters")),
             _flag("held_up"),
-            sa.Column("setters", DOCUMENT, nullable=False, server_default="{}"),
         ],
         "attempts": [sa.Column(name, sa.Text) for name in ("encoding", "code", "folder", "image", "image_digest")],
         "sources": [sa.Column("code", sa.Text)],

@@ -469,7 +469,7 @@ class LoadedPlan:
     restored_at: float | None = None  # whatever was due up to then may have run since the backup
     calendars: dict[str, int | None] | None = None  # those that it names, each with any year that it was found to lack
     held_up: bool = False  # a backfill has kept one of its runs waiting since its last due time
-    setters: dict[str, Person] = field(default_factory=dict)  # of the stored variables whose value a person gave
+    setters: dict[str, Person] | None = None  # of the stored variables whose value a person gave
     # Derived.
     waiting: list[Fire] = field(default_factory=list)
     held: list[Fire] = field(default_factory=list)
@@ -485,13 +485,14 @@ class LoadedPlan:
 
     def store(self, name: str, value: str | None, by: Actor | None = None) -> None:
         """Sets a variable for later runs, or with None unsets it."""
-        self.setters.pop(name, None)
+        setters = {each: person for each, person in (self.setters or {}).items() if each != name}
         if value is None:
             del self.variables[name]
-            return
-        self.variables[name] = value
-        if by:
-            self.setters[name] = Person(name=by.name, makers=list(by.makers))
+        else:
+            self.variables[name] = value
+            if by:
+                setters[name] = Person(name=by.name, makers=list(by.makers))
+        self.setters = setters or None
 
     def is_disabled(self, node: str, rundate: str) -> bool:
         return is_disabled(self.disabled, node, rundate)

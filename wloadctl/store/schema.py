@@ -96,7 +96,7 @@ plans = Table(
     Column("restored_at", Double),
     Column("calendars", Document),
     Column("held_up", Boolean, nullable=False, server_default=false()),
-    Column("setters", Document, nullable=False, server_default="{}"),
+    Column("setters", Document),
 )
 
 runs = Table(

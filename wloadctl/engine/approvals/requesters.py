@@ -20,7 +20,7 @@ def note(world: World, run: Run, by: Actor | None, act: str, node: Node | None =
 def note_setters(world: World, run: Run) -> None:
     """Notes each person who has stored a value for the plan that the run has now taken."""
     record = run.record
-    if entry := world.loaded.get(record.plan):
+    if (entry := world.loaded.get(record.plan)) and entry.setters:
         for name, person in entry.setters.items():
             if name not in record.given and record.variables.get(name) == entry.variables[name]:
                 _add(world, run, {**person, "act": Verb.SET_VARIABLE, "run": run.number, "node": None, "stored": name})
