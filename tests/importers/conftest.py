@@ -1,3 +1,4 @@
+import re
 import tomllib
 
 import pytest
@@ -7,6 +8,11 @@ from tests.servers.dbt import forked_dbt
 from wloadctl.importers.folder import write
 
 
+def uncommented(toml):
+    """Takes the tables that an import left in comments out of them, as a user would."""
+    return re.sub(r"(?m)^# (?=\[\w+\.|(kind|holidays|workdays) = (\"local\"|\[\])$)", "", toml)
+
+
 class Imported:
     """What an import wrote, and a virtual installation that has loaded it."""
 
@@ -14,7 +20,8 @@ class Imported:
         self.report = write(conversion, str(source), str(folder), force=True)
         self.notes = [f"{note['line']}: {note['text']}" for note in self.report["notes"]]
         self.plans = {name: (folder / f"{name}.xml").read_text() for name in self.report["plans"]}
-        self.toml = (folder / "wloadctl.toml").read_text() if "wloadctl.toml" in self.report["files"] else ""
+        self.as_written = (folder / "wloadctl.toml").read_text() if "wloadctl.toml" in self.report["files"] else ""
+        self.toml = uncommented(self.as_written)
         self.config = tomllib.loads(self.toml)
         self._configure = configure
         assert not self.noted("must be mended")

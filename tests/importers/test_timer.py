@@ -36,7 +36,7 @@ def test_each_job_is_a_plan_with_its_schedule_and_what_it_inherited(imported, tm
     assert "<!-- Keeps a week. -->" in imported.plans["chores.purge"]
 
 
-def test_what_lies_outside_the_file_gets_a_stand_in_and_a_note(imported):
+def test_what_lies_outside_the_file_gets_a_table_and_a_note(imported):
     assert imported.config["agent"] == {"magt1": {"kind": "local"}}
     assert "exit 1" in imported.config["jobtype"]["kjbjob"]["command"]
     for words in ("variable DIR", "job type kjbjob", "agent magt1", "no timingplan", "<end> does nothing"):

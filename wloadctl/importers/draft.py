@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from wloadctl.importers.text import literal, printable
 from wloadctl.plan import attributes as attr
+from wloadctl.schedule.published import is_published
 
 _OF_THE_COMMAND = {
     each.name for each in (*attr.OUTCOME_LISTS, attr.EXPPARA, attr.SHELL, attr.PREVSHELL, attr.NEXTSHELL, attr.MAXNUM)
 }
+_UNTIL_CONFIGURED = "so no run that needs it starts until you take its table in wloadctl.toml out of the comment"
 
 
 class Note(NamedTuple):
@@ -64,6 +66,7 @@ class Table:
     values: dict[str, str | int | list[str]]
     note: Note | None = None
     comment: str = ""
+    is_commented_out: bool = False  # for a guess, on which no run may start
 
 
 @dataclass
@@ -83,10 +86,10 @@ class Conversion:
             if section == "jobtype"
         }
 
-    def stand_in_agent(self, name: str, line: int) -> str:
+    def leave_agent_open(self, name: str, line: int) -> str:
         advice = 'for another host write kind = "ssh" and its host, and for another user here add its user'
-        text = f"the agent {name} is a stand-in that runs jobs on the daemon's host, as the daemon's user; {advice}"
-        self.tables.setdefault(("agent", name), Table({"kind": "local"}, Note(line, text)))
+        text = f"the agent {name} is not in the file, {_UNTIL_CONFIGURED}; {advice}"
+        self.tables.setdefault(("agent", name), Table({"kind": "local"}, Note(line, text), is_commented_out=True))
         return name
 
     def stand_in_queue(self, name: str, slots: int, line: int) -> str:
@@ -98,9 +101,12 @@ class Conversion:
         table.values["slots"] = max(slots, int(str(table.values["slots"])))
         return name
 
-    def stand_in_calendar(self, name: str, line: int) -> str:
-        text = f"the dates of the calendar {name} are not in the file, so it stands for Monday to Friday; enter them"
-        self.tables.setdefault(("calendar", name), Table({"holidays": [], "workdays": []}, Note(line, text)))
+    def leave_calendar_open(self, name: str, line: int) -> str:
+        """Returns the calendar's name in the plan, which is never one that a country or a market would answer to."""
+        name = f"{name}-site" if is_published(name) else name
+        text = f"the calendar {name} is not in the file, {_UNTIL_CONFIGURED}; enter its dates there"
+        table = Table({"holidays": [], "workdays": []}, Note(line, text), is_commented_out=True)
+        self.tables.setdefault(("calendar", name), table)
         return name
 
     def all_notes(self) -> list[Note]:

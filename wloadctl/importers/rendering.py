@@ -72,7 +72,8 @@ def as_toml(tables: Mapping[tuple[str, str], Table]) -> str:
         remark = f"NOTE: {table.note.text}." if table.note else table.comment
         lines = [f"# {line}" for line in textwrap.wrap(printable(remark), _WIDTH - 2)]
         key = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml_value(name)
-        lines += [f"[{section}.{key}]", *(f"{key} = {_toml_value(value)}" for key, value in table.values.items())]
+        settings = [f"[{section}.{key}]", *(f"{key} = {_toml_value(value)}" for key, value in table.values.items())]
+        lines += [f"# {line}" for line in settings] if table.is_commented_out else settings
         blocks.append("\n".join(lines) + "\n")
     return "\n".join(blocks)
 

@@ -182,7 +182,7 @@ def _keep_folder(plan: Draft, folder: str) -> None:
 def _declare_needs(read: Plan, plan: Draft, line: int, conversion: Conversion) -> None:
     for node in read.placements:
         if (agent := node.constant(attr.AGENTID)) and agent != "local":
-            conversion.stand_in_agent(agent, line)
+            conversion.leave_agent_open(agent, line)
         if (queue := node.constant(attr.QUEUE)) and queue != "default":
             conversion.stand_in_queue(queue, node.constant(attr.VIRRESOURCE) or 1, line)
     for variable in read.open_variables:

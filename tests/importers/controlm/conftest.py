@@ -1,5 +1,6 @@
 import pytest
 
+from tests.importers.conftest import uncommented
 from tests.importers.controlm.exports import export, folder
 from wloadctl.importers import controlm
 
@@ -25,7 +26,7 @@ def really(wl):
         wl.write("export.xml", export(folder("f", *members)))
         report = wl.json("import", "controlm", "export.xml", "--new-day", "00:00", "--out", "out", code=None)
         if "wloadctl.toml" in report["files"]:
-            wl.configure((wl.folder / "out/wloadctl.toml").read_text())
+            wl.configure(uncommented((wl.folder / "out/wloadctl.toml").read_text()))
         return wl.json("run", "out/f.xml", "--date", date, *words, code=code)
 
     return run

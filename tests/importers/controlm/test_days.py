@@ -176,7 +176,7 @@ def test_a_rule_that_its_window_makes_too_deep_fails_that_job_and_the_plan_still
     assert not jobs(job("a", days="15", confcal="C", shift="Next Day", timeto="0100"), job("b")).noted("This job fails")
 
 
-def test_a_calendar_is_a_stand_in_with_a_note(jobs):
+def test_a_calendar_gets_a_table_and_a_note(jobs):
     imported = jobs(job("a", dayscal="BANK"))
     assert imported.config == {"calendar": {"BANK": {"holidays": [], "workdays": []}}}
     assert imported.noted("the calendar BANK")

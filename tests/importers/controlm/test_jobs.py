@@ -171,6 +171,24 @@ def test_a_host_that_all_jobs_share_is_written_once(jobs):
     assert {process.attempt.agent for process in day(imported).processes.values()} == {"etl@db1"}
 
 
+@pytest.mark.parametrize(
+    ("attributes", "words"),
+    [
+        ({"nodeid": "db1"}, "agent db1 is not configured"),
+        ({"run_as": "etl"}, "agent as-etl is not configured"),
+        ({"dayscal": "BANK"}, "there is no calendar 'BANK'"),
+        ({"dayscal": "US"}, "there is no calendar 'US-site'"),
+        ({"days": "15", "confcal": "BANK", "shift": "Next Day"}, "there is no calendar 'BANK'"),
+    ],
+)
+def test_no_job_starts_on_a_host_a_user_or_days_that_the_import_would_have_to_guess(jobs, attributes, words):
+    imported = jobs(job("a", **attributes), job("b"))
+    imported.toml = imported.as_written
+    stage = day(imported)
+    assert (stage.started, stage.result()["state"]) == ([], "failed")
+    assert words in stage.result()["reason"]
+
+
 def test_a_shout_for_lateness_raises_the_late_alert(jobs):
     shouts = element("SHOUT", when="LATETIME", time="0100"), element("SHOUT", when="EXECTIME", time=">015")
     stage = day(jobs(job("a", *shouts)), a=Does(seconds=2 * HOUR))

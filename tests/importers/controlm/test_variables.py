@@ -107,7 +107,7 @@ def test_jobs_share_a_lock_or_pool_by_its_resolved_name(jobs, tag, names, starts
     assert [stage.starts(name)[0] for name in "abc"] == starts
 
 
-def test_a_host_or_pool_that_only_a_run_knows_has_no_stand_in_and_is_noted(jobs):
+def test_a_host_or_pool_that_only_a_run_knows_has_no_table_and_is_noted(jobs):
     imported = jobs(job("a", element("QUANTITATIVE", name=r"%%\SITE-db"), nodeid=r"%%\SITE"))
     assert len(imported.noted("declare each name that it can have")) == 2
     assert imported.config == {}

@@ -63,15 +63,15 @@ class DayRules:
         require_expression(test, "its day rule")
         node.days, node.has_days = test, own.days is not None or bool(included)
 
-    def _stand_in(self, name: str, line: int) -> str:
-        return self._conversion.stand_in_calendar(node_name(name), line) if name else ""
+    def _site_calendar(self, name: str, line: int) -> str:
+        return self._conversion.leave_calendar_open(node_name(name), line) if name else ""
 
     def _calendar(self, entry: Entry, node: Node) -> Test:
         """Returns the days of a rule-based calendar. One with no days here is defined on the server."""
         for name in ("MAXWAIT", "RETRO"):
             node.entry.attributes.setdefault(name, entry.take(name))
         if (days := self._rule(entry, node).days) is None:
-            days = is_working_day(RUNDATE, self._stand_in(entry.take("NAME").lstrip("!") or "unnamed", entry.line))
+            days = is_working_day(RUNDATE, self._site_calendar(entry.take("NAME").lstrip("!") or "unnamed", entry.line))
         return all_of(days, _period(entry))
 
     def _picked(self, name: str, node: Node) -> Test:
@@ -81,12 +81,14 @@ class DayRules:
         for spelling in (name, name.lstrip("!")):
             if spelling in named:
                 return named[spelling]
-        return is_working_day(RUNDATE, self._stand_in(name.lstrip("!") or "unnamed", node.entry.line))
+        return is_working_day(RUNDATE, self._site_calendar(name.lstrip("!") or "unnamed", node.entry.line))
 
     def _rule(self, entry: Entry, node: Node) -> _Rule:
         lists = [
             DayList(
-                name, tuple(entry.take(name).upper().replace(",", " ").split()), self._stand_in(calendar, entry.line)
+                name,
+                tuple(entry.take(name).upper().replace(",", " ").split()),
+                self._site_calendar(calendar, entry.line),
             )
             for name, calendar in (("DAYS", entry.take("DAYSCAL")), ("WEEKDAYS", entry.take("WEEKSCAL")))
         ]
@@ -95,7 +97,7 @@ class DayRules:
             node.note(guess, entry.line)
         join = all_of if entry.take("DAYS_AND_OR").upper().startswith("A") else any_of
         months, dates = _months(entry, node), _dates(entry, node)
-        confirming = self._stand_in(entry.take("CONFCAL"), entry.line)
+        confirming = self._site_calendar(entry.take("CONFCAL"), entry.line)
         shift, further = re.sub(r"\W", "", entry.take("SHIFT").upper()), entry.take("SHIFTNUM") or "0"
 
         def is_in_months(date: str) -> Test:

@@ -21,7 +21,7 @@ def carry_resources(node: Node, variables: Variables, conversion: Conversion) ->
         host, user = (_name(node, variables, each, entry.line) if each else "" for each in (host, user))
         fields["agentid"] = f"{user}@{host}" if user and host else host or f"as-{user}"
         if _is_known(node, "agentid", entry.line):
-            conversion.stand_in_agent(fields["agentid"], entry.line)
+            conversion.leave_agent_open(fields["agentid"], entry.line)
     if pool := next((each for each in entry.children if each.tag == "QUANTITATIVE"), None):
         units = number(pool.take("QUANT"), "QUANT") or 1
         fields["queue"] = _name(node, variables, pool.take("NAME"), pool.line)
@@ -53,7 +53,7 @@ def _name(node: Node, variables: Variables, text: str, line: int) -> str:
 
 
 def _is_known(node: Node, field: str, line: int) -> bool:
-    """Tells whether a field is the same in every run. One that is not can have no stand-in, and gets a note."""
+    """Tells whether a field is the same in every run. One that is not can have no table, and gets a note."""
     value = node.draft.fields[field]
     if "$(" in value:
         node.note(f"only a run knows its {field}, {value}; declare each name that it can have in wloadctl.toml", line)

@@ -244,7 +244,7 @@ class _Expansion:
             return [Term(add_days(_expression(subject), number))]
         if "%%" in arguments[2]:
             raise Untranslatable("the calendar of %%$WCALC is a variable")
-        calendar = self._variables.conversion.stand_in_calendar(node_name(arguments[2]), self._job.entry.line)
+        calendar = self._variables.conversion.leave_calendar_open(node_name(arguments[2]), self._job.entry.line)
         return [Term(add_working_days(_expression(subject), number, calendar))]
 
 
