@@ -193,24 +193,28 @@ def keeper_storm(folder: Path, kills: int, seed: int) -> KeeperFigures:
     figures = KeeperFigures(kills, 0, 0, 0, 0, 0, of_operator)
     for number, node in [(run["run"], node) for run in runs for node in run["nodes"] if node["name"] in bad]:
         began, done = (journal[f"{word} {number} {node['name']}"] for word in ("began", "done"))
-        # Until its exec a job's shell has the keeper's name, so a kill may hit it. That is an error, and is retried.
-        outcomes = [attempt["outcome"] for attempt in node["attempts"] if attempt["exit_code"] != 128 + signal.SIGKILL]
+        outcomes = [attempt["outcome"] for attempt in node["attempts"]]
         is_bad = bad[node["name"]]
         figures.jobs += 1
         figures.lost += outcomes == ["lost"]
         figures.run_twice += began > 1
         figures.falsely_green += "success" in outcomes and (is_bad or not done)
-        if outcomes not in (["lost"], ["fatal" if is_bad else "success"]):
-            figures.wrong_result += 1
+        is_wrong = outcomes not in (["lost"], ["fatal" if is_bad else "success"])
+        figures.wrong_result += is_wrong
+        if is_wrong or began > 1:
             print(f"wrong: run {number} began {began} and finished {done} times: {json.dumps(node)}", file=sys.stderr)
     return figures
 
 
 def _kill_a_keeper(wl: Installation, dice: random.Random) -> bool:
+    """Kills a keeper or the nursery, each of which leads a session.
+
+    Until its exec a job's shell has their name too. A kill of that is an error of the job, which is rightly retried.
+    """
     pids = wl.processes()
     for pid in dice.sample(pids, len(pids)):
         with suppress(OSError):
-            if Path(f"/proc/{pid}/comm").read_text() == "wloadctl-keeper\n":
+            if os.getsid(pid) == pid and Path(f"/proc/{pid}/comm").read_text() == "wloadctl-keeper\n":
                 os.kill(pid, signal.SIGKILL)
                 return True
     return False
