@@ -87,6 +87,8 @@ class Conversion:
         }
 
     def leave_agent_open(self, name: str, line: int) -> str:
+        """Returns the agent's name in the plan, which is never that of the daemon's own host."""
+        name = f"{name}-site" if name == "local" else name
         advice = 'for another host write kind = "ssh" and its host, and for another user here add its user'
         text = f"the agent {name} is not in the file, {_UNTIL_CONFIGURED}; {advice}"
         self.tables.setdefault(("agent", name), Table({"kind": "local"}, Note(line, text), is_commented_out=True))

@@ -175,6 +175,7 @@ def test_a_host_that_all_jobs_share_is_written_once(jobs):
     ("attributes", "words"),
     [
         ({"nodeid": "db1"}, "agent db1 is not configured"),
+        ({"nodeid": "local"}, "agent local-site is not configured"),
         ({"run_as": "etl"}, "agent as-etl is not configured"),
         ({"dayscal": "BANK"}, "there is no calendar 'BANK'"),
         ({"dayscal": "US"}, "there is no calendar 'US-site'"),

@@ -21,7 +21,7 @@ def carry_resources(node: Node, variables: Variables, conversion: Conversion) ->
         host, user = (_name(node, variables, each, entry.line) if each else "" for each in (host, user))
         fields["agentid"] = f"{user}@{host}" if user and host else host or f"as-{user}"
         if _is_known(node, "agentid", entry.line):
-            conversion.leave_agent_open(fields["agentid"], entry.line)
+            fields["agentid"] = conversion.leave_agent_open(fields["agentid"], entry.line)
     if pool := next((each for each in entry.children if each.tag == "QUANTITATIVE"), None):
         units = number(pool.take("QUANT"), "QUANT") or 1
         fields["queue"] = _name(node, variables, pool.take("NAME"), pool.line)
